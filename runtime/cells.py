@@ -1,0 +1,76 @@
+"""The storage of a Variable."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from runtime import shapes
+from runtime.arrays import aligned_copy
+from runtime.dtypes import DType
+from runtime.errors import ShapeError
+from runtime.shapes import Shape
+
+_serial_numbers = itertools.count()
+
+
+class Cell:
+    """A mutable array that hands out immutable ones: it is changed in place only while nobody else holds it."""
+
+    def __init__(self, array: np.ndarray, dtype: DType, shape: Shape, name: str) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        self.name = name
+        self.owner: Callable[[], Any] = lambda: None  # A weak reference to the Variable.
+        self.lock = threading.RLock()
+        self.order = next(_serial_numbers)  # Cells are locked in this order, so that writers cannot deadlock.
+        self.pins = 0  # How many running native calls hold the array's address. They also hold the lock.
+        self._array = array
+        self._allocated_here = False
+
+    def read(self) -> np.ndarray:
+        with self.lock:
+            return self._array.copy() if self.pins else self._array
+
+    def write(self, array: np.ndarray) -> None:
+        if not shapes.compatible(self.shape, array.shape):
+            raise self.mismatch(array.shape)
+        with self.lock:
+            if self.pins:
+                self._array[...] = array
+            else:
+                self._array, self._allocated_here = array, False
+
+    def exclusive(self) -> np.ndarray:
+        """The array, for the holder of the lock to change in place."""
+        if not (self.pins or (self._allocated_here and self._is_unshared())):
+            self._array, self._allocated_here = aligned_copy(self._array), True
+        return self._array
+
+    def mismatch(self, shape: Shape) -> ShapeError:
+        wanted, given = shapes.describe(self.shape), shapes.describe(shape)
+        return ShapeError(f"variable {self.name!r} has shape {wanted}, and cannot take a value of shape {given}")
+
+    def _is_unshared(self) -> bool:
+        # One reference is ours and one is getrefcount's. A view refers to the array or to the array's base.
+        return sys.getrefcount(self._array) == 2 and (
+            self._array.base is None or sys.getrefcount(self._array.base) == 2
+        )
+
+    def __repr__(self) -> str:
+        return f"<variable {self.name!r}>"
+
+
+@contextlib.contextmanager
+def locked(cells: Iterable[Cell]) -> Iterator[None]:
+    """Hold the locks of all the cells."""
+    with contextlib.ExitStack() as stack:
+        for cell in sorted(cells, key=lambda cell: cell.order):
+            stack.enter_context(cell.lock)
+        yield

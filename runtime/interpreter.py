@@ -1,0 +1,39 @@
+"""Run a graph node by node on NumPy. It is the reference that every other path is tested against."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from runtime import ops
+from runtime.errors import OpError
+from runtime.graph import Graph, Node, Value
+
+Environment = dict[Value, np.ndarray]
+
+
+def interpret(graph: Graph, arrays: Sequence[np.ndarray], values: Environment | None = None) -> list[np.ndarray]:
+    """The graph's outputs for these inputs. `values` holds those of the graphs around it."""
+    values = {} if values is None else values
+    values.update(zip(graph.inputs, arrays, strict=True))
+    for node in graph.nodes:
+        values.update(zip(node.outputs, run_node(node, values)))
+    return [values[value] for value in graph.outputs]
+
+
+def run_node(node: Node, values: Environment) -> list[np.ndarray]:
+    operands = [values[value] for value in node.inputs]
+    if node.op is ops.branch:
+        return interpret(node.attrs["then" if operands[0] else "otherwise"], (), values)
+    if node.op is ops.call:
+        return interpret(node.attrs["body"], operands, values)
+    if node.op is ops.loop:
+        while operands[0]:
+            operands = interpret(node.attrs["body"], operands[1:], values)
+        return operands[1:]
+    try:
+        return node.op.run(operands, node.attrs)
+    except OpError as error:
+        error._blame(location=node.location)
+        raise

@@ -1,0 +1,1 @@
+"""The loop language: all that a back end has to know."""

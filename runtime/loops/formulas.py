@@ -1,0 +1,103 @@
+"""Elementwise ops that the scalar language spells out, so that no back end needs to know them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from runtime import dtypes
+from runtime.dtypes import DType
+from runtime.loops.scalar import Expression, cast, constant, equal, maths, not_equal, select
+
+
+def _is_power_of_two(x: Expression) -> bool:
+    return x.op == "constant" and x.value > 0 and x.value & (x.value - 1) == 0
+
+
+def _harmless(divisor: Expression) -> Expression:
+    """1 in place of the divisors that trap: 0, which a check has ruled out wherever the result is used, and -1."""
+    traps = equal(divisor, 0) if divisor.dtype.is_unsigned else equal(divisor, 0) | equal(divisor, -1)
+    return select(traps, 1, divisor)
+
+
+def truncate_divide(x: Expression, y: Expression) -> Expression:
+    if x.dtype.is_floating:
+        return maths("trunc")(x / y)
+    return x // _harmless(y) if x.dtype.is_unsigned else select(equal(y, -1), -x, x // _harmless(y))
+
+
+def truncate_mod(x: Expression, y: Expression) -> Expression:
+    return maths("fmod")(x, y) if x.dtype.is_floating else x % _harmless(y)
+
+
+def _rounded_up(remainder: Expression, y: Expression) -> Expression:
+    """Whether truncating the quotient moved it up."""
+    return not_equal(remainder, 0) & ((remainder < 0) ^ (y < 0))
+
+
+def floor_mod(x: Expression, y: Expression) -> Expression:
+    if x.dtype.is_integer and _is_power_of_two(y):
+        return x & (y - 1)
+    remainder = truncate_mod(x, y)
+    result = select(_rounded_up(remainder, y), remainder + y, remainder)
+    if x.dtype.is_integer:
+        return result
+    return select(equal(remainder, 0), maths("copysign")(remainder, y), result)
+
+
+def floor_divide(x: Expression, y: Expression) -> Expression:
+    if x.dtype.is_integer and _is_power_of_two(y):
+        return x >> (y.value.bit_length() - 1)
+    remainder = truncate_mod(x, y)
+    correction = cast(_rounded_up(remainder, y), x.dtype)
+    if x.dtype.is_integer:
+        return truncate_divide(x, y) - correction
+    # floor(x / y) would make 1.0 // 0.1 ten. Python and NumPy go through the exact remainder, and give nine.
+    nearly_whole = (x - remainder) / y - correction
+    below = maths("floor")(nearly_whole)
+    whole = select(nearly_whole - below > 0.5, below + 1, below)
+    return select(equal(y, 0), x / y, select(equal(whole, 0), maths("copysign")(whole, x / y), whole))
+
+
+def power(x: Expression, y: Expression) -> Expression:
+    if x.dtype.is_floating:
+        return maths("pow")(x, y)
+    result = constant(1, x.dtype)
+    for bit in range(8 * x.dtype.size):
+        result = select(not_equal((y >> bit) & 1, 0), result * x, result)
+        x = x * x
+    return result
+
+
+def sign(x: Expression) -> Expression:
+    return select(equal(x, x), cast(x > 0, x.dtype) - cast(x < 0, x.dtype), x)
+
+
+def _fits(count: Expression) -> Expression:
+    return (count >= 0) & (count < 8 * count.dtype.size)
+
+
+def left_shift(x: Expression, count: Expression) -> Expression:
+    return select(_fits(count), x << select(_fits(count), count, 0), 0)
+
+
+def right_shift(x: Expression, count: Expression) -> Expression:
+    shifted = x >> select(_fits(count), count, 8 * x.dtype.size - 1)
+    return select(_fits(count), shifted, 0) if x.dtype.is_unsigned else shifted
+
+
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_KEY_PARITY = 0x1BD11BDA
+
+
+def threefry(key: Any, counter: Any, convert: Callable[[Any, DType], Any] = cast) -> Any:
+    """Threefry-2x32 with 20 rounds (Salmon et al., SC 2011), on expressions or on arrays. Low words come first."""
+    keys = [convert(key, dtypes.uint32), convert(key >> 32, dtypes.uint32)]
+    keys.append(keys[0] ^ keys[1] ^ _KEY_PARITY)
+    low, high = convert(counter, dtypes.uint32) + keys[0], convert(counter >> 32, dtypes.uint32) + keys[1]
+    for group in range(1, 6):
+        for rotation in _ROTATIONS[(group - 1) % 2]:
+            low = low + high
+            high = ((high << rotation) | (high >> (32 - rotation))) ^ low
+        low, high = low + keys[group % 3], high + (keys[(group + 1) % 3] + group)
+    return convert(low, dtypes.uint64) | (convert(high, dtypes.uint64) << 32)

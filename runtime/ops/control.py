@@ -1,0 +1,76 @@
+"""Ops that hold subgraphs. They have no NumPy definition: each back end runs them in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from runtime import dtypes, shapes
+from runtime.errors import ShapeError
+from runtime.graph import Graph, Node, Type, Value
+from runtime.ops.primitive import Primitive, common_dtype
+
+
+def _require_test(test: Value) -> None:
+    common_dtype([test], dtypes.BOOLS)
+    if test.shape != ():
+        raise ShapeError(f"the condition must be a scalar, but has shape {shapes.describe(test.shape)}")
+
+
+def _require_fit(values: Sequence[Value], slots: Sequence[Value]) -> None:
+    for value, slot in zip(values, slots, strict=True):
+        common_dtype([value, slot])
+        if not shapes.covers(slot.shape, value.shape):
+            raise ShapeError(f"a value of type {value.type} does not fit a subgraph's input of type {slot.type}")
+
+
+class _Region(Primitive):
+    multiple_results = True
+
+    def can_fail(self, node: Node) -> bool:
+        return False  # The nodes inside answer for themselves.
+
+
+class If(_Region):
+    """Run one of two graphs that have no inputs."""
+
+    regions = ("then", "otherwise")
+
+    def infer(self, test: Value, *, then: Graph, otherwise: Graph) -> list[Type]:
+        _require_test(test)
+        pairs = zip(then.outputs, otherwise.outputs, strict=True)
+        return [Type(common_dtype([a, b]), shapes.join(a.shape, b.shape)) for a, b in pairs]
+
+
+class While(_Region):
+    """While `go` holds, `go, *state = body(*state)`. The results are the last state.
+
+    Carrying the test in the state leaves one subgraph to optimise and differentiate, and lets the test have effects.
+    """
+
+    regions = ("body",)
+
+    def infer(self, go: Value, *state: Value, body: Graph) -> list[Type]:
+        _require_test(go)
+        _require_test(body.outputs[0])
+        _require_fit(state, body.inputs)
+        _require_fit(body.outputs[1:], body.inputs)
+        return [value.type for value in body.inputs]
+
+    def can_fail(self, node: Node) -> bool:
+        return True  # It may never end.
+
+
+class Call(_Region):
+    """Run a graph on the operands. Other attrs, such as a name or a custom gradient, are for the tracer."""
+
+    regions = ("body",)
+
+    def infer(self, *arguments: Value, body: Graph, **notes: Any) -> list[Type]:
+        _require_fit(arguments, body.inputs)
+        return [value.type for value in body.outputs]
+
+
+branch = If("If")
+loop = While("While")
+call = Call("PartitionedCall")

@@ -1,0 +1,113 @@
+"""Ops that touch something outside the graph: Variables, Python callbacks and exceptions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import dtypes, shapes
+from runtime.cells import Cell
+from runtime.errors import DTypeError, InvalidArgumentError
+from runtime.graph import Node, Type, Value
+from runtime.ops import indexing
+from runtime.ops.primitive import Primitive, common_dtype
+
+
+class ReadVariable(Primitive):
+    reads_state = True
+
+    def infer(self, *, cell: Cell) -> Type:
+        return Type(cell.dtype, cell.shape)
+
+    def run(self, arrays: Any, attrs: dict[str, Any]) -> list[np.ndarray]:
+        return [attrs["cell"].read()]
+
+
+class _Effect(Primitive):
+    multiple_results = True
+    has_effects = True
+
+
+class AssignVariable(_Effect):
+    def infer(self, x: Value, *, cell: Cell) -> list[Type]:
+        if x.dtype is not cell.dtype:
+            raise DTypeError(f"variable {cell.name!r} is {cell.dtype.name}, and cannot take a {x.dtype.name} value")
+        if not shapes.compatible(x.shape, cell.shape):
+            raise cell.mismatch(x.shape)
+        return []
+
+    def numpy(self, x: np.ndarray, *, cell: Cell) -> Any:
+        cell.write(x)
+        return ()
+
+
+class UpdateVariable(_Effect):
+    """An update op with a Variable as its first operand and its result. It costs only the elements that it changes."""
+
+    def __init__(self, name: str, update: indexing.Update) -> None:
+        super().__init__(name)
+        self.update = update
+
+    def infer(self, *operands: Value, cell: Cell, **attrs: Any) -> list[Type]:
+        self.update.infer(Value(cell.dtype, cell.shape), *operands, **attrs)
+        return []
+
+    def numpy(self, *operands: np.ndarray, cell: Cell, **attrs: Any) -> Any:
+        with cell.lock:
+            array = cell.exclusive()
+            if not shapes.is_static(cell.shape):
+                self.update._look_up([array, *operands], attrs)
+            self.update.change(array, *operands, **attrs)
+        return ()
+
+    def can_fail(self, node: Node) -> bool:
+        return True
+
+
+class Assert(_Effect):
+    """Unless a scalar is true, raise what `error` returns for the arrays of the other operands."""
+
+    def infer(self, holds: Value, *data: Value, error: Callable[..., BaseException]) -> list[Type]:
+        common_dtype([holds], dtypes.BOOLS)
+        shapes.require_rank(holds.shape, "the condition", 0, 0)
+        return []
+
+    def numpy(self, holds: np.ndarray, *data: np.ndarray, error: Callable[..., BaseException]) -> Any:
+        if not holds:
+            raise error(*data)
+        return ()
+
+    def can_fail(self, node: Node) -> bool:
+        return True
+
+
+class Callback(_Effect):
+    """Call `function` on the operands' arrays, which it must not change or keep. It returns arrays of `types`.
+
+    `label` names the call for users: "print", "py_function" and so on. The function may read and write Variables.
+    """
+
+    def infer(self, *operands: Value, function: Callable[..., Any], types: Sequence[Type], label: str) -> list[Type]:
+        return list(types)
+
+    def numpy(self, *operands: np.ndarray, function: Callable[..., Any], types: Sequence[Type], label: str) -> Any:
+        results = [np.asarray(result) for result in function(*operands)]
+        got = [Type(dtypes.as_dtype(result.dtype), result.shape) for result in results]
+        fits = [a.dtype is b.dtype and shapes.covers(a.shape, b.shape) for a, b in zip(types, got)]
+        if len(got) != len(types) or not all(fits):
+            wanted, given = (", ".join(map(str, side)) or "nothing" for side in (types, got))
+            raise InvalidArgumentError(f"{label} was declared to give {wanted}, but gave {given}")
+        return results
+
+    def can_fail(self, node: Node) -> bool:
+        return True
+
+
+read_variable = ReadVariable("ReadVariableOp")
+assign_variable = AssignVariable("AssignVariableOp")
+slice_update_variable = UpdateVariable("ResourceStridedSliceAssign", indexing.slice_update)
+scatter_variable = UpdateVariable("ResourceScatterUpdate", indexing.scatter)
+check = Assert("Assert")
+callback = Callback("PyFunc")

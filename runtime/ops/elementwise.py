@@ -1,0 +1,232 @@
+"""Ops that compute each element of the result from the same element of their broadcast operands."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime import dtypes, errors, shapes
+from runtime.dtypes import ALL, BOOLS, COMPLEX, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, DType
+from runtime.errors import DTypeError, OpError
+from runtime.graph import Node, Type, Value
+from runtime.loops import formulas, scalar
+from runtime.ops.primitive import Primitive, common_dtype
+
+
+class Refusal(NamedTuple):
+    """The integers that an op refuses as its last operand."""
+
+    applies: Callable[[Any], Any]  # To an array or to a scalar expression.
+    error: Callable[[], OpError]
+
+
+ZERO_DIVISOR = Refusal(lambda divisor: (divisor <= 0) & (divisor >= 0), errors.zero_divisor)
+NEGATIVE_POWER = Refusal(lambda exponent: exponent < 0, errors.negative_power)
+
+
+class Elementwise(Primitive):
+    def __init__(
+        self,
+        name: str,
+        accepts: Sequence[DType],
+        numpy: Callable[..., Any],
+        element: Callable[..., scalar.Expression] | None,
+        result: Callable[[DType], DType] = lambda dtype: dtype,
+        refuses: Refusal | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.accepts = accepts
+        self.definition = numpy
+        self.element = element  # The formula for one element; None for ops on complex numbers alone.
+        self.result = result
+        self.refuses = refuses
+
+    def infer(self, *inputs: Value, **attrs: Any) -> Type:
+        return Type(self.result_dtype(*inputs, **attrs), shapes.broadcast(*[value.shape for value in inputs]))
+
+    def result_dtype(self, *inputs: Any, **attrs: Any) -> DType:
+        return self.result(common_dtype(inputs, self.accepts))
+
+    def numpy(self, *arrays: np.ndarray, **attrs: Any) -> Any:
+        if self.refuses and arrays[-1].dtype.kind in "iu" and self.refuses.applies(arrays[-1]).any():
+            raise self.refuses.error()
+        return self.definition(*arrays, **attrs)
+
+    def can_fail(self, node: Node) -> bool:
+        last = node.inputs[-1]
+        if self.refuses and last.dtype.is_integer:
+            return last.constant is None or self.refuses.applies(last.constant).any() or _may_not_broadcast(node)
+        return _may_not_broadcast(node)
+
+
+def _may_not_broadcast(node: Node) -> bool:
+    operands = [value for value in dict.fromkeys(node.inputs) if value.shape != ()]
+    if any(value.shape is None for value in operands):
+        return len(operands) > 1
+    for axis in range(-len(node.output.shape or ()), 0):
+        sizes = [value.shape[axis] for value in operands if value.shape and len(value.shape) >= -axis]
+        if None in sizes and len(sizes) - sizes.count(1) > 1:
+            return True
+    return False
+
+
+class _Select(Elementwise):
+    def result_dtype(self, condition: Value, *choices: Value) -> DType:
+        if not condition.dtype.is_bool:
+            raise DTypeError(f"the condition must be bool, not {condition.dtype.name}")
+        return common_dtype(choices)
+
+
+class _Cast(Elementwise):
+    def result_dtype(self, x: Value, *, dtype: DType) -> DType:
+        if x.dtype not in self.accepts or dtype not in self.accepts:
+            raise DTypeError(f"{x.dtype.name} cannot be cast to {dtype.name}")
+        if self is bitcast and x.dtype.size != dtype.size:
+            raise DTypeError(f"{x.dtype.name} and {dtype.name} differ in size")
+        return dtype
+
+
+def _cast(x: np.ndarray, dtype: DType) -> np.ndarray:
+    if x.dtype.kind == "c" and not (dtype.is_complex or dtype.is_bool):
+        x = x.real
+    if x.dtype.kind != "f" or not dtype.is_integer:
+        return x.astype(dtype.dtype)
+    # What C leaves undefined has one value on every back end: the nearest integer of the type, and 0 for NaN.
+    wide = x.astype(np.float64) if x.dtype == np.float16 else x
+    high, low = wide >= float(dtype.max + 1), wide <= float(dtype.min)
+    inside = np.where(high | low | np.isnan(x), 0, x).astype(dtype.dtype)
+    return np.where(high, dtype.as_numpy_dtype(dtype.max), np.where(low, dtype.as_numpy_dtype(dtype.min), inside))
+
+
+def _truncate_divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+def _extreme(pick: Callable[..., Any], signs: Callable[..., Any]) -> Callable[..., Any]:
+    """IEEE 754's maximum or minimum, where -0 < +0. NumPy's choice between zeros depends on the processor."""
+
+    def definition(x: np.ndarray, y: np.ndarray) -> Any:
+        result = pick(x, y)
+        if x.dtype.kind != "f" or result.all():
+            return result
+        return np.where((x == 0) & (y == 0), np.where(signs(np.signbit(x), np.signbit(y)), -0.0, 0.0), result)
+
+    return definition
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    if x.dtype.kind == "c":
+        return 1 / (1 + np.exp(-x))
+    small = np.exp(-np.abs(x))
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def _log_gamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (ValueError, OverflowError):  # A pole, or a result beyond float64.
+        return math.inf
+
+
+def _complex(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
+    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.result_type(real, np.complex64))
+    result.real, result.imag = real, imaginary  # Multiplying by 1j would turn an infinite part into NaN.
+    return result
+
+
+def _threefry(key: np.ndarray, counter: np.ndarray) -> np.ndarray:
+    return formulas.threefry(key, counter, lambda x, dtype: np.asarray(x).astype(dtype.dtype))
+
+
+def _maths(name: str, numpy: Callable[..., Any], accepts: Sequence[DType] = INEXACT) -> Elementwise:
+    """A function that each back end has in its maths library."""
+    return Elementwise(name, accepts, numpy, scalar.maths(name.lower()))
+
+
+def _each(function: Callable[[float], float]) -> Callable[..., Any]:
+    return np.frompyfunc(function, 1, 1)
+
+
+def _comparison(name: str, accepts: Sequence[DType], numpy: Any, element: Any) -> Elementwise:
+    return Elementwise(name, accepts, numpy, element, result=lambda _: dtypes.bool)
+
+
+def _real_dtype(dtype: DType) -> DType:
+    return dtype.real_dtype
+
+
+identity = Elementwise("Identity", ALL, lambda x: x, lambda x: x)
+stop_gradient = Elementwise("StopGradient", ALL, lambda x: x, lambda x: x)
+cast = _Cast("Cast", BOOLS + NUMBERS, _cast, scalar.cast)
+bitcast = _Cast("Bitcast", NUMBERS, lambda x, dtype: x.view(dtype.dtype), scalar.bitcast)
+select = _Select("SelectV2", ALL, np.where, scalar.select)
+
+add = Elementwise("AddV2", NUMBERS + (dtypes.string,), np.add, operator.add)
+subtract = Elementwise("Sub", NUMBERS, np.subtract, operator.sub)
+multiply = Elementwise("Mul", NUMBERS, np.multiply, operator.mul)
+divide = Elementwise("RealDiv", INEXACT, np.divide, operator.truediv)
+floor_divide = Elementwise("FloorDiv", REALS, np.floor_divide, formulas.floor_divide, refuses=ZERO_DIVISOR)
+floor_mod = Elementwise("FloorMod", REALS, np.remainder, formulas.floor_mod, refuses=ZERO_DIVISOR)
+truncate_divide = Elementwise("TruncateDiv", REALS, _truncate_divide, formulas.truncate_divide, refuses=ZERO_DIVISOR)
+truncate_mod = Elementwise("TruncateMod", REALS, np.fmod, formulas.truncate_mod, refuses=ZERO_DIVISOR)
+power = Elementwise("Pow", NUMBERS, np.power, formulas.power, refuses=NEGATIVE_POWER)
+maximum = Elementwise("Maximum", REALS, _extreme(np.maximum, np.logical_and), scalar.maximum)
+minimum = Elementwise("Minimum", REALS, _extreme(np.minimum, np.logical_or), scalar.minimum)
+negative = Elementwise("Neg", NUMBERS, np.negative, operator.neg)
+absolute = Elementwise("Abs", NUMBERS, np.abs, abs, result=_real_dtype)
+sign = Elementwise("Sign", NUMBERS, np.sign, formulas.sign)
+
+floor = _maths("Floor", np.floor, FLOATS)
+ceil = _maths("Ceil", np.ceil, FLOATS)
+rint = _maths("Rint", np.rint, FLOATS)
+sqrt = _maths("Sqrt", np.sqrt)
+exp = _maths("Exp", np.exp)
+expm1 = _maths("Expm1", np.expm1)
+log = _maths("Log", np.log)
+log1p = _maths("Log1p", np.log1p)
+sigmoid = _maths("Sigmoid", _sigmoid)
+sin = _maths("Sin", np.sin)
+cos = _maths("Cos", np.cos)
+tan = _maths("Tan", np.tan)
+asin = _maths("Asin", np.arcsin)
+acos = _maths("Acos", np.arccos)
+atan = _maths("Atan", np.arctan)
+atan2 = _maths("Atan2", np.arctan2, FLOATS)
+sinh = _maths("Sinh", np.sinh)
+cosh = _maths("Cosh", np.cosh)
+tanh = _maths("Tanh", np.tanh)
+asinh = _maths("Asinh", np.arcsinh)
+acosh = _maths("Acosh", np.arccosh)
+atanh = _maths("Atanh", np.arctanh)
+erf = _maths("Erf", _each(math.erf), FLOATS)
+erfc = _maths("Erfc", _each(math.erfc), FLOATS)
+lgamma = _maths("Lgamma", _each(_log_gamma), FLOATS)
+
+equal = _comparison("Equal", ALL, np.equal, scalar.equal)
+not_equal = _comparison("NotEqual", ALL, np.not_equal, scalar.not_equal)
+less = _comparison("Less", BOOLS + REALS, np.less, operator.lt)
+less_equal = _comparison("LessEqual", BOOLS + REALS, np.less_equal, operator.le)
+greater = _comparison("Greater", BOOLS + REALS, np.greater, operator.gt)
+greater_equal = _comparison("GreaterEqual", BOOLS + REALS, np.greater_equal, operator.ge)
+
+logical_and = Elementwise("LogicalAnd", BOOLS, np.logical_and, operator.and_)
+logical_or = Elementwise("LogicalOr", BOOLS, np.logical_or, operator.or_)
+logical_not = Elementwise("LogicalNot", BOOLS, np.logical_not, operator.invert)
+bitwise_and = Elementwise("BitwiseAnd", INTEGERS, np.bitwise_and, operator.and_)
+bitwise_or = Elementwise("BitwiseOr", INTEGERS, np.bitwise_or, operator.or_)
+bitwise_xor = Elementwise("BitwiseXor", INTEGERS, np.bitwise_xor, operator.xor)
+invert = Elementwise("Invert", INTEGERS, np.invert, operator.invert)
+left_shift = Elementwise("LeftShift", INTEGERS, np.left_shift, formulas.left_shift)
+right_shift = Elementwise("RightShift", INTEGERS, np.right_shift, formulas.right_shift)
+
+real = Elementwise("Real", COMPLEX, np.real, None, result=_real_dtype)
+imaginary = Elementwise("Imag", COMPLEX, np.imag, None, result=_real_dtype)
+conjugate = Elementwise("Conj", COMPLEX, np.conj, None)
+make_complex = Elementwise("Complex", FLOATS[1:], _complex, None, result=lambda dtype: COMPLEX[dtype is dtypes.float64])
+
+# 64 random bits for a key and a counter: the source of every random number.
+threefry = Elementwise("Threefry", (dtypes.uint64,), _threefry, formulas.threefry)

@@ -1,0 +1,129 @@
+"""What a primitive is: a type rule and a NumPy definition under one name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from runtime import dtypes, errors, shapes
+from runtime.dtypes import DType
+from runtime.errors import DTypeError, OpError
+from runtime.graph import Node, Type, Value, cursor
+
+REGISTRY: dict[str, Primitive] = {}
+_KERNELS_KEPT = 4096
+_LARGEST_SIZE = 2**62
+
+
+class Primitive:
+    """An op that is not composed of others. Where TensorFlow has the same op, it has the same name."""
+
+    multiple_results: ClassVar[bool] = False
+    regions: ClassVar[tuple[str, ...]] = ()  # The attrs that hold subgraphs.
+    sized_by: ClassVar[tuple[int, ...]] = ()  # The operands whose values, and not only types, the type rule reads.
+    has_effects: ClassVar[bool] = False
+    reads_state: ClassVar[bool] = False
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._kernels: dict[tuple[Any, ...], list[np.dtype]] = {}
+        REGISTRY[name] = self
+
+    def infer(self, *inputs: Any, **attrs: Any) -> Any:
+        """The type rule: the result's Type, or a list of them. It raises for operands that cannot fit."""
+        raise NotImplementedError
+
+    def numpy(self, *arrays: Any, **attrs: Any) -> Any:
+        """The op's meaning, on arrays that passed the type rule. It must not change them."""
+        raise NotImplementedError
+
+    def can_fail(self, node: Node) -> bool:
+        """Whether the node may raise at run time. By default, it may if the type rule could not see everything."""
+        return not all(shapes.is_static(value.shape) for value in node.inputs) or any(
+            node.inputs[position].constant is None for position in self.sized_by
+        )
+
+    def __call__(self, *inputs: Value, **attrs: Any) -> Any:
+        """Add a node to the graph that is being built, and return its output or outputs."""
+        outputs = cursor.graph.add(self, inputs, attrs, cursor.location).outputs
+        return outputs if self.multiple_results else outputs[0]
+
+    def result_types(self, inputs: Sequence[Value], attrs: dict[str, Any]) -> list[Type]:
+        try:
+            result = self.infer(*inputs, **attrs)
+            types: list[Type] = list(result) if self.multiple_results else [result]
+            for dtype, shape in types:
+                shapes.require_rank(shape, "the result", 0)
+                if (shapes.size(shape) or 0) * dtype.size > _LARGEST_SIZE:
+                    raise errors.out_of_memory(-1)
+        except OpError as error:
+            error._blame(self.name)
+            raise
+        return types
+
+    @np.errstate(all="ignore")
+    def run(self, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> list[np.ndarray]:
+        """Check the operands and compute the results. Eager mode, folding, the interpreter and host calls end here."""
+        result_dtypes = self._look_up(arrays, attrs)
+        try:
+            result = self.numpy(*arrays, **attrs)
+            if self.multiple_results:
+                return [np.asarray(array, dtype, "C") for array, dtype in zip(result, result_dtypes)]
+            return [np.asarray(result, result_dtypes[0], "C")]
+        except OpError as error:
+            error._blame(None if self.has_effects else self.name)
+            raise
+        except MemoryError as error:
+            raise errors.ResourceExhaustedError(str(error))._blame(self.name) from None
+
+    def _look_up(self, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> list[np.dtype]:
+        """The results' dtypes. The type rule runs once for each kind of call."""
+        key = (
+            *[(array.dtype, array.shape) for array in arrays],
+            *[arrays[position].tobytes() for position in self.sized_by],
+            *attrs.items(),
+        )
+        found = self._kernels.get(key)
+        if found is None:
+            values = [Value(dtypes.FROM_NUMPY[array.dtype], array.shape, constant=array) for array in arrays]
+            found = [dtype.dtype for dtype, _ in self.result_types(values, attrs)]
+            if not (self.has_effects or self.reads_state):  # Their attrs would keep users' objects alive.
+                if len(self._kernels) >= _KERNELS_KEPT:
+                    self._kernels.clear()
+                self._kernels[key] = found
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return named, (self.name,)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def named(name: str) -> Primitive:
+    return REGISTRY[name]
+
+
+def common_dtype(values: Sequence[Value], accepts: Sequence[DType] = dtypes.ALL) -> DType:
+    """The dtype that the operands must share."""
+    dtype = values[0].dtype
+    for value in values:
+        if value.dtype is not dtype:
+            raise DTypeError(f"dtypes {dtype.name} and {value.dtype.name} must be equal; use tf.cast on one operand")
+    if not any(dtype is accepted for accepted in accepts):
+        names = ", ".join(accepted.name for accepted in accepts)
+        raise DTypeError(f"dtype {dtype.name} is not supported; use tf.cast to get one of {names}")
+    return dtype
+
+
+def require_integers(value: Value, role: str, rank: int | None = None) -> None:
+    if not value.dtype.is_integer:
+        raise DTypeError(f"{role} must be integers, not {value.dtype.name}")
+    if rank is not None:
+        shapes.require_rank(value.shape, role, rank, rank)
+
+
+def zeros(shape: Sequence[int], dtype: DType) -> np.ndarray:
+    return np.full(shape, b"", object) if dtype is dtypes.string else np.zeros(shape, dtype.dtype)

@@ -1,0 +1,18 @@
+"""Fixtures that every test can use."""
+
+import pytest
+
+
+@pytest.fixture(params=["interpreter", "cpu"])
+def backend(request, monkeypatch):
+    """Run the test once on each back end."""
+    monkeypatch.setenv("AUTOGRAPH_BACKEND", request.param)
+    return request.param
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_code_cache(tmp_path_factory):
+    """Keep the tests out of the user's cache of machine code."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTOGRAPH_CACHE_DIR", str(tmp_path_factory.mktemp("code_cache")))
+        yield

@@ -1,0 +1,94 @@
+"""What the current thread is doing: running ops at once, or adding them to a graph."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Protocol
+
+from runtime import ops
+from runtime.errors import Location
+from runtime.graph import Graph, Value
+
+if TYPE_CHECKING:
+    from tracing.tensor import EagerTensor, Tensor
+
+
+class Recorder(Protocol):
+    """A gradient tape, as dispatch sees it."""
+
+    def record(
+        self, op: ops.Primitive, inputs: Sequence[Tensor], attrs: dict[str, Any], outputs: Sequence[Tensor]
+    ) -> None: ...
+
+
+class Trace:
+    """One run of a Python function on graph tensors."""
+
+    def __init__(self) -> None:
+        self.graph = Graph()
+        self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
+
+    def capture(self, tensor: EagerTensor) -> Value:
+        """The one value that stands for an outside tensor, in every subgraph. Unless set beforehand, a constant."""
+        if id(tensor) not in self.captured:
+            node = self.graph.add(ops.constant, (), {"value": tensor._array}, user_location())
+            self.captured[id(tensor)] = tensor, node.output
+        return self.captured[id(tensor)][1]
+
+
+class _State(threading.local):
+    trace: Trace | None = None
+    graph: Graph | None = None  # The trace's graph, or one inside it.
+    tapes: tuple[Recorder, ...] = ()  # Those that were opened in `graph`, or outside any graph if it is None.
+    location: Location | None = None  # If set, new nodes are blamed on it and not on the running line.
+
+
+state = _State()
+
+
+def is_tracing() -> bool:
+    return state.graph is not None
+
+
+@contextlib.contextmanager
+def changed(**fields: Any) -> Iterator[None]:
+    """Set some of the thread's state for a while."""
+    saved = {name: getattr(state, name) for name in fields}
+    try:
+        vars(state).update(fields)
+        yield
+    finally:
+        vars(state).update(saved)
+
+
+def running(trace: Trace | None) -> contextlib.AbstractContextManager[None]:
+    """Send ops to a trace's graph or, with None, run them at once. Open tapes see none of them."""
+    return changed(trace=trace, graph=trace and trace.graph, tapes=(), location=None)
+
+
+def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:
+    """Send ops to a graph of the current trace. Tapes outside it will see only the node that comes to hold it."""
+    return changed(graph=graph, tapes=state.tapes if graph is state.graph else ())
+
+
+_ROOT = os.path.dirname(os.path.dirname(__file__))
+_OUR_FOLDERS = tuple(os.path.join(_ROOT, package, "") for package in ("autograph", "tracing", "runtime"))
+
+
+def is_ours(filename: str) -> bool:
+    return filename.startswith(_OUR_FOLDERS) or filename == contextlib.__file__
+
+
+def user_location() -> Location | None:
+    """The innermost running line that is not ours."""
+    if state.location is not None:
+        return state.location
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_ours(frame.f_code.co_filename):
+        frame = frame.f_back
+    return None if frame is None else Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

@@ -1,0 +1,209 @@
+"""Turning what users pass into tensors, and bringing the operands of an op to one dtype."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import dtypes, ops
+from runtime.arrays import aligned_copy
+from runtime.dtypes import DType, kind_order
+from runtime.errors import DTypeError
+from tracing.dispatch import apply, from_array, static_value
+from tracing.tensor import SymbolicValueError, Tensor, TensorLike
+from tracing.tensor_shape import TensorShape
+from tracing.weak import WeakScalar
+
+_NUMPY_VALUES = (np.ndarray, np.generic)
+_PYTHON_DEFAULTS = {
+    "b": dtypes.bool,
+    "i": dtypes.int32,
+    "u": dtypes.uint64,
+    "f": dtypes.float32,
+    "c": dtypes.complex128,
+    "O": dtypes.string,
+}
+
+
+def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
+    """A tensor of the value. It must have `dtype` if that is given, and takes `hint` if it is free to and fits."""
+    wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    if isinstance(value, TensorLike) and not isinstance(value, WeakScalar):
+        if wanted is not None and value.dtype is not wanted:
+            raise DTypeError(f"expected a {wanted.name} tensor, but got a {value.dtype.name} one; use tf.cast")
+        return value._as_tensor()
+    hint = None if hint is None else dtypes.as_dtype(hint)
+    if isinstance(value, WeakScalar):
+        return value._as_dtype(_choose(_PYTHON_DEFAULTS[value.dtype.dtype.kind], wanted, hint, value))
+    if hasattr(type(value), "_as_tensor"):
+        return as_tensor(value._as_tensor(), wanted)
+    if holds_tensors(value):
+        leaves = _leaves(value)
+        return _pack(value, wanted or result_dtype(leaves, hint), exact=wanted is not None)
+    return from_array(to_array(value, wanted, hint))
+
+
+def holds_tensors(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and any(
+        isinstance(item, TensorLike) or holds_tensors(item) for item in value if type(item) not in (int, float)
+    )
+
+
+def _leaves(value: Any) -> list[Any]:
+    return [leaf for item in value for leaf in _leaves(item)] if holds_tensors(value) else [value]
+
+
+def _pack(value: Any, dtype: DType, exact: bool) -> Tensor:
+    if holds_tensors(value):
+        return apply(ops.pack, *[_pack(item, dtype, exact) for item in value], axis=0)
+    return as_tensor(value, dtype) if exact else promoted(value, dtype)
+
+
+def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> np.ndarray:
+    """A new array for a value that holds no tensor. Python's numbers default to 32 bits; arrays keep their dtype."""
+    array = _exact_array(value)
+    from_numpy = isinstance(value, _NUMPY_VALUES) or _holds_numpy(value)
+    if not from_numpy and array.size == 0:
+        return np.empty(array.shape, (dtype or hint or dtypes.float32).dtype)
+    natural = dtypes.as_dtype(array.dtype) if from_numpy else _python_default(array)
+    target = _choose(natural, dtype, hint, value)
+    if target.is_integer and array.dtype.kind in "iu" and array.size and array.dtype != target.dtype:
+        for extreme in (int(array),) if array.ndim == 0 else (int(array.min()), int(array.max())):
+            if not target.min <= extreme <= target.max:
+                raise OverflowError(f"{extreme} does not fit in {target.name}; use a wider dtype")
+    if array.dtype.kind in "fc" and array.dtype != target.dtype:
+        with np.errstate(over="ignore"):
+            return aligned_copy(array, target.dtype)
+    return aligned_copy(array, target.dtype)
+
+
+def _holds_numpy(value: Any) -> bool:
+    while isinstance(value, (list, tuple)) and value:
+        value = value[0]
+    return not isinstance(value, (bool, int, float, complex, str, bytes, list, tuple, range, TensorShape)) or (
+        isinstance(value, _NUMPY_VALUES)
+    )
+
+
+def _exact_array(value: Any) -> np.ndarray:
+    """The value in whatever dtype loses nothing. Text becomes an array of `bytes` objects."""
+    try:
+        array = np.asarray(value.as_list() if isinstance(value, TensorShape) else value)
+    except ValueError as error:
+        raise ValueError(f"cannot make a tensor of a ragged sequence: {error}") from None
+    if array.dtype.kind not in "OSUT":
+        return array
+    objects = np.array(value, object)
+    if all(isinstance(item, (str, bytes)) for item in objects.flat):
+        objects.flat = [item.encode() if isinstance(item, str) else bytes(item) for item in objects.flat]
+        return objects
+    if all(isinstance(item, (int, float)) for item in objects.flat):
+        return objects.astype(np.float64) if any(isinstance(item, float) for item in objects.flat) else _huge(objects)
+    raise DTypeError(f"cannot make a tensor of {value!r:.80}: it is not a number, a string or a nest of them")
+
+
+def _huge(integers: np.ndarray) -> np.ndarray:
+    try:
+        return integers.astype(np.int64)
+    except OverflowError:
+        raise OverflowError(f"{max(integers.flat, key=abs)} does not fit in 64 bits; write it as a float") from None
+
+
+def _python_default(array: np.ndarray) -> DType:
+    dtype = _PYTHON_DEFAULTS[array.dtype.kind]
+    if dtype is dtypes.int32:
+        least, greatest = (int(array),) * 2 if array.ndim == 0 else (array.min(), array.max())
+        return dtype if least >= -(2**31) and greatest < 2**31 else dtypes.int64
+    return dtype
+
+
+def _holds(target: DType, source: DType) -> bool:
+    """Whether `target` is the kind of type for values of `source`, though perhaps less precise."""
+    return kind_order(target) >= kind_order(source) and (target is dtypes.string) == (source is dtypes.string)
+
+
+def _choose(natural: DType, dtype: DType | None, hint: DType | None, value: Any) -> DType:
+    if dtype is None:
+        return hint if hint is not None and _holds(hint, natural) else natural
+    explicit_cast = isinstance(value, _NUMPY_VALUES) and dtypes.string not in (dtype, natural)  # As in TensorFlow.
+    if not (_holds(dtype, natural) or explicit_cast or (dtype.is_bool and natural.is_integer)):
+        raise DTypeError(f"cannot make a {dtype.name} tensor of {value!r:.80}; use tf.cast")
+    return dtype
+
+
+def _firmness(value: Any) -> int:
+    """A tensor's dtype wins over an array's, and an array's over a Python number's."""
+    if isinstance(value, TensorLike):
+        return 0 if isinstance(value, WeakScalar) else 2
+    if holds_tensors(value):
+        return max(map(_firmness, _leaves(value)))
+    return 2 if hasattr(type(value), "_as_tensor") else int(_holds_numpy(value))
+
+
+def _natural_dtype(value: Any) -> DType:
+    if isinstance(value, WeakScalar):
+        return _PYTHON_DEFAULTS[value.dtype.dtype.kind]
+    if type(value) is float:
+        return dtypes.float32
+    if type(value) is int:
+        return dtypes.int32 if -(2**31) <= value < 2**31 else dtypes.int64
+    if isinstance(value, (TensorLike, *_NUMPY_VALUES)):
+        return dtypes.as_dtype(value.dtype)
+    if holds_tensors(value):
+        return result_dtype(_leaves(value))
+    if hasattr(type(value), "_as_tensor"):
+        return as_tensor(value).dtype
+    array = to_array(value)
+    return dtypes.FROM_NUMPY[array.dtype] if array.size or _holds_numpy(value) else dtypes.bool  # [] suits any type.
+
+
+def _promote(first: DType, second: DType) -> DType:
+    if (result := dtypes.promote(first, second)) is None:
+        raise DTypeError(f"dtypes {first.name} and {second.name} cannot be mixed")
+    return result
+
+
+def result_dtype(values: Sequence[Any], hint: DType | None = None) -> DType:
+    """The dtype in which an op on the values is done. A less firm value matters only if it is of a higher kind."""
+    ranked = [(_firmness(value), _natural_dtype(value)) for value in values]
+    if hint is not None and all(firmness < 2 for firmness, _ in ranked):
+        ranked.append((2, hint))
+    firmest = max(firmness for firmness, _ in ranked)
+    result = functools.reduce(_promote, [dtype for firmness, dtype in ranked if firmness == firmest])
+    for firmness, dtype in ranked:
+        if firmness < firmest and not _holds(result, dtype):
+            narrow = dtype.is_complex and result in (dtypes.float16, dtypes.float32)
+            result = _promote(result, dtypes.complex64 if narrow else dtype)
+    return result
+
+
+def promoted(value: Any, dtype: DType) -> Tensor:
+    """The value as a tensor of a dtype that `result_dtype` chose for it."""
+    if type(value) is int and not dtype.is_integer and not dtype.is_bool:
+        value = float(value)  # It may not fit in 64 bits.
+    tensor = as_tensor(value, hint=dtype)
+    return tensor if tensor.dtype is dtype else apply(ops.cast, tensor, dtype=dtype)
+
+
+def unify(*values: Any) -> Sequence[Tensor]:
+    """The values as tensors of one dtype."""
+    first = values[0]
+    if all(
+        isinstance(value, Tensor) and type(value) is not WeakScalar and value.dtype is first.dtype for value in values
+    ):
+        return values
+    dtype = result_dtype(values)
+    return [promoted(value, dtype) for value in values]
+
+
+def static(value: Any, role: str) -> Any:
+    """The Python value of an argument, such as an axis, that shapes the graph and so must be known while tracing."""
+    if isinstance(value, TensorLike) or holds_tensors(value):
+        array = static_value(as_tensor(value))
+        if array is None:
+            raise SymbolicValueError(f"{role} must be known while tracing. Pass a Python value, not a tensor.")
+        return array.tolist()
+    return value.tolist() if isinstance(value, _NUMPY_VALUES) else value

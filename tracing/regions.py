@@ -1,0 +1,52 @@
+"""Adding If, While and Call nodes, from subgraphs that have been traced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from runtime import ops
+from runtime.dtypes import DType
+from runtime.graph import Graph
+from runtime.shapes import Shape
+from tracing.context import recording, state
+from tracing.dispatch import apply, value_of
+from tracing.tensor import GraphTensor, Tensor
+
+
+def subgraph() -> Graph:
+    """A new graph inside the current one. Fill it under `recording(graph)`."""
+    return Graph(parent=state.graph)
+
+
+def placeholder(dtype: DType, shape: Shape) -> GraphTensor:
+    """A new input of the current graph."""
+    assert state.graph is not None
+    return GraphTensor(state.graph.add_input(dtype, shape))
+
+
+def set_outputs(graph: Graph, results: Sequence[Tensor]) -> None:
+    with recording(graph):
+        graph.outputs = [value_of(result) for result in results]
+
+
+def add_if(
+    test: Tensor, then: Graph, then_results: Sequence[Tensor], otherwise: Graph, otherwise_results: Sequence[Tensor]
+) -> list[Tensor]:
+    """`test` is a bool scalar. The two lists agree in dtypes."""
+    set_outputs(then, then_results)
+    set_outputs(otherwise, otherwise_results)
+    return apply(ops.branch, test, then=then, otherwise=otherwise)
+
+
+def add_while(
+    go: Tensor, initial: Sequence[Tensor], body: Graph, go_again: Tensor, results: Sequence[Tensor]
+) -> list[Tensor]:
+    """The body's placeholders are the state. Their types cover those of `initial` and of `results`."""
+    set_outputs(body, [go_again, *results])
+    return apply(ops.loop, go, *initial, body=body)
+
+
+def add_call(arguments: Sequence[Tensor], body: Graph, results: Sequence[Tensor], **notes: Any) -> list[Tensor]:
+    set_outputs(body, results)
+    return apply(ops.call, *arguments, body=body, **notes)

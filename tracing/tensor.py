@@ -1,0 +1,271 @@
+"""Tensors: immutable arrays, or values in a graph."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+import tracing
+from runtime import shapes
+from runtime.dtypes import FROM_NUMPY, DType
+from runtime.graph import Value
+from runtime.shapes import Shape
+from tracing.tensor_shape import TensorShape
+
+
+class SymbolicValueError(TypeError):
+    """Python asked for the value of a tensor that has none until the graph runs."""
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    def method(self: Any, *others: Any) -> Any:
+        if others and not tracing.arithmetic.is_operand(others[0]):
+            return NotImplemented
+        return getattr(tracing.arithmetic, name)(self, *others)
+
+    return method
+
+
+def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def reflected(self: Any, other: Any) -> Any:
+        if not tracing.arithmetic.is_operand(other):
+            return NotImplemented
+        return getattr(tracing.arithmetic, name)(other, self)
+
+    return _forward(name), reflected
+
+
+class TensorLike:
+    """What tensors and Variables share: a type, and Python's operators."""
+
+    __slots__ = ("__weakref__",)
+    __array_priority__ = 100  # Makes `array + tensor` ours to answer.
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        raise NotImplementedError
+
+    @property
+    def _shape(self) -> Shape:
+        raise NotImplementedError
+
+    def _as_tensor(self) -> Tensor:
+        """The value that an op is given."""
+        raise NotImplementedError
+
+    @property
+    def shape(self) -> TensorShape:
+        """The sizes that are known now. `tf.shape` gives those of the run."""
+        return TensorShape(self._shape)
+
+    def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
+        return self.shape
+
+    @property
+    def ndim(self) -> int | None:
+        """The number of axes, or None if it is unknown."""
+        return None if self._shape is None else len(self._shape)
+
+    @property
+    def at(self) -> tracing.indexing.Indexer:
+        """`x.at[index].set(value)` and `.add(value)` give an updated copy, which machine code makes in place."""
+        return tracing.indexing.Indexer(self._as_tensor())
+
+    def numpy(self) -> Any:
+        """A copy of the value as an array, or as a NumPy scalar."""
+        array = self._concrete("numpy()")
+        return array.copy() if array.ndim else array[()]
+
+    def ref(self) -> Reference:
+        """A hashable stand-in, for use in a set or as a dict's key."""
+        return Reference(self)
+
+    def _concrete(self, use: str) -> np.ndarray:
+        tensor = self._as_tensor()
+        if isinstance(tensor, GraphTensor):
+            tensor._refuse(use)
+        return tensor._array
+
+    def _scalar(self, use: str) -> Any:
+        array = self._concrete(use)
+        if array.size != 1:
+            raise TypeError(f"{use} needs a tensor of one element, but this one has shape {array.shape}")
+        return array.item()
+
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("subtract")
+    __mul__, __rmul__ = _both_ways("multiply")
+    __truediv__, __rtruediv__ = _both_ways("divide")
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv")
+    __mod__, __rmod__ = _both_ways("floormod")
+    __divmod__, __rdivmod__ = _both_ways("quotient_and_remainder")
+    __pow__, __rpow__ = _both_ways("power")
+    __matmul__, __rmatmul__ = _both_ways("matmul")
+    __and__, __rand__ = _both_ways("either_and")
+    __or__, __ror__ = _both_ways("either_or")
+    __xor__, __rxor__ = _both_ways("either_xor")
+    __lshift__, __rlshift__ = _both_ways("left_shift")
+    __rshift__, __rrshift__ = _both_ways("right_shift")
+    __lt__, __le__ = _forward("less"), _forward("less_equal")
+    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
+    __eq__, __ne__ = _forward("equals_operator"), _forward("differs_operator")
+    __neg__, __abs__, __invert__ = _forward("negative"), _forward("absolute"), _forward("either_not")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __pos__(self) -> Tensor:
+        return self._as_tensor()
+
+    def __getitem__(self, key: Any) -> Tensor:
+        return tracing.indexing.get_item(self._as_tensor(), key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("A tensor cannot be changed. Write `x = x.at[index].set(value)` for `x[index] = value`.")
+
+    def __len__(self) -> int:
+        if self._shape == ():
+            raise TypeError("A scalar tensor has no len() and cannot be iterated over.")
+        if self._shape is None or self._shape[0] is None:
+            raise SymbolicValueError(f"The length of a tensor of shape {self.shape} is unknown. Use tf.shape(x)[0].")
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self._as_tensor().__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        array = self._concrete("a Python condition")
+        if array.size != 1:
+            raise ValueError(f"A tensor of shape {array.shape} is ambiguous as a condition. Use tf.reduce_any or _all.")
+        return bool(array.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar("int()"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("complex()"))
+
+    def __index__(self) -> int:
+        return operator.index(self._concrete("a Python integer"))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = self._concrete("a NumPy function")
+        if copy is not False:
+            return np.array(array, dtype)
+        view = np.array(array, dtype, copy=False).view()
+        view.flags.writeable = False
+        return view
+
+
+class Reference:
+    """A tensor or Variable that is compared and hashed by identity."""
+
+    def __init__(self, target: TensorLike) -> None:
+        self._target = target
+
+    def deref(self) -> Any:
+        """The tensor or Variable."""
+        return self._target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._target is self._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+
+class Tensor(TensorLike):
+    """An immutable array of one dtype. While a function is traced, it stands for a value of the future run."""
+
+    __slots__ = ()
+    _array: np.ndarray
+
+    def _as_tensor(self) -> Tensor:
+        return self
+
+    def set_shape(self, shape: Any) -> None:
+        """State more of the shape than could be inferred. The run checks it."""
+        shapes.merge(self._shape, TensorShape(shape)._sizes)
+
+
+class EagerTensor(Tensor):
+    """A tensor that has its value. The array is C-contiguous, and nothing ever writes to it."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return FROM_NUMPY[self._array.dtype]
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._array.shape
+
+    def __str__(self) -> str:
+        return f"tf.Tensor({array_text(self._array, str)}, shape={self._shape}, dtype={self.dtype.name})"
+
+    def __repr__(self) -> str:
+        return f"<tf.Tensor: shape={self._shape}, dtype={self.dtype.name}, numpy={array_text(self._array, repr)}>"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.numpy(), spec)
+
+
+def array_text(array: np.ndarray, style: Callable[[Any], str]) -> str:
+    """An array as it is shown inside the text of a tensor: on lines of its own if it needs several."""
+    text = style(array) if array.ndim else str(array[()])
+    return f"\n{text}" if "\n" in text else text
+
+
+class GraphTensor(Tensor):
+    """A tensor that stands for a value in a graph."""
+
+    __slots__ = ("_value",)
+
+    def __init__(self, value: Value) -> None:
+        self._value = value
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._value.dtype
+
+    @property
+    def _shape(self) -> Shape:
+        return self._value.shape
+
+    @property
+    def _array(self) -> np.ndarray:  # type: ignore[override]
+        raise out_of_scope(self)
+
+    def set_shape(self, shape: Any) -> None:
+        """State more of the shape than could be inferred. The run checks it."""
+        self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
+
+    def _refuse(self, use: str) -> NoReturn:
+        raise SymbolicValueError(
+            f"{self} has no value until the graph runs, but {use} needs one now.\n"
+            "Fix: use tf ops on it, or move this code into tf.py_function."
+        )
+
+    def __repr__(self) -> str:
+        return f"Tensor(shape={self.shape}, dtype={self.dtype.name})"
+
+
+def out_of_scope(tensor: GraphTensor) -> SymbolicValueError:
+    producer = tensor._value.producer
+    origin = f" It was made here:\n\n{producer.location}\n" if producer and producer.location else ""
+    return SymbolicValueError(
+        f"{tensor} belongs to a branch, loop or trace that has ended.{origin}\n"
+        "Fix: return the tensor from there, or keep it in a tf.Variable."
+    )

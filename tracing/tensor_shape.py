@@ -1,0 +1,100 @@
+"""Shapes as users see them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from runtime import shapes
+from runtime.shapes import Dimensions, Shape
+
+
+class TensorShape:
+    """A shape that may be partly known: any dimension may be None, and so may the whole."""
+
+    __slots__ = ("_sizes",)
+    _sizes: Shape
+
+    def __init__(self, dims: Any) -> None:
+        if dims is None or isinstance(dims, TensorShape):
+            self._sizes = dims if dims is None else dims._sizes
+            return
+        sizes = dims if hasattr(dims, "__iter__") and getattr(dims, "ndim", 1) else [dims]
+        self._sizes = tuple(None if size is None else operator.index(size) for size in sizes)
+        if any(size is not None and size < 0 for size in self._sizes):
+            raise ValueError(f"shape {self} has a negative size; write None for a size that is unknown")
+
+    @property
+    def rank(self) -> int | None:
+        """The number of axes, or None if it is unknown."""
+        return None if self._sizes is None else len(self._sizes)
+
+    ndims = rank
+
+    def as_list(self) -> list[int | None]:
+        """The sizes, with None for each unknown one."""
+        return list(self._known("as_list()"))
+
+    def num_elements(self) -> int | None:
+        """The number of elements, or None unless every size is known."""
+        return shapes.size(self._sizes) if self.is_fully_defined() else None
+
+    def concatenate(self, other: Any) -> TensorShape:
+        """This shape's axes followed by those of `other`."""
+        rest = TensorShape(other)._sizes
+        return TensorShape(None if self._sizes is None or rest is None else self._sizes + rest)
+
+    def is_fully_defined(self) -> bool:
+        """Whether every size is known."""
+        return shapes.is_static(self._sizes)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        """Whether some tensor could have both shapes."""
+        return shapes.compatible(self._sizes, TensorShape(other)._sizes)
+
+    def merge_with(self, other: Any) -> TensorShape:
+        """What is known of a tensor that has both shapes."""
+        return TensorShape(shapes.merge(self._sizes, TensorShape(other)._sizes))
+
+    def _known(self, what: str) -> Dimensions:
+        if self._sizes is None:
+            raise ValueError(f"{what} needs a shape of known rank; state it with tf.ensure_shape")
+        return self._sizes
+
+    __add__ = concatenate
+
+    def __radd__(self, other: Any) -> TensorShape:
+        return TensorShape(other).concatenate(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, slice):
+            return TensorShape(None if self._sizes is None else self._sizes[key])
+        return None if self._sizes is None else self._sizes[key]
+
+    def __len__(self) -> int:
+        return len(self._known("len()"))
+
+    def __iter__(self) -> Iterator[int | None]:
+        return iter(self._known("iteration"))
+
+    def __bool__(self) -> bool:
+        return self._sizes is not None
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self._sizes == TensorShape(other)._sizes
+        except (TypeError, ValueError):
+            return NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._sizes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorShape, (self._sizes,)
+
+    def __str__(self) -> str:
+        return shapes.describe(self._sizes)
+
+    def __repr__(self) -> str:
+        return f"TensorShape({None if self._sizes is None else list(self._sizes)})"
