@@ -1,0 +1,285 @@
+"""Between Python and a compiled program, `i32 run(ptr call, ptr words)`.
+
+`words` is an array of int64. It holds each input's data pointer and dimensions, then each output's slot and dimensions,
+which are zero at first and which the program fills in. `call` is what `host_call`, `detach` and `poll` need.
+One entry point, compiled once, serves every program by reading a table that describes its signature.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from runtime.cpu.library import clock, cpython, memory
+from runtime.cpu.library.cpython import Array, null
+from runtime.cpu.llvm import jit
+from runtime.cpu.llvm.builder import Function, Module, Routine
+from runtime.cpu.llvm.types import I32, I64, POINTER, VOID
+from runtime.cpu.llvm.values import Field, Operand, Record, Value
+
+Entry = Callable[..., tuple[np.ndarray, ...]]
+
+_SIGNAL_INTERVAL = 100_000_000  # Nanoseconds. Beside a busy Python thread, taking the GIL back costs 5 ms.
+_CLEAN = cpython.C_CONTIGUOUS | cpython.ALIGNED
+_AddressSpace = ctypes.c_char * (1 << 56)
+
+
+class Port(NamedTuple):
+    """An input or output of a program.
+
+    An output with a `fixed_shape` is created before the program runs, which is cheaper for a small one. The program
+    only writes through that slot's data pointer, which is not aligned to a cache line, and leaves the slot alone.
+    """
+
+    dtype: np.dtype
+    rank: int
+    fixed_shape: tuple[int, ...] | None = None
+
+
+def word_offsets(inputs: Sequence[Port], outputs: Sequence[Port]) -> list[int]:
+    """Return the position in `words` of each input, then of each output, and last the number of words."""
+    offsets = [0]
+    for size in [1 + port.rank for port in inputs] + [2 + port.rank for port in outputs]:
+        offsets.append(offsets[-1] + size)
+    return offsets
+
+
+def make_entry(
+    address: int, inputs: Sequence[Port], outputs: Sequence[Port], keep_alive: object, writeable: bool = True
+) -> Entry:
+    """Return a builtin `entry(context, *arrays)` that runs the program at `address` and returns a tuple of arrays.
+
+    The caller checks dimensions. `keep_alive`, which should include the program's `Code`, lives as long as the entry.
+    """
+    ports, offsets = [*inputs, *outputs], word_offsets(inputs, outputs)
+    dtypes = [np.dtype(port.dtype) for port in ports]
+    shapes = [None if port.fixed_shape is None else np.array(port.fixed_shape, np.int64) for port in ports]
+    words = [address, len(inputs), len(outputs), offsets[-1], -1 if writeable else ~cpython.WRITEABLE]
+    for port, dtype, offset, shape in zip(ports, dtypes, offsets, shapes, strict=False):
+        words += [id(dtype), port.rank, offset, 0 if shape is None else shape.ctypes.data]
+    table = np.array(words, np.int64).view(_Table)
+    table.references = keep_alive, dtypes, shapes
+    return cast(Entry, cpython.new_builtin(_method_definition(), table))
+
+
+def host_call(call: Value, site: Operand, words: Value) -> Value:
+    """Emit a call of `context(site, address of words)`, and return whether it raised. It leaves the GIL held.
+
+    If it did raise, the program must return other than zero, and the entry passes the exception on.
+    """
+    return _host_call(call, site, words) != 0
+
+
+def detach(call: Value) -> None:
+    """Emit code that lets go of the GIL, if the call holds it."""
+    _detach(call)
+
+
+def poll(call: Value) -> Value:
+    """Emit `detach` and an occasional run of Python's signal handlers, and return whether one raised.
+
+    Like `host_call` and `detach`, it belongs on the calling thread alone.
+    """
+    return _poll(call) != 0
+
+
+def view(address: int, dtype: DTypeLike, shape: Sequence[int]) -> np.ndarray:
+    """Return the memory at an address as an array, which must not be used after that memory is released."""
+    buffer: Any = _AddressSpace.from_address(address) if address else None
+    return np.ndarray(shape, dtype, buffer)
+
+
+class _Table(np.ndarray):
+    """A `_Signature` and a `_Port` for each input and output, with the objects that they point to."""
+
+    references: Any
+
+
+class _Signature(Record):
+    run = Field(POINTER)
+    inputs = Field()
+    outputs = Field()
+    words = Field()
+    kept_flags = Field()
+
+    def port(self, position: Value) -> _Port:
+        return _Port(self.address.at(self.size + position * _Port.size))
+
+
+class _Port(Record):
+    dtype = Field(POINTER)
+    rank = Field()
+    offset = Field()
+    fixed_shape = Field(POINTER)
+
+
+class _Call(Record):
+    context = Field(POINTER)
+    thread_state = Field(POINTER)  # Null while the GIL is held.
+    next_check = Field()
+
+
+@functools.cache
+def _method_definition() -> int:
+    addresses = jit.load_part(_entry_part).addresses
+    definition, name = addresses["definition"], addresses["definition"] + 32
+    view(name, "S16", ())[...] = b"compiled"
+    view(definition, np.int64, [3])[:] = name, addresses["entry"], cpython.FASTCALL
+    return definition
+
+
+def _attach(call: _Call) -> None:
+    # During interpreter shutdown CPython ends or halts a daemon thread here, which is safe: it holds no lock of ours.
+    function = call.address.function
+    with function.if_(call.thread_state != 0):
+        function.call("PyEval_RestoreThread", VOID, call.thread_state)
+        call.thread_state = 0
+
+
+def _entry_part() -> Module:
+    module = Module(quick=True)
+    module.imports |= cpython.numpy_symbols()
+    module.variable("definition", 48, export=True)
+
+    destructor = module.function("destructor", VOID, POINTER, export=False)
+    memory.release_data(destructor.call("PyCapsule_GetPointer", POINTER, destructor.parameters[0], null(destructor)))
+    _define_entry(module.function("entry", POINTER, POINTER, POINTER, I64), destructor)
+    _define_services(module)
+    return module
+
+
+def _define_entry(function: Function, destructor: Function) -> None:
+    table, arguments, count = function.parameters
+    signature = _Signature(Array(table).data)
+    inputs, ports = signature.inputs, signature.inputs + signature.outputs
+    with function.if_(count != inputs + 1, likely=False):
+        cpython.set_error(function, "TypeError", "A compiled program was given the wrong number of arrays.")
+        function.return_(0)
+    results = function.call("PyTuple_New", POINTER, signature.outputs)
+    with function.if_(results == 0, likely=False):
+        function.return_(0)
+    size = 8 * (signature.words + inputs) + _Call.size
+    call = _Call(function.stack(size, alignment=16))
+    function.clear(call.address, size)
+    call.context = arguments.load(POINTER)
+    words = call.address.at(_Call.size)
+    copies = words.at(signature.words, POINTER)
+    failed, finish, returned = function.block(), function.block(), function.local(POINTER, results)
+
+    with function.loop(0, inputs) as position:
+        port = signature.port(position)
+        array = _clean_array(arguments.load(POINTER, position + 1), port, copies.at(position, POINTER), failed)
+        place, dimensions = words.at(port.offset, I64), array.dimensions
+        place.store(array.data)
+        with function.loop(0, port.rank) as axis:
+            place.store(dimensions.load(I64, axis), axis + 1)
+
+    with function.loop(inputs, ports) as position:
+        port = signature.port(position)
+        with function.if_(port.fixed_shape != 0):
+            item = cpython.tuple_item(results, position - inputs)
+            array = _new_array(signature, port, port.fixed_shape, null(function), item, failed)
+            words.store(array.data, port.offset)
+
+    status = function.call(signature.run, I32, call.address, words)
+    _attach(call)
+    function.jump_if(status != 0, failed, likely=False)
+
+    with function.loop(inputs, ports) as position:
+        port = signature.port(position)
+        with function.if_(port.fixed_shape == 0):
+            slot, item = memory.Slot(words.at(port.offset, I64)), cpython.tuple_item(results, position - inputs)
+            array = _new_array(signature, port, slot.address.at(slot.size), slot.data, item, failed)
+            with function.if_(slot.data != 0):
+                owner = function.call("PyCapsule_New", POINTER, slot.data, null(function), function.address(destructor))
+                function.jump_if(owner == 0, failed, likely=False)
+                array.base, slot.data = owner, 0
+    function.jump(finish)
+
+    function.start(failed)
+    cpython.drop(results)
+    returned.value = 0
+    with function.loop(inputs, ports) as position:
+        port = signature.port(position)
+        with function.if_(port.fixed_shape == 0):
+            memory.release(words.at(port.offset, I64))
+    with function.if_(function.call("PyErr_Occurred", POINTER) == 0):
+        cpython.set_error(function, "SystemError", "A compiled program failed, or got an array of the wrong rank.")
+
+    function.start(finish)
+    with function.loop(0, inputs) as position, function.if_(copies.load(POINTER, position) != 0, likely=False):
+        cpython.drop(copies.load(POINTER, position))
+    function.return_(returned.value)
+
+
+def _clean_array(argument: Value, port: _Port, copy: Value, failed: str) -> Array:
+    """Return the argument as a contiguous, aligned array in native byte order. A new reference goes in `copy`."""
+    function = argument.function
+    given, result, ready = Array(argument), function.local(POINTER, argument), function.block()
+    with function.if_(given.type == function.address("PyArray_Type"), likely=True):
+        function.jump_if((given.dtype == port.dtype) & (given.flags & _CLEAN == _CLEAN), ready, likely=True)
+    options = [function.constant(I32, option) for option in (0, 0, _CLEAN | cpython.ENSURE_ARRAY)]
+    dtype = cpython.new_reference(port.dtype)
+    result.value = function.call("PyArray_FromAny", POINTER, argument, dtype, *options, null(function))
+    copy.store(result.value)
+    function.jump_if(result.value == 0, failed)
+    function.start(ready)
+    array = Array(result.value)
+    function.jump_if(array.rank.cast(I64) != port.rank, failed, likely=False)
+    return array
+
+
+def _new_array(signature: _Signature, port: _Port, shape: Value, data: Value, item: Value, failed: str) -> Array:
+    """Put an array in a tuple's item. If `data` is null, NumPy allocates it."""
+    function = shape.function
+    flags = (data != 0).select(function.constant(I32, cpython.WRITEABLE), 0)
+    description = function.address("PyArray_Type"), cpython.new_reference(port.dtype), port.rank.cast(I32), shape
+    array = Array(
+        function.call("PyArray_NewFromDescr", POINTER, *description, null(function), data, flags, null(function))
+    )
+    function.jump_if(array.address == 0, failed, likely=False)
+    item.store(array.address)
+    array.flags &= signature.kept_flags.cast(I32)
+    return array
+
+
+def _define_services(module: Module) -> None:
+    function = module.function(_detach.name, VOID, POINTER)
+    call = _Call(function.parameters[0])
+    with function.if_(call.thread_state == 0):
+        call.thread_state = function.call("PyEval_SaveThread", POINTER)
+
+    function = module.function(_poll.name, I32, POINTER)
+    call, now = _Call(function.parameters[0]), clock.nanoseconds(function)
+    with function.if_(now >= call.next_check):
+        # The first poll of a call only starts the timer, unless it holds the GIL anyway.
+        with function.if_((call.next_check != 0) | (call.thread_state == 0)):
+            _attach(call)
+            with function.if_(function.call("PyErr_CheckSignals", I32) != 0):
+                function.return_(1)
+        call.next_check = now + _SIGNAL_INTERVAL
+    function.call(_detach.name, VOID, call.address)
+    function.return_(0)
+
+    function = module.function(_host_call.name, I32, POINTER, I64, POINTER)
+    address, site, words = function.parameters
+    call, arguments, result = _Call(address), function.stack(16, alignment=8), function.local(POINTER, 0)
+    _attach(call)
+    numbers = [function.call("PyLong_FromLongLong", POINTER, number) for number in (site, words.cast(I64))]
+    with function.if_((numbers[0] != 0) & (numbers[1] != 0)):
+        arguments.store(numbers[0], 0)
+        arguments.store(numbers[1], 1)
+        result.value = function.call("PyObject_Vectorcall", POINTER, call.context, arguments, 2, null(function))
+    for reference in (*numbers, result.value):
+        cpython.drop(reference)
+    function.return_((result.value == 0).cast(I32))
+
+
+_host_call = Routine(_entry_part, "autograph_host_call", I32)
+_detach = Routine(_entry_part, "autograph_detach", VOID)
+_poll = Routine(_entry_part, "autograph_poll", I32)

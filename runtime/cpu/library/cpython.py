@@ -1,0 +1,71 @@
+"""The little of CPython's and NumPy's C interfaces that the bridge uses."""
+
+from __future__ import annotations
+
+import ctypes
+
+import numpy as np
+
+from runtime.cpu.llvm.builder import Function
+from runtime.cpu.llvm.types import I32, POINTER, VOID
+from runtime.cpu.llvm.values import Field, Operand, Record, Value
+
+C_CONTIGUOUS, ENSURE_ARRAY, ALIGNED, WRITEABLE = 0x1, 0x40, 0x100, 0x400
+FASTCALL = 0x80
+
+# Positions in NumPy's table of functions, which are fixed for as long as its ABI is.
+_NUMPY_TABLE = {"PyArray_Type": 2, "PyArray_FromAny": 69, "PyArray_NewFromDescr": 94}
+
+
+class Array(Record):
+    """The start of an ndarray."""
+
+    type = Field(POINTER, offset=object.__basicsize__ - 8)
+    data = Field(POINTER)
+    rank = Field(I32)
+    dimensions = Field(POINTER)
+    strides = Field(POINTER)
+    base = Field(POINTER)
+    dtype = Field(POINTER)
+    flags = Field(I32)
+
+
+def numpy_symbols() -> dict[str, int]:
+    """Return the addresses of the parts of NumPy that the bridge calls."""
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_uint64), ctypes.py_object, ctypes.c_char_p)
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    table = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return {name: table[position] for name, position in _NUMPY_TABLE.items()}
+
+
+def new_builtin(definition: int, self: object) -> object:
+    """Return the builtin function for the `PyMethodDef` at an address, bound to `self`."""
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return prototype(("PyCFunction_NewEx", ctypes.pythonapi))(definition, self, None)
+
+
+def new_reference(reference: Value) -> Value:
+    """Emit a new reference to an object."""
+    reference.function.call("Py_IncRef", VOID, reference)
+    return reference
+
+
+def drop(reference: Value) -> None:
+    """Emit the end of a reference, which may be null."""
+    reference.function.call("Py_DecRef", VOID, reference)
+
+
+def tuple_item(sequence: Value, position: Operand) -> Value:
+    """Return the address of an item of a tuple."""
+    return sequence.at(tuple.__basicsize__).at(position, POINTER)
+
+
+def set_error(function: Function, exception: str, message: str) -> None:
+    """Emit the raising of a built-in exception."""
+    text = function.address(function.module.data(message.encode() + b"\0"))
+    function.call("PyErr_SetString", VOID, function.address(f"PyExc_{exception}").load(POINTER), text)
+
+
+def null(function: Function) -> Value:
+    """Return a null pointer."""
+    return function.constant(POINTER, 0)
