@@ -32,6 +32,7 @@ class Trace:
     def __init__(self) -> None:
         self.graph = Graph()
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
+        self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
 
     def capture(self, tensor: EagerTensor) -> Value:
         """The one value that stands for an outside tensor, in every subgraph. Unless set beforehand, a constant."""
@@ -39,6 +40,10 @@ class Trace:
             node = self.graph.add(ops.constant, (), {"value": tensor._array}, user_location())
             self.captured[id(tensor)] = tensor, node.output
         return self.captured[id(tensor)][1]
+
+    def initial_value(self, variable: Any, value: Tensor) -> Any:
+        """The array with which a Variable that is being created starts."""
+        raise ValueError("A tf.Variable cannot be created here. Fix: create it outside this function.")
 
 
 class _State(threading.local):
