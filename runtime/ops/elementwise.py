@@ -102,6 +102,13 @@ def _cast(x: np.ndarray, dtype: DType) -> np.ndarray:
     return np.where(high, dtype.as_numpy_dtype(dtype.max), np.where(low, dtype.as_numpy_dtype(dtype.min), inside))
 
 
+def _power(x: np.ndarray, y: np.ndarray) -> Any:
+    result = np.power(x, y)
+    if x.dtype.kind == "f" and (y == 0.5).any():  # NumPy may take a square root, which differs at -0 and -inf.
+        return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), result)
+    return result
+
+
 def _truncate_divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
 
@@ -173,7 +180,7 @@ floor_divide = Elementwise("FloorDiv", REALS, np.floor_divide, formulas.floor_di
 floor_mod = Elementwise("FloorMod", REALS, np.remainder, formulas.floor_mod, refuses=ZERO_DIVISOR)
 truncate_divide = Elementwise("TruncateDiv", REALS, _truncate_divide, formulas.truncate_divide, refuses=ZERO_DIVISOR)
 truncate_mod = Elementwise("TruncateMod", REALS, np.fmod, formulas.truncate_mod, refuses=ZERO_DIVISOR)
-power = Elementwise("Pow", NUMBERS, np.power, formulas.power, refuses=NEGATIVE_POWER)
+power = Elementwise("Pow", NUMBERS, _power, formulas.power, refuses=NEGATIVE_POWER)
 maximum = Elementwise("Maximum", REALS, _extreme(np.maximum, np.logical_and), scalar.maximum)
 minimum = Elementwise("Minimum", REALS, _extreme(np.minimum, np.logical_or), scalar.minimum)
 negative = Elementwise("Neg", NUMBERS, np.negative, operator.neg)

@@ -1,0 +1,66 @@
+"""The order of the passes, and the fixed point."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+
+from runtime import dtypes, ops, shapes
+from runtime.graph import Graph, Value, building
+from runtime.ops.primitive import zeros
+from runtime.optimize import branches, loops, options
+from runtime.optimize.options import Switch
+from runtime.optimize.pruning import prune
+from runtime.optimize.rewriter import CopyRegion, NeverReturns, Rewriter
+from runtime.optimize.rules import literal
+from runtime.shapes import Shape
+
+# Importing a module registers its rules. For one op, they are tried in this order.
+for _rules in ("folding", "structure", "arithmetic", "remapping"):
+    importlib.import_module(f"{__package__}.{_rules}")
+
+_REGIONS: dict[ops.Primitive, CopyRegion] = {
+    ops.branch: branches.copy_branch,
+    ops.loop: loops.copy_loop,
+    ops.call: branches.copy_call,
+}
+_MOST_PASSES = 6  # Graphs without regions take one pass, and most others two. Stopping early is always safe.
+
+
+def run_to_fixed_point(graph: Graph, input_shapes: Sequence[Shape] | None) -> Graph:
+    """Rewrite and prune, until no region changes."""
+    switches = options.switched_on()
+    known = [value.shape for value in graph.inputs]
+    if input_shapes is not None:
+        known = [shapes.merge(*pair) for pair in zip(known, input_shapes, strict=True)]
+    for count in range(_MOST_PASSES):
+        rewriter = Rewriter(switches, _REGIONS, first_pass=count == 0)
+        graph = _copy(rewriter, graph, known)
+        unsettled = rewriter.unsettled
+        if Switch.DEPENDENCIES in switches:
+            unsettled |= prune(graph, rewriter.fallible)
+        if Switch.BRANCHES in switches:
+            unsettled |= branches.merge_neighbours(graph, rewriter.fallible)
+        if not unsettled:
+            break
+    return graph
+
+
+def _copy(rewriter: Rewriter, source: Graph, input_shapes: Sequence[Shape]) -> Graph:
+    graph = rewriter.scope.graph
+    for value, shape in zip(source.inputs, input_shapes):
+        rewriter.renamed[value] = graph.add_input(value.dtype, shape)
+    try:
+        with building(Graph()):  # Where rules leave their nodes for the rewriter to collect.
+            rewriter.copy(source.nodes)
+        graph.outputs = rewriter.results(source.outputs)
+    except NeverReturns:
+        with building(graph):
+            graph.outputs = [_stand_in(value) for value in source.outputs]
+    return graph
+
+
+def _stand_in(result: Value) -> Value:
+    """A result for a graph that always raises."""
+    sizes = literal([size or 0 for size in result.shape or ()], dtypes.int64)
+    return ops.broadcast_to(ops.constant(value=zeros((), result.dtype)), sizes)

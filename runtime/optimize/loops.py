@@ -1,0 +1,111 @@
+"""Rules for While: carry only the state that changes, in the narrowest shapes that hold it.
+
+Invariant nodes need no rule here: the rewriter puts each one outside the loop as it is added.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from runtime import ops, shapes
+from runtime.graph import Node, Value
+from runtime.optimize.facts import Total, implied_by, lacks_negative_zero, scalar
+from runtime.optimize.options import Switch
+from runtime.optimize.rewriter import NeverReturns, Rewriter
+from runtime.shapes import Shape
+
+
+def copy_loop(rewriter: Rewriter, node: Node) -> list[Value]:
+    """Copy a While, again if the body turns out to need wider shapes."""
+    (go, *initial), source = rewriter.operands(node), node.attrs["body"]
+    simplifies = Switch.LOOPS in rewriter.switches
+    if simplifies and scalar(go) is False:
+        return initial
+    carriers = _carriers(node) if simplifies else list(range(len(initial)))
+    carried = [slot for slot, carrier in enumerate(carriers) if carrier == slot]
+    settled = _flags_settled_by_the_test(node) if simplifies else {}
+    kinds = [Total if _is_total(node, slot, initial[slot]) else Value for slot in carried]
+    _read_unwritten_variables(rewriter, node)
+
+    # Remembering the shapes keeps the work on a nest of loops from doubling with each level.
+    key = (node, *[value.shape for value in initial])
+    guesses = initial if rewriter.first_pass else source.inputs
+    sizes = rewriter.loop_shapes.get(key) or [shapes.join(guesses[slot].shape, initial[slot].shape) for slot in carried]
+    while True:
+        with rewriter.inside(is_loop=True) as scope:
+            body, scope.certain = scope.graph, scalar(go) is True
+            body.inputs = [kind(initial[slot].dtype, shape, body) for kind, slot, shape in zip(kinds, carried, sizes)]
+            rewriter.renamed.update(zip(source.inputs, _spread(carriers, dict(zip(carried, body.inputs)), initial)))
+            rewriter.renamed.update({flag: rewriter.constant(np.array(holds)) for flag, holds in settled.items()})
+            try:
+                rewriter.copy(source.nodes)
+                body.outputs = rewriter.results([source.outputs[0], *[source.outputs[1 + slot] for slot in carried]])
+            except NeverReturns:
+                body.outputs = [rewriter.constant(np.array(False)), *body.inputs]
+        wider = [shapes.join(shape, result.shape) for shape, result in zip(sizes, body.outputs[1:])]
+        if wider == sizes:
+            break
+        sizes = rewriter.loop_shapes[key] = wider
+
+    outputs = rewriter.add_region(ops.loop, [go, *[initial[slot] for slot in carried]], node.location, body=body)
+    if simplifies:
+        copied = rewriter.scope.graph.nodes[-1]  # The simpler body may show what the original hid.
+        rewriter.unsettled |= (
+            _carriers(copied) != list(range(len(carried)))
+            or len(_flags_settled_by_the_test(copied)) > len(settled)
+            or any(kinds[slot] is Value and _is_total(copied, slot, x) for slot, x in enumerate(copied.inputs[1:]))
+        )
+    return _spread(carriers, dict(zip(carried, outputs)), initial)
+
+
+def _carriers(loop: Node) -> list[int | None]:
+    """For each variable, the first one that always equals it; or None if it never changes."""
+    body = loop.attrs["body"]
+    firsts: dict[tuple[Value, Value], int] = {}
+    return [
+        None if after is before or after is start else firsts.setdefault((start, after), slot)
+        for slot, (start, before, after) in enumerate(zip(loop.inputs[1:], body.inputs, body.outputs[1:]))
+    ]
+
+
+def _spread(carriers: Sequence[int | None], carried: dict[int, Value], initial: list[Value]) -> list[Value]:
+    """A value for each variable of the original loop."""
+    return [start if carrier is None else carried[carrier] for carrier, start in zip(carriers, initial)]
+
+
+def _is_total(loop: Node, slot: int, start: Value) -> bool:
+    body = loop.attrs["body"]
+    return (
+        start.dtype.is_floating
+        and lacks_negative_zero(start)
+        and lacks_negative_zero(body.outputs[1 + slot], assumed=body.inputs[slot])
+    )
+
+
+def _flags_settled_by_the_test(loop: Node) -> dict[Value, bool]:
+    """The body's inputs that have one value whenever a trip starts. The flag of a `break` is false, for example."""
+    body = loop.attrs["body"]
+    at_first, later = implied_by(loop.inputs[0], True), implied_by(body.outputs[0], True)
+    return {
+        before: holds
+        for start, before, after in zip(loop.inputs[1:], body.inputs, body.outputs[1:])
+        if (holds := later.get(after)) is not None and at_first.get(start, scalar(start)) is holds
+    }
+
+
+def _read_unwritten_variables(rewriter: Rewriter, loop: Node) -> None:
+    """Forget the Variables that a loop may write, and read before it those that it cannot."""
+    variables = rewriter.scope.variables
+    stateful = [node for node in loop.attrs["body"].walk() if node.op.has_effects or node.op.reads_state]
+    if any("cell" not in node.attrs and node.op is not ops.check for node in stateful):
+        variables.clear()
+        return
+    written = {node.attrs.get("cell") for node in stateful if node.op.has_effects}
+    for node in stateful:
+        cell = node.attrs.get("cell")
+        if cell in written:
+            variables.pop(cell, None)
+        elif Switch.LOOPS in rewriter.switches:
+            (variables[cell],) = rewriter.add(node.op, (), node.attrs, node.location)
