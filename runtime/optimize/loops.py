@@ -14,7 +14,6 @@ from runtime.graph import Node, Value
 from runtime.optimize.facts import Total, implied_by, lacks_negative_zero, scalar
 from runtime.optimize.options import Switch
 from runtime.optimize.rewriter import NeverReturns, Rewriter
-from runtime.shapes import Shape
 
 
 def copy_loop(rewriter: Rewriter, node: Node) -> list[Value]:

@@ -230,7 +230,7 @@ def assert_same(got, want):
 
 
 def assert_well_formed(graph, visible=frozenset(), seen=None):
-    """Each value is defined once, before its uses, in the graph that it names, with a type that its op's rule allows."""
+    """Each value is defined once, before its uses, in the graph that it names, with the type that its op gives."""
     seen, visible = set() if seen is None else seen, set(visible)
 
     def define(values, producer):

@@ -1,0 +1,79 @@
+"""The conformance cases on both back ends and undecorated, judged by `cases/run.py`.
+
+A case's right value is what TensorFlow gives for it, and is recorded in the JSON file beside it.
+"""
+
+import faulthandler
+import importlib.util
+import json
+import pathlib
+import sys
+
+import pytest
+
+from runtime.optimize import options
+
+CASES = pathlib.Path(__file__).parent / "cases"
+
+# Saving and checkpoints are not built yet.
+EXPECTED_FAILURES = {
+    "api/state::checkpoints_restore_by_object_path",
+    "api/state::saved_models_keep_functions_and_state",
+    "api/state::saved_signatures_take_keywords_and_return_dicts",
+}
+
+# Other cases marked `or_refuses` must give the right value.
+MAY_REFUSE = {
+    "except_catches_a_conditional_raise",
+    "recursion_on_a_tensor",
+    "generator_with_a_tensor_loop",
+    "function_without_a_source_file",
+    "branches_disagree_on_dtype",
+}
+
+
+def import_beside_the_cases(name, filename):
+    spec = importlib.util.spec_from_file_location(name, CASES / filename)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+casekit = import_beside_the_cases("casekit", "casekit.py")
+runner = import_beside_the_cases("conformance_runner", "run.py")
+
+
+def runs():
+    for path in sorted(CASES.glob("*/*.py")):
+        for name, case in vars(runner.load(path)).items():
+            if isinstance(case, casekit.Case):
+                label = f"{path.parent.name}/{path.stem}::{name}"
+                marks = [pytest.mark.xfail(strict=True)] if label in EXPECTED_FAILURES else []
+                has_python_meaning = case.oracle == "eager" and not case.refuses
+                for mode in ["interpreter", "cpu"] + ["undecorated"] * has_python_meaning:
+                    yield pytest.param(path, name, mode, id=f"{label}-{mode}", marks=marks)
+
+
+@pytest.fixture
+def fresh_configuration(monkeypatch):
+    """Undo what a case configures, and end the process if it hangs in machine code."""
+    monkeypatch.setattr(options, "_chosen", {})
+    faulthandler.dump_traceback_later(runner.CASE_SECONDS, exit=True, file=sys.__stderr__)
+    yield casekit.tf.config
+    faulthandler.cancel_dump_traceback_later()
+    casekit.tf.config.run_functions_eagerly(False)
+
+
+@pytest.mark.parametrize(("path", "name", "mode"), list(runs()))
+def test_case(path, name, mode, fresh_configuration, monkeypatch):
+    if mode == "undecorated":
+        fresh_configuration.run_functions_eagerly(True)
+    else:
+        monkeypatch.setenv("AUTOGRAPH_BACKEND", mode)
+    case = getattr(runner.load(path), name)  # Loaded afresh, since some cases change their module's globals.
+
+    def recorded():
+        return json.loads(path.with_suffix(".json").read_text())[name]
+
+    verdict, detail = runner.judge(case, recorded, casekit, verbose=True)
+    assert verdict == "ok" or (verdict == "refused" and name in MAY_REFUSE), f"{verdict} {detail}"
