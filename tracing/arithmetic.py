@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from tracing.operands import as_tensor, promoted, result_dtype, unify
 from tracing.tensor import Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
 
+Made = TypeVar("Made", bound=Callable[..., Any])
+
 _OPERANDS = (TensorLike, int, float, complex, np.ndarray, np.generic, list, tuple, range, str, bytes, TensorShape)
 
 
@@ -23,28 +25,36 @@ def is_operand(value: Any) -> bool:
     return isinstance(value, _OPERANDS) or hasattr(type(value), "_as_tensor")
 
 
-def _named(function: Callable[..., Tensor], name: str, summary: str) -> Callable[..., Tensor]:
+class Unary(Protocol):
+    def __call__(self, x: Any, name: str | None = None) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, x: Any, y: Any, name: str | None = None) -> Tensor: ...
+
+
+def named(function: Made, name: str, summary: str) -> Made:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = summary
     return function
 
 
-def unary(op: ops.Primitive, name: str, summary: str) -> Callable[..., Tensor]:
+def unary(op: ops.Primitive, name: str, summary: str) -> Unary:
     """The public function of an elementwise op of one operand."""
 
     def function(x: Any, name: str | None = None) -> Tensor:
         return apply(op, as_tensor(x))
 
-    return _named(function, name, summary)
+    return named(function, name, summary)
 
 
-def binary(op: ops.Primitive, name: str, summary: str) -> Callable[..., Tensor]:
+def binary(op: ops.Primitive, name: str, summary: str) -> Binary:
     """The public function of an elementwise op of two operands."""
 
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
         return apply(op, *unify(x, y))
 
-    return _named(function, name, summary)
+    return named(function, name, summary)
 
 
 add = binary(ops.add, "add", "`x + y`.")

@@ -46,6 +46,11 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     return from_array(to_array(value, wanted, hint))
 
 
+def is_python_number(value: Any) -> bool:
+    """Whether the value takes the dtype of any tensor that it meets."""
+    return type(value) in (bool, int, float, complex) or isinstance(value, WeakScalar)
+
+
 def holds_tensors(value: Any) -> bool:
     return isinstance(value, (list, tuple)) and any(
         isinstance(item, TensorLike) or holds_tensors(item) for item in value if type(item) not in (int, float)

@@ -1,0 +1,82 @@
+"""A compiler for Python functions over tensors, under TensorFlow's names: `import autograph as tf`.
+
+This module and those that it lists are the public API. They only give names to what `autograph.api` defines.
+"""
+
+# ruff: noqa: E402
+
+import typing as _typing
+
+from autograph.api.namespaces import check_not_hidden as _check_not_hidden
+
+_check_not_hidden("runtime", "tracing")
+
+__version__ = "0.1.0"
+
+# fmt: off
+# isort: off
+from autograph.api.contractions import einsum, matmul, tensordot
+from autograph.api.creation import (
+    broadcast_dynamic_shape, broadcast_static_shape, constant, convert_to_tensor, eye, fill, identity, is_tensor,
+    linspace, meshgrid, newaxis, one_hot, ones, ones_like, range, rank, sequence_mask, shape, size,
+)
+from autograph.api.elementwise import (
+    acos, acosh, add_n, asin, asinh, atan, atan2, atanh, clip_by_value, complex, cos, cosh, exp, floor, round,
+    saturate_cast, scalar_mul, sigmoid, sign, sin, sinh, sqrt, square, tan, tanh, truncatediv, truncatemod,
+)
+from autograph.api.layout import (
+    bitcast, concat, pad, repeat, reverse, roll, split, squeeze, stack, tile, transpose, unstack,
+)
+from autograph.api.namespaces import publish as _publish
+from autograph.api.ordering import argsort, searchsorted, sort, unique, unique_with_counts
+from autograph.api.reductions import (
+    argmax, argmin, cumsum, reduce_all, reduce_any, reduce_logsumexp, reduce_max, reduce_mean, reduce_min, reduce_prod,
+    reduce_sum,
+)
+from autograph.api.scopes import (
+    control_dependencies, device, executing_eagerly, get_logger, group, init_scope, name_scope, no_op,
+)
+from autograph.api.selection import (
+    boolean_mask, gather, gather_nd, scatter_nd, slice, tensor_scatter_nd_add, tensor_scatter_nd_max,
+    tensor_scatter_nd_min, tensor_scatter_nd_sub, tensor_scatter_nd_update, where,
+)
+from runtime.dtypes import (
+    DType, as_dtype, bool, complex128, complex64, float16, float16 as half, float32, float64, float64 as double, int16,
+    int32, int64, int8, string, uint16, uint32, uint64, uint8,
+)
+from tracing.arithmetic import (
+    absolute as abs, add, divide, divide as realdiv, divide as truediv, equal, greater, greater_equal, less, less_equal,
+    logical_and, logical_not, logical_or, maximum, minimum, multiply, negative, not_equal, power as pow, subtract,
+)
+from tracing.arrays import broadcast_to, cast, ensure_shape, expand_dims, reshape, zeros, zeros_like
+from tracing.indexed_slices import IndexedSlices
+from tracing.specs import TensorSpec
+from tracing.tensor import Tensor
+from tracing.tensor_array import TensorArray
+from tracing.tensor_shape import TensorShape
+from tracing.variable import Variable
+
+if _typing.TYPE_CHECKING:
+    from autograph import bitwise, dtypes, errors, linalg, math, nest
+
+__all__ = [
+    "DType", "IndexedSlices", "Tensor", "TensorArray", "TensorShape", "TensorSpec", "Variable", "abs", "acos", "acosh",
+    "add", "add_n", "argmax", "argmin", "argsort", "as_dtype", "asin", "asinh", "atan", "atan2", "atanh", "bitcast",
+    "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to", "cast",
+    "clip_by_value", "complex", "complex64", "complex128", "concat", "constant", "control_dependencies",
+    "convert_to_tensor", "cos", "cosh", "cumsum", "device", "divide", "double", "dtypes", "einsum", "ensure_shape",
+    "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32", "float64",
+    "floor", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half", "identity", "init_scope",
+    "int8", "int16", "int32", "int64", "is_tensor", "less", "less_equal", "linalg", "linspace", "logical_and",
+    "logical_not", "logical_or", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
+    "negative", "nest", "newaxis", "no_op", "not_equal", "one_hot", "ones", "ones_like", "pad", "pow", "range", "rank",
+    "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
+    "reduce_sum", "repeat", "reshape", "reverse", "roll", "round", "saturate_cast", "scalar_mul", "scatter_nd",
+    "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "sin", "sinh", "size", "slice", "sort", "split",
+    "sqrt", "square", "squeeze", "stack", "string", "subtract", "tan", "tanh", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot",
+    "tile", "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
+    "unique_with_counts", "unstack", "where", "zeros", "zeros_like",
+]
+
+_publish(__name__)

@@ -1,0 +1,234 @@
+"""Maths on each element. Operands broadcast, and are promoted to one dtype.
+
+A choice between two formulas also guards the input of each, since a gradient flows into both.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+from autograph.api.arguments import expect, expect_dtype, expect_same_sizes, typed
+from runtime import dtypes, ops, shapes
+from tracing import arithmetic, arrays
+from tracing.arithmetic import binary, unary
+from tracing.arrays import select
+from tracing.dispatch import apply
+from tracing.operands import as_tensor, unify
+from tracing.tensor import Tensor
+
+sign = unary(ops.sign, "sign", "-1, 0 or 1; for a complex number, `x / abs(x)`.")
+floor = unary(ops.floor, "floor", "The greatest whole number that is at most `x`.")
+ceil = unary(ops.ceil, "ceil", "The least whole number that is at least `x`.")
+rint = unary(ops.rint, "rint", "The nearest whole number. Halves go to the even one.")
+sqrt = unary(ops.sqrt, "sqrt", "The square root.")
+exp = unary(ops.exp, "exp", "`e ** x`.")
+expm1 = unary(ops.expm1, "expm1", "`exp(x) - 1`, accurate near 0.")
+log = unary(ops.log, "log", "The natural logarithm.")
+log1p = unary(ops.log1p, "log1p", "`log(1 + x)`, accurate near 0.")
+sigmoid = unary(ops.sigmoid, "sigmoid", "`1 / (1 + exp(-x))`.")
+sin = unary(ops.sin, "sin", "The sine.")
+cos = unary(ops.cos, "cos", "The cosine.")
+tan = unary(ops.tan, "tan", "The tangent.")
+asin = unary(ops.asin, "asin", "The inverse sine.")
+acos = unary(ops.acos, "acos", "The inverse cosine.")
+atan = unary(ops.atan, "atan", "The inverse tangent.")
+sinh = unary(ops.sinh, "sinh", "The hyperbolic sine.")
+cosh = unary(ops.cosh, "cosh", "The hyperbolic cosine.")
+tanh = unary(ops.tanh, "tanh", "The hyperbolic tangent.")
+asinh = unary(ops.asinh, "asinh", "The inverse hyperbolic sine.")
+acosh = unary(ops.acosh, "acosh", "The inverse hyperbolic cosine.")
+atanh = unary(ops.atanh, "atanh", "The inverse hyperbolic tangent.")
+erf = unary(ops.erf, "erf", "The error function.")
+erfc = unary(ops.erfc, "erfc", "`1 - erf(x)`, accurate for large `x`.")
+lgamma = unary(ops.lgamma, "lgamma", "The logarithm of the size of the gamma function.")
+truncatediv = binary(ops.truncate_divide, "truncatediv", "`x / y`, rounded towards zero.")
+truncatemod = binary(ops.truncate_mod, "truncatemod", "The remainder of `truncatediv`, with the sign of `x`.")
+bitwise_and = binary(ops.bitwise_and, "bitwise_and", "`x & y` for integers.")
+bitwise_or = binary(ops.bitwise_or, "bitwise_or", "`x | y` for integers.")
+bitwise_xor = binary(ops.bitwise_xor, "bitwise_xor", "`x ^ y` for integers.")
+invert = unary(ops.invert, "invert", "`~x` for integers.")
+
+
+def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
+    """The angle of the point `(x, y)`, between -pi and pi."""
+    return apply(ops.atan2, *unify(y, x))
+
+
+def logical_xor(x: Any, y: Any, name: str | None = "LogicalXor") -> Tensor:
+    """`x ^ y` for bools."""
+    return typed(x, "logical_xor", dtypes.BOOLS) ^ typed(y, "logical_xor", dtypes.BOOLS)
+
+
+def round(x: Any, name: str | None = None) -> Tensor:
+    """The nearest whole number. Halves go to the even one."""
+    x = as_tensor(x)
+    return x if x.dtype.is_integer else rint(x)
+
+
+def square(x: Any, name: str | None = None) -> Tensor:
+    """`x * x`."""
+    x = typed(x, "square", dtypes.NUMBERS)
+    return x * x
+
+
+def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`conj(x - y) * (x - y)`."""
+    difference = arithmetic.subtract(x, y)
+    return conj(difference) * difference
+
+
+def reciprocal(x: Any, name: str | None = None) -> Tensor:
+    """`1 / x`."""
+    return 1 / typed(x, "reciprocal", dtypes.INEXACT)
+
+
+def rsqrt(x: Any, name: str | None = None) -> Tensor:
+    """`1 / sqrt(x)`."""
+    return 1 / sqrt(typed(x, "rsqrt", dtypes.INEXACT))
+
+
+def add_n(inputs: Any, name: str | None = None) -> Tensor:
+    """The sum of a list of tensors of one shape."""
+    if not isinstance(inputs, (list, tuple)):
+        inputs = list(inputs)
+    expect(len(inputs) > 0, "add_n", "there must be at least one tensor")
+    first, *others = unify(*inputs)
+    for other in others:
+        if (
+            first._shape is not None
+            and other._shape is not None
+            and not (shapes.is_static(first._shape) and first._shape == other._shape)
+        ):
+            expect_same_sizes("add_n", "the shapes", arrays.dimensions(first), arrays.dimensions(other))
+    return functools.reduce(arithmetic.add, others, first)
+
+
+def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Tensor:
+    """`scalar * x`."""
+    return arithmetic.multiply(scalar, x)
+
+
+def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x / y`, but 0 wherever `y` is 0."""
+    x, y = unify(x, y)
+    is_zero = y == 0
+    return select(is_zero, 0, x / select(is_zero, 1, y))
+
+
+def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
+    """`1 / x`, but 0 wherever `x` is 0."""
+    return divide_no_nan(1, x)
+
+
+def multiply_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x * y`, but 0 wherever `y` is 0, even if `x` is NaN or infinite."""
+    x, y = unify(x, y)
+    return select((y == 0) & ~(abs(x) < math.inf), 0, x) * y
+
+
+def xlogy(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x * log(y)`, but 0 wherever `x` is 0."""
+    x, y = unify(x, y)
+    return x * log(select(x == 0, 1, y))
+
+
+def xlog1py(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x * log1p(y)`, but 0 wherever `x` is 0."""
+    x, y = unify(x, y)
+    return x * log1p(select(x == 0, 0, y))
+
+
+def xdivy(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x / y`, but 0 wherever `x` is 0."""
+    x, y = unify(x, y)
+    return x / select((x == 0) & ~(abs(y) > 0), 1, y)
+
+
+def softplus(features: Any, name: str | None = None) -> Tensor:
+    """`log(1 + exp(x))`, without overflow."""
+    x = typed(features, "softplus")
+    is_positive = x > 0  # With `maximum` and `abs`, the gradient at 0 would be wrong.
+    return select(is_positive, x, 0) + log1p(exp(select(is_positive, -x, x)))
+
+
+def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
+    """`log(sigmoid(x))`, without overflow."""
+    return -softplus(-typed(x, "log_sigmoid"))
+
+
+def is_nan(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element is NaN."""
+    x = typed(x, "is_nan")
+    return x != x
+
+
+def is_inf(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element is infinite."""
+    return abs(typed(x, "is_inf")) == math.inf
+
+
+def is_finite(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
+    return abs(typed(x, "is_finite")) < math.inf
+
+
+def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Tensor:
+    """Each element, moved into the range between the bounds."""
+    return arithmetic.maximum(arithmetic.minimum(t, clip_value_max), clip_value_min)
+
+
+def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
+    """Convert to another dtype. Values beyond its range become its least or greatest."""
+    x, dtype = typed(value, "saturate_cast", dtypes.REALS), dtypes.as_dtype(dtype)
+    expect_dtype(dtype, "saturate_cast", dtypes.REALS)
+    if (
+        x.dtype.is_floating
+        and dtype.is_integer
+        or float(x.dtype.min) >= float(dtype.min)
+        and float(x.dtype.max) <= float(dtype.max)
+    ):
+        return arrays.cast(x, dtype)
+    number = int if x.dtype.is_integer else float
+    least, greatest = max(number(x.dtype.min), number(dtype.min)), min(number(x.dtype.max), number(dtype.max))
+    return arrays.cast(clip_by_value(x, least, greatest), dtype)
+
+
+def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
+    """The polynomial at `x`, given a list of coefficients with the highest power's first."""
+    if not isinstance(coeffs, (list, tuple)):
+        raise ValueError(f"polyval: the coefficients must be a list, not {type(coeffs).__name__}")
+    if not coeffs:
+        return arrays.zeros_like(x)
+    x, *terms = unify(x, *coeffs)
+    return functools.reduce(lambda total, term: total * x + term, terms)
+
+
+def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
+    """The complex numbers with these parts."""
+    return apply(ops.make_complex, *unify(real, imag))
+
+
+def real(input: Any, name: str | None = None) -> Tensor:
+    """The real part."""
+    x = as_tensor(input)
+    return apply(ops.real, x) if x.dtype.is_complex else x
+
+
+def imag(input: Any, name: str | None = None) -> Tensor:
+    """The imaginary part."""
+    x = as_tensor(input)
+    return apply(ops.imaginary, x) if x.dtype.is_complex else arrays.zeros_like(x)
+
+
+def conj(x: Any, name: str | None = None) -> Tensor:
+    """The complex conjugate."""
+    x = as_tensor(x)
+    return apply(ops.conjugate, x) if x.dtype.is_complex else x
+
+
+def angle(input: Any, name: str | None = None) -> Tensor:
+    """The argument of a complex number, between -pi and pi."""
+    x = typed(input, "angle", dtypes.INEXACT)
+    return atan2(imag(x), real(x)) if x.dtype.is_complex else select(x < 0, math.pi, arrays.zero(x.dtype))

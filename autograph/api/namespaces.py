@@ -1,0 +1,75 @@
+"""What the public modules share: loading on first use, and advice on the names that are not offered."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from typing import Any
+
+_ADVICE = {
+    "keras losses metrics initializers": (
+        "subclass tf.Module, use the losses in tf.nn and initialise from tf.random; tf.optimizers has the optimisers"
+    ),
+    "compat Graph Session placeholder": "build graphs with tf.function",
+    "gradients hessians": "use tf.GradientTape's gradient and jacobian, inside tf.function or not",
+    "strings lookup as_string": "turn text into integer ids in Python first",
+    "ragged RaggedTensor RaggedTensorSpec": "pad, and mask with tf.sequence_mask; or keep flat values with segment ids",
+    "sparse SparseTensor SparseTensorSpec": (
+        "use tf.gather with tf.math.unsorted_segment_sum, or tf.scatter_nd to make the tensor dense"
+    ),
+    "summary profiler": "return the values and log them from Python, or use tf.print",
+    "io image audio data.TFRecordDataset data.TextLineDataset data.FixedLengthRecordDataset": (
+        "load the data with Python, then use tf.data.Dataset.from_tensor_slices or from_generator"
+    ),
+    "linalg.LinearOperator linalg.lu linalg.lu_solve": "use tf.linalg.solve on a dense matrix",
+    "linalg.eig linalg.eigvals eig eigvals": (
+        "use tf.linalg.eigh for a self-adjoint matrix, or SciPy through tf.numpy_function"
+    ),
+    "math linalg signal": "compose it of other ops, or call SciPy through tf.numpy_function",
+    "experimental types": "use the op's name in tf, and a named tuple or a dataclass to group tensors",
+    "autodiff autodiff.ForwardAccumulator": "use tf.GradientTape's jacobian, or two nested tapes",
+    "raw_ops python load_op_library": "use tf.numpy_function with tf.custom_gradient",
+    "bfloat16 qint8 qint16 qint32 quint8 quint16 quantization tpu lite": (
+        "use float32; for other hardware, save a SavedModel and convert that with TensorFlow"
+    ),
+}
+_ADVICE_BY_NAME = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
+
+
+def check_not_hidden(*packages: str) -> None:
+    """Our other packages have everyday names, and Python prefers a user's module of the same name."""
+    root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+    for package in packages:
+        origin = getattr(importlib.util.find_spec(package), "origin", None)
+        if origin and os.path.realpath(origin) != os.path.join(root, package, "__init__.py"):
+            raise ImportError(
+                f"autograph needs its own package {package!r}, but {origin} hides it. Fix: rename that module.",
+                name=package,
+                path=origin,
+            )
+
+
+def publish(module_name: str) -> None:
+    """Make a module show only its `__all__`. A listed name that it lacks is a submodule, imported on first use."""
+    module = sys.modules[module_name]
+
+    def look_up(name: str) -> Any:
+        if name in module.__all__:
+            return importlib.import_module(f"{module_name}.{name}")
+        raise AttributeError(_not_offered(module_name, name))
+
+    vars(module).update(__getattr__=look_up, __dir__=lambda: module.__all__)
+
+
+def _not_offered(module_name: str, name: str) -> str:
+    refusal = f"module {module_name!r} has no attribute {name!r}"
+    if name.startswith("_"):
+        return refusal
+    path = f"{module_name}.{name}".removeprefix("autograph.").removeprefix("dtypes.")
+    advice = _ADVICE_BY_NAME.get("linalg.LinearOperator" if path.startswith("linalg.LinearOperator") else path)
+    if advice is None and path in importlib.import_module("autograph.math").__all__:
+        return f"{refusal}. Use tf.math.{name}."
+    advice = advice or _ADVICE_BY_NAME.get(path.partition(".")[0])
+    return f"{refusal}: it is not offered. Instead, {advice}." if advice else refusal

@@ -1,0 +1,58 @@
+"""Context managers, and questions about where ops run."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tracing import context
+
+if TYPE_CHECKING:
+    import logging
+
+_DEVICE = re.compile(r"(/job:\w+)?(/replica:\d+)?(/task:\d+)?(/?(device:)?[cg]pu(:(\d+|\*))?)?", re.IGNORECASE)
+
+
+def executing_eagerly() -> bool:
+    """Whether ops run at once, and are not being traced."""
+    return not context.is_tracing()
+
+
+def init_scope() -> contextlib.AbstractContextManager[None]:
+    """Inside this context, ops run at once, even while a function is being traced."""
+    return context.running(None)
+
+
+def device(device_name: str | None) -> contextlib.AbstractContextManager[None]:
+    """Ask for ops to run on a device, such as "/CPU:0". One that is absent falls back to the CPU."""
+    if device_name is not None and not (isinstance(device_name, str) and _DEVICE.fullmatch(device_name)):
+        raise ValueError(f'{device_name!r} is not a device name such as "/CPU:0" or "GPU:0"')
+    return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def name_scope(name: str) -> Iterator[str]:
+    """A context that gives the prefix `name/`. Ops are known by their lines of source, so it changes nothing."""
+    yield f"{name}/" if name else ""
+
+
+def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:
+    """A context that changes nothing, since effects always happen in program order."""
+    return contextlib.nullcontext()
+
+
+def group(*inputs: Any, name: str | None = None) -> None:
+    """Nothing: the effects of the arguments already have their place in program order."""
+
+
+def no_op(name: str | None = None) -> None:
+    """Nothing."""
+
+
+def get_logger() -> logging.Logger:
+    """The package's logger."""
+    import logging
+
+    return logging.getLogger("autograph")

@@ -1,0 +1,10 @@
+"""The errors that ops raise."""
+
+# fmt: off
+# isort: off
+from autograph.api.namespaces import publish as _publish
+from runtime.errors import InvalidArgumentError, NotFoundError, OpError, OutOfRangeError, ResourceExhaustedError
+
+__all__ = ["InvalidArgumentError", "NotFoundError", "OpError", "OutOfRangeError", "ResourceExhaustedError"]
+
+_publish(__name__)

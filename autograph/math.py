@@ -1,0 +1,36 @@
+"""Maths on elements, reductions, running totals and segments."""
+
+# fmt: off
+# isort: off
+from autograph.api.elementwise import (
+    acos, acosh, add_n, angle, asin, asinh, atan, atan2, atanh, ceil, conj, cos, cosh, divide_no_nan, erf, erfc, exp,
+    expm1, floor, imag, is_finite, is_inf, is_nan, lgamma, log, log1p, log_sigmoid, logical_xor, multiply_no_nan,
+    polyval, real, reciprocal, reciprocal_no_nan, rint, round, rsqrt, scalar_mul, sigmoid, sign, sin, sinh, softplus,
+    sqrt, square, squared_difference, tan, tanh, xdivy, xlog1py, xlogy,
+)
+from autograph.api.namespaces import publish as _publish
+from autograph.api.ordering import in_top_k, invert_permutation, top_k
+from autograph.api.reductions import (
+    argmax, argmin, count_nonzero, cumprod, cumsum, cumulative_logsumexp, reduce_all, reduce_any, reduce_logsumexp,
+    reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_std, reduce_sum, reduce_variance, zero_fraction,
+)
+from tracing.arithmetic import (
+    absolute as abs, add, divide, divide as truediv, equal, floordiv, floormod, floormod as mod, greater, greater_equal,
+    less, less_equal, logical_and, logical_not, logical_or, maximum, minimum, multiply, negative, not_equal,
+    power as pow, subtract,
+)
+
+__all__ = [
+    "abs", "acos", "acosh", "add", "add_n", "angle", "argmax", "argmin", "asin", "asinh", "atan", "atan2", "atanh",
+    "ceil", "conj", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "cumulative_logsumexp", "divide",
+    "divide_no_nan", "equal", "erf", "erfc", "exp", "expm1", "floor", "floordiv", "floormod", "greater",
+    "greater_equal", "imag", "in_top_k", "invert_permutation", "is_finite", "is_inf", "is_nan", "less", "less_equal",
+    "lgamma", "log", "log1p", "log_sigmoid", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum",
+    "minimum", "mod", "multiply", "multiply_no_nan", "negative", "not_equal", "polyval", "pow", "real", "reciprocal",
+    "reciprocal_no_nan", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "rint", "round", "rsqrt", "scalar_mul", "sigmoid",
+    "sign", "sin", "sinh", "softplus", "sqrt", "square", "squared_difference", "subtract", "tan", "tanh", "top_k",
+    "truediv", "xdivy", "xlog1py", "xlogy", "zero_fraction",
+]
+
+_publish(__name__)
