@@ -63,7 +63,7 @@ def initialise(cross: bool = False) -> None:
 def _machine(cpu: target.Target, quick: bool) -> llvm.TargetMachine:
     initialise(cross=not cpu.runnable)
     features = [f"+{feature}" for feature in sorted(cpu.features)]
-    if cpu.cpu == llvm.get_host_cpu_name():
+    if cpu.runnable and cpu.cpu == llvm.get_host_cpu_name():
         # A hypervisor may hide features that the CPU's name implies.
         features += [f"-{feature}" for feature, present in llvm.get_host_cpu_features().items() if not present]
     return llvm.Target.from_triple(cpu.triple).create_target_machine(
