@@ -84,7 +84,10 @@ def _define_work(module: Module) -> Function:
     with function.loop(thread, thread + threads) as turn:
         owner = _mailbox((turn < threads).select(turn, turn - threads))
         with function.while_(lambda: status.atomic_load(order="monotonic") == 0) as exhausted:
-            chunk = owner.address_of("next_chunk").atomic_update("add", 1, order="monotonic")
+            # Looking first leaves the line of a finished range in its owner's cache.
+            cursor = owner.address_of("next_chunk")
+            function.jump_if(cursor.atomic_load(order="monotonic") >= owner.end_chunk, exhausted)
+            chunk = cursor.atomic_update("add", 1, order="monotonic")
             function.jump_if(chunk >= owner.end_chunk, exhausted)
             outcome = function.call(task, I32, context, chunk, thread)
             with function.if_(outcome != 0, likely=False):
@@ -158,7 +161,8 @@ def _define_parallel(module: Module, work: Function, worker: Function) -> None:
     function.call(work, VOID, 0)
     with function.loop(1, threads) as thread:
         state = _mailbox(thread).address
-        state.compare_and_swap(_OFFERED, _SPINNING)
+        with function.if_(state.atomic_load() == _OFFERED):
+            state.compare_and_swap(_OFFERED, _SPINNING)
         with _spin_while(function, lambda: state.atomic_load() == _WORKING):
             pass
     status = pool.status
