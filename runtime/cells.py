@@ -67,10 +67,48 @@ class Cell:
         return f"<variable {self.name!r}>"
 
 
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.locks: list[Locks] = []
+
+
+_held = _Held()
+
+
+class Locks:
+    """The locks of the Variables that a call writes, as a context manager."""
+
+    def __init__(self, cells: Iterable[Cell]) -> None:
+        self._locks = [cell.lock for cell in sorted(cells, key=lambda cell: cell.order)]
+
+    def __enter__(self) -> None:
+        for count, lock in enumerate(self._locks):
+            try:
+                lock.acquire()
+            except BaseException:  # Ctrl-C, while waiting.
+                self._release(self._locks[:count])
+                raise
+        _held.locks.append(self)
+
+    def __exit__(self, *exception: object) -> None:
+        if _held.locks and _held.locks[-1] is self:
+            _held.locks.pop()
+            self._release(self._locks)
+
+    @staticmethod
+    def _release(locks: list[threading.RLock]) -> None:
+        for lock in locks:
+            lock.release()
+
+
 @contextlib.contextmanager
-def locked(cells: Iterable[Cell]) -> Iterator[None]:
-    """Hold the locks of all the cells."""
-    with contextlib.ExitStack() as stack:
-        for cell in sorted(cells, key=lambda cell: cell.order):
-            stack.enter_context(cell.lock)
+def unlocked() -> Iterator[None]:
+    """Let go of the running call's locks. Users' code may want others, in any order, or wait for another thread."""
+    held = _held.locks[-1:]
+    for locks in held:
+        locks.__exit__()
+    try:
         yield
+    finally:
+        for locks in held:
+            locks.__enter__()

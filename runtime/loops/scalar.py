@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,12 @@ class Expression:
     """An operation on other expressions. `==` is identity; use `equal` to compare values.
 
     The operations are `constant`, `symbol`, `load` (its operands are the indices), `cast`, `bitcast`, `select`,
-    `maths` (by name), and those in `_FOLDERS`. None can trap: `div` and `rem` of integers need a divisor that is
+    `pick`, `maths` (by name), `neg`, `abs`, and those in `_FOLDERS`.
+    None can trap: `div` and `rem` of integers need a divisor that is
     neither 0 nor -1, and shifts a count below the width.
     """
 
-    __slots__ = ("__weakref__", "arrays", "detail", "dtype", "op", "operands", "symbols")
+    __slots__ = ("__weakref__", "arrays", "depth", "detail", "dtype", "op", "operands", "serial", "symbols")
 
     op: str
     dtype: DType
@@ -32,6 +34,8 @@ class Expression:
     detail: Any  # A constant's value, a symbol's name, a load's array, or a function's name.
     symbols: frozenset[Expression]  # The symbols inside, at any depth.
     arrays: frozenset[Any]  # The arrays that are loaded from, at any depth.
+    depth: int
+    serial: int  # Orders expressions by age. Addresses would change from run to run, and so would the machine code.
 
     @property
     def value(self) -> Any:
@@ -111,6 +115,7 @@ class Expression:
 
 Operand = Expression | int | float
 _NOTHING: frozenset[Any] = frozenset()
+_serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expression] = weakref.WeakValueDictionary()
 
 
@@ -118,7 +123,9 @@ def _new(op: str, dtype: DType, operands: tuple[Expression, ...], detail: Any) -
     result = Expression()
     result.op, result.dtype, result.operands, result.detail = op, dtype, operands, detail
     symbols, arrays = _NOTHING, frozenset([detail]) if op == "load" else _NOTHING
+    result.depth, result.serial = 0, next(_serials)
     for operand in operands:
+        result.depth = max(result.depth, operand.depth + 1)
         symbols = symbols if operand.symbols <= symbols else symbols | operand.symbols
         arrays = arrays if operand.arrays <= arrays else arrays | operand.arrays
     result.symbols, result.arrays = symbols, arrays
@@ -213,6 +220,8 @@ def _simplify(op: str, a: Expression, b: Expression) -> Expression | None:
         return TRUE
     if op == "sub" and a.op == "add" and b in a.operands:
         return a.operands[a.operands[0] is b]
+    if op == "sub" and b.op == "add" and b.operands[1].op == "constant":
+        return (a - b.operands[0]) - b.operands[1]
     if a is b and op in ("sub", "xor", "lt", "le", "eq", "ne"):
         return constant(op in ("le", "eq"), dtypes.bool if op in _COMPARISONS else a.dtype)
     return a if a is b and op in ("and", "or", "min", "max") else None
@@ -224,7 +233,7 @@ def is_size(x: Expression) -> bool:
         return x.detail in ("size", "i")
     if x.op == "constant":
         return x.dtype is INDEX and 0 <= x.value < 2**31
-    return x.op in ("add", "mul") and x.operands[1].op == "constant" and all(map(is_size, x.operands))
+    return x.op in ("add", "mul") and x.depth < 3 and x.operands[1].op == "constant" and all(map(is_size, x.operands))
 
 
 def equal(a: Operand, b: Operand) -> Expression:
@@ -253,6 +262,15 @@ def select(test: Expression, then: Operand, otherwise: Operand) -> Expression:
     return make("select", dtype, test, a, b)
 
 
+def pick(position: Expression, choices: Sequence[Expression]) -> Expression:
+    """`choices[position]`, for a position that is in range."""
+    if all(choice is choices[0] for choice in choices):
+        return choices[0]
+    if position.op == "constant":
+        return choices[min(max(position.value, 0), len(choices) - 1)]
+    return make("pick", choices[0].dtype, position, *choices)
+
+
 def cast(x: Expression, dtype: DType) -> Expression:
     """Convert a value. A float that no integer of the type equals gives the nearest one, and NaN gives 0."""
     if x.dtype is dtype:
@@ -262,9 +280,7 @@ def cast(x: Expression, dtype: DType) -> Expression:
     if x.op == "constant" and not x.dtype.is_floating and (dtype.is_integer or abs(x.value) < 2**53):
         return constant(x.value, dtype)
     if x.op == "cast" and x.operands[0].dtype is dtype and x.dtype.is_floating == dtype.is_floating:
-        widened = x.dtype.size > dtype.size
-        if widened:
-            return x.operands[0]
+        return x.operands[0] if x.dtype.size > dtype.size else make("cast", dtype, x)
     return make("cast", dtype, x)
 
 
@@ -278,13 +294,24 @@ def maths(name: str) -> Callable[..., Expression]:
     return lambda *operands: make("maths", operands[0].dtype, *operands, detail=name)
 
 
+def combined(op: str, terms: Iterable[Expression]) -> Expression:
+    return functools.reduce(functools.partial(binary, op), terms)
+
+
 def every(tests: Iterable[Expression]) -> Expression:
     return functools.reduce(operator.and_, tests, TRUE)
 
 
+def factors(x: Expression) -> list[Expression]:
+    return [factor for operand in x.operands for factor in factors(operand)] if x.op == "mul" else [x]
+
+
 def product(sizes: Iterable[Expression]) -> Expression:
-    """The product, with its constant factors gathered last, so that equal products tend to be one expression."""
-    return functools.reduce(operator.mul, sorted(sizes, key=lambda size: size.op == "constant"), ONE)
+    """The product of integers, with its factors in a fixed order, so that equal products are one expression."""
+    terms = [factor for size in sizes if size is not ONE for factor in factors(size)]
+    if len(terms) == 1:
+        return terms[0]
+    return functools.reduce(operator.mul, sorted(terms, key=lambda x: (x.op == "constant", x.serial)), ONE)
 
 
 def rebuild(x: Expression, operands: list[Expression]) -> Expression:
@@ -293,6 +320,8 @@ def rebuild(x: Expression, operands: list[Expression]) -> Expression:
         return binary(x.op, *operands)
     if x.op == "select":
         return select(*operands)
+    if x.op == "pick":
+        return pick(operands[0], operands[1:])
     return cast(operands[0], x.dtype) if x.op == "cast" else make(x.op, x.dtype, *operands, detail=x.detail)
 
 
@@ -322,6 +351,7 @@ def transform(
 
 def substitute(root: Expression, values: Mapping[Expression, Expression]) -> Expression:
     """Replace symbols, all at once."""
+    values = {name: value for name, value in values.items() if name is not value}
     done = dict(values)
     for x in walk([root], lambda x: x not in values and not x.symbols.isdisjoint(values)):
         done[x] = rebuild(x, [done.get(operand, operand) for operand in x.operands])

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, shapes
+from runtime import cells, dtypes, shapes
 from runtime.cells import Cell
 from runtime.errors import DTypeError, InvalidArgumentError
 from runtime.graph import Node, Type, Value
@@ -69,6 +70,8 @@ class UpdateVariable(_Effect):
 class Assert(_Effect):
     """Unless a scalar is true, raise what `error` returns for the arrays of the other operands."""
 
+    calls_user_code = True
+
     def infer(self, holds: Value, *data: Value, error: Callable[..., BaseException]) -> list[Type]:
         common_dtype([holds], dtypes.BOOLS)
         shapes.require_rank(holds.shape, "the condition", 0, 0)
@@ -89,17 +92,24 @@ class Callback(_Effect):
     `label` names the call for users: "print", "py_function" and so on. The function may read and write Variables.
     """
 
+    calls_user_code = True
+
     def infer(self, *operands: Value, function: Callable[..., Any], types: Sequence[Type], label: str) -> list[Type]:
         return list(types)
 
     def numpy(self, *operands: np.ndarray, function: Callable[..., Any], types: Sequence[Type], label: str) -> Any:
-        results = [np.asarray(result) for result in function(*operands)]
+        with cells.unlocked() if self.runs_users_code(label) else contextlib.nullcontext():
+            results = [np.asarray(result) for result in function(*operands)]
         got = [Type(dtypes.as_dtype(result.dtype), result.shape) for result in results]
         fits = [a.dtype is b.dtype and shapes.covers(a.shape, b.shape) for a, b in zip(types, got)]
         if len(got) != len(types) or not all(fits):
             wanted, given = (", ".join(map(str, side)) or "nothing" for side in (types, got))
             raise InvalidArgumentError(f"{label} was declared to give {wanted}, but gave {given}")
         return results
+
+    @staticmethod
+    def runs_users_code(label: str) -> bool:
+        return label != "print"
 
     def can_fail(self, node: Node) -> bool:
         return True

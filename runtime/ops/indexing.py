@@ -183,7 +183,7 @@ def _subscript(x: np.ndarray, indices: Sequence[np.ndarray], axis: int) -> tuple
     axis %= x.ndim
     for index, size in zip(indices, x.shape[axis:]):
         if index.size and not 0 <= index.min() <= index.max() < size:
-            raise errors.bad_index(int(index[(index < 0) | (index >= size)][0]), size)
+            raise errors.bad_index(int(index.min() if index.min() < 0 else index.max()), size)
     return (*[slice(None)] * axis, *indices, ...)
 
 

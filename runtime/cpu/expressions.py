@@ -1,0 +1,190 @@
+"""LLVM IR for expressions and stores, on scalars or on many trips of a loop at once."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from runtime.cpu.library import maths
+from runtime.cpu.llvm.builder import Function
+from runtime.cpu.llvm.types import I64, Type
+from runtime.cpu.llvm.values import Value
+from runtime.dtypes import DType
+from runtime.loops import scalar
+from runtime.loops.memory import Buffer, address, slope
+from runtime.loops.scalar import ONE, Expression
+
+_OPERATORS: dict[str, Callable[..., Value]] = {
+    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "rem": operator.mod},
+    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "shl": operator.lshift, "shr": operator.rshift},
+    **{"lt": operator.lt, "le": operator.le, "eq": operator.eq, "ne": operator.ne},
+    **{"neg": operator.neg, "abs": abs, "select": Value.select},
+}
+_INTRINSICS = frozenset({"sqrt", "floor", "ceil", "trunc", "rint", "copysign"})
+_WIDEST_SHUFFLED_STRIDE = 4
+
+
+def type_of(dtype: DType, lanes: int = 1) -> Type:
+    return Type.of(dtype.dtype, lanes)
+
+
+class Lanes(NamedTuple):
+    """Consecutive trips of a loop that run together."""
+
+    loop_index: Expression
+    first: Expression  # A symbol for the index of the first.
+    width: int
+    mask: Value | None  # Which of them exist, at the loop's ragged end.
+
+
+class Expressions:
+    """Evaluates each expression once in a scope. A value is a vector only if it differs between the lanes."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.pointers: dict[Buffer, Value] = {}
+        self.lanes: Lanes | None = None
+        self._values: dict[Expression, Value] = {}
+        self._loaded: dict[Expression, Value] = {}  # Those that read memory, until it may have changed.
+
+    def pointer(self, buffer: Buffer) -> Value:
+        return self.pointers[buffer.home]
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """For code that does not run exactly once: what it computes is forgotten at its end."""
+        count = len(self._values)
+        self.forget_memory()
+        yield
+        self.forget_memory()
+        while len(self._values) > count:
+            self._values.popitem()
+
+    def forget_memory(self) -> None:
+        self._loaded.clear()
+
+    def define(self, symbol: Expression, value: Value) -> None:
+        self._values[symbol] = value
+
+    def evaluate(self, root: Expression) -> Value:
+        pending = [root]
+        while pending:  # Not by recursion, since chains can be long.
+            x = pending[-1]
+            cache = self._loaded if x.arrays else self._values
+            if x not in cache:
+                operands = () if x.op == "load" else x.operands
+                if missing := [each for each in operands if each not in self._values and each not in self._loaded]:
+                    pending += reversed(missing)
+                    continue
+                cache[x] = self._emit(x, [self._known(each) for each in operands])
+            pending.pop()
+        return self._known(root)
+
+    def _known(self, x: Expression) -> Value:
+        return (self._loaded if x.arrays else self._values)[x]
+
+    def _emit(self, x: Expression, operands: list[Value]) -> Value:
+        function = self.function
+        match x.op:
+            case "constant":
+                return function.constant(type_of(x.dtype), x.value)
+            case "symbol":
+                assert self.lanes and x is self.lanes.loop_index, "every other symbol is defined before it is used"
+                return self.evaluate(self.lanes.first) + function.iota(I64.with_lanes(self.lanes.width))
+            case "load":
+                return self._load(x)
+            case "cast":
+                return operands[0].cast(type_of(x.dtype))
+            case "bitcast":
+                return operands[0].bitcast(type_of(x.dtype, operands[0].type.lanes))
+            case "div":
+                return operands[0] / operands[1] if x.dtype.is_floating else operands[0] // operands[1]
+            case "min" | "max":
+                return self._extreme(x, *function.unify(*operands))
+            case "pick":
+                position, result, *others = operands
+                for place, choice in enumerate(others, 1):
+                    result = (position == place).select(choice, result)
+                return result
+            case "maths" if x.detail in _INTRINSICS:
+                return function.intrinsic(x.detail, *(function.unify(*operands) if len(operands) == 2 else operands))
+            case "maths":
+                return maths.call(x.detail, *operands)
+        return _OPERATORS[x.op](*operands)
+
+    def _extreme(self, x: Expression, a: Value, b: Value) -> Value:
+        """LLVM's own minimum and maximum take many instructions to honour NaN and signed zero."""
+        pick = Value.minimum if x.op == "min" else Value.maximum  # Gives its second operand on a tie or a NaN.
+        bound = x.operands[1].value
+        if not x.dtype.is_floating or (bound and bound == bound):
+            return pick(b, a)
+        if bound == 0 and x.op == "max" and str(bound) == "0.0":
+            return (a <= 0).select(b, a)
+        if a.type.lanes > 1:
+            return self.function.intrinsic(f"{x.op}imum", a, b)
+        result = self.function.local(a.type, pick(a, b))
+        with self.function.if_(~((a < b) | (a > b)), likely=False):
+            result.value = self.function.intrinsic(f"{x.op}imum", a, b)
+        return result.value
+
+    def combine(self, op: str, a: Value, b: Value) -> Value:
+        """One step of a reduction."""
+        if op not in ("min", "max"):
+            return _OPERATORS[op](a, b)
+        result = a.minimum(b) if op == "min" else a.maximum(b)
+        return (a != a).select(a, result) if a.type.kind == "f" else result
+
+    # Memory.
+
+    def _varies(self, x: Expression, apart_from: Expression | None = None) -> bool:
+        assert self.lanes is not None
+        others = (symbol for symbol in x.symbols if symbol is not self.lanes.loop_index)
+        by_index = self.lanes.loop_index in x.symbols and self.lanes.loop_index is not apart_from
+        return by_index or any(self._values[symbol].type.lanes > 1 for symbol in others)
+
+    def _locate(self, access: Expression) -> tuple[Value, Expression | None]:
+        """The position of the first lane's element and the step to the next; or else, with no step, of every lane's."""
+        position = address(access)
+        if self.lanes is not None and self._varies(position) and not self._varies(position, self.lanes.loop_index):
+            step = slope(position, self.lanes.loop_index)
+            if step is not None:
+                return self.evaluate(scalar.substitute(position, {self.lanes.loop_index: self.lanes.first})), step
+        return self.evaluate(position), None
+
+    def _load(self, x: Expression) -> Value:
+        pointer, element = self.pointer(x.detail.buffer), type_of(x.dtype)
+        position, step = self._locate(x)
+        if self.lanes is None or (step is None and position.type.lanes == 1):
+            return pointer.load(element, position)
+        width, mask = self.lanes.width, self.lanes.mask
+        vector = element.with_lanes(width)
+        if step is None or step is ONE:
+            return pointer.load(vector, position, mask)
+        if step.op == "cast":  # 1, or 0 for an operand that turned out to be broadcast.
+            result = self.function.local(vector)
+            with self.function.if_(self.evaluate(step) != 0, likely=True):
+                result.value = pointer.load(vector, position, mask)
+            with self.function.else_():
+                result.value = pointer.load(element, position)
+            return result.value
+        if step.op == "constant" and 0 < abs(step.value) <= _WIDEST_SHUFFLED_STRIDE:
+            offsets = [lane * step.value for lane in range(width)]
+            span = pointer.load(element.with_lanes(abs(offsets[-1]) + 1), position + min(offsets))
+            return span.shuffle([offset - min(offsets) for offset in offsets])
+        start, distance = pointer.at(position, element), self.evaluate(step)
+        return self.function.vector([start.load(element, distance * lane) for lane in range(width)])
+
+    def store(self, target: Expression, value: Value) -> None:
+        pointer = self.pointer(target.detail.buffer)
+        position, step = self._locate(target)
+        if self.lanes is None:
+            pointer.store(value, position)
+        elif step is None or step is ONE:
+            pointer.store(value.splat(self.lanes.width), position, self.lanes.mask)
+        else:
+            start, distance = pointer.at(position, value.type), self.evaluate(step)
+            for lane in range(self.lanes.width):
+                start.store(value.extract(lane), distance * lane)
+        self.forget_memory()

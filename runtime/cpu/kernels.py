@@ -1,0 +1,127 @@
+"""A kernel as a function of its own, which runs one chunk of its trips: `i32 kernel(context, chunk, thread)`.
+
+The context holds a word for the trips in a chunk, one for each symbol and buffer that the kernel uses, and then the totals
+of each chunk. A result other than 0 means that the kernel could not get its scratch memory.
+"""
+
+from __future__ import annotations
+
+from runtime.cpu import widths
+from runtime.cpu.expressions import type_of
+from runtime.cpu.library import memory
+from runtime.cpu.llvm.builder import Function, Module
+from runtime.cpu.llvm.types import I32, I64, POINTER
+from runtime.cpu.llvm.values import Value
+from runtime.cpu.statements import Statements
+from runtime.loops import costs, scalar
+from runtime.loops.memory import Array, Buffer
+from runtime.loops.scalar import ONE, Expression
+from runtime.loops.statements import Allocate, For, If, Statement, While, walk
+
+MOST_CHUNKS = 64
+GRAIN = 150_000  # The work of the least chunk worth another thread's while: a few microseconds of vector code.
+_SCALAR_SLOWDOWN = 6
+_LARGEST_ON_STACK = 16 << 10
+
+
+class Kernel:
+    """What the caller and the function must agree on. Subclasses may cut the work up in other ways."""
+
+    def __init__(self, loop: For) -> None:
+        self.loop = loop
+        footprint = loop.footprint
+        self.scratch = [each.array for each in walk([loop]) if isinstance(each, Allocate)]
+        private = {array.buffer for array in self.scratch}
+        shared = {buffer.home for buffer in (footprint.reads | footprint.writes) - private}
+        self.symbols = sorted(footprint.uses, key=lambda symbol: symbol.serial)
+        self.buffers = sorted(shared, key=lambda buffer: buffer.serial)
+        self.trips = loop.extent
+        self.allocates = False  # Known once it is defined.
+
+    @property
+    def first_total(self) -> int:
+        """Its place in the context, in words."""
+        return 1 + len(self.symbols) + len(self.buffers)
+
+    def work(self) -> Expression:
+        in_vectors = any(isinstance(each, For) and widths.choose(each) for each in walk([self.loop]))
+        return costs.work([self.loop]) * (1 if in_vectors else _SCALAR_SLOWDOWN)
+
+    def chunk_size(self, work: Expression) -> Expression | None:
+        """The trips in a chunk, or None to have only one. It follows from shapes alone, and so do sums' roundings."""
+        if self.loop.serial or (work.op == "constant" and work.value < 2 * GRAIN):
+            return None
+        chosen = widths.choose(self.loop)
+        return share(self.trips, chunks_for(work), chosen.widest if chosen else 1)
+
+    def define(self, module: Module, chunked: bool) -> Function:
+        function = module.function(f"kernel_{len(module.functions)}", I32, POINTER, I64, I64, export=False)
+        function.thorough = any(
+            isinstance(each, (While, If, Allocate)) and not _is_row(each) for each in walk([self.loop])
+        )
+        context, chunk, _ = function.parameters
+        body = Body(function)
+        for place, symbol in enumerate(self.symbols, 1):
+            body.define(symbol, context.at(place, I64).load(type_of(symbol.dtype)))
+        for place, buffer in enumerate(self.buffers, 1 + len(self.symbols)):
+            body.pointers[buffer] = context.load(POINTER, place)
+        for array in self.scratch:
+            body.add_scratch(array)
+        start, stop = function.value(0), body.evaluate(self.trips)
+        if chunked:
+            size = context.load(I64)
+            start = chunk * size
+            stop = (start + size).minimum(stop)
+        results = self.run(body, start, stop, not chunked)
+        for place, result in enumerate(results):
+            context.at(chunk * len(results) + (self.first_total + place), I64).store(result)
+        body.finish()
+        self.allocates = bool(body.slots)
+        return function
+
+    def run(self, body: Body, start: Value, stop: Value, whole: bool) -> list[Value]:
+        return body.loop(self.loop, start, stop, whole)
+
+
+def _is_row(statement: Statement) -> bool:
+    return isinstance(statement, Allocate) and bool(statement.array.shape)
+
+
+def chunks_for(work: Expression) -> Expression:
+    return scalar.minimum(scalar.maximum(work // GRAIN, 1), MOST_CHUNKS)
+
+
+def share(trips: Expression, chunks: Expression, step: int = 1) -> Expression:
+    """The least positive multiple of `step` that covers the trips in that many chunks."""
+    return scalar.maximum((trips + (chunks * step - 1)) // (chunks * step), ONE) * step
+
+
+class Body(Statements):
+    """The inside of a kernel's function."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(function)
+        self.slots: list[Value] = []
+
+    def add_scratch(self, array: Array) -> Buffer:
+        """Give an array memory for as long as the chunk runs."""
+        function, size = self.function, array.size * array.buffer.dtype.size
+        if size.op == "constant" and size.value <= _LARGEST_ON_STACK:
+            self.pointers[array.buffer] = function.stack(size.value, 64 if array.shape else 8)
+            return array.buffer
+        slot = function.stack(memory.Slot.size, 8)
+        function.clear(slot, memory.Slot.size)
+        self.slots.append(slot)
+        with function.if_(~memory.reserve(slot, self.evaluate(size)), likely=False):
+            self.finish(status=1)
+        self.pointers[array.buffer] = memory.Slot(slot).data
+        return array.buffer
+
+    def statement(self, statement: Statement) -> None:
+        if not isinstance(statement, Allocate):
+            super().statement(statement)
+
+    def finish(self, status: int = 0) -> None:
+        for slot in self.slots:
+            memory.release(slot)
+        self.function.return_(status)

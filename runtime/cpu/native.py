@@ -1,0 +1,107 @@
+"""A program as a Python callable: loading its machine code, and answering its calls to the host."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import cells, errors
+from runtime.cpu import program as generator
+from runtime.cpu.library import bridge, memory
+from runtime.cpu.llvm import jit
+from runtime.loops.memory import Array
+from runtime.loops.statements import Check, Host, Program
+
+Run = Callable[..., Sequence[np.ndarray]]
+
+
+def load(program: Program) -> Run:
+    """Compile the program, and give `run(*arrays)`. A program that needs no Python around it gets none."""
+    module, sites = generator.generate(program)
+    code = jit.load(module)
+    entry = bridge.make_entry(
+        code.addresses["run"], *generator.ports(program), (code, list(program.constants.values()))
+    )
+    answers = [_failure(site) if isinstance(site, Check) else _host_call(site) for site in sites]
+
+    def context(objects: dict[object, np.ndarray]) -> Callable[[int, int], None]:
+        return lambda site, words: answers[site](objects, words)
+
+    call: Callable[..., Sequence[np.ndarray]] = entry
+    if program.variables or program.written:
+        call = _with_variables(entry, list(program.variables.values()), program.written)
+    if program.uses_objects:
+        return _with_objects(call, context, _keys(program.inputs), _keys(program.outputs))
+    return functools.partial(call, context({}))
+
+
+def _with_variables(entry: Run, used: list[cells.Cell], written: list[cells.Cell]) -> Run:
+    """Pass the Variables' arrays too. Those that the program writes are its own until it returns."""
+    if not written:
+        return lambda *arguments: entry(*arguments, *[cell.read() for cell in used])
+    pinned, locks = [cell for cell in used if cell in written], cells.Locks(written)
+    read_only = [cell for cell in used if cell not in written]
+
+    def call(*arguments: Any) -> Sequence[np.ndarray]:
+        # Reading waits for other writers, so it must be done before this call holds any lock.
+        arrays = {cell: cell.read() for cell in read_only}
+        with locks:
+            arrays.update([(cell, cell.exclusive()) for cell in pinned])
+            try:
+                for cell in pinned:
+                    cell.pins += 1
+                return entry(*arguments, *[arrays[cell] for cell in used])
+            finally:
+                for cell in pinned:
+                    cell.pins -= 1
+
+    return call
+
+
+def _keys(places: Sequence[object]) -> list[object]:
+    return [None if isinstance(place, Array) else place for place in places]
+
+
+def _with_objects(call: Run, context: Callable[..., Any], inputs: list[object], outputs: list[object]) -> Run:
+    def run(*arrays: np.ndarray) -> list[np.ndarray]:
+        objects = {key: array for key, array in zip(inputs, arrays) if key is not None}
+        results = iter(call(context(objects), *[array for key, array in zip(inputs, arrays) if key is None]))
+        return [next(results) if key is None else objects[key] for key in outputs]
+
+    return run
+
+
+def _failure(check: Check) -> Callable[[Any, int], None]:
+    error, dtypes = check.error, [value.dtype.dtype for value in check.values]
+
+    def answer(objects: Any, words: int) -> None:
+        raise error(*[bridge.view(words + 8 * place, dtype, ()).item() for place, dtype in enumerate(dtypes)])
+
+    return answer
+
+
+def _host_call(call: Host) -> Callable[[Any, int], None]:
+    run, arguments = call.run, [(array.buffer.dtype.dtype, len(array.shape)) for array in call.arguments]
+    lengths = [1 + len(array.shape) for array in (*call.arguments, *call.results)]
+    starts = list(itertools.accumulate(lengths, initial=0))
+
+    def answer(objects: Any, address: int) -> None:
+        words = bridge.view(address, np.int64, [starts[-1]])
+        places: Iterator[np.ndarray] = (words[start:stop] for start, stop in itertools.pairwise(starts))
+        # The arguments are copies, since the callee may keep them and the program will reuse their memory.
+        copies = [
+            bridge.view(int(place[0]), dtype, place[1:].tolist()).copy() for (dtype, _), place in zip(arguments, places)
+        ]
+        for result, place in zip(run(objects, *copies), places):
+            try:
+                data = memory.reserve_now(int(place[0]), result.nbytes)
+            except MemoryError:
+                raise errors.out_of_memory(result.nbytes) from None
+            bridge.view(data, result.dtype, result.shape)[...] = result
+            place[1:] = result.shape
+
+    return answer

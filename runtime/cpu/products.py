@@ -1,0 +1,163 @@
+"""Kernels that hold a `Dot`: blocks of the result go to the tiled routines, and then through the epilogue."""
+
+from __future__ import annotations
+
+from runtime.cpu.expressions import Expressions, type_of
+from runtime.cpu.kernels import GRAIN, Body, Kernel, chunks_for, share
+from runtime.cpu.library import matmul
+from runtime.cpu.llvm.types import I64
+from runtime.cpu.llvm.values import Operand, Value
+from runtime.loops import scalar
+from runtime.loops.memory import Array, Buffer, address, stride
+from runtime.loops.scalar import ONE, ZERO, Expression
+from runtime.loops.statements import Dot, For, Let, Store
+
+_MULTIPLICATIONS_IN_A_UNIT = 2  # Of `costs.work`: the tiles keep the multipliers full, as other loops do not.
+_LEAST_ROWS_FOR_A_PACK = 384  # A chunk that packs its own strip should have this many rows to show for it.
+
+
+def _ceiling(size: Expression, step: int) -> Expression:
+    return (size + (step - 1)) // step
+
+
+class Product(Kernel):
+    """Its trips are blocks. They go down one strip of columns before the next, so that the strip is packed once."""
+
+    def __init__(self, loop: For) -> None:
+        super().__init__(loop)
+        *self.batch, self.rows, self.columns = loop.nest
+        assert loop.dot is not None
+        self.dot: Dot = loop.dot
+        self.dtype = self.dot.symbol.dtype
+        self.plan = matmul.plan(
+            self.dtype.dtype, self.rows.extent.value, self.columns.extent.value, self.dot.extent.value
+        )
+        self.width = matmul.panel_width(self.dtype.dtype)
+        self.bands = _ceiling(self.rows.extent, self.plan.rows)
+        self.strips = _ceiling(self.columns.extent, self.plan.columns)
+        self.trips = scalar.product([self.bands, self.strips, *[each.extent for each in self.batch]])
+        self.packs = self.plan.pack or stride(self.dot.right, self.columns.index) is not ONE
+        self.packed: Array | None = None  # All of the right operand, if the caller packs it.
+
+    def pack_beforehand(self) -> Array:
+        """Have the kernel read the right operand from this array, which the caller fills with `pack`."""
+        self.packed = self._panels(self.columns.extent)
+        self.buffers.append(self.packed.buffer)
+        return self.packed
+
+    def _panels(self, columns: Expression) -> Array:
+        return Buffer(self.dtype).shaped([_ceiling(columns, self.width), self.dot.extent, scalar.constant(self.width)])
+
+    def pack(self, code: Expressions, panels: Array, left: Expression = ZERO, count: Expression | None = None) -> None:
+        right, column = self.dot.right, self.columns.index
+        source = _pointer(code, right, {self.dot.index: ZERO, column: left})
+        sizes = (_operand(code, each) for each in (self.dot.extent, self.columns.extent if count is None else count))
+        matmul.pack(
+            self.dtype.dtype,
+            source,
+            *_strides(code, right, self.dot.index, column),
+            *sizes,
+            code.pointer(panels.buffer),
+        )
+
+    def work(self) -> Expression:
+        elements = scalar.product(each.extent for each in self.loop.nest)
+        return elements * (self.dot.extent // _MULTIPLICATIONS_IN_A_UNIT + self.columns.weight)
+
+    def chunk_size(self, work: Expression) -> Expression | None:
+        if self.trips is ONE or (work.op == "constant" and work.value < 2 * GRAIN):
+            return None
+        size = share(self.trips, chunks_for(work))
+        if self.packs and self.packed is None:
+            return scalar.maximum(size, scalar.minimum(self.bands, -(-_LEAST_ROWS_FOR_A_PACK // self.plan.rows)))
+        return size
+
+    def run(self, body: Body, start: Value, stop: Value, whole: bool) -> list[Value]:
+        function, plan = body.function, self.plan
+        panels = self.packed
+        if self.packs and panels is None:
+            body.add_scratch(panels := self._panels(scalar.constant(plan.columns)))
+        target = self._plain_target()
+        block = Buffer(self.dtype).shaped(map(scalar.constant, (plan.rows, plan.columns)))
+        if target is None:
+            body.add_scratch(block)
+        last_packed = function.local(I64, -1)
+        with function.loop(start, stop) as trip, body.scope():
+            body.define(number := scalar.symbol(name="i"), trip)
+            strip = number // scalar.maximum(self.bands, 1)
+            item = strip // scalar.maximum(self.strips, 1)
+            top, left = (number - strip * self.bands) * plan.rows, (strip - item * self.strips) * plan.columns
+            for each in reversed(self.batch):
+                body.define(each.index, body.evaluate(item % each.extent))
+                item = item // each.extent
+            height = _extent(self.rows.extent, top, plan.rows)
+            length = _extent(self.columns.extent, left, plan.columns)
+            if panels is not None and self.packed is None:
+                shared = all(each.index not in self.dot.right.symbols for each in self.batch)
+                identity = body.evaluate(left if shared else strip)
+                with function.if_(identity != last_packed.value), body.scope():
+                    self.pack(body, panels, left, length)
+                    last_packed.value = identity
+            self._multiply(body, panels, target, block, (top, left, height, length))
+            if target is None:
+                body.statement(self._epilogue(block, top, left, height, length))
+        return []
+
+    def _plain_target(self) -> Expression | None:
+        """Where the product goes, if storing it in rows is all that the kernel does."""
+        match [each for each in self.columns.body if each is not self.dot]:
+            case [Store(target, self.dot.symbol)] if stride(target, self.columns.index) is ONE:
+                return target if stride(target, self.rows.index) is not None else None
+        return None
+
+    def _multiply(
+        self, body: Body, panels: Array | None, target: Expression | None, block: Array, place: tuple[Expression, ...]
+    ) -> None:
+        top, left, height, length = place
+        dot, row, column = self.dot, self.rows.index, self.columns.index
+        corner = {row: top, column: left, dot.index: ZERO}
+        a = _pointer(body, dot.left, corner), *_strides(body, dot.left, row, dot.index)
+        if panels is None:
+            b = _pointer(body, dot.right, corner), *_strides(body, dot.right, dot.index), self.width
+        else:
+            first = body.evaluate(ZERO if self.packed is None else left * dot.extent)
+            b = (
+                body.pointer(panels.buffer).at(first, type_of(self.dtype)),
+                self.width,
+                _operand(body, dot.extent * self.width),
+            )
+        if target is None:
+            c = body.pointer(block.buffer), self.plan.columns
+        else:
+            c = _pointer(body, target, corner), *_strides(body, target, row)
+        sizes = (_operand(body, each) for each in (height, length, dot.extent))
+        matmul.multiply(self.dtype.dtype, *a, *b, *c, *sizes, shape=(self.rows.extent.value, self.columns.extent.value))
+        body.forget_memory()
+
+    def _epilogue(self, block: Array, top: Expression, left: Expression, height: Expression, length: Expression) -> For:
+        row, column = self.rows.index, self.columns.index
+        shifted = self.columns.rewritten(lambda x: scalar.substitute(x, {row: row + top, column: column + left}))
+        body = [Let(each.symbol, block[row, column]) if isinstance(each, Dot) else each for each in shifted.body]
+        return For(row, height, [For(column, length, body)], serial=True)
+
+
+def _extent(size: Expression, start: Expression, step: int) -> Expression:
+    """The size of a block, as a constant if all blocks have it."""
+    if size.op == "constant" and (size.value <= step or size.value % step == 0):
+        return scalar.constant(min(size.value, step))
+    return scalar.minimum(size - start, step)
+
+
+def _operand(code: Expressions, x: Expression | None) -> Operand:
+    """A Python int where possible: the routines then leave out the tiles that cannot be needed."""
+    assert x is not None
+    return code.evaluate(x) if x.value is None else x.value
+
+
+def _strides(code: Expressions, access: Expression, *indices: Expression) -> list[Operand]:
+    return [_operand(code, stride(access, index)) for index in indices]
+
+
+def _pointer(code: Expressions, access: Expression, at: dict[Expression, Expression]) -> Value:
+    position = code.evaluate(scalar.substitute(address(access), at))
+    return code.pointer(access.detail.buffer).at(position, type_of(access.dtype))

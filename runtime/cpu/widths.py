@@ -1,0 +1,51 @@
+"""How many trips of a loop to run at once."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from runtime.cpu.expressions import type_of
+from runtime.cpu.llvm import target
+from runtime.loops import costs
+from runtime.loops.statements import For, Total, While, walk
+
+_LIGHT, _HEAVY = 32, 120  # Weights of a body.
+
+
+class Widths(NamedTuple):
+    """The loop runs `widest` trips at a time while it can, then `register` at a time, and then the rest.
+
+    With `exact`, the rest is one vector of a length that is known now. Otherwise it is masked, or goes trip by trip.
+    """
+
+    widest: int
+    register: int
+    exact: bool
+    maskable: bool
+
+
+def choose(loop: For) -> Widths | None:
+    """None if the loop is better left scalar, or a loop inside it should have the vectors."""
+    if not costs.suits_lanes(loop):
+        return None
+    cpu, inside = target.current(), list(walk(loop.body))
+    types = [type_of(access.dtype) for access in loop.accesses]
+    types += [type_of(each.symbol.dtype) for each in inside if isinstance(each, Total)]
+    jumps = costs.jumps(loop, loop.index)
+    if not types or (not costs.inner_loops(loop) and 3 * jumps >= loop.weight - len(loop.body) - 1):
+        return None
+    register = min(cpu.lanes(each) for each in types)
+    chains = sum(isinstance(each, Total) for each in inside) + 2 * any(isinstance(each, While) for each in inside)
+    # Several registers' worth hide the latency of a reduction, and the cost of the loop itself.
+    most = 1 if jumps or loop.weight > _HEAVY else 2 if loop.weight > _LIGHT else 4
+    if chains and not jumps:
+        most = 8 if chains == 1 and not loop.totals and loop.weight <= _LIGHT else 4 if chains <= 2 else 2
+    maskable = not jumps and all(cpu.masked_loads_are_cheap(each) for each in types)
+    if loop.extent.op != "constant":
+        return Widths(register * min(most, 4 if chains else 2), register, False, maskable)
+    whole = loop.extent.value // register
+    while most > max(whole, 1) or (whole % most and loop.weight > _LIGHT and whole < 8 * most):
+        most //= 2
+    # Each width is another copy of the body to compile.
+    exact = whole % most == 0 or loop.weight <= _LIGHT or not maskable
+    return Widths(register * most, register, exact, maskable)

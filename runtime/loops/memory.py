@@ -1,0 +1,95 @@
+"""Buffers, the arrays that give them shapes, and the arithmetic of their addresses."""
+
+from __future__ import annotations
+
+import enum
+import itertools
+from collections.abc import Iterable, Sequence
+
+from runtime.dtypes import DType
+from runtime.loops import scalar
+from runtime.loops.scalar import ONE, ZERO, Expression, Operand
+
+Sizes = tuple[Expression, ...]
+_serials = itertools.count()
+
+
+class Role(enum.Enum):
+    OWNED = "owned"  # The program allocates it, and may overwrite it or swap it with another.
+    INPUT = "input"  # An argument or a constant, which is only read.
+    VARIABLE = "variable"  # A Variable's array. Writes to it are effects.
+    RESULT = "result"  # A small result that the caller provides.
+
+
+class Buffer:
+    """A run of elements in memory."""
+
+    def __init__(self, dtype: DType, role: Role = Role.OWNED) -> None:
+        self.dtype = dtype
+        self.role = role
+        self.serial = next(_serials)
+        self.home = self  # The buffer whose memory this one uses, if it was found that it can overwrite another.
+        self._arrays: dict[Sizes, Array] = {}
+
+    def shaped(self, shape: Iterable[Expression]) -> Array:
+        shape = tuple(shape)
+        if shape not in self._arrays:
+            self._arrays[shape] = Array(self, shape)
+        return self._arrays[shape]
+
+    def __repr__(self) -> str:
+        return f"{self.role.value}{self.home.serial}"
+
+
+class Array:
+    """The first elements of a buffer, in row-major order. Subscripting it gives a load, or the target of a store."""
+
+    def __init__(self, buffer: Buffer, shape: Sizes) -> None:
+        self.buffer = buffer
+        self.shape = shape
+        self.size = scalar.product(shape)
+        self.symbols = frozenset().union(*[size.symbols for size in shape])
+
+    def __getitem__(self, indices: Operand | Sequence[Operand]) -> Expression:
+        indices = indices if isinstance(indices, Sequence) else [indices]
+        return scalar.make("load", self.buffer.dtype, *map(scalar.lift, indices), detail=self)
+
+    def __repr__(self) -> str:
+        return repr(self.buffer)
+
+
+def strides(shape: Sizes) -> Sizes:
+    return tuple(scalar.product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def flat_position(indices: Sequence[Expression], shape: Sizes) -> Expression:
+    return sum((index * stride for index, stride in zip(indices, strides(shape))), ZERO)
+
+
+def address(load: Expression) -> Expression:
+    """How many elements into its buffer a load reads."""
+    return flat_position(load.operands, load.detail.shape)
+
+
+def slope(x: Expression, index: Expression) -> Expression | None:
+    """How much `x` grows with each step of `index`, or None if that is not the same for every step."""
+    if index not in x.symbols:
+        return ZERO
+    if x is index:
+        return ONE
+    if x.op not in ("add", "sub", "mul"):
+        return None
+    left, right = x.operands
+    first, second = slope(left, index), slope(right, index)
+    if first is None or second is None:
+        return None
+    if x.op != "mul":
+        return scalar.binary(x.op, first, second)
+    if index in left.symbols and index in right.symbols:
+        return None
+    return scalar.product([first, right] if index in left.symbols else [left, second])
+
+
+def stride(load: Expression, index: Expression) -> Expression | None:
+    """How many elements a load moves with each step of `index`, or None if it jumps about."""
+    return slope(address(load), index) if index in load.symbols else ZERO

@@ -1,0 +1,184 @@
+"""Writing loop programs: statements, loop nests, reductions, and putting formulas in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from runtime import ops
+from runtime.dtypes import DType
+from runtime.errors import Location
+from runtime.loops import scalar
+from runtime.loops.costs import SHORT
+from runtime.loops.memory import Array, Buffer, Sizes
+from runtime.loops.scalar import ONE, ZERO, Expression, Operand
+from runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While
+from runtime.lower.formula import Formula, Indices, is_tiny, positions
+
+_DEEPEST_UNNAMED = 6
+
+
+@functools.cache
+def _loop_index(depth: int) -> Expression:
+    """All loops at one depth share their index, so two can be fused without renaming."""
+    return scalar.symbol(name="i")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.statements: Block = []
+        self.depth = 0  # Of `For` loops.
+        self.location: Location | None = None
+        self.known: ChainMap[Hashable, Any] = ChainMap()  # What has been computed or checked on every path to here.
+
+    def emit(self, statement: Statement) -> None:
+        self.statements.append(statement)
+
+    @contextlib.contextmanager
+    def block(self, statements: Block | None = None) -> Iterator[Block]:
+        """Collect statements in a new block, or add them to one."""
+        saved = self.statements, self.known
+        self.statements, self.known = [] if statements is None else statements, self.known.new_child()
+        try:
+            yield self.statements
+        finally:
+            self.statements, self.known = saved
+
+    # Scalars.
+
+    def let(self, value: Expression, name: str = "v") -> Expression:
+        """Compute a value here. Simple integer arithmetic stays unnamed, so that equal sizes are seen to be equal."""
+        simple = value.dtype.is_integer and value.depth < _DEEPEST_UNNAMED and value.op not in ("div", "rem")
+        if not value.operands and not value.arrays or (simple and not value.arrays and name == "v"):
+            return value
+        symbol = scalar.symbol(value.dtype, name)
+        self.emit(Let(symbol, value))
+        return symbol
+
+    def register(self, dtype: DType, initial: Operand | None = None) -> Expression:
+        """A mutable scalar. The expression that this gives reads it afresh wherever it is used."""
+        register = self.allocate(dtype, ())[()]
+        if initial is not None:
+            self.store(register, initial)
+        return register
+
+    def store(self, target: Expression, value: Operand) -> None:
+        self.emit(Store(target, scalar.lift(value, target.dtype)))
+
+    # Control flow.
+
+    @contextlib.contextmanager
+    def loop(self, extent: Operand, serial: bool = False) -> Iterator[Expression]:
+        extent, index = scalar.lift(extent), _loop_index(self.depth)
+        if extent is ONE:
+            yield ZERO
+            return
+        self.depth += 1
+        with self.block() as body:
+            yield index
+        self.depth -= 1
+        if extent is not ZERO:
+            self.emit(For(index, extent, body, serial, self.location))
+
+    @contextlib.contextmanager
+    def nest(self, shape: Sequence[Expression], serial: bool = False) -> Iterator[Indices]:
+        with contextlib.ExitStack() as stack:
+            yield [stack.enter_context(self.loop(size, serial)) for size in shape]
+
+    @contextlib.contextmanager
+    def kernel(self, batch: Sequence[Expression]) -> Iterator[Indices]:
+        """A nest for a procedure of loops and branches. It is one kernel, even if the batch has only one item."""
+        with contextlib.ExitStack() as stack:
+            if all(size is ONE for size in batch):
+                self.emit(For(_loop_index(self.depth), ONE, body := [], True, self.location))
+                stack.enter_context(self.block(body))
+                self.depth += 1
+                stack.callback(setattr, self, "depth", self.depth - 1)
+            yield stack.enter_context(self.nest(batch))
+
+    @contextlib.contextmanager
+    def while_(self, test: Expression) -> Iterator[None]:
+        with self.block() as body:
+            yield
+        self.emit(While(test, body))
+
+    @contextlib.contextmanager
+    def if_(self, test: Expression, likely: bool | None = None) -> Iterator[None]:
+        with self.block() as then:
+            yield
+        self.emit(If(test, then, [], likely))
+
+    # Memory.
+
+    def allocate(self, dtype: DType, shape: Sequence[Operand]) -> Array:
+        array = Buffer(dtype).shaped(map(scalar.lift, shape))
+        self.emit(Allocate(array, location=self.location))
+        return array
+
+    def write(self, target: Formula, value: Formula) -> None:
+        """Store each element of `value` in the same element of a view of memory."""
+        buffer = target.element.detail.buffer
+        if buffer in value.buffers:
+            loads = scalar.walk([value[target.axes]], lambda x: bool(x.arrays))
+            if any(x.op == "load" and x.detail.buffer is buffer and x is not target.element for x in loads):
+                value = self.settled(value)  # Or one element's store could come before another's load.
+        if is_tiny(target.shape):
+            for at in positions(target.shape):
+                self.store(target[at], value[at])
+        else:
+            with self.nest(target.shape) as at:
+                self.store(target[at], value[at])
+
+    def copy(self, value: Formula) -> Array:
+        array = self.allocate(value.dtype, value.shape)
+        self.write(Formula.view(array), value)
+        return array
+
+    def in_memory(self, value: Formula) -> Array:
+        return value.array() or self.copy(value)
+
+    def settled(self, value: Formula) -> Formula:
+        """Compute the value here, into registers or a new buffer."""
+        if is_tiny(value.shape):
+            return Formula.listing(value.shape, [self.let(element) for element in value.elements()], value.dtype)
+        if value.is_uniform and all(size.op == "constant" and size.value for size in value.shape):
+            return Formula(value.shape, self.let(value.element))
+        return Formula.view(self.copy(value))
+
+    def reusable(self, value: Formula, affordable: int = 0) -> Formula:
+        """The value in a form whose elements are cheap to ask for many times."""
+        return self.settled(value) if value.cost > affordable else value
+
+    # Reductions.
+
+    def total(self, combine: str, extents: Sizes, term: Callable[[Indices], Expression], dtype: DType) -> Expression:
+        """Combine a term over a nest of loops, which is emitted here."""
+        neutral = scalar.constant(ops.neutral(combine, dtype), dtype)
+        if is_unrolled(extents) or ZERO in extents:
+            terms = [term(at) for at in positions(extents)]
+            return scalar.combined(combine, terms) if terms else neutral
+        if extents[0] is ONE:
+            return self.total(combine, extents[1:], lambda at: term([ZERO, *at]), dtype)
+        symbol = scalar.symbol(dtype)
+        with self.loop(extents[0]) as index:
+            inner = self.total(combine, extents[1:], lambda at: term([index, *at]), dtype)
+            self.emit(Total(symbol, combine, neutral, inner))
+        return symbol
+
+    def tabulate(self, shape: Sequence[Expression], element: Callable[[Indices], Expression], dtype: DType) -> Formula:
+        """Compute a tensor here, from a function that may emit statements."""
+        shape = tuple(shape)
+        if all(size is ONE for size in shape):
+            return Formula(shape, self.let(element([ZERO] * len(shape))))
+        array = self.allocate(dtype, shape)
+        with self.nest(shape) as at:
+            self.store(array[at], element(at))
+        return Formula.view(array)
+
+
+def is_unrolled(extents: Sizes) -> bool:
+    """Whether a reduction over these extents is written out term by term, and so is a formula like any other."""
+    return is_tiny(extents) and scalar.product(extents).value <= SHORT

@@ -1,0 +1,235 @@
+"""The walk over a graph: it applies each op's rule, and decides what is computed where, and in whose memory."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from runtime import dtypes, errors, ops, shapes
+from runtime.cells import Cell
+from runtime.errors import OpError
+from runtime.graph import Graph, Node, Value
+from runtime.loops import scalar
+from runtime.loops.memory import Array, Buffer, Role, Sizes
+from runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
+from runtime.loops.statements import Check, HostCall, Program
+from runtime.lower import host
+from runtime.lower.builder import Builder
+from runtime.lower.formula import Formula, is_tiny
+from runtime.lower.scopes import Lowered, Opaque, Scopes
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+RULES: dict[ops.Primitive, Callable[..., Any]] = {}
+
+_COSTLIEST_FORMULA = 64  # Longer chains are cut, so that no step of lowering is quadratic in their length.
+_SMALL_RESULT = 512  # Bytes.
+_MOST_ELEMENTS = 2**59
+
+
+def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
+    """Register `rule(code, *operands, **attrs)`. It gives the results, or NotImplemented to leave the op to the host."""
+
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(primitives, rule))
+        return rule
+
+    return register
+
+
+class Unreachable(Exception):  # noqa: N818
+    """The code so far is certain to fail, so what follows it in its block is not lowered."""
+
+
+class Lowering(Builder):
+    node: Node  # The one being lowered.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values = Scopes()
+        self.constants: dict[Array, np.ndarray] = {}
+        self.variables: dict[Cell, Array] = {}
+        self.written: list[Cell] = []
+        self.host_calls: dict[Node, HostCall] = {}
+        self.uses_objects = False
+        self.changing_sizes: set[tuple[Value, int]] = set()  # The axes of loop state that were found to change.
+
+    def program(self, graph: Graph) -> Program:
+        self.written = graph.cells(written=not any(map(host.may_use_variables, graph.walk())))
+        inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
+        outputs: list[Array | object] = []
+        with contextlib.suppress(Unreachable):
+            results = self.graph(graph, [Formula.view(each) if isinstance(each, Array) else each for each in inputs])
+            taken: set[Buffer] = set()
+            outputs = [self._result(result, taken) if isinstance(result, Formula) else result for result in results]
+        variables = {array: cell for cell, array in self.variables.items()}
+        calls = list(self.host_calls.values())
+        return Program(
+            list(inputs), self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
+        )
+
+    def _result(self, value: Formula, taken: set[Buffer]) -> Array:
+        if all(size.op == "constant" for size in value.shape) and value.size.value * value.dtype.size <= _SMALL_RESULT:
+            array = Buffer(value.dtype, Role.RESULT).shaped(value.shape)
+            self.write(Formula.view(array), value)
+            return array
+        return self.movable(value, taken)
+
+    def fresh(self, value: Value, role: Role = Role.OWNED) -> Array | Opaque:
+        """A place for a value that comes from outside, with a symbol for each unknown size."""
+        if value.shape is None or is_opaque(value):
+            self.uses_objects = True
+            return Opaque()
+        sizes = [scalar.symbol(name="size") if size is None else scalar.constant(size) for size in value.shape]
+        return Buffer(value.dtype, role).shaped(sizes)
+
+    # The walk.
+
+    def graph(self, graph: Graph, arguments: Sequence[Lowered]) -> list[Lowered]:
+        with self.values.entering(graph):
+            for value, argument in zip(graph.inputs, arguments, strict=True):
+                self.bind(value, argument)
+            for node in graph.nodes:
+                self.node, self.location = node, node.location
+                for value, result in zip(node.outputs, self._lower(node), strict=True):
+                    self.bind(value, result)
+            return [self.values[value] for value in graph.outputs]
+
+    def _lower(self, node: Node) -> Sequence[Lowered]:
+        if node.op.regions:
+            return RULES[node.op](self, node)
+        operands = [self.values[value] for value in node.inputs]
+        self.values.consume(self.values.operands(node))
+        native = not any(map(is_opaque, (*node.inputs, *node.outputs))) and all(
+            shapes.is_static(node.inputs[position].shape) for position in node.op.sized_by
+        )
+        result = RULES[node.op](self, *operands, **node.attrs) if native and node.op in RULES else NotImplemented
+        if result is NotImplemented:
+            return host.call(self, node, operands)
+        return result if node.op.multiple_results else [result]
+
+    def bind(self, value: Value, lowered: Lowered) -> None:
+        """A formula stays lazy for its one user to fuse. With several users, it is computed here."""
+        if isinstance(lowered, Opaque) or not is_opaque(value):
+            self.values[value] = self._placed(value, lowered) if isinstance(lowered, Formula) else lowered
+        else:
+            self.values[value] = self.fresh(value)  # type: ignore[assignment]
+            host.assign(self, [self.values[value]], [lowered])
+
+    def _placed(self, value: Value, x: Formula) -> Formula:
+        sizes = tuple(
+            size if known is None else scalar.constant(known) for size, known in zip(x.shape, value.shape or ())
+        )
+        if sizes != x.shape:
+            x = x.moved(sizes, lambda at: at)
+        uses = self.values.uses_left(value)
+        if uses and (is_tiny(x.shape) or x.cost > (0 if uses > 1 else _COSTLIEST_FORMULA)):
+            return self.settled(x)
+        return x
+
+    # Who may overwrite what.
+
+    def detach(self, buffer: Buffer) -> None:
+        """Compute the values that are still needed and read a buffer, since it is about to change."""
+        for value, x in self.values.readers(buffer)[0].items():
+            self.values[value] = self.settled(x)
+
+    def release(self, x: Formula) -> Array | None:
+        """The array that `x` is, if it can be made ours to overwrite for less than a copy."""
+        array = x.array()
+        if array is None or array.buffer.role is not Role.OWNED:
+            return None
+        readers, needed_outside = self.values.readers(array.buffer)
+        if needed_outside or any(reader.size is x.size and not reader.cost for reader in readers.values()):
+            return None
+        self.detach(array.buffer)
+        return array
+
+    def writable(self, x: Formula) -> Array:
+        return self.release(x) or self.copy(x)
+
+    def movable(self, x: Formula, taken: set[Buffer]) -> Array:
+        """An array of `x` that nothing else will read, in a buffer that is not yet taken."""
+        array = self.release(x) if x.buffers.isdisjoint(taken) else None
+        array = array or self.copy(x)
+        taken.add(array.buffer)
+        return array
+
+    def variable(self, cell: Cell) -> Array | None:
+        """A Variable's memory, unless it can change its shape."""
+        if not shapes.is_static(cell.shape) or is_opaque(cell):
+            return None
+        if cell not in self.variables:
+            self.variables[cell] = Buffer(cell.dtype, Role.VARIABLE).shaped(map(scalar.constant, cell.shape))
+        return self.variables[cell]
+
+    def before_effects_of(self, node: Node) -> None:
+        """Detach from the Variables that a node may write, at any depth."""
+        inside = list(node.walk())
+        written = [each.attrs["cell"] for each in inside if each.op.has_effects and "cell" in each.attrs]
+        for cell in self.written if any(map(host.may_use_variables, inside)) else dict.fromkeys(written):
+            if cell in self.variables:
+                self.detach(self.variables[cell].buffer)
+
+    # Checks.
+
+    def check(self, holds: Expression, error: Callable[..., OpError], *values: Expression) -> None:
+        """Fail on the current node's line, with the error that the values give, unless a condition holds."""
+        if holds is TRUE or holds in self.known:
+            return
+        name, location = self.node.op.name, self.location
+        self.emit(Check(holds, values, lambda *numbers: error(*numbers)._blame(name, location)))
+        if holds is FALSE:
+            raise Unreachable
+        if not holds.arrays:
+            self.known[holds] = True
+
+    def require(self, holds: Expression) -> None:
+        """Check what the type rule could not. On failure, the rule runs again on the real types, and words the error."""
+        if holds is TRUE:
+            return
+        operands = [x for value in self.node.inputs if isinstance(x := self.values[value], Formula)]
+        facts = [size for x in operands for size in x.shape]
+        facts += [element for position in self.node.op.sized_by for element in operands[position].elements()]
+        self.check(holds, host.type_error(self.node), *facts)
+
+    def same(self, first: Expression, second: Expression) -> Expression:
+        """The size that both must be."""
+        self.require(scalar.equal(first, second))
+        return second if second.op == "constant" else first
+
+    def integer(self, x: Expression) -> Expression:
+        """A size or a position as int64."""
+        if x.op == "cast" and x.dtype is dtypes.int32 and scalar.is_size(size := x.operands[0]):
+            # `tf.shape` narrows a size. Undoing that keeps its symbol, and with it what is known to be equal.
+            self.check(size < 2**31, lambda size: errors.ShapeError(f"the size {size} does not fit in int32"), size)
+            return size
+        return self.let(scalar.cast(scalar.minimum(x, 2**63 - 1) if x.dtype is dtypes.uint64 else x, INDEX))
+
+    def sizes(self, vector: Formula) -> Sizes:
+        """The shape that an operand spells out."""
+        shape = tuple(self.integer(element) for element in vector.elements())
+        self.require(scalar.every(size >= 0 for size in shape))
+        return self.countable(shape)
+
+    def countable(self, shape: Sequence[Expression]) -> Sizes:
+        """Check that counting the bytes of a new shape cannot overflow."""
+        unknown = [size for size in shape if size.op != "constant"]
+        room = _MOST_ELEMENTS
+        for size in shape:
+            room //= size.value or 1
+        if len(unknown) == 1:
+            fits = TRUE if scalar.is_size(unknown[0]) and room >= 2**48 else unknown[0] <= room
+        else:
+            count = scalar.constant(1, dtypes.float64)
+            for size in unknown:
+                count *= scalar.cast(size, dtypes.float64)
+            fits = count <= room if unknown else scalar.constant(room > 0 or scalar.ZERO in shape, dtypes.bool)
+        self.check(fits, lambda: errors.out_of_memory(-1))
+        return tuple(shape)
+
+
+def is_opaque(value: Value | Cell) -> bool:
+    return value.shape is None or value.dtype.is_complex or value.dtype is dtypes.string

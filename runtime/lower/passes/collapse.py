@@ -1,0 +1,47 @@
+"""Turn two nested loops that walk memory as one would into that one, which makes longer vectors and fairer chunks."""
+
+from __future__ import annotations
+
+from runtime.loops import scalar
+from runtime.loops.memory import stride
+from runtime.loops.scalar import ZERO
+from runtime.loops.statements import Block, For, Program, Statement, Store, Total, walk
+
+
+def run(program: Program) -> Block:
+    return _each(program.body)
+
+
+def _each(block: Block) -> Block:
+    return [each if isinstance(each, For) and each.dot else _collapse(each.with_blocks(_each)) for each in block]
+
+
+def _collapse(outer: Statement) -> Statement:
+    if not isinstance(outer, For):
+        return outer
+    rest = [each for each in outer.body if not isinstance(each, Total)]
+    inner = rest[0] if len(rest) == 1 else None
+    if not isinstance(inner, For) or inner.serial != outer.serial or not _walks_as_one(outer, inner):
+        return outer
+    carried = {(total.value, total.combine): total.symbol for total in outer.totals}
+    if len(carried) < len(outer.totals) or carried.keys() != {(total.symbol, total.combine) for total in inner.totals}:
+        return outer
+    # The inner index now runs past the end of its axis, into the next row. Addresses are all that it is used for.
+    body = [
+        each.changed(symbol=carried[each.symbol, each.combine]) if isinstance(each, Total) else each
+        for each in inner.body
+    ]
+    loop = inner.changed(extent=scalar.product([outer.extent, inner.extent]), body=body)
+    return loop.rewritten(lambda x: scalar.substitute(x, {outer.index: ZERO}))
+
+
+def _walks_as_one(outer: For, inner: For) -> bool:
+    indices = {outer.index, inner.index}
+    roots = [x for each in walk([inner]) for x in ([each.value] if isinstance(each, Store) else each.expressions())]
+    if inner.extent.arrays or any(x in indices for x in scalar.walk(roots, lambda x: x.op != "load")):
+        return False
+    for access in inner.accesses:
+        across, along = stride(access, outer.index), stride(access, inner.index)
+        if along is None or across is not scalar.product([along, inner.extent]):
+            return False
+    return True

@@ -1,0 +1,5 @@
+"""The loop form of each primitive that has one. The files mirror those of `runtime.ops`."""
+
+from runtime.lower.rules import control, effects, elementwise, indexing, linalg, ordering, reductions, structure
+
+__all__ = ["control", "effects", "elementwise", "indexing", "linalg", "ordering", "reductions", "structure"]

@@ -1,0 +1,52 @@
+"""Variables and assertions. A Variable is memory that the program reads and writes where it lies."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from runtime import ops
+from runtime.cells import Cell
+from runtime.loops import scalar
+from runtime.lower import host
+from runtime.lower.formula import Formula
+from runtime.lower.lowering import Lowering, Unreachable, lowers
+from runtime.lower.rules.indexing import UPDATES
+from runtime.lower.scopes import Lowered
+
+
+@lowers(ops.read_variable)
+def read_variable(code: Lowering, *, cell: Cell) -> Any:
+    array = code.variable(cell)
+    return NotImplemented if array is None else Formula.view(array)
+
+
+@lowers(ops.assign_variable)
+def assign_variable(code: Lowering, x: Formula, *, cell: Cell) -> Any:
+    if (array := code.variable(cell)) is None:
+        return NotImplemented
+    code.require(scalar.every(map(scalar.equal, x.shape, array.shape)))
+    code.detach(array.buffer)
+    code.write(Formula.view(array), x)
+    return []
+
+
+@lowers(ops.slice_update_variable, ops.scatter_variable)
+def update_variable(code: Lowering, *operands: Formula, cell: Cell, **attrs: Any) -> Any:
+    op = code.node.op
+    assert isinstance(op, ops.UpdateVariable)
+    if (array := code.variable(cell)) is None:
+        return NotImplemented
+    code.detach(array.buffer)
+    UPDATES[op.update](code, array, *operands, **attrs)
+    return []
+
+
+@lowers(ops.check)
+def check(code: Lowering, holds: Formula, *data: Lowered, error: Any) -> Any:
+    """Python is called only to raise, so this is not listed among the host calls."""
+    if holds.element is not scalar.TRUE:
+        with code.if_(~holds.element, likely=False):
+            host.call(code, code.node, [holds, *data], listed=False)
+    if holds.element is scalar.FALSE:
+        raise Unreachable
+    return []

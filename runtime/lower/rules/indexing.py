@@ -1,0 +1,174 @@
+"""Slices and gathers are views. Updates write through the same views, in place when nothing else needs the old value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from runtime import dtypes, errors, ops
+from runtime.loops import scalar
+from runtime.loops.memory import Array
+from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from runtime.lower.formula import Formula, Indices, is_tiny, positions
+from runtime.lower.lowering import Lowering, lowers
+from runtime.lower.rules.elementwise import broadcast_shape, stretched
+
+_FARTHEST = 2**62  # A slice's bounds are clamped to this, so that their arithmetic cannot overflow.
+_CHEAP_INDEX = 4  # An index is computed once for its check and once for its use, unless it takes more ops than this.
+
+Viewer = Callable[[Formula], Formula]  # Picks some elements from a tensor of the shape that it was made for.
+
+
+def _clamped(bound: int) -> int:
+    return max(-_FARTHEST, min(bound, _FARTHEST))
+
+
+def _span(code: Lowering, span: ops.Span, size: Expression) -> tuple[Expression, Expression, Expression]:
+    """The first position, the count and the step of a slice, by Python's rules."""
+    start, stop, step = (_clamped(part) if isinstance(part, int) else part for part in span)
+    fixed = not any(isinstance(part, Expression) for part in span)
+    if fixed and step in (None, 1) and (start or 0) >= 0 and (stop is None or stop < 0):
+        trimmed = _clamped((start or 0) - (stop or 0))  # In this form, x[1:] and x[:-1] are seen to be equally long.
+        return scalar.constant(start or 0), scalar.maximum(size - trimmed, 0) if trimmed else size, ONE
+    step = scalar.maximum(scalar.lift(1 if step is None else step), -_FARTHEST)
+    code.check(scalar.not_equal(step, 0), errors.zero_step)
+    falling = step < 0
+    lowest, highest = scalar.select(falling, -1, ZERO), scalar.select(falling, size - 1, size)
+
+    def bound(given: Any, default: Expression) -> Expression:
+        if given is None:
+            return default
+        given = scalar.lift(given)
+        return scalar.select(given < 0, scalar.maximum(given + size, lowest), scalar.minimum(given, highest))
+
+    first = code.let(bound(start, scalar.select(falling, highest, lowest)))
+    last = bound(stop, scalar.select(falling, lowest, highest))
+    distance = scalar.maximum(scalar.select(falling, first - last, last - first), 0)
+    count = distance if abs(step) is ONE else scalar.select(distance > 0, (distance - 1) // abs(step) + 1, 0)
+    return first, count if count is size else code.let(count, "size"), step
+
+
+def _position(code: Lowering, given: Any, size: Expression) -> Expression:
+    index = scalar.constant(_clamped(given)) if isinstance(given, int) else given
+    position = code.let(scalar.select(index < 0, index + size, index))
+    code.check(_is_below(position, size), errors.bad_index, index, size)
+    return position
+
+
+def _is_below(position: Expression, size: Expression) -> Expression:
+    """`0 <= position < size`, in one comparison."""
+    return scalar.cast(position, dtypes.uint64) < scalar.cast(size, dtypes.uint64)
+
+
+def _slicer(code: Lowering, shape: Sequence[Expression], scalars: Sequence[Formula], index: ops.Index) -> Viewer:
+    sizes, result = iter(shape), list[Expression]()
+    sources: list[tuple[Expression, int | None, Expression]] = []  # A start, an axis of the result, and a step.
+    for item in ops.resolve(index, [code.integer(x.element) for x in scalars], len(shape)):
+        if item is None:
+            result.append(ONE)
+        elif isinstance(item, ops.Span):
+            first, count, step = _span(code, item, next(sizes))
+            sources.append((first, len(result), step))
+            result.append(count)
+        else:
+            sources.append((_position(code, item, next(sizes)), None, ZERO))
+    return lambda x: x.moved(
+        result, lambda at: [first if axis is None else at[axis] * step + first for first, axis, step in sources]
+    )
+
+
+@lowers(ops.strided_slice)
+def strided_slice(code: Lowering, x: Formula, *scalars: Formula, index: ops.Index) -> Formula:
+    return _slicer(code, x.shape, scalars, index)(x)
+
+
+def _checked(code: Lowering, index: Formula, size: Expression) -> Formula:
+    """The indices as int64, once it is certain that all are in range."""
+    index = code.reusable(index, _CHEAP_INDEX)
+    if is_tiny(index.shape):
+        for element in index.elements():
+            code.check(_is_below(scalar.cast(element, INDEX), size), errors.bad_index, element, size)
+    else:
+        least, most = (code.total(combine, index.shape, index.__getitem__, index.dtype) for combine in ("min", "max"))
+        inside = (least > most) | ((least >= 0) & _is_below(scalar.cast(most, INDEX), size))
+        code.check(inside, errors.bad_index, scalar.select(least < 0, least, most), size)
+    return Formula(index.shape, scalar.cast(index.element, INDEX))
+
+
+def _gatherer(code: Lowering, shape: Sequence[Expression], indices: Sequence[Formula], axis: int) -> Viewer:
+    middle = broadcast_shape(code, *[index.shape for index in indices])
+    indices = [stretched(_checked(code, index, size), middle) for index, size in zip(indices, shape[axis:])]
+    result, stop = (*shape[:axis], *middle, *shape[axis + len(indices) :]), axis + len(middle)
+    if middle:
+        code.countable(result)
+    return lambda x: x.moved(result, lambda at: [*at[:axis], *[index[at[axis:stop]] for index in indices], *at[stop:]])
+
+
+@lowers(ops.gather)
+def gather(code: Lowering, x: Formula, *indices: Formula, axis: int) -> Formula:
+    picked = _gatherer(code, x.shape, indices, axis % x.rank)
+    if all(is_tiny(index.shape) for index in indices):
+        return picked(x)
+    result = picked(code.reusable(x))
+    return Formula(result.shape, result.element, 1)
+
+
+def _combined(combine: str, old: Expression, new: Expression) -> Expression:
+    combiner = ops.COMBINERS[combine]
+    if combiner is None or combiner.element is None:
+        return new
+    wide = ops.accumulator_dtype(old.dtype)
+    return scalar.cast(combiner.element(scalar.cast(old, wide), scalar.cast(new, wide)), old.dtype)
+
+
+def _require_fit(code: Lowering, updates: Formula, region: Formula) -> None:
+    def error(*sizes: int) -> errors.OpError:
+        return ops.update_mismatch(sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :])
+
+    code.check(scalar.every(map(scalar.equal, updates.shape, region.shape)), error, *updates.shape, *region.shape)
+
+
+def update_slice(code: Lowering, x: Array, updates: Formula, *scalars: Formula, index: ops.Index, combine: str) -> None:
+    region = _slicer(code, x.shape, scalars, index)(Formula.view(x))
+    _require_fit(code, updates, region)
+    _update_region(code, region, updates, combine)
+
+
+def _update_region(code: Lowering, region: Formula, updates: Formula, combine: str) -> None:
+    # The two shapes are equal by now, and whichever has a size as a constant gives the better loop.
+    shape = tuple(new if new.op == "constant" else old for old, new in zip(region.shape, updates.shape))
+    region = region.moved(shape, lambda at: at)
+    code.write(region, Formula.of(shape, lambda at: _combined(combine, region[at], updates[at])))
+
+
+def update_scattered(code: Lowering, x: Array, updates: Formula, *indices: Formula, axis: int, combine: str) -> None:
+    axis %= len(x.shape)
+    count = max(index.rank for index in indices)
+    indices = tuple(code.settled(index) if x.buffer in index.buffers else index for index in indices)
+    region = _gatherer(code, x.shape, indices, axis)(Formula.view(x))
+    _require_fit(code, updates, region)
+    before, middle, after = region.shape[:axis], region.shape[axis : axis + count], region.shape[axis + count :]
+    if all(size is ONE for size in middle):
+        _update_region(code, region, updates, combine)
+        return
+    updates = code.settled(updates) if x.buffer in updates.buffers else updates
+
+    def update(at: Indices) -> None:
+        code.store(region[at], _combined(combine, region[at], updates[at]))
+
+    if is_tiny(region.shape):
+        for at in positions(region.shape):
+            update(at)
+    else:  # Indices may repeat, so they are taken in order.
+        with code.nest(before) as first, code.nest(middle, serial=True) as second, code.nest(after) as third:
+            update([*first, *second, *third])
+
+
+UPDATES: dict[ops.Primitive, Callable[..., None]] = {ops.slice_update: update_slice, ops.scatter: update_scattered}
+
+
+@lowers(*UPDATES)
+def update_in_place(code: Lowering, x: Formula, *operands: Formula, **attrs: Any) -> Formula:
+    array = code.writable(x)
+    UPDATES[code.node.op](code, array, *operands, **attrs)
+    return Formula.view(array)

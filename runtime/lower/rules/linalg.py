@@ -1,0 +1,185 @@
+"""Matrix products, and factorisations of matrices too small to be worth a call to LAPACK."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from runtime import dtypes, errors, ops
+from runtime.loops import formulas, scalar
+from runtime.loops.memory import Array, Sizes
+from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from runtime.loops.statements import Dot
+from runtime.lower.builder import is_unrolled
+from runtime.lower.formula import Formula, Indices, is_tiny
+from runtime.lower.lowering import Lowering, lowers
+from runtime.lower.rules.elementwise import broadcast_shape, stretched
+from runtime.lower.rules.reductions import reduce
+from runtime.lower.rules.structure import transpose
+
+_LEAST_TILED = 4096  # Multiplications. A smaller product is a plain reduction, which fuses with its neighbours.
+_LARGEST_FACTORISED = 64
+
+
+def _transposed(code: Lowering, x: Formula) -> Formula:
+    return transpose(code, x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+@lowers(ops.matmul)
+def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpose_b: bool) -> Formula:
+    dtype, wide = a.dtype, ops.accumulator_dtype(a.dtype)
+    a, b = (
+        _transposed(code, x) if flag else x for x, flag in ((a.cast(wide), transpose_a), (b.cast(wide), transpose_b))
+    )
+    rows, depth, columns = a.shape[-2], code.same(a.shape[-1], b.shape[-2]), b.shape[-1]
+    batch = broadcast_shape(code, a.shape[:-2], b.shape[:-2])
+    shape, count = code.countable((*batch, rows, columns)), scalar.product([rows, depth, columns])
+    tiled = wide.is_floating and ONE not in (rows, columns) and not is_unrolled((depth,))
+    tiled &= count.op != "constant" or count.value >= _LEAST_TILED
+    a, b = (
+        stretched(_operand(code, x, tiled, copies), (*batch, *x.shape[-2:]))
+        for x, copies in ((a, (*batch, columns)), (b, (*batch, rows)))
+    )
+    if not tiled:
+
+        def product(at: Indices) -> Expression:
+            return a[at[:-1]] * b[[*at[:-3], *at[-2:]]]
+
+        terms = Formula.of((*batch, rows, depth, columns), product, a.cost + b.cost + 1)
+        if is_tiny(shape) and is_tiny((depth,)) and depth is not ZERO:
+            total = Formula.of(shape, lambda at: _unrolled_dot(terms, at, depth.value), 1)
+        else:
+            total = reduce(code, terms, [len(batch) + 1], "add").moved(shape, lambda at: [*at[:-1], ZERO, at[-1]])
+        return total.cast(dtype)
+    result, inner, symbol = code.allocate(wide, shape), scalar.symbol(name="i"), scalar.symbol(wide)
+    with code.nest(shape) as at:
+        code.emit(Dot(symbol, inner, depth, a[[*at[:-1], inner]], b[[*at[:-2], inner, at[-1]]]))
+        code.store(result[at], symbol)
+    return Formula.view(result).cast(dtype)
+
+
+def _operand(code: Lowering, x: Formula, tiled: bool, copies: Sizes) -> Formula:
+    if tiled:
+        return x if x.is_strided else Formula.view(code.copy(x))
+    return x if all(size is ONE for size in copies) else code.reusable(x)
+
+
+def _unrolled_dot(terms: Formula, at: Indices, depth: int) -> Expression:
+    return scalar.combined("add", [terms[[*at[:-1], scalar.constant(k), at[-1]]] for k in range(depth)])
+
+
+def _small_square(code: Lowering, x: Formula) -> Expression | None:
+    size = x.shape[-1]
+    if size.op != "constant" or not 0 < size.value <= _LARGEST_FACTORISED:
+        return None
+    return code.same(x.shape[-2], size)
+
+
+def _load(code: Lowering, at: Indices, size: Expression, *matrices: Formula) -> Array:
+    """A scratch matrix that holds the given ones side by side."""
+    work, offset = code.allocate(matrices[0].dtype, [size, sum((x.shape[-1] for x in matrices), ZERO)]), ZERO
+    for x in matrices:
+        with code.loop(size, serial=True) as row, code.loop(x.shape[-1], serial=True) as column:
+            code.store(work[row, offset + column], x[[*at, row, column]])
+        offset += x.shape[-1]
+    return work
+
+
+def _eliminate(code: Lowering, work: Array) -> Expression:
+    """Make the square part upper triangular, with partial pivoting. Gives the sign of the permutation."""
+    size, width = work.shape
+    sign = code.register(work.buffer.dtype, 1)
+    with code.loop(size, serial=True) as step:
+        best, largest = code.register(INDEX, step), code.register(sign.dtype, abs(work[step, step]))
+        with code.loop(size - step - 1, serial=True) as below:
+            candidate = code.let(abs(work[step + below + 1, step]))
+            code.store(best, scalar.select(candidate > largest, step + below + 1, best))
+            code.store(largest, scalar.select(candidate > largest, candidate, largest))
+        other = code.let(best)
+        with code.if_(scalar.not_equal(other, step)):
+            code.store(sign, -sign)
+            with code.loop(width) as column:
+                upper = code.let(work[step, column])
+                code.store(work[step, column], work[other, column])
+                code.store(work[other, column], upper)
+        pivot = code.let(scalar.select(scalar.equal(largest, 0), 1, work[step, step]))
+        with code.loop(size - step - 1, serial=True) as below:
+            factor = code.let(work[step + below + 1, step] / pivot)
+            with code.loop(width) as column:  # Whole rows make whole vectors. Nothing reads left of the diagonal.
+                target = work[step + below + 1, column]
+                code.store(target, target - factor * work[step, column])
+    return sign
+
+
+def _substitute(code: Lowering, work: Array, result: Array, at: Indices, lower: bool) -> None:
+    """Solve the triangular system in the square part of `work`, for the columns beside it."""
+    size, columns = work.shape[0], result.shape[-1]
+    with code.loop(size, serial=True) as step:
+        row = step if lower else size - 1 - step
+        with code.loop(columns) as column:
+
+            def known(inner: Indices) -> Expression:
+                solved = inner[0] if lower else row + 1 + inner[0]
+                return work[row, solved] * result[[*at, solved, column]]
+
+            rest = work[row, size + column] - code.total("add", (step,), known, result.buffer.dtype)
+            code.store(result[[*at, row, column]], rest / work[row, row])
+
+
+@lowers(ops.solve, ops.triangular_solve)
+def solve(code: Lowering, a: Formula, b: Formula, *, lower: bool = False) -> Any:
+    if (size := _small_square(code, a)) is None:
+        return NotImplemented
+    batch = [code.same(first, second) for first, second in zip(a.shape[:-2], b.shape)]
+    result = code.allocate(a.dtype, (*batch, code.same(size, b.shape[-2]), b.shape[-1]))
+    singular = code.allocate(dtypes.bool, batch)
+    with code.kernel(batch) as at:
+        work = _load(code, at, size, a, b)
+        if code.node.op is ops.solve:
+            _eliminate(code, work)
+            code.store(singular[at], code.total("or", (size,), lambda i: scalar.equal(work[[*i, *i]], 0), dtypes.bool))
+        _substitute(code, work, result, at, lower)
+    if code.node.op is ops.solve:
+        code.check(~code.total("or", tuple(batch), singular.__getitem__, dtypes.bool), errors.singular_matrix)
+    return Formula.view(result)
+
+
+@lowers(ops.determinant, ops.log_determinant)
+def determinant(code: Lowering, x: Formula) -> Any:
+    if (size := _small_square(code, x)) is None:
+        return NotImplemented
+    pivots = code.allocate(x.dtype, (*x.shape[:-2], size))
+    with code.kernel(x.shape[:-2]) as at:
+        work = _load(code, at, size, x)
+        sign = code.let(_eliminate(code, work))
+        with code.loop(size, serial=True) as row:
+            code.store(pivots[[*at, row]], work[row, row] * scalar.select(scalar.equal(row, 0), sign, 1))
+
+    def total(combine: str, term: Expression) -> Formula:
+        return reduce(code, Formula(pivots.shape, term, 1), [x.rank - 2], combine).moved(x.shape[:-2], lambda at: at)
+
+    pivot = Formula.view(pivots).element
+    if code.node.op is ops.determinant:
+        return total("mul", pivot)
+    return [total("mul", formulas.sign(pivot)), total("add", scalar.maths("log")(abs(pivot)))]
+
+
+@lowers(ops.cholesky)
+def cholesky(code: Lowering, x: Formula) -> Any:
+    if (size := _small_square(code, x)) is None:
+        return NotImplemented
+    result = code.allocate(x.dtype, (*x.shape[:-2], size, size))
+    with code.kernel(x.shape[:-2]) as at:
+        work, definite = _load(code, at, size, x), code.register(dtypes.bool, True)
+        with code.loop(size, serial=True) as row, code.loop(row + 1, serial=True) as column:
+            rest = code.register(x.dtype, work[row, column])
+            with code.loop(column, serial=True) as inner:
+                code.store(rest, rest - work[row, inner] * work[column, inner])
+            on_diagonal = scalar.equal(row, column)
+            code.store(definite, definite & (~on_diagonal | (rest > 0)))
+            entry = scalar.select(on_diagonal, scalar.maths("sqrt")(rest), rest / work[column, column])
+            code.store(work[row, column], entry)
+        succeeded = code.let(definite)
+        with code.loop(size, serial=True) as row, code.loop(size) as column:
+            entry = scalar.select(column <= row, work[row, column], 0)
+            code.store(result[[*at, row, column]], scalar.select(succeeded, entry, float("nan")))
+    return Formula.view(result)

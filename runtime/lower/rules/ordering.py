@@ -1,0 +1,114 @@
+"""Sorting and searching, as procedures on each row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from runtime import dtypes, ops
+from runtime.loops import scalar
+from runtime.loops.scalar import INDEX, ZERO, Expression
+from runtime.lower.formula import Formula
+from runtime.lower.lowering import Lowering, lowers
+
+_FEW = 32  # Up to this many results, insertion beats merging.
+
+Row = Callable[[Expression], Expression]  # The element at a position.
+
+
+def _sort_key(x: Expression) -> Expression:
+    """An integer that orders as `x` does, with both zeros equal and NaN last."""
+    if not x.dtype.is_floating:
+        return x
+    x = scalar.cast(x, ops.accumulator_dtype(x.dtype))
+    dtype = dtypes.int64 if x.dtype.size == 8 else dtypes.int32
+    magnitude = scalar.bitcast(abs(x), dtype)
+    return scalar.select(scalar.not_equal(x, x), dtype.max, scalar.select(x < 0, -magnitude, magnitude))
+
+
+@lowers(ops.argsort)
+def argsort(code: Lowering, x: Formula, wanted: Formula, *, descending: bool) -> Formula:
+    count, length = code.integer(wanted.element), x.shape[-1]
+    code.require((count >= 0) & (count <= length))
+    order = code.allocate(INDEX, (*x.shape[:-1], count))
+    sort = _insertion_sort if count.op == "constant" and count.value <= _FEW else _merge_sort
+    with code.kernel(x.shape[:-1]) as row:
+
+        def key(position: Expression) -> Expression:
+            return ~_sort_key(x[[*row, position]]) if descending else _sort_key(x[[*row, position]])
+
+        if count is not ZERO:
+            sort(code, key, length, lambda position: order[[*row, position]], count)
+    return Formula.view(order)
+
+
+def _insertion_sort(code: Lowering, key: Row, length: Expression, order: Row, count: Expression) -> None:
+    """Keep the least `count` keys so far in order. Most elements of a long row cost one comparison."""
+    keys = code.allocate(key(ZERO).dtype, [count])
+    with code.loop(count, serial=True) as position:
+        code.store(keys[position], key(position))
+    with code.loop(length, serial=True) as position:
+        new = code.let(key(position))
+        with code.if_((position < count) | (new < keys[count - 1])):
+            place = code.register(INDEX, scalar.minimum(position, count - 1))
+            with code.while_((place > 0) & (new < keys[scalar.maximum(place - 1, 0)])):
+                code.store(keys[place], keys[place - 1])
+                code.store(order(place), order(place - 1))
+                code.store(place, place - 1)
+            code.store(keys[place], new)
+            code.store(order(place), position)
+
+
+def _merge_sort(code: Lowering, key: Row, length: Expression, order: Row, count: Expression) -> None:
+    """Merge runs of doubling width from one half of the scratch arrays to the other, with no branch on the keys."""
+    keys, origins = code.allocate(key(ZERO).dtype, [2, length]), code.allocate(INDEX, [2, length])
+    with code.loop(length) as position:
+        code.store(keys[0, position], key(position))
+        code.store(origins[0, position], position)
+    side, width = code.register(INDEX, 0), code.register(INDEX, 1)
+    with code.while_(width < length):
+        start = code.register(INDEX, 0)
+        with code.while_(start < length):
+            middle, stop = (code.let(scalar.minimum(start + runs * width, length)) for runs in (1, 2))
+            left, right = code.register(INDEX, start), code.register(INDEX, middle)
+            with code.while_(start < stop):
+                heads = [code.let(keys[side, scalar.minimum(head, stop - 1)]) for head in (left, right)]
+                from_left = code.let((left < middle) & ((right >= stop) | (heads[0] <= heads[1])))
+                code.store(keys[1 - side, start], scalar.select(from_left, *heads))
+                code.store(origins[1 - side, start], origins[side, scalar.select(from_left, left, right)])
+                code.store(left, left + scalar.cast(from_left, INDEX))
+                code.store(right, right + scalar.cast(~from_left, INDEX))
+                code.store(start, start + 1)
+        code.store(side, 1 - side)
+        code.store(width, 2 * width)
+    final = code.let(side)
+    with code.loop(count) as position:
+        code.store(order(position), origins[final, position])
+
+
+@lowers(ops.search_sorted)
+def search_sorted(code: Lowering, table: Formula, values: Formula, *, side: str) -> Formula:
+    code.require(scalar.every(map(scalar.equal, table.shape[:-1], values.shape[:-1])))
+    table, result = code.reusable(table), code.allocate(INDEX, values.shape)
+    with code.kernel(values.shape) as at:
+        key = code.let(_sort_key(values[at]))
+        low, high = code.register(INDEX, 0), code.register(INDEX, table.shape[-1])
+        with code.while_(low < high):
+            middle = code.let((low + high) >> 1)
+            entry = _sort_key(table[[*at[:-1], middle]])
+            beyond = code.let(entry < key if side == "left" else entry <= key)
+            code.store(low, scalar.select(beyond, middle + 1, low))
+            code.store(high, scalar.select(beyond, high, middle))
+        code.store(result[at], low)
+    return Formula.view(result)
+
+
+@lowers(ops.nonzero)
+def nonzero(code: Lowering, mask: Formula) -> Formula:
+    found, count = code.allocate(INDEX, mask.shape), code.allocate(INDEX, [1])
+    with code.kernel([]):
+        so_far = code.register(INDEX, 0)
+        with code.loop(mask.shape[0], serial=True) as position:
+            code.store(found[so_far], position)  # The next one overwrites it, unless it counts.
+            code.store(so_far, so_far + scalar.cast(mask[[position]], INDEX))
+        code.store(count[0], so_far)
+    return Formula.view(found.buffer.shaped([code.let(count[0], "size")]))

@@ -1,0 +1,154 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from runtime import dtypes, ops, shapes
+from runtime.dtypes import DType
+from runtime.loops import scalar
+from runtime.loops.memory import Sizes
+from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from runtime.loops.statements import If
+from runtime.lower.builder import is_unrolled
+from runtime.lower.formula import Formula, Indices, is_tiny, positions
+from runtime.lower.lowering import Lowering, lowers
+from runtime.lower.rules.structure import reshaped
+
+_BAND = 32  # Rows that a reduction down the columns reads side by side; the prefetcher follows no more.
+_FITS_IN_CACHE = 1 << 15  # Elements.
+
+
+def reduce(code: Lowering, x: Formula, axes: Sequence[int], combine: str) -> Formula:
+    """Combine along sorted axes, which keep a size of 1."""
+    shape = tuple(ONE if axis in axes else size for axis, size in enumerate(x.shape))
+    extents = tuple(x.shape[axis] for axis in axes)
+
+    def element(at: Indices) -> Expression:
+        def term(inner: Indices) -> Expression:
+            return x[[inner[axes.index(axis)] if axis in axes else index for axis, index in enumerate(at)]]
+
+        if is_tiny(x.shape):
+            terms = [term(inner) for inner in positions(extents)]
+            return scalar.combined(combine, terms) if terms else code.total(combine, extents, term, x.dtype)
+        return code.total(combine, extents, term, x.dtype)
+
+    if is_tiny(x.shape) and is_tiny(shape):
+        return Formula.listing(shape, [element(at) for at in positions(shape)], x.dtype)
+    if is_unrolled(extents):
+        return Formula.of(shape, element, (x.cost + 1) * scalar.product(extents).value)
+    if (axis := _axis_to_band(x, axes)) is not None:
+        return _reduce_in_bands(code, x, axes, combine, axis)
+    return code.tabulate(shape, element, x.dtype)
+
+
+def _axis_to_band(x: Formula, axes: Sequence[int]) -> int | None:
+    """The long axis of a large reduction whose result runs along the rows."""
+    wide = [axis for axis, size in enumerate(x.shape) if size is not ONE]
+    if wide[-1] in axes or (x.size.op == "constant" and x.size.value <= _FITS_IN_CACHE):
+        return None
+    axis = next(axis for axis in wide if axis in axes)
+    return None if x.shape[axis].op == "constant" and x.shape[axis].value <= 2 * _BAND else axis
+
+
+def _reduce_in_bands(code: Lowering, x: Formula, axes: Sequence[int], combine: str, axis: int) -> Formula:
+    """Reduce each band of rows, and then the bands. Memory is read in order, and the bands can go to threads."""
+    rows, others = x.shape[axis], [other for other in axes if other != axis]
+    bands = code.let((rows + (_BAND - 1)) // _BAND)
+    kept = tuple(ONE if other in axes else size for other, size in enumerate(x.shape))
+
+    def band(at: Indices) -> Expression:
+        def term(inner: Indices) -> Expression:
+            indices = dict(zip([axis, *others], [at[0] * _BAND + inner[0], *inner[1:]]))
+            return x[[indices.get(other, index) for other, index in enumerate(at[1:])]]
+
+        whole = rows.op == "constant" and rows.value % _BAND == 0
+        height = scalar.constant(_BAND) if whole else scalar.minimum(rows - at[0] * _BAND, _BAND)
+        return code.total(combine, (height, *[x.shape[other] for other in others]), term, x.dtype)
+
+    partial = code.tabulate((bands, *kept), band, x.dtype)
+    return code.tabulate(kept, lambda at: code.total(combine, (bands,), lambda i: partial[[*i, *at]], x.dtype), x.dtype)
+
+
+def _without(x: Formula, axes: Sequence[int]) -> Formula:
+    """Drop axes of size 1."""
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    return x.moved(
+        [x.shape[axis] for axis in kept],
+        lambda at: [at[kept.index(axis)] if axis in kept else ZERO for axis in range(x.rank)],
+    )
+
+
+@lowers(*[op for op in ops.REGISTRY.values() if isinstance(op, ops.Reduction)])
+def reduction(code: Lowering, x: Formula, *, axes: tuple[int, ...] | None, keepdims: bool) -> Formula:
+    op, axes = code.node.op, shapes.normalize_axes(axes, x.rank)
+    assert isinstance(op, ops.Reduction)
+    result = reduce(code, x.cast(ops.accumulator_dtype(x.dtype)), axes, op.combine).cast(x.dtype)
+    return result if keepdims else _without(result, axes)
+
+
+@lowers(ops.argmax, ops.argmin)
+def position_of_extreme(code: Lowering, x: Formula, *, axis: int) -> Formula:
+    """Find the extreme, and then the least position that holds it. Both passes run in vectors."""
+    op, axis = code.node.op, axis % x.rank
+    assert isinstance(op, ops.ArgExtreme)
+    length = x.shape[axis]
+    code.require(length > 0)
+    x = code.reusable(x.cast(dtypes.uint8 if x.dtype.is_bool else ops.accumulator_dtype(x.dtype)), affordable=2)
+    best = code.reusable(reduce(code, x, [axis], op.combine))
+    dtype = dtypes.int32 if length.op == "constant" and length.value < 2**31 and x.dtype.size < 8 else INDEX
+
+    def candidate(at: Indices) -> Expression:
+        found = scalar.equal(x[at], best[at]) | scalar.not_equal(x[at], x[at])
+        return scalar.select(found, scalar.cast(at[axis], dtype), scalar.cast(length - 1, dtype))
+
+    return _without(reduce(code, Formula.of(x.shape, candidate, x.cost + 1), [axis], "min"), [axis]).cast(INDEX)
+
+
+@lowers(ops.sum_to_shape)
+def sum_to_shape(code: Lowering, x: Formula, vector: Formula) -> Formula:
+    shape = code.sizes(vector)
+    full: Sizes = (ONE,) * (x.rank - len(shape)) + shape
+    code.require(scalar.every(scalar.equal(size, 1) | scalar.equal(size, old) for size, old in zip(full, x.shape)))
+    certain = [axis for axis, size in enumerate(full) if size is ONE]
+    summed = reduce(code, x.cast(ops.accumulator_dtype(x.dtype)), certain, "add")
+    if summed.shape != full:
+        summed = _sum_where_stretched(code, summed, full)
+    return reshaped(code, summed.cast(x.dtype), shape)
+
+
+def _sum_where_stretched(code: Lowering, x: Formula, shape: Sizes) -> Formula:
+    result = code.allocate(x.dtype, shape)
+    with code.block() as unstretched:
+        code.write(Formula.view(result), x)
+    with code.block() as otherwise, code.kernel([]):
+        with code.nest(shape, serial=True) as at:
+            extents = tuple(scalar.select(scalar.equal(size, old), 1, old) for size, old in zip(shape, x.shape))
+            total = code.total("add", extents, lambda inner: x[[a + b for a, b in zip(at, inner)]], x.dtype)
+            code.store(result[at], total)
+    code.emit(If(scalar.every(map(scalar.equal, shape, x.shape)), unstretched, otherwise, likely=True))
+    return Formula.view(result)
+
+
+@lowers(ops.cumsum, ops.cumprod, ops.cumulative_logsumexp)
+def cumulative(code: Lowering, x: Formula, *, axis: int) -> Formula:
+    op, axis = code.node.op, axis % x.rank
+    assert isinstance(op, ops.Cumulative)
+    return _running_totals(code, x.cast(ops.accumulator_dtype(x.dtype)), axis, op.element, x.dtype)
+
+
+def _running_totals(
+    code: Lowering, x: Formula, axis: int, combine: Callable[[Expression, Expression], Expression], dtype: DType
+) -> Formula:
+    result, trailing = code.allocate(x.dtype, x.shape), x.shape[axis + 1 :]
+    with code.kernel(x.shape[:axis]) as before:
+        # With nothing to vectorise across, the total waits in a register and not in memory.
+        total = code.register(x.dtype, 0) if all(size is ONE for size in trailing) else None
+        with code.loop(x.shape[axis], serial=True) as step, code.nest(trailing) as after:
+            at = [*before, step, *after]
+            earlier = result[[*before, scalar.maximum(step - 1, 0), *after]] if total is None else total
+            value = code.let(scalar.select(scalar.equal(step, 0), x[at], combine(earlier, x[at])))
+            code.store(result[at], value)
+            if total is not None:
+                code.store(total, value)
+    return Formula.view(result).cast(dtype)

@@ -1,0 +1,88 @@
+"""Which values are still needed, and which buffers they read. This decides what can be overwritten."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from runtime import ops
+from runtime.graph import Graph, Node, Value
+from runtime.loops.memory import Buffer
+from runtime.lower.formula import Formula
+
+
+class Opaque:
+    """A value that stays on the Python side: a string, a complex number, or a tensor of unknown rank."""
+
+
+Lowered = Formula | Opaque
+
+
+class _Scope:
+    def __init__(self, uses: Counter[Value]) -> None:
+        self.uses = uses.copy()  # Those that are yet to be lowered.
+        self.bindings: dict[Value, Lowered] = {}
+        self.readers: defaultdict[Buffer, dict[Value, None]] = defaultdict(dict)
+
+
+class Scopes:
+    """One scope for each graph that is being lowered. What a subgraph binds, or binds again, ends with it."""
+
+    def __init__(self) -> None:
+        self._stack = [_Scope(Counter())]
+        self._uses: dict[Graph, Counter[Value]] = {}
+
+    @contextlib.contextmanager
+    def entering(self, graph: Graph) -> Iterator[None]:
+        self._stack.append(_Scope(self._count_uses(graph)))
+        try:
+            yield
+        finally:
+            self._stack.pop()
+
+    def _count_uses(self, graph: Graph) -> Counter[Value]:
+        if graph not in self._uses:
+            used = [value for node in graph.nodes for value in (*self.operands(node), *self.captures(node))]
+            self._uses[graph] = Counter(used + graph.outputs)
+        return self._uses[graph]
+
+    @staticmethod
+    def operands(node: Node) -> list[Value]:
+        """The operands whose elements a node needs. Measuring a tensor does not keep it from being overwritten."""
+        return [] if node.op is ops.shape else node.inputs
+
+    def captures(self, node: Node) -> list[Value]:
+        used = (value for graph in node.subgraphs for value in self._count_uses(graph) if value.graph is not graph)
+        return list(dict.fromkeys(used))
+
+    def __getitem__(self, value: Value) -> Lowered:
+        return self._binding(value, len(self._stack))
+
+    def _binding(self, value: Value, depth: int) -> Lowered:
+        return next(scope.bindings[value] for scope in reversed(self._stack[:depth]) if value in scope.bindings)
+
+    def __setitem__(self, value: Value, lowered: Lowered) -> None:
+        scope = self._stack[-1]
+        scope.bindings[value] = lowered
+        for buffer in lowered.buffers if isinstance(lowered, Formula) else ():
+            scope.readers[buffer][value] = None
+
+    def uses_left(self, value: Value) -> int:
+        return self._stack[-1].uses[value]
+
+    def consume(self, values: Iterable[Value]) -> None:
+        self._stack[-1].uses.subtract(values)
+
+    def readers(self, buffer: Buffer) -> tuple[dict[Value, Formula], bool]:
+        """The values that this graph still needs and that read a buffer; and whether an outer graph needs any."""
+        innermost = self._stack[-1]
+        for value in [value for value in innermost.readers[buffer] if not innermost.uses[value]]:
+            del innermost.readers[buffer][value]
+        candidates: dict[Value, None] = {}
+        found: list[dict[Value, Formula]] = []
+        for depth, scope in enumerate(self._stack, 1):
+            candidates |= scope.readers.get(buffer, {})
+            needed = {value: self._binding(value, depth) for value in candidates if scope.uses[value]}
+            found.append({value: x for value, x in needed.items() if isinstance(x, Formula) and buffer in x.buffers})
+        return found[-1], any(found[:-1])
