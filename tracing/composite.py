@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Self
 
+from runtime.shapes import Shape
 from tracing.tensor import Tensor
 
 
@@ -23,4 +24,12 @@ class Composite:
 
     def _align(self, other: Self) -> Self:
         """This value in a layout that `other._align(self)` also has, if there is one. It uses none of `other`'s tensors."""
+        return self
+
+    def _general_shapes(self, tensors: Sequence[Tensor]) -> list[Shape]:
+        """The shapes that a function traces this object's tensors for. General ones let more calls share a trace."""
+        return [tensor._shape for tensor in tensors]
+
+    def _skeleton(self) -> Composite:
+        """Something that recomposes as this object does. A cache keeps it, so it should hold as little as it can."""
         return self
