@@ -15,7 +15,7 @@ from tracing.composite import Composite
 from tracing.context import is_tracing
 from tracing.dispatch import apply, value_of
 from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from tracing.tensor import Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
 
 
@@ -60,6 +60,16 @@ class IndexedSlices(Composite):
             raise ValueError("IndexedSlices without a dense_shape cannot be made into a tensor")
         zeros = arrays.zeros(self._dense_shape, self.dtype)
         return apply(ops.scatter, zeros, self._values, self._indices, axis=0, combine="add")
+
+    def numpy(self) -> np.ndarray:
+        """The dense tensor as an array."""
+        return self._as_tensor().numpy()
+
+    # Code that was written for a dense gradient goes on working when a gather makes it sparse.
+    __array_priority__ = TensorLike.__array_priority__
+    __add__, __radd__, __sub__, __rsub__ = TensorLike.__add__, TensorLike.__radd__, TensorLike.__sub__, TensorLike.__rsub__
+    __mul__, __rmul__, __truediv__ = TensorLike.__mul__, TensorLike.__rmul__, TensorLike.__truediv__
+    __pow__, __getitem__ = TensorLike.__pow__, TensorLike.__getitem__
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._as_tensor(), dtype)

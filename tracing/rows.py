@@ -89,6 +89,12 @@ class Rows(Composite):
         length = self.length
         return self.write(length, item, length + 1)
 
+    def extend(self, items: Rows) -> Self:
+        """Add items of the same shape at the end."""
+        start = arrays.integers(self.length)
+        data, index = self.resized(start + items.length).data, (ops.Span(ops.OPERAND),)
+        return type(self)(apply(ops.slice_update, data, items.data, start, index=index, combine="set"))
+
     def pop(self) -> tuple[Self, Tensor]:
         last = self.length - 1
         item = self.read(last)

@@ -1,0 +1,71 @@
+"""The public names for gradients."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from runtime import ops
+from tracing import arrays, nest
+from tracing.dispatch import apply
+from tracing.gradients.custom import checked, custom_gradient
+from tracing.gradients.rules import registered
+from tracing.gradients.steps import Rule, Step
+from tracing.gradients.tape import GradientTape, UnconnectedGradients
+from tracing.operands import as_tensor
+from tracing.tensor import Tensor
+
+__all__ = ["GradientTape", "RegisterGradient", "UnconnectedGradients", "custom_gradient", "stop_gradient"]
+
+
+def stop_gradient(input: Any, name: str | None = None) -> Tensor:
+    """The same values, as a constant to every tape."""
+    return apply(ops.stop_gradient, as_tensor(input))
+
+
+class _Operation:
+    """What a registered gradient function is told of the op."""
+
+    def __init__(self, step: Step) -> None:
+        self.type = self.name = step.op.name
+        self.inputs, self.outputs = tuple(step.inputs), list(step.outputs)
+        self._attrs = step.attrs
+
+    def get_attr(self, name: str) -> Any:
+        """One of the op's attributes, such as `transpose_a`."""
+        if name not in self._attrs:
+            raise ValueError(f"{self.type} has no attribute {name!r}; it has {list(self._attrs)}")
+        return self._attrs[name]
+
+
+class RegisterGradient:
+    """A decorator that makes `function(op, *upstreams)` the gradient of every op of a type, such as "Floor".
+
+    The function returns a gradient, or None, for each of `op.inputs`. Gradients that have been traced do not change.
+    """
+
+    def __init__(self, op_type: str) -> None:
+        if not isinstance(op_type, str):
+            raise TypeError(f"op_type must be a string, not {op_type!r:.80}")
+        self._op_type = op_type
+
+    def __call__(self, f: Callable[..., Any]) -> Callable[..., Any]:
+        op_type, op = self._op_type, ops.REGISTRY.get(self._op_type)
+        if op_type in registered:
+            raise KeyError(f"A gradient has already been registered for {op_type!r}.")
+        if op is not None and op.regions:
+            raise ValueError(f"The gradient of {op_type} follows from the ops inside it. Use tf.custom_gradient.")
+        if op is None:
+            message = f"No op has the type {op_type!r}, so this gradient will never be used. Use tf.custom_gradient."
+            warnings.warn(message, stacklevel=2)
+
+        def rule(step: Step, *upstreams: Tensor | None) -> list[Tensor | None]:
+            filled = [arrays.zeros_like(x) if each is None else each for each, x in zip(upstreams, step.outputs)]
+            gradients = nest.flatten(f(_Operation(step), *filled))
+            if len(gradients) != len(step.inputs):
+                raise ValueError(f"{op_type} has {len(step.inputs)} inputs, but was given {len(gradients)} gradients.")
+            return [checked(gradient, x) for gradient, x in zip(gradients, step.inputs)]
+
+        registered[op_type] = Rule(rule)
+        return f

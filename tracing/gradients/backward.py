@@ -1,0 +1,74 @@
+"""The backward pass: steps in reverse order, each turning the gradients of its outputs into those of its inputs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from runtime import ops
+from runtime.graph import Value
+from tracing import context
+from tracing.gradients import control
+from tracing.gradients.cotangents import Cotangent, Live, either
+from tracing.gradients.rules import PASS_THROUGH
+from tracing.gradients.steps import Key, Step, key_of
+from tracing.tensor import TensorLike
+
+
+@dataclasses.dataclass
+class Backward:
+    """The pass over one graph, or over the steps that ran eagerly."""
+
+    relevant: Collection[Key]  # Whatever lies on a path from a source to a target.
+    sources: Collection[Key] = ()  # Their gradients are kept, even if steps made them.
+    costly: frozenset[Value] = frozenset()  # Values that would have to be copied to last until the backward pass.
+    in_loop: bool = False
+    cotangents: dict[Key, Cotangent] = dataclasses.field(default_factory=dict)
+
+    def inside(self, costly: Collection[Value], in_loop: bool) -> Backward:
+        """A pass over a subgraph."""
+        return Backward(self.relevant, (), self.costly.union(costly), self.in_loop or in_loop)
+
+    def of(self, key: Key, primal: TensorLike) -> Cotangent:
+        if key not in self.cotangents:
+            self.cotangents[key] = Cotangent(primal)
+        return self.cotangents[key]
+
+    def add(self, key: Key | None, primal: TensorLike, term: Any, live: Live = True) -> None:
+        if term is not None and key in self.relevant:
+            self.of(key, primal).add(term, live)
+
+    def run(self, steps: Sequence[Step]) -> None:
+        for step in reversed(steps):
+            upstreams = [self._take(key_of(output)) for output in step.outputs]
+            if not any(upstreams):
+                continue
+            if step.location is None:
+                self._differentiate(step, upstreams)
+            else:
+                with context.changed(location=step.location):
+                    self._differentiate(step, upstreams)
+
+    def _take(self, key: Key) -> Cotangent | None:
+        return self.cotangents.get(key) if key in self.sources else self.cotangents.pop(key, None)
+
+    def _differentiate(self, step: Step, upstreams: list[Cotangent | None]) -> None:
+        if step.rule is None:
+            (control.through_loop if step.op is ops.loop else control.through_branch)(self, step, upstreams)
+            return
+        step.wanted = [key in self.relevant for key in step.keys]
+        if not any(step.wanted):
+            return
+        if step.rule is PASS_THROUGH:
+            self.add(step.keys[0], step.inputs[0], upstreams[0])
+            return
+        live = functools.reduce(either, [upstream.live for upstream in upstreams if upstream])
+        terms = step.rule.function(step, *[upstream.dense() if upstream else None for upstream in upstreams])
+        for key, primal, term in zip(step.keys, step.inputs, terms):
+            if live is not True and not step.rule.linear and term is not None and key in self.relevant:
+                unmasked = Cotangent(primal)
+                unmasked.add(term)
+                term = unmasked.masked(live)
+            self.add(key, primal, term, live)

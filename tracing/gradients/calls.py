@@ -1,0 +1,187 @@
+"""Calling a compiled function eagerly while tapes are open.
+
+The graph is split into a forward graph, which also gives the residuals, and a backward graph. Each is compiled once, and
+is itself called under the tapes, which is all that higher orders need.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from runtime import dtypes, ops
+from runtime.cells import Cell
+from runtime.executable import Executable
+from runtime.graph import Graph, Value
+from tracing import arrays, context, regions
+from tracing.context import recording
+from tracing.dispatch import apply
+from tracing.gradients.backward import Backward
+from tracing.gradients.control import Carrier
+from tracing.gradients.cotangents import Cotangent
+from tracing.gradients.recording import GraphRecording, Recording, open_recordings
+from tracing.gradients.residuals import Residuals
+from tracing.gradients.rules import registered
+from tracing.gradients.steps import Key, Paths, Rule, Step, Stored, key_of, owner_of
+from tracing.gradients.surgery import copied, prepare
+from tracing.tensor import EagerTensor, Tensor
+
+
+def call_under_tapes(graph: Graph, inputs: Sequence[Tensor], cache: dict[Any, Any]) -> list[Tensor]:
+    """Run a graph that has no captures, and tell the open tapes. `cache` is for this graph's compiled forms."""
+    if Program not in cache:
+        cache[Program] = Program(graph)
+    return cache[Program].call(inputs)
+
+
+class Program:
+    """A graph that can be called under tapes."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        reads = (node.attrs["cell"] for node in graph.walk() if node.op is ops.read_variable)
+        self.variables = [Stored(cell) for cell in dict.fromkeys(reads)]
+        self.has_effects = any(node.op.has_effects and node.op is not ops.check for node in graph.walk())
+        self._splits: dict[Any, Split] = {}
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        return Executable(self.graph)
+
+    def call(self, inputs: Sequence[Tensor], orders: int | None = None) -> list[Tensor]:
+        """`orders` is how many times the results may come to be differentiated."""
+        operands, tapes = [*inputs, *self.variables], open_recordings()
+        for tape in tapes:
+            for variable in self.variables:
+                tape.access(variable._cell)
+        keys = [key_of(operand) for operand in operands]
+        tapes = [tape for tape in tapes if tape.orders and not tape.watched.keys().isdisjoint(keys)]
+        persistent = any(tape.persistent for tape in tapes)
+        if orders is None:
+            # A call with effects cannot be made again for more residuals, so it saves for one more order at once.
+            orders = sum(tape.orders for tape in tapes) + (persistent and self.has_effects)
+        if orders:
+            split = self._split(tuple(any(key in tape.watched for tape in tapes) for key in keys))
+            outputs = split.forward.call(inputs, orders - 1)
+            results: list[Tensor] = [EagerTensor(output._array) for output in outputs[: len(self.graph.outputs)]]
+            rule = functools.partial(split.pull_back, [*inputs, *outputs])
+        else:
+            results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
+            if not persistent:
+                return results
+            rule = functools.partial(self._call_again, [variable._cell.read() for variable in self.variables])
+        for tape in tapes:
+            tape.add(Step(ops.call, operands, {}, results, Rule(rule)))
+        return results
+
+    def _split(self, watched: tuple[bool, ...]) -> Split:
+        key = watched, len(registered)
+        if key not in self._splits:
+            self._splits[key] = Split(self, watched)
+        return self._splits[key]
+
+    def _call_again(self, values: list[Any], step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
+        """A persistent tape that differentiates its own gradients needs residuals that the call did not save."""
+        if self.has_effects or any(now._cell.read() is not then for now, then in zip(self.variables, values)):
+            raise NotImplementedError(
+                "A gradient of this order needs a tf.function to be called again, but it has effects or its Variables "
+                "have changed.\nFix: nest one tape for each order, or move the tapes inside a tf.function."
+            )
+        tape = Recording(watches_variables=False)
+        for operand, wanted in zip(step.inputs, step.wanted):
+            if wanted:
+                tape.watch(operand)
+        with context.changed(tapes=(*context.state.tapes, tape)):
+            results = self.call(step.inputs[: len(self.graph.inputs)])
+        backward = Backward(tape.watched)
+        for result, upstream in zip(results, upstreams):
+            backward.add(key_of(result), result, upstream)
+        backward.run(tape.steps)
+        # The same tensor may have been passed twice. Its gradient counts once.
+        return [backward.cotangents.pop(key_of(operand), None) for operand in step.inputs]
+
+
+class _CallResiduals(Residuals):
+    """A function saves a value as one more result, which the backward graph takes as one more argument."""
+
+    def __init__(self, forward: Graph, costly: frozenset[Value]) -> None:
+        super().__init__(forward, costly)
+        self.positions: list[int] = []  # Among the forward graph's inputs and then its outputs.
+
+    def is_given(self, value: Value) -> bool:
+        return value.producer is None
+
+    def save(self, value: Value) -> Tensor:
+        if value.producer is not None and value not in self.forward.outputs:
+            self.forward.outputs.append(value)
+        self.positions.append((self.forward.inputs + self.forward.outputs).index(value))
+        return regions.placeholder(value.dtype, value.shape)
+
+
+class Split:
+    """A program in two halves, for one choice of the operands that are watched."""
+
+    def __init__(self, program: Program, watched: Sequence[bool]) -> None:
+        trace = context.Trace()
+        forward = trace.graph = copied(program.graph)
+        prepare(forward)
+        self._operands: list[Key] = [*forward.inputs, *[variable._cell for variable in program.variables]]
+        self._results = list(forward.outputs)
+        sources = [key for key, chosen in zip(self._operands, watched) if chosen]
+        tape = GraphRecording(watches_variables=False)
+        for key in sources:
+            tape.watch(owner_of(key))
+        tape.read(forward)
+        self._paths = Paths(tape.steps)
+        relevant = self._paths.after(sources) & self._paths.before(self._results)
+        self._connected = [position for position, value in enumerate(self._results) if value in relevant]
+        reads = frozenset(node.output for node in forward.nodes if node.op is ops.read_variable)
+        backward, graph = Backward(relevant, costly=reads), Graph(parent=forward)
+        with context.running(trace):
+            with recording(graph):
+                # One backward graph serves whichever results have gradients. Those that have none are not live.
+                for position in self._connected:
+                    carrier = Carrier(self._results[position], flagged=len(self._connected) > 1)
+                    backward.add(carrier.key, carrier.primal, carrier.unpack(iter(carrier.placeholders())))
+                backward.run(tape.steps)
+                found = [(key, backward.cotangents[key]) for key in sources if key in backward.cotangents]
+                self._carriers = [
+                    Carrier(key, each.live is not True, isinstance(key, Cell) and each.is_rows) for key, each in found
+                ]
+                packed = [carrier.pack(each) for carrier, (_, each) in zip(self._carriers, found)]
+                regions.set_outputs(graph, [tensor for tensors in packed for tensor in tensors])
+            residuals = _CallResiduals(forward, reads)
+            residuals.detach(graph)
+        graph.parent = None
+        self.forward, self._backward, self._saved = Program(forward), graph, residuals.positions
+        self._specialised: dict[tuple[int, ...], Program] = {}
+
+    def pull_back(self, tensors: list[Tensor], step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
+        given = {position: upstream for position in self._connected if (upstream := upstreams[position]) is not None}
+        if not given:
+            return []
+        present = tuple(given)
+        if present not in self._specialised:
+            self._specialised[present] = Program(self._for_results(present))
+        results = [step.outputs[position] for position in self._connected if position not in given]
+        saved = [tensors[position] for position in self._saved]
+        outputs = iter(self._specialised[present].call([*given.values(), *results, *saved]))
+        found = {carrier.key: carrier.unpack(outputs) for carrier in self._carriers}
+        reached = self._paths.before(self._results[position] for position in present)
+        return [found.get(key) if key in reached else None for key in self._operands]
+
+    def _for_results(self, present: tuple[int, ...]) -> Graph:
+        """The backward graph with its flags fixed. It takes the gradients, the other results, and the residuals."""
+        trace = context.Trace()
+        with context.running(trace):
+            order = [*present, *[position for position in self._connected if position not in present]]
+            taken = {position: regions.placeholder(*self._results[position].type) for position in order}
+            arguments: list[Tensor] = []
+            for position in self._connected:
+                x = taken[position]
+                arguments.append(x if position in present else arrays.ensure_shape(arrays.zeros_like(x), x.shape))
+                arguments += [arrays.cast(position in present, dtypes.bool)] * (len(self._connected) > 1)
+            arguments += [regions.placeholder(*value.type) for value in self._backward.inputs[len(arguments) :]]
+            regions.set_outputs(trace.graph, apply(ops.call, *arguments, body=self._backward))
+        return trace.graph

@@ -1,0 +1,192 @@
+"""The gradient of an If is an If, and that of a While is a While that counts the trips back down."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from runtime import dtypes, ops, shapes
+from runtime.cells import Cell
+from runtime.graph import Graph, Value
+from tracing import arrays, regions
+from tracing.context import recording
+from tracing.dispatch import apply
+from tracing.gradients.cotangents import Cotangent, rows_patch, settled
+from tracing.gradients.residuals import BranchResiduals, LoopResiduals, dependents
+from tracing.gradients.steps import Key, Region, Step, key_of, owner_of
+from tracing.gradients.surgery import adopted
+from tracing.rows import Rows
+from tracing.tensor import Tensor, TensorLike
+
+if TYPE_CHECKING:
+    from tracing.gradients.backward import Backward
+
+
+@dataclasses.dataclass
+class Carrier:
+    """How one gradient crosses the boundary of a subgraph: whole or as rows, and then whether it is live."""
+
+    key: Key
+    flagged: bool
+    as_rows: bool = False
+
+    @property
+    def primal(self) -> TensorLike:
+        return owner_of(self.key)
+
+    def pack(self, cotangent: Cotangent) -> list[Tensor]:
+        flag = [arrays.cast(cotangent.live, dtypes.bool)] if self.flagged else []
+        return [*(self._appended(cotangent) if self.as_rows else [cotangent.dense()]), *flag]
+
+    def unpack(self, tensors: Iterator[Tensor]) -> Cotangent:
+        result = Cotangent(self.primal)
+        result.add(rows_patch(next(tensors), next(tensors)) if self.as_rows else next(tensors))
+        result.live = settled(next(tensors)) if self.flagged else True
+        return result
+
+    def placeholders(self) -> list[Tensor]:
+        dtype, shape = self.primal.dtype, self.primal._shape
+        types = [(dtype, (None, *(shape or ())[1:])), (dtypes.int64, (None,))] if self.as_rows else [(dtype, shape)]
+        return [regions.placeholder(*type_) for type_ in types + [(dtypes.bool, ())] * self.flagged]
+
+    def withdraw(self, outer: Cotangent) -> Cotangent:
+        """Take the sum so far into the subgraph, which can then add a row in place and need not make zeros."""
+        taken = Cotangent(self.primal)
+        if not self.as_rows:
+            taken.whole, outer.whole = outer.whole, None
+        elif outer.is_rows:
+            taken.patches, outer.patches = outer.patches, []
+        return taken
+
+    def _appended(self, cotangent: Cotangent) -> list[Tensor]:
+        item_shape = (self.primal._shape or ())[1:]
+        pairs = [patch.flat_rows() for patch in cotangent.patches]
+        stacks = [Rows.blank(self.primal.dtype, item_shape), Rows.blank(dtypes.int64, ())]
+        for number, (values, positions) in enumerate(pairs):
+            items = Rows(arrays.ensure_shape(values, (None, *item_shape))), Rows(arrays.integers(positions))
+            stacks = [stack.extend(more) if number else more for stack, more in zip(stacks, items)]
+        return [stack.data for stack in stacks]
+
+
+def _outer_carriers(backward: Backward, step: Step) -> list[Carrier]:
+    """One for each tensor or Variable from outside whose gradient the subgraphs add to."""
+    home = step.regions[0].graph.parent
+    assert home is not None
+    used = [start for start, end in step.inner_edges() if start in backward.relevant and end in backward.relevant]
+    carriers = []
+    for key in dict.fromkeys(used):
+        if isinstance(key, Cell) or (isinstance(key, Value) and home.sees(key)):
+            flagged = backward.of(key, owner_of(key)).live is not True
+            carriers.append(Carrier(key, flagged, _is_table(key) and _only_gathered(step, {key}, backward)))
+    return carriers
+
+
+def _is_table(key: Cell | Value) -> bool:
+    is_variable = isinstance(key, Cell) or (key.producer is not None and key.producer.op is ops.read_variable)
+    return is_variable and bool(key.shape) and shapes.is_static(key.shape)
+
+
+def _only_gathered(step: Step, names: set[Key], backward: Backward) -> bool:
+    """Whether all that a step does with a Variable is to look up rows. Its reads are added to `names`."""
+    if step.regions:
+        inner = all(_only_gathered(each, names, backward) for region in step.regions for each in region.steps)
+        return inner and names.isdisjoint([*step.keys, *(key for region in step.regions for key in region.exits)])
+    if names.isdisjoint(step.keys) or not any(key_of(output) in backward.relevant for output in step.outputs):
+        return True
+    if step.op is ops.read_variable or step.op is ops.identity:
+        names.add(key_of(step.output))
+        return True
+    return step.op is ops.gather and step.attrs["axis"] == 0 and len(step.inputs) == 2 and step.output.ndim is not None
+
+
+def _seed(inner: Backward, region: Region, upstreams: Sequence[Cotangent | None]) -> None:
+    for key, upstream in zip(region.exits, upstreams):
+        if key is not None:
+            inner.add(key, owner_of(key), upstream)
+
+
+def through_branch(backward: Backward, step: Step, upstreams: list[Cotangent | None]) -> None:
+    assert step.node is not None
+    carriers = _outer_carriers(backward, step)
+    bases = [carrier.withdraw(backward.cotangents[carrier.key]) for carrier in carriers]
+    graphs, sums = [], []
+    for region in step.regions:
+        inner = backward.inside(dependents(region.graph, backward.costly), in_loop=False)
+        graphs.append(Graph(parent=region.graph))
+        with adopted(region.graph), recording(graphs[-1]):
+            for carrier, base in zip(carriers, bases):
+                inner.add(carrier.key, carrier.primal, base)
+            _seed(inner, region, upstreams)
+            inner.run(region.steps)
+        sums.append([inner.cotangents[carrier.key] for carrier in carriers])
+    for carrier, *sides in zip(carriers, *sums):
+        carrier.flagged &= any(side.live is not True for side in sides)
+    for region, graph, results in zip(step.regions, graphs, sums):
+        with adopted(region.graph), recording(graph):
+            regions.set_outputs(graph, _packed(carriers, results))
+        BranchResiduals(step.node, region.graph, backward.costly, backward.in_loop).detach(graph)
+    outputs = iter(apply(ops.branch, step.inputs[0], then=graphs[0], otherwise=graphs[1]))
+    for carrier in carriers:
+        backward.add(carrier.key, carrier.primal, carrier.unpack(outputs))
+
+
+def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | None]) -> None:
+    assert step.node is not None
+    (region,) = step.regions
+    state = region.graph.inputs[: len(upstreams)]
+    slots = [slot for slot, value in enumerate(state) if value in backward.relevant]
+    certain = _always_live(region, upstreams)
+    own = [Carrier(state[slot], flagged=slot not in certain) for slot in slots]
+    outer = _outer_carriers(backward, step)
+    carriers = own + outer
+    starts = [upstreams[slot] or Cotangent(step.outputs[slot]) for slot in slots]
+    initial = _packed(carriers, starts + [carrier.withdraw(backward.cotangents[carrier.key]) for carrier in outer])
+
+    residuals = LoopResiduals(step.node, backward.costly)
+    inner = backward.inside(dependents(region.graph, {*residuals.changing, *backward.costly}), in_loop=True)
+    graph = Graph(parent=region.graph)
+    with adopted(region.graph), recording(graph):
+        trip = regions.placeholder(dtypes.int64, ())
+        carried = [carrier.unpack(iter(carrier.placeholders())) for carrier in carriers]
+        for carrier, cotangent in zip(outer, carried[len(own) :]):
+            inner.add(carrier.key, carrier.primal, cotangent)
+        by_slot = dict(zip(slots, carried))
+        _seed(inner, region, [by_slot.get(slot) for slot in range(len(state))])
+        inner.run(region.steps)
+        results = _packed(carriers, [inner.of(carrier.key, carrier.primal) for carrier in carriers])
+        regions.set_outputs(graph, [trip > 0, trip - 1, *results])
+    residuals.detach(graph)
+
+    outputs = iter(apply(ops.loop, residuals.trips > 0, residuals.trips - 1, *initial, body=graph)[1:])
+    for slot, carrier in zip(slots, own):
+        backward.add(step.keys[1 + slot], step.inputs[1 + slot], carrier.unpack(outputs))
+    for carrier in outer:
+        backward.add(carrier.key, carrier.primal, carrier.unpack(outputs))
+
+
+def _packed(carriers: Sequence[Carrier], cotangents: Sequence[Cotangent]) -> list[Tensor]:
+    return [tensor for carrier, cotangent in zip(carriers, cotangents) for tensor in carrier.pack(cotangent)]
+
+
+def _always_live(region: Region, upstreams: Sequence[Cotangent | None]) -> set[int]:
+    """The places in a loop's state whose gradients are live on every trip, and so need neither flags nor masks."""
+    slots = {slot for slot, upstream in enumerate(upstreams) if upstream and upstream.live is True}
+    while True:
+        reached = _surely_reached(region, slots)
+        kept = {slot for slot in slots if region.graph.inputs[slot] in reached}
+        if kept == slots:
+            return slots
+        slots = kept
+
+
+def _surely_reached(region: Region, exits: set[int]) -> set[Key | None]:
+    """What some of a region's results depend on, whichever way its branches go."""
+    reached = {region.exits[position] for position in exits}
+    for step in reversed(region.steps):
+        live = {position for position, output in enumerate(step.outputs) if key_of(output) in reached}
+        if live and step.op is ops.branch:
+            reached |= set.intersection(*[_surely_reached(side, live) for side in step.regions])
+        elif live and step.op is not ops.loop:
+            reached.update(step.keys)
+    return reached

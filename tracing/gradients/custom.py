@@ -1,0 +1,201 @@
+"""`custom_gradient`. The function runs as any other does, and its results then pass through a step with the new rule."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import ops, shapes
+from runtime.errors import ShapeError
+from runtime.graph import Graph
+from tracing import arrays, context, nest, regions
+from tracing.context import recording, state
+from tracing.dispatch import apply
+from tracing.gradients.recording import Recording, open_recordings
+from tracing.gradients.steps import Rule, Step, is_inexact
+from tracing.gradients.surgery import substitute
+from tracing.operands import as_tensor
+from tracing.places import Snapshot
+from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
+
+_MOST_ORDERS = 4  # A gradient function may call its own op, so tracing them ahead of need has to stop somewhere.
+
+
+def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
+    """Give a function a gradient of your own. It must return `(result, gradient_function)`.
+
+    The gradient function takes the gradient of each tensor in the result, and returns one for each positional argument.
+    If `f` reads trainable Variables, it also takes `variables=`, and returns `(for_arguments, for_variables)`.
+    """
+    if f is None:
+        return custom_gradient
+
+    @functools.wraps(f)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        returned, variables = _noting_variables(functools.partial(f, *args, **kwargs))
+        if not (isinstance(returned, (tuple, list)) and len(returned) == 2 and callable(returned[1])):
+            raise TypeError(f"A custom_gradient must return (result, gradient_function), not {returned!r:.80}.")
+        passed = nest.flatten([args, kwargs])
+        variables = [variable for variable in variables if not any(variable is leaf for leaf in passed)]
+        rule = _UserRule(returned[1], nest.flatten(args), sorted(variables, key=lambda variable: variable.name))
+        results = [as_tensor(leaf) for leaf in nest.flatten(returned[0])]
+        return nest.pack_sequence_as(returned[0], (_staged if context.is_tracing() else _recorded)(rule, results))
+
+    return decorated
+
+
+def _noting_variables(run: Callable[[], Any]) -> tuple[Any, list[Any]]:
+    watcher, graph = Recording(watches_variables=True, orders=0), state.graph
+    if graph is None:
+        with context.changed(tapes=(*state.tapes, watcher)):
+            return run(), watcher.variables()
+    start = len(graph.nodes)
+    returned = run()
+    for node in (inner for outer in graph.nodes[start:] for inner in outer.walk()):
+        if node.op is ops.read_variable:
+            watcher.access(node.attrs["cell"])
+    return returned, watcher.variables()
+
+
+class _UserRule:
+    """A user's gradient function, and the checks on what it returns."""
+
+    def __init__(self, function: Callable[..., Any], arguments: list[Any], variables: list[Any]) -> None:
+        self.function, self.arguments, self.variables = function, arguments, variables
+        self.operands = [x._as_tensor() for x in (*arguments, *variables) if isinstance(x, TensorLike)]
+        self.takes_variables = _takes_variables(function, bool(variables))
+        if variables and not self.takes_variables:
+            raise TypeError(
+                f"This custom_gradient reads the Variable {variables[0].name!r}, so its gradient function must take "
+                "`variables=` and return (gradients_of_arguments, gradients_of_variables)."
+            )
+
+    def __call__(self, upstreams: Sequence[Tensor]) -> list[Tensor | None]:
+        """A gradient for each operand."""
+        if self.variables:
+            for_arguments, for_variables = self.function(*upstreams, variables=self.variables)
+            if len(for_variables) != len(self.variables):
+                raise ValueError(f"The gradient function gave {len(for_variables)} gradients for {self.variables}.")
+        else:
+            for_arguments = self.function(*upstreams, **({"variables": None} if self.takes_variables else {}))
+            for_variables = []
+        arguments = self.arguments
+        gradients = [None] * len(arguments) if for_arguments is None else nest.flatten(for_arguments)
+        if len(gradients) != len(arguments):  # `self` and options need no None of their own.
+            arguments = [x for x in arguments if isinstance(x, (TensorLike, np.ndarray, np.generic, int, float))]
+        if len(gradients) != len(arguments):
+            raise ValueError(f"The gradient function gave {len(gradients)} gradients for {len(arguments)} arguments.")
+        kept = [gradient for gradient, x in zip(gradients, arguments) if isinstance(x, TensorLike)]
+        return [checked(gradient, x) for gradient, x in zip([*kept, *for_variables], self.operands)]
+
+
+def checked(gradient: Any, x: TensorLike) -> Tensor | None:
+    """What a user's function gave as the gradient of `x`."""
+    if gradient is None or not is_inexact(x):
+        return None
+    tensor = as_tensor(gradient, x.dtype)
+    if not shapes.compatible(tensor._shape, x._shape):
+        raise ShapeError(f"a gradient function gave a gradient of shape {tensor.shape} for a tensor of {x.shape}")
+    return tensor
+
+
+def _takes_variables(function: Callable[..., Any], has_some: bool) -> bool:
+    try:
+        parameters = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False
+    if has_some:
+        return "variables" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return "variables" in parameters and parameters["variables"].default is inspect.Parameter.empty
+
+
+def _filled(upstreams: Sequence[Tensor | None], results: Sequence[Tensor]) -> list[Tensor]:
+    zeros = (arrays.ensure_shape(arrays.zeros_like(x), x.shape) if g is None else g for g, x in zip(upstreams, results))
+    return list(zeros)
+
+
+def _recorded(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
+    outputs = [EagerTensor(result._array) for result in results]
+    step = Step(ops.call, rule.operands, {}, outputs, Rule(lambda step, *upstreams: rule(_filled(upstreams, outputs))))
+    for tape in open_recordings():
+        tape.add(step)
+    return list(outputs)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CustomGradient:
+    """The note on a Call that hands on its first inputs. Its other inputs are the operands, and then the residuals.
+
+    `backward` has no captures. It maps the results' gradients and the residuals to the gradients of those operands that
+    are `differentiable`. So the note outlives the Python function, and is valid in any copy of the graph.
+    """
+
+    backward: Graph
+    differentiable: tuple[bool, ...]  # For each input of the Call.
+    failure: Exception | None = None  # From tracing the gradient function. It matters only if a gradient is asked for.
+
+    def __call__(self, step: Step, *upstreams: Tensor | None) -> list[Tensor | None]:
+        if self.failure is not None:
+            raise self.failure
+        residuals = step.inputs[len(step.inputs) - (len(self.backward.inputs) - len(upstreams)) :]
+        gradients = iter(apply(ops.call, *_filled(upstreams, step.outputs), *residuals, body=self.backward))
+        return [next(gradients) if differentiable else None for differentiable in self.differentiable]
+
+
+class _Nesting(threading.local):
+    orders = 0
+
+
+_nesting = _Nesting()
+
+
+def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
+    backward, failure = regions.subgraph(), None
+    _nesting.orders += 1
+    try:
+        if _nesting.orders > _MOST_ORDERS:
+            raise NotImplementedError(f"In a tf.function, custom gradients can be nested only {_MOST_ORDERS} deep.")
+        with recording(backward), _without_python_effects(rule.function):
+            gradients = rule([regions.placeholder(result.dtype, result._shape) for result in results])
+            regions.set_outputs(backward, [gradient for gradient in gradients if gradient is not None])
+        differentiable = [gradient is not None for gradient in gradients]
+    except Exception as error:
+        backward, failure, differentiable = Graph(), error, [True] * len(rule.operands)
+    finally:
+        _nesting.orders -= 1
+    residuals = _close(backward)
+    inputs = [*results, *rule.operands, *residuals]
+    note = CustomGradient(backward, (*[False] * len(results), *differentiable, *[False] * len(residuals)), failure)
+    body = Graph()
+    body.outputs = [body.add_input(x.dtype, x._shape) for x in inputs][: len(results)]
+    return apply(ops.call, *inputs, body=body, gradient=note)
+
+
+def _close(graph: Graph) -> list[Tensor]:
+    """Make what a subgraph captures into more inputs, and give the tensors to pass for them."""
+    captures = graph.captures()
+    substitute(graph, {value: graph.add_input(value.dtype, value.shape) for value in captures})
+    graph.parent = None
+    return [GraphTensor(value) for value in captures]
+
+
+@contextlib.contextmanager
+def _without_python_effects(function: Callable[..., Any]) -> Iterator[None]:
+    """A gradient function is traced whether or not it will be needed, so what it does to Python objects cannot stay."""
+    snapshot = Snapshot({"the gradient function": function})
+    try:
+        yield
+        changed = [place.label for place in snapshot.changes()]
+    finally:
+        snapshot.restore()
+    if changed:
+        raise NotImplementedError(
+            f"In a tf.function, a custom gradient cannot change `{changed[0]}`. Fix: keep that in a tf.Variable."
+        )

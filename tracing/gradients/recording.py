@@ -1,0 +1,116 @@
+"""Turning ops into steps: as they run eagerly, or by reading the nodes of a graph."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from runtime import ops
+from runtime.cells import Cell
+from runtime.graph import Graph, Node
+from tracing.context import state
+from tracing.gradients.rules import rule_for
+from tracing.gradients.steps import Key, Region, Step, Stored, is_inexact, key_of
+from tracing.tensor import GraphTensor, Tensor
+
+
+class Recording:
+    """The steps that depend on what is watched. What they give is watched in its turn."""
+
+    def __init__(self, watches_variables: bool, orders: int = 1, persistent: bool = False) -> None:
+        self.watches_variables = watches_variables
+        self.orders = orders  # How many times it adds to those that the recorded ops may be differentiated.
+        self.persistent = persistent  # Then it may be asked to differentiate its own gradients, any number of times.
+        self.steps: list[Step] = []
+        self.watched: dict[Key, Any] = {}  # Holding a tensor keeps its id unique.
+
+    def watch(self, x: Any) -> None:
+        if is_inexact(x):
+            self.watched[key_of(x)] = x
+
+    def access(self, cell: Cell) -> None:
+        """Note that a Variable is read."""
+        if self.watches_variables and cell not in self.watched and getattr(cell.owner(), "trainable", False):
+            self.watch(cell.owner())
+
+    def variables(self) -> list[Any]:
+        return [x for key, x in self.watched.items() if isinstance(key, Cell)]
+
+    def record(
+        self, op: ops.Primitive, inputs: Sequence[Any], attrs: dict[str, Any], outputs: Sequence[Tensor]
+    ) -> Any:
+        if op is ops.read_variable:
+            self.access(attrs["cell"])
+            inputs = [Stored(attrs["cell"])]
+        for x in inputs:
+            if key_of(x) in self.watched:
+                return self._add(Step(op, inputs, attrs, outputs, rule_for(op, attrs)))
+        return None
+
+    def add(self, step: Step) -> None:
+        """Record a step that has a rule of its own. Other recordings may be given the same one."""
+        if any(key_of(x) in self.watched for x in step.inputs):
+            self._add(dataclasses.replace(step))
+
+    def _add(self, step: Step) -> Step | None:
+        results = [output for output in step.outputs if is_inexact(output)]
+        if not results or step.op is ops.stop_gradient:
+            return None
+        step.keys = self._keys(step.inputs)
+        if "gradient" in step.attrs:
+            step.keys = [key if used else None for key, used in zip(step.keys, step.attrs["gradient"].differentiable)]
+        for result in results:
+            self.watched[key_of(result)] = result
+        if step.rule is not None:
+            self.steps.append(step)
+        return step
+
+    def _keys(self, tensors: Iterable[Any]) -> list[Key | None]:
+        return [key if key in self.watched else None for key in map(key_of, tensors)]
+
+
+class GraphRecording(Recording):
+    """A recording that is made afterwards, from nodes. The calls among them must have been inlined."""
+
+    listening = True
+
+    def read(self, graph: Graph, start: int = 0) -> None:
+        if start == 0:
+            self.passed(graph)
+        for node in graph.nodes[start:]:
+            if node.op is ops.branch or node.op is ops.loop:
+                self._read_regions(node)
+            elif self.listening:
+                step = self.record(node.op, _tensors(node.inputs), node.attrs, _tensors(node.outputs))
+                if step is not None:
+                    step.location = node.location
+            self.passed(node)
+
+    def passed(self, mark: Graph | Node) -> None:
+        """Called at the start of each graph, and after each node."""
+
+    def _read_regions(self, node: Node) -> None:
+        outer, listening, regions = self.steps, self.listening, []
+        inputs, outputs = _tensors(node.inputs), _tensors(node.outputs)
+        keys = self._keys(inputs)
+        for graph in node.subgraphs:
+            self.steps = []
+            for placeholder in _tensors(graph.inputs):
+                self.watch(placeholder)
+            self.read(graph)
+            regions.append(Region(graph, self.steps, self._keys(_tensors(graph.outputs[node.op is ops.loop :]))))
+        self.steps = outer
+        if listening or any(region.steps for region in regions):
+            self.steps.append(Step(node.op, inputs, node.attrs, outputs, None, keys, node.location, node, regions))
+            for output in outputs:
+                self.watch(output)
+
+
+def _tensors(values: Iterable[Any]) -> list[Tensor]:
+    return [GraphTensor(value) for value in values]
+
+
+def open_recordings() -> list[Recording]:
+    """Those that hear eager ops on this thread now."""
+    return [tape for tape in state.tapes if isinstance(tape, Recording)]

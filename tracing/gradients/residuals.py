@@ -1,0 +1,258 @@
+"""Getting forward values to a backward graph, by working them out again where that is cheap and else by saving them.
+
+A backward graph is traced as if it lay inside its forward graph, using any value there. `detach` then looks at what it
+did use, extends the forward graph to save the least of that, and cuts the two apart. What an inner loop saves is one
+more value to the loop around it, so nesting needs nothing of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+from runtime import dtypes, ops, shapes
+from runtime.graph import Graph, Node, Value
+from runtime.ops.partial import static_value
+from runtime.shapes import Shape
+from tracing import arrays, regions
+from tracing.context import recording, state
+from tracing.dispatch import from_array, value_of
+from tracing.gradients.surgery import inserting, prune, substitute
+from tracing.rows import RaggedRows, Rows
+from tracing.tensor import GraphTensor, Tensor
+
+# Doing these again costs less than storing and loading their results, since they fuse into whatever uses them.
+_CHEAP = frozenset(
+    [ops.identity, ops.stop_gradient, ops.ensure_shape, ops.shape, ops.reshape, ops.transpose, ops.broadcast_to]
+    + [ops.strided_slice, ops.gather, ops.pack, ops.concat, ops.pad, ops.windows, ops.arange, ops.cast, ops.select]
+    + [ops.add, ops.subtract, ops.multiply, ops.negative, ops.absolute, ops.maximum, ops.minimum]
+    + [ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal]
+    + [ops.logical_and, ops.logical_or, ops.logical_not]
+)
+_GROWING = (ops.broadcast_to, ops.windows)  # Their operands are saved in place of their results.
+_FEW_ELEMENTS = 16
+_WORTH_A_TABLE_ROW = 256  # Elements. An item of ragged rows has that overhead, but may be empty.
+
+
+def dependents(graph: Graph, seeds: Collection[Value]) -> set[Value]:
+    """The graph's own values that are seeds, or that depend on a seed or on a Variable."""
+    found = {value for value in graph.inputs if value in seeds}
+    for node in graph.nodes:
+        if not node.is_pure() or any(value in found or value in seeds for value in node.inputs + node.captures()):
+            found.update(node.outputs)
+    return found
+
+
+def _at_most(value: Value, elements: int) -> bool:
+    size = shapes.size(value.shape)
+    return size is not None and size <= elements
+
+
+class Residuals:
+    """What is common to the kinds of forward graph. They differ in how a value is saved."""
+
+    def __init__(self, forward: Graph, costly: Collection[Value]) -> None:
+        self.forward = forward
+        self.costly = costly
+
+    def save(self, value: Value) -> Tensor:
+        """Make the forward graph keep a value, and fetch it in the current graph."""
+        raise NotImplementedError
+
+    def is_given(self, value: Value) -> bool:
+        """Whether `save` costs nothing for this input of the forward graph."""
+        return False
+
+    def is_cheap(self, node: Node) -> bool:
+        return node.op in _CHEAP
+
+    def detach(self, backward: Graph) -> None:
+        """Make a graph that was traced inside the forward one into a subgraph of the current one."""
+        prune(backward)
+        self._measure_in_forward(backward)
+        backward.parent = state.graph
+        needed = [value for value in backward.captures() if value.graph is self.forward]
+        repeated = self._repeatable(set(needed))
+        found: dict[Value, Value] = {}
+        with inserting(backward, 0):
+            for value in self._in_order(needed, repeated):
+                found[value] = value_of(arrays.ensure_shape(self._obtain(value, repeated, found), value.shape))
+        substitute(backward, found)
+
+    def _measure_in_forward(self, backward: Graph) -> None:
+        """Where only the shape of a forward value is used, use its unknown sizes, as forward values of their own."""
+        sizes: dict[Value, list[Value]] = {}
+        for node in backward.walk():
+            if node.op is ops.shape and (value := node.inputs[0]).graph is self.forward:
+                if value not in sizes:
+                    with recording(self.forward):
+                        x = GraphTensor(value)
+                        parts = arrays.dimensions(x) if value.shape else [arrays.shape(x)]
+                        sizes[value] = [value_of(arrays.integers(part)) for part in parts]
+                node.op, node.attrs = (ops.pack, {"axis": 0}) if value.shape else (ops.identity, {})
+                node.inputs = list(sizes[value])
+
+    def _repeatable(self, needed: set[Value]) -> set[Value]:
+        """The values that follow cheaply from those that the backward graph will have anyway."""
+        for node in reversed(self.forward.nodes):
+            if node.op in _GROWING and node.output in needed:
+                needed.update(node.inputs)
+        repeatable: set[Value] = set()
+
+        def is_at_hand(value: Value) -> bool:
+            if value.graph is not self.forward:
+                # An enclosing loop would have to save all of an array, on each trip, for the sake of one row.
+                return value not in self.costly or value in needed or _at_most(value, _FEW_ELEMENTS)
+            return value in needed or value in repeatable or self.is_given(value)
+
+        for node in self.forward.nodes:
+            if node.op is ops.constant or (self.is_cheap(node) and all(map(is_at_hand, node.inputs))):
+                repeatable.update(node.outputs)
+            elif len(node.outputs) == 1 and node.output.dtype.is_integer and static_value(node.output) is not None:
+                repeatable.add(node.output)
+        return repeatable
+
+    def _in_order(self, needed: list[Value], repeated: set[Value]) -> list[Value]:
+        """The needed values and those that they are worked out from, in the order of the forward graph."""
+        used = set(needed)
+        for node in reversed(self.forward.nodes):
+            for value in node.outputs:
+                if value in used and value in repeated and _constant(value) is None:
+                    used.update(node.inputs)
+        defined = self.forward.inputs + [value for node in self.forward.nodes for value in node.outputs]
+        return [value for value in defined if value in used]
+
+    def _obtain(self, value: Value, repeated: set[Value], found: dict[Value, Value]) -> Tensor:
+        if (known := _constant(value)) is not None:
+            return from_array(known)
+        node = value.producer
+        if node is None or value not in repeated:
+            return self.save(value)
+        assert state.graph is not None
+        again = state.graph.add(node.op, [found.get(x, x) for x in node.inputs], node.attrs, node.location)
+        return GraphTensor(again.output)
+
+
+def _constant(value: Value) -> Any:
+    # A float that follows from constants may be watched by another tape, which must see how it follows.
+    return static_value(value) if value.dtype.is_integer else None
+
+
+def _add_result(node: Node, home: Graph | None, like: Value, shape: Shape) -> GraphTensor:
+    node.outputs.append(Value(like.dtype, shape, home, node))
+    return GraphTensor(node.outputs[-1])
+
+
+def _stand_in(value: Value, empty: bool = False) -> Tensor:
+    """What to give in the place of a value that was never computed, and so will never be used."""
+    sizes = [size or 0 for size in value.shape or ()]
+    return arrays.zeros([0, *sizes[1:]] if empty and sizes else sizes, value.dtype)
+
+
+class BranchResiduals(Residuals):
+    """A branch saves a value as one more result of its If."""
+
+    def __init__(self, node: Node, branch: Graph, costly: Collection[Value], in_loop: bool) -> None:
+        super().__init__(branch, costly)
+        self.node = node
+        self.in_loop = in_loop
+
+    def save(self, value: Value) -> Tensor:
+        if value in self.forward.outputs:
+            return GraphTensor(self.node.outputs[self.forward.outputs.index(value)])
+        (other,) = [graph for graph in self.node.subgraphs if graph is not self.forward]
+        with recording(other):
+            # Trips that take the other branch should not store large zeros.
+            filler = _stand_in(value, empty=self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW))
+            other.outputs.append(value_of(filler))
+        self.forward.outputs.append(value)
+        return _add_result(self.node, self.forward.parent, value, shapes.join(value.shape, filler._shape))
+
+
+class LoopResiduals(Residuals):
+    """A loop saves a value on a stack, which is more state of its While. The backward loop reads it at the trip."""
+
+    def __init__(self, node: Node, costly: Collection[Value]) -> None:
+        super().__init__(node.attrs["body"], costly)
+        self.node = node
+        body = self.forward
+        self.changing = {value for value, result in zip(body.inputs, body.outputs[1:]) if result is not value}
+        with self._before():
+            start = arrays.zero(dtypes.int64)
+        self._count = self._add_state(start, ())
+        self.changing.add(self._count._value)
+        with recording(body):
+            self._next_count = self._count + 1
+        self.trips = self._close_state(self._next_count)
+
+    def detach(self, backward: Graph) -> None:
+        self._trip = GraphTensor(backward.inputs[0])
+        self._varying = dependents(self.forward, self.changing)
+        super().detach(backward)
+
+    def is_cheap(self, node: Node) -> bool:
+        # What is the same on every trip leaves the backward loop, as it leaves the forward one.
+        invariant = len(node.outputs) == 1 and node.output not in self._varying
+        return super().is_cheap(node) or (invariant and not node.op.multiple_results)
+
+    def is_given(self, value: Value) -> bool:
+        if value.producer is not None:
+            return False
+        return self._stride(value) is not None or (value not in self.changing and self._initial(value) not in self.costly)
+
+    def save(self, value: Value) -> Tensor:
+        if value.producer is None and value not in self.changing:
+            return GraphTensor(self._initial(value))
+        if value.producer is None and (stride := self._stride(value)) is not None:
+            step = GraphTensor(stride) if stride.graph is not self.forward else from_array(_constant(stride))
+            return GraphTensor(self._initial(value)) + arrays.cast(self._trip, value.dtype) * step
+        if value not in self._varying:
+            with self._before():
+                start = _stand_in(value)
+            self._add_state(start, value.shape)
+            return self._close_state(GraphTensor(value))
+        if value.shape is not None:
+            return self._stacked(GraphTensor(value))
+        with recording(self.forward):
+            elements, sizes = arrays.reshape(GraphTensor(value), [-1]), arrays.shape(GraphTensor(value))
+        return arrays.reshape(self._stacked(elements), self._stacked(sizes))
+
+    def _initial(self, value: Value) -> Value:
+        return self.node.inputs[1 + self.forward.inputs.index(value)]
+
+    def _stride(self, value: Value) -> Value | None:
+        """For a counter in the state, what each trip adds to it."""
+        update = self.forward.outputs[1 + self.forward.inputs.index(value)].producer
+        if not value.dtype.is_integer or update is None or update.op is not ops.add or value not in update.inputs:
+            return None
+        stride = update.inputs[update.inputs[0] is value]
+        fixed = stride.graph is not self.forward or _constant(stride) is not None
+        return stride if fixed and value.shape == () else None
+
+    def _stacked(self, item: Tensor) -> Tensor:
+        assert item._shape is not None
+        with self._before():
+            kind = Rows if shapes.is_static(item._shape) else RaggedRows
+            blank = kind.blank(item.dtype, item._shape)
+        parts = blank._decompose()[1]
+        stack = blank._recompose([self._add_state(part, (None, *(part._shape or ())[1:])) for part in parts])
+        with recording(self.forward):
+            stack = stack.write(self._count, item, self._next_count) if kind is Rows else stack.push(item)
+        return blank._recompose([self._close_state(part) for part in stack._decompose()[1]]).read(self._trip)
+
+    def _before(self) -> Any:
+        home = self.forward.parent
+        assert home is not None
+        return inserting(home, home.nodes.index(self.node))
+
+    def _add_state(self, initial: Any, shape: Shape) -> GraphTensor:
+        self.node.inputs.append(initial._value)
+        with recording(self.forward):
+            return regions.placeholder(initial.dtype, shape)
+
+    def _close_state(self, result: Tensor) -> GraphTensor:
+        """Give the oldest state that has none its next value, and get its last."""
+        slot = self.forward.inputs[len(self.node.outputs)]
+        with recording(self.forward):
+            self.forward.outputs.append(value_of(arrays.ensure_shape(result, slot.shape)))
+        return _add_result(self.node, self.forward.parent, slot, slot.shape)

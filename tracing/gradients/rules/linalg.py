@@ -1,0 +1,173 @@
+"""Gradients of matrix products, solves, factorisations and the Fourier transform."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from runtime import ops
+from tracing import arrays
+from tracing.arithmetic import matmul
+from tracing.dispatch import apply
+from tracing.gradients.rules.common import conjugate, unbroadcast
+from tracing.gradients.rules.registry import gradient
+from tracing.gradients.steps import Step
+from tracing.tensor import Tensor
+
+
+def _adjoint(x: Tensor) -> Tensor:
+    rank = arrays.rank(x, "the gradient of a matrix op")
+    return conjugate(arrays.transpose(x, [*range(rank - 2), rank - 1, rank - 2]))
+
+
+def _offsets(x: Tensor) -> Tensor:
+    """For each place in a matrix like `x`, how far it lies below the diagonal."""
+    return arrays.arange(arrays.dimension(x, -2))[:, None] - arrays.arange(arrays.dimension(x, -1))
+
+
+def _lower(x: Tensor, diagonal: float = 1) -> Tensor:
+    """The lower triangle, with the diagonal scaled."""
+    offsets = _offsets(x)
+    return arrays.select(offsets > 0, x, arrays.select(offsets == 0, diagonal * x, 0))
+
+
+def _inverse_adjoint(x: Tensor) -> Tensor:
+    return apply(ops.solve, _adjoint(x), arrays.broadcast_like(arrays.cast(_offsets(x) == 0, x.dtype), x))
+
+
+def _or_zeros(step: Step, upstreams: tuple[Tensor | None, ...]) -> list[Tensor]:
+    return [arrays.zeros_like(x) if upstream is None else upstream for upstream, x in zip(upstreams, step.outputs)]
+
+
+def _as_rows(x: Tensor) -> Tensor:
+    *leading, width = arrays.dimensions(x)
+    return arrays.reshape(x, [math.prod(leading), width])
+
+
+@gradient(ops.matmul)
+def matmul_gradient(step: Step, upstream: Tensor) -> list[Tensor | None]:
+    a, b = map(conjugate, step.inputs)
+    flip_a, flip_b = step.attrs["transpose_a"], step.attrs["transpose_b"]
+    for_a = for_b = None
+    if step.wanted[0]:
+        for_a = matmul(b, upstream, flip_b, True) if flip_a else matmul(upstream, b, False, not flip_b)
+        for_a = _over_batches(for_a, a, b)
+    if step.wanted[1]:
+        if b.ndim == 2 and (a.ndim or 0) > 2 and not flip_a:  # One product, and not one for each batch and a sum.
+            a, upstream = _as_rows(a), _as_rows(upstream)
+        for_b = matmul(upstream, a, True, flip_a) if flip_b else matmul(a, upstream, not flip_a, False)
+        for_b = _over_batches(for_b, b, a)
+    return [for_a, for_b]
+
+
+def _over_batches(product: Tensor, x: Tensor, other: Tensor) -> Tensor:
+    return unbroadcast(product, x, [other._shape and (*other._shape[:-2], 1, 1) if other.ndim != 2 else ()])
+
+
+@gradient(ops.solve)
+def solve_gradient(step: Step, upstream: Tensor) -> list[Tensor | None]:
+    for_b = apply(ops.solve, _adjoint(step.inputs[0]), upstream)
+    return [-for_b @ _adjoint(step.output) if step.wanted[0] else None, for_b]
+
+
+@gradient(ops.triangular_solve)
+def triangular_solve_gradient(step: Step, upstream: Tensor) -> list[Tensor | None]:
+    lower = step.attrs["lower"]
+    for_b = apply(ops.triangular_solve, _adjoint(step.inputs[0]), upstream, lower=not lower)
+    if not step.wanted[0]:
+        return [None, for_b]
+    full = -for_b @ _adjoint(step.output)
+    return [arrays.select(_offsets(full) >= 0 if lower else _offsets(full) <= 0, full, 0), for_b]
+
+
+@gradient(ops.cholesky)
+def cholesky_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
+    """The gradient is self-adjoint, as the matrix is taken to be."""
+    upper = _adjoint(step.output)
+    half = apply(ops.triangular_solve, upper, _lower(upper @ upstream, diagonal=0.5), lower=False)
+    full = apply(ops.triangular_solve, upper, _adjoint(half), lower=False)
+    return [0.5 * (full + _adjoint(full))]
+
+
+@gradient(ops.determinant)
+def determinant_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
+    return [(upstream * conjugate(step.output))[..., None, None] * _inverse_adjoint(step.inputs[0])]
+
+
+@gradient(ops.log_determinant)
+def log_determinant_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
+    (x,), (for_sign, scale) = step.inputs, _or_zeros(step, upstreams)
+    if x.dtype.is_complex:
+        turn = apply(ops.imaginary, conjugate(step.outputs[0]) * for_sign)
+        scale = apply(ops.make_complex, apply(ops.real, scale), turn)
+    return [scale[..., None, None] * _inverse_adjoint(x)]
+
+
+def _require_reduced(step: Step, name: str, holds: Any) -> None:
+    if step.attrs["full_matrices"]:
+        message = f"the extra vectors of {name} are not unique, so they have no gradient; pass full_matrices=False"
+        arrays.require(holds, message)
+
+
+@gradient(ops.qr)
+def qr_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
+    """The columns of a wide matrix beyond the square are just `q @ r` for the `q` of the square."""
+    (x,), (q, r), (for_q, for_r) = step.inputs, step.outputs, _or_zeros(step, upstreams)
+    _require_reduced(step, "qr", arrays.dimension(x, -2) <= arrays.dimension(x, -1))
+    side = arrays.dimension(r, -2)
+    for_q = for_q + x[..., side:] @ _adjoint(for_r[..., side:])
+    square = r[..., :side]
+    middle = _lower(square @ _adjoint(for_r[..., :side]) - _adjoint(for_q) @ q, diagonal=0.5)
+    left = for_q + q @ (middle + _adjoint(middle))
+    for_square = _adjoint(apply(ops.triangular_solve, square, _adjoint(left), lower=False))
+    return [arrays.concat([for_square, q @ for_r[..., side:]], axis=-1)]
+
+
+def _skew(vectors: Tensor, for_vectors: Tensor) -> Tensor:
+    product = _adjoint(vectors) @ for_vectors
+    return product - _adjoint(product)
+
+
+def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
+    """Divide each `x[i, j]` by `values[j] - values[i]`, or give 0 where those are equal."""
+    gaps = values[..., None, :] - values[..., :, None]
+    return arrays.select(gaps == 0, 0, x / arrays.select(gaps == 0, 1, gaps))
+
+
+@gradient(ops.eigh)
+def eigh_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
+    (values, vectors), (for_values, for_vectors) = step.outputs, _or_zeros(step, upstreams)
+    left = vectors * for_values[..., None, :]
+    if upstreams[1] is not None:
+        left = left + vectors @ _over_gaps(0.5 * _skew(vectors, for_vectors), values)
+    full = left @ _adjoint(vectors)
+    return [_lower(full + _adjoint(full), diagonal=0.5)]  # Only the lower triangle was read.
+
+
+@gradient(ops.svd)
+def svd_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
+    (x,), (s, u, v), (for_s, for_u, for_v) = step.inputs, step.outputs, _or_zeros(step, upstreams)
+    s, for_s = arrays.cast(s, x.dtype), arrays.cast(for_s, x.dtype)
+    if upstreams[1] is None and upstreams[2] is None:
+        count = arrays.dimension(s, -1)
+        return [(u[..., :count] * for_s[..., None, :]) @ _adjoint(v[..., :count])]
+    rows, columns = arrays.dimension(x, -2), arrays.dimension(x, -1)
+    _require_reduced(step, "svd", rows == columns)
+    turn_u, turn_v, by_column = _skew(u, for_u), _skew(v, for_v), s[..., None, :]
+    diagonal = for_s[..., None, :] + (turn_u / (2 * by_column) if x.dtype.is_complex else 0)
+    middle = _over_gaps(turn_u * by_column + s[..., :, None] * turn_v, s * s)
+    result = u @ arrays.select(_offsets(middle) == 0, diagonal, middle) @ _adjoint(v)
+    # What moves the vectors out of their span, which is nothing on a side that they fill.
+    known = isinstance(rows, int) and isinstance(columns, int)
+    if not known or rows > columns:
+        result += ((for_u - u @ (_adjoint(u) @ for_u)) / by_column) @ _adjoint(v)
+    if not known or rows < columns:
+        result += u @ _adjoint((for_v - v @ (_adjoint(v) @ for_v)) / by_column)
+    return [result]
+
+
+@gradient(ops.fourier, linear=True)
+def fourier_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
+    inverse, length = step.attrs["inverse"], arrays.cast(arrays.dimension(upstream, -1), upstream.dtype)
+    transformed = apply(ops.fourier, upstream, inverse=not inverse)
+    return [transformed / length if inverse else transformed * length]

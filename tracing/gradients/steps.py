@@ -1,0 +1,135 @@
+"""What a backward pass works from: the ops that ran on watched tensors, and which of them lie on a path."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from runtime import ops
+from runtime.cells import Cell
+from runtime.dtypes import DType
+from runtime.errors import Location
+from runtime.graph import Graph, Node, Value
+from runtime.shapes import Shape
+from tracing.dispatch import apply
+from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
+
+Key = Hashable  # What has a gradient: an eager tensor's id, a graph's Value, or a Variable's Cell.
+
+
+class Stored(TensorLike):
+    """A Variable as a graph knows it. Its gradient is the sum of those of its reads."""
+
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+
+    @property
+    def dtype(self) -> DType:
+        return self._cell.dtype
+
+    @property
+    def _shape(self) -> Shape:
+        return self._cell.shape
+
+    def _as_tensor(self) -> Tensor:
+        return apply(ops.read_variable, cell=self._cell)
+
+
+def key_of(x: Any) -> Key:
+    if isinstance(x, EagerTensor):
+        return id(x)
+    return x._value if isinstance(x, GraphTensor) else x._cell
+
+
+def owner_of(key: Key) -> TensorLike:
+    """The tensor or Variable that has this key in a graph."""
+    assert isinstance(key, (Value, Cell))
+    return GraphTensor(key) if isinstance(key, Value) else Stored(key)
+
+
+def is_inexact(x: TensorLike | Value | Cell) -> bool:
+    dtype = x.dtype
+    return dtype.is_floating or dtype.is_complex
+
+
+class Rule(NamedTuple):
+    """`function(step, *upstreams)` gives a gradient, or None, for each input. An upstream that is absent is None."""
+
+    function: Callable[..., Sequence[Any]]
+    linear: bool = False  # It only moves and adds elements, so zeros give zeros whatever the forward values were.
+
+
+class Region(NamedTuple):
+    graph: Graph
+    steps: list[Step]
+    exits: list[Key | None]  # For each result of the If or While, the key of what this graph gives, if it is watched.
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Step:
+    """One op that ran, or that will run."""
+
+    op: ops.Primitive
+    inputs: Sequence[Any]
+    attrs: dict[str, Any]
+    outputs: Sequence[Tensor]
+    rule: Rule | None  # None for an If or a While.
+    keys: Sequence[Key | None] = ()  # For each input, its key if it was watched.
+    location: Location | None = None
+    node: Node | None = None
+    regions: Sequence[Region] = ()
+    wanted: Sequence[bool] = ()  # For each input, whether the running backward pass needs its gradient.
+
+    @property
+    def output(self) -> Tensor:
+        return self.outputs[0]
+
+    def edges(self) -> Iterator[tuple[Key | None, Key]]:
+        """Each way that a change can pass from one tensor to another, at any depth."""
+        if not self.regions:
+            results = [key_of(output) for output in self.outputs if is_inexact(output)]
+            yield from ((key, result) for key in self.keys for result in results)
+            return
+        yield from self.inner_edges()
+        if self.op is ops.loop:
+            state = self.regions[0].graph.inputs
+            yield from zip(self.keys[1:], state)
+            yield from zip(state, map(key_of, self.outputs))
+
+    def inner_edges(self) -> Iterator[tuple[Key | None, Key]]:
+        for graph, steps, exits in self.regions:
+            for step in steps:
+                yield from step.edges()
+            yield from zip(exits, graph.inputs if self.op is ops.loop else map(key_of, self.outputs))
+
+
+class Paths:
+    """Which tensors depend on which. A loop is a cycle here, so nesting needs no fixed points."""
+
+    def __init__(self, steps: Iterable[Step]) -> None:
+        self._after: dict[Key, list[Key]] = collections.defaultdict(list)
+        self._before: dict[Key, list[Key]] = collections.defaultdict(list)
+        for step in steps:
+            for start, end in step.edges():
+                if start is not None:
+                    self._after[start].append(end)
+                    self._before[end].append(start)
+
+    def after(self, sources: Iterable[Key]) -> set[Key]:
+        return _reachable(sources, self._after)
+
+    def before(self, targets: Iterable[Key]) -> set[Key]:
+        return _reachable(targets, self._before)
+
+
+def _reachable(starts: Iterable[Key], neighbours: dict[Key, list[Key]]) -> set[Key]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for key in neighbours.get(pending.pop(), ()):
+            if key not in found:
+                found.add(key)
+                pending.append(key)
+    return found

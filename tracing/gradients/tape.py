@@ -1,0 +1,226 @@
+"""GradientTape."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from runtime import shapes
+from runtime.cells import Cell
+from runtime.errors import ShapeError
+from tracing import arrays, context, nest
+from tracing.composite import Composite
+from tracing.context import state
+from tracing.dispatch import value_of
+from tracing.gradients import jacobians
+from tracing.gradients.backward import Backward
+from tracing.gradients.cotangents import Cotangent
+from tracing.gradients.history import History, Replay
+from tracing.gradients.recording import Recording
+from tracing.gradients.steps import Paths, is_inexact, key_of
+from tracing.indexed_slices import IndexedSlices
+from tracing.operands import as_tensor
+from tracing.tensor import GraphTensor, Tensor, TensorLike
+
+
+class UnconnectedGradients(enum.Enum):
+    """What a tape gives for a source that the target does not depend on."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+class GradientTape:
+    """Records the ops that run inside `with tape:` on trainable Variables and watched tensors, to differentiate them.
+
+    Unless it is `persistent`, it answers one question and then lets go of what it recorded.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent = persistent
+        self._watches_variables = watch_accessed_variables
+        self._open = False
+        self._begin()
+
+    def __enter__(self) -> Self:
+        if self._open:
+            raise ValueError("This tape is already recording. Fix: make a second tape to nest inside it.")
+        if self._spent or state.trace is not self._trace:
+            self._begin()
+        self._listen(True)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        if self._open:
+            self._listen(False)
+
+    def watch(self, tensor: Any) -> None:
+        """Record what depends on a tensor or Variable, or on any in a nest of them. Integers have no gradients."""
+        for leaf in nest.flatten(tensor):
+            for x in leaf._decompose()[1] if isinstance(leaf, Composite) else [leaf]:
+                if not isinstance(x, TensorLike):
+                    raise ValueError(f"A tape can watch tensors and Variables, but not {x!r:.80}. Use tf.constant.")
+                if isinstance(self._log, Recording):
+                    self._log.watch(x)
+                else:
+                    self._require_own_trace()
+                    self._log.note(_identified(x))
+
+    def watched_variables(self) -> tuple[Any, ...]:
+        """The Variables that are watched, in the order in which they were made."""
+        variables = self._variables if self._spent else self._recording().variables()
+        return tuple(sorted(variables, key=lambda variable: variable._cell.order))
+
+    @contextlib.contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Hide the ops inside `with tape.stop_recording():` from this tape."""
+        if not self._open:
+            raise RuntimeError("This tape is not recording. Fix: use stop_recording inside `with tape:`.")
+        self._listen(False)
+        try:
+            yield
+        finally:
+            self._listen(True)
+
+    def reset(self) -> None:
+        """Forget all that was recorded and watched."""
+        with self.stop_recording() if self._open else contextlib.nullcontext():
+            if isinstance(self._log, History) and self._log.home not in (None, state.graph):
+                raise NotImplementedError("A tape cannot be reset under a tensor condition. Fix: open a new one there.")
+            self._begin()
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+    ) -> Any:
+        """The gradient of the sum of the targets' elements, weighted by `output_gradients`, for each source.
+
+        The result is nested as `sources` is. For a Variable whose rows were only gathered, it is IndexedSlices.
+        """
+        targets = nest.flatten(target)
+        weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
+        if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
+            weights = [output_gradients]
+        if len(weights) != len(targets):
+            raise ValueError(f"There are {len(targets)} targets, but {len(weights)} output_gradients.")
+        question = self._ask(targets, sources, unconnected_gradients)
+        results = [_public(cotangent) for cotangent in question.answer(weights)]
+        return nest.pack_sequence_as(sources, results)
+
+    def jacobian(
+        self,
+        target: Any,
+        sources: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Any:
+        """For each source, the derivative of every element of the target: a tensor of both shapes, one after another."""
+        question = self._ask([as_tensor(target)], sources, unconnected_gradients)
+        return nest.pack_sequence_as(sources, jacobians.jacobian(question))
+
+    def batch_jacobian(
+        self,
+        target: Any,
+        source: Any,
+        unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+        parallel_iterations: int | None = None,
+        experimental_use_pfor: bool = True,
+    ) -> Tensor | None:
+        """The Jacobian of each row of the target for the same row of the source. Rows must not depend on each other."""
+        target = as_tensor(target)
+        ours, theirs = target._shape, as_tensor(source)._shape
+        if ours is not None and theirs is not None:
+            if min(len(ours), len(theirs)) < 2 or not shapes.compatible(ours[:1], theirs[:1]):
+                raise ShapeError(f"batch_jacobian needs ranks of 2 or more and one batch size, not {ours} and {theirs}")
+        return jacobians.batch_jacobian(self._ask([target], source, unconnected_gradients))
+
+    def _begin(self) -> None:
+        self._trace, self._spent = state.trace, False
+        self._variables: list[Any] = []
+        self._log: Recording | History = History(self._watches_variables)
+        if self._trace is None:
+            self._log = Recording(self._watches_variables, persistent=self._persistent)
+
+    def _listen(self, listening: bool) -> None:
+        self._open = listening
+        if isinstance(self._log, History):
+            self._require_own_trace()
+            self._log.note(listening)
+        else:
+            others = [tape for tape in state.tapes if tape is not self._log]
+            state.tapes = (*others, self._log) if listening and not self._spent else tuple(others)
+
+    def _require_own_trace(self) -> None:
+        if state.trace is not self._trace:
+            raise RuntimeError(
+                "This tape was opened on the other side of a tf.function's boundary.\n"
+                "Fix: open the tape and ask for its gradients in the same function."
+            )
+
+    def _recording(self) -> Recording:
+        if isinstance(self._log, Recording):
+            return self._log
+        self._require_own_trace()
+        return self._log.replay()
+
+    def _ask(self, targets: Sequence[Any], sources: Any, unconnected: UnconnectedGradients | str) -> Question:
+        if self._spent:
+            raise RuntimeError("This tape has answered once already. Fix: make it with GradientTape(persistent=True).")
+        zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
+        leaves = nest.flatten(sources)
+        for role, items in (("target", targets), ("source", leaves)):
+            for x in items:
+                if not isinstance(x, TensorLike):
+                    raise TypeError(f"Each {role} of a gradient must be a tensor or a Variable, not {x!r:.80}.")
+        self._require_own_trace()
+        targets, leaves = [_identified(x) for x in targets], [_identified(x) for x in leaves]
+        recording = self._recording()
+        # Under a tensor condition, the same line may be traced again, or the other branch may ask.
+        if not self._persistent and (isinstance(self._log, Recording) or self._log.home is state.graph):
+            self.__exit__()
+            self._begin()
+            self._spent, self._variables = True, recording.variables()
+        return Question(recording, targets, leaves, zeros)
+
+
+def _identified(x: TensorLike) -> TensorLike:
+    """In a trace, a tensor is known by its value in the graph."""
+    return GraphTensor(value_of(x)) if context.is_tracing() and isinstance(x, Tensor) else x
+
+
+class Question:
+    """Some targets and sources, and the steps between them. It can be answered for any weights of the targets."""
+
+    def __init__(self, recording: Recording, targets: list[TensorLike], sources: list[TensorLike], zeros: bool) -> None:
+        self.targets, self.sources, self.zeros = targets, sources, zeros
+        self._steps = list(recording.steps)  # A persistent tape may record the backward pass too.
+        self._keys = {key for key in map(key_of, sources) if key in recording.watched}
+        paths = Paths(self._steps)
+        before = paths.before(key_of(target) for target in targets if is_inexact(target))
+        self._relevant = before & paths.after(self._keys)
+        if isinstance(recording, Replay):
+            recording.check_reach(self._keys, before)
+
+    def answer(self, weights: Sequence[Any]) -> list[Cotangent | None]:
+        backward = Backward(self._relevant, self._keys)
+        for target, weight in zip(self.targets, weights):
+            if key_of(target) in self._relevant:
+                seed = as_tensor(1 if weight is None else weight, target.dtype)
+                backward.add(key_of(target), target, arrays.broadcast_like(seed, target))
+        backward.run(self._steps)
+        found = [backward.cotangents.get(key_of(source)) for source in self.sources]
+        return [each or (Cotangent(source) if self.zeros else None) for each, source in zip(found, self.sources)]
+
+
+def _public(cotangent: Cotangent | None) -> Tensor | IndexedSlices | None:
+    if cotangent is None:
+        return None
+    if cotangent.is_rows and isinstance(key_of(cotangent.primal), Cell):
+        return IndexedSlices(*cotangent.rows(), arrays.shape(cotangent.primal))
+    return cotangent.dense()
