@@ -62,7 +62,7 @@ from tracing.tensor_shape import TensorShape
 from tracing.variable import Variable
 
 if _typing.TYPE_CHECKING:
-    from autograph import bitwise, debugging, dtypes, errors, linalg, math, nest, nn, random, signal
+    from autograph import bitwise, data, debugging, dtypes, errors, linalg, math, nest, nn, random, signal
 
 __all__ = [
     "Assert", "DType", "GradientTape", "IndexedSlices", "Module", "RegisterGradient", "Tensor", "TensorArray",
@@ -71,19 +71,20 @@ __all__ = [
     "atan", "atan2", "atanh", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
     "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value", "complex",
     "complex64", "complex128", "concat", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh",
-    "cumsum", "custom_gradient", "debugging", "device", "divide", "double", "dtypes", "einsum", "ensure_shape", "equal",
-    "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32", "float64", "floor",
-    "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half", "identity", "init_scope", "int8",
-    "int16", "int32", "int64", "is_tensor", "less", "less_equal", "linalg", "linspace", "logical_and", "logical_not",
-    "logical_or", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope", "negative", "nest",
-    "newaxis", "nn", "no_op", "norm", "not_equal", "one_hot", "ones", "ones_like", "pad", "pow", "print", "random",
-    "range", "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean",
-    "reduce_min", "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "roll", "round", "saturate_cast",
-    "scalar_mul", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin", "sinh",
-    "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string", "subtract",
-    "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub",
-    "tensor_scatter_nd_update", "tensordot", "tile", "transpose", "truediv", "truncatediv", "truncatemod", "uint8",
-    "uint16", "uint32", "uint64", "unique", "unique_with_counts", "unstack", "where", "zeros", "zeros_like",
+    "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes", "einsum", "ensure_shape",
+    "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32", "float64",
+    "floor", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half", "identity", "init_scope",
+    "int8", "int16", "int32", "int64", "is_tensor", "less", "less_equal", "linalg", "linspace", "logical_and",
+    "logical_not", "logical_or", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
+    "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "one_hot", "ones", "ones_like", "pad", "pow",
+    "print", "random", "range", "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max",
+    "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "roll", "round",
+    "saturate_cast", "scalar_mul", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal",
+    "sin", "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
+    "subtract", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "tile", "transpose", "truediv", "truncatediv",
+    "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts", "unstack", "where", "zeros",
+    "zeros_like",
 ]
 
 _publish(__name__)

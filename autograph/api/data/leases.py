@@ -1,0 +1,72 @@
+"""State that outlives a call, such as an iterator's position.
+
+It lives in cells, which graphs name. So that a new iterator need not mean a new trace, the cells of one that has been
+dropped pass to the next one that needs the same types.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from runtime.cells import Cell
+from runtime.graph import Type
+from runtime.ops.primitive import zeros
+from tracing.context import is_tracing
+
+
+class Storage:
+    """Cells of static types. It is part of a layout, and so must not keep its lease alive."""
+
+    def __init__(self, types: Sequence[Type]) -> None:
+        self.types = list(types)
+        self.cells = [Cell(zeros(shape or (), dtype), dtype, shape, "dataset state") for dtype, shape in types]
+        self.lease: Callable[[], Lease | None] = lambda: None
+
+
+_vacant: deque[Storage] = deque(maxlen=8)
+
+
+class Lease:
+    """The use of some storage, which is handed on when the lease is dropped."""
+
+    def __init__(self, storage: Storage, hands_on: bool) -> None:
+        self.storage = storage
+        self._hands_on = hands_on
+
+    @classmethod
+    def new(cls, types: Sequence[Type]) -> Lease:
+        """A lease on cells that nobody else uses. They may hold anything."""
+        lease = cls((not is_tracing() and _claim(list(types))) or Storage(types), hands_on=not is_tracing())
+        lease.storage.lease = weakref.ref(lease)
+        return lease
+
+    @classmethod
+    def of(cls, storage: Storage) -> Lease:
+        """The lease for an object that is rebuilt from its layout. In a trace, it stands for the caller's."""
+        return (not is_tracing() and storage.lease()) or cls(storage, hands_on=False)
+
+    def note_use(self) -> None:
+        """Once a trace has captured the cells, its graph may use them for ever."""
+        self._hands_on = self._hands_on and not is_tracing()
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The cells, for use."""
+        self.note_use()
+        return self.storage.cells
+
+    def __del__(self, vacant: deque[Storage] = _vacant) -> None:  # The module may be gone by now.
+        if self._hands_on:
+            vacant.append(self.storage)
+
+
+def _claim(types: list[Type]) -> Storage | None:
+    for storage in reversed(list(_vacant)):
+        if storage.types == types:
+            with contextlib.suppress(ValueError):  # Another thread was quicker.
+                _vacant.remove(storage)
+                return storage
+    return None

@@ -1,0 +1,123 @@
+"""What a stage of a pipeline is, and the two that any other may be wrapped in."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from types import SimpleNamespace as State
+from typing import ClassVar
+
+from autograph.api.data.functions import ItemFunction
+from autograph.api.data.machines import Machine
+from autograph.api.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, greatest, least, where
+from autograph.api.data.parts import Part
+from runtime.graph import Type
+
+
+class Stage(Part):
+    """An immutable stream of items, each a list of leaves. A pass over it keeps its own state on a machine.
+
+    The defaults are those of a stage that hands on what its `source` gives.
+    """
+
+    source: Stage
+
+    def types(self) -> list[Type]:
+        """The types of an item's leaves."""
+        return self.source.types()
+
+    def length(self) -> Number | None:
+        """How many items there are: HUGE or more if they never end, and None if only a pass can tell."""
+        return self.source.length()
+
+    def allocate(self, machine: Machine) -> State:
+        """The registers and buffers for one pass at a time."""
+        return self.source.allocate(machine)
+
+    def open(self, machine: Machine, state: State) -> None:
+        """Begin a pass."""
+        self.source.open(machine, state)
+
+    def poll(self, machine: Machine, state: State) -> Flag:
+        """Whether there is another item. Asking again changes nothing."""
+        return self.source.poll(machine, state)
+
+    def next(self, machine: Machine, state: State) -> list[Leaf]:
+        """The item that `poll` promised."""
+        return self.source.next(machine, state)
+
+    def window(self, skip: Number, limit: Number) -> Stage:
+        """At most `limit` items, after the first `skip`."""
+        return Window(self, skip, limit)
+
+    def windowed(self) -> Stage:
+        """The same items, in the layout that `window` gives."""
+        return Window(self, 0, ENDLESS) if type(self).window is Stage.window else self
+
+    def rearranged(self, change: Callable[[Stage], Stage]) -> Stage:
+        """Apply a change that never looks inside items, as early in the pipeline as it can go."""
+        return change(self)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Map(Stage):
+    """A function of each item. A repeatable one is put off until the items have been chosen."""
+
+    source: Stage
+    function: ItemFunction
+
+    def types(self) -> list[Type]:
+        return self.function.result_types(self.source.types())
+
+    def next(self, machine: Machine, state: State) -> list[Leaf]:
+        return self.function(self.source.next(machine, state))
+
+    def rearranged(self, change: Callable[[Stage], Stage]) -> Stage:
+        return Map(self.source.rearranged(change), self.function) if self.function.is_repeatable() else change(self)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Window(Stage):
+    """What `skip` and `take` leave."""
+
+    source: Stage
+    skip: Number
+    limit: Number
+    counts: ClassVar = ("skip", "limit")
+
+    def length(self) -> Number | None:
+        length = self.source.length()
+        return None if length is None else least(after_skipping(length, self.skip), self.limit)
+
+    def allocate(self, machine: Machine) -> State:
+        return State(source=self.source.allocate(machine), position=machine.number())
+
+    def open(self, machine: Machine, state: State) -> None:
+        def drop() -> None:
+            self.source.next(machine, state.source)
+
+        def skip_one() -> Flag:
+            found = self.source.poll(machine, state.source)
+            machine.when(found, drop)
+            state.position.value += 1
+            return found & (state.position.value < self.skip)
+
+        self.source.open(machine, state.source)
+        state.position.value = 0
+        machine.repeat((self.skip > 0) & (self.limit > 0), skip_one)
+        state.position.value = 0
+
+    def poll(self, machine: Machine, state: State) -> Flag:
+        return machine.when(state.position.value < self.limit, lambda: self.source.poll(machine, state.source))
+
+    def next(self, machine: Machine, state: State) -> list[Leaf]:
+        state.position.value += 1
+        return self.source.next(machine, state.source)
+
+    def window(self, skip: Number, limit: Number) -> Stage:
+        return Window(self.source, least(self.skip + skip, HUGE), least(after_skipping(self.limit, skip), limit))
+
+
+def after_skipping(length: Number, skip: Number) -> Number:
+    """How many items are left."""
+    return where(length >= HUGE, ENDLESS, greatest(length - skip, 0))

@@ -1,0 +1,9 @@
+"""Datasets: pipelines of items that a loop in the graph can step through."""
+
+from autograph.api.data.dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from autograph.api.data.iterators import Iterator
+from autograph.api.namespaces import publish as _publish
+
+__all__ = ["AUTOTUNE", "INFINITE_CARDINALITY", "UNKNOWN_CARDINALITY", "Dataset", "Iterator"]
+
+_publish(__name__)
