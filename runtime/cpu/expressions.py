@@ -10,18 +10,18 @@ from typing import NamedTuple
 from runtime.cpu.library import maths
 from runtime.cpu.llvm.builder import Function
 from runtime.cpu.llvm.types import I64, Type
-from runtime.cpu.llvm.values import Value
+from runtime.cpu.llvm.values import Local, Value
 from runtime.dtypes import DType
 from runtime.loops import scalar
-from runtime.loops.memory import Buffer, address, slope
+from runtime.loops.memory import Array, Buffer, address, slope
 from runtime.loops.scalar import ONE, Expression
 
 _OPERATORS: dict[str, Callable[..., Value]] = {
-    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "rem": operator.mod},
-    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "shl": operator.lshift, "shr": operator.rshift},
-    **{"lt": operator.lt, "le": operator.le, "eq": operator.eq, "ne": operator.ne},
-    **{"neg": operator.neg, "abs": abs, "select": Value.select},
+    name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", "lt", "le", "eq", "ne", "neg", "abs")
 }
+_OPERATORS |= {"rem": operator.mod, "and": operator.and_, "or": operator.or_}
+_OPERATORS |= {"shl": operator.lshift, "shr": operator.rshift}
+_OPERATORS["select"] = Value.select
 _INTRINSICS = frozenset({"sqrt", "floor", "ceil", "trunc", "rint", "copysign"})
 _WIDEST_SHUFFLED_STRIDE = 4
 
@@ -37,6 +37,7 @@ class Lanes(NamedTuple):
     first: Expression  # A symbol for the index of the first.
     width: int
     mask: Value | None  # Which of them exist, at the loop's ragged end.
+    registers: dict[Array, Local]  # Those that each lane has its own of.
 
 
 class Expressions:
@@ -142,7 +143,8 @@ class Expressions:
         assert self.lanes is not None
         others = (symbol for symbol in x.symbols if symbol is not self.lanes.loop_index)
         by_index = self.lanes.loop_index in x.symbols and self.lanes.loop_index is not apart_from
-        return by_index or any(self._values[symbol].type.lanes > 1 for symbol in others)
+        by_register = not x.arrays.isdisjoint(self.lanes.registers)
+        return by_index or by_register or any(self._values[symbol].type.lanes > 1 for symbol in others)
 
     def _locate(self, access: Expression) -> tuple[Value, Expression | None]:
         """The position of the first lane's element and the step to the next; or else, with no step, of every lane's."""
@@ -154,6 +156,8 @@ class Expressions:
         return self.evaluate(position), None
 
     def _load(self, x: Expression) -> Value:
+        if self.lanes is not None and x.detail in self.lanes.registers:
+            return self.lanes.registers[x.detail].value
         pointer, element = self.pointer(x.detail.buffer), type_of(x.dtype)
         position, step = self._locate(x)
         if self.lanes is None or (step is None and position.type.lanes == 1):
@@ -179,7 +183,9 @@ class Expressions:
     def store(self, target: Expression, value: Value) -> None:
         pointer = self.pointer(target.detail.buffer)
         position, step = self._locate(target)
-        if self.lanes is None:
+        if self.lanes is not None and target.detail in self.lanes.registers:
+            self.lanes.registers[target.detail].value = value
+        elif self.lanes is None or (step is None and position.type.lanes == 1):
             pointer.store(value, position)
         elif step is None or step is ONE:
             pointer.store(value.splat(self.lanes.width), position, self.lanes.mask)

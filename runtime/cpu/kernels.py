@@ -1,7 +1,7 @@
 """A kernel as a function of its own, which runs one chunk of its trips: `i32 kernel(context, chunk, thread)`.
 
-The context holds a word for the trips in a chunk, one for each symbol and buffer that the kernel uses, and then the totals
-of each chunk. A result other than 0 means that the kernel could not get its scratch memory.
+The context holds a word for the trips in a chunk, one for each symbol and buffer that the kernel uses, and then the
+totals of each chunk. A result other than 0 means that the kernel could not get its scratch memory.
 """
 
 from __future__ import annotations

@@ -51,14 +51,9 @@ class Product(Kernel):
     def pack(self, code: Expressions, panels: Array, left: Expression = ZERO, count: Expression | None = None) -> None:
         right, column = self.dot.right, self.columns.index
         source = _pointer(code, right, {self.dot.index: ZERO, column: left})
-        sizes = (_operand(code, each) for each in (self.dot.extent, self.columns.extent if count is None else count))
-        matmul.pack(
-            self.dtype.dtype,
-            source,
-            *_strides(code, right, self.dot.index, column),
-            *sizes,
-            code.pointer(panels.buffer),
-        )
+        steps = _stride(code, right, self.dot.index), _stride(code, right, column)
+        sizes = _operand(code, self.dot.extent), _operand(code, self.columns.extent if count is None else count)
+        matmul.pack(self.dtype.dtype, source, *steps, *sizes, code.pointer(panels.buffer))
 
     def work(self) -> Expression:
         elements = scalar.product(each.extent for each in self.loop.nest)
@@ -116,21 +111,20 @@ class Product(Kernel):
         top, left, height, length = place
         dot, row, column = self.dot, self.rows.index, self.columns.index
         corner = {row: top, column: left, dot.index: ZERO}
-        a = _pointer(body, dot.left, corner), *_strides(body, dot.left, row, dot.index)
+        a = _pointer(body, dot.left, corner), _stride(body, dot.left, row), _stride(body, dot.left, dot.index)
+        b: tuple[Value, Operand, Operand]
         if panels is None:
-            b = _pointer(body, dot.right, corner), *_strides(body, dot.right, dot.index), self.width
+            b = _pointer(body, dot.right, corner), _stride(body, dot.right, dot.index), self.width
         else:
             first = body.evaluate(ZERO if self.packed is None else left * dot.extent)
-            b = (
-                body.pointer(panels.buffer).at(first, type_of(self.dtype)),
-                self.width,
-                _operand(body, dot.extent * self.width),
-            )
+            panel = _operand(body, dot.extent * self.width)
+            b = body.pointer(panels.buffer).at(first, type_of(self.dtype)), self.width, panel
+        c: tuple[Value, Operand]
         if target is None:
             c = body.pointer(block.buffer), self.plan.columns
         else:
-            c = _pointer(body, target, corner), *_strides(body, target, row)
-        sizes = (_operand(body, each) for each in (height, length, dot.extent))
+            c = _pointer(body, target, corner), _stride(body, target, row)
+        sizes = _operand(body, height), _operand(body, length), _operand(body, dot.extent)
         matmul.multiply(self.dtype.dtype, *a, *b, *c, *sizes, shape=(self.rows.extent.value, self.columns.extent.value))
         body.forget_memory()
 
@@ -154,8 +148,8 @@ def _operand(code: Expressions, x: Expression | None) -> Operand:
     return code.evaluate(x) if x.value is None else x.value
 
 
-def _strides(code: Expressions, access: Expression, *indices: Expression) -> list[Operand]:
-    return [_operand(code, stride(access, index)) for index in indices]
+def _stride(code: Expressions, access: Expression, index: Expression) -> Operand:
+    return _operand(code, stride(access, index))
 
 
 def _pointer(code: Expressions, access: Expression, at: dict[Expression, Expression]) -> Value:

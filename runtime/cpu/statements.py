@@ -10,7 +10,7 @@ from runtime.cpu.expressions import Expressions, Lanes, type_of
 from runtime.cpu.llvm.types import I32
 from runtime.cpu.llvm.values import Local, Value
 from runtime.loops import costs, scalar
-from runtime.loops.statements import Block, For, If, Let, Statement, Store, Total, While
+from runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While, walk
 
 Accumulators = dict[scalar.Expression, Local]  # By the symbol of their Total.
 
@@ -121,7 +121,10 @@ class Statements(Expressions):
             if width == 1:
                 self.define(loop.index, first)
             else:
-                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask)
+                private = [each.array for each in walk(loop.body) if isinstance(each, Allocate)]
+                varying = [array for array in private if array in costs.varying(loop)]
+                registers = {array: self.function.local(type_of(array.buffer.dtype, width)) for array in varying}
+                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, registers)
                 self.define(self.lanes.first, first)
             self.block(loop.body, totals)
             self.lanes = None

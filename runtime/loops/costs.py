@@ -5,7 +5,7 @@ from __future__ import annotations
 from runtime.loops import scalar
 from runtime.loops.memory import stride
 from runtime.loops.scalar import ONE, ZERO, Expression
-from runtime.loops.statements import Block, Dot, For, Let, Statement, Store, Total, While, walk
+from runtime.loops.statements import Allocate, Block, Dot, For, Let, Statement, Store, Total, While, walk
 
 SHORT = 4  # A loop of at most this many trips is worth unrolling, and not worth vectorising.
 _TRIPS_OF_A_WHILE = 16
@@ -32,16 +32,28 @@ def inner_loops(loop: For) -> list[For]:
     return [each for each in loop.body if isinstance(each, For)]
 
 
+def varying(loop: For) -> set[object]:
+    """The symbols and the private arrays that may hold different values in different trips of a loop."""
+    found: set[object] = {loop.index}
+    inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Total))]
+    while True:
+        count = len(found)
+        for each in inside:
+            if isinstance(each, Total) or not found.isdisjoint(each.value.symbols | each.value.arrays):
+                found.add(each.target.detail if isinstance(each, Store) else each.symbol)
+        if len(found) == count:
+            return found
+
+
 def can_run_in_lanes(loop: For) -> bool:
     """Whether its trips can run in lockstep: all that it holds takes the same path in each."""
-    varying = {loop.index}
+    bounds = []
     for each in walk([loop]):
-        if not isinstance(each, (For, Let, Store, Total)):
+        if isinstance(each, (For, While)) and not getattr(each, "serial", False):
+            bounds += each.expressions()
+        elif not isinstance(each, (Let, Store, Total)) and not (isinstance(each, Allocate) and not each.array.shape):
             return False
-        if isinstance(each, For) and (each.serial or each.extent.arrays or not varying.isdisjoint(each.extent.symbols)):
-            return False
-        varying.update(each.defines())
-    return True
+    return len(bounds) == 1 or varying(loop).isdisjoint(part for x in bounds[1:] for part in x.symbols | x.arrays)
 
 
 def jumps(statement: Statement, index: Expression) -> int:

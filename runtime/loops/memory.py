@@ -28,8 +28,13 @@ class Buffer:
         self.dtype = dtype
         self.role = role
         self.serial = next(_serials)
-        self.home = self  # The buffer whose memory this one uses, if it was found that it can overwrite another.
+        self.overwrites: Buffer | None = None  # One that is no longer needed, and whose memory it takes over.
         self._arrays: dict[Sizes, Array] = {}
+
+    @property
+    def home(self) -> Buffer:
+        """The buffer whose memory it uses."""
+        return self if self.overwrites is None else self.overwrites.home
 
     def shaped(self, shape: Iterable[Expression]) -> Array:
         shape = tuple(shape)

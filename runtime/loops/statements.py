@@ -112,6 +112,7 @@ class Statement:
     def accesses(self) -> list[Expression]:
         """Every load and every store's target, at any depth."""
         loads = [x for x in scalar.walk(self.expressions(), lambda x: bool(x.arrays)) if x.op == "load"]
+        loads += [self.target] if isinstance(self, Store) else []
         return loads + [access for block in self.blocks() for child in block for access in child.accesses]
 
 
@@ -125,6 +126,15 @@ def walk(block: Block) -> Iterator[Statement]:
         yield each
         for inner in each.blocks():
             yield from walk(inner)
+
+
+def kernels(block: Block) -> Iterator[For]:
+    for each in block:
+        if isinstance(each, For):
+            yield each
+        else:
+            for inner in each.blocks():
+                yield from kernels(inner)
 
 
 @dataclasses.dataclass(eq=False)
@@ -150,10 +160,6 @@ class Store(Statement):
 
     def writes(self) -> Iterable[Array]:
         return (self.target.detail,)
-
-    @functools.cached_property
-    def accesses(self) -> list[Expression]:
-        return [*Statement.accesses.func(self), self.target]
 
 
 @dataclasses.dataclass(eq=False)
@@ -242,7 +248,7 @@ class If(Statement):
 
 @dataclasses.dataclass(eq=False)
 class Allocate(Statement):
-    """Make room for an array, keeping the first `keep` elements of its buffer. Inside a `For`, each trip has its own."""
+    """Make room for an array, keeping its buffer's first `keep` elements. Inside a `For`, each trip has its own."""
 
     array: Array
     keep: Expression = scalar.ZERO

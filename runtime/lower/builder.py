@@ -52,7 +52,7 @@ class Builder:
     def let(self, value: Expression, name: str = "v") -> Expression:
         """Compute a value here. Simple integer arithmetic stays unnamed, so that equal sizes are seen to be equal."""
         simple = value.dtype.is_integer and value.depth < _DEEPEST_UNNAMED and value.op not in ("div", "rem")
-        if not value.operands and not value.arrays or (simple and not value.arrays and name == "v"):
+        if (not value.operands and not value.arrays) or (simple and not value.arrays and name == "v"):
             return value
         symbol = scalar.symbol(value.dtype, name)
         self.emit(Let(symbol, value))
@@ -93,7 +93,8 @@ class Builder:
         """A nest for a procedure of loops and branches. It is one kernel, even if the batch has only one item."""
         with contextlib.ExitStack() as stack:
             if all(size is ONE for size in batch):
-                self.emit(For(_loop_index(self.depth), ONE, body := [], True, self.location))
+                body: Block = []
+                self.emit(For(_loop_index(self.depth), ONE, body, True, self.location))
                 stack.enter_context(self.block(body))
                 self.depth += 1
                 stack.callback(setattr, self, "depth", self.depth - 1)

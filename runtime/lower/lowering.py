@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,7 +30,7 @@ _MOST_ELEMENTS = 2**59
 
 
 def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
-    """Register `rule(code, *operands, **attrs)`. It gives the results, or NotImplemented to leave the op to the host."""
+    """Register `rule(code, *operands, **attrs)`. It gives the results, or NotImplemented for a host call."""
 
     def register(rule: Rule) -> Rule:
         RULES.update(dict.fromkeys(primitives, rule))
@@ -39,7 +39,7 @@ def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
     return register
 
 
-class Unreachable(Exception):  # noqa: N818
+class Unreachable(Exception):
     """The code so far is certain to fail, so what follows it in its block is not lowered."""
 
 
@@ -60,8 +60,8 @@ class Lowering(Builder):
         self.written = graph.cells(written=not any(map(host.may_use_variables, graph.walk())))
         inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
         outputs: list[Array | object] = []
-        with contextlib.suppress(Unreachable):
-            results = self.graph(graph, [Formula.view(each) if isinstance(each, Array) else each for each in inputs])
+        arguments = [Formula.view(each) if isinstance(each, Array) else each for each in inputs]
+        with contextlib.suppress(Unreachable), self.graph(graph, arguments) as results:
             taken: set[Buffer] = set()
             outputs = [self._result(result, taken) if isinstance(result, Formula) else result for result in results]
         variables = {array: cell for cell, array in self.variables.items()}
@@ -87,7 +87,9 @@ class Lowering(Builder):
 
     # The walk.
 
-    def graph(self, graph: Graph, arguments: Sequence[Lowered]) -> list[Lowered]:
+    @contextlib.contextmanager
+    def graph(self, graph: Graph, arguments: Sequence[Lowered]) -> Iterator[list[Lowered]]:
+        """Lower a graph and give its outputs, while its scope still keeps the outer ones' values from being moved."""
         with self.values.entering(graph):
             for value, argument in zip(graph.inputs, arguments, strict=True):
                 self.bind(value, argument)
@@ -95,7 +97,8 @@ class Lowering(Builder):
                 self.node, self.location = node, node.location
                 for value, result in zip(node.outputs, self._lower(node), strict=True):
                     self.bind(value, result)
-            return [self.values[value] for value in graph.outputs]
+            self.values.consume(graph.outputs)
+            yield [self.values[value] for value in graph.outputs]
 
     def _lower(self, node: Node) -> Sequence[Lowered]:
         if node.op.regions:
@@ -187,7 +190,7 @@ class Lowering(Builder):
             self.known[holds] = True
 
     def require(self, holds: Expression) -> None:
-        """Check what the type rule could not. On failure, the rule runs again on the real types, and words the error."""
+        """Check what the type rule could not. On failure, the rule words the error from the real types."""
         if holds is TRUE:
             return
         operands = [x for value in self.node.inputs if isinstance(x := self.values[value], Formula)]

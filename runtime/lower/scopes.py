@@ -23,20 +23,31 @@ class _Scope:
     def __init__(self, uses: Counter[Value]) -> None:
         self.uses = uses.copy()  # Those that are yet to be lowered.
         self.bindings: dict[Value, Lowered] = {}
-        self.readers: defaultdict[Buffer, dict[Value, None]] = defaultdict(dict)
+        self.readers: defaultdict[Buffer, dict[Value, Formula]] = defaultdict(dict)
+
+    def needed_readers(self, buffer: Buffer) -> dict[Value, Formula]:
+        found = {
+            value: x for value, x in self.readers[buffer].items() if self.uses[value] and self.bindings[value] is x
+        }
+        self.readers[buffer] = found  # The others never come back, and would make a long graph quadratic.
+        return dict(found)
 
 
 class Scopes:
     """One scope for each graph that is being lowered. What a subgraph binds, or binds again, ends with it."""
 
     def __init__(self) -> None:
-        self._stack = [_Scope(Counter())]
+        self._stack: list[_Scope] = []
         self._uses: dict[Graph, Counter[Value]] = {}
 
     @contextlib.contextmanager
     def entering(self, graph: Graph) -> Iterator[None]:
-        self._stack.append(_Scope(self._count_uses(graph)))
+        uses = self._count_uses(graph)
+        captured = {value: self[value] for value in uses if value.graph is not graph}
+        self._stack.append(_Scope(uses))
         try:
+            for value, lowered in captured.items():
+                self[value] = lowered
             yield
         finally:
             self._stack.pop()
@@ -57,16 +68,14 @@ class Scopes:
         return list(dict.fromkeys(used))
 
     def __getitem__(self, value: Value) -> Lowered:
-        return self._binding(value, len(self._stack))
-
-    def _binding(self, value: Value, depth: int) -> Lowered:
-        return next(scope.bindings[value] for scope in reversed(self._stack[:depth]) if value in scope.bindings)
+        return next(scope.bindings[value] for scope in reversed(self._stack) if value in scope.bindings)
 
     def __setitem__(self, value: Value, lowered: Lowered) -> None:
         scope = self._stack[-1]
         scope.bindings[value] = lowered
-        for buffer in lowered.buffers if isinstance(lowered, Formula) else ():
-            scope.readers[buffer][value] = None
+        if isinstance(lowered, Formula):
+            for buffer in lowered.buffers:
+                scope.readers[buffer][value] = lowered
 
     def uses_left(self, value: Value) -> int:
         return self._stack[-1].uses[value]
@@ -76,13 +85,5 @@ class Scopes:
 
     def readers(self, buffer: Buffer) -> tuple[dict[Value, Formula], bool]:
         """The values that this graph still needs and that read a buffer; and whether an outer graph needs any."""
-        innermost = self._stack[-1]
-        for value in [value for value in innermost.readers[buffer] if not innermost.uses[value]]:
-            del innermost.readers[buffer][value]
-        candidates: dict[Value, None] = {}
-        found: list[dict[Value, Formula]] = []
-        for depth, scope in enumerate(self._stack, 1):
-            candidates |= scope.readers.get(buffer, {})
-            needed = {value: self._binding(value, depth) for value in candidates if scope.uses[value]}
-            found.append({value: x for value, x in needed.items() if isinstance(x, Formula) and buffer in x.buffers})
-        return found[-1], any(found[:-1])
+        *outer, innermost = (scope.needed_readers(buffer) for scope in self._stack)
+        return innermost, any(outer)

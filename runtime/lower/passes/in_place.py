@@ -39,7 +39,7 @@ def _overwrite(block: Block, swap: Swap) -> Block | None:
         replacement = [kernel]  # The old buffer has the room already.
     else:
         return None
-    new.home = old
+    new.overwrites = old
     return block[: users[0]] + block[users[0] + 1 : first] + replacement + block[first + 1 : end] + block[end + 1 :]
 
 

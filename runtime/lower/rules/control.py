@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 
 from runtime import dtypes, ops, shapes
-from runtime.graph import Node, Value
+from runtime.graph import Graph, Node, Value
 from runtime.loops import scalar
 from runtime.loops.memory import Array, Buffer
 from runtime.loops.scalar import INDEX, Expression
@@ -94,7 +94,8 @@ def _enter(code: Lowering, node: Node) -> list[Lowered]:
 def call(code: Lowering, node: Node) -> list[Lowered]:
     arguments = _enter(code, node)
     code.values.consume(code.values.captures(node))
-    return code.graph(node.attrs["body"], arguments)
+    with code.graph(node.attrs["body"], arguments) as results:
+        return results
 
 
 @lowers(ops.branch)
@@ -113,19 +114,19 @@ def branch(code: Lowering, node: Node) -> list[Lowered]:
     blocks: list[Block] = [[], []]
     arrivals: list[tuple[Block, list[Parcel]]] = []
     for block, graph in zip(blocks, node.subgraphs):
-        with code.block(block), contextlib.suppress(Unreachable):
-            arrivals.append((block, _parcels(code, node.outputs, code.graph(graph, []))))
+        with code.block(block), contextlib.suppress(Unreachable), code.graph(graph, []) as results:
+            arrivals.append((block, _parcels(code, node.outputs, results)))
     meetings: list[_Meeting] = []
+    inside = {symbol for block in blocks for statement in block for symbol in statement.defines()}
     for slot, parcels in zip(node.outputs, zip(*[parcels for _, parcels in arrivals])):
         arrays = [parcel for parcel in parcels if isinstance(parcel, Array)]
-        inside = {symbol for block in blocks for statement in block for symbol in statement.defines()}
         sizes = zip(*[array.shape for array in arrays])
         fixed = [axis[0] if axis[0] is axis[-1] and inside.isdisjoint(axis[0].symbols) else None for axis in sizes]
         meetings.append(_Meeting(code, slot, _common_buffer(arrays, meetings), fixed))
     for block, delivered in arrivals:
         with code.block(block):
             _deliver(code, meetings, delivered)
-    code.emit(If(test.element, *blocks))
+    code.emit(If(test.element, blocks[0], blocks[1]))
     if not arrivals:
         raise Unreachable
     return [meeting.read() for meeting in meetings]
@@ -145,30 +146,37 @@ def loop(code: Lowering, node: Node) -> list[Lowered]:
     first, *initial = _enter(code, node)
     assert isinstance(first, Formula)
     parcels, go = _parcels(code, graph.inputs, initial), code.register(dtypes.bool, first.element)
-    while True:
+    settled = False
+    while not settled:
         # A size is taken to stay as it is, which keeps its symbol, until lowering the body shows otherwise.
         with code.block() as setup:
             meetings = [_state(code, slot, parcel) for slot, parcel in zip(graph.inputs, parcels)]
             _deliver(code, meetings, parcels)
+        settled = True
         with code.block() as body, contextlib.suppress(Unreachable):
-            again, *results = code.graph(graph, [meeting.read() for meeting in meetings])
-            assert isinstance(again, Formula)
-            following = _parcels(code, graph.inputs, results)
-            for meeting, parcel in zip(meetings, following):
-                sizes = enumerate(zip(meeting.fixed, parcel.shape if isinstance(parcel, Array) else ()))
-                code.changing_sizes.update((meeting.slot, axis) for axis, (old, new) in sizes if old not in (None, new))
-            code.store(go, again.element)
-            _deliver(code, meetings, following)
-        if not any(
-            (slot, axis) in code.changing_sizes and size is not None
-            for slot, meeting in zip(graph.inputs, meetings)
-            for axis, size in enumerate(meeting.fixed)
-        ):
-            break
+            settled = _trip(code, graph, meetings, go)
     code.statements += setup
     code.emit(While(go, body))
     code.values.consume(code.values.captures(node))
     return [meeting.read() for meeting in meetings]
+
+
+def _trip(code: Lowering, graph: Graph, meetings: Sequence[_Meeting], go: Expression) -> bool:
+    """Lower a loop's body, and say whether it keeps every size that was taken to be fixed."""
+    with code.graph(graph, [meeting.read() for meeting in meetings]) as (again, *results):
+        assert isinstance(again, Formula)
+        parcels = _parcels(code, graph.inputs, results)
+    code.store(go, again.element)
+    _deliver(code, meetings, parcels)
+    changed = {
+        (meeting.slot, axis)
+        for meeting, parcel in zip(meetings, parcels)
+        if isinstance(parcel, Array)
+        for axis, (old, new) in enumerate(zip(meeting.fixed, parcel.shape))
+        if old is not None and old is not new
+    }
+    code.changing_sizes |= changed
+    return not changed
 
 
 def _state(code: Lowering, slot: Value, initial: Parcel) -> _Meeting:

@@ -1,4 +1,4 @@
-"""Slices and gathers are views. Updates write through the same views, in place when nothing else needs the old value."""
+"""Slices and gathers are views. Updates write through them, in place when nothing else needs the old value."""
 
 from __future__ import annotations
 

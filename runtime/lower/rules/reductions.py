@@ -121,11 +121,10 @@ def _sum_where_stretched(code: Lowering, x: Formula, shape: Sizes) -> Formula:
     result = code.allocate(x.dtype, shape)
     with code.block() as unstretched:
         code.write(Formula.view(result), x)
-    with code.block() as otherwise, code.kernel([]):
-        with code.nest(shape, serial=True) as at:
-            extents = tuple(scalar.select(scalar.equal(size, old), 1, old) for size, old in zip(shape, x.shape))
-            total = code.total("add", extents, lambda inner: x[[a + b for a, b in zip(at, inner)]], x.dtype)
-            code.store(result[at], total)
+    with code.block() as otherwise, code.kernel([]), code.nest(shape, serial=True) as at:
+        extents = tuple(scalar.select(scalar.equal(size, old), 1, old) for size, old in zip(shape, x.shape))
+        total = code.total("add", extents, lambda inner: x[[a + b for a, b in zip(at, inner)]], x.dtype)
+        code.store(result[at], total)
     code.emit(If(scalar.every(map(scalar.equal, shape, x.shape)), unstretched, otherwise, likely=True))
     return Formula.view(result)
 

@@ -1,0 +1,135 @@
+"""What a running program has besides its values: slots of memory, a way to fail, and a way to call Python."""
+
+from __future__ import annotations
+
+from runtime import errors
+from runtime.cpu import slots
+from runtime.cpu.library import bridge, memory
+from runtime.cpu.llvm.builder import Function
+from runtime.cpu.llvm.types import I32, I64, POINTER
+from runtime.cpu.llvm.values import Value
+from runtime.cpu.statements import Statements
+from runtime.errors import Location
+from runtime.loops import scalar
+from runtime.loops.memory import Array, Buffer
+from runtime.loops.scalar import Expression
+from runtime.loops.statements import Allocate, Check, Host, While
+
+Site = Check | Host  # What the program may call Python for.
+
+WORK_BETWEEN_POLLS = 1 << 20  # About 50 microseconds, in the units of `costs.work`.
+
+
+class Frame(Statements):
+    def __init__(self, function: Function, layout: slots.Layout, spare_slots: int, words: int) -> None:
+        super().__init__(function)
+        self.call = function.parameters[0]
+        self.sites: list[Site] = []
+        self.loops: list[While] = []  # Those around the code being written.
+        self.words = function.stack(8 * (1 + words))  # Carries whatever goes to a kernel or to Python.
+        self._exit, self._failure = function.block(), function.block()
+        self._status, self._budget = function.local(I32, 1), function.local(I64, WORK_BETWEEN_POLLS)
+        for buffer, size in layout.stack.items():
+            self.pointers[buffer] = function.stack(size, 64 if size >= 64 else 8)
+        self._slots, self._slot_count = dict(layout.slots), layout.slot_count
+        room = layout.slot_count + spare_slots
+        self._table = function.stack(room * memory.Slot.size, 16)
+        function.clear(self._table, room * memory.Slot.size)
+        # Each slot's pointer is also kept in a local. Any store might reach the table, for all that LLVM knows.
+        self._data = [function.local(POINTER, 0) for _ in range(room)]
+
+    def leave(self) -> None:
+        """Succeed. Failures end in the same place, which frees what was not handed to the caller."""
+        function = self.function
+        self._status.value = 0
+        function.jump(self._exit)
+        function.start(self._failure)
+        bridge.host_call(self.call, self.words.load(I64), self.words.at(1, I64))
+        function.start(self._exit)
+        if self._slot_count:
+            with function.loop(0, self._slot_count) as number:
+                memory.release(self._table.at(number * memory.Slot.size))
+        function.return_(self._status.value)
+
+    # Memory.
+
+    def add_slot(self, buffer: Buffer) -> None:
+        """Give a buffer one of the spare slots."""
+        self._slots[buffer], self._slot_count = self._slot_count, self._slot_count + 1
+
+    def slot(self, buffer: Buffer) -> Value:
+        return self._table.at(self._slots[buffer.home] * memory.Slot.size)
+
+    def pointer(self, buffer: Buffer) -> Value:
+        number = self._slots.get(buffer.home)
+        return self.pointers[buffer.home] if number is None else self._data[number].value
+
+    def _reload(self, buffer: Buffer) -> None:
+        self._data[self._slots[buffer.home]].value = memory.Slot(self.slot(buffer)).data
+        self.forget_memory()
+
+    def allocate(self, allocation: Allocate) -> None:
+        buffer = allocation.array.buffer
+        if buffer.home not in self._slots:
+            return
+        slot, size = self.slot(buffer), allocation.array.size * buffer.dtype.size
+        with self.function.if_(memory.Slot(slot).capacity < self.evaluate(size), likely=not self.loops), self.scope():
+            reserved = memory.reserve(slot, self.evaluate(size), self.evaluate(allocation.keep * buffer.dtype.size))
+            self.require_memory(reserved, size, allocation.location)
+            self._reload(buffer)
+
+    def swap(self, first: Buffer, second: Buffer) -> None:
+        places = self.slot(first), self.slot(second)
+        for place, contents in zip(reversed(places), [place.load(I64.with_lanes(2)) for place in places]):
+            place.store(contents)
+        one, other = (self._data[self._slots[buffer.home]] for buffer in (first, second))
+        one.value, other.value = other.value, one.value
+        self.forget_memory()
+
+    def define_sizes(self, array: Array, place: Value) -> None:
+        """Read an array's unknown sizes from the words after `place`."""
+        for axis, size in enumerate(array.shape, 1):
+            if size.op == "symbol":
+                self.define(size, place.load(I64, axis))
+
+    # Python.
+
+    def _site(self, statement: Site) -> int:
+        self.sites.append(statement)
+        return len(self.sites) - 1
+
+    def fail_unless(self, holds: Value, check: Check) -> None:
+        """The words are the site's number and then the check's values."""
+        with self.function.if_(~holds, likely=False), self.scope():
+            self.words.store(self._site(check))
+            for place, value in enumerate(check.values, 1):
+                self.words.at(place, I64).store(self.evaluate(value))
+            self.function.jump(self._failure)
+
+    def require_memory(self, granted: Value, size: Expression, location: Location | None) -> None:
+        error = Check(scalar.FALSE, (size,), lambda size: errors.out_of_memory(size)._blame(location=location))
+        self.fail_unless(granted, error)
+
+    def call_host(self, call: Host) -> None:
+        """The words are each argument's data and sizes, then each result's slot and room for its sizes."""
+        place, places = self.words, []
+        for array in call.arguments:
+            for offset, word in enumerate([self.pointer(array.buffer), *map(self.evaluate, array.shape)]):
+                place.store(word, offset)
+            place = place.at(1 + len(array.shape), I64)
+        for array in call.results:
+            place.store(self.slot(array.buffer))
+            places.append(place)
+            place = place.at(1 + len(array.shape), I64)
+        self.function.jump_if(bridge.host_call(self.call, self._site(call), self.words), self._exit, likely=False)
+        self.forget_memory()
+        for array, place in zip(call.results, places):
+            self.define_sizes(array, place)
+            self._reload(array.buffer)
+
+    def spend(self, work: Expression) -> None:
+        """Count work towards the next poll, which lets go of the GIL and looks for Ctrl-C."""
+        self._budget.value -= self.evaluate(work)
+        with self.function.if_(self._budget.value < 0, likely=False):
+            self._budget.value = WORK_BETWEEN_POLLS
+            self.function.jump_if(bridge.poll(self.call), self._exit, likely=False)

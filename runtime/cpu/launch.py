@@ -1,0 +1,126 @@
+"""Calling kernels from the program's main function, on one thread or on the pool."""
+
+from __future__ import annotations
+
+from runtime.cpu.expressions import type_of
+from runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame
+from runtime.cpu.kernels import Kernel
+from runtime.cpu.library import threads
+from runtime.cpu.llvm.builder import Function
+from runtime.cpu.llvm.types import BOOL, I32, I64
+from runtime.cpu.llvm.values import Local, Value
+from runtime.cpu.products import Product
+from runtime.loops import scalar
+from runtime.loops.memory import address, stride
+from runtime.loops.scalar import ONE, ZERO, Expression
+from runtime.loops.statements import Allocate, For, Let, Store, While, kernels
+
+_LARGEST_PLAIN_COPY = 1 << 18  # Elements. More are worth the threads.
+
+
+class Launcher:
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.function = frame, frame.function
+        self._defined: dict[str, Function] = {}  # By their text, since an unrolled loop repeats them.
+        self._packed: dict[For, Local] = {}  # Whether a product has packed its operand since its loop began.
+
+    def enter(self, loop: While) -> None:
+        """Before a loop, find the products whose right operand it does not change, and no loop around it has found."""
+        for kernel in kernels(loop.body):
+            if kernel.dot and kernel not in self._packed and _keeps_right_operand(loop, kernel):
+                self._packed[kernel] = self.function.local(BOOL, False)
+
+    def launch(self, loop: For) -> None:
+        frame, function = self.frame, self.function
+        if accesses := _plain_copy(loop):
+            self._copy_or_clear(loop, *accesses)
+            return
+        kernel = Product(loop) if loop.dot else Kernel(loop)
+        if isinstance(kernel, Product) and kernel.packs and loop in self._packed:
+            self._pack_once(kernel, self._packed[loop])
+        work = kernel.work()
+        size = kernel.chunk_size(work)
+        self._spend(work)
+        code = self._only_copy(kernel.define(function.module, chunked=size is not None))
+        arguments = [*map(frame.evaluate, kernel.symbols), *map(frame.pointer, kernel.buffers)]
+        for place, argument in enumerate(arguments, 1):
+            frame.words.at(place, I64).store(argument)
+        if size is None:
+            chunks, status = None, function.call(code, I32, frame.words, 0, 0)
+        else:
+            frame.words.store(frame.evaluate(size))
+            chunks = frame.evaluate(scalar.maximum((kernel.trips + (size - 1)) // size, 1))
+            status = threads.parallel(code, frame.words, chunks, threads.thread_count(function))
+        if kernel.allocates:
+            frame.require_memory(
+                status == 0, sum((x.size * x.buffer.dtype.size for x in kernel.scratch), ONE), loop.location
+            )
+        frame.forget_memory()
+        self._gather_totals(kernel, chunks)
+
+    def _spend(self, work: Expression) -> None:
+        # A loop's own count covers its small kernels.
+        if work.op != "constant" or work.value > WORK_BETWEEN_POLLS >> (8 if self.frame.loops else 2):
+            self.frame.spend(work)
+
+    def _copy_or_clear(self, loop: For, *accesses: Expression) -> None:
+        """Leave the simplest kernels to memcpy and memset, which need no compiling."""
+        frame, dtype = self.frame, accesses[0].dtype
+        starts = [frame.evaluate(scalar.substitute(address(x), {loop.index: ZERO})) for x in accesses]
+        pointers = [frame.pointer(x.detail.buffer).at(start, type_of(dtype)) for x, start in zip(accesses, starts)]
+        size = frame.evaluate(scalar.maximum(loop.extent, 0) * dtype.size)
+        self._spend(loop.extent)
+        if len(pointers) == 1:
+            self.function.clear(pointers[0], size)
+        else:
+            same = len({x.detail.buffer.home for x in accesses}) == 1
+            self.function.copy(pointers[0], pointers[1], size, may_overlap=same)
+        frame.forget_memory()
+
+    def _only_copy(self, kernel: Function) -> Function:
+        first = self._defined.setdefault(str(kernel).partition("\n")[2], kernel)
+        if first is not kernel:
+            del kernel.module.functions[kernel.name]
+        return first
+
+    def _gather_totals(self, kernel: Kernel, chunks: Value | None) -> None:
+        frame, totals = self.frame, kernel.loop.totals
+        for place, total in enumerate(totals, kernel.first_total):
+            element = type_of(total.symbol.dtype)
+            result = self.function.local(element, frame.words.at(place, I64).load(element))
+            if chunks is not None:
+                with self.function.loop(1, chunks) as chunk:
+                    part = frame.words.at(chunk * len(totals) + place, I64).load(element)
+                    result.value = frame.combine(total.combine, result.value, part)
+            frame.define(total.symbol, result.value)
+
+    def _pack_once(self, product: Product, packed: Local) -> None:
+        """On the first use, and not before the loop: only by then have the operand's indices been checked."""
+        panels = product.pack_beforehand()
+        self.frame.add_slot(panels.buffer)
+        with self.function.if_(~packed.value, likely=False), self.frame.scope():
+            self.frame.allocate(Allocate(panels, location=product.loop.location))
+            product.pack(self.frame, panels)
+            packed.value = True
+
+
+def _plain_copy(loop: For) -> list[Expression]:
+    """The target and the source of a kernel that only copies, or the target of one that only clears."""
+    match loop.body:
+        case [Let(symbol, source), Store(target, value)] if value is symbol and source.op == "load":
+            accesses = [target, source]
+        case [Store(target, value)] if str(value.value) in ("0", "0.0", "False"):  # Not -0.0.
+            accesses = [target]
+        case _:
+            return []
+    small = (loop.extent.value or 0) <= _LARGEST_PLAIN_COPY
+    return accesses if small and not loop.serial and all(stride(x, loop.index) is ONE for x in accesses) else []
+
+
+def _keeps_right_operand(loop: While, product: For) -> bool:
+    dot, columns = product.dot, product.nest[-1]
+    assert dot is not None
+    symbols = dot.right.symbols | dot.right.detail.symbols | dot.extent.symbols | columns.extent.symbols
+    changed = {buffer.home for buffer in loop.footprint.writes}
+    fixed = symbols - {dot.index, columns.index} <= loop.footprint.uses
+    return fixed and changed.isdisjoint(array.buffer.home for array in dot.right.arrays)
