@@ -15,7 +15,10 @@ __version__ = "0.1.0"
 
 # fmt: off
 # isort: off
+from autograph.api.callbacks import numpy_function, py_function
 from autograph.api.contractions import einsum, matmul, tensordot
+from autograph.api.control_flow import cond, foldl, map_fn, scan, switch_case, while_loop
+from autograph.api.conversion import to_code, to_graph
 from autograph.api.creation import (
     broadcast_dynamic_shape, broadcast_static_shape, constant, convert_to_tensor, eye, fill, identity, is_tensor,
     linspace, meshgrid, newaxis, one_hot, ones, ones_like, range, rank, sequence_mask, shape, size,
@@ -25,6 +28,7 @@ from autograph.api.elementwise import (
     acos, acosh, add_n, asin, asinh, atan, atan2, atanh, clip_by_value, complex, cos, cosh, exp, floor, round,
     saturate_cast, scalar_mul, sigmoid, sign, sin, sinh, sqrt, square, tan, tanh, truncatediv, truncatemod,
 )
+from autograph.api.function import function
 from autograph.api.gradients import GradientTape, RegisterGradient, UnconnectedGradients, custom_gradient, stop_gradient
 from autograph.api.layout import (
     bitcast, concat, pad, repeat, reverse, roll, split, squeeze, stack, tile, transpose, unstack,
@@ -62,29 +66,32 @@ from tracing.tensor_shape import TensorShape
 from tracing.variable import Variable
 
 if _typing.TYPE_CHECKING:
-    from autograph import bitwise, data, debugging, dtypes, errors, linalg, math, nest, nn, random, signal
+    from autograph import (
+        autograph, bitwise, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, optimizers, random, signal,
+    )
 
 __all__ = [
     "Assert", "DType", "GradientTape", "IndexedSlices", "Module", "RegisterGradient", "Tensor", "TensorArray",
     "TensorShape", "TensorSpec", "UnconnectedGradients", "Variable", "abs", "acos", "acosh", "add", "add_n", "argmax",
     "argmin", "argsort", "as_dtype", "asin", "asinh", "assert_equal", "assert_greater", "assert_less", "assert_rank",
-    "atan", "atan2", "atanh", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
+    "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
     "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value", "complex",
-    "complex64", "complex128", "concat", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh",
+    "complex128", "complex64", "concat", "cond", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh",
     "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes", "einsum", "ensure_shape",
     "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32", "float64",
-    "floor", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half", "identity", "init_scope",
-    "int8", "int16", "int32", "int64", "is_tensor", "less", "less_equal", "linalg", "linspace", "logical_and",
-    "logical_not", "logical_or", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
-    "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "one_hot", "ones", "ones_like", "pad", "pow",
-    "print", "random", "range", "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max",
-    "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "roll", "round",
-    "saturate_cast", "scalar_mul", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal",
-    "sin", "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
-    "subtract", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
-    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "tile", "transpose", "truediv", "truncatediv",
-    "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts", "unstack", "where", "zeros",
-    "zeros_like",
+    "floor", "foldl", "function", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half",
+    "identity", "init_scope", "int16", "int32", "int64", "int8", "is_tensor", "keras", "less", "less_equal", "linalg",
+    "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid",
+    "minimum", "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal",
+    "numpy_function", "one_hot", "ones", "ones_like", "optimizers", "pad", "pow", "print", "py_function", "random",
+    "range", "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean",
+    "reduce_min", "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "roll", "round", "saturate_cast",
+    "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
+    "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
+    "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "tile", "to_code", "to_graph", "transpose",
+    "truediv", "truncatediv", "truncatemod", "uint16", "uint32", "uint64", "uint8", "unique", "unique_with_counts",
+    "unstack", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

@@ -1,22 +1,269 @@
-"""Python numbers whose values depend on a tensor."""
+"""Python numbers whose values depend on a tensor. Among themselves they follow Python's arithmetic, not a tensor's.
+
+Python's integers have no limit and these have 64 bits, so a result that does not fit raises OverflowError. Each one
+carries a bound on its size, which shows most of those checks to be needless.
+"""
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tracing
 from runtime import dtypes, ops
 from runtime.dtypes import DType
-from tracing.dispatch import apply
-from tracing.tensor import GraphTensor, Tensor
+from runtime.graph import Value
+from tracing.dispatch import apply, from_array
+from tracing.tensor import GraphTensor, Tensor, TensorLike
+
+WIDEST = 63
+_COUNTING_STEP_BITS = 20  # Counting in such steps would take months to overflow.
+_LARGEST_PRODUCT = 2.0**WIDEST * (1 - 2.0**-50)  # Below it, rounding the factors to floats cannot hide an overflow.
 
 
 class WeakScalar(GraphTensor):
     """A Python bool, int or float in a graph: 64 bits wide until it meets a tensor, whose dtype it then takes."""
 
-    __slots__ = ()
+    __slots__ = ("_bits",)
+
+    def __init__(self, value: Value, bits: int = WIDEST) -> None:
+        super().__init__(value)
+        self._bits = 1 if value.dtype.is_bool else min(bits, WIDEST)  # An integer lies in [-2**bits, 2**bits).
 
     def _as_dtype(self, dtype: DType) -> Tensor:
         """An ordinary tensor of this number."""
         tensor = GraphTensor(self._value)
-        return tensor if dtype is self.dtype else apply(ops.cast, tensor, dtype=dtype)
+        if dtype is self.dtype:
+            return tensor
+        result = apply(ops.cast, tensor, dtype=dtype)
+        if self.dtype.is_integer and dtype.is_integer and (dtype.min == 0 or self._bits >= 8 * dtype.size):
+            fits = tensor >= 0 if dtype.size == 8 else apply(ops.cast, result, dtype=self.dtype) == tensor
+            _require_room(fits, dtype)
+        return result
 
     def _as_tensor(self) -> Tensor:
         return self._as_dtype({dtypes.int64: dtypes.int32, dtypes.float64: dtypes.float32}.get(self.dtype, self.dtype))
+
+    @property
+    def _python_type(self) -> type:
+        return _kind(self)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        self._refuse("a set, or a dict's key")
+
+    def __neg__(self) -> Any:
+        return weak(apply(ops.negative, _wide(self, float))) if _kind(self) is float else _subtract(0, self)
+
+    def __pos__(self) -> Any:
+        return weak(_wide(self, int), 1) if _kind(self) is bool else self
+
+    def __abs__(self) -> Any:
+        return weak(apply(ops.absolute, _wide(self, _common(self, 0))), self._bits + 1)
+
+    def __invert__(self) -> Any:
+        return weak(apply(ops.invert, _wide(+self, _kind(+self))), self._bits)
+
+    def __repr__(self) -> str:
+        return f"<{_kind(self).__name__} that depends on a tensor>"
+
+    def is_integer(self) -> Any:
+        """As for a Python number."""
+        return self % 1 == 0
+
+
+def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
+    """A real scalar tensor as the Python number that `bool`, `int` or `float` would make of it."""
+    dtype = tensor.dtype
+    if isinstance(tensor, WeakScalar) and bits is None:
+        return tensor
+    plain = GraphTensor(tracing.dispatch.value_of(tensor))
+    wide = dtype if dtype.is_bool else dtypes.int64 if dtype.is_integer else dtypes.float64
+    if dtype is dtypes.uint64:
+        _require_room(plain <= dtypes.int64.max, dtypes.int64)
+    result = plain if wide is dtype else apply(ops.cast, plain, dtype=wide)
+    natural = int(dtype.max).bit_length() if dtype.is_integer else WIDEST
+    return WeakScalar(result._value, natural if bits is None else bits)
+
+
+def is_number(value: Any) -> bool:
+    """Whether the value is a Python bool, int or float, now or in the run."""
+    return isinstance(value, (WeakScalar, int, float))
+
+
+def bits_of(number: Any) -> int:
+    """A bound on an integer: it lies in [-2**bits, 2**bits)."""
+    return number._bits if isinstance(number, WeakScalar) else int(number).bit_length()
+
+
+def _kind(number: Any) -> type:
+    if isinstance(number, WeakScalar):
+        return bool if number.dtype.is_bool else int if number.dtype.is_integer else float
+    return bool if isinstance(number, bool) else int if isinstance(number, int) else float
+
+
+def _common(x: Any, y: Any) -> type:
+    return float if float in (_kind(x), _kind(y)) else int
+
+
+def _wide(number: Any, kind: type) -> Tensor:
+    dtype = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.float64}[kind]
+    if isinstance(number, WeakScalar):
+        return number._as_dtype(dtype)
+    if kind is int and not -(2**WIDEST) <= number < 2**WIDEST:
+        raise _overflow(dtypes.int64)
+    return from_array(np.array(number, dtype.dtype))
+
+
+def _overflow(dtype: DType, where: str = "") -> OverflowError:
+    return OverflowError(f"a Python int that depends on a tensor does not fit in {dtype.name}; use a float{where}")
+
+
+def _require_room(fits: Tensor, dtype: DType) -> None:
+    location = tracing.context.user_location()
+    apply(ops.check, fits, error=functools.partial(_overflow, dtype, f"\n\n{location}" if location else ""))
+
+
+def _require(holds: Any, error: Exception) -> None:
+    from tracing.staging.failures import check
+
+    check(holds, error)
+
+
+def _apply(op: ops.Primitive, x: Any, y: Any, bits: Callable[[int, int], int], kind: type | None = None) -> WeakScalar:
+    kind = kind or _common(x, y)
+    return weak(apply(op, _wide(x, kind), _wide(y, kind)), bits(bits_of(x), bits_of(y)) if kind is int else None)
+
+
+def _sum(op: ops.Primitive, x: Any, y: Any) -> WeakScalar:
+    result = _apply(op, x, y, lambda a, b: max(a, b) + 1)
+    if _kind(result) is int:
+        smaller, larger = sorted((bits_of(x), bits_of(y)))
+        if larger >= WIDEST and smaller > _COUNTING_STEP_BITS:
+            a, b, total = _wide(x, int), _wide(y, int), _wide(result, int)
+            _require_room((a ^ total) & (b ^ total if op is ops.add else a ^ b) >= 0, dtypes.int64)
+    return result
+
+
+_add, _subtract = functools.partial(_sum, ops.add), functools.partial(_sum, ops.subtract)
+
+
+def _multiply(x: Any, y: Any) -> WeakScalar:
+    if _common(x, y) is int and bits_of(x) + bits_of(y) >= WIDEST:
+        _require_room(abs(_wide(x, float) * _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
+    return _apply(ops.multiply, x, y, lambda a, b: a + b + 1)
+
+
+def _divide(x: Any, y: Any) -> WeakScalar:
+    _require(y != 0, ZeroDivisionError("float division by zero" if _common(x, y) is float else "division by zero"))
+    return _apply(ops.divide, x, y, max, float)
+
+
+def _floor_divide(x: Any, y: Any) -> WeakScalar:
+    message = "float floor division by zero" if _common(x, y) is float else "integer division or modulo by zero"
+    _require(y != 0, ZeroDivisionError(message))
+    return _apply(ops.floor_divide, x, y, lambda a, b: a + (isinstance(y, WeakScalar) or y < 0))
+
+
+def _is_negative(number: Any) -> bool:
+    return not isinstance(number, WeakScalar) and number < 0
+
+
+def _modulo(x: Any, y: Any) -> WeakScalar:
+    _require(y != 0, ZeroDivisionError("float modulo by zero" if _common(x, y) is float else "integer modulo by zero"))
+    return _apply(ops.floor_mod, x, y, lambda a, b: b)
+
+
+def _power(x: Any, y: Any) -> WeakScalar:
+    if _common(x, y) is int and not _is_negative(y):
+        _require(y >= 0, ValueError("a negative power that depends on a tensor needs a float base, such as 2.0"))
+        _require_room(abs(_wide(x, float) ** _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
+        return _apply(ops.power, x, y, lambda a, b: WIDEST)
+    for holds, otherwise, error in [
+        (y >= 0, lambda: x != 0, ZeroDivisionError("0.0 cannot be raised to a negative power")),
+        (
+            _kind(y) is not float or y % 1 == 0,
+            lambda: (x < 0) ^ True,
+            ValueError("the power would be a complex number"),
+        ),
+    ]:
+        if holds is not True:
+            _require(holds | otherwise(), error)
+    return _apply(ops.power, x, y, max, float)
+
+
+def _bitwise(logical: ops.Primitive, bitwise: ops.Primitive) -> Callable[[Any, Any], Any]:
+    def function(x: Any, y: Any) -> Any:
+        if _common(x, y) is float:
+            return NotImplemented
+        return _apply(logical, x, y, max, bool) if _kind(x) is _kind(y) is bool else _apply(bitwise, x, y, max)
+
+    return function
+
+
+def _shift(op: ops.Primitive, x: Any, y: Any) -> Any:
+    if _common(x, y) is float:
+        return NotImplemented
+    _require(y >= 0, ValueError("negative shift count"))
+    growth = 0 if op is ops.right_shift else WIDEST + 1 if isinstance(y, WeakScalar) else y
+    result = _apply(op, x, y, lambda a, b: a + growth)
+    if bits_of(x) + growth > WIDEST:
+        _require_room(_wide(result, int) >> _wide(y, int) == _wide(x, int), dtypes.int64)
+    return result
+
+
+def _comparison(op: ops.Primitive) -> Callable[[Any, Any], Any]:
+    def function(x: Any, y: Any) -> WeakScalar:
+        kind = float if _common(x, y) is float or max(bits_of(x), bits_of(y)) > WIDEST else int
+        return weak(apply(op, _wide(x, kind), _wide(y, kind)))
+
+    return function
+
+
+def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[WeakScalar, Any], Any]:
+    inherited = getattr(GraphTensor, name)
+    compares = not hasattr(int, f"__r{name[2:]}") and not reflected
+
+    def method(self: WeakScalar, other: Any) -> Any:
+        if is_number(other):
+            return function(other, self) if reflected else function(self, other)
+        if isinstance(other, (list, tuple, str, bytes)):
+            if function is not _multiply:
+                return NotImplemented
+            from tracing.staging.sequences import repeated
+
+            return repeated(other, self)
+        if compares and self.dtype.is_integer and isinstance(other, TensorLike) and other.dtype in dtypes.SIGNED:
+            return inherited(GraphTensor(self._value), other)  # Widening the tensor needs no check.
+        return inherited(self, other)
+
+    return method
+
+
+_BINARY: dict[str, Callable[[Any, Any], Any]] = {
+    "add": _add,
+    "sub": _subtract,
+    "mul": _multiply,
+    "truediv": _divide,
+    "floordiv": _floor_divide,
+    "mod": _modulo,
+    "divmod": lambda x, y: (operator.floordiv(x, y), operator.mod(x, y)),
+    "pow": _power,
+    "and": _bitwise(ops.logical_and, ops.bitwise_and),
+    "or": _bitwise(ops.logical_or, ops.bitwise_or),
+    "xor": _bitwise(ops.not_equal, ops.bitwise_xor),
+    "lshift": functools.partial(_shift, ops.left_shift),
+    "rshift": functools.partial(_shift, ops.right_shift),
+}
+_COMPARISONS = {
+    **{"lt": ops.less, "le": ops.less_equal, "gt": ops.greater, "ge": ops.greater_equal},
+    **{"eq": ops.equal, "ne": ops.not_equal},
+}
+for _name, _function in _BINARY.items():
+    setattr(WeakScalar, f"__{_name}__", _method(f"__{_name}__", _function, False))
+    setattr(WeakScalar, f"__r{_name}__", _method(f"__r{_name}__", _function, True))
+for _name, _op in _COMPARISONS.items():
+    setattr(WeakScalar, f"__{_name}__", _method(f"__{_name}__", _comparison(_op), False))

@@ -1,0 +1,53 @@
+"""Where a trace enters converted code, and how exceptions come back out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from autograph import operators
+from autograph.conversion import swapping
+from runtime.errors import OpError
+from tracing.context import state
+from tracing.places import Snapshot
+from tracing.staging import aliases, failures, tracebacks
+from tracing.staging.state import thread
+
+
+def _traced_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function, converted. `tracebacks.ENTRY` knows this frame by its name."""
+    if state.graph is None:
+        return function(*args, **kwargs)
+    start = len(state.graph.nodes)
+    outer, thread.swallowed = thread.swallowed, None
+    try:
+        with swapping.session():
+            # Properties and special methods run without any call that converted code could see.
+            for cls in Snapshot({"": (function, args, kwargs)}).classes:
+                swapping.meet(cls)
+            result = operators.call(function)(*args, **kwargs)
+        aliases.verify()
+        if thread.swallowed is None:
+            return result
+        error = thread.swallowed
+    except Exception as caught:
+        error = thread.swallowed or caught
+    finally:
+        thread.swallowed = outer
+    if _must_wait(error, start):
+        return failures.stage(error)
+    try:
+        raise tracebacks.clean(error)
+    finally:
+        del error  # The traceback holds this frame.
+
+
+def _must_wait(error: BaseException, start: int) -> bool:
+    """Whether the graph has effects, or other exceptions, that Python would have got to before this one."""
+    assert state.graph is not None
+    is_misuse = isinstance(error, OpError) or (
+        isinstance(error, (TypeError, ValueError)) and tracebacks.raised_by_us(error)
+    )
+    if not failures.can_defer(error) or (is_misuse and not failures.was_staged(error)):
+        return False
+    return any(node.has_effects() for node in state.graph.nodes[start:])

@@ -1,0 +1,55 @@
+"""The converters, one construct to a file, and the order in which they run. They reshape syntax and see no values."""
+
+from __future__ import annotations
+
+import gast
+
+from autograph.analysis.scopes import FUNCTIONS, Node, own_nodes
+from autograph.converters.base import Function, Unit
+from autograph.converters.calls import Calls, Subscripts, Unpacking
+from autograph.converters.comprehensions import Comprehensions
+from autograph.converters.control_flow import ControlFlow
+from autograph.converters.exceptions import Asserts, Handlers
+from autograph.converters.jumps import Jumps
+from autograph.converters.logic import Logic
+from autograph.converters.match import Matches
+from autograph.converters.text import Formatting
+from autograph.converters.variables import Declare, DeferredAssignments, DoubtfulReads, Simplify
+
+PIPELINE = (
+    # These need the statements as they were written, to analyse them.
+    Simplify,
+    Matches,
+    DoubtfulReads,
+    Jumps,
+    # Expressions. `:=` goes first, since the others put their operands in lambdas.
+    DeferredAssignments,
+    Calls,
+    Subscripts,
+    Unpacking,
+    Formatting,
+    Logic,
+    Comprehensions,
+    # Statements. Blocks become functions last, so that nothing above has to look inside one.
+    Asserts,
+    Handlers,
+    ControlFlow,
+    Declare,
+)
+
+
+def convert(node: Node, unit: Unit, class_name: str | None) -> None:
+    """Convert a function definition in place, with every function that is defined inside it."""
+    nested = list(own_nodes(node.body))
+    function = Function(node, unit, class_name)
+    for converter in PIPELINE:
+        converter(function).run()
+    _convert_definitions(nested, unit, class_name)
+
+
+def _convert_definitions(nodes: list[Node], unit: Unit, class_name: str | None) -> None:
+    for node in nodes:
+        if isinstance(node, FUNCTIONS):
+            convert(node, unit, class_name)
+        elif isinstance(node, gast.ClassDef):
+            _convert_definitions(list(own_nodes(node.body)), unit, node.name)

@@ -1,0 +1,154 @@
+"""What all converters share: the function being converted, and ways to build syntax."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import gast
+
+from autograph.analysis.scopes import Node, Scope, frame_use, own_nodes
+
+
+class Unit:
+    """One outermost function with all that is nested in it. Generated names avoid every name that it uses."""
+
+    def __init__(self, tree: Node) -> None:
+        texts = (value for node in gast.walk(tree) for _, value in gast.iter_fields(node))
+        lists = (value if isinstance(value, list) else [value] for value in texts)
+        self._taken = {text.partition(".")[0] for values in lists for text in values if isinstance(text, str)}
+        self.operators = self.fresh("ag")
+        self.generated: set[Node] = set()
+        """The functions and lambdas that stand for a part of the user's function."""
+
+    def spell(self, wanted: str) -> str:
+        """A name like `wanted` that hides no other. Asking again gives the same one."""
+        candidates = itertools.chain([wanted], (f"{wanted}_{count}" for count in itertools.count(2)))
+        return next(candidate for candidate in candidates if candidate not in self._taken)
+
+    def fresh(self, wanted: str) -> str:
+        """A name like `wanted` that nothing else has."""
+        chosen = self.spell(wanted)
+        self._taken.add(chosen)
+        return chosen
+
+
+class Function:
+    """A function on its way through the converters, with what they tell each other about it."""
+
+    def __init__(self, node: Node, unit: Unit, class_name: str | None) -> None:
+        self.node = node
+        self.unit = unit
+        self.class_name = class_name
+        self.scope = Scope(node)
+        self.guards: dict[Node, set[str]] = {}
+        """For each `if` that skips statements after a jump, the kinds of jump."""
+        self.stop_flags: dict[Node, list[str]] = {}
+        """For each loop, the flags that end it."""
+        self.dead: dict[Node, list[set[str]]] = {}
+        """For each arm of a branch, and for each loop, the variables that it writes and nothing reads afterwards."""
+        self.pinned: dict[Node, str] = {}
+        """The branches and loops that must stay in the function's own frame, and what keeps them there."""
+
+    def mangled(self, name: str) -> str:
+        """A variable's name as Python stores it: inside a class, `__x` gains the class's name."""
+        prefix = (self.class_name or "").lstrip("_")
+        return f"_{prefix}{name}" if prefix and name.startswith("__") and not name.endswith("__") else name
+
+
+class Converter(gast.NodeTransformer):
+    """Rewrites the body of one function. The functions and classes defined in it get their own turn."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self.unit = function.unit
+
+    def run(self) -> None:
+        """Convert the function in place."""
+        self.function.node.body = self.visit_block(self.function.node.body)
+
+    def visit_block(self, statements: list[Node]) -> list[Node]:
+        return self.generic_visit(gast.Module(statements, [])).body
+
+    def visit_FunctionDef(self, node: Node) -> Node:
+        self._visit_defaults(node.args)
+        return node
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_Lambda(self, node: Node) -> Node:
+        self._visit_defaults(node.args)
+        node.body = self.visit(node.body)
+        return node
+
+    def visit_ClassDef(self, node: Node) -> Node:
+        return node
+
+    visit_TypeAlias = visit_ClassDef
+
+    def _visit_defaults(self, args: Node) -> None:
+        args.defaults = [self.visit(value) for value in args.defaults]
+        args.kw_defaults = [value and self.visit(value) for value in args.kw_defaults]
+
+    def operator(self, attribute: str, at: Node) -> Node:
+        """`ag.<attribute>`."""
+        return located(gast.Attribute(name(self.unit.operators), attribute, gast.Load()), header(at))
+
+    def call(self, operator: str, *arguments: Node, at: Node, **keywords: Node) -> Node:
+        """`ag.<operator>(...)`, on the line of `at`."""
+        named = [gast.keyword(key, value) for key, value in keywords.items()]
+        return located(gast.Call(self.operator(operator, at), list(arguments), named), at)
+
+    def is_operator(self, node: Node) -> bool:
+        """Whether an expression is `ag.something`."""
+        return isinstance(node, gast.Attribute) and getattr(node.value, "id", None) == self.unit.operators
+
+    def thunk(self, body: Node, *parameters: str) -> Node:
+        """`lambda: body`."""
+        node = located(gast.Lambda(signature(parameters), body), body)
+        self.unit.generated.add(node)
+        return node
+
+
+def can_defer(*expressions: Node) -> bool:
+    """Whether expressions mean the same inside a lambda. `:=`, `yield` and `locals()` would act on the wrong frame."""
+    return not frame_use(expressions) and not any(isinstance(node, gast.NamedExpr) for node in own_nodes(expressions))
+
+
+def located(node: Node, origin: Node) -> Node:
+    """Give a new node the position of another, if that has one. Nodes with none take their parent's in the end."""
+    return gast.copy_location(node, origin) if getattr(origin, "lineno", None) else node
+
+
+def header(node: Node) -> Node:
+    """The position of the start of a node, which is all that a traceback should show of a compound statement."""
+    marker = gast.Pass()
+    if getattr(node, "lineno", None):
+        marker.lineno = marker.end_lineno = node.lineno
+        marker.col_offset = marker.end_col_offset = node.col_offset
+    return marker
+
+
+def name(identifier: str, context: type = gast.Load) -> Node:
+    return gast.Name(identifier, context(), None, None)
+
+
+def constant(value: Any) -> Node:
+    return gast.Constant(value, None)
+
+
+def strings(values: Iterable[str]) -> Node:
+    return gast.List([constant(value) for value in values], gast.Load())
+
+
+def assign(target: str, value: Node, at: Node) -> Node:
+    return located(gast.Assign([name(target, gast.Store)], value, None), header(at))
+
+
+def signature(parameters: Sequence[str]) -> Node:
+    return gast.arguments([name(parameter, gast.Param) for parameter in parameters], [], None, [], [], None, [])
+
+
+def define(identifier: str, parameters: Sequence[str], body: list[Node], at: Node) -> Node:
+    return located(gast.FunctionDef(identifier, signature(parameters), body, [], None, None, []), header(at))

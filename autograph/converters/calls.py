@@ -1,0 +1,46 @@
+"""Calls, subscripts and unpacking go through operators, which see what is being called or taken apart."""
+
+from __future__ import annotations
+
+import gast
+
+from autograph.analysis.scopes import Node
+from autograph.converters.base import Converter, constant
+
+
+class Calls(Converter):
+    """Rewrite `f(x, *rest)` as `ag.call(f)(x, *ag.spread(rest))`. The call itself still happens in the user's frame."""
+
+    def visit_Call(self, node: Node) -> Node:
+        self.generic_visit(node)
+        if not self.is_operator(node.func):
+            node.func = self.call("call", node.func, at=node.func)
+        for argument in node.args:
+            if isinstance(argument, gast.Starred):
+                argument.value = self.call("spread", argument.value, at=argument)
+        for keyword in node.keywords:
+            if keyword.arg is None:
+                keyword.value = self.call("spread", keyword.value, at=keyword.value)
+        return node
+
+
+class Subscripts(Converter):
+    """Rewrite `xs[i]` as `ag.on(xs)[i]`, whether it is read, written or deleted."""
+
+    def visit_Subscript(self, node: Node) -> Node:
+        self.generic_visit(node)
+        node.value = self.call("on", node.value, at=node.value)
+        return node
+
+
+class Unpacking(Converter):
+    """Rewrite `a, *b = xs` as `a, *b = ag.unpack(xs, 2, star=1)`, since the length of `xs` may be a tensor."""
+
+    def visit_Assign(self, node: Node) -> Node:
+        match node:
+            case gast.Assign(value=gast.Tuple() | gast.List()):
+                pass
+            case gast.Assign(targets=[gast.Tuple(elts=targets) | gast.List(elts=targets)]):
+                stars = {"star": constant(at) for at, target in enumerate(targets) if isinstance(target, gast.Starred)}
+                node.value = self.call("unpack", node.value, constant(len(targets)), at=node, **stars)
+        return node

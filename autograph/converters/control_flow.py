@@ -1,0 +1,89 @@
+"""The blocks of `if`, `while` and `for` become functions, and the statements become calls."""
+
+from __future__ import annotations
+
+import gast
+
+from autograph.analysis.exits import chain
+from autograph.analysis.scopes import Node, assigned
+from autograph.converters.base import Converter, constant, define, header, located, name, strings
+
+
+class ControlFlow(Converter):
+    """Rewrite `if test: a = 1` as `def if_body(): nonlocal a; a = 1` and `ag.if_stmt(test, if_body)`.
+
+    A statement that holds a `yield`, for one, has to stay where it is. Its test is wrapped to report a tensor.
+    """
+
+    def run(self) -> None:
+        self._block_names: set[str] = set()
+        super().run()
+
+    def visit_If(self, node: Node) -> Node | list[Node]:
+        links = chain(node)
+        if reason := self.function.pinned.get(node):
+            for link in links:
+                link.test = self.call("pinned", link.test, constant(reason), at=link.test)
+                link.body = self.visit_block(link.body)
+            links[-1].orelse = self.visit_block(links[-1].orelse)
+            return node
+
+        titles = ["if_body", *(f"elif_body_{count}" for count in range(1, len(links)))]
+        blocks = [self._block(title, link.body, link) for title, link in zip(titles, links)]
+        arguments = [node.test, name(blocks[0].name)]
+        keywords = {}
+        if links[1:]:
+            pairs = [[self.thunk(link.test), name(block.name)] for link, block in zip(links[1:], blocks[1:])]
+            keywords["elifs"] = gast.List([gast.Tuple(pair, gast.Load()) for pair in pairs], gast.Load())
+        if links[-1].orelse:
+            blocks.append(self._block("else_body", links[-1].orelse, node))
+            arguments.append(name(blocks[-1].name))
+
+        dead = self.function.dead[node]
+        everywhere = set.intersection(*dead)
+        arms = [name(block.name) for block in blocks] + [constant(None)]
+        extra = {arm: self._names(names - everywhere) for arm, names in zip(arms, dead) if names - everywhere}
+        if everywhere:
+            keywords["dead"] = self._names(everywhere)
+        if extra:
+            keywords["dead_after"] = gast.Dict(list(extra), list(extra.values()))
+        return [*blocks, self._statement("if_stmt", arguments, keywords, node)]
+
+    def visit_While(self, node: Node) -> Node | list[Node]:
+        if reason := self.function.pinned.get(node):
+            node.test = self.call("pinned", node.test, constant(reason), at=node.test)
+            return self.generic_visit(node)
+        test = self._block("while_test", [located(gast.Return(node.test), node.test)], node)
+        body = self._block("while_body", node.body, node)
+        return [test, body, self._loop("while_stmt", [name(test.name), name(body.name)], node)]
+
+    def visit_For(self, node: Node) -> Node | list[Node]:
+        if reason := self.function.pinned.get(node):
+            node.iter = self.call("pinned_items", node.iter, constant(reason), at=node.iter)
+            return self.generic_visit(node)
+        item = self.unit.spell("item")
+        bind = located(gast.Assign([node.target], name(item), None), node.target)
+        body = self._block("for_body", [bind, *node.body], node, item)
+        return [body, self._loop("for_stmt", [node.iter, name(body.name)], node)]
+
+    def _loop(self, operator: str, arguments: list[Node], node: Node) -> Node:
+        lists = {"stop": self.function.stop_flags[node], "dead": self.function.dead[node][0]}
+        keywords = {key: self._names(set(names)) for key, names in lists.items() if names}
+        return self._statement(operator, arguments, keywords, node)
+
+    def _statement(self, operator: str, arguments: list[Node], keywords: dict[str, Node], node: Node) -> Node:
+        return located(gast.Expr(self.call(operator, *arguments, at=header(node), **keywords)), header(node))
+
+    def _names(self, variables: set[str]) -> Node:
+        return strings(sorted(map(self.function.mangled, variables)))
+
+    def _block(self, title: str, statements: list[Node], at: Node, *parameters: str) -> Node:
+        body = self.visit_block(statements)
+        written = assigned(body) - self._block_names
+        outermost = written & self.function.scope.globals
+        lines = [gast.Global(sorted(outermost))] if outermost else []
+        lines += [gast.Nonlocal(sorted(written - outermost))] if written - outermost else []
+        block = define(self.unit.spell(title), parameters, lines + body, at)
+        self._block_names.add(block.name)
+        self.unit.generated.add(block)
+        return block

@@ -1,0 +1,123 @@
+"""Keep variables meaning what they meant, once parts of the function are functions of their own."""
+
+from __future__ import annotations
+
+import gast
+
+from autograph.analysis.binding import doubtful_reads
+from autograph.analysis.exits import chain
+from autograph.analysis.scopes import Node, assigned, own_nodes
+from autograph.converters.base import Converter, header, located, name
+
+
+class Simplify(Converter):
+    """Drop `global`, `nonlocal` and annotations of locals, which `Declare` writes anew, and spell out `super()`."""
+
+    def visit_Global(self, node: Node) -> Node:
+        return located(gast.Pass(), node)
+
+    visit_Nonlocal = visit_Global
+
+    def visit_AnnAssign(self, node: Node) -> Node:
+        if node.value is None:
+            return located(gast.Pass(), node)
+        return located(gast.Assign([self.visit(node.target)], self.visit(node.value), None), node)
+
+    def visit_Lambda(self, node: Node) -> Node:
+        return node
+
+    def visit_Call(self, node: Node) -> Node:
+        args = self.function.node.args
+        positional = args.posonlyargs + args.args
+        if getattr(node.func, "id", None) == "super" and not node.args and positional and self.function.class_name:
+            node.args = [name("__class__"), name(positional[0].id)]
+        return self.generic_visit(node)
+
+
+class DoubtfulReads(Converter):
+    """Rewrite a read of `x` that may find it unbound as `ag.bound(lambda: x)`.
+
+    A tensor may decide whether it is bound, and then the read has to check at run time.
+    """
+
+    def run(self) -> None:
+        self._doubtful = doubtful_reads(self.function.node, self.function.scope)
+        if self._doubtful:
+            super().run()
+
+    def visit_Name(self, node: Node) -> Node:
+        return self._checked(node) if node in self._doubtful and isinstance(node.ctx, gast.Load) else node
+
+    def visit_AugAssign(self, node: Node) -> list[Node]:
+        return self._checked_first([node.target], node)
+
+    def visit_Delete(self, node: Node) -> list[Node]:
+        return self._checked_first(node.targets, node)
+
+    def _checked_first(self, targets: list[Node], statement: Node) -> list[Node]:
+        checks = [gast.Expr(self._checked(target)) for target in targets if target in self._doubtful]
+        return [*(located(check, statement) for check in checks), self.generic_visit(statement)]
+
+    def _checked(self, node: Node) -> Node:
+        return self.call("bound", self.thunk(located(name(node.id), node)), at=node)
+
+
+class DeferredAssignments(Converter):
+    """Rewrite `x := value` as `ag.assign(lambda: x, value)` wherever it is about to be put inside a lambda."""
+
+    _deferred = False
+
+    def visit_NamedExpr(self, node: Node) -> Node:
+        self.generic_visit(node)
+        if not self._deferred:
+            return node
+        return self.call("assign", self.thunk(located(name(node.target.id), node)), node.value, at=node)
+
+    def visit_Lambda(self, node: Node) -> Node:
+        return node  # Its `:=` binds a variable of the lambda.
+
+    def _visit_deferred(self, node: Node) -> Node:
+        before, self._deferred = self._deferred, True
+        self.generic_visit(node)
+        self._deferred = before
+        return node
+
+    visit_BoolOp = visit_IfExp = visit_Assert = _visit_deferred
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_deferred
+
+    def visit_Compare(self, node: Node) -> Node:
+        return self._visit_deferred(node) if len(node.ops) > 1 else self.generic_visit(node)
+
+    def visit_If(self, node: Node) -> Node:
+        links = chain(node)
+        for link in links:
+            wrapper = gast.Expr(link.test)
+            link.test = (self.generic_visit if link is node else self._visit_deferred)(wrapper).value
+            link.body = self.visit_block(link.body)
+        links[-1].orelse = self.visit_block(links[-1].orelse)
+        return node
+
+
+class Declare(Converter):
+    """Write `global` and `nonlocal` at the top, and `x: object` for each local that only inner blocks bind."""
+
+    def run(self) -> None:
+        node, scope = self.function.node, self.function.scope
+        used = {inner.id for inner in gast.walk(node) if isinstance(inner, gast.Name)}
+        declared = {each for inner in gast.walk(node) if isinstance(inner, gast.Nonlocal) for each in inner.names}
+        unbound = (scope.locals & (used | declared)) - scope.parameters - assigned(node.body)
+        lines = [gast.Global(sorted(scope.globals))] if scope.globals else []
+        lines += [gast.Nonlocal(sorted(scope.nonlocals))] if scope.nonlocals else []
+        lines += [gast.AnnAssign(name(each, gast.Store), name("object"), None, 1) for each in sorted(unbound)]
+        start = docstring_length(node)
+        node.body[start:start] = [located(line, header(node)) for line in lines]
+        for block in (node, *(inner for inner in own_nodes(node.body) if isinstance(inner, gast.FunctionDef))):
+            block.body[:] = [line for line in block.body if not isinstance(line, gast.Pass)] or block.body[:1]
+
+
+def docstring_length(function: Node) -> int:
+    """1 if the function starts with a docstring, which must stay first, and otherwise 0."""
+    match function.body:
+        case [gast.Expr(value=gast.Constant(value=str())), *_]:
+            return 1
+    return 0

@@ -1,0 +1,332 @@
+"""The built-ins that count, go through or ask about their arguments. Each falls back on the real one."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from autograph.operators import comprehensions, iteration, mappings
+from autograph.operators.iteration import Deferred, GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
+from autograph.operators.logic import not_, truth
+from autograph.operators.ranges import StagedRange
+from runtime import ops
+from tracing import arrays
+from tracing.operands import as_tensor
+from tracing.staging import sequences
+from tracing.staging.alternatives import present
+from tracing.staging.branches import branch
+from tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
+from tracing.staging.errors import no_value
+from tracing.staging.failures import check
+from tracing.staging.forms import NOTHING
+from tracing.staging.runs import Run, holds_run
+from tracing.staging.sides import is_staged
+from tracing.staging.text import Text
+from tracing.tensor import TensorLike
+from tracing.weak import WeakScalar, weak
+
+_NOT_GIVEN: Any = object()
+
+
+def _converted(function: Any) -> Any:
+    from autograph.operators.calls import call
+
+    return call(function)
+
+
+class Accumulator:
+    """Holds a reduction's value so far, in a place."""
+
+    _holds_places = True
+
+    def __init__(self, value: Any = NOTHING) -> None:
+        self.value = value
+        self.has_value: Any = value is not NOTHING
+
+
+def len_(value: Any) -> Any:
+    if holds_run(value):
+        return sequences.length(value)
+    if mappings.has_doubtful_keys(value):
+        return mappings.length(value)
+    if isinstance(value, TensorLike) and value._shape and value._shape[0] is not None:
+        return value._shape[0]
+    if isinstance(value, (TensorLike, StagedRange)) and isinstance(cursor := cursor_of(value), Indexed):
+        return cursor.length
+    method = getattr(type(value), "__len__", None)
+    if type(method) is FunctionType:  # Python would insist on a real int.
+        return sequences.as_index(method(value))
+    return len(value)
+
+
+def range_(*bounds: Any) -> Any:
+    return StagedRange(*bounds) if any(isinstance(bound, TensorLike) for bound in bounds) else range(*bounds)
+
+
+def list_(iterable: Any = ()) -> list[Any]:
+    if isinstance(iterable, (list, tuple)) or not is_staged_iterable(iterable):
+        iteration.claim(iterable)
+        return list(iterable)
+    if isinstance(iterable, TensorLike) and iterable._shape and iterable._shape[0] is not None:
+        return list(iterable)
+    return comprehensions.list_of(comprehensions.each(iterable, iter))
+
+
+def tuple_(iterable: Any = ()) -> tuple[Any, ...]:
+    return iterable if type(iterable) is tuple else tuple(list_(iterable))
+
+
+def iter_(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(_converted(iterable), *sentinel)
+    is_ours = isinstance(iterable, (TensorLike, StagedRange)) or holds_run(iterable)
+    return GraphIterator(_cursor(iterable)) if is_ours else iteration.python_items(iterable)
+
+
+def next_(iterator: Any, default: Any = _NOT_GIVEN) -> Any:
+    def otherwise() -> Any:
+        return next(iter(())) if default is _NOT_GIVEN else default
+
+    if isinstance(iterator, GraphIterator):
+        return iterator.advance(otherwise)
+    if iteration.steps_of(iterator) is None or isinstance(iterator, dict):
+        iteration.claim(iterator)
+        return next(iterator) if default is _NOT_GIVEN else next(iterator, default)
+    first = Accumulator()
+    found = iteration.finds(iterator, lambda item: setattr(first, "value", item) is None)
+    return branch(found, lambda: first.value, otherwise)
+
+
+def _cursor(iterable: Any) -> Cursor:
+    """A cursor for something that goes in step with a tensor, even if Python could go through it alone."""
+    if cursor := cursor_of(iterable):
+        return cursor
+    if type(iterable) is range:
+        return Counting(iterable.start, iterable.stop, iterable.step)
+    if type(iterable) is itertools.count:
+        first = next(iterable)
+        return Endless(first, next(iterable) - first)
+    if isinstance(iterable, np.ndarray):
+        return _cursor(as_tensor(iterable))
+    return sequences.cursor(iterable if isinstance(iterable, (list, tuple)) else list_(iterable))
+
+
+def _settled(iterable: Any) -> Any:
+    """The iterable, or a list of its items if a tensor decides on them and it has no cursor."""
+    steps = iteration.steps_of(iterable)
+    if steps is None:
+        return iterable
+    if mappings.has_doubtful_keys(iterable) or operator.length_hint(steps):
+        return list_(iterable)
+    return iterable
+
+
+def zip_(*iterables: Any, strict: bool = False) -> Any:
+    if len(iterables) == 1 and type(iterables[0]) is Run:
+        return iter(sequences.columns_of(iterables[0]))
+    if Run in map(type, iterables):
+        return iter(sequences.columns_of(Run.of(iterables)))
+    iterables = tuple(map(_settled, iterables))
+    staged = [each for each in iterables if has_cursor(each)]
+    beside = [each for each in iterables if not has_cursor(each) and type(each) not in (range, itertools.count)]
+    # Beside a Python list, a tensor of known length is unrolled, since the list may hold anything at all.
+    if not staged or (beside and all(map(_has_known_length, staged))):
+        return zip(*(iteration.python_items(sequences.expanded(each)) for each in iterables), strict=strict)
+    iterators = [id(each) for each in staged if isinstance(each, GraphIterator)]
+    if len(set(iterators)) < len(iterators):
+        raise no_value(staged[0], "reading it twice in one `zip`")
+    cursors = [_cursor(each) for each in iterables]
+    if strict:
+        lengths = [len_(each) for each in iterables]
+        for position, length in enumerate(lengths[1:], 2):
+            check(length == lengths[0], ValueError(f"zip() argument {position} differs in length from argument 1"))
+    return GraphIterator(Zipped(cursors))
+
+
+def _has_known_length(iterable: Any) -> bool:
+    if isinstance(iterable, GraphIterator):
+        return iterable._source.polls_freely and isinstance(iterable._source.poll(iterable._position)[0], bool)
+    return (isinstance(iterable, TensorLike) or holds_run(iterable)) and isinstance(len_(iterable), int)
+
+
+def enumerate_(iterable: Any, start: Any = 0) -> Any:
+    iterable, first = _settled(iterable), sequences.as_index(start)
+    if has_cursor(iterable):
+        return GraphIterator(Zipped([Endless(first), _cursor(iterable)]))
+    items = iteration.python_items(iterable)
+    return enumerate(items, first) if isinstance(first, int) else ((first + at, item) for at, item in enumerate(items))
+
+
+def reversed_(sequence: Any) -> Any:
+    cursor = cursor_of(sequence) if not isinstance(sequence, GraphIterator) else None
+    return GraphIterator(cursor.reversed()) if isinstance(cursor, Indexed) else reversed(sequence)
+
+
+def map_(function: Any, *iterables: Any) -> Any:
+    apply = _converted(function)
+    source = zip_(*iterables) if len(iterables) != 1 else iterables[0]
+    make = functools.partial(itertools.starmap if len(iterables) != 1 else map, apply)
+    return comprehensions.generator(comprehensions.each(source, make))
+
+
+def filter_(function: Any, iterable: Any) -> Any:
+    test = truth if function is None else _converted(function)
+
+    def step(item: Any) -> Any:
+        return comprehensions.when(test(item), lambda: item)
+
+    return comprehensions.generator(comprehensions.each(iterable, functools.partial(map, step)))
+
+
+def any_(iterable: Any) -> Any:
+    if isinstance(iterable, TensorLike) and iterable.ndim == 1:
+        return weak(arrays.reduce(ops.reduce_any, iterable if iterable.dtype.is_bool else iterable != 0))
+    return iteration.finds(iterable, truth)
+
+
+def all_(iterable: Any) -> Any:
+    if isinstance(iterable, TensorLike) and iterable.ndim == 1:
+        return weak(arrays.reduce(ops.reduce_all, iterable if iterable.dtype.is_bool else iterable != 0))
+    return not_(iteration.finds(iterable, not_))
+
+
+def sum_(iterable: Any, /, start: Any = 0) -> Any:
+    if isinstance(iterable, TensorLike) and iterable.ndim:
+        addends = arrays.cast(iterable, "int32") if iterable.dtype.is_bool else iterable
+        return start + arrays.reduce(ops.reduce_sum, addends, 0)
+    if not is_staged_iterable(iterable):
+        iteration.claim(iterable)
+        return sum(iterable, start)
+    # Python's own `sum` is more exact than adding one by one, so it gets every item that it can.
+    if (steps := iteration.steps_of(iterable)) is None:
+        return reduce_(operator.add, iterable, start)
+    iteration.claim(iterable)
+    deferred: list[Any] = []
+    plain = itertools.takewhile(lambda step: not (isinstance(step, Deferred) and not deferred.append(step)), steps)  # type: ignore[func-returns-value]
+    total = Accumulator(sum(plain, start))
+    for step in itertools.chain(deferred, steps):
+        iteration.take_step(step, lambda item: setattr(total, "value", total.value + item), iteration.Control())
+    return total.value
+
+
+def _fold(combine: Callable[[Any, Any], Any], iterable: Any, initial: Any = NOTHING) -> Accumulator:
+    so_far = Accumulator(initial)
+
+    def take(item: Any) -> None:
+        so_far.value = branch(so_far.has_value, lambda: combine(so_far.value, item), lambda: item)
+        so_far.has_value = True
+
+    drive(iterable, take)
+    return so_far
+
+
+def reduce_(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
+    result = _fold(_converted(function), iterable, initial)
+    check(result.has_value, TypeError("reduce() of empty iterable with no initial value"))
+    return result.value
+
+
+def _extreme(real: Any, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def function(*values: Any, key: Any = None, default: Any = _NOT_GIVEN) -> Any:
+        if not values or (len(values) > 1 and default is not _NOT_GIVEN):
+            return real(*values, default=default)  # For its error.
+        iterable = values if len(values) > 1 or type(values[0]) is Run else values[0]
+
+        def better(best: Any, other: Any) -> Any:
+            if key is None:
+                return branch(_ordered(beats, other, best), lambda: other, lambda: best)
+            return branch(_ordered(beats, other[0], best[0]), lambda: other, lambda: best)
+
+        if key is not None:
+            measure = _converted(key)
+            iterable = map_(lambda item: (measure(item), item), iterable)
+        best = _fold(better, iterable)
+
+        def winner() -> Any:
+            return best.value if key is None else present(best.value)[1]
+
+        if default is not _NOT_GIVEN:
+            return branch(best.has_value, winner, lambda: default)
+        empty = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
+        check(best.has_value, ValueError(f"{real.__name__}() {empty}"))
+        return winner()
+
+    return function
+
+
+def _ordered(beats: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    """The truth of `first < second` or `first > second`. Tuples of tensors are compared item by item."""
+    if not (isinstance(first, tuple) and isinstance(second, tuple) and first and second and is_staged((first, second))):
+        return truth(beats(first, second))
+    tied = truth(first[0] == second[0])
+    return branch(tied, lambda: _ordered(beats, first[1:], second[1:]), lambda: _ordered(beats, first[0], second[0]))
+
+
+def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    if isinstance(iterable, TensorLike) and iterable.ndim == 1:
+        items = comprehensions.list_of(comprehensions.each(iterable, iter))
+    else:
+        items = list_(iterable)
+    keys = (
+        items
+        if key is None
+        else comprehensions.list_of(comprehensions.each(items, functools.partial(map, _converted(key))))
+    )
+    if holds_run(items) or is_staged(keys, (TensorLike,)):
+        return sequences.ordered(items, keys, bool(reverse))
+    return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
+
+
+def _python_type(value: Any) -> type | None:
+    """The type that Python would see, for a value that stands in for a built-in one."""
+    if isinstance(value, WeakScalar):
+        return value._python_type
+    return {StagedRange: range, Text: str}.get(type(value))
+
+
+def isinstance_(value: Any, kinds: Any) -> bool:
+    kind = _python_type(value)
+    return isinstance(value, kinds) if kind is None else issubclass(kind, kinds)
+
+
+def type_(*args: Any, **kwargs: Any) -> Any:
+    if len(args) == 1:
+        return _python_type(args[0]) or type(args[0])
+    if len(args) == 3:
+        from tracing.staging.tracebacks import user_frames
+
+        args = (*args[:2], {"__module__": next(user_frames()).f_globals.get("__name__"), **args[2]})
+    return type(*args, **kwargs)
+
+
+def getattr_(thing: Any, name: str, *default: Any) -> Any:
+    value = getattr(thing, name, *default)
+    return branch(mappings.exists(value), lambda: present(value), lambda: default[0]) if default else present(value)
+
+
+def hasattr_(thing: Any, name: str) -> Any:
+    value = getattr(thing, name, _NOT_GIVEN)
+    return value is not _NOT_GIVEN and mappings.exists(value)
+
+
+OF_ANYTHING: dict[Any, Callable[..., Any]] = {
+    **{len: len_, range: range_, list: list_, tuple: tuple_, iter: iter_, next: next_},
+    **{zip: zip_, enumerate: enumerate_, reversed: reversed_, map: map_, filter: filter_, sorted: sorted_},
+    **{any: any_, all: all_, sum: sum_, functools.reduce: reduce_},
+    **{min: _extreme(min, operator.lt), max: _extreme(max, operator.gt)},
+    **{
+        isinstance: isinstance_,
+        type: type_,
+        getattr: getattr_,
+        hasattr: hasattr_,
+        bool: lambda value=False: truth(value),
+    },
+}
+"""What stands in for each built-in while tracing."""

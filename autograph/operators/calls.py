@@ -1,0 +1,142 @@
+"""Calls. The user's callees are converted; what goes to other code is first made into something that it understands."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import copy
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from types import BuiltinMethodType, FunctionType, MethodType
+from typing import Any
+
+from autograph.conversion import swapping
+from autograph.operators import builtins, exceptions, iteration, mappings, methods, numbers, output
+from tracing import nest
+from tracing.context import is_tracing
+from tracing.places import is_library
+from tracing.staging import sequences, text
+from tracing.staging.alternatives import OneOf, Unusable, split
+from tracing.staging.errors import no_value
+from tracing.staging.runs import Run, holds_run
+from tracing.staging.watching import current
+from tracing.tensor import EagerTensor, GraphTensor, TensorLike
+
+_PLAIN = frozenset({type(None), bool, int, float, str, EagerTensor, GraphTensor})
+_DEEPEST_SEARCH = 4
+
+# These look at the frame that calls them, so nothing may come in between.
+_SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, eval, exec, breakpoint, sys._getframe)}
+_SEE_THEIR_CALLER.add(id(collections.namedtuple))
+# These store or copy their arguments without looking at them.
+_ONLY_STORE = {id(each) for each in (setattr, dict, id, copy.copy, dataclasses.replace, functools.partial)}
+_STAND_INS: dict[int, Callable[..., Any]] = {
+    **{id(real): ours for real, ours in builtins.OF_ANYTHING.items()},
+    id(contextlib.suppress): exceptions.Suppress,
+}
+_OF_SCALARS = {id(real): ours for real, ours in numbers.OF_SCALARS.items()}
+
+
+def call(callee: Any) -> Any:
+    """What to call in the callee's place."""
+    if not is_tracing() or id(callee) in _SEE_THEIR_CALLER:
+        return callee
+    kind = type(callee)
+    if kind is OneOf:
+        return lambda *args, **kwargs: split(callee, lambda each: call(each)(*args, **kwargs))
+    if kind is functools.partial:
+        return functools.partial(call(callee.func), *callee.args, **callee.keywords)
+    if (ready := swapping.converted_callee(callee)) is not None:
+        return ready
+    if kind in (FunctionType, MethodType, BuiltinMethodType) and output.is_output(callee):
+        return functools.partial(output.write_output, callee)
+    return functools.partial(_hand_over, callee)
+
+
+def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call code that is not converted."""
+    current.watcher.handed(callee, args, kwargs)
+    if callee is print:
+        return output.print_(*args, **kwargs)
+    if callee in (str, repr, format, ascii) if type(callee) in (type, BuiltinMethodType) else False:
+        return callee(*args, **kwargs) if kwargs else output.formatted(callee, *args)
+    if type(callee) is BuiltinMethodType and (method := methods.stand_in(callee)):
+        return method(*args, **kwargs)
+    return _with_settled_arguments(callee, args, kwargs)
+
+
+def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
+    values = (*args, *kwargs.values())
+    stand_in = _STAND_INS.get(id(callee))
+    if id(callee) in _ONLY_STORE or (
+        isinstance(callee, type) and issubclass(callee, (tuple, BaseException)) and not stand_in
+    ):
+        return callee(*args, **kwargs)
+    is_ours = _is_ours(callee)
+    found = [] if _PLAIN.issuperset(map(type, values)) else list(_nested(values, 0 if stand_in else _DEEPEST_SEARCH))
+    for value in found if is_ours else values:
+        if type(value) in (OneOf, Unusable):
+            return split(
+                value, lambda each: _with_settled_arguments(callee, *_replaced((args, kwargs), {id(value): each}))
+            )
+    if stand_in:
+        return stand_in(*args, **kwargs)
+    if id(callee) in _OF_SCALARS and any(isinstance(value, TensorLike) for value in args):
+        return _OF_SCALARS[id(callee)](*args, **kwargs)
+
+    for value in found:
+        if callable(value):
+            swapping.convert_callback(value)
+        elif isinstance(value, Iterator):
+            iteration.claim(value)
+    if is_ours and type(callee).__module__.startswith("tracing."):  # A decorated function, or a concrete one.
+        args, kwargs = _replaced(
+            (args, kwargs), {id(each): sequences.stacked(each) for each in found if holds_run(each)}
+        )
+    elif not is_ours or callee.__module__ == nest.__name__:
+        _refuse_what_only_we_understand(callee, found, is_ours)
+    return callee(*args, **kwargs)
+
+
+def _refuse_what_only_we_understand(callee: Any, values: list[Any], is_ours: bool) -> None:
+    use = f"`{getattr(callee, '__name__', type(callee).__name__)}`, which is not converted,"
+    for value in (*values, getattr(callee, "__self__", None) if type(callee) is BuiltinMethodType else None):
+        if holds_run(value) and isinstance(value, list):
+            value[:] = sequences.expanded(value)
+        if holds_run(value) or mappings.has_doubtful_keys(value) or (text.has_fields(value) and not is_ours):
+            raise no_value(text.guarded(value), use)
+    if values and Run in map(type, values) and not any(map(holds_run, values)):
+        raise no_value(next(value for value in values if type(value) is Run), use)
+
+
+def _is_ours(callee: Any) -> bool:
+    module = getattr(callee, "__module__", None) if type(callee) in (FunctionType, MethodType, type) else None
+    return str(module or type(callee).__module__).partition(".")[0] in ("autograph", "tracing") and is_library(
+        getattr(callee, "__func__", callee)
+    )
+
+
+def _nested(values: Any, depth: int) -> Iterator[Any]:
+    """The values that may need attention, with those in the lists, tuples and dicts among them."""
+    for value in values:
+        if type(value) not in _PLAIN or text.has_fields(value):
+            if type(value) is not Run or depth == _DEEPEST_SEARCH:
+                yield value
+            inside = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
+            if depth and not _PLAIN.issuperset(map(type, inside)) and not holds_run(value):
+                yield from _nested(inside, depth - 1)
+
+
+def _replaced(value: Any, substitutes: dict[int, Any], depth: int = _DEEPEST_SEARCH + 2) -> Any:
+    """The value with some objects replaced. Containers that hold none of them are not copied."""
+    if id(value) in substitutes:
+        return substitutes[id(value)]
+    if not depth or type(value) not in (list, tuple, dict):
+        return value
+    old = list(value.values() if type(value) is dict else value)
+    new = [_replaced(item, substitutes, depth - 1) for item in old]
+    if all(before is after for before, after in zip(old, new)):
+        return value
+    return dict(zip(value, new)) if type(value) is dict else type(value)(new)

@@ -1,0 +1,145 @@
+"""`is`, `in`, `==` and chains of comparisons."""
+
+from __future__ import annotations
+
+import collections
+import operator
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from autograph.operators import iteration, mappings
+from autograph.operators.logic import and_, not_, truth
+from autograph.operators.ranges import StagedRange
+from runtime import ops
+from tracing import arrays
+from tracing.context import is_tracing
+from tracing.staging import facts, sequences
+from tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
+from tracing.staging.branches import branch
+from tracing.staging.cursors import Zipped
+from tracing.staging.errors import no_value
+from tracing.staging.runs import holds_run
+from tracing.staging.sides import is_staged
+from tracing.staging.state import notes
+from tracing.staging.text import has_fields
+from tracing.tensor import TensorLike
+from tracing.weak import WeakScalar, is_number, weak
+
+_UNSETTLED = (OneOf, Unusable)
+
+
+def _for_each_alternative(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    return split(left, lambda first: split(right, lambda second: compare(first, second)))
+
+
+def is_(left: Any, right: Any) -> Any:
+    """`left is right`."""
+    if not is_tracing():
+        return left is right
+    left, right = sorted((present(left), present(right)), key=lambda side: type(side) is not OneOf)
+    if type(left) is OneOf and right is None and Unusable not in (type(option) for _, option in possible(left)):
+        return holds_where(left, lambda option: option is None)
+    if type(left) in _UNSETTLED or type(right) in _UNSETTLED:
+        return _for_each_alternative(is_, left, right)
+    if left is right:
+        return True
+    if is_number(left) and is_number(right) and WeakScalar in (type(left), type(right)):
+        kinds = {side._python_type if isinstance(side, WeakScalar) else type(side) for side in (left, right)}
+        if kinds == {bool} and isinstance(flag := right if isinstance(left, WeakScalar) else left, bool):
+            other = left if flag is right else right
+            return other if flag else facts.negation(other)
+        return len(kinds) == 1 and left == right
+    if {id(left), id(right)} <= notes().watches.keys():
+        raise no_value(left, "`is`, since a tensor has decided which object this is,")
+    return False
+
+
+def is_not(left: Any, right: Any) -> Any:
+    """`left is not right`."""
+    return not_(is_(left, right))
+
+
+def equal(left: Any, right: Any) -> Any:
+    """`left == right`."""
+    return _equality(operator.eq, left, right) if is_tracing() else left == right
+
+
+def not_equal(left: Any, right: Any) -> Any:
+    """`left != right`."""
+    return _equality(operator.ne, left, right) if is_tracing() else left != right
+
+
+def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    if type(left) in _UNSETTLED or type(right) in _UNSETTLED:
+        return _for_each_alternative(lambda first, second: _equality(compare, first, second), left, right)
+    for container in (list, tuple, dict):
+        natively = type(left).__eq__ is container.__eq__ is type(right).__eq__
+        if natively and is_staged((left, right), (TensorLike,)):
+            same = _same_entries(left, right) if container is dict else _same_items(left, right)
+            return same if compare is operator.eq else not_(same)
+    return compare(left, right)
+
+
+def _same(first: Any, second: Any) -> Any:
+    return first is second or truth(equal(first, second))
+
+
+def _same_items(left: Any, right: Any) -> Any:
+    if not (holds_run(left) or holds_run(right)):
+        return len(left) == len(right) and facts.all_of(map(_same, left, right))
+    pairs = iteration.GraphIterator(Zipped([sequences.cursor(left), sequences.cursor(right)]))
+    lengths_agree = truth(sequences.length(left) == sequences.length(right))
+    if not (left and right):
+        return lengths_agree
+    return branch(lengths_agree, lambda: not_(iteration.finds(pairs, lambda pair: not_(_same(*pair)))), lambda: False)
+
+
+def _same_entries(left: Any, right: Any) -> Any:
+    if mappings.has_doubtful_keys(left) or mappings.has_doubtful_keys(right):
+        raise no_value(left, "comparing dicts whose keys a tensor decides")
+    return left.keys() == right.keys() and facts.all_of(_same(left[key], right[key]) for key in left)
+
+
+def in_(item: Any, container: Any) -> Any:
+    """`item in container`."""
+    if not is_tracing():
+        return item in container
+    if type(item) in _UNSETTLED or type(container) in _UNSETTLED:
+        return _for_each_alternative(in_, item, container)
+    method = getattr(type(container), "__contains__", None)
+    if isinstance(container, TensorLike) and container.ndim == 1:
+        return item is not None and weak(arrays.reduce(ops.reduce_any, container == item))
+    if isinstance(container, StagedRange) or (type(container) is range and isinstance(item, TensorLike)):
+        return StagedRange(container.start, container.stop, container.step).holds(item)
+    if type(method) is FunctionType and not isinstance(container, TensorLike):
+        return truth(method(container, item))
+    if isinstance(container, dict):
+        return mappings.contains(container, item)
+    if has_fields(item):
+        raise no_value(item, "`in`")
+    is_sequence = isinstance(container, (list, tuple, collections.deque, *mappings.VIEWS))
+    if iteration.is_staged_iterable(container) or (method is None and not isinstance(container, str)):
+        return iteration.finds(container, lambda each: _same(each, item))
+    if is_staged(item, (TensorLike,)) or (is_sequence and is_staged(list(container), (TensorLike,))):
+        if is_sequence or isinstance(container, (set, frozenset)):
+            return facts.any_of(_same(each, item) for each in container)
+    return item in container
+
+
+def not_in(item: Any, container: Any) -> Any:
+    """`item not in container`."""
+    return not_(in_(item, container))
+
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"==": equal, "!=": not_equal, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    **{"is": is_, "is not": is_not, "in": in_, "not in": not_in},
+}
+
+
+def chain(left: Any, symbol: str, operand: Callable[[], Any], *rest: Any) -> Any:
+    """`left < operand() <= ...`, with each operand evaluated once, and none after the first link that fails."""
+    right = operand()
+    link = _COMPARISONS[symbol](left, right)
+    return and_(link, lambda: chain(right, *rest)) if rest else link

@@ -1,0 +1,156 @@
+"""Comprehensions and generator expressions.
+
+Their clauses make a stream of *steps*. A step is an item or, where a tensor decides, a `Deferred` part of the loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from autograph.operators import iteration
+from autograph.operators.iteration import Body, Control, Deferred, When, take_step
+from autograph.operators.logic import Thunk, truth
+from tracing.context import is_tracing
+from tracing.staging.alternatives import OneOf
+from tracing.staging.cursors import Indexed
+from tracing.staging.errors import no_value
+from tracing.staging.runs import Run, holds_run
+from tracing.staging.sequences import expanded
+
+
+class _Steps(Deferred):
+    """The steps of a `for` clause over Python values, or none at all, for an `if` clause that failed."""
+
+    def __init__(self, steps: Iterator[Any]) -> None:
+        self._steps = steps
+
+    def flattened(self) -> Iterator[Any]:
+        for step in self._steps:
+            if type(step) is _Steps:
+                yield from step.flattened()
+            else:
+                yield step
+
+    def run(self, body: Body, control: Control) -> None:
+        iteration.unroll(None, self.flattened(), lambda step: take_step(step, body, control), control)
+
+    def items(self) -> Iterator[Any]:
+        return _items(self.flattened())
+
+
+class _Loop(Deferred):
+    """A `for` clause over something that a tensor may decide."""
+
+    def __init__(self, iterable: Any, make: Callable[[Any], Iterator[Any]]) -> None:
+        self.iterable, self._make = iterable, make
+
+    def step(self, item: Any) -> Any:
+        return next(self._make([item]))
+
+    def run(self, body: Body, control: Control) -> None:
+        iteration.drive(self.iterable, lambda item: take_step(self.step(item), body, control), control, False)
+
+    def unrolled(self) -> _Steps:
+        if holds_run(items := expanded(self.iterable)):
+            raise no_value(items, "iterating over it in code that is not converted")
+        return _Steps(self._make(items))
+
+    def items(self) -> Iterator[Any]:
+        return self.unrolled().items()
+
+
+_NO_STEPS = _Steps(iter(()))
+
+
+def _items(steps: Iterator[Any]) -> Iterator[Any]:
+    for step in steps:
+        if isinstance(step, Deferred):
+            yield from step.items()
+        else:
+            yield step
+
+
+def each(iterable: Any, make: Callable[[Any], Iterator[Any]]) -> Deferred:
+    """A `for` clause. `make(items)` gives one step for each of the items."""
+    if not is_tracing():
+        return _Steps(make(iterable))
+    if type(iterable) is OneOf or iteration.is_staged_iterable(iterable):
+        return _Loop(iterable, make)
+    return _Steps(make(iteration.python_items(iterable)))
+
+
+def when(test: Any, step: Thunk) -> Any:
+    """An `if` clause."""
+    condition = truth(test)
+    if isinstance(condition, bool):
+        return step() if condition else _NO_STEPS
+    return When(condition, step)
+
+
+def generator(clause: Deferred) -> Iterator[Any]:
+    """A generator expression."""
+    steps = clause.flattened() if isinstance(clause, _Steps) else iter([clause])
+    made: Any = _items(steps)
+    made.__name__ = made.__qualname__ = "<genexpr>"
+    if is_tracing():
+        iteration.steps_behind[made] = steps
+    return made
+
+
+def _collect(clause: Deferred, add: Body) -> None:
+    try:
+        if is_tracing():
+            clause.run(add, Control())
+        else:
+            for item in clause.items():
+                add(item)
+    except RuntimeError as error:
+        # A StopIteration comes straight out of a comprehension, but not out of the generators that stand in for it.
+        if isinstance(error.__cause__, StopIteration) and _came_from_a_clause(error.__cause__):
+            raise error.__cause__ from None
+        raise
+
+
+def _came_from_a_clause(stop: StopIteration) -> bool:
+    return stop.__traceback__ is not None and stop.__traceback__.tb_frame.f_code.co_name == "<genexpr>"
+
+
+def list_of(clause: Deferred) -> list[Any]:
+    """A list comprehension."""
+    items: list[Any] = []
+    cursor = iteration.cursor_of(clause.iterable) if isinstance(clause, _Loop) else None
+    if not (isinstance(clause, _Loop) and isinstance(cursor, Indexed) and isinstance(count := cursor.length, int)):
+        _collect(clause, items.append)
+        return items
+    one_for_one = True
+
+    def add(item: Any) -> None:
+        nonlocal one_for_one
+        step = clause.step(item)
+        one_for_one &= not isinstance(step, Deferred)
+        take_step(step, items.append, Control())
+
+    iteration.stage(cursor, add, Control(), False)
+    if one_for_one and holds_run(items):
+        items[:] = [Run(items[0].form, count, items[0].columns)]
+    return items
+
+
+def set_of(clause: Deferred) -> set[Any]:
+    """A set comprehension."""
+    items: set[Any] = set()
+    _collect(_in_python(clause), items.add)
+    return items
+
+
+def dict_of(clause: Deferred) -> dict[Any, Any]:
+    """A dict comprehension."""
+    entries: dict[Any, Any] = {}
+    _collect(_in_python(clause), lambda entry: entries.__setitem__(*entry))
+    return entries
+
+
+def _in_python(clause: Deferred) -> Deferred:
+    """Keys have to be Python values, so a loop that makes them is unrolled."""
+    return clause.unrolled() if isinstance(clause, _Loop) and iteration.has_cursor(clause.iterable) else clause

@@ -1,0 +1,373 @@
+"""Going through the items of anything: in Python while that is possible, and in the graph where a tensor decides."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from types import GeneratorType
+from typing import Any
+
+from autograph.operators import mappings
+from autograph.operators.logic import not_, truth
+from runtime.graph import Node
+from tracing.context import state, user_location
+from tracing.places import is_library
+from tracing.staging import facts, sequences
+from tracing.staging.alternatives import OneOf, Unusable, split
+from tracing.staging.branches import branch
+from tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
+from tracing.staging.errors import REFUSALS, MutationError, UnstageableError, explain, no_value
+from tracing.staging.facts import Condition
+from tracing.staging.loops import for_each
+from tracing.staging.runs import Run, holds_run
+from tracing.staging.state import Outcome, notes, open_snapshots, record, thread, under_tensor_control
+from tracing.staging.tracebacks import call_stack
+from tracing.staging.watching import current
+from tracing.tensor import TensorLike
+from tracing.weak import WeakScalar
+
+Body = Callable[[Any], Any]
+
+_LONG_UNROLLING = 3000
+_MOST_GUARDED_TRIPS = 10_000
+_FEW_TRIPS = 16
+
+
+class Deferred:
+    """A step of a comprehension that is not an item, but a part of the loop that a tensor decides."""
+
+    _holds_places = True
+
+    def run(self, body: Body, control: Control) -> None:
+        """Give the step's items to `body`."""
+        raise NotImplementedError
+
+    def items(self) -> Iterator[Any]:
+        """The step's items, for code that is not converted."""
+        raise NotImplementedError
+
+
+class When(Deferred):
+    """A step that happens only if a condition of the graph holds."""
+
+    def __init__(self, condition: Condition, step: Callable[[], Any]) -> None:
+        self._condition, self._step = condition, step
+
+    def run(self, body: Body, control: Control) -> None:
+        branch(self._condition, lambda: take_step(self._step(), body, control), lambda: None)
+
+    def items(self) -> Iterator[Any]:
+        raise no_value(self._condition, "filtering a generator that is read by code that is not converted")
+
+
+def take_step(step: Any, body: Body, control: Control) -> None:
+    """Give a step's items to `body`."""
+    if isinstance(step, Deferred):
+        step.run(body, control)
+    else:
+        body(step)
+
+
+steps_behind: weakref.WeakKeyDictionary[Any, Iterator[Any]] = weakref.WeakKeyDictionary()
+"""For a generator expression, the iterator of steps that it reads. Converted code reads that one directly."""
+
+
+def steps_of(iterable: Any) -> Iterator[Any] | None:
+    """The steps of a generator expression or of a dict with doubtful keys, or None for anything else."""
+    if type(iterable) is GeneratorType and iterable.gi_yieldfrom is None:
+        return steps_behind.get(iterable)
+    if mappings.has_doubtful_keys(iterable):
+        return (When(*entry) for entry in mappings.entries(iterable))
+    return None
+
+
+class Control:
+    """Says whether a loop goes on. This one never stops it."""
+
+    _holds_places = True
+
+    def goes_on(self) -> Condition:
+        """Whether nothing has stopped the loop."""
+        return True
+
+    def begin_trip(self) -> None:
+        """Hear that a trip begins under a tensor's control, so that nothing can have stopped the loop."""
+
+    def tidy(self, is_outermost: bool) -> None:
+        """Forget what later trips do not need, before the first staged trip and after each one."""
+
+
+def cursor_of(iterable: Any) -> Cursor | None:
+    """A cursor, if the items have to be gone through in the graph."""
+    if isinstance(iterable, TensorLike):
+        if isinstance(iterable, WeakScalar):
+            raise TypeError(f"{iterable._python_type.__name__!r} object is not iterable")
+        return over_tensor(iterable._as_tensor())
+    if holds_run(iterable):
+        return sequences.cursor(iterable)
+    return iterable._cursor() if _has_cursor(iterable) else None
+
+
+def _has_cursor(iterable: Any) -> bool:
+    return hasattr(type(iterable), "_cursor") and any(
+        "_cursor" in vars(base) and is_library(base) for base in type(iterable).__mro__
+    )
+
+
+def has_cursor(iterable: Any) -> bool:
+    """Whether `cursor_of` gives one."""
+    return isinstance(iterable, TensorLike) or holds_run(iterable) or _has_cursor(iterable)
+
+
+def is_staged_iterable(iterable: Any) -> bool:
+    """Whether a tensor may decide which items there are."""
+    return has_cursor(iterable) or steps_of(iterable) is not None
+
+
+def drive(iterable: Any, body: Body, control: Control | None = None, is_outermost: bool = True) -> None:
+    """Give each item to `body`, for as long as `control` lets the loop go on."""
+    control = control or Control()
+    if type(iterable) in (OneOf, Unusable):
+        split(iterable, lambda each: drive(each, body, control, False))
+    elif cursor := cursor_of(iterable):
+        stage(cursor, body, control, is_outermost)
+    elif (steps := steps_of(iterable)) is not None:
+        claim(iterable)
+        unroll(iterable, steps, lambda step: take_step(step, body, control), control)
+    else:
+        unroll(iterable, python_items(iterable), body, control)
+
+
+def stage(cursor: Cursor, body: Body, control: Control, is_outermost: bool) -> None:
+    """Go through a cursor's items in a While."""
+
+    def trip(item: Any) -> Condition:
+        control.begin_trip()
+        body(item)
+        goes_on = control.goes_on()
+        control.tidy(is_outermost)
+        return goes_on
+
+    may_start = control.goes_on()
+    control.tidy(False)
+    for_each(cursor, trip, lambda: may_start)
+
+
+def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) -> None:
+    """Go through items in Python. Once a tensor may have stopped the loop, each later trip is a branch."""
+    if under_tensor_control() and _stops_late(iterable) and _stage_rest(iterable, 0, body, control):
+        return
+    counter = Unrolling()
+    for item in items:
+        body(item)
+        counter.count()
+        goes_on = facts.decide(control.goes_on())
+        if goes_on is False:
+            break
+        if goes_on is not True:
+            notes().staged_late.add(call_stack())
+            if not _stage_rest(iterable, counter.trips, body, control):
+                _guard_rest(iterable, items, body, control, counter)
+            break
+    counter.finish()
+
+
+def _stops_late(iterable: Any) -> bool:
+    """Whether this loop had to be staged before. Peeling a trip off at each level of nesting would double the work."""
+    return type(iterable) is range and bool(notes().staged_late) and call_stack() in notes().staged_late
+
+
+def _stage_rest(iterable: Any, done: int, body: Body, control: Control) -> bool:
+    """Turn what is left of a long range into a While, unless the body needs its index as a Python value."""
+    if type(iterable) is itertools.count:
+        first = next(iterable)
+        notes().overrun[id(iterable)] = iterable
+        stage(Endless(first, next(iterable) - first), body, control, False)
+        return True
+    if type(iterable) is not range or not (rest := iterable[done:])[_FEW_TRIPS:]:
+        return False
+    swallowed = thread.swallowed
+    try:
+        stage(Counting(rest.start, rest.stop, rest.step), body, control, False)
+    except REFUSALS:
+        thread.swallowed = swallowed
+        return False
+    return True
+
+
+def _guard_rest(iterable: Any, items: Iterator[Any], body: Body, control: Control, counter: Unrolling) -> None:
+    exhausted = False
+
+    def trip() -> None:
+        nonlocal exhausted
+        # Fetching the item is part of the trip, since a generator may have effects.
+        for item in itertools.islice(items, 1):
+            control.begin_trip()
+            body(item)
+            control.tidy(False)
+            return
+        exhausted = True
+
+    while not exhausted and (goes_on := facts.decide(control.goes_on())) is not False:
+        branch(goes_on, trip, lambda: control.tidy(False))
+        counter.count(not exhausted)
+        if counter.trips > _MOST_GUARDED_TRIPS:
+            raise UnstageableError(
+                explain(
+                    f"A tensor decides when this loop ends, but it has over {_MOST_GUARDED_TRIPS:,} Python items.",
+                    "Each item of a Python iterable becomes a branch of its own in the graph.",
+                    "loop over a tensor, a tf.range or a dataset, or write a `while` loop.",
+                )
+            )
+    if isinstance(iterable, Iterator):
+        notes().overrun[id(iterable)] = iterable
+
+
+class Unrolling:
+    """Counts the trips of a loop that runs in Python, and warns once if it makes the graph very long."""
+
+    def __init__(self) -> None:
+        assert state.graph is not None
+        self.trips = 0
+        self._graph, self._nodes = state.graph, len(state.graph.nodes)
+
+    def count(self, trips: int = 1) -> None:
+        self.trips += trips
+        if trips and self.trips == _LONG_UNROLLING and len(self._graph.nodes) - self._nodes >= _LONG_UNROLLING:
+            location = user_location()
+            if location and location not in _warned:
+                _warned.add(location)
+                message = (
+                    f"This loop has been unrolled {_LONG_UNROLLING:,} times, which makes the function slow to trace and "
+                    "compile. Loop over tf.range(...) or a tensor to compile its body once."
+                )
+                warnings.warn_explicit(message, RuntimeWarning, location.file, location.line)
+
+    def nodes(self) -> list[Node]:
+        return self._graph.nodes[self._nodes :]
+
+    def finish(self) -> None:
+        record(user_location(), Outcome("unrolled", self.trips))
+
+
+_warned: set[Any] = set()
+
+
+def claim(iterable: Any) -> None:
+    """Refuse to advance a Python iterator if the graph would have to advance it a number of times that it cannot."""
+    current.watcher.iterated(iterable)
+    if not isinstance(iterable, Iterator) or _has_cursor(iterable):
+        return
+    is_older = under_tensor_control() and open_snapshots()[-1].holds(iterable)
+    if is_older or id(iterable) in notes().overrun:
+        raise MutationError(
+            explain(
+                f"A tensor decides how far a Python iterator (a {type(iterable).__name__}) is advanced.",
+                "Python advances it once, while tracing, and cannot wind it back for the calls that go another way.",
+                "put the items in a list or a tensor and keep an index, or use a tf.data.Dataset.",
+            )
+        )
+
+
+def python_items(iterable: Any) -> Iterator[Any]:
+    """`iter(iterable)`, which also notices if a list's length comes to depend on a tensor on the way."""
+    claim(iterable)
+    return _list_items(iterable) if type(iterable) is list else iter(iterable)
+
+
+def _list_items(items: list[Any]) -> Iterator[Any]:
+    size = len(items)
+    for item in items:
+        if type(item) is Run:
+            break
+        yield item
+    else:
+        if len(items) == size or not holds_run(items):
+            return
+    raise MutationError(
+        explain(
+            "A tensor decides how a list is changed while Python is looping over that list.",
+            "The loop began in Python, which cannot follow a length or an index that is known only in the run.",
+            "loop over a copy of the list, or write `while position < len(items):`.",
+        )
+    )
+
+
+class GraphIterator:
+    """What `zip`, `enumerate`, `reversed` and `iter` give for things that have cursors. Its position is a place."""
+
+    _holds_places = True
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._source = cursor
+        self._position = cursor.start()
+
+    def _cursor(self) -> Cursor:
+        return _Resumed(self)
+
+    def advance(self, otherwise: Callable[[], Any]) -> Any:
+        """The next item, or else what `otherwise` gives."""
+        more, self._position = self._source.poll(self._position)
+
+        def take() -> Any:
+            item, self._position = self._source.next(self._position)
+            self._source.finish(self._position)
+            return item
+
+        return branch(more, take, otherwise)
+
+    def __iter__(self) -> GraphIterator:
+        return self
+
+    def __next__(self) -> Any:
+        more, _ = self._source.poll(self._position) if self._source.polls_freely else (None, None)
+        if more is None or not isinstance(facts.decide(more), bool):
+            raise no_value(self, "iterating over it in code that is not converted")
+        return self.advance(iter(()).__next__)
+
+    def __repr__(self) -> str:
+        return "<iterator whose length depends on a tensor>"
+
+
+class _Resumed(Cursor):
+    def __init__(self, iterator: GraphIterator) -> None:
+        self._iterator = iterator
+
+    def start(self) -> Any:
+        return self._iterator._position
+
+    def poll(self, state: Any) -> tuple[Condition, Any]:
+        return self._iterator._source.poll(state)
+
+    def next(self, state: Any) -> tuple[Any, Any]:
+        return self._iterator._source.next(state)
+
+    def finish(self, state: Any) -> None:
+        self._iterator._position = state
+        self._iterator._source.finish(state)
+
+    @property
+    def polls_freely(self) -> bool:
+        return self._iterator._source.polls_freely
+
+
+class Search(Control):
+    """Stops a loop at the first item that is wanted."""
+
+    def __init__(self) -> None:
+        self.found: Any = False
+
+    def goes_on(self) -> Condition:
+        return not_(self.found)
+
+    def begin_trip(self) -> None:
+        self.found = False
+
+
+def finds(iterable: Iterable[Any], is_wanted: Body) -> Any:
+    """Whether some item is wanted. No item after the first such is looked at."""
+    search = Search()
+    drive(iterable, lambda item: setattr(search, "found", truth(is_wanted(item))), search)
+    return search.found

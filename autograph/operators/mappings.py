@@ -1,0 +1,115 @@
+"""What Python does with dicts, where a tensor decides a key, or whether a key exists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from tracing.places import ABSENT, Item
+from tracing.staging import facts
+from tracing.staging.alternatives import OneOf, holds_where, present
+from tracing.staging.branches import branch, select
+from tracing.staging.errors import explain
+from tracing.staging.facts import Condition
+from tracing.staging.failures import check
+from tracing.staging.forms import Missing
+from tracing.tensor import TensorLike
+
+VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+
+
+def exists(value: Any) -> Condition:
+    """Whether a value that was read from a dict or an object stands for one that is really there."""
+    return type(value) is not OneOf or holds_where(value, lambda option: type(option) is not Missing)
+
+
+def _is_doubtful(value: Any) -> bool:
+    return type(value) is OneOf and any(type(option) is Missing for _, option in value._choices)
+
+
+def has_doubtful_keys(value: Any) -> bool:
+    """Whether a value is a dict, or a view of one, with a key that exists only on some paths."""
+    values = (
+        value.mapping.values() if isinstance(value, VIEWS) else dict.values(value) if isinstance(value, dict) else ()
+    )
+    return OneOf in map(type, values) and any(map(_is_doubtful, values))
+
+
+def length(mapping: Any) -> Any:
+    """`len(mapping)`."""
+    return sum(condition for condition, _ in entries(mapping))
+
+
+def entries(mapping: Any) -> Iterator[tuple[Condition, Callable[[], Any]]]:
+    """For each item that iterating over a dict or its view may give: whether it does, and a way to get it."""
+    source = mapping.mapping if isinstance(mapping, VIEWS) else mapping
+    gives_keys, gives_values = not isinstance(mapping, VIEWS[1]), isinstance(mapping, VIEWS[1:])
+
+    def getter(key: Any) -> Callable[[], Any]:
+        return lambda: key if not gives_values else (key, present(source[key])) if gives_keys else present(source[key])
+
+    return ((exists(value), getter(key)) for key, value in list(source.items()))
+
+
+def contains(mapping: dict[Any, Any], key: Any) -> Condition:
+    """`key in mapping`."""
+    if isinstance(key, TensorLike):
+        return facts.any_of(facts.all_of([same, exists(mapping[each])]) for same, each in _candidates(mapping, key))
+    return key in mapping and exists(dict.get(mapping, key))
+
+
+def _candidates(mapping: dict[Any, Any], key: Any) -> list[tuple[Any, Any]]:
+    if key._shape != ():
+        raise TypeError("a tensor that is not a scalar cannot be a dict's key")
+    return [(key == each, each) for each in mapping if isinstance(each, (int, float))]
+
+
+def at_key(mapping: dict[Any, Any], key: Any, action: Callable[[Any], Any], absent: Callable[[], Any] | None) -> Any:
+    """`action(key)`, once the key is a Python value and the dict really holds it or really lacks it.
+
+    `absent` stands in for the action if a tensor key is none of the dict's. Without it that is a KeyError.
+    """
+    if isinstance(key, TensorLike):
+        candidates = _candidates(mapping, key)
+        found = facts.any_of(same for same, _ in candidates)
+
+        def chosen() -> Any:
+            return select(
+                [(same, lambda each=each: at_key(mapping, each, action, absent)) for same, each in candidates]
+            )  # type: ignore[misc]
+
+        if absent is not None:
+            return branch(found, chosen, absent)
+        check(found, KeyError(key))
+        return chosen()
+    stored = dict.get(mapping, key)
+    if not _is_doubtful(stored):
+        return action(key)
+
+    def settled(is_there: bool) -> Any:
+        Item(mapping, key).write(present(stored) if is_there else ABSENT)
+        return action(key)
+
+    return branch(exists(stored), lambda: settled(True), lambda: settled(False))
+
+
+def get_item(mapping: dict[Any, Any], key: Any) -> Any:
+    """`mapping[key]`."""
+    if isinstance(key, TensorLike) or hasattr(mapping, "__missing__"):
+        return at_key(mapping, key, mapping.__getitem__, new_key if hasattr(mapping, "__missing__") else None)
+    return present(mapping[key])
+
+
+def set_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:
+    """`mapping[key] = value`."""
+    if isinstance(key, TensorLike):
+        at_key(mapping, key, lambda each: mapping.__setitem__(each, value), new_key)
+    else:
+        mapping[key] = value
+
+
+def new_key() -> None:
+    """Refuse to add a key that depends on a tensor. It may never come to that, so this waits for the run."""
+    summary = "A key that depends on a tensor is not among those that the dict had when the function was traced."
+    fix = "put every possible key into the dict first, or use a list or a tensor."
+    raise RuntimeError(explain(summary, "The graph has a place for each of those keys, and no others.", fix))

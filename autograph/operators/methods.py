@@ -1,0 +1,158 @@
+"""The methods of lists, dicts and strings, where a tensor decides an index, a length, a key or a field."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from autograph.operators import builtins, iteration, mappings, output
+from autograph.operators.comparisons import equal
+from autograph.operators.logic import truth
+from tracing.staging import sequences, text
+from tracing.staging.alternatives import split
+from tracing.staging.errors import no_value
+from tracing.staging.failures import check
+from tracing.staging.runs import holds_run
+from tracing.staging.sides import is_staged
+from tracing.tensor import TensorLike
+
+
+def stand_in(method: Any) -> Callable[..., Any] | None:
+    """What to call in place of a bound method of a built-in container or string, if anything."""
+    owner, name = method.__self__, method.__name__
+    if isinstance(owner, (list, tuple)):
+        found = _OF_SEQUENCES.get(name)
+    elif isinstance(owner, dict):
+        found = _OF_DICTS.get(name)
+    elif isinstance(owner, collections.deque) and name in ("append", "appendleft"):
+        found = _native
+    else:
+        found = _of_string if isinstance(owner, str) else None
+    return found and functools.partial(found, method)
+
+
+def _native(method: Any, *args: Any, **kwargs: Any) -> Any:
+    """A method that only stores or copies what it is given, or that makes a view."""
+    return method(*args, **kwargs)
+
+
+def _depends_on_a_tensor(method: Any, *args: Any) -> bool:
+    return holds_run(method.__self__) or is_staged(args, (TensorLike,))
+
+
+def _pop(method: Any, index: Any = -1) -> Any:
+    if not _depends_on_a_tensor(method, index):
+        return method(index)
+    return split(index, functools.partial(sequences.pop, method.__self__))
+
+
+def _insert(method: Any, index: Any, value: Any) -> None:
+    if not _depends_on_a_tensor(method, index):
+        return method(index, value)
+    split(index, lambda each: sequences.insert(method.__self__, each, value))
+
+
+def _extend(method: Any, iterable: Any) -> None:
+    split(iterable, lambda each: method(builtins.list_(each)))
+
+
+def _reverse(method: Any) -> None:
+    items = method.__self__
+    items[:] = sequences.get(items, slice(None, None, -1))
+
+
+def _sort(method: Any, **options: Any) -> None:
+    method.__self__[:] = builtins.sorted_(method.__self__, **options)
+
+
+def _index(method: Any, wanted: Any, *span: Any) -> Any:
+    items = method.__self__
+    if not _depends_on_a_tensor(method, wanted, items):
+        return method(wanted, *span)
+    if span:
+        raise no_value(wanted, "searching a part of a list")
+    passed = builtins.Accumulator(-1)
+
+    def is_wanted(item: Any) -> Any:
+        passed.value += 1
+        return item is wanted or equal(item, wanted)
+
+    check(iteration.finds(items, is_wanted), ValueError(f"the value is not in the {type(items).__name__}"))
+    return passed.value
+
+
+def _count(method: Any, wanted: Any) -> Any:
+    if not _depends_on_a_tensor(method, wanted, method.__self__):
+        return method(wanted)
+    return builtins.reduce_(
+        lambda count, item: count + (item is wanted or truth(equal(item, wanted))), method.__self__, 0
+    )
+
+
+def _remove(method: Any, wanted: Any) -> None:
+    items = method.__self__
+    if not _depends_on_a_tensor(method, wanted, items):
+        return method(wanted)
+    sequences.pop(items, _index(items.index, wanted))
+
+
+def _by_key(method: Any, key: Any, *default: Any) -> Any:
+    fallback = {"get": lambda: (*default, None)[0], "setdefault": mappings.new_key}.get(method.__name__)
+    absent = fallback or ((lambda: default[0]) if default else None)
+    return split(
+        key, lambda each: mappings.at_key(method.__self__, each, lambda known: method(known, *default), absent)
+    )
+
+
+def _update(method: Any, *sources: Any, **entries: Any) -> None:
+    def set_entry(entry: Any) -> None:
+        key, value = entry
+        mappings.set_item(method.__self__, key, value)
+
+    for source in sources:
+        if isinstance(source, dict) and mappings.has_doubtful_keys(source):
+            iteration.drive(source.items(), set_entry)
+        else:
+            iteration.claim(source)
+            method(source)
+    method(**entries)
+
+
+def _popitem(method: Any, *args: Any, **kwargs: Any) -> Any:
+    if mappings.has_doubtful_keys(method.__self__):
+        raise no_value(method.__self__, "popitem()")
+    return method(*args, **kwargs)
+
+
+def _of_string(method: Any, *args: Any, **kwargs: Any) -> Any:
+    owner, name = method.__self__, method.__name__
+    if name == "join" and len(args) == 1:
+        items = builtins.list_(args[0])
+        return output.formatted(str.join, owner, items) if is_staged(items) else method(items)
+    if not output.involves_tensors((owner, args, kwargs)):
+        return method(*args, **kwargs)
+    if name in ("format", "format_map") or isinstance(getattr(str, name)("", *map(_blank, args)), str):
+        return output.formatted(_call_on_string, name, owner, args, kwargs)
+    raise no_value(text.guarded(owner), f"{name}()")
+
+
+def _blank(argument: Any) -> Any:
+    return "" if text.has_fields(argument) else argument
+
+
+def _call_on_string(name: str, string: str, args: Any, kwargs: Any) -> str:
+    return getattr(string, name)(*args, **kwargs)
+
+
+_OF_SEQUENCES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("append", "copy", "clear"), _native),
+    **{"pop": _pop, "insert": _insert, "extend": _extend, "reverse": _reverse, "sort": _sort},
+    **{"index": _index, "count": _count, "remove": _remove},
+}
+_OF_DICTS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("keys", "values", "items", "copy", "clear"), _native),
+    **dict.fromkeys(("get", "pop", "setdefault"), _by_key),
+    **{"update": _update, "popitem": _popitem},
+}

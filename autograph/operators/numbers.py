@@ -1,0 +1,125 @@
+"""The built-ins and `math` functions that turn a scalar into a Python number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from autograph.operators.logic import truth
+from runtime import dtypes, ops, shapes
+from tracing import arithmetic, arrays
+from tracing.dispatch import apply
+from tracing.staging import facts
+from tracing.staging.failures import check
+from tracing.tensor import Tensor, TensorLike
+from tracing.weak import WIDEST, WeakScalar, weak
+
+
+def number(value: Any) -> Any:
+    """A tensor of one element as a Python number of its own kind. Anything else is left as it is."""
+    if not isinstance(value, TensorLike) or isinstance(value, WeakScalar):
+        return value
+    tensor = value._as_tensor()
+    if shapes.size(tensor._shape) not in (1, None) or tensor.dtype not in dtypes.BOOLS + dtypes.REALS:
+        raise TypeError(f"only a real tensor of one element is a Python number, not {tensor.dtype.name} {tensor.shape}")
+    return weak(tensor if tensor._shape == () else arrays.reshape(tensor, []))
+
+
+def _real(value: Any) -> Tensor:
+    return arrays.cast(number(value), dtypes.float64)
+
+
+def _whole(value: Any, rounding: ops.Primitive | None = None) -> Any:
+    """A number as an int, rounded towards zero unless another way is given."""
+    value = number(value)
+    if not value.dtype.is_floating:
+        return +value
+    check(value == value, ValueError("cannot convert float NaN to integer"))
+    check(abs(value) < 2.0**WIDEST, OverflowError("cannot convert so large a float to an integer of 64 bits"))
+    return weak(arrays.cast(apply(rounding, _real(value)) if rounding else _real(value), dtypes.int64))
+
+
+def round_(value: Any, ndigits: Any = None) -> Any:
+    """`round`. A tensor that is not a scalar is rounded element by element."""
+    if not isinstance(value, TensorLike):
+        return round(value, ndigits)
+    if value._shape == () and ndigits is None:
+        return _whole(value, ops.rint)
+    if not value.dtype.is_floating and (ndigits or 0) >= 0:
+        return value
+    scale = 10.0 ** abs(ndigits or 0)
+    wide = arrays.cast(value, dtypes.float64)
+    rounded = apply(ops.rint, wide * scale) / scale if (ndigits or 0) >= 0 else apply(ops.rint, wide / scale) * scale
+    result = arrays.cast(arrays.select(abs(rounded) < math.inf, rounded, wide), value.dtype)
+    return weak(result) if isinstance(value, WeakScalar) else result
+
+
+def _function(op: ops.Primitive, outside: Callable[[Any], Any] | None = None, overflows: bool = False) -> Any:
+    def function(value: Any) -> Any:
+        x = weak(_real(value))
+        if outside:
+            check(facts.negation(outside(x)), ValueError("math domain error"))
+        result = weak(apply(op, _real(x)))
+        if overflows:
+            check((abs(result) != math.inf) | (abs(x) == math.inf), OverflowError("math range error"))
+        return result
+
+    return function
+
+
+def _is_infinite(value: Any) -> Any:
+    return abs(weak(_real(value))) == math.inf
+
+
+_natural_log = _function(ops.log, lambda x: x <= 0)
+
+
+def _log(value: Any, base: Any = None) -> Any:
+    logs = [
+        _natural_log(each) if isinstance(each, TensorLike) else math.log(each)
+        for each in (value, base)
+        if each is not None
+    ]
+    return logs[0] if base is None else logs[0] / logs[1]
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    x, y = _real(a), _real(b)
+    tolerance = arithmetic.maximum(rel_tol * arithmetic.maximum(abs(x), abs(y)), abs_tol)
+    return weak((x == y) | ((abs(x - y) <= tolerance) & (abs(x - y) < math.inf)))
+
+
+OF_SCALARS: dict[Any, Callable[..., Any]] = {
+    int: _whole,
+    float: lambda value: weak(_real(value)),
+    bool: truth,
+    round: round_,
+    math.trunc: _whole,
+    math.floor: lambda value: _whole(value, ops.floor),
+    math.ceil: lambda value: _whole(value, ops.ceil),
+    math.fabs: _function(ops.absolute),
+    math.sqrt: _function(ops.sqrt, lambda x: x < 0),
+    math.exp: _function(ops.exp, overflows=True),
+    math.expm1: _function(ops.expm1, overflows=True),
+    math.log: _log,
+    math.log1p: _function(ops.log1p, lambda x: x <= -1),
+    math.sin: _function(ops.sin, _is_infinite),
+    math.cos: _function(ops.cos, _is_infinite),
+    math.tan: _function(ops.tan, _is_infinite),
+    math.asin: _function(ops.asin, lambda x: abs(x) > 1),
+    math.acos: _function(ops.acos, lambda x: abs(x) > 1),
+    math.atan: _function(ops.atan),
+    math.atan2: lambda y, x: weak(apply(ops.atan2, _real(y), _real(x))),
+    math.sinh: _function(ops.sinh, overflows=True),
+    math.cosh: _function(ops.cosh, overflows=True),
+    math.tanh: _function(ops.tanh),
+    math.erf: _function(ops.erf),
+    math.erfc: _function(ops.erfc),
+    math.pow: lambda x, y: weak(_real(x)) ** weak(_real(y)),
+    math.isnan: lambda value: weak(_real(value) != _real(value)),
+    math.isinf: _is_infinite,
+    math.isfinite: lambda value: weak(abs(_real(value)) < math.inf),
+    math.isclose: _isclose,
+}
+"""What stands in for each function when an argument is a tensor."""

@@ -1,0 +1,119 @@
+"""Formatting and printing that wait for the run."""
+
+from __future__ import annotations
+
+import io
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from runtime import ops
+from tracing.context import is_tracing
+from tracing.dispatch import apply
+from tracing.staging import text as fields
+from tracing.staging.packing import frozen, is_staged, pack
+from tracing.staging.state import under_tensor_control
+from tracing.staging.structures import take_apart
+from tracing.tensor import TensorLike
+
+_LOGGING = frozenset({"debug", "info", "warning", "error", "exception", "critical", "log"})
+
+
+def involves_tensors(value: Any) -> bool:
+    """Whether the text of a value would depend on the run."""
+    return is_tracing() and is_staged(value, (TensorLike,))
+
+
+def formatted(function: Callable[..., str], *arguments: Any) -> str:
+    """`function(*arguments)`, now or as a field that the run fills in."""
+    return fields.field(function, frozen(arguments)) if involves_tensors(arguments) else function(*arguments)
+
+
+class _Shown:
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __format__(self, spec: str) -> str:
+        return formatted(format, self._value, spec)
+
+    def __str__(self) -> str:
+        return formatted(str, self._value)
+
+    def __repr__(self) -> str:
+        return formatted(repr, self._value)
+
+
+def shown(value: Any) -> Any:
+    """What to format in an f-string in the value's place."""
+    return _Shown(value) if involves_tensors(value) else value
+
+
+def text(string: str) -> str:
+    """An f-string's value."""
+    return fields.guarded(string) if is_tracing() else string
+
+
+def percent(template: str, values: Any) -> str:
+    """`template % values`."""
+    return formatted(operator.mod, template, values)
+
+
+def print_(*values: Any, **options: Any) -> None:
+    """`print`. It waits for the run if it shows a tensor, or if a tensor decides whether it happens."""
+    if not (under_tensor_control() or involves_tensors((values, options.get("sep"), options.get("end")))):
+        return print(*values, **options)
+    stream = next((name for name in ("stdout", "stderr") if options.get("file") is getattr(sys, name)), None)
+    file = options.pop("file", None)
+
+    def write(*values: Any, **options: Any) -> None:
+        print(*map(_numpy_form, values), file=getattr(sys, stream) if stream else file, **options)
+
+    in_the_run(write, "print", [value if involves_tensors(value) else str(value) for value in values], options)
+
+
+def _numpy_form(value: Any) -> Any:
+    if isinstance(value, TensorLike):
+        return value.numpy()
+    parts = take_apart(value) if isinstance(value, (list, tuple, dict)) else None
+    return parts[0].build({key: _numpy_form(field) for key, field in parts[1].items()}) if parts else value
+
+
+def in_the_run(function: Callable[..., Any], label: str, args: Any, kwargs: Any) -> None:
+    """Call a function that gives no result when the run gets here, with the values that its arguments then have."""
+    tensors, realise = pack((tuple(args), kwargs), read_variables=True)
+
+    def run(*arrays: np.ndarray) -> tuple[()]:
+        positional, named = realise.from_arrays(arrays)
+        function(*positional, **named)
+        return ()
+
+    apply(ops.callback, *tensors, function=run, types=(), label=label)
+
+
+def is_output(callee: Any) -> bool:
+    """Whether a library's function only writes somewhere: to a log, a warning or a file."""
+    name, owner = getattr(callee, "__name__", None), getattr(callee, "__self__", None)
+    module = getattr(callee, "__module__", None)
+    if isinstance(owner, io.IOBase):
+        return name in ("write", "writelines", "flush")
+    return (module == "logging" and name in _LOGGING) or (module, name) in (("_warnings", "warn"), ("pprint", "pprint"))
+
+
+def write_output(callee: Any, *args: Any, **kwargs: Any) -> Any:
+    """Call such a function, now or in the run, on the same terms as `print`."""
+    if not (under_tensor_control() or involves_tensors((args, kwargs))):
+        if callee.__name__ in _LOGGING or (callee.__name__ == "warn" and len(args) < 3):
+            kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 1  # They blame their caller, which is now this.
+        return callee(*args, **kwargs)
+    stream = next(
+        (name for name in ("stdout", "stderr") if getattr(callee, "__self__", None) is getattr(sys, name)), None
+    )
+
+    def write(*args: Any, **kwargs: Any) -> None:
+        function = getattr(getattr(sys, stream), callee.__name__) if stream else callee
+        function(*map(_numpy_form, args), **kwargs)
+
+    return in_the_run(write, callee.__name__, args, kwargs)

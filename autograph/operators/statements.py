@@ -1,0 +1,228 @@
+"""`if`, `while` and `for`.
+
+`dead` names the variables that a statement writes and nothing reads afterwards, so that the graph need not carry them.
+`stop` names the flags that `break` and `return` set.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from types import CellType
+from typing import Any
+
+from autograph.operators import iteration, mappings
+from autograph.operators.logic import Thunk, truth
+from autograph.operators.variables import cells
+from tracing.context import is_tracing, state, user_location
+from tracing.dispatch import static_value
+from tracing.staging import facts, failures
+from tracing.staging.alternatives import OneOf
+from tracing.staging.branches import branch, first_match
+from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.facts import Condition
+from tracing.staging.forms import NOTHING
+from tracing.staging.loops import repeat
+from tracing.staging.runs import holds_run
+from tracing.staging.sequences import expanded
+from tracing.staging.state import Outcome, notes, record, under_tensor_control
+from tracing.staging.tracebacks import call_stack
+from tracing.staging.watching import current
+from tracing.tensor import GraphTensor, TensorLike
+
+Names = Sequence[str]
+
+_TRIPS_BEFORE_STAGING_A_RAISE = 200
+
+
+def if_stmt(
+    test: Any,
+    body: Thunk,
+    orelse: Thunk | None = None,
+    *,
+    elifs: Sequence[tuple[Thunk, Thunk]] = (),
+    dead: Names = (),
+    dead_after: Mapping[Thunk | None, Names] | None = None,
+) -> None:
+    """Run the first block whose test holds. `dead_after` names more dead variables for single blocks."""
+    condition, chosen, passed = truth(test), body, 0
+    while condition is False and passed < len(elifs):
+        condition, chosen = truth(elifs[passed][0]()), elifs[passed][1]
+        passed += 1
+    if isinstance(condition, bool):
+        block = chosen if condition else orelse
+        if not is_tracing():
+            return block and block()
+        record(user_location(), Outcome("python"))
+        return block and current.watcher.python_branch(block)
+
+    blocks = [body, *(part for arm in elifs for part in arm), *([orelse] if orelse else [])]
+    everywhere = cells(dead, blocks)
+
+    def arm(block: Thunk | None) -> Thunk:
+        unneeded = everywhere + cells((dead_after or {}).get(block, ()), blocks)
+
+        def run() -> None:
+            if block:
+                block()
+            _forget(unneeded)
+
+        return run
+
+    later = [(lambda test=test: truth(test()), arm(block)) for test, block in elifs[passed:]]
+    first_match([(lambda: condition, arm(chosen)), *later], arm(orelse))
+
+
+def _forget(variables: Sequence[CellType]) -> None:
+    for cell in variables:
+        cell.cell_contents = NOTHING
+
+
+class _Limit:
+    """A loop's `maximum_iterations`. It is set from inside the body, but is not state for the loop to carry."""
+
+    value: Any = None
+
+
+class _Running(threading.local):
+    limit: _Limit | None = None
+
+
+_running = _Running()
+
+
+def limit_iterations(maximum: Any) -> None:
+    """Set `maximum_iterations` for the innermost loop of the user's."""
+    if _running.limit is not None and is_tracing():
+        known = static_value(maximum._as_tensor()) if isinstance(maximum, TensorLike) else None
+        _running.limit.value = maximum if known is None else int(known)
+
+
+class _Loop(iteration.Control):
+    """A loop of the user's that is being traced."""
+
+    def __init__(self, blocks: Sequence[Callable[..., Any]], stop: Names, dead: Names) -> None:
+        self._body = blocks[0]
+        self._flags = cells(stop, blocks)
+        self._dead = cells([name for name in dead if name not in stop], blocks)
+        self._dead_flags = cells([name for name in dead if name in stop], blocks)
+        self._limit = _Limit()
+        self.trips: Any = 0
+
+    def run_body(self, *item: Any) -> None:
+        outer, _running.limit = _running.limit, self._limit
+        try:
+            self._body(*item)
+        finally:
+            _running.limit = outer
+        if self._limit.value is not None:
+            self.trips += 1
+
+    def goes_on(self) -> Condition:
+        flags = [cell.cell_contents for cell in self._flags]
+        return facts.all_of([facts.negation(facts.any_of(flags)), self.within_limit()])
+
+    def within_limit(self) -> Condition:
+        limit = self._limit.value
+        assert state.graph is not None
+        if limit is None or (isinstance(limit, GraphTensor) and not state.graph.sees(limit._value)):
+            return True
+        return truth(self.trips < limit)
+
+    def begin_trip(self) -> None:
+        for cell in self._flags:
+            cell.cell_contents = False
+
+    def tidy(self, is_outermost: bool) -> None:
+        _forget(self._dead + self._dead_flags if is_outermost else self._dead)
+
+
+def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) -> None:
+    """Run in Python for as long as Python values decide, and then, if a tensor does, as a While."""
+    if not is_tracing():
+        flags = cells(stop, [body])
+        while test():
+            body()
+            if flags and any(cell.cell_contents for cell in flags):
+                break
+        return
+
+    loop = _Loop([body, test], stop, dead)
+
+    def again() -> Condition:
+        return truth(branch(loop.goes_on(), lambda: truth(test()), lambda: False))
+
+    def trip(carried: None) -> tuple[Condition, None]:
+        loop.begin_trip()
+        loop.run_body()
+        go = again()
+        loop.tidy(True)
+        return go, None
+
+    go, counter = truth(test()), iteration.Unrolling()
+    # Peeling a trip off at each level of nesting would double the work, so a loop that needed staging once gets it now.
+    is_known = under_tensor_control() and bool(notes().staged_late) and call_stack() in notes().staged_late
+    while go is True and not is_known and not _ends_only_by_raising(test, counter):
+        loop.run_body()
+        counter.count()
+        go = again()
+    if go is False:
+        return counter.finish()
+    if counter.trips:
+        notes().staged_late.add(call_stack())
+    loop.tidy(True)
+    repeat(lambda: facts.all_of([go, loop.within_limit()]), trip)
+
+
+def _ends_only_by_raising(test: Thunk, counter: iteration.Unrolling) -> bool:
+    """Whether a `while True` is going round and round, with no way out but exceptions that tensors decide on."""
+    reads_nothing = not (test.__code__.co_freevars or test.__code__.co_names)
+    return counter.trips == _TRIPS_BEFORE_STAGING_A_RAISE and reads_nothing and any(failures.staged_in(counter.nodes()))
+
+
+def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dead: Names = ()) -> None:
+    """Unroll a loop over Python values, and make a While of one over a tensor, or anything else that has a cursor."""
+    if is_tracing():
+        loop = _Loop([body], stop, dead)
+        return iteration.drive(iterable, loop.run_body, loop)
+    flags = cells(stop, [body])
+    for item in iterable:
+        body(item)
+        if flags and any(cell.cell_contents for cell in flags):
+            break
+
+
+def pinned(test: Any, reason: str) -> bool:
+    """The test of a statement that could not be converted, which Python therefore has to decide."""
+    condition = truth(test)
+    if not isinstance(condition, bool):
+        raise _unstageable(reason)
+    return condition
+
+
+def pinned_items(iterable: Any, reason: str) -> Any:
+    """The items of a loop that could not be converted, which Python therefore has to count."""
+    if not is_tracing():
+        return iterable
+    iterable = expanded(iterable)
+    unknown = isinstance(iterable, TensorLike) and (iterable._shape or (None,))[0] is None and iterable._shape != ()
+    if unknown or holds_run(iterable) or type(iterable) is OneOf or mappings.has_doubtful_keys(iterable):
+        raise _unstageable(reason)
+    return iteration.python_items(iterable)
+
+
+def _unstageable(reason: str) -> UnstageableError:
+    location = user_location()
+    fixes = {
+        "yield": "append the items to a list and return that, or let Python values decide.",
+        "await": "keep the tensor code in a function of its own that is not async.",
+        "a jump out of finally": "move the `return`, `break` or `continue` after the `try` statement.",
+    }
+    return UnstageableError(
+        explain(
+            f"A tensor decides a branch or a loop in `{location.function if location else 'a function'}`, "
+            f"which has to run in Python because of {reason if ' ' in reason else f'`{reason}`'}.",
+            "A graph can hold only code that could be moved into a function of its own.",
+            fixes.get(reason, "move the tensor code into a function of its own."),
+        )
+    )

@@ -1,0 +1,148 @@
+"""Subscripts and unpacking, where a tensor decides the index or the length."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from autograph.operators import iteration, mappings
+from autograph.operators.ranges import StagedRange
+from tracing.context import is_tracing
+from tracing.operands import as_tensor
+from tracing.staging import sequences
+from tracing.staging.alternatives import OneOf, Unusable, split
+from tracing.staging.cursors import Indexed
+from tracing.staging.errors import no_value
+from tracing.staging.failures import check
+from tracing.staging.joins import unfollowed
+from tracing.staging.runs import holds_run
+from tracing.staging.state import open_snapshots, under_tensor_control
+from tracing.staging.text import has_fields
+from tracing.tensor import GraphTensor, TensorLike
+from tracing.tensor_shape import TensorShape
+
+_CONTAINERS = (list, tuple, dict, str, range, np.ndarray, collections.deque, TensorShape, OneOf)
+_NATIVE = {
+    vars(base).get(f"__{action}item__")
+    for base in (*_CONTAINERS, collections.OrderedDict, collections.Counter)
+    for action in ("get", "set", "del")
+}
+
+
+def on(container: Any) -> Any:
+    """Something to subscript in the container's place."""
+    return _Subscripted(container) if isinstance(container, _CONTAINERS) and is_tracing() else container
+
+
+class _Subscripted:
+    __slots__ = ("_container",)
+
+    def __init__(self, container: Any) -> None:
+        self._container = container
+
+    def __getitem__(self, key: Any) -> Any:
+        return _settled(_get, "__getitem__", self._container, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _settled(_set, "__setitem__", self._container, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        _settled(_delete, "__delitem__", self._container, key)
+
+
+def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) -> Any:
+    if type(container) is OneOf:
+        return split(container, lambda each: _settled(action, method, each, key, *value))
+    if getattr(type(container), method, None) not in _NATIVE:
+        return getattr(container, method)(key, *value)  # The user's own method, which is converted.
+    if type(key) in (OneOf, Unusable):
+        return split(key, lambda each: action(container, each, *value))
+    return action(container, key, *value)
+
+
+def _is_staged(key: Any) -> bool:
+    if isinstance(key, (tuple, slice)):
+        return any(map(_is_staged, key if isinstance(key, tuple) else (key.start, key.stop, key.step)))
+    return isinstance(key, TensorLike)
+
+
+def _needs_help(container: Any, key: Any) -> bool:
+    return (_is_staged(key) or holds_run(container)) and isinstance(key, (int, np.integer, slice, TensorLike))
+
+
+def _get(container: Any, key: Any) -> Any:
+    if isinstance(container, dict):
+        return mappings.get_item(container, key)
+    if isinstance(container, np.ndarray):
+        return as_tensor(container)[key] if _is_staged(key) else container[key]
+    if has_fields(container):
+        raise no_value(container, "looking inside the string")
+    if not _needs_help(container, key):
+        return container[key]
+    if isinstance(container, range):
+        return StagedRange(container.start, container.stop, container.step)[key]
+    if isinstance(container, (list, tuple)):
+        return sequences.get(container, key)
+    return container[key] if isinstance(key, slice) else sequences.get(tuple(container), key)
+
+
+def _set(container: Any, key: Any, value: Any) -> None:
+    if isinstance(container, dict):
+        mappings.set_item(container, key, value)
+    elif isinstance(container, list) and _needs_help(container, key):
+        sequences.put(container, key, value)
+    else:
+        # A snapshot only samples a large array, so it might not see this.
+        if isinstance(container, np.ndarray) and under_tensor_control() and open_snapshots()[-1].holds(container):
+            raise unfollowed(open_snapshots()[-1].label_of(container), container)
+        container[key] = value
+
+
+def _delete(container: Any, key: Any) -> None:
+    if isinstance(container, dict):
+        mappings.at_key(container, key, container.__delitem__, None)
+    elif isinstance(container, list) and _needs_help(container, key):
+        sequences.delete(container, key)
+    else:
+        del container[key]
+
+
+def spread(arguments: Any) -> Any:
+    """What to put after `*` or `**` in a call."""
+    if not is_tracing():
+        return arguments
+    if mappings.has_doubtful_keys(arguments):
+        raise no_value(arguments, "unpacking it into arguments")
+    if iteration.steps_of(arguments) is not None:
+        items: list[Any] = []
+        iteration.drive(arguments, items.append)
+        return sequences.expanded(items)
+    iteration.claim(arguments)
+    return sequences.expanded(arguments)
+
+
+def unpack(value: Any, count: int, star: int | None = None) -> Any:
+    """Something for Python to unpack into `count` targets, of which the one at `star` is starred."""
+    if not is_tracing():
+        return value
+    if type(value) is OneOf:
+        return split(value, lambda each: tuple(unpack(each, count, star)))
+    value = sequences.expanded(value)
+    is_unsized = isinstance(value, GraphTensor) and value._shape != () and (value._shape or (None,))[0] is None
+    if not (is_unsized or holds_run(value)):
+        return spread(value) if not isinstance(value, dict) else value
+    cursor = iteration.cursor_of(value)
+    assert isinstance(cursor, Indexed)
+    length = cursor.length
+    check(length >= count - (star is not None), ValueError(f"not enough values to unpack (expected {count})"))
+    if star is None:
+        check(length <= count, ValueError(f"too many values to unpack (expected {count})"))
+        return [cursor.item(position) for position in range(count)]
+    after = count - star - 1
+    items = list(value) if holds_run(value) else []
+    if not items:
+        iteration.drive(value, items.append)
+    last = [cursor.item(length - after + position) for position in range(after)]
+    return [*map(cursor.item, range(star)), *sequences.get(items, slice(star, -after or None)), *last]

@@ -1,0 +1,59 @@
+"""Reading and writing the user's variables, through the closures of generated functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from types import CellType
+from typing import Any
+
+from autograph.operators import mappings
+from tracing.context import is_tracing
+from tracing.places import Local
+from tracing.staging.alternatives import present, split
+from tracing.staging.errors import no_value
+from tracing.staging.runs import holds_run
+from tracing.staging.sequences import expanded
+
+
+def cells(names: Iterable[str], blocks: Iterable[Any]) -> list[CellType]:
+    """The cells of some variables, found in the closures of the blocks that use them."""
+    if not names:
+        return []
+    known = {name: cell for block in blocks for name, cell in zip(block.__code__.co_freevars, block.__closure__ or ())}
+    return [known[name] for name in names if name in known]
+
+
+def bound(read: Callable[[], Any]) -> Any:
+    """The variable that `read` reads. If it is unbound, now or in the run, that is an UnboundLocalError."""
+    try:
+        value = read()
+    except NameError:
+        raise Local(None, None, read.__code__.co_freevars[0]).absence() from None
+    return present(value)
+
+
+def assign(read: Any, value: Any) -> Any:
+    """`variable := value`, where `read` is `lambda: variable`."""
+    if read.__closure__:
+        read.__closure__[0].cell_contents = value
+    else:
+        read.__globals__[read.__code__.co_names[0]] = value
+    return value
+
+
+def captured(*values: Any) -> bool:
+    """True. Its arguments are the `:=` that bind a pattern's names."""
+    return True
+
+
+def parts(take_apart: Callable[[Any], Any], subject: Any) -> Any:
+    """What a structural pattern finds in a `match` statement's subject, or None."""
+    if not is_tracing():
+        return take_apart(subject)
+
+    def attempt(value: Any) -> Any:
+        if holds_run(value := expanded(value)) or mappings.has_doubtful_keys(value):
+            raise no_value(value, "matching a pattern")
+        return take_apart(value)
+
+    return split(subject, attempt)

@@ -1,0 +1,275 @@
+"""A record of every place that some code can reach, which can be compared with the present and restored."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import operator
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tracing.places.ownership import is_library
+from tracing.places.place import ABSENT, Attribute, Contents, Global, Item, Local, Place, Slot, attributes, slots
+from tracing.tensor import EagerTensor, GraphTensor
+
+_LEAVES = frozenset({type(None), type(ABSENT), bool, int, float, complex, str, bytes, range, EagerTensor, GraphTensor})
+_PLAIN_HOLDERS = (types.SimpleNamespace, collections.UserDict, collections.UserList, collections.ChainMap)
+# A library's object is not looked into, but it may hand back something of the user's through one of these.
+DOORS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__self__", "__func__"),
+    types.BuiltinMethodType: ("__self__",),
+    types.MethodWrapperType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    functools.partialmethod: ("func",),
+    functools.cached_property: ("func",),
+    property: ("fget", "fset", "fdel"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    super: ("__self__",),
+    contextlib._GeneratorContextManager: ("gen",),
+}
+
+
+class _Table:
+    """The entries of one dict, or the attributes of one object. Copying them at once is far quicker than one by one."""
+
+    __slots__ = ("holder", "kind", "label", "live", "recorded")
+
+    def __init__(self, kind: type[Place], holder: Any, live: Mapping[Any, Any], label: str) -> None:
+        self.kind, self.holder, self.live, self.label = kind, holder, live, label
+        self.recorded = self._now()
+
+    def _now(self) -> dict[Any, Any]:
+        if isinstance(self.live, collections.OrderedDict):
+            return dict(collections.OrderedDict.items(self.live))
+        return dict(dict.items(self.live) if isinstance(self.live, dict) else self.live)
+
+    def place(self, key: Any) -> Place:
+        return self.kind(self.holder, key, self.label)
+
+    def changes(self) -> Iterator[tuple[Place, Any]]:
+        now, recorded = self._now(), self.recorded
+        if list(now) != list(recorded) or not all(map(operator.is_, now.values(), recorded.values())):
+            for key in recorded | now:
+                if now.get(key, ABSENT) is not recorded.get(key, ABSENT):
+                    yield self.place(key), now.get(key, ABSENT)
+
+    def restore(self) -> None:
+        for place, _ in list(self.changes()):
+            place.write(self.recorded.get(place.key, ABSENT))
+        if self.kind is Item and list(self._now()) != list(self.recorded):
+            for key, value in self.recorded.items():
+                self.place(key).write(ABSENT)
+                self.place(key).write(value)
+
+
+class Snapshot:
+    """The places that can be reached from some roots, with what each holds now.
+
+    A function reaches its closure, its defaults and the globals that its code names. An object reaches its contents,
+    its attributes and its class. An object that the snapshot does not hold is new, and belongs to whoever made it.
+    """
+
+    def __init__(self, roots: Mapping[str, Any] | None = None) -> None:
+        self.functions: list[types.FunctionType] = []
+        """The user's functions that were reached."""
+        self.classes: list[type] = []
+        """The user's classes that were reached."""
+        self._objects: dict[int, Any] = {}
+        self._places: dict[Place, Any] = {}
+        self._tables: dict[tuple[type, int], _Table] = {}
+        self._names: dict[str, None] = {}
+        self._modules: list[tuple[types.ModuleType, str]] = []
+        self._pending: collections.deque[tuple[Any, str | Place]] = collections.deque()
+        self._pending.extend((root, label) for label, root in (roots or {}).items())
+        self._walk()
+
+    def include(self, label: str, root: Any) -> None:
+        """Also record what another root reaches. Places that are already recorded keep their recorded values."""
+        self._pending.append((root, label))
+        self._walk()
+
+    def include_globals(self, function: types.FunctionType) -> None:
+        """Also record the globals that a function names. The function itself may be new."""
+        if id(function) not in self._objects:
+            self._record_globals(function)
+            self._walk()
+
+    def track(self, place: Place) -> None:
+        """Also record one place, and what it reaches."""
+        self._record(place)
+        self._walk()
+
+    def holds(self, thing: Any) -> bool:
+        """Whether the object was reached, and so is older than the snapshot."""
+        return id(thing) in self._objects
+
+    def label_of(self, holder: Any) -> str:
+        """How the user would spell a list, a set or an array that was reached."""
+        return next((place.label for place in self._places if place.holder is holder), "")
+
+    def places(self) -> Iterator[tuple[Place, Any]]:
+        """Each place, with the value that was recorded for it."""
+        yield from self._places.items()
+        for table in self._tables.values():
+            yield from ((table.place(key), value) for key, value in table.recorded.items())
+
+    def recorded(self, place: Place) -> Any:
+        """What the place held, or ABSENT."""
+        if table := self._tables.get((type(place), id(place.holder))):
+            return table.recorded.get(place.key, ABSENT)
+        return self._places.get(place, ABSENT)
+
+    def changes(self) -> dict[Place, Any]:
+        """The places that hold something else now, with what they hold."""
+        readings = ((place, recorded, place.read()) for place, recorded in self._places.items())
+        changed = {
+            place: now for place, recorded, now in readings if now is not recorded and not place.same(recorded, now)
+        }
+        for table in self._tables.values():
+            changed.update(table.changes())
+        return changed
+
+    def restore(self) -> None:
+        """Make every place hold what it held."""
+        for place, recorded in self._places.items():
+            if not place.same(recorded, place.read()):
+                place.write(recorded)
+        for table in self._tables.values():
+            table.restore()
+
+    def accept(self, changes: Mapping[Place, Any]) -> None:
+        """Take these values for what the places always held, so that they are neither reported nor undone."""
+        for place, value in changes.items():
+            if table := self._tables.get((type(place), id(place.holder))):
+                Item(table.recorded, place.key).write(value)
+            elif place in self._places:
+                self._places[place] = value
+            else:
+                continue
+            self._pending.append((value, place))
+        self._walk()
+
+    def _walk(self) -> None:
+        # Breadth first, so that each object is labelled with its shortest spelling.
+        while self._pending:
+            thing, origin = self._pending.popleft()
+            if type(thing) not in _LEAVES and id(thing) not in self._objects:
+                self._objects[id(thing)] = thing
+                self._open(thing, origin if isinstance(origin, str) else origin.label)
+
+    def _open(self, thing: Any, label: str) -> None:
+        kind = type(thing)
+        if kind is types.FunctionType:
+            self._open_function(thing, label)
+        elif issubclass(kind, types.ModuleType):
+            if not is_library(thing):
+                self._modules.append((thing, label))
+                self._record_names(vars(thing), list(self._names), label)
+        elif issubclass(kind, type):
+            if not is_library(thing):
+                self.classes.append(thing)
+                self._record_table(Attribute, thing, vars(thing), thing.__name__)
+                self._pending.extend((base, label) for base in thing.__bases__)
+        else:
+            self._open_contents(thing, kind, label)
+            if kind not in (list, tuple, dict):
+                self._open_instance(thing, kind, label)
+
+    def _open_function(self, function: types.FunctionType, label: str) -> None:
+        cells = [
+            Local(cell, None, name) for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ())
+        ]
+        if is_library(function):
+            self._pending.extend((cell.read(), cell) for cell in cells)
+            self._pending.append((vars(function).get("__wrapped__"), label))
+            return
+        self.functions.append(function)
+        for cell in cells:
+            self._record(cell)
+        self._record_globals(function)
+        self._record_table(Attribute, function, vars(function), label)
+        self._pending.extend((value, f"a default of {label}") for value in function.__defaults__ or ())
+        self._pending.extend((value, name) for name, value in (function.__kwdefaults__ or {}).items())
+
+    def _open_contents(self, thing: Any, kind: type, label: str) -> None:
+        if issubclass(kind, dict):
+            self._record_table(Item, thing, thing, label)
+        elif issubclass(kind, (tuple, frozenset)):
+            self._reach_items(thing if kind in (tuple, frozenset) else list(thing), label)
+        elif issubclass(kind, (list, collections.deque, set, bytearray)) or _is_writable_array(thing, kind):
+            place = Contents(thing, None, label)
+            self._places[place] = contents = place.read()
+            if not isinstance(contents, bytes):
+                self._reach_items(contents, label)
+        elif kind is types.GeneratorType and thing.gi_frame is not None and not thing.gi_running:
+            self._pending.extend((value, name) for name, value in dict(thing.gi_frame.f_locals).items())
+
+    def _open_instance(self, thing: Any, kind: type, label: str) -> None:
+        if holds_places(kind):
+            self._pending.append((kind, label))
+            self._record_table(Attribute, thing, attributes(thing), label)
+            for name in slots(kind):
+                self._record(Slot(thing, name, label))
+        else:
+            self._pending.extend((object.__getattribute__(thing, door), label) for door in DOORS.get(kind, ()))
+            own = attributes(thing)
+            self._pending.extend((own[door], label) for door in ("__wrapped__", "__self__") if door in own)
+
+    def _reach_items(self, items: Iterable[Any], label: str) -> None:
+        if not _LEAVES.issuperset(map(type, items)):
+            self._pending.extend((item, f"{label}[{position}]") for position, item in enumerate(items))
+
+    def _record(self, place: Place) -> None:
+        if place not in self._places:
+            self._places[place] = value = place.read()
+            self._pending.append((value, place))
+
+    def _record_table(self, kind: type[Place], holder: Any, live: Mapping[Any, Any], label: str) -> None:
+        table = self._tables[kind, id(holder)] = _Table(kind, holder, live, label)
+        for key, value in table.recorded.items():
+            if type(value) not in _LEAVES and not (kind is Attribute and key in _BOOKKEEPING):
+                self._pending.append((value, table.place(key)))
+
+    def _record_globals(self, function: types.FunctionType) -> None:
+        names = names_in(function.__code__)
+        self._record_names(function.__globals__, names, "")
+        unseen = [name for name in names if name not in self._names]
+        self._names.update(dict.fromkeys(unseen))
+        for module, label in self._modules:
+            self._record_names(vars(module), unseen, label)
+
+    def _record_names(self, namespace: dict[str, Any], names: Iterable[str], label: str) -> None:
+        for name in names:
+            self._record(Global(namespace, name, label))
+
+
+_BOOKKEEPING = frozenset({"__annotations__", "__dataclass_fields__", "__dict__", "__weakref__", "_value2member_map_"})
+
+
+def holds_places(kind: type) -> bool:
+    """Whether the attributes of a class's instances are places."""
+    return (
+        not is_library(kind)
+        or issubclass(kind, _PLAIN_HOLDERS)
+        or getattr(kind, "_holds_places", False)
+        or (kind.__module__ == "argparse" and kind.__name__ == "Namespace")
+    )
+
+
+def _is_writable_array(thing: Any, kind: type) -> bool:
+    return issubclass(kind, np.ndarray) and thing.flags.writeable and not thing.dtype.hasobject
+
+
+def names_in(code: types.CodeType) -> tuple[str, ...]:
+    """The global and attribute names that some code, or code inside it, mentions."""
+    names: dict[str, None] = {}
+    stack = [code]
+    for each in stack:
+        names.update(dict.fromkeys(each.co_names))
+        stack += [inner for inner in each.co_consts if type(inner) is types.CodeType]
+    return tuple(names)

@@ -1,0 +1,109 @@
+"""A join hands back a copy of a mutable object. If the original can still be reached, neither of them may change."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from runtime.errors import Location
+from tracing.context import user_location
+from tracing.places import Snapshot
+from tracing.staging.errors import MutationError, explain
+from tracing.staging.forms import Form
+from tracing.staging.state import notes
+from tracing.staging.structures import Key, take_apart
+from tracing.staging.tracebacks import user_frames
+
+Copies = Sequence[tuple[Form, Any]]
+"""Objects, each after the form that it was flattened into or built from."""
+
+
+class Watch(NamedTuple):
+    """An object with the fields that it must keep."""
+
+    thing: Any
+    fields: dict[Key, Any]
+    location: Location | None
+
+    @classmethod
+    def of(cls, thing: Any) -> Watch:
+        return cls(thing, _fields(thing), user_location())
+
+    def is_broken(self) -> bool:
+        now = _fields(self.thing)
+        return now.keys() != self.fields.keys() or any(now[key] is not self.fields[key] for key in now)
+
+    def refusal(self) -> MutationError:
+        name = _name_of(self.thing)
+        return MutationError(
+            explain(
+                f"{f'`{name}`' if name else 'An object'} (a {type(self.thing).__name__}) is changed after a tensor "
+                "has decided which object it is.",
+                "The graph holds a copy from this line on, and another name for the original would miss the change.",
+                "copy the object before this line, or build a new one in place of changing it.",
+                self.location,
+            )
+        )
+
+
+def _fields(thing: Any) -> dict[Key, Any]:
+    parts = take_apart(thing)
+    return parts[1] if parts else {}
+
+
+def _reachable() -> Snapshot:
+    snapshot = Snapshot()
+    for frame in user_frames():
+        if frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+            for name, value in dict(frame.f_locals).items():
+                snapshot.include(name, value)
+            for name in frame.f_code.co_names:
+                snapshot.include(name, frame.f_globals.get(name))
+    return snapshot
+
+
+def _name_of(thing: Any) -> str | None:
+    variables = (each for frame in user_frames() for each in dict(frame.f_locals).items())
+    return next((name for name, value in variables if value is thing), None)
+
+
+def shared(paths: Sequence[Copies]) -> list[tuple[Form, Any]]:
+    """The originals that have another alias: each is copied twice on one path, or still reachable, or itself a copy."""
+    if not any(paths):
+        return []
+    reachable, watches, found = _reachable(), notes().watches, []
+    for opened in paths:
+        counts = collections.Counter(id(thing) for _, thing in opened)
+        found += [
+            (form, thing)
+            for form, thing in opened
+            if counts[id(thing)] > 1 or id(thing) in watches or reachable.holds(thing)
+        ]
+    return found
+
+
+def copies_of(originals: Copies, made: Copies) -> list[Any]:
+    """The objects in `made` that stand for any of the originals."""
+    forms = {id(form) for form, _ in originals}
+    return [thing for form, thing in made if id(form) in forms]
+
+
+def watch(things: Iterable[Any]) -> None:
+    """Refuse any later change to these objects."""
+    watches = notes().watches
+    watches.update({id(thing): Watch.of(thing) for thing in things if id(thing) not in watches})
+
+
+def verify() -> None:
+    """Raise if a watched object has changed."""
+    for each in notes().watches.values():
+        if each.is_broken():
+            raise each.refusal()
+
+
+def refresh() -> None:
+    """Accept the watched objects as they are, after staging itself has rewritten places."""
+    watches = notes().watches
+    watches.update({key: each._replace(fields=_fields(each.thing)) for key, each in watches.items()})

@@ -1,0 +1,151 @@
+"""Values that a join could not make into one: a choice between several, or nothing usable at all."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+from tracing.operands import as_tensor
+from tracing.staging import facts
+from tracing.staging.errors import StagingError, no_value
+from tracing.staging.facts import Condition
+from tracing.staging.forms import Missing
+from tracing.tensor import Tensor
+
+_BINARY = ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
+_OTHERS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem", "delitem"]
+_CONVERSIONS = ["bool", "len", "int", "float", "complex", "index", "hash", "contains", "array"]
+
+
+class OneOf:
+    """One of several Python values, as a tensor decides: None or a tensor, a string or another, a value or none at all.
+
+    Whatever is done to it is done to each alternative, in a branch of the graph. What fails for an alternative
+    raises at run time, if that is the one, just what Python would raise.
+    """
+
+    _holds_places = True
+    _choices: Sequence[tuple[Condition, Any]]
+    """Each alternative after its condition. Exactly one condition holds."""
+
+    def __init__(self, choices: Sequence[tuple[Condition, Any]]) -> None:
+        vars(self)["_choices"] = tuple(choices)
+
+    def _as_tensor(self) -> Tensor:
+        return as_tensor(split(self, as_tensor))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return split(self, lambda value: getattr(value, name))
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        split(self, lambda value: setattr(value, name, new))
+
+    def __delattr__(self, name: str) -> None:
+        split(self, lambda value: delattr(value, name))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return split(self, lambda value: value(*args, **kwargs))
+
+    def __iter__(self) -> Iterator[Any]:
+        items = split(self, tuple)
+        if type(items) is not tuple:
+            raise no_value(self, "iterating over it here")
+        return iter(items)
+
+    def __repr__(self) -> str:
+        shown = ("unbound" if type(value) is Missing else f"{value!r:.40}" for _, value in self._choices)
+        return f"<one of {', '.join(shown)}>"
+
+
+def _forwarded(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def method(self: OneOf, *others: Any) -> Any:
+        return split(self, lambda value: function(*others, value) if reflected else function(value, *others))
+
+    return method
+
+
+def _refused(name: str) -> Callable[..., Any]:
+    def method(self: OneOf, *others: Any, **options: Any) -> Any:
+        raise no_value(self, f"Python's `__{name}__`")
+
+    return method
+
+
+for _name in _BINARY + _OTHERS:
+    setattr(OneOf, f"__{_name}__", _forwarded(getattr(operator, f"__{_name}__")))
+for _name in _BINARY:
+    setattr(OneOf, f"__r{_name}__", _forwarded(getattr(operator, f"__{_name}__"), reflected=True))
+    setattr(OneOf, f"__i{_name}__", _forwarded(getattr(operator, f"__i{_name}__")))
+for _name in _CONVERSIONS:
+    setattr(OneOf, f"__{_name}__", _refused(_name))
+OneOf.__array_ufunc__ = None  # type: ignore[attr-defined]
+
+
+def possible(value: OneOf) -> list[tuple[Condition, Any]]:
+    """The alternatives that have not been ruled out at this point of the trace."""
+    choices = [(facts.decide(condition), option) for condition, option in value._choices]
+    certain = [choice for choice in choices if choice[0] is True]
+    return certain or [choice for choice in choices if choice[0] is not False] or choices[-1:]
+
+
+def present(value: Any) -> Any:
+    """The value without its missing alternative, after a check that it is not missing."""
+    if type(value) is not OneOf:
+        return value
+    from tracing.staging.failures import check
+
+    kept = []
+    for condition, option in (choices := possible(value)):
+        if type(option) is Missing:
+            check(len(choices) > 1 and facts.negation(condition), copy.copy(option.error))
+        else:
+            kept.append((condition, option))
+    return kept[0][1] if len(kept) == 1 else value if len(kept) == len(value._choices) else OneOf(kept)
+
+
+def split(value: Any, action: Callable[[Any], Any], keep_missing: bool = False) -> Any:
+    """`action(value)`, with a branch of the graph for each alternative that the value has."""
+    if not keep_missing:
+        value = present(value)
+    if type(value) is Unusable:
+        value._refuse()
+    if type(value) is not OneOf:
+        return action(value)
+    from tracing.staging.branches import select
+
+    def arm(option: Any) -> Callable[[], Any]:
+        return lambda: split(option, action, keep_missing)
+
+    return select([(condition, arm(option)) for condition, option in possible(value)])
+
+
+def holds_where(value: OneOf, predicate: Callable[[Any], bool]) -> Condition:
+    """Whether the alternative that the run takes satisfies a predicate. It needs no branch."""
+    choices = possible(value)
+    matching = [condition for condition, option in choices if predicate(option)]
+    return len(matching) == len(choices) or facts.any_of(matching)
+
+
+class Unusable:
+    """What a failed join leaves behind. Any use of it raises the refusal."""
+
+    def __init__(self, refusal: StagingError) -> None:
+        self._refusal = refusal
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise copy.copy(self._refusal)
+
+    _as_tensor = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._refuse()
+
+
+for _name in [*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS, *_CONVERSIONS, "call", "iter", "str", "format"]:
+    setattr(Unusable, f"__{_name}__", Unusable._refuse)

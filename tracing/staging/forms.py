@@ -1,0 +1,389 @@
+"""Forms: how the values that meet at one place are carried as tensors.
+
+A form is a type. `join` gives the least form that covers two others; a `Side` (see `sides`) finds a value's form and
+flattens the value into any form that covers it; and `rebuild` makes a value from the tensors that an If or a While
+gives back. Branches, loops, growing lists, staged `print` and `raise`, and a function's results all work this way.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+import numpy as np
+
+from runtime import dtypes, shapes
+from runtime.dtypes import DType
+from runtime.graph import Type
+from tracing import arrays
+from tracing.composite import Composite
+from tracing.context import is_tracing, recording
+from tracing.dispatch import value_of
+from tracing.operands import as_tensor
+from tracing.regions import placeholder, subgraph
+from tracing.staging.structures import Key, Layout, is_plain_value, take_apart
+from tracing.tensor import Tensor, TensorLike
+from tracing.weak import WIDEST, WeakScalar
+
+if TYPE_CHECKING:
+    from tracing.staging.sides import Builder, Side
+
+
+class _Nothing:
+    def __repr__(self) -> str:
+        return "<no value>"
+
+
+NOTHING: Final[Any] = _Nothing()
+"""Stands in a variable that nothing will read before it is assigned again. It joins with anything."""
+
+MOST_ALTERNATIVES = 64
+
+
+class Missing(NamedTuple):
+    """The alternative in which a variable is unbound, or a key or an attribute does not exist."""
+
+    error: Exception
+
+
+class Form:
+    """A set of values that one list of tensors can carry."""
+
+    def types(self) -> list[Type]:
+        """The types of the tensors."""
+        return [each for part in self.parts() for each in part.types()]
+
+    def parts(self) -> Sequence[Form]:
+        """The forms directly inside this one."""
+        return ()
+
+    def with_parts(self, parts: Sequence[Form]) -> Form:
+        """The same form around other parts."""
+        return self
+
+    def walk(self) -> Iterator[Form]:
+        """This form, and all those inside it."""
+        yield self
+        for part in self.parts():
+            yield from part.walk()
+
+    def merge(self, other: Form) -> Form | None:
+        """The least form, other than a union, that covers both. Either of the two may be the one that knows it."""
+        return None
+
+    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+        """The tensors for a value that the form covers. Call it through `Side.flatten`."""
+        return []
+
+    def rebuild(self, builder: Builder) -> Any:
+        """A value from the builder's next tensors."""
+        raise NotImplementedError
+
+    def filler(self) -> list[Tensor]:
+        """Tensors for a path on which the value is never read."""
+        return [
+            arrays.zeros([size or 0 for size in shape], dtype) if shape else arrays.zero(dtype)
+            for dtype, shape in self.types()
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Empty(Form):
+    """The form of NOTHING."""
+
+    def rebuild(self, builder: Builder) -> Any:
+        return NOTHING
+
+
+class Constant(Form):
+    """One value that exists outside the region, and so needs no tensors. It widens only on meeting another."""
+
+    _holds_places = True
+
+    def __init__(self, value: Any, widen: Callable[[Any], Form | None] = lambda value: None) -> None:
+        self.value = value
+        self.widened = functools.cache(functools.partial(widen, value))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and _same(self.value, other.value)
+
+    def rebuild(self, builder: Builder) -> Any:
+        return builder.missing(self.value) if type(self.value) is Missing else self.value
+
+    def __str__(self) -> str:
+        return "unbound" if type(self.value) is Missing else f"{self.value!r:.60}"
+
+
+def _same(first: Any, second: Any) -> bool:
+    if first is second:
+        return True
+    if type(first) is not type(second) or not (type(first) is Missing or is_plain_value(first)):
+        return False
+    if isinstance(first, (float, complex, np.floating)):
+        return repr(first) == repr(second)  # -0.0 differs from 0.0, and NaN is NaN.
+    return type(first) is Missing or bool(first == second)
+
+
+@dataclasses.dataclass(frozen=True)
+class Number(Form):
+    """A Python bool, int or float. `bits` bounds an int as in `WeakScalar`."""
+
+    dtype: DType
+    bits: int = WIDEST
+
+    def types(self) -> list[Type]:
+        return [Type(self.dtype, ())]
+
+    def merge(self, other: Form) -> Form | None:
+        if not isinstance(other, Number):
+            return None
+        dtype = max(self.dtype, other.dtype, key=dtypes.kind_order)
+        return Number(dtype, WIDEST if dtype.is_floating else max(self.bits, other.bits))
+
+    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+        return [as_tensor(value.item() if isinstance(value, np.generic) else value, self.dtype)]
+
+    def rebuild(self, builder: Builder) -> Any:
+        tensor = builder.take()
+        return WeakScalar(value_of(tensor), self.bits) if is_tracing() else tensor._array.item()
+
+    def __str__(self) -> str:
+        return f"a Python {'bool' if self.dtype.is_bool else 'int' if self.dtype.is_integer else 'float'}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Array(Form):
+    """A tensor. A NumPy array is not `firm`: it takes the dtype of a tensor that it meets, as it would in an op."""
+
+    type: Type
+    firm: bool = True
+
+    def types(self) -> list[Type]:
+        return [self.type]
+
+    def merge(self, other: Form) -> Form | None:
+        dtype, shape = self.type
+        if isinstance(other, Number):
+            fits = dtype is not dtypes.string and dtypes.kind_order(dtype) >= dtypes.kind_order(other.dtype)
+            return Array(Type(dtype, shapes.join(shape, ())), self.firm) if fits else None
+        if not isinstance(other, Array) or other.firm > self.firm:
+            return None
+        adopts = self.firm > other.firm and dtypes.kind_order(dtype) == dtypes.kind_order(other.type.dtype)
+        if dtype is not other.type.dtype and not adopts:
+            return Conflict(str(self), str(other), "dtype")
+        return Array(Type(dtype, shapes.join(shape, other.type.shape)), self.firm)
+
+    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+        return [as_tensor(value, self.type.dtype)]
+
+    def rebuild(self, builder: Builder) -> Any:
+        return builder.take()
+
+    def __str__(self) -> str:
+        return self.type.dtype.name
+
+
+@dataclasses.dataclass(frozen=True)
+class Compound(Form):
+    """A `Composite`, such as a TensorArray. Only the layout of the template is used, never its tensors."""
+
+    kind: type
+    layout: Hashable
+    tensor_types: tuple[Type, ...]
+    template: Composite = dataclasses.field(compare=False)
+
+    @classmethod
+    def of(cls, value: Composite) -> Compound:
+        layout, tensors = value._decompose()
+        return cls(type(value), layout, tuple(Type(tensor.dtype, tensor._shape) for tensor in tensors), value)
+
+    def types(self) -> list[Type]:
+        return list(self.tensor_types)
+
+    def _aligned(self, other: Compound) -> Compound:
+        with recording(subgraph()):  # Only the types matter here, so any nodes go to a graph that is dropped.
+            value = self.template._recompose([placeholder(*each) for each in self.tensor_types])
+            return Compound.of(value._align(other.template))
+
+    def merge(self, other: Form) -> Form | None:
+        if not isinstance(other, Compound) or other.kind is not self.kind:
+            return None
+        first, second = (self, other) if self.layout == other.layout else (self._aligned(other), other._aligned(self))
+        pairs = list(zip(first.tensor_types, second.tensor_types))
+        if first.layout != second.layout or any(a.dtype is not b.dtype for a, b in pairs):
+            return None
+        joined = tuple(Type(a.dtype, shapes.join(a.shape, b.shape)) for a, b in pairs)
+        return dataclasses.replace(first, tensor_types=joined)
+
+    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+        layout, tensors = value._decompose()
+        return tensors if layout == self.layout else value._align(self.template)._decompose()[1]
+
+    def rebuild(self, builder: Builder) -> Any:
+        return self.template._recompose([builder.take() for _ in self.tensor_types])
+
+    def __str__(self) -> str:
+        return f"a {self.kind.__name__}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Structure(Form):
+    """A container or an object, which joins field by field and is rebuilt as a copy."""
+
+    _holds_places = True
+
+    layout: Layout
+    fields: dict[Key, Form]
+
+    def parts(self) -> Sequence[Form]:
+        return list(self.fields.values())
+
+    def with_parts(self, parts: Sequence[Form]) -> Form:
+        return type(self)(self.layout, dict(zip(self.fields, parts)))
+
+    def merge(self, other: Form) -> Form | None:
+        if not isinstance(other, Structure) or other.layout != self.layout:
+            return None
+        if other.fields.keys() == self.fields.keys():
+            return self.with_parts([join(form, other.fields[key]) for key, form in self.fields.items()])
+        from tracing.staging.runs import Growing
+
+        return Growing.covering(self, other)
+
+    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+        fields = side.take_apart(value, self)
+        return [tensor for key, form in self.fields.items() for tensor in side.flatten(form, fields[key])]
+
+    def rebuild(self, builder: Builder) -> Any:
+        return builder.build(self)
+
+    def __str__(self) -> str:
+        return f"a {self.layout.kind.__name__} of {len(self.fields)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Union(Form):
+    """Values that have nothing in common, such as None and a tensor. Flags say which it is; the last needs none."""
+
+    _holds_places = True
+
+    options: tuple[Form, ...]
+
+    def parts(self) -> Sequence[Form]:
+        return self.options
+
+    def with_parts(self, parts: Sequence[Form]) -> Form:
+        return functools.reduce(join, parts)
+
+    def types(self) -> list[Type]:
+        return [Type(dtypes.bool, ())] * (len(self.options) - 1) + super().types()
+
+    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+        return self.flatten_choices([(True, value)], side)
+
+    def flatten_choices(self, choices: Sequence[tuple[Any, Any]], side: Side) -> list[Tensor]:
+        """The tensors for values that each have a condition. No two of the values may fall under one option."""
+        chosen = {self.position(side.describe(value)): (flag, value) for flag, value in choices}
+        entries = [chosen.get(position, (False, NOTHING)) for position in range(len(self.options))]
+        tensors = [as_tensor(flag) for flag, _ in entries[:-1]]
+        return tensors + [each for form, (_, value) in zip(self.options, entries) for each in side.flatten(form, value)]
+
+    def position(self, form: Form) -> int:
+        """Which option covers a form."""
+        if form in self.options:
+            return self.options.index(form)
+        return next(position for position, option in enumerate(self.options) if _merged(option, form) is not None)
+
+    def rebuild(self, builder: Builder) -> Any:
+        return builder.choose(self)
+
+    def __str__(self) -> str:
+        return " or ".join(map(str, self.options))
+
+
+@dataclasses.dataclass(frozen=True)
+class Conflict(Form):
+    """Values that cannot be joined. That is an error only if the result is used."""
+
+    first: str
+    second: str
+    aspect: str
+    earlier: Any = dataclasses.field(default=None, compare=False)
+    """The unusable value that an earlier join made, if that is what this describes."""
+
+    def rebuild(self, builder: Builder) -> Any:
+        return builder.unusable(self) if self.earlier is None else self.earlier
+
+
+def join(first: Form, second: Form) -> Form:
+    """The least form that covers both."""
+    if isinstance(second, Empty) or isinstance(first, Conflict) or first == second:
+        return first
+    if isinstance(first, Empty) or isinstance(second, Conflict):
+        return second
+    options: list[Form] = []
+    for form in (*_options(first), *_options(second)):
+        _insert(form, options)
+    if conflict := next((option for option in options if isinstance(option, Conflict)), None):
+        return conflict
+    if len(options) > MOST_ALTERNATIVES:
+        return Conflict(str(options[0]), f"one of {MOST_ALTERNATIVES} other Python values", "value")
+    return Union(tuple(options)) if len(options) > 1 else options[0]
+
+
+def _options(form: Form) -> Sequence[Form]:
+    from tracing.staging.alternatives import OneOf
+
+    if isinstance(form, Constant) and type(form.value) is OneOf:
+        form = form.widened() or form
+    return form.options if isinstance(form, Union) else [form]
+
+
+def _insert(form: Form, options: list[Form]) -> None:
+    """Add a form to options of which no two merge, and keep it so."""
+    for position, option in enumerate(options):
+        if (merged := _merged(option, form)) is not None:
+            if merged != option:
+                # Having grown, it may now merge with others.
+                others = [*options[:position], merged, *options[position + 1 :]]
+                options.clear()
+                for other in others:
+                    _insert(other, options)
+            return
+    options.append(form)
+
+
+def _merged(first: Form, second: Form) -> Form | None:
+    if first == second:
+        return first
+    if isinstance(first, Constant) and isinstance(second, Constant) and _has_identity(first) and _has_identity(second):
+        return None  # Keeping both lets a later change reach the right one.
+    a, b = (form.widened() if isinstance(form, Constant) else form for form in (first, second))
+    if a is None or b is None or _is_out_of_range(first, b) or _is_out_of_range(second, a):
+        return None
+    return a.merge(b) or b.merge(a)
+
+
+def _has_identity(constant: Constant) -> bool:
+    """Whether the value is a Variable or a mutable object."""
+    if isinstance(constant.value, TensorLike):
+        return not isinstance(constant.value, Tensor)
+    parts = take_apart(constant.value)
+    return parts is not None and parts[0].is_mutable
+
+
+def _is_out_of_range(number: Form, other: Form) -> bool:
+    if not (isinstance(number, Constant) and type(number.value) is int and isinstance(other, Array)):
+        return False
+    dtype = other.type.dtype
+    return dtype.is_integer and not dtype.min <= number.value <= dtype.max
+
+
+def widen(form: Form, should: Callable[[Constant], bool]) -> Form:
+    """The form with some of its constants replaced by the forms that they widen to."""
+    if isinstance(form, Constant):
+        wider = form.widened() if should(form) else None
+        return form if wider is None else widen(wider, should)
+    return form.with_parts([widen(part, should) for part in form.parts()]) if form.parts() else form

@@ -1,0 +1,139 @@
+"""Tracing one path through a region, and bringing what it did to Python's state to the join at the region's end."""
+
+from __future__ import annotations
+
+import collections
+import types
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from runtime.graph import Graph
+from tracing.context import recording, user_location
+from tracing.places import ABSENT, Attribute, Contents, Local, Place, Snapshot
+from tracing.staging import aliases, failures
+from tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
+from tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, Structure
+from tracing.staging.runs import Growing
+from tracing.staging.sides import Builder, Side
+from tracing.staging.state import thread
+from tracing.tensor import Tensor
+
+_DEEPEST_RECURSION = 20
+
+Forms = dict[Place, Form]
+Refusal = Callable[[str, Conflict], StagingError]
+
+
+class Region:
+    """A branch or a loop that is being staged."""
+
+    def __init__(self, outer: Graph, roots: Iterable[Any], carried: Any, label: str, in_loop: bool = False) -> None:
+        self.outer = outer
+        self.in_loop = in_loop
+        self.location = user_location()
+        self.snapshot = Snapshot({"": tuple(roots)})
+        # A branch's result and a loop's explicit state go through a place too, so they need no code of their own.
+        self.carried = Local(types.CellType(carried), None, label)
+        self.snapshot.track(self.carried)
+        # The same line inside itself can only be recursion, since one statement opens few regions at a time.
+        if sum(location == self.location for _, location in thread.regions) >= _DEEPEST_RECURSION:
+            raise self._endless_recursion()
+
+    def _endless_recursion(self) -> UnstageableError:
+        return UnstageableError(
+            explain(
+                f"`{self.location.function if self.location else 'A function'}` calls itself, and a tensor decides when it stops.",
+                "Tracing follows both sides of a tensor condition, so it would never reach the end of the recursion.",
+                "write it as a `while` loop, or let a Python argument limit its depth.",
+                self.location,
+            )
+        )
+
+    def trace(self, graph: Graph, run: Callable[[], Any]) -> Path:
+        """Trace one path into `graph`, and undo what it did to Python's state."""
+        error: BaseException | None = None
+        thread.regions.append((self.snapshot, self.location))
+        try:
+            with recording(graph):
+                try:
+                    run()
+                    aliases.verify()
+                except RecursionError:
+                    raise self._endless_recursion() from None
+                except BaseException as caught:
+                    if not failures.can_defer(caught):
+                        raise
+                    failures.stage(error := caught)
+            changes = {} if error else self.snapshot.changes()
+        finally:
+            thread.regions.pop()
+            self.snapshot.restore()
+        aliases.refresh()
+        return Path(self, graph, changes, error)
+
+    def start(self) -> Path:
+        """The path that changes nothing, as by which a loop is entered."""
+        return Path(self, self.outer, {}, None)
+
+    def write(self, forms: Forms, tensors: Sequence[Tensor], refusal: Refusal) -> aliases.Copies:
+        """Put values made of the tensors into the places. Gives the mutable objects that were made."""
+        builder = Builder(tensors)
+        for place, form in forms.items():
+            builder.refusal = lambda conflict, label=place.label: refusal(label, conflict)  # type: ignore[misc]
+            value = builder.for_place(form)
+            if isinstance(place, Contents):
+                if not isinstance(form, (Structure, Growing)):
+                    raise unfollowed(place.label, place.holder)
+                builder.made = [entry for entry in builder.made if entry[1] is not value]
+                value = tuple(value)
+            place.write(value)
+        aliases.refresh()
+        return builder.made
+
+
+class Path:
+    """What one path through a region did. One that ends in an exception leaves NOTHING everywhere."""
+
+    def __init__(self, region: Region, graph: Graph, changes: Mapping[Place, Any], error: BaseException | None) -> None:
+        self.graph = graph
+        self.changes = changes
+        self.error = error
+        self.side = Side(region.outer, region.snapshot.holds, changes, region.in_loop)
+        self._snapshot = region.snapshot
+
+    def value(self, place: Place) -> Any:
+        """What the path leaves in a place, in terms that forms can describe."""
+        if self.error:
+            return NOTHING
+        value = self.changes[place] if place in self.changes else self._snapshot.recorded(place)
+        if value is ABSENT and isinstance(place, Attribute):
+            value = place.inherited()
+        if isinstance(place, Contents):
+            if not isinstance(value, tuple) or (
+                isinstance(place.holder, collections.deque) and len(value) != len(self._snapshot.recorded(place))
+            ):
+                raise unfollowed(place.label, place.holder)
+            return list(value)
+        return Missing(place.absence()) if value is ABSENT else value
+
+    def describe(self, places: Iterable[Place]) -> Forms:
+        """The form of what the path leaves in each place."""
+        with self.side.applied():
+            return {place: self.side.describe(self.value(place)) for place in places}
+
+    def flatten(self, forms: Forms) -> list[Tensor]:
+        """The tensors for what the path leaves in the places, made at the end of its graph."""
+        values = {place: self.value(place) for place, form in forms.items() if not isinstance(form, Constant)}
+        with recording(self.graph), self.side.applied():
+            return [tensor for place, value in values.items() for tensor in self.side.flatten(forms[place], value)]
+
+
+def unfollowed(label: str, holder: Any) -> MutationError:
+    """The refusal for a change that the graph has no way to carry."""
+    return MutationError(
+        explain(
+            f"`{label}` (a {type(holder).__name__}) is changed under a tensor condition or in a tensor loop.",
+            "The graph follows changes to variables, attributes, lists and dicts, but not this one.",
+            "use a list, a dict, a tf.Variable, or a tensor with `x = x.at[index].set(value)`.",
+        )
+    )

@@ -1,0 +1,252 @@
+"""Loops that run in the graph. The body is traced until the places that it changes, and their forms, stop growing."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from tracing.context import is_tracing, recording, state, user_location
+from tracing.dispatch import static_value, value_of
+from tracing.operands import as_tensor
+from tracing.places import Place
+from tracing.regions import add_while, placeholder, subgraph
+from tracing.staging import aliases, facts
+from tracing.staging.branches import branch
+from tracing.staging.cursors import Cursor
+from tracing.staging.errors import LoopVariableError, explain
+from tracing.staging.facts import Condition
+from tracing.staging.forms import Array, Conflict, Constant, Empty, Form, Missing, Union, join, widen
+from tracing.staging.joins import Forms, Path, Region
+from tracing.staging.state import Outcome, record
+from tracing.staging.structures import is_plain_value
+from tracing.staging.tracebacks import call_stack
+from tracing.tensor import Tensor
+from tracing.weak import is_number
+
+Trip = Callable[[Any], tuple[Condition, Any]]
+"""Runs the body once on the explicit state. Gives whether to go on, and the next state."""
+
+_STATE = "the loop's state"
+_MOST_WIDENINGS = 12
+
+
+@dataclasses.dataclass
+class _Memory:
+    """What a loop learnt when an outer body was last traced. Without it, the work would double with each level."""
+
+    forms: dict[str, Form] = dataclasses.field(default_factory=dict)
+    peels: bool = False
+    inner: dict[Any, _Memory] = dataclasses.field(default_factory=dict)
+    visits: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
+
+    def of_inner_loop(self) -> _Memory:
+        site = call_stack()
+        self.visits[site] += 1
+        return self.inner.setdefault((site, self.visits[site]), _Memory())
+
+
+class _Enclosing(threading.local):
+    memory: _Memory | None = None
+
+
+_enclosing = _Enclosing()
+
+
+def repeat(go: Condition | Callable[[], Condition], trip: Trip, carried: Any = None, may_peel: bool = True) -> Any:
+    """`while go: go, carried = trip(carried)`, as a While. Gives the last `carried`.
+
+    A callable `go` is called once the body has been traced, since that is where a loop's options are set.
+    """
+    memory = _enclosing.memory.of_inner_loop() if _enclosing.memory else _Memory()
+    aliases.verify()
+    loop = _Loop(trip, carried, memory)
+    if (memory.peels and may_peel) or not loop.settle(may_peel):
+        # A variable changes rank, as `total = 0.0` does on adding a vector. After one trip it has its lasting one.
+        memory.peels = True
+        return branch(_known(go), lambda: repeat(*_swapped(trip, carried), may_peel=False), lambda: carried)
+    return loop.add(go() if callable(go) else go)
+
+
+def _swapped(trip: Trip, carried: Any) -> tuple[Condition, Trip, Any]:
+    go, carried = trip(carried)
+    return go, trip, carried
+
+
+def _known(go: Condition | Callable[[], Condition]) -> Condition:
+    condition = go() if callable(go) else go
+    known = None if isinstance(condition, bool) else static_value(condition)
+    return condition if known is None else bool(known)
+
+
+class _Loop:
+    def __init__(self, trip: Trip, carried: Any, memory: _Memory) -> None:
+        assert state.graph is not None
+        self._trip, self._memory = trip, memory
+        self._region = Region(state.graph, (trip,), carried, _STATE, in_loop=True)
+        self._start = self._region.start()
+        self._forms: Forms = {}
+        self._body: Path
+        self._go: Condition = False
+        self._copies: list[tuple[Any, aliases.Watch]] = []
+
+    def settle(self, may_peel: bool) -> bool:
+        """Trace the body until its forms cover what it gives back. False if a trip should be peeled off first."""
+        self._seed()
+        widenings: collections.Counter[Place] = collections.Counter()
+        while True:
+            self._body = self._trace()
+            places = [place for place in self._body.changes if place not in self._forms]
+            before, wider = self._forms | self._start.describe(places), {}
+            for place, after in self._body.describe(before).items():
+                if (form := join(before[place], after)) != before[place]:
+                    if may_peel and _unranked(form) > _unranked(before[place]):
+                        return False
+                    widenings[place] += 1
+                    endless = widenings[place] > _MOST_WIDENINGS
+                    wider[place] = Conflict(str(after), "another value", "value") if endless else form
+            self._forms = before | wider
+            if not wider:
+                self._memory.forms = {place.label: form for place, form in before.items() if _is_portable(form)}
+                return True
+
+    def _seed(self) -> None:
+        """Start from a guess at the forms, which saves tracing the body just to find them."""
+        explicit = self._start.describe([self._region.carried])
+        self._forms = {place: widen(form, _is_data) for place, form in explicit.items()}
+        remembered = dict(self._memory.forms)
+        for place, _ in self._region.snapshot.places() if remembered else ():
+            if (form := remembered.pop(place.label, None)) is not None:
+                now = self._forms.get(place) or self._start.describe([place])[place]
+                guess = join(now, form)
+                if guess == form or not any(isinstance(part, (Conflict, Union)) for part in guess.walk()):
+                    self._forms[place] = guess if _unranked(guess) == _unranked(form) else now
+
+    def _trace(self) -> Path:
+        region = self._region
+        types = [each for form in self._forms.values() for each in form.types()]
+
+        def run() -> None:
+            self._placeholders = [placeholder(*each) for each in types]
+            self._note_origins()
+            made = region.write(self._forms, self._placeholders, _refusal)
+            before = [(form, aliases.Watch.of(thing)) for form, thing in made]
+            self._go = False
+            self._go, carried = self._trip(region.carried.read())
+            region.carried.write(carried)
+            self._copies = [(form, watch) for form, watch in before if watch.is_broken()]
+
+        outer, _enclosing.memory = _enclosing.memory, self._memory
+        self._memory.visits.clear()
+        try:
+            return region.trace(subgraph(), run)
+        finally:
+            _enclosing.memory = outer
+
+    def _note_origins(self) -> None:
+        """Say what each placeholder is on the first trip, for a Variable that is made from it."""
+        assert state.trace is not None
+        placeholders = iter(self._placeholders)
+        for place, form in self._forms.items():
+            value, taken = self._start.value(place), [next(placeholders) for _ in form.types()]
+            if isinstance(form, Array) and isinstance(value, Tensor) and value.dtype is form.type.dtype:
+                state.trace.origins[value_of(taken[0])] = value_of(value)
+
+    def add(self, go: Condition) -> Any:
+        """Add the While, and leave its results in the places."""
+        region, body, forms = self._region, self._body, self._forms
+        initial = self._start.flatten(forms)
+        results = self._placeholders if body.error else body.flatten(forms)
+        with recording(body.graph):
+            go_again = as_tensor(self._go)
+        made = region.write(forms, add_while(as_tensor(go), initial, body.graph, go_again, results), _refusal)
+
+        originals = aliases.shared([self._start.side.opened, body.side.opened])
+        for watch in aliases.copies_of(originals, self._copies):
+            raise watch.refusal()
+        aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)])
+        carried = [place.label for place, form in forms.items() if not isinstance(form, (Constant, Empty))]
+        record(region.location, Outcome("staged", carried=tuple(label for label in carried if label != _STATE)))
+        return region.carried.read()
+
+
+def _is_data(constant: Constant) -> bool:
+    return is_number(constant.value) or not is_plain_value(constant.value)
+
+
+def _is_portable(form: Form) -> bool:
+    """Whether a form mentions nothing that belongs to one trace of the outer body."""
+    return all(
+        is_plain_value(part.value) or type(part.value) is Missing
+        if isinstance(part, Constant)
+        else not isinstance(part, Conflict)
+        for part in form.walk()
+    )
+
+
+def _unranked(form: Form) -> int:
+    return sum(isinstance(part, Array) and part.type.shape is None for part in form.walk())
+
+
+def _refusal(label: str, conflict: Conflict) -> LoopVariableError:
+    name = label if label == _STATE else f"`{label}`"
+    if conflict.aspect == "dtype":
+        reason = f"Before the loop it is {conflict.first}; after one iteration it is {conflict.second}."
+        fix = f"give {name} a {conflict.second} value before the loop, or cast it back at the end of the body."
+    else:
+        reason = f"It goes from {conflict.first} to {conflict.second}, and no tensor can carry that."
+        fix = f"keep only tensors, numbers and containers of them in {name}, or loop over a Python range."
+    return LoopVariableError(
+        explain(
+            f"{name[0].upper()}{name[1:]} changes {conflict.aspect} inside a loop that runs in the graph.",
+            f"{reason}\nThe loop is compiled once, so every iteration must see the same type.",
+            fix,
+            user_location(),
+        )
+    )
+
+
+def loop(test: Callable[[Any], Condition], body: Callable[[Any], Any], carried: Any) -> Any:
+    """`while test(carried): carried = body(carried)`. Gives the last `carried`. It works eagerly too."""
+    if not is_tracing():
+        while test(carried):
+            carried = body(carried)
+        return carried
+
+    def trip(before: Any) -> tuple[Condition, Any]:
+        after = body(before)
+        return test(after), after
+
+    return repeat(test(carried), trip, carried)
+
+
+def rehearse(action: Callable[[], Any]) -> Any:
+    """What an action gives when it is traced into a graph that is then dropped. Only the result's types are of use."""
+    assert state.graph is not None
+    results: list[Any] = []
+    path = Region(state.graph, (action,), None, _STATE).trace(subgraph(), lambda: results.append(action()))
+    if path.error:
+        raise path.error
+    return results[0]
+
+
+def for_each(
+    cursor: Cursor,
+    body: Callable[[Any], Condition | None],
+    may_start: Callable[[], Condition] = lambda: True,
+) -> None:
+    """Run `body` on each of a cursor's items, in a While. A body may give a condition for going on."""
+    cursor = cursor.for_loop()
+
+    def trip(position: Any) -> tuple[Condition, Any]:
+        item, position = cursor.next(position)
+        goes_on = body(item)
+        if goes_on is None or cursor.polls_freely:
+            more, position = cursor.poll(position)
+            return facts.all_of([more, True if goes_on is None else goes_on]), position
+        return branch(goes_on, lambda: cursor.poll(position), lambda: (False, position))
+
+    more, start = cursor.poll(cursor.start())
+    cursor.finish(repeat(lambda: facts.all_of([more, may_start()]), trip, start))

@@ -1,0 +1,252 @@
+"""Between values and forms: describing and flattening on the way into a join, and rebuilding on the way out."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from runtime import dtypes
+from runtime.graph import Graph, Type
+from tracing.composite import Composite
+from tracing.context import is_tracing
+from tracing.places import ABSENT, Place
+from tracing.staging import facts, text
+from tracing.staging.alternatives import OneOf, Unusable, split
+from tracing.staging.errors import StagingError
+from tracing.staging.forms import (
+    NOTHING,
+    Array,
+    Compound,
+    Conflict,
+    Constant,
+    Empty,
+    Form,
+    Missing,
+    Number,
+    Structure,
+    Union,
+    join,
+)
+from tracing.staging.runs import Growing, Run, holds_run
+from tracing.staging.structures import Key, Layout, is_plain_value, take_apart
+from tracing.tensor import GraphTensor, Tensor, TensorLike
+from tracing.weak import WIDEST, WeakScalar, bits_of, weak
+
+_DEEPEST = 40
+
+
+class Side:
+    """One path into a join: what was there before the region, and how the path left Python's state.
+
+    By default nothing was there before, but objects with no tensor inside count as old, and are not copied.
+    """
+
+    def __init__(
+        self,
+        outer: Graph | None = None,
+        is_old: Callable[[Any], bool] | None = None,
+        changes: Mapping[Place, Any] | None = None,
+        in_loop: bool = False,
+    ) -> None:
+        self.changes = changes or {}
+        self.opened: list[tuple[Form, Any]] = []
+        """The mutable objects that were flattened, and so will come out as copies."""
+        self._outer = outer
+        self._is_old = is_old or _is_inert
+        self._in_loop = in_loop
+        self._ancestors: list[int] = []
+
+    @contextlib.contextmanager
+    def applied(self) -> Iterator[None]:
+        """Make the places hold what this path left in them, for a while."""
+        saved = {place: place.read() for place in self.changes}
+        try:
+            for place, value in self.changes.items():
+                place.write(value)
+            yield
+        finally:
+            for place, value in saved.items():
+                place.write(value)
+
+    def describe(self, value: Any) -> Form:
+        """The least form that covers a value."""
+        kind = type(value)
+        if value is NOTHING:
+            return Empty()
+        if kind is Unusable:
+            return Conflict("", "", "", value)
+        if kind is Missing or (is_plain_value(value) and not text.has_fields(value)):
+            return Constant(value, self._open)
+        if isinstance(value, (Tensor, Composite)):
+            tensors = [value] if isinstance(value, Tensor) else value._decompose()[1]
+            is_old = self._outer is not None and all(map(self._is_outer, tensors))
+        elif kind is OneOf:
+            is_old = self._outer is not None and self._is_old(value)
+        else:
+            is_old = isinstance(value, (TensorLike, np.ndarray)) or self._is_old(value)
+        if is_old:
+            return Constant(value, self._open_later)
+        if id(value) not in self._ancestors and len(self._ancestors) < _DEEPEST and (form := self._open(value)):
+            return form
+        if self._in_loop:  # Tracing the body again would make yet another.
+            return Conflict("one object", f"a new {kind.__name__}", "value")
+        return Constant(value)
+
+    def _is_outer(self, tensor: Tensor) -> bool:
+        assert self._outer is not None
+        return not isinstance(tensor, GraphTensor) or self._outer.sees(tensor._value)
+
+    def _open_later(self, value: Any) -> Form | None:
+        if isinstance(value, (TensorLike, Composite)):
+            return self._open(value)
+        with self.applied():
+            return self._open(value)
+
+    def _open(self, value: Any) -> Form | None:
+        """The form of a value as tensors, if it has one."""
+        if isinstance(value, (np.bool_, np.integer, np.floating)):
+            value = value.item()
+        if isinstance(value, WeakScalar) or type(value) in (bool, int, float):
+            return self._number(value)
+        if isinstance(value, TensorLike):
+            return Array(Type(value.dtype, value._shape))
+        if isinstance(value, np.ndarray):
+            known = dtypes.FROM_NUMPY.get(value.dtype)
+            return Array(Type(known, value.shape), firm=False) if known and known is not dtypes.string else None
+        if isinstance(value, Composite):
+            return Compound.of(value)
+        self._ancestors.append(id(value))
+        try:
+            if type(value) is OneOf:
+                return self._joined(option for _, option in value._choices)
+            if holds_run(value):
+                return Growing.of(value, self)
+            if type(value) is Missing or (parts := _take_apart(value)) is None:
+                return None
+            return Structure(parts[0], {key: self.describe(field) for key, field in parts[1].items()})
+        finally:
+            self._ancestors.pop()
+
+    def _joined(self, values: Iterable[Any]) -> Form:
+        form: Form = Empty()
+        for value in values:
+            form = join(form, self.describe(value))
+        return form
+
+    def _number(self, value: Any) -> Form | None:
+        kind = value._python_type if isinstance(value, WeakScalar) else type(value)
+        if kind is not int:
+            return Number(dtypes.bool, 1) if kind is bool else Number(dtypes.float64)
+        if bits_of(value) > WIDEST:
+            return None
+        # In a loop the bound would grow by a little on every trace.
+        return Number(dtypes.int64, WIDEST if self._in_loop else bits_of(value))
+
+    def flatten(self, form: Form, value: Any) -> list[Tensor]:
+        """The tensors that carry a value in a form that covers it."""
+        if isinstance(form, (Constant, Conflict)):
+            return []
+        if value is NOTHING:
+            return form.filler()
+        if type(value) is not OneOf:
+            return form.flatten(value, self)
+        if isinstance(form, Union):
+            positions = {form.position(self.describe(option)) for _, option in value._choices}
+            if len(positions) == len(value._choices):
+                return form.flatten_choices(value._choices, self)
+        return list(split(value, lambda option: tuple(self.flatten(form, option)), keep_missing=True))
+
+    def take_apart(self, value: Any, form: Structure) -> dict[Key, Any]:
+        """The fields of a value that is being flattened."""
+        if form.layout.is_mutable:
+            self.opened.append((form, value))
+        parts = _take_apart(value)
+        assert parts is not None
+        return parts[1]
+
+
+def _take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
+    return text.take_apart(value) if text.has_fields(value) else take_apart(value)
+
+
+def _is_inert(value: Any) -> bool:
+    return not isinstance(value, (list, tuple, dict, BaseException)) and not is_staged(value)
+
+
+def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,)) -> bool:
+    """Whether there is something inside a value that only the run decides: an instance of `kinds`, or a join's."""
+    pending, seen = [value], set()
+    for each in pending:
+        kind = type(each)
+        if kind in (int, float, bool) or id(each) in seen:
+            continue
+        seen.add(id(each))
+        if issubclass(kind, (*kinds, OneOf, Run, Unusable)) or text.has_fields(each):
+            return True
+        if isinstance(each, Composite):
+            pending += each._decompose()[1]
+        elif parts := take_apart(each):
+            pending += parts[1].values()
+    return False
+
+
+class Builder:
+    """Makes values from forms and a supply of tensors: graph tensors while tracing, and eager ones after a run."""
+
+    def __init__(self, tensors: Iterable[Tensor], refusal: Callable[[Conflict], StagingError] | None = None) -> None:
+        self.refusal = refusal
+        self.made: list[tuple[Form, Any]] = []
+        """The mutable objects that were built."""
+        self._tensors = iter(tensors)
+        self._may_be_absent = False
+
+    def take(self) -> Tensor:
+        """The next tensor."""
+        return next(self._tensors)
+
+    def for_place(self, form: Form) -> Any:
+        """A value for a place or a field, which is ABSENT if there is to be none."""
+        previous, self._may_be_absent = self._may_be_absent, True
+        try:
+            return form.rebuild(self)
+        finally:
+            self._may_be_absent = previous
+
+    def missing(self, missing: Missing) -> Any:
+        if self._may_be_absent:
+            return ABSENT
+        raise missing.error
+
+    def build(self, form: Structure) -> Any:
+        previous, is_sequence = self._may_be_absent, not issubclass(form.layout.kind, dict)
+        fields = {}
+        for key, field in form.fields.items():
+            self._may_be_absent = not (is_sequence and key[0] == "item")
+            fields[key] = field.rebuild(self)
+        self._may_be_absent = previous
+        made = text.build(form.layout, fields) if form.layout.kind is str else form.layout.build(fields)
+        if form.layout.is_mutable:
+            self.made.append((form, made))
+        return made
+
+    def choose(self, form: Union) -> Any:
+        flags = [self.take() for _ in form.options[1:]]
+        if is_tracing():
+            conditions = [weak(flag) for flag in flags]
+            values = [option.value if isinstance(option, Constant) else option.rebuild(self) for option in form.options]
+            return OneOf(list(zip([*conditions, facts.negation(facts.any_of(conditions))], values)))
+        chosen, result = [*map(bool, flags), True].index(True), None
+        for position, option in enumerate(form.options):
+            if position == chosen:
+                result = option.rebuild(self)
+            else:
+                for _ in option.types():
+                    self.take()
+        return result
+
+    def unusable(self, conflict: Conflict) -> Unusable:
+        assert self.refusal is not None
+        return Unusable(self.refusal(conflict))

@@ -1,0 +1,122 @@
+"""Taking containers and objects apart into a layout and fields, and making a copy from other fields."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import enum
+import types
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from tracing.places import ABSENT, Item, Slot, is_library
+from tracing.places.place import attributes, slots
+from tracing.places.snapshot import holds_places
+
+Key = tuple[str, Hashable]
+"""("item", position or key) or ("attribute", name)."""
+
+_CONTAINERS = (tuple, list, collections.deque, dict)
+
+
+class Layout(NamedTuple):
+    """What a copy needs besides the fields."""
+
+    kind: type
+    setting: Any = None
+    """A deque's `maxlen`, or a defaultdict's factory."""
+
+    @property
+    def is_mutable(self) -> bool:
+        parameters = getattr(self.kind, "__dataclass_params__", None)
+        return not (issubclass(self.kind, (tuple, str, slice, BaseException)) or (parameters and parameters.frozen))
+
+    @property
+    def is_container(self) -> bool:
+        return issubclass(self.kind, _CONTAINERS) or dataclasses.is_dataclass(self.kind)
+
+    def build(self, fields: Mapping[Key, Any]) -> Any:
+        """A new object, made without running any of the user's code."""
+        kind: Any = self.kind
+        items = {key: value for (role, key), value in fields.items() if role == "item" and value is not ABSENT}
+        if kind is slice:
+            return slice(*items.values())
+        if issubclass(kind, tuple):
+            made = tuple.__new__(kind, items.values())
+        elif issubclass(kind, BaseException):
+            # Some built-in exceptions keep their arguments in fields of their own, which only `__init__` fills.
+            base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+            made = base.__new__(kind, *items.values())
+            base.__init__(made, *items.values())
+        else:
+            made = _native_base(kind).__new__(kind)
+        if isinstance(made, list):
+            list.extend(made, items.values())
+        elif isinstance(made, collections.deque):
+            collections.deque.__init__(made, items.values(), self.setting)
+        elif isinstance(made, dict):
+            for key, value in items.items():
+                Item(made, key).write(value)
+        if isinstance(made, collections.defaultdict):
+            made.default_factory = self.setting
+        declared = slots(kind)
+        for (role, name), value in fields.items():
+            if role == "attribute":
+                (Slot(made, name) if name in declared else Item(attributes(made), name)).write(value)
+        return made
+
+
+def take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
+    """The layout and fields of a container, an exception or an object of the user's. None for anything else."""
+    kind = type(value)
+    if not _can_copy(kind):
+        return None
+    items: Any = ()
+    if kind is slice:
+        items = enumerate((value.start, value.stop, value.step))
+    elif issubclass(kind, BaseException):
+        items = enumerate(value.args)
+    elif issubclass(kind, dict):
+        items = (collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict).items(value)
+    elif issubclass(kind, _CONTAINERS):
+        items = enumerate(_native_base(kind).__iter__(value))
+    fields: dict[Key, Any] = {("item", key): item for key, item in items}
+    if kind not in _CONTAINERS:
+        named = {**attributes(value), **{name: Slot(value, name).read() for name in slots(kind)}}
+        fields.update({("attribute", name): item for name, item in named.items() if item is not ABSENT})
+    setting = value.maxlen if issubclass(kind, collections.deque) else None
+    return Layout(kind, value.default_factory if issubclass(kind, collections.defaultdict) else setting), fields
+
+
+def _can_copy(kind: type) -> bool:
+    if kind in _CONTAINERS or kind is slice or issubclass(kind, BaseException):
+        return True
+    if issubclass(kind, (enum.Enum, type)):
+        return False
+    base = _native_base(kind)
+    if base in (object, types.SimpleNamespace):
+        return holds_places(kind)
+    return base in (*_CONTAINERS, collections.OrderedDict, collections.defaultdict)
+
+
+def _native_base(kind: type) -> Any:
+    """The class, written in C, that makes instances of this one."""
+    return next(
+        base
+        for base in kind.__mro__
+        if isinstance(vars(base).get("__new__"), types.BuiltinFunctionType) or base is collections.OrderedDict
+    )
+
+
+def is_plain_value(value: Any) -> bool:
+    """Whether the value is immutable, holds no tensor, and can stand for any other that equals it."""
+    kind = type(value)
+    if value is None or issubclass(kind, (enum.Enum, type, types.ModuleType)):
+        return True
+    if issubclass(kind, (tuple, slice)) or not is_library(value):
+        return False
+    return (
+        (callable(value)
+        and kind is not types.MethodType)
+        or (kind.__eq__ is not object.__eq__ and kind.__hash__ is not None)
+    )

@@ -1,0 +1,69 @@
+"""Tracebacks and call stacks as the user wrote them, without our frames or the generated ones."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType, TracebackType
+from typing import TypeVar
+
+from tracing.context import is_ours
+
+BLOCK = "<block>"
+"""The name of a parameter that only generated functions have. They stand for a part of the function around them."""
+
+ENTRY = "_traced_call"
+"""The name of our function that calls the user's, at the start of a trace."""
+
+_Error = TypeVar("_Error", bound=BaseException)
+
+
+def clean(error: _Error) -> _Error:
+    """Leave one entry for each of the user's calls, on the line that it had reached. AUTOGRAPH_TRACEBACKS=full keeps all."""
+    if os.environ.get("AUTOGRAPH_TRACEBACKS") == "full":
+        return error
+    seen: set[int] = set()
+    pending: list[BaseException | None] = [error]
+    for each in pending:
+        if each is not None and id(each) not in seen:
+            seen.add(id(each))
+            each.__traceback__ = _cleaned(each.__traceback__)
+            pending += [each.__cause__, each.__context__]
+    return error
+
+
+def _cleaned(entry: TracebackType | None) -> TracebackType | None:
+    kept: list[TracebackType] = []
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        if BLOCK in code.co_varnames and kept and kept[-1].tb_frame.f_code.co_qualname == code.co_qualname:
+            kept.pop()
+        if not is_ours(code.co_filename):
+            kept.append(entry)
+        entry = entry.tb_next
+    for each in reversed(kept):
+        entry = TracebackType(entry, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    return entry
+
+
+def raised_by_us(error: BaseException) -> bool:
+    """Whether the innermost frame of the error's traceback is ours."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        entry = entry.tb_next
+    return entry is not None and is_ours(entry.tb_frame.f_code.co_filename)
+
+
+def user_frames() -> Iterator[FrameType]:
+    """The running frames that are not ours, from the innermost to the one where the trace began."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_name != ENTRY:
+        if not is_ours(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def call_stack() -> tuple[tuple[int, int], ...]:
+    """A key for the line that is running together with the calls that led to it."""
+    return tuple((id(frame.f_code), frame.f_lineno) for frame in user_frames())

@@ -1,0 +1,43 @@
+"""How the trace in progress learns what Python does on its behalf."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+
+class Watcher:
+    """Hears from converted code while it is traced. This one ignores it all."""
+
+    def ran(self, function: FunctionType) -> None:
+        """One of the user's functions, converted or not, is about to run, or may run without a visible call."""
+
+    def handed(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Code that is not converted is about to be called."""
+
+    def iterated(self, iterable: Any) -> None:
+        """Python is about to loop over an object."""
+
+    def python_branch(self, body: Callable[[], Any]) -> Any:
+        """Run a branch that a Python value chose."""
+        return body()
+
+
+class _Current(threading.local):
+    watcher = Watcher()
+
+
+current = _Current()
+
+
+@contextlib.contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Make `watcher` the one that this thread's converted code reports to."""
+    previous, current.watcher = current.watcher, watcher
+    try:
+        yield
+    finally:
+        current.watcher = previous
