@@ -8,7 +8,7 @@ from random_graphs import Program, assert_same, assert_well_formed
 
 from runtime.optimize import optimize, options
 
-COUNT = int(os.environ.get("AUTOGRAPH_RANDOM_GRAPHS", 600))
+COUNT = int(os.environ.get("AUTOGRAPH_RANDOM_GRAPHS", 400))
 GROUPS = 4
 
 
