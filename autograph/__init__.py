@@ -49,6 +49,7 @@ from autograph.api.selection import (
     boolean_mask, gather, gather_nd, scatter_nd, slice, tensor_scatter_nd_add, tensor_scatter_nd_max,
     tensor_scatter_nd_min, tensor_scatter_nd_sub, tensor_scatter_nd_update, where,
 )
+from autograph.api.vectorize import vectorized_map
 from runtime.dtypes import (
     DType, as_dtype, bool, complex128, complex64, float16, float16 as half, float32, float64, float64 as double, int16,
     int32, int64, int8, string, uint16, uint32, uint64, uint8,
@@ -76,11 +77,11 @@ __all__ = [
     "argmin", "argsort", "as_dtype", "asin", "asinh", "assert_equal", "assert_greater", "assert_less", "assert_rank",
     "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
     "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value", "complex",
-    "complex128", "complex64", "concat", "cond", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh",
+    "complex64", "complex128", "concat", "cond", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh",
     "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes", "einsum", "ensure_shape",
     "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32", "float64",
     "floor", "foldl", "function", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half",
-    "identity", "init_scope", "int16", "int32", "int64", "int8", "is_tensor", "keras", "less", "less_equal", "linalg",
+    "identity", "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg",
     "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid",
     "minimum", "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal",
     "numpy_function", "one_hot", "ones", "ones_like", "optimizers", "pad", "pow", "print", "py_function", "random",
@@ -90,8 +91,8 @@ __all__ = [
     "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
     "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
     "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "tile", "to_code", "to_graph", "transpose",
-    "truediv", "truncatediv", "truncatemod", "uint16", "uint32", "uint64", "uint8", "unique", "unique_with_counts",
-    "unstack", "where", "while_loop", "zeros", "zeros_like",
+    "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts",
+    "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

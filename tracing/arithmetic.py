@@ -8,21 +8,15 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from runtime import dtypes, ops, shapes
-from runtime.errors import DTypeError
+from runtime.errors import DTypeError, OpError, ShapeError
+from runtime.ops.primitive import QUIET
 from tracing import arrays
+from tracing.context import state
 from tracing.dispatch import apply
-from tracing.operands import as_tensor, promoted, result_dtype, unify
-from tracing.tensor import Tensor, TensorLike
-from tracing.tensor_shape import TensorShape
+from tracing.operands import as_tensor, plain_scalar, unify
+from tracing.tensor import EagerTensor, Tensor
 
 Made = TypeVar("Made", bound=Callable[..., Any])
-
-_OPERANDS = (TensorLike, int, float, complex, np.ndarray, np.generic, list, tuple, range, str, bytes, TensorShape)
-
-
-def is_operand(value: Any) -> bool:
-    """Whether an operator is ours to answer. If not, Python asks the other operand."""
-    return isinstance(value, _OPERANDS) or hasattr(type(value), "_as_tensor")
 
 
 class Unary(Protocol):
@@ -39,20 +33,42 @@ def named(function: Made, name: str, summary: str) -> Made:
     return function
 
 
-def unary(op: ops.Primitive, name: str, summary: str) -> Unary:
+def _at_once(op: ops.Elementwise, *operands: np.ndarray) -> EagerTensor | None:
+    """The short way through `apply`, for arrays of one dtype when no graph or tape is listening. Otherwise None."""
+    kernel = op.kernels.get(operands[0].dtype)
+    if kernel is None or state.graph is not None or state.tapes:
+        return None
+    try:
+        return EagerTensor(np.asarray(QUIET.copy().run(kernel[0], *operands), kernel[1]))
+    except (ValueError, MemoryError, OpError):  # The long way will word the error.
+        return None
+
+
+def unary(op: ops.Elementwise, name: str, summary: str) -> Unary:
     """The public function of an elementwise op of one operand."""
 
     def function(x: Any, name: str | None = None) -> Tensor:
+        if type(x) is EagerTensor and (result := _at_once(op, x._array)) is not None:
+            return result
         return apply(op, as_tensor(x))
 
     return named(function, name, summary)
 
 
-def binary(op: ops.Primitive, name: str, summary: str) -> Binary:
-    """The public function of an elementwise op of two operands."""
+def binary(op: ops.Elementwise, name: str, summary: str, general: Callable[[Any, Any], Any] | None = None) -> Binary:
+    """The public function of an elementwise op of two operands. `general` replaces the usual promotion."""
 
     def function(x: Any, y: Any, name: str | None = None) -> Tensor:
-        return apply(op, *unify(x, y))
+        a = b = None
+        if type(x) is EagerTensor:
+            a = x._array
+            b = y._array if type(y) is EagerTensor else plain_scalar(y, a.dtype)
+        elif type(y) is EagerTensor:
+            b = y._array
+            a = plain_scalar(x, b.dtype)
+        if a is not None and b is not None and a.dtype == b.dtype and (result := _at_once(op, a, b)) is not None:
+            return result
+        return apply(op, *unify(x, y)) if general is None else general(x, y)
 
     return named(function, name, summary)
 
@@ -80,13 +96,15 @@ absolute = unary(ops.absolute, "abs", "`abs(x)`.")
 logical_not = unary(ops.logical_not, "logical_not", "`~x` for bools.")
 
 
-def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
-    """`x / y`. Integers of 32 bits or more give float64, and narrower ones float32."""
+def _divide(x: Any, y: Any) -> Tensor:
     x, y = unify(x, y)
     if x.dtype.is_integer or x.dtype.is_bool:
         dtype = dtypes.float64 if x.dtype.size >= 4 else dtypes.float32
         x, y = arrays.cast(x, dtype), arrays.cast(y, dtype)
     return apply(ops.divide, x, y)
+
+
+divide = binary(ops.divide, "divide", "`x / y`. Integers of 32 bits or more give float64, others float32.", _divide)
 
 
 def quotient_and_remainder(x: Any, y: Any) -> tuple[Tensor, Tensor]:
@@ -107,15 +125,15 @@ either_xor = _logical_or_bitwise(ops.not_equal, ops.bitwise_xor)
 either_not = _logical_or_bitwise(ops.logical_not, ops.invert)
 
 
-def _comparison_operator(op: ops.Primitive) -> Callable[[Any, Any], Any]:
-    def function(x: Any, y: Any) -> Any:
+def _comparison_operator(op: ops.Elementwise) -> Binary:
+    def general(x: Any, y: Any) -> Any:
         try:
-            dtype = result_dtype([x, y])
+            operands = unify(x, y)
         except DTypeError:  # Such as a number and a string: Python then answers that they differ.
             return NotImplemented
-        return apply(op, promoted(x, dtype), promoted(y, dtype))
+        return apply(op, *operands)
 
-    return function
+    return binary(op, op.name, "Python's operator.", general)
 
 
 equals_operator, differs_operator = _comparison_operator(ops.equal), _comparison_operator(ops.not_equal)
@@ -128,5 +146,5 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
         if operand._shape is not None and len(operand._shape) < 2:
             given = f"{shapes.describe(a._shape)} and {shapes.describe(b._shape)}"
             message = f"operands must have rank at least 2, but have shapes {given}; for a vector, use tf.linalg.matvec"
-            raise shapes.ShapeError(message)._blame(ops.matmul.name)
+            raise ShapeError(message)._blame(ops.matmul.name)
     return apply(ops.matmul, a, b, transpose_a=bool(transpose_a), transpose_b=bool(transpose_b))

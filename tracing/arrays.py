@@ -11,7 +11,7 @@ from runtime import dtypes, ops, shapes
 from runtime.dtypes import DType
 from runtime.errors import DTypeError, InvalidArgumentError
 from tracing.dispatch import apply, from_array
-from tracing.operands import as_tensor, holds_tensors, static, unify
+from tracing.operands import as_tensor, holds_stretch, holds_tensors, static, unify
 from tracing.tensor import SymbolicValueError, Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
 
@@ -26,7 +26,9 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
 
 def integers(value: Any, role: str = "sizes") -> Tensor:
     """Sizes or positions as an int64 tensor. They may be given as any mix of Python ints and integer tensors."""
-    if holds_tensors(value):
+    if type(value) is list and all(type(item) is int for item in value):
+        return from_array(np.array(value, np.int64))
+    if holds_tensors(value) and not holds_stretch(value):
         return apply(ops.pack, *[integers(item, role) for item in value], axis=0)
     if isinstance(value, (TensorShape, list, tuple)) and any(item is None for item in value):
         raise ValueError(f"the {role} {value} are not all known; use tf.shape(x) for those of the run")
@@ -40,6 +42,14 @@ def sizes(shape: Any) -> Tensor:
     """A shape as the vector that ops take. A scalar stands for a shape of one axis."""
     vector = integers(shape)
     return vector[None] if vector._shape == () else vector
+
+
+def axis_list(axes: Any) -> list[int]:
+    """One axis or several, as Python ints."""
+    found = [axes] if type(axes) is int else np.ravel(static(axes, "axis")).tolist()
+    if not all(type(axis) is int for axis in found):
+        raise TypeError(f"an axis must be an integer, not {axes!r}")
+    return found
 
 
 def rank(x: TensorLike, user: str) -> int:
@@ -93,6 +103,11 @@ def broadcast_like(x: Tensor, model: TensorLike) -> Tensor:
     return x if shapes.is_static(x._shape) and x._shape == model._shape else broadcast_to(x, shape(model))
 
 
+def epsilon(dtype: DType) -> float:
+    """The distance from 1 to the next number of a floating or complex type."""
+    return float(np.finfo(dtype.dtype).eps)
+
+
 def zero(dtype: DType) -> Tensor:
     return from_array(ops.primitive.zeros((), dtype))
 
@@ -119,7 +134,7 @@ def transpose(x: Tensor, perm: Sequence[int] | None = None) -> Tensor:
 
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """Insert an axis of size 1."""
-    x, (axis,) = as_tensor(input), np.ravel(static(axis, "axis")).tolist()
+    x, (axis,) = as_tensor(input), axis_list(axis)
     if x._shape is not None:
         shapes.normalize_axis(axis, len(x._shape) + 1)
     return x[along(axis, None)]
@@ -143,7 +158,7 @@ def select(condition: Any, x: Any, y: Any) -> Tensor:
 
 
 def reduce(op: ops.Reduction, x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
-    axes = None if axis is None else tuple(np.ravel(static(axis, "axis")).tolist())
+    axes = None if axis is None else tuple(axis_list(axis))
     return apply(op, as_tensor(x), axes=axes, keepdims=bool(keepdims))
 
 

@@ -101,14 +101,23 @@ def update(x: Tensor, key: Any, value: Any, combine: str = "set") -> tuple[ops.U
     keys = key if isinstance(key, tuple) else (key,)
     if _is_mask(key) or any(getattr(item, "ndim", 0) for item in keys):
         if _is_mask(key):
-            indices = _masked_positions(x, as_tensor(key), 0)
+            axis, indices = 0, _masked_positions(x, as_tensor(key), 0)
         else:
-            indices = [_from_the_front(arrays.integers(item, "indices"), x, axis) for axis, item in enumerate(keys)]
-        region = apply(ops.gather, x, *indices, axis=0)
-        return ops.scatter, [arrays.broadcast_like(updates, region), *indices], {"axis": 0, "combine": combine}
+            axis, indices = _adjacent_indices(x, keys)
+        region = apply(ops.gather, x, *indices, axis=axis)
+        return ops.scatter, [arrays.broadcast_like(updates, region), *indices], {"axis": axis, "combine": combine}
     index, scalars = parse(key)
     attrs = {"index": index, "combine": combine}
     return ops.slice_update, [_fit(updates, x, Subscript(index, scalars)), *scalars], attrs
+
+
+def _adjacent_indices(x: Tensor, keys: tuple[Any, ...]) -> tuple[int, list[Tensor]]:
+    """The first axis that a key does not take whole, and the positions along it and along those that follow."""
+    picked = [axis for axis, item in enumerate(keys) if not (isinstance(item, slice) and item == slice(None))]
+    items = keys[picked[0] : picked[-1] + 1]
+    if any(item is None or item is ... or isinstance(item, slice) for item in items):
+        raise IndexError("tensors of positions must be next to each other, with only `:` before and after them")
+    return picked[0], [_from_the_front(arrays.integers(keys[axis], "indices"), x, axis) for axis in picked]
 
 
 def _from_the_front(index: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -13,11 +13,12 @@ from runtime.arrays import aligned_copy
 from runtime.dtypes import DType, kind_order
 from runtime.errors import DTypeError
 from tracing.dispatch import apply, from_array, static_value
-from tracing.tensor import SymbolicValueError, Tensor, TensorLike
+from tracing.tensor import EagerTensor, GraphTensor, SymbolicValueError, Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
 from tracing.weak import WeakScalar
 
 _NUMPY_VALUES = (np.ndarray, np.generic)
+_ORDINARY_TENSORS = (EagerTensor, GraphTensor)
 _PYTHON_DEFAULTS = {
     "b": dtypes.bool,
     "i": dtypes.int32,
@@ -28,21 +29,56 @@ _PYTHON_DEFAULTS = {
 }
 
 
+# For a Python type and a dtype that it suits, the numbers that need no closer look.
+_PLAIN_RANGES: dict[tuple[type, np.dtype], tuple[float, float]] = {
+    **{(int, dtype.dtype): (dtype.min, dtype.max) for dtype in dtypes.INTEGERS},
+    **{(kind, dtype.dtype): (float(dtype.min), float(dtype.max)) for kind in (int, float) for dtype in dtypes.FLOATS},
+    (bool, dtypes.bool.dtype): (False, True),
+}
+_USUAL_DTYPES = {bool: dtypes.bool, int: dtypes.int32, float: dtypes.float32}
+
+
+class Stretch:
+    """An item of a list that stands for a number of items which only the run decides."""
+
+    __slots__ = ()
+
+
+def holds_stretch(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and any(isinstance(item, Stretch) for item in value)
+
+
+def plain_scalar(value: Any, dtype: np.dtype) -> np.ndarray | None:
+    """The array for a Python number that simply takes this dtype; None for anything else."""
+    bounds = _PLAIN_RANGES.get((type(value), dtype))
+    return np.array(value, dtype) if bounds is not None and bounds[0] <= value <= bounds[1] else None
+
+
 def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     """A tensor of the value. It must have `dtype` if that is given, and takes `hint` if it is free to and fits."""
+    if dtype is None and type(value) in _ORDINARY_TENSORS:
+        return value
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
     if isinstance(value, TensorLike) and not isinstance(value, WeakScalar):
         if wanted is not None and value.dtype is not wanted:
             raise DTypeError(f"expected a {wanted.name} tensor, but got a {value.dtype.name} one; use tf.cast")
         return value._as_tensor()
     hint = None if hint is None else dtypes.as_dtype(hint)
+    if (usual := _USUAL_DTYPES.get(type(value))) and (
+        array := plain_scalar(value, (wanted or hint or usual).dtype)
+    ) is not None:
+        return from_array(array)
     if isinstance(value, WeakScalar):
         return value._as_dtype(_choose(_PYTHON_DEFAULTS[value.dtype.dtype.kind], wanted, hint, value))
     if hasattr(type(value), "_as_tensor"):
         return as_tensor(value._as_tensor(), wanted)
+    if holds_stretch(value):
+        from tracing.staging.sequences import stacked
+
+        return as_tensor(stacked(value, wanted or hint), wanted)
     if holds_tensors(value):
-        leaves = _leaves(value)
-        return _pack(value, wanted or result_dtype(leaves, hint), exact=wanted is not None)
+        value = _settled(value, wanted or hint)
+        return _pack(value, wanted or result_dtype(_leaves(value), hint), exact=wanted is not None)
     return from_array(to_array(value, wanted, hint))
 
 
@@ -52,9 +88,18 @@ def is_python_number(value: Any) -> bool:
 
 
 def holds_tensors(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and any(
-        isinstance(item, TensorLike) or holds_tensors(item) for item in value if type(item) not in (int, float)
-    )
+    """Whether the value is a list or a tuple that has, at some depth, a tensor or an object that stands for one."""
+    if not isinstance(value, (list, tuple)):
+        return False
+    kinds = set(map(type, value)) - _USUAL_DTYPES.keys()
+    return bool(kinds) and (any(hasattr(kind, "_as_tensor") for kind in kinds) or any(map(holds_tensors, value)))
+
+
+def _settled(value: Any, hint: DType | None = None) -> Any:
+    """The value, with a tensor in place of each part whose dtype only converting it would tell."""
+    if holds_stretch(value) or (not isinstance(value, TensorLike) and hasattr(type(value), "_as_tensor")):
+        return as_tensor(value, hint=hint)
+    return [_settled(item, hint) for item in value] if holds_tensors(value) else value
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -95,6 +140,8 @@ def _holds_numpy(value: Any) -> bool:
 
 def _exact_array(value: Any) -> np.ndarray:
     """The value in whatever dtype loses nothing. Text becomes an array of `bytes` objects."""
+    if not isinstance(value, _NUMPY_VALUES) and hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
     try:
         array = np.asarray(value.as_list() if isinstance(value, TensorShape) else value)
     except ValueError as error:
@@ -143,9 +190,7 @@ def _firmness(value: Any) -> int:
     """A tensor's dtype wins over an array's, and an array's over a Python number's."""
     if isinstance(value, TensorLike):
         return 0 if isinstance(value, WeakScalar) else 2
-    if holds_tensors(value):
-        return max(map(_firmness, _leaves(value)))
-    return 2 if hasattr(type(value), "_as_tensor") else int(_holds_numpy(value))
+    return max(map(_firmness, _leaves(value))) if holds_tensors(value) else int(_holds_numpy(value))
 
 
 def _natural_dtype(value: Any) -> DType:
@@ -159,8 +204,6 @@ def _natural_dtype(value: Any) -> DType:
         return dtypes.as_dtype(value.dtype)
     if holds_tensors(value):
         return result_dtype(_leaves(value))
-    if hasattr(type(value), "_as_tensor"):
-        return as_tensor(value).dtype
     array = to_array(value)
     return dtypes.FROM_NUMPY[array.dtype] if array.size or _holds_numpy(value) else dtypes.bool  # [] suits any type.
 
@@ -173,7 +216,7 @@ def _promote(first: DType, second: DType) -> DType:
 
 def result_dtype(values: Sequence[Any], hint: DType | None = None) -> DType:
     """The dtype in which an op on the values is done. A less firm value matters only if it is of a higher kind."""
-    ranked = [(_firmness(value), _natural_dtype(value)) for value in values]
+    ranked = [(_firmness(value), _natural_dtype(value)) for value in map(_settled, values)]
     if hint is not None and all(firmness < 2 for firmness, _ in ranked):
         ranked.append((2, hint))
     firmest = max(firmness for firmness, _ in ranked)
@@ -187,21 +230,24 @@ def result_dtype(values: Sequence[Any], hint: DType | None = None) -> DType:
 
 def promoted(value: Any, dtype: DType) -> Tensor:
     """The value as a tensor of a dtype that `result_dtype` chose for it."""
-    if type(value) is int and not dtype.is_integer and not dtype.is_bool:
-        value = float(value)  # It may not fit in 64 bits.
+    if type(value) is int and not (dtype.is_integer or dtype.is_bool) and value.bit_length() > 63:
+        value = float(value)
     tensor = as_tensor(value, hint=dtype)
     return tensor if tensor.dtype is dtype else apply(ops.cast, tensor, dtype=dtype)
 
 
 def unify(*values: Any) -> Sequence[Tensor]:
     """The values as tensors of one dtype."""
-    first = values[0]
-    if all(
-        isinstance(value, Tensor) and type(value) is not WeakScalar and value.dtype is first.dtype for value in values
+    firm = {value.dtype for value in values if isinstance(value, TensorLike) and type(value) is not WeakScalar}
+    hint = firm.pop() if len(firm) == 1 else None
+    if hint is not None and all(
+        (type(value), hint.dtype) in _PLAIN_RANGES or (isinstance(value, TensorLike) and value.dtype is hint)
+        for value in values
     ):
-        return values
-    dtype = result_dtype(values)
-    return [promoted(value, dtype) for value in values]
+        return [promoted(value, hint) for value in values]
+    settled = [_settled(value, hint) for value in values]
+    dtype = result_dtype(settled)
+    return [promoted(value, dtype) for value in settled]
 
 
 def static(value: Any, role: str) -> Any:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from runtime import ops
 from runtime.dtypes import DType
 from runtime.graph import Graph
 from runtime.shapes import Shape
+from tracing.arrays import ensure_shape
 from tracing.context import recording, state
 from tracing.dispatch import apply, value_of
 from tracing.tensor import GraphTensor, Tensor
@@ -50,3 +51,17 @@ def add_while(
 def add_call(arguments: Sequence[Tensor], body: Graph, results: Sequence[Tensor], **notes: Any) -> list[Tensor]:
     set_outputs(body, results)
     return apply(ops.call, *arguments, body=body, **notes)
+
+
+def iterate(test: Callable[..., Tensor], step: Callable[..., Sequence[Tensor]], *tensors: Tensor) -> Sequence[Tensor]:
+    """`while test(*tensors): tensors = step(*tensors)`, for our own pure functions, whose tensors keep their types."""
+    if state.graph is None:
+        while test(*tensors):
+            tensors = tuple(step(*tensors))
+        return tensors
+    go, body = test(*tensors), subgraph()
+    with recording(body):
+        stepped = step(*[placeholder(tensor.dtype, tensor._shape) for tensor in tensors])
+        results = [ensure_shape(result, tensor._shape) for result, tensor in zip(stepped, tensors)]
+        go_again = test(*results)
+    return add_while(go, tensors, body, go_again, results)

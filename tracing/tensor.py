@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -15,27 +15,29 @@ from runtime.graph import Value
 from runtime.shapes import Shape
 from tracing.tensor_shape import TensorShape
 
+_DLPACK_CPU = (1, 0)  # The kind of device, and its number.
+
 
 class SymbolicValueError(TypeError):
     """Python asked for the value of a tensor that has none until the graph runs."""
 
 
-def _forward(name: str) -> Callable[..., Any]:
-    def method(self: Any, *others: Any) -> Any:
-        if others and not tracing.arithmetic.is_operand(others[0]):
-            return NotImplemented
-        return getattr(tracing.arithmetic, name)(self, *others)
+def _unary(name: str) -> Callable[[Any], Tensor]:
+    return lambda self: getattr(tracing.arithmetic, name)(self)
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        if not (isinstance(other, _OPERANDS) or hasattr(type(other), "_as_tensor")):
+            return NotImplemented  # Python then asks the other operand.
+        function = getattr(tracing.arithmetic, name)
+        return function(other, self) if reflected else function(self, other)
 
     return method
 
 
-def _both_ways(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def reflected(self: Any, other: Any) -> Any:
-        if not tracing.arithmetic.is_operand(other):
-            return NotImplemented
-        return getattr(tracing.arithmetic, name)(other, self)
-
-    return _forward(name), reflected
+def _both_ways(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
+    return _binary(name), _binary(name, reflected=True)
 
 
 class TensorLike:
@@ -70,6 +72,11 @@ class TensorLike:
     def ndim(self) -> int | None:
         """The number of axes, or None if it is unknown."""
         return None if self._shape is None else len(self._shape)
+
+    @property
+    def device(self) -> str:
+        """The full name of the device that holds the value."""
+        return "/job:localhost/replica:0/task:0/device:CPU:0"
 
     @property
     def at(self) -> tracing.indexing.Indexer:
@@ -111,10 +118,10 @@ class TensorLike:
     __xor__, __rxor__ = _both_ways("either_xor")
     __lshift__, __rlshift__ = _both_ways("left_shift")
     __rshift__, __rrshift__ = _both_ways("right_shift")
-    __lt__, __le__ = _forward("less"), _forward("less_equal")
-    __gt__, __ge__ = _forward("greater"), _forward("greater_equal")
-    __eq__, __ne__ = _forward("equals_operator"), _forward("differs_operator")
-    __neg__, __abs__, __invert__ = _forward("negative"), _forward("absolute"), _forward("either_not")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+    __eq__, __ne__ = _binary("equals_operator"), _binary("differs_operator")
+    __neg__, __abs__, __invert__ = _unary("negative"), _unary("absolute"), _unary("either_not")
     __hash__ = None  # type: ignore[assignment]
 
     def __pos__(self) -> Tensor:
@@ -162,6 +169,18 @@ class TensorLike:
         view.flags.writeable = False
         return view
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        # Like `__array__`, it shares memory only on request, since not every consumer heeds the read-only flag.
+        return self.__array__(copy=copy).__dlpack__(
+            **{name: value for name, value in options.items() if value is not None}
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+_OPERANDS = (TensorLike, float, int, complex, np.ndarray, np.generic, list, tuple, range, str, bytes, TensorShape)
+
 
 class Reference:
     """A tensor or Variable that is compared and hashed by identity."""
@@ -192,6 +211,15 @@ class Tensor(TensorLike):
     def set_shape(self, shape: Any) -> None:
         """State more of the shape than could be inferred. The run checks it."""
         shapes.merge(self._shape, TensorShape(shape)._sizes)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tracing.operands.as_tensor, (self._concrete("pickling"),)
 
 
 class EagerTensor(Tensor):
@@ -253,10 +281,12 @@ class GraphTensor(Tensor):
         self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
 
     def _refuse(self, use: str) -> NoReturn:
-        raise SymbolicValueError(
-            f"{self} has no value until the graph runs, but {use} needs one now.\n"
-            "Fix: use tf ops on it, or move this code into tf.py_function."
-        )
+        from tracing.staging.errors import no_value
+
+        raise no_value(self, use)
+
+    def __format__(self, spec: str) -> str:
+        return self._refuse("formatting") if spec else str(self)
 
     def __repr__(self) -> str:
         return f"Tensor(shape={self.shape}, dtype={self.dtype.name})"

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
-
 from runtime import dtypes, shapes
 from runtime.dtypes import DType
 from runtime.errors import DTypeError, ShapeError
 from tracing import arrays
+from tracing.arrays import axis_list as axis_list
 from tracing.dispatch import static_value
-from tracing.operands import as_tensor, static
+from tracing.operands import as_tensor
 from tracing.tensor import Tensor
 from tracing.tensor_shape import TensorShape
 
@@ -71,14 +70,6 @@ def axis_of(x: Tensor, axis: Any, op: str, extra: int = 0) -> int:
         return shapes.normalize_axis(position, len(x._shape) + extra)
     except ShapeError as error:
         raise error._blame(op) from None
-
-
-def axis_list(axes: Any) -> list[int]:
-    """One axis or several, as Python ints."""
-    found = [axes] if type(axes) is int else np.ravel(static(axes, "axis")).tolist()
-    if not all(type(axis) is int for axis in found):
-        raise TypeError(f"an axis must be an integer, not {axes!r}")
-    return found
 
 
 def one_size(value: Any, role: str) -> Size:

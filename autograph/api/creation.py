@@ -24,7 +24,6 @@ from tracing.operands import as_tensor, is_python_number, promoted, result_dtype
 from tracing.tensor import Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
 
-
 newaxis = None
 
 

@@ -15,7 +15,7 @@ from tracing import arithmetic, arrays
 from tracing.arithmetic import binary, unary
 from tracing.arrays import select
 from tracing.dispatch import apply
-from tracing.operands import as_tensor, unify
+from tracing.operands import as_tensor, holds_stretch, unify
 from tracing.tensor import Tensor
 
 sign = unary(ops.sign, "sign", "-1, 0 or 1; for a complex number, `x / abs(x)`.")
@@ -89,10 +89,17 @@ def rsqrt(x: Any, name: str | None = None) -> Tensor:
     return 1 / sqrt(typed(x, "rsqrt", dtypes.INEXACT))
 
 
+def root(x: Tensor) -> Tensor:
+    """The square root of a sum of squares. Its gradient at 0 is 0, where that of `sqrt` would turn into NaN."""
+    is_zero = x == 0
+    return select(is_zero, 0, sqrt(select(is_zero, 1, x)))
+
+
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape."""
-    if not isinstance(inputs, (list, tuple)):
-        inputs = list(inputs)
+    if holds_stretch(inputs):
+        return arrays.reduce(ops.reduce_sum, inputs, 0)
+    inputs = list(inputs)
     expect(len(inputs) > 0, "add_n", "there must be at least one tensor")
     first, *others = unify(*inputs)
     for other in others:
@@ -183,11 +190,8 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """Convert to another dtype. Values beyond its range become its least or greatest."""
     x, dtype = typed(value, "saturate_cast", dtypes.REALS), dtypes.as_dtype(dtype)
     expect_dtype(dtype, "saturate_cast", dtypes.REALS)
-    if (
-        x.dtype.is_floating
-        and dtype.is_integer
-        or float(x.dtype.min) >= float(dtype.min)
-        and float(x.dtype.max) <= float(dtype.max)
+    if (x.dtype.is_floating and dtype.is_integer) or (
+        float(x.dtype.min) >= float(dtype.min) and float(x.dtype.max) <= float(dtype.max)
     ):
         return arrays.cast(x, dtype)
     number = int if x.dtype.is_integer else float

@@ -24,7 +24,7 @@ from runtime import dtypes, ops, shapes
 from tracing import arrays
 from tracing.arrays import along, dimension, dimensions
 from tracing.dispatch import apply, static_value
-from tracing.operands import as_tensor, static
+from tracing.operands import as_tensor, holds_stretch, static
 from tracing.tensor import Tensor
 
 _BACKWARDS = slice(None, None, -1)
@@ -69,6 +69,10 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     (axis,) = axis_list(axis)
     if not isinstance(values, (list, tuple)):
         return as_tensor(values)
+    if holds_stretch(values):
+        from tracing.staging.sequences import concatenated
+
+        return concatenated(values, axis)
     expect(len(values) > 0, "concat", "there must be at least one tensor")
     return arrays.concat(values, axis)
 
@@ -76,7 +80,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
 def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
     (axis,) = axis_list(axis)
-    if isinstance(values, (list, tuple)) and values:
+    if isinstance(values, (list, tuple)) and values and not holds_stretch(values):
         return arrays.stack(values, axis)
     return move_axis(as_tensor(values), 0, axis, "stack")
 

@@ -6,7 +6,7 @@ import math
 from typing import Any, Protocol
 
 from autograph.api.arguments import Size, at_least, axis_list, axis_of, typed
-from autograph.api.elementwise import exp, is_finite, log, real, sqrt, squared_difference, truncatediv
+from autograph.api.elementwise import exp, is_finite, log, real, root, squared_difference, truncatediv
 from autograph.api.layout import squeeze
 from runtime import dtypes, ops
 from runtime.ops.reductions import accumulator_dtype, neutral
@@ -63,7 +63,7 @@ def reduce_variance(input_tensor: Any, axis: Any = None, keepdims: bool = False,
 
 def reduce_std(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
     """The square root of the variance along axes."""
-    return sqrt(reduce_variance(typed(input_tensor, "reduce_std", dtypes.INEXACT), axis, keepdims))
+    return root(reduce_variance(typed(input_tensor, "reduce_std", dtypes.INEXACT), axis, keepdims))
 
 
 def reduce_logsumexp(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:

@@ -44,6 +44,11 @@ class Elementwise(Primitive):
         self.element = element  # The formula for one element; None for ops on complex numbers alone.
         self.result = result
         self.refuses = refuses
+        # For eager operands that share a dtype: what computes the result, and its dtype. NumPy checks the shapes.
+        self.kernels = {
+            dtype.dtype: (self.numpy if refuses and dtype.is_integer else numpy, result(dtype).dtype)
+            for dtype in accepts
+        }
 
     def infer(self, *inputs: Value, **attrs: Any) -> Type:
         return Type(self.result_dtype(*inputs, **attrs), shapes.broadcast(*[value.shape for value in inputs]))
@@ -95,6 +100,8 @@ def _cast(x: np.ndarray, dtype: DType) -> np.ndarray:
         x = x.real
     if x.dtype.kind != "f" or not dtype.is_integer:
         return x.astype(dtype.dtype)
+    if np.abs(x).max(initial=0) < np.float64(-dtype.min):  # The usual case, which needs none of the passes below.
+        return x.astype(dtype.dtype)
     # What C leaves undefined has one value on every back end: the nearest integer of the type, and 0 for NaN.
     wide = x.astype(np.float64) if x.dtype == np.float16 else x
     high, low = wide >= float(dtype.max + 1), wide <= float(dtype.min)
@@ -118,7 +125,7 @@ def _extreme(pick: Callable[..., Any], signs: Callable[..., Any]) -> Callable[..
 
     def definition(x: np.ndarray, y: np.ndarray) -> Any:
         result = pick(x, y)
-        if x.dtype.kind != "f" or result.all():
+        if x.dtype.kind != "f" or np.count_nonzero(result) == result.size:
             return result
         return np.where((x == 0) & (y == 0), np.where(signs(np.signbit(x), np.signbit(y)), -0.0, 0.0), result)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -16,6 +17,10 @@ REGISTRY: dict[str, Primitive] = {}
 _KERNELS_KEPT = 4096
 _LARGEST_SIZE = 2**62
 
+# NaN and infinity are results, not warnings. Running in a copy of this context is ten times quicker than `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
 
 class Primitive:
     """An op that is not composed of others. Where TensorFlow has the same op, it has the same name."""
@@ -25,6 +30,7 @@ class Primitive:
     sized_by: ClassVar[tuple[int, ...]] = ()  # The operands whose values, and not only types, the type rule reads.
     has_effects: ClassVar[bool] = False
     reads_state: ClassVar[bool] = False
+    calls_user_code: ClassVar[bool] = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -63,20 +69,24 @@ class Primitive:
             raise
         return types
 
-    @np.errstate(all="ignore")
     def run(self, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> list[np.ndarray]:
         """Check the operands and compute the results. Eager mode, folding, the interpreter and host calls end here."""
         result_dtypes = self._look_up(arrays, attrs)
         try:
-            result = self.numpy(*arrays, **attrs)
-            if self.multiple_results:
-                return [np.asarray(array, dtype, "C") for array, dtype in zip(result, result_dtypes)]
-            return [np.asarray(result, result_dtypes[0], "C")]
+            if self.calls_user_code:
+                return self._results(arrays, attrs, result_dtypes)
+            return QUIET.copy().run(self._results, arrays, attrs, result_dtypes)
         except OpError as error:
             error._blame(None if self.has_effects else self.name)
             raise
         except MemoryError as error:
             raise errors.ResourceExhaustedError(str(error))._blame(self.name) from None
+
+    def _results(self, arrays: Sequence[np.ndarray], attrs: dict[str, Any], types: list[np.dtype]) -> list[np.ndarray]:
+        result = self.numpy(*arrays, **attrs)
+        if self.multiple_results:
+            return [np.asarray(array, dtype, "C") for array, dtype in zip(result, types)]
+        return [np.asarray(result, types[0], "C")]
 
     def _look_up(self, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> list[np.dtype]:
         """The results' dtypes. The type rule runs once for each kind of call."""

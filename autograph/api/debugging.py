@@ -1,0 +1,150 @@
+"""Assertions. They are checked in program order and cost a comparison; one that fails raises InvalidArgumentError."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from autograph.api.arguments import ranked, typed
+from autograph.api.elementwise import is_finite
+from autograph.api.printing import summary
+from autograph.api.reductions import reduce_all
+from runtime import dtypes, ops, shapes
+from runtime.errors import InvalidArgumentError, ShapeError
+from tracing import arithmetic, arrays
+from tracing.dispatch import apply, static_value
+from tracing.operands import as_tensor, unify
+from tracing.tensor import Tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class _Report:
+    """Makes the error of a failed assertion, with the text of an array in the place of each None."""
+
+    words: tuple[str | None, ...]
+    edge: int
+
+    def __call__(self, *arrays: np.ndarray) -> InvalidArgumentError:
+        texts = (summary(array, self.edge) for array in arrays)
+        return InvalidArgumentError(" ".join(next(texts) if word is None else word for word in self.words))
+
+
+def _check(holds: Tensor, items: Sequence[Any], summarize: int | None = None) -> None:
+    items = [item for item in items if item is not None]
+    report = _Report(
+        tuple(item if isinstance(item, str) else None for item in items), 3 if summarize is None else summarize
+    )
+    data = [as_tensor(item) for item in items if not isinstance(item, str)]
+    apply(ops.check, holds if holds._shape == () else reduce_all(holds), *data, error=report)
+
+
+def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> None:
+    """Unless the condition holds, raise an error that shows the list `data`."""
+    items = data if isinstance(data, (list, tuple)) else [data]
+    _check(typed(condition, "Assert", dtypes.BOOLS), ["assertion failed:", *items], summarize)
+
+
+class Comparison(Protocol):
+    def __call__(
+        self, x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None
+    ) -> None: ...
+
+
+def _comparison(op: str, symbol: str, compare: Callable[[Any, Any], Tensor]) -> Comparison:
+    def function(x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+        x, y = unify(x, y)
+        _check(compare(x, y), [message, f"Condition x {symbol} y did not hold: x =", x, "and y =", y], summarize)
+
+    return arithmetic.named(function, op, f"Check that `x {symbol} y` for every element.")
+
+
+class SignTest(Protocol):
+    def __call__(self, x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None: ...
+
+
+def _sign_test(op: str, symbol: str, compare: Callable[[Any, Any], Tensor]) -> SignTest:
+    def function(x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+        x = as_tensor(x)
+        _check(compare(x, 0), [message, f"Condition x {symbol} 0 did not hold: x =", x], summarize)
+
+    return arithmetic.named(function, op, f"Check that `x {symbol} 0` for every element.")
+
+
+assert_equal = _comparison("assert_equal", "==", arithmetic.equal)
+assert_less = _comparison("assert_less", "<", arithmetic.less)
+assert_less_equal = _comparison("assert_less_equal", "<=", arithmetic.less_equal)
+assert_greater = _comparison("assert_greater", ">", arithmetic.greater)
+assert_greater_equal = _comparison("assert_greater_equal", ">=", arithmetic.greater_equal)
+assert_positive = _sign_test("assert_positive", ">", arithmetic.greater)
+assert_non_negative = _sign_test("assert_non_negative", ">=", arithmetic.greater_equal)
+assert_negative = _sign_test("assert_negative", "<", arithmetic.less)
+assert_non_positive = _sign_test("assert_non_positive", "<=", arithmetic.less_equal)
+
+
+def assert_none_equal(
+    x: Any, y: Any, summarize: int | None = None, message: Any = None, name: str | None = None
+) -> None:
+    """Check that `x != y` for every element."""
+    _comparison("assert_none_equal", "!=", arithmetic.not_equal)(x, y, message, summarize)
+
+
+def assert_near(
+    x: Any,
+    y: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    message: Any = None,
+    summarize: int | None = None,
+    name: str | None = None,
+) -> None:
+    """Check that `abs(x - y) <= atol + rtol * abs(y)`. Each tolerance defaults to ten times the dtype's epsilon."""
+    x, y = (typed(operand, "assert_near", dtypes.INEXACT) for operand in unify(x, y))
+    rtol, atol = (10 * arrays.epsilon(x.dtype) if tolerance is None else tolerance for tolerance in (rtol, atol))
+    words = [message, "x and y are not equal to tolerance rtol =", rtol, "and atol =", atol, "for x =", x, "and y =", y]
+    _check(abs(x - y) <= atol + rtol * abs(y), words, summarize)
+
+
+def _check_rank(op: str, value: Any, wanted: Any, at_least: bool, message: Any) -> None:
+    x, wanted = as_tensor(value), ranked(wanted, op, "the rank", 0, 0)
+    words = f"the tensor must have rank{' at least' * at_least}"
+    known = static_value(wanted)
+    if x._shape is None or known is None:
+        rank = arrays.integers(arrays.size(arrays.shape(x)))
+        _check(
+            rank >= wanted if at_least else rank == wanted, [message, words, wanted, "but has shape", arrays.shape(x)]
+        )
+    elif len(x._shape) < known or (len(x._shape) > known and not at_least):
+        text = f"{words} {known}, but has shape {shapes.describe(x._shape)}"
+        raise ShapeError(text if message is None else f"{message}: {text}")._blame(op)
+
+
+def assert_rank(x: Any, rank: Any, message: Any = None, name: str | None = None) -> None:
+    """Check the number of axes. If it is known while tracing, so is a failure, which is then also a ValueError."""
+    _check_rank("assert_rank", x, rank, False, message)
+
+
+def assert_rank_at_least(x: Any, rank: Any, message: Any = None, name: str | None = None) -> None:
+    """Check that there are at least `rank` axes."""
+    _check_rank("assert_rank_at_least", x, rank, True, message)
+
+
+def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: str | None = None) -> None:
+    """Raise TypeError unless the tensor has this dtype."""
+    given, wanted = as_tensor(tensor).dtype, dtypes.as_dtype(tf_type)
+    if given is not wanted:
+        raise TypeError(f"{message or 'assert_type'}: the tensor must be {wanted.name}, but is {given.name}")
+
+
+def check_numerics(tensor: Any, message: Any, name: str | None = None) -> Tensor:
+    """The tensor, after checking that no element is NaN or infinite."""
+    x = typed(tensor, "check_numerics")
+    _check(is_finite(x), [message, ": Tensor had NaN or Inf values:", x])
+    return x
+
+
+def assert_all_finite(x: Any, message: Any, name: str | None = None) -> Tensor:
+    """The same as `check_numerics`."""
+    return check_numerics(x, message)

@@ -1,0 +1,183 @@
+"""Solving and factorising. A matrix is the last two axes of a tensor, and the others are a batch."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from autograph.api.arguments import at_least, expect, typed
+from autograph.api.contractions import matmul
+from autograph.api.creation import eye
+from autograph.api.elementwise import ceil, divide_no_nan, is_finite, log, real
+from autograph.api.matrices import adjoint as adjoint_of
+from autograph.api.matrices import as_matrix, diag_part
+from autograph.api.reductions import count_nonzero, reduce_any, reduce_max, reduce_sum
+from runtime import dtypes, ops, shapes
+from tracing import arithmetic, arrays
+from tracing.arrays import cast, dimension, select
+from tracing.dispatch import apply
+from tracing.operands import as_tensor, unify
+from tracing.regions import iterate
+from tracing.tensor import Tensor
+
+
+class LogMatrixDeterminant(NamedTuple):
+    """What `slogdet` gives."""
+
+    sign: Tensor
+    log_abs_determinant: Tensor
+
+
+class Qr(NamedTuple):
+    """What `qr` gives."""
+
+    q: Tensor
+    r: Tensor
+
+
+def _system(op: str, matrix: Any, rhs: Any, adjoint: bool) -> tuple[Tensor, Tensor]:
+    """A matrix and a right side whose batch axes have been broadcast."""
+    a, b = (as_matrix(x, op) for x in unify(matrix, rhs))
+    a = adjoint_of(a) if adjoint else a
+    if a._shape is None or b._shape is None or (shapes.is_static(a._shape[:-2]) and a._shape[:-2] == b._shape[:-2]):
+        return a, b
+    batch = arrays.dimensions(arrays.zeros(arrays.shape(a)[:-2]) + arrays.zeros(arrays.shape(b)[:-2]))
+    a, b = (arrays.broadcast_to(x, batch + arrays.dimensions(x)[-2:]) for x in (a, b))
+    return a, b
+
+
+def solve(matrix: Any, rhs: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The `x` for which `matrix @ x == rhs`. A singular matrix is an error."""
+    return apply(ops.solve, *_system("solve", matrix, rhs, adjoint))
+
+
+def triangular_solve(
+    matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False, name: str | None = None
+) -> Tensor:
+    """The `x` for which `matrix @ x == rhs`, reading only the lower or the upper triangle of the matrix."""
+    system = _system("triangular_solve", matrix, rhs, adjoint)
+    return apply(ops.triangular_solve, *system, lower=bool(lower) != bool(adjoint))
+
+
+def _identity_like(x: Tensor) -> Tensor:
+    return arrays.broadcast_like(eye(dimension(x, -2), dimension(x, -1), dtype=x.dtype), x)
+
+
+def inv(input: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The inverse. A singular matrix is an error."""
+    x = as_matrix(typed(input, "inv", dtypes.INEXACT), "inv")
+    return apply(ops.solve, adjoint_of(x) if adjoint else x, _identity_like(x))
+
+
+def cholesky(input: Any, name: str | None = None) -> Tensor:
+    """The lower `l` for which `l @ adjoint(l)` is the matrix. It is NaN unless that is positive definite."""
+    return apply(ops.cholesky, as_tensor(input))
+
+
+def cholesky_solve(chol: Any, rhs: Any, name: str | None = None) -> Tensor:
+    """The `x` for which `matrix @ x == rhs`, given the matrix's Cholesky factor."""
+    return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True)
+
+
+def det(input: Any, name: str | None = None) -> Tensor:
+    """The determinant."""
+    return apply(ops.determinant, as_tensor(input))
+
+
+def slogdet(input: Any, name: str | None = None) -> LogMatrixDeterminant:
+    """The sign of the determinant, and the logarithm of its size."""
+    return LogMatrixDeterminant(*apply(ops.log_determinant, as_tensor(input)))
+
+
+def logdet(matrix: Any, name: str | None = None) -> Tensor:
+    """The logarithm of the determinant of a positive definite matrix."""
+    return 2 * reduce_sum(log(real(diag_part(cholesky(matrix)))), -1)
+
+
+def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> Qr:
+    """Orthonormal columns `q` and an upper triangle `r` whose product is the matrix."""
+    return Qr(*apply(ops.qr, as_tensor(input), full_matrices=bool(full_matrices)))
+
+
+def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True, name: str | None = None) -> Any:
+    """`s, u, v` for which `u @ diag(s) @ adjoint(v)` is the matrix, or `s` alone. The greatest value is first."""
+    s, u, v = apply(ops.svd, as_tensor(tensor), full_matrices=bool(full_matrices and compute_uv))
+    return (s, u, v) if compute_uv else s
+
+
+def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """The rising eigenvalues, and the eigenvectors in columns, of a self-adjoint matrix. It reads the lower triangle."""
+    values, vectors = apply(ops.eigh, as_tensor(tensor))
+    return values, vectors
+
+
+def eigvalsh(tensor: Any, name: str | None = None) -> Tensor:
+    """The rising eigenvalues of a self-adjoint matrix."""
+    return eigh(tensor)[0]
+
+
+def _rounding_error(x: Tensor) -> Tensor:
+    """The singular value, relative to the greatest, that rounding alone could account for."""
+    longer = at_least(dimension(x, -1), dimension(x, -2))
+    return cast(longer, x.dtype.real_dtype) * arrays.epsilon(x.dtype)
+
+
+def _pseudo_inverse(x: Tensor, cutoff: Any, damping: Any = 0) -> Tensor:
+    s, u, v = svd(x)
+    is_kept = s > as_tensor(cutoff, hint=s.dtype)[..., None] * reduce_max(s, -1, keepdims=True)
+    kept = select(is_kept | (s != s), s, 0)
+    inverse = divide_no_nan(1, kept + divide_no_nan(damping, kept))
+    return matmul(v * inverse[..., None, :], u, adjoint_b=True)
+
+
+def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
+    """The pseudo-inverse. Singular values of at most `rcond` times the greatest count as zero."""
+    x = as_matrix(typed(a, "pinv", dtypes.INEXACT), "pinv")
+    return _pseudo_inverse(x, 10 * _rounding_error(x) if rcond is None else rcond)
+
+
+def matrix_rank(a: Any, tol: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
+    """How many singular values exceed `tol`, or exceed rounding error."""
+    x = as_matrix(typed(a, "matrix_rank", dtypes.INEXACT), "matrix_rank")
+    s = svd(x, compute_uv=False)
+    threshold = _rounding_error(x) * reduce_max(s, -1, keepdims=True) if tol is None else tol
+    return count_nonzero(s > threshold, -1, dtype=dtypes.int32)
+
+
+def lstsq(matrix: Any, rhs: Any, l2_regularizer: Any = 0.0, fast: bool = True, name: str | None = None) -> Tensor:
+    """The `x` of least norm that minimises `norm(matrix @ x - rhs) ** 2 + l2_regularizer * norm(x) ** 2`.
+
+    The fast way solves the normal equations, and needs a matrix of full rank. The other ignores the regulariser.
+    """
+    a, b = (as_matrix(typed(x, "lstsq", dtypes.INEXACT), "lstsq") for x in unify(matrix, rhs))
+    is_tall, damping = dimension(a, -2) >= dimension(a, -1), cast(l2_regularizer if fast else 0, a.dtype.real_dtype)
+    if not (fast and isinstance(is_tall, bool)):
+        return _pseudo_inverse(a, _rounding_error(a), damping) @ b
+    gram = matmul(a, a, adjoint_a=is_tall, adjoint_b=not is_tall)
+    factor = cholesky(gram + damping * _identity_like(gram))
+    if is_tall:
+        return cholesky_solve(factor, matmul(a, b, adjoint_a=True))
+    return matmul(a, cholesky_solve(factor, b), adjoint_a=True)
+
+
+def expm(input: Any, name: str | None = None) -> Tensor:
+    """The matrix exponential, by Higham's method: halve until a Padé approximant is exact, then square as often."""
+    x = as_matrix(typed(input, "expm", dtypes.INEXACT), "expm")
+    rows, columns = dimension(x, -2), dimension(x, -1)
+    expect(rows == columns, "expm", "the matrix must be square, but has {} rows and {} columns", rows, columns)
+    degree, reach = (13, 5.37) if x.dtype.real_dtype is dtypes.float64 else (7, 3.92)
+    norm = apply(ops.stop_gradient, reduce_max(reduce_sum(abs(x), -2, keepdims=True), -1, keepdims=True))
+    halvings = select(is_finite(norm), ceil(log(arithmetic.maximum(norm / reach, 1)) / math.log(2)), 0)
+    halvings = apply(ops.stop_gradient, halvings)
+    x = x * 0.5**halvings
+    powers = [_identity_like(x), x @ x]
+    while 2 * len(powers) <= degree:
+        powers.append(powers[-1] @ powers[1])
+    weights = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
+    even, odd = (sum(weight * power for weight, power in zip(weights[first::2], powers)) for first in (0, 1))
+    odd = x @ odd
+
+    def square(result: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
+        return select(left > 0, result @ result, result), left - 1
+
+    return iterate(lambda _, left: reduce_any(left > 0), square, apply(ops.solve, even - odd, even + odd), halvings)[0]

@@ -1,0 +1,115 @@
+"""Printing tensors as a graph runs, in TensorFlow's layout."""
+
+from __future__ import annotations
+
+import pprint
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import ops
+from tracing import context, nest
+from tracing.dispatch import apply
+from tracing.indexed_slices import IndexedSlices
+from tracing.operands import as_tensor
+from tracing.tensor import TensorLike
+
+_FILE_PREFIX = "file://"
+
+
+def summary(array: np.ndarray, edge: int = 3, depth: int = 0) -> str:
+    """An array's text, with only the first and last `edge` items of each long axis. -1 keeps them all."""
+    if array.ndim == 0:
+        return _element(array[()], quoted=depth > 0)
+    positions = [*range(edge), None, *range(-edge, 0)] if 0 <= 2 * edge < len(array) else range(len(array))
+    items = ["..." if position is None else summary(array[position, ...], edge, depth + 1) for position in positions]
+    return "[" + ("\n" * (array.ndim - 1) + " " * (depth + 1 if array.ndim > 1 else 1)).join(items) + "]"
+
+
+def _element(value: Any, quoted: bool) -> str:
+    if isinstance(value, bytes):
+        text = value.decode(errors="backslashreplace")
+        return f'"{text}"' if quoted else text
+    if isinstance(value, np.complexfloating):
+        return f"({_element(value.real, quoted)},{_element(value.imag, quoted)})"
+    if not isinstance(value, np.floating):
+        return str(int(value))
+    usual, exact = (15, 17) if value.itemsize == 8 else (6, 9)
+    text = f"{float(value):.{usual}g}"
+    return text if type(value)(text) == value else f"{float(value):.{exact}g}"
+
+
+class _Verbatim:
+    """Text that `pprint` leaves as it is."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def _writer(stream: Any) -> Callable[[str], Any]:
+    if isinstance(stream, str) and stream.startswith(_FILE_PREFIX):
+
+        def append(text: str) -> None:
+            with open(stream.removeprefix(_FILE_PREFIX), "a", encoding="utf-8") as file:
+                file.write(text)
+
+        return append
+    if callable(stream):  # A logger's method, which ends the line itself.
+        return lambda text: stream(text.removesuffix("\n"))
+    # A standard stream is looked up on each call, in case it has been redirected since the trace.
+    standard = (
+        "stderr"
+        if stream is None
+        else next((name for name in ("stderr", "stdout") if stream is getattr(sys, name)), None)
+    )
+    if standard is None and not hasattr(stream, "write"):
+        raise ValueError(f'`output_stream` must be an open file, a logging function or "file://path", not {stream!r}')
+
+    def write(text: str) -> None:
+        file = stream if standard is None else getattr(sys, standard)
+        file.write(text)
+        file.flush()
+
+    return write
+
+
+def print(
+    *inputs: Any,
+    output_stream: Any = None,
+    summarize: int | None = 3,
+    sep: str = " ",
+    end: str = "\n",
+    name: str | None = None,
+) -> None:
+    """Write values on every call, in program order, to standard error unless `output_stream` says otherwise.
+
+    That may be an open file, a logging function or "file://path". Long axes show `summarize` items at each end.
+    """
+    write, edge = _writer(output_stream), 3 if summarize is None else summarize
+    if not context.is_tracing():
+        write(_line(inputs, edge, sep, end))
+        return
+    from tracing.staging.packing import pack
+
+    packed = pack(inputs, read_variables=True)
+
+    def run(*arrays: np.ndarray) -> tuple[()]:
+        write(_line(packed.realise.from_arrays(arrays), edge, sep, end))
+        return ()
+
+    apply(ops.callback, *packed.tensors, function=run, types=(), label="print")
+
+
+def _line(values: Sequence[Any], edge: int, sep: str, end: str) -> str:
+    def shown(leaf: Any) -> Any:
+        is_array = isinstance(leaf, (TensorLike, IndexedSlices, np.ndarray))
+        return _Verbatim(summary(as_tensor(leaf)._array, edge)) if is_array else leaf
+
+    with context.running(None):
+        texts = [item if isinstance(item, str) else pprint.pformat(nest.map_structure(shown, item)) for item in values]
+    return sep.join(texts) + end

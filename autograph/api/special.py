@@ -1,0 +1,35 @@
+"""Special functions that no primitive computes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from autograph.api.arguments import typed
+from autograph.api.elementwise import lgamma
+from autograph.api.reductions import reduce_sum
+from tracing import special
+from tracing.arrays import select
+from tracing.tensor import Tensor
+
+
+def digamma(x: Any, name: str | None = None) -> Tensor:
+    """The derivative of `lgamma`."""
+    return special.digamma(typed(x, "digamma"))
+
+
+def erfinv(x: Any, name: str | None = None) -> Tensor:
+    """The inverse of `erf`."""
+    return special.inverse_erf(typed(x, "erfinv"))
+
+
+def ndtri(x: Any, name: str | None = None) -> Tensor:
+    """The inverse of the standard normal distribution function."""
+    p = typed(x, "ndtri")
+    return math.sqrt(2) * special.inverse_erf(2 * p - 1, tail=2 * select(p < 0.5, p, 1 - p))
+
+
+def lbeta(x: Any, name: str | None = None) -> Tensor:
+    """The logarithm of the size of the beta function of the elements along the last axis."""
+    x = typed(x, "lbeta")
+    return reduce_sum(lgamma(x), -1) - lgamma(reduce_sum(x, -1))

@@ -1,0 +1,10 @@
+"""Optimisers, under the name that Keras gives them."""
+
+# fmt: off
+# isort: off
+from autograph.api.namespaces import publish as _publish
+from autograph.api.optimizers import Adam, RMSprop, SGD
+
+__all__ = ["SGD", "Adam", "RMSprop"]
+
+_publish(__name__)
