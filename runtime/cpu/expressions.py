@@ -10,9 +10,10 @@ from typing import NamedTuple
 from runtime.cpu.library import maths
 from runtime.cpu.llvm.builder import Function
 from runtime.cpu.llvm.types import I64, Type
-from runtime.cpu.llvm.values import Local, Value
+from runtime.cpu.llvm.values import Value
 from runtime.dtypes import DType
 from runtime.loops import scalar
+from runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE
 from runtime.loops.memory import Array, Buffer, address, slope
 from runtime.loops.scalar import ONE, Expression
 
@@ -23,7 +24,6 @@ _OPERATORS |= {"rem": operator.mod, "and": operator.and_, "or": operator.or_}
 _OPERATORS |= {"shl": operator.lshift, "shr": operator.rshift}
 _OPERATORS["select"] = Value.select
 _INTRINSICS = frozenset({"sqrt", "floor", "ceil", "trunc", "rint", "copysign"})
-_WIDEST_SHUFFLED_STRIDE = 4
 
 
 def type_of(dtype: DType, lanes: int = 1) -> Type:
@@ -37,7 +37,7 @@ class Lanes(NamedTuple):
     first: Expression  # A symbol for the index of the first.
     width: int
     mask: Value | None  # Which of them exist, at the loop's ragged end.
-    registers: dict[Array, Local]  # Those that each lane has its own of.
+    private: dict[Array, Value]  # The arrays that each lane has its own of. Their elements are vectors.
 
 
 class Expressions:
@@ -143,8 +143,8 @@ class Expressions:
         assert self.lanes is not None
         others = (symbol for symbol in x.symbols if symbol is not self.lanes.loop_index)
         by_index = self.lanes.loop_index in x.symbols and self.lanes.loop_index is not apart_from
-        by_register = not x.arrays.isdisjoint(self.lanes.registers)
-        return by_index or by_register or any(self._values[symbol].type.lanes > 1 for symbol in others)
+        by_array = not x.arrays.isdisjoint(self.lanes.private)
+        return by_index or by_array or any(self._values[symbol].type.lanes > 1 for symbol in others)
 
     def _locate(self, access: Expression) -> tuple[Value, Expression | None]:
         """The position of the first lane's element and the step to the next; or else, with no step, of every lane's."""
@@ -156,8 +156,9 @@ class Expressions:
         return self.evaluate(position), None
 
     def _load(self, x: Expression) -> Value:
-        if self.lanes is not None and x.detail in self.lanes.registers:
-            return self.lanes.registers[x.detail].value
+        if self.lanes is not None and x.detail in self.lanes.private:
+            width = self.lanes.width
+            return self.lanes.private[x.detail].load(type_of(x.dtype, width), self.evaluate(address(x) * width))
         pointer, element = self.pointer(x.detail.buffer), type_of(x.dtype)
         position, step = self._locate(x)
         if self.lanes is None or (step is None and position.type.lanes == 1):
@@ -173,7 +174,7 @@ class Expressions:
             with self.function.else_():
                 result.value = pointer.load(element, position)
             return result.value
-        if step.op == "constant" and 0 < abs(step.value) <= _WIDEST_SHUFFLED_STRIDE:
+        if step.op == "constant" and 0 < abs(step.value) <= WIDEST_SHUFFLED_STRIDE:
             offsets = [lane * step.value for lane in range(width)]
             span = pointer.load(element.with_lanes(abs(offsets[-1]) + 1), position + min(offsets))
             return span.shuffle([offset - min(offsets) for offset in offsets])
@@ -183,8 +184,8 @@ class Expressions:
     def store(self, target: Expression, value: Value) -> None:
         pointer = self.pointer(target.detail.buffer)
         position, step = self._locate(target)
-        if self.lanes is not None and target.detail in self.lanes.registers:
-            self.lanes.registers[target.detail].value = value
+        if self.lanes is not None and target.detail in self.lanes.private:
+            self.lanes.private[target.detail].store(value.splat(self.lanes.width), position * self.lanes.width)
         elif self.lanes is None or (step is None and position.type.lanes == 1):
             pointer.store(value, position)
         elif step is None or step is ONE:

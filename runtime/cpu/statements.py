@@ -9,7 +9,7 @@ from runtime.cpu import widths
 from runtime.cpu.expressions import Expressions, Lanes, type_of
 from runtime.cpu.llvm.types import I32
 from runtime.cpu.llvm.values import Local, Value
-from runtime.loops import costs, scalar
+from runtime.loops import costs, lanes, scalar
 from runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While, walk
 
 Accumulators = dict[scalar.Expression, Local]  # By the symbol of their Total.
@@ -121,10 +121,14 @@ class Statements(Expressions):
             if width == 1:
                 self.define(loop.index, first)
             else:
-                private = [each.array for each in walk(loop.body) if isinstance(each, Allocate)]
-                varying = [array for array in private if array in costs.varying(loop)]
-                registers = {array: self.function.local(type_of(array.buffer.dtype, width)) for array in varying}
-                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, registers)
+                arrays = [each.array for each in walk(loop.body) if isinstance(each, Allocate)]
+                differing = lanes.varying(loop) if arrays else set()
+                private = {
+                    array: self.function.stack(array.size.value * width * array.buffer.dtype.size)
+                    for array in arrays
+                    if array in differing
+                }
+                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, private)
                 self.define(self.lanes.first, first)
             self.block(loop.body, totals)
             self.lanes = None

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from runtime.cpu.expressions import type_of
 from runtime.cpu.llvm import target
-from runtime.loops import costs
-from runtime.loops.statements import For, Total, While, walk
+from runtime.loops import lanes
+from runtime.loops.statements import For, Statement, Total, While, walk
 
 _LIGHT, _HEAVY = 32, 120  # Weights of a body.
 
@@ -26,21 +26,24 @@ class Widths(NamedTuple):
 
 def choose(loop: For) -> Widths | None:
     """None if the loop is better left scalar, or a loop inside it should have the vectors."""
-    if not costs.suits_lanes(loop):
+    if not lanes.suits_lanes(loop):
         return None
-    cpu, inside = target.current(), list(walk(loop.body))
+    cpu, inside, differing = target.current(), list(walk(loop.body)), lanes.varying(loop)
     types = [type_of(access.dtype) for access in loop.accesses]
     types += [type_of(each.symbol.dtype) for each in inside if isinstance(each, Total)]
-    jumps = costs.jumps(loop, loop.index)
-    if not types or (not costs.inner_loops(loop) and 3 * jumps >= loop.weight - len(loop.body) - 1):
-        return None
+    jumping = [each for each in inside if not each.regions and _jumps(each, loop, differing)]
+    # A jump beside an inner loop is paid once, and does not argue against the widths that the inner loop wants.
+    jumps = bool(jumping) and not (
+        any(each.regions for each in loop.body) and all(each in loop.body for each in jumping)
+    )
     register = min(cpu.lanes(each) for each in types)
     chains = sum(isinstance(each, Total) for each in inside) + 2 * any(isinstance(each, While) for each in inside)
     # Several registers' worth hide the latency of a reduction, and the cost of the loop itself.
     most = 1 if jumps or loop.weight > _HEAVY else 2 if loop.weight > _LIGHT else 4
     if chains and not jumps:
         most = 8 if chains == 1 and not loop.totals and loop.weight <= _LIGHT else 4 if chains <= 2 else 2
-    maskable = not jumps and all(cpu.masked_loads_are_cheap(each) for each in types)
+    maskable = not jumping and all(cpu.masked_loads_are_cheap(each) for each in types)
+    most = min(most, 2) if jumping else most
     if loop.extent.op != "constant":
         return Widths(register * min(most, 4 if chains else 2), register, False, maskable)
     whole = loop.extent.value // register
@@ -49,3 +52,7 @@ def choose(loop: For) -> Widths | None:
     # Each width is another copy of the body to compile.
     exact = whole % most == 0 or loop.weight <= _LIGHT or not maskable
     return Widths(register * most, register, exact, maskable)
+
+
+def _jumps(statement: Statement, loop: For, differing: set[object]) -> bool:
+    return not all(lanes.is_plain(lanes.step(access, loop, differing)) for access in statement.accesses)

@@ -19,6 +19,7 @@ from runtime.loops.statements import Allocate, Block, For, If, Let, Statement, S
 from runtime.lower.formula import Formula, Indices, is_tiny, positions
 
 _DEEPEST_UNNAMED = 6
+_MOST_TERMS = 8
 
 
 @functools.cache
@@ -175,11 +176,14 @@ class Builder:
         if all(size is ONE for size in shape):
             return Formula(shape, self.let(element([ZERO] * len(shape))))
         array = self.allocate(dtype, shape)
-        with self.nest(shape) as at:
-            self.store(array[at], element(at))
+        # Side by side, the few elements of a short last axis let the loops that compute them fuse into one.
+        unrolled = shape[-1:] if (shape[-1].value or SHORT + 1) <= SHORT else ()
+        with self.nest(shape[: len(shape) - len(unrolled)]) as leading:
+            for last in positions(unrolled):
+                self.store(array[[*leading, *last]], element([*leading, *last]))
         return Formula.view(array)
 
 
 def is_unrolled(extents: Sizes) -> bool:
     """Whether a reduction over these extents is written out term by term, and so is a formula like any other."""
-    return is_tiny(extents) and scalar.product(extents).value <= SHORT
+    return is_tiny(extents) and scalar.product(extents).value <= _MOST_TERMS

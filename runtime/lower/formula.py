@@ -16,6 +16,7 @@ from runtime.loops.scalar import ONE, ZERO, Expression
 Indices = Sequence[Expression]
 
 TINY = 9  # A tensor of at most this many elements lives in registers, so a 3 x 3 matrix does.
+_QUICK = frozenset({"add", "sub", "mul", "neg", "abs", "cast", "lt", "le", "eq", "ne"})
 _AXES = tuple(scalar.symbol(name="i") for _ in range(shapes.MAX_RANK + 1))
 
 
@@ -71,6 +72,19 @@ class Formula:
     @property
     def is_uniform(self) -> bool:
         return self.element.symbols.isdisjoint(_AXES)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether computing an element again costs no more than loading a stored copy would."""
+        if self.cost != 1:
+            return not self.cost
+        axes, parts = (
+            {axis for axis in self.axes if axis is not ZERO},
+            list(scalar.walk([self.element], lambda x: bool(x.arrays))),
+        )
+        loads = [x for x in parts if x.op == "load" and axes <= x.symbols]
+        plain = all(x.op in _QUICK or (x.op == "load" and not any(index.arrays for index in x.operands)) for x in parts)
+        return plain and bool(parts) and len(loads) <= 1
 
     @property
     def is_strided(self) -> bool:

@@ -128,7 +128,7 @@ class Lowering(Builder):
         if sizes != x.shape:
             x = x.moved(sizes, lambda at: at)
         uses = self.values.uses_left(value)
-        if uses and (is_tiny(x.shape) or x.cost > (0 if uses > 1 else _COSTLIEST_FORMULA)):
+        if uses and (is_tiny(x.shape) or x.cost > _COSTLIEST_FORMULA or (uses > 1 and not x.is_cheap)):
             return self.settled(x)
         return x
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from runtime.loops import costs, scalar
+from runtime.loops import lanes, scalar
 from runtime.loops.memory import Buffer, Role
 from runtime.loops.scalar import Expression
 from runtime.loops.statements import Block, Check, For, Host, Let, Program, Statement, Store, Total
@@ -88,8 +88,9 @@ def _merge(first: For, second: For) -> For | None:
         return _merge_with_product(first, second) if contested and not (first.dot and second.dot) else None
     if first.weight + second.weight > _HEAVIEST:
         return None
-    if costs.inner_loops(first) and costs.inner_loops(second) and costs.suits_lanes(first) != costs.suits_lanes(second):
-        return None
+    nested = all(any(each.regions for each in loop.body) for loop in (first, second))
+    if nested and not contested and lanes.suits_lanes(first) != lanes.suits_lanes(second):
+        return None  # One runs along rows and the other down columns, and they have nothing to hand each other.
     return first.changed(body=first.body + second.body)
 
 

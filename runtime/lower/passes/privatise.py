@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from runtime.loops import costs, scalar
+from runtime.loops import scalar
 from runtime.loops.memory import Array, Buffer
 from runtime.loops.scalar import Expression
 from runtime.loops.statements import Allocate, Block, For, Program
@@ -40,12 +40,7 @@ def _sink(block: Block, users: Counter[Buffer]) -> Block:
     result: Block = []
     sunk: set[Allocate] = set()
     for each in block:
-        # Scratch would keep a loop's trips from running in lockstep.
-        if (
-            isinstance(each, For)
-            and not each.footprint.writes.isdisjoint(candidates)
-            and not (each.serial or each.dot or costs.suits_lanes(each))
-        ):
+        if isinstance(each, For) and not (each.serial or each.dot or each.footprint.writes.isdisjoint(candidates)):
             for buffer in sorted(each.footprint.writes & candidates.keys(), key=lambda buffer: buffer.serial):
                 if (axis := axis_of(each.index, buffer, each.accesses)) is not None:
                     each = _with_scratch(each, buffer, axis)

@@ -6,10 +6,10 @@ from typing import Any
 
 from runtime import dtypes, errors, ops
 from runtime.loops import formulas, scalar
+from runtime.loops.costs import SHORT
 from runtime.loops.memory import Array, Sizes
 from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from runtime.loops.statements import Dot
-from runtime.lower.builder import is_unrolled
 from runtime.lower.formula import Formula, Indices, is_tiny
 from runtime.lower.lowering import Lowering, lowers
 from runtime.lower.rules.elementwise import broadcast_shape, stretched
@@ -33,7 +33,7 @@ def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpo
     rows, depth, columns = a.shape[-2], code.same(a.shape[-1], b.shape[-2]), b.shape[-1]
     batch = broadcast_shape(code, a.shape[:-2], b.shape[:-2])
     shape, count = code.countable((*batch, rows, columns)), scalar.product([rows, depth, columns])
-    tiled = wide.is_floating and ONE not in (rows, columns) and not is_unrolled((depth,))
+    tiled = wide.is_floating and ONE not in (rows, columns) and (depth.value is None or depth.value > SHORT)
     tiled &= count.op != "constant" or count.value >= _LEAST_TILED
     a, b = (
         stretched(_operand(code, x, tiled, copies), (*batch, *x.shape[-2:]))

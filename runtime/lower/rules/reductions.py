@@ -94,7 +94,7 @@ def position_of_extreme(code: Lowering, x: Formula, *, axis: int) -> Formula:
     assert isinstance(op, ops.ArgExtreme)
     length = x.shape[axis]
     code.require(length > 0)
-    x = code.reusable(x.cast(dtypes.uint8 if x.dtype.is_bool else ops.accumulator_dtype(x.dtype)), affordable=2)
+    x = code.reusable(x.cast(dtypes.uint8 if x.dtype.is_bool else ops.accumulator_dtype(x.dtype)), affordable=1)
     best = code.reusable(reduce(code, x, [axis], op.combine))
     dtype = dtypes.int32 if length.op == "constant" and length.value < 2**31 and x.dtype.size < 8 else INDEX
 

@@ -1,0 +1,109 @@
+"""Which loop of a nest should run its trips side by side, in the lanes of vectors.
+
+Any loop can, if its trips take the same path: the loops inside it then run in every lane at once. So a sum down the
+columns, or a chain over rows of three, needs nothing of its own.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+
+from runtime.loops.memory import stride
+from runtime.loops.scalar import ONE, ZERO, Expression
+from runtime.loops.statements import Allocate, Block, For, Let, Statement, Store, Total, While, walk
+
+WIDEST_SHUFFLED_STRIDE = 4  # A load with a short stride is a wider load and a shuffle.
+_NOMINAL_BYTES = 32  # Of a vector. The choice hardly depends on it.
+_UNKNOWN_TRIPS = 256
+_LARGEST_PRIVATE = 128  # Elements of an array that each lane has its own of.
+_FOLDING_LANES = 12  # The cycles that it takes to combine the lanes of a total.
+
+_choices: weakref.WeakKeyDictionary[For, tuple[float, bool]] = weakref.WeakKeyDictionary()
+
+
+def varying(loop: For) -> set[object]:
+    """The symbols and the arrays that a loop's trips give values which may differ from trip to trip."""
+    found: set[object] = {loop.index}
+    inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Total))]
+    while True:
+        count = len(found)
+        for each in inside:
+            if isinstance(each, Total) or depends_on(each.value, found):
+                found.add(each.target.detail if isinstance(each, Store) else each.symbol)
+        if len(found) == count:
+            return found
+
+
+def depends_on(x: Expression, things: set[object]) -> bool:
+    return not (things.isdisjoint(x.symbols) and things.isdisjoint(x.arrays))
+
+
+def _can_run_in_lanes(loop: For, differing: set[object]) -> bool:
+    private = set()
+    for each in walk([loop]):
+        if isinstance(each, Allocate) and (each.array.size.value or math.inf) <= _LARGEST_PRIVATE:
+            private.add(each.array)
+        elif isinstance(each, While) or (isinstance(each, For) and not each.serial):
+            if each is not loop and depends_on(each.expressions()[0], differing):
+                return False
+        elif not isinstance(each, (Let, Store, Total)):
+            return False
+    indices = (index for access in loop.accesses if access.detail in private for index in access.operands)
+    return not any(depends_on(index, differing) for index in indices)
+
+
+def step(access: Expression, loop: For, differing: set[object]) -> Expression | None:
+    """How far apart the lanes' elements are, or None if each has to be found by itself."""
+    irregular = any(depends_on(index, differing - {loop.index}) for index in access.operands)
+    return None if irregular else stride(access, loop.index)
+
+
+def is_plain(distance: Expression | None) -> bool:
+    """Whether lanes that far apart are one element or consecutive ones. A cast is a bool's: 0 or 1."""
+    return distance is not None and (distance in (ZERO, ONE) or distance.op == "cast")
+
+
+def suits_lanes(loop: For) -> bool:
+    """Whether this loop, and not one inside it or none, is the one to vectorise."""
+    return _choose(loop)[1]
+
+
+def _trips(statement: Statement) -> int:
+    known = statement.extent.value if isinstance(statement, For) else None
+    return _UNKNOWN_TRIPS if known is None else known
+
+
+def _choose(loop: For) -> tuple[float, bool]:
+    """About how many cycles the loop takes at best, and whether that is in lanes."""
+    if loop not in _choices:
+        inside = (_choose(each)[0] if isinstance(each, For) else _scalar_cycles(each) for each in loop.body)
+        best, differing = (_trips(loop) * (1 + sum(inside)), False), varying(loop)
+        sizes = [access.dtype.size for access in loop.accesses] + [total.symbol.dtype.size for total in loop.totals]
+        if sizes and _can_run_in_lanes(loop, differing):
+            width = min(_NOMINAL_BYTES // max(sizes), _trips(loop))
+            trip = _vector_cycles(loop.body, loop, differing, width)
+            best = min(best, (math.ceil(_trips(loop) / width) * trip + _FOLDING_LANES * len(loop.totals), True))
+        _choices[loop] = best
+    return _choices[loop]
+
+
+def _scalar_cycles(statement: Statement) -> float:
+    if isinstance(statement, While):
+        return _UNKNOWN_TRIPS * statement.weight / 2
+    return statement.weight / 2 + 2 * isinstance(statement, Total)  # Each step of a total waits for the last.
+
+
+def _vector_cycles(block: Block, loop: For, differing: set[object], width: int) -> float:
+    cycles = 0.5
+    for each in block:
+        if each.regions:
+            cycles += _trips(each) * _vector_cycles(each.blocks()[0], loop, differing, width)
+            continue
+        cycles += each.weight / 2
+        for access in each.accesses:
+            if not is_plain(distance := step(access, loop, differing)):
+                stored = isinstance(each, Store) and access is each.target
+                near = distance is not None and abs(distance.value or math.inf) <= WIDEST_SHUFFLED_STRIDE
+                cycles += width * (1.5 if stored or distance is None else 0.5 if near else 1)
+    return cycles
