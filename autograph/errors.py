@@ -3,8 +3,12 @@
 # fmt: off
 # isort: off
 from autograph.api.namespaces import publish as _publish
-from runtime.errors import InvalidArgumentError, NotFoundError, OpError, OutOfRangeError, ResourceExhaustedError
+from runtime.errors import (
+    DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError, ResourceExhaustedError,
+)
 
-__all__ = ["InvalidArgumentError", "NotFoundError", "OpError", "OutOfRangeError", "ResourceExhaustedError"]
+__all__ = [
+    "DataLossError", "InvalidArgumentError", "NotFoundError", "OpError", "OutOfRangeError", "ResourceExhaustedError",
+]
 
 _publish(__name__)

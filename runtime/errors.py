@@ -52,6 +52,10 @@ class NotFoundError(OpError):
     """A file, or an entry in one, does not exist."""
 
 
+class DataLossError(OpError):
+    """A file is damaged."""
+
+
 class OutOfRangeError(OpError):
     """An iterator was advanced past its end."""
 

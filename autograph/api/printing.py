@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import pprint
 import sys
 from collections.abc import Callable, Sequence
@@ -51,6 +52,27 @@ class _Verbatim:
         return self.text
 
 
+def _standard_name(stream: Any) -> str | None:
+    names = (name for name in ("stderr", "stdout") if stream is None or stream is getattr(sys, name))
+    return next(names, None)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Printer:
+    """The function of a `print` node. Its parts are open to view, so that it can be saved."""
+
+    realise: Any
+    write: Callable[[str], Any]
+    stream: str | None  # The name of the standard stream that `write` writes to.
+    edge: int
+    sep: str
+    end: str
+
+    def __call__(self, *arrays: np.ndarray) -> tuple[()]:
+        self.write(_line(self.realise.from_arrays(arrays), self.edge, self.sep, self.end))
+        return ()
+
+
 def _writer(stream: Any) -> Callable[[str], Any]:
     if isinstance(stream, str) and stream.startswith(_FILE_PREFIX):
 
@@ -62,11 +84,7 @@ def _writer(stream: Any) -> Callable[[str], Any]:
     if callable(stream):  # A logger's method, which ends the line itself.
         return lambda text: stream(text.removesuffix("\n"))
     # A standard stream is looked up on each call, in case it has been redirected since the trace.
-    standard = (
-        "stderr"
-        if stream is None
-        else next((name for name in ("stderr", "stdout") if stream is getattr(sys, name)), None)
-    )
+    standard = _standard_name(stream)
     if standard is None and not hasattr(stream, "write"):
         raise ValueError(f'`output_stream` must be an open file, a logging function or "file://path", not {stream!r}')
 
@@ -97,12 +115,8 @@ def print(
     from tracing.staging.packing import pack
 
     packed = pack(inputs, read_variables=True)
-
-    def run(*arrays: np.ndarray) -> tuple[()]:
-        write(_line(packed.realise.from_arrays(arrays), edge, sep, end))
-        return ()
-
-    apply(ops.callback, *packed.tensors, function=run, types=(), label="print")
+    printer = Printer(packed.realise, write, _standard_name(output_stream), edge, sep, end)
+    apply(ops.callback, *packed.tensors, function=printer, types=(), label="print")
 
 
 def _line(values: Sequence[Any], edge: int, sep: str, end: str) -> str:

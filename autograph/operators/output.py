@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import operator
 import sys
@@ -14,7 +15,7 @@ from runtime import ops
 from tracing.context import is_tracing
 from tracing.dispatch import apply
 from tracing.staging import text as fields
-from tracing.staging.packing import frozen, is_staged, pack
+from tracing.staging.packing import Realiser, frozen, is_staged, pack
 from tracing.staging.state import under_tensor_control
 from tracing.staging.structures import take_apart
 from tracing.tensor import TensorLike
@@ -71,7 +72,8 @@ def print_(*values: Any, **options: Any) -> None:
     def write(*values: Any, **options: Any) -> None:
         print(*map(_numpy_form, values), file=getattr(sys, stream) if stream else file, **options)
 
-    in_the_run(write, "print", [value if involves_tensors(value) else str(value) for value in values], options)
+    texts = [value if involves_tensors(value) else str(value) for value in values]
+    in_the_run(write, "print", texts, options, "stdout" if file is None else stream)
 
 
 def _numpy_form(value: Any) -> Any:
@@ -81,16 +83,24 @@ def _numpy_form(value: Any) -> Any:
     return parts[0].build({key: _numpy_form(field) for key, field in parts[1].items()}) if parts else value
 
 
-def in_the_run(function: Callable[..., Any], label: str, args: Any, kwargs: Any) -> None:
-    """Call a function that gives no result when the run gets here, with the values that its arguments then have."""
-    tensors, realise = pack((tuple(args), kwargs), read_variables=True)
+@dataclasses.dataclass(frozen=True, eq=False)
+class Deferred:
+    """The function of a node that makes a call in the run. Its parts are open to view, so that it can be saved."""
 
-    def run(*arrays: np.ndarray) -> tuple[()]:
-        positional, named = realise.from_arrays(arrays)
-        function(*positional, **named)
+    function: Callable[..., Any]
+    realise: Realiser
+    stream: str | None  # If the call is a `print` to a standard stream, that stream's name.
+
+    def __call__(self, *arrays: np.ndarray) -> tuple[()]:
+        positional, named = self.realise.from_arrays(arrays)
+        self.function(*positional, **named)
         return ()
 
-    apply(ops.callback, *tensors, function=run, types=(), label=label)
+
+def in_the_run(function: Callable[..., Any], label: str, args: Any, kwargs: Any, stream: str | None = None) -> None:
+    """Call a function that gives no result when the run gets here, with the values that its arguments then have."""
+    tensors, realise = pack((tuple(args), kwargs), read_variables=True)
+    apply(ops.callback, *tensors, function=Deferred(function, realise, stream), types=(), label=label)
 
 
 def is_output(callee: Any) -> bool:
