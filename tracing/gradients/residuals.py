@@ -187,8 +187,11 @@ class LoopResiduals(Residuals):
 
     def detach(self, backward: Graph) -> None:
         self._trip = GraphTensor(backward.inputs[0])
-        self._varying = dependents(self.forward, self.changing)
         super().detach(backward)
+
+    def _repeatable(self, needed: set[Value]) -> set[Value]:
+        self._varying = dependents(self.forward, self.changing)  # Only now does the body have all its nodes.
+        return super()._repeatable(needed)
 
     def is_cheap(self, node: Node) -> bool:
         # What is the same on every trip leaves the backward loop, as it leaves the forward one.
