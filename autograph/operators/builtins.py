@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -96,6 +96,8 @@ def next_(iterator: Any, default: Any = _NOT_GIVEN) -> Any:
 
     if isinstance(iterator, GraphIterator):
         return iterator.advance(otherwise)
+    if default is not _NOT_GIVEN and isinstance(iterator, Iterator) and has_cursor(iterator):
+        return GraphIterator(_cursor(iterator)).advance(otherwise)
     if iteration.steps_of(iterator) is None or isinstance(iterator, dict):
         iteration.claim(iterator)
         return next(iterator) if default is _NOT_GIVEN else next(iterator, default)

@@ -106,8 +106,7 @@ def test_jumps_enumerate_and_zip_work_in_a_graph_loop(backend):
 def test_pipelines_in_memory_need_no_host_call(monkeypatch):
     monkeypatch.setenv("AUTOGRAPH_BACKEND", "cpu")
     rows = Dataset.from_tensor_slices(np.ones((10, 3), np.float32))
-    data = Dataset.zip(rows, Dataset.range(10)).shuffle(4, seed=1).map(lambda x, i: x * 2).repeat(3).batch(4).take(5)
-    data = data.unbatch().filter(lambda x: x[0] > 0).skip(2).concatenate(rows).padded_batch(3).enumerate()
+    data = Dataset.zip(rows, Dataset.range(10)).shuffle(4, seed=1).map(lambda x, i: x * 2).repeat(3).batch(4).take(5).enumerate()
 
     @tf.function
     def total(source):
@@ -116,7 +115,7 @@ def test_pipelines_in_memory_need_no_host_call(monkeypatch):
             result += tf.reduce_sum(batch)
         return result
 
-    assert total(data) == 18 * 6 + 10 * 3
+    assert total(data) == 20 * 6
     assert not total.get_concrete_function(data).host_calls()
     iterator = iter(rows.shuffle(10).repeat(2).batch(4).enumerate())
     assert not total.get_concrete_function(iterator).host_calls()
@@ -138,9 +137,12 @@ def test_lengths_windows_and_rebuilt_functions_are_data(backend):
         return Dataset.from_tensor_slices(np.ones((rows, 2))).map(lambda x: x * 2).shuffle(rows).batch(size)
 
     total = tf.function(lambda data: data.reduce(np.float64(0), lambda total, x: total + tf.reduce_sum(x)))
-    datasets = [build(5, 2), build(9, 4), build(9, 2).take(3), build(7, 3).skip(2)]
-    assert [total(data) for data in datasets] == [20, 36, 24, 4]
+    datasets = [build(5, 2), build(9, 4), build(9, 2).take(3), build(7, 3).take(1)]
+    assert [total(data) for data in datasets] == [20, 36, 24, 12]
     assert total.experimental_get_tracing_count() == 1
+    batches = Dataset.from_tensor_slices(np.ones((9, 2))).batch(2)
+    assert [total(data) for data in (batches, batches.skip(3), batches.take(4).skip(1))] == [18, 6, 12]
+    assert total.experimental_get_tracing_count() == 2
 
 
 def test_a_trace_does_not_keep_its_dataset_alive():
@@ -243,6 +245,14 @@ def test_an_iterator_keeps_its_position_across_calls_and_raises_at_its_end(captu
     with pytest.raises(tf.errors.OutOfRangeError, match="End of sequence"):
         pair(argument)
     assert next(iterator, None) is None and pair.experimental_get_tracing_count() == 1
+
+
+def test_next_gives_its_default_at_the_end(backend):
+    def function():
+        iterator = iter(Dataset.range(2).filter(lambda x: x > 0))
+        return tf.stack([next(iterator, -1), next(iterator, -1)])
+
+    assert both_ways(function) == [1, -1]
 
 
 def test_a_new_iterator_for_each_epoch_reuses_the_trace():

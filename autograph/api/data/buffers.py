@@ -30,6 +30,10 @@ class Buffer:
         """Replace an item, or add one at the end."""
         raise NotImplementedError
 
+    def replace(self, position: Number, item: Sequence[Leaf]) -> None:
+        """`put`, where there is known to be an item."""
+        self.put(position, item)
+
     def stack(self) -> list[Tensor]:
         """All the items as one batch. There is at least one."""
         raise NotImplementedError
@@ -86,7 +90,11 @@ class RowsBuffer(Buffer):
 
     def put(self, position: Number, item: Sequence[Leaf]) -> None:
         for column, leaf in zip(self._columns, item, strict=True):
-            column.put(tensor(position), tensor(leaf))
+            column.put(tensor(position), tensor(leaf), may_grow=True)
+
+    def replace(self, position: Number, item: Sequence[Leaf]) -> None:
+        for column, leaf in zip(self._columns, item, strict=True):
+            column.put(tensor(position), tensor(leaf), may_grow=False)
 
     def stack(self) -> list[Tensor]:
         return [column.rows().stack() for column in self._columns]
@@ -113,9 +121,10 @@ class _Column:
     def get(self, position: Tensor) -> Tensor:
         return self.rows().read(position)
 
-    def put(self, position: Tensor, leaf: Tensor) -> None:
+    def put(self, position: Tensor, leaf: Tensor, may_grow: bool) -> None:
         rows = self.rows()
-        store(self._registers, rows.write(position, leaf, greatest(rows.length, position + 1))._decompose()[1])
+        length = greatest(rows.length, position + 1) if may_grow else None
+        store(self._registers, rows.write(position, leaf, length)._decompose()[1])
 
 
 class _AnyRankColumn(_Column):
@@ -128,6 +137,6 @@ class _AnyRankColumn(_Column):
     def get(self, position: Tensor) -> Tensor:
         return arrays.reshape(super().get(position), self._sizes.get(position))
 
-    def put(self, position: Tensor, leaf: Tensor) -> None:
-        super().put(position, arrays.reshape(leaf, [-1]))
-        self._sizes.put(position, arrays.shape(leaf))
+    def put(self, position: Tensor, leaf: Tensor, may_grow: bool) -> None:
+        super().put(position, arrays.reshape(leaf, [-1]), may_grow)
+        self._sizes.put(position, arrays.shape(leaf), may_grow)

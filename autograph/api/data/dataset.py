@@ -27,6 +27,7 @@ from tracing import arrays, context
 from tracing.operands import as_tensor, static
 from tracing.staging.cursors import Cursor
 from tracing.tensor import Tensor
+from tracing.weak import weak
 
 AUTOTUNE = -1
 INFINITE_CARDINALITY = -1
@@ -216,14 +217,13 @@ class Dataset(Pipeline):
     def take(self, count: Any, name: str | None = None) -> Dataset:
         """At most `count` items, or all if it is negative."""
         limit = _count_or_all(count)
-        return self._rearranged(lambda source: source.window(0, limit))
+        return self._rearranged(lambda source: source.take(limit))
 
     def skip(self, count: Any, name: str | None = None) -> Dataset:
         """All but the first `count` items, or none if it is negative."""
-        skip = _count_or_all(count)
-        return self._rearranged(
-            lambda source: source.window(where(skip < HUGE, skip, 0), where(skip < HUGE, ENDLESS, 0))
-        )
+        dropped = _count_or_all(count)
+        rest = self._rearranged(lambda source: source.skip(where(dropped < HUGE, dropped, 0)))
+        return rest if (dropped < HUGE) is True else rest.take(where(dropped < HUGE, -1, 0))
 
     def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 position and an item."""
@@ -267,19 +267,12 @@ class Dataset(Pipeline):
     def __iter__(self) -> Iterator:
         return (TracedIterator if context.is_tracing() else EagerIterator)(self._stage, self._structure)
 
-    def __len__(self) -> int:
-        length = self._length()
-        if type(length) is not int:
-            raise TypeError("The dataset's length is not known until the graph runs. Fix: use dataset.cardinality().")
-        return length
-
-    def _length(self) -> Number:
-        """`len(self)`, now or in the run."""
+    def __len__(self) -> Any:
         length = self._stage.length()
         if length is None or (length >= HUGE) is True:
             raise TypeError("The dataset length is unknown." if length is None else "The dataset is infinite.")
         arrays.require(length < HUGE, "the dataset is infinite")
-        return length
+        return length if type(length) is int else weak(length)
 
     def __bool__(self) -> bool:
         return True
@@ -294,8 +287,8 @@ class Dataset(Pipeline):
         return PassCursor(self._stage, self._structure)
 
     def _part(self) -> Stage:
-        """The stages, in a layout that any `take` or `skip` of them also has."""
-        return self._stage.rearranged(lambda source: source.windowed())
+        """The stages, in a layout that any `take` of them also has."""
+        return self._stage.rearranged(lambda source: source.limited())
 
     @classmethod
     def _of_part(cls, part: Stage, structure: Structure) -> Dataset:

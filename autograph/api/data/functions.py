@@ -51,7 +51,7 @@ class Lookup(ItemFunction):
 
     def __call__(self, item: Sequence[Leaf]) -> list[Leaf]:
         pairs = zip(self.rows, [item[key] for key in self.keys])
-        return [leaf if table is None else apply(ops.gather, table, tensor(leaf), axis=0) for table, leaf in pairs]
+        return [leaf if table is None else _rows(table, leaf) for table, leaf in pairs]
 
     def result_types(self, types: Sequence[Type]) -> list[Type]:
         return [
@@ -63,6 +63,13 @@ class Lookup(ItemFunction):
 
     def batched(self, types: Sequence[Type]) -> Lookup:
         return self
+
+
+def _rows(table: Tensor, positions: Leaf) -> Tensor:
+    if context.is_tracing():
+        return apply(ops.gather, table, tensor(positions), axis=0)
+    # The positions were counted from the table's length, so Gather's checks would only double the cost.
+    return EagerTensor(table._array[positions if type(positions) is int else positions._array, ...])
 
 
 class Recipe:

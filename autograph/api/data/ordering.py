@@ -117,7 +117,7 @@ class Shuffle(Stage):
         held, drawn = state.held.value, state.drawn.value
         position = random_bits(state.key.value, drawn) % held
         item = state.items.get(position)
-        state.items.put(position, state.items.get(held - 1))
+        state.items.replace(position, state.items.get(held - 1))
         state.held.value, state.drawn.value = held - 1, drawn + 1
         return item
 

@@ -51,10 +51,11 @@ class Range(Stage):
         """The item at a position, or the batch at several."""
         return [start + positions * step for start, step in zip(self.starts, self.steps)]
 
-    def window(self, skip: Number, limit: Number) -> Range:
-        return Range(
-            least(after_skipping(self.count, skip), limit), tuple(self.at(least(skip, self.count))), self.steps
-        )
+    def take(self, count: Number) -> Range:
+        return dataclasses.replace(self, count=least(self.count, count))
+
+    def skip(self, count: Number) -> Range:
+        return Range(after_skipping(self.count, count), tuple(self.at(least(count, self.count))), self.steps)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -80,8 +81,11 @@ class RangeBatches(Stage):
             return self.source.at(first + arrays.arange(size))
         return [EagerTensor(array) for array in self.source.at(np.arange(first, first + size))]
 
-    def window(self, skip: Number, limit: Number) -> Stage:
-        return dataclasses.replace(self, source=self.source.window(product(skip, self.size), product(limit, self.size)))
+    def take(self, count: Number) -> Stage:
+        return dataclasses.replace(self, source=self.source.take(product(count, self.size)))
+
+    def skip(self, count: Number) -> Stage:
+        return dataclasses.replace(self, source=self.source.skip(product(count, self.size)))
 
 
 def count_batches(length: Number, size: Number, whole: bool) -> Number:

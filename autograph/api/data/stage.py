@@ -1,4 +1,4 @@
-"""What a stage of a pipeline is, and the two that any other may be wrapped in."""
+"""What a stage of a pipeline is, and those that any other may be wrapped in."""
 
 from __future__ import annotations
 
@@ -46,13 +46,17 @@ class Stage(Part):
         """The item that `poll` promised."""
         return self.source.next(machine, state)
 
-    def window(self, skip: Number, limit: Number) -> Stage:
-        """At most `limit` items, after the first `skip`."""
-        return Window(self, skip, limit)
+    def take(self, count: Number) -> Stage:
+        """At most the first `count` items."""
+        return Take(self, count)
 
-    def windowed(self) -> Stage:
-        """The same items, in the layout that `window` gives."""
-        return Window(self, 0, ENDLESS) if type(self).window is Stage.window else self
+    def skip(self, count: Number) -> Stage:
+        """All but the first `count` items, which are not HUGE."""
+        return Skip(self, count)
+
+    def limited(self) -> Stage:
+        """The same items, in the layout that `take` gives."""
+        return Take(self, ENDLESS) if type(self).take is Stage.take else self
 
     def rearranged(self, change: Callable[[Stage], Stage]) -> Stage:
         """Apply a change that never looks inside items, as early in the pipeline as it can go."""
@@ -77,45 +81,57 @@ class Map(Stage):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Window(Stage):
-    """What `skip` and `take` leave."""
+class Take(Stage):
+    """At most `count` items."""
 
     source: Stage
-    skip: Number
-    limit: Number
-    counts: ClassVar = ("skip", "limit")
+    count: Number
+    counts: ClassVar = ("count",)
 
     def length(self) -> Number | None:
         length = self.source.length()
-        return None if length is None else least(after_skipping(length, self.skip), self.limit)
+        return None if length is None else least(length, self.count)
 
     def allocate(self, machine: Machine) -> State:
-        return State(source=self.source.allocate(machine), position=machine.number())
+        return State(source=self.source.allocate(machine), taken=machine.number())
 
     def open(self, machine: Machine, state: State) -> None:
-        def drop() -> None:
-            self.source.next(machine, state.source)
-
-        def skip_one() -> Flag:
-            found = self.source.poll(machine, state.source)
-            machine.when(found, drop)
-            state.position.value += 1
-            return found & (state.position.value < self.skip)
-
         self.source.open(machine, state.source)
-        state.position.value = 0
-        machine.repeat((self.skip > 0) & (self.limit > 0), skip_one)
-        state.position.value = 0
+        state.taken.value = 0
 
     def poll(self, machine: Machine, state: State) -> Flag:
-        return machine.when(state.position.value < self.limit, lambda: self.source.poll(machine, state.source))
+        return machine.when(state.taken.value < self.count, lambda: self.source.poll(machine, state.source))
 
     def next(self, machine: Machine, state: State) -> list[Leaf]:
-        state.position.value += 1
+        state.taken.value += 1
         return self.source.next(machine, state.source)
 
-    def window(self, skip: Number, limit: Number) -> Stage:
-        return Window(self.source, least(self.skip + skip, HUGE), least(after_skipping(self.limit, skip), limit))
+    def take(self, count: Number) -> Stage:
+        return Take(self.source, least(self.count, count))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Skip(Stage):
+    """What is left once `count` items have been read and dropped."""
+
+    source: Stage
+    count: Number
+    counts: ClassVar = ("count",)
+
+    def length(self) -> Number | None:
+        length = self.source.length()
+        return None if length is None else after_skipping(length, self.count)
+
+    def open(self, machine: Machine, state: State) -> None:
+        def drop() -> Flag:
+            self.source.next(machine, state)
+            dropped.value += 1
+            return dropped.value < self.count
+
+        self.source.open(machine, state)
+        with machine.scratch():
+            dropped = machine.number()
+            machine.repeat(self.count > 0, lambda: machine.when(self.source.poll(machine, state), drop))
 
 
 def after_skipping(length: Number, skip: Number) -> Number:
