@@ -68,7 +68,8 @@ from tracing.variable import Variable
 
 if _typing.TYPE_CHECKING:
     from autograph import (
-        autograph, bitwise, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, optimizers, random, signal,
+        autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, optimizers, random,
+        signal,
     )
 
 __all__ = [
@@ -77,12 +78,12 @@ __all__ = [
     "argmin", "argsort", "as_dtype", "asin", "asinh", "assert_equal", "assert_greater", "assert_less", "assert_rank",
     "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
     "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value", "complex",
-    "complex64", "complex128", "concat", "cond", "constant", "control_dependencies", "convert_to_tensor", "cos", "cosh",
-    "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes", "einsum", "ensure_shape",
-    "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32", "float64",
-    "floor", "foldl", "function", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group", "half",
-    "identity", "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg",
-    "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid",
+    "complex64", "complex128", "concat", "cond", "config", "constant", "control_dependencies", "convert_to_tensor",
+    "cos", "cosh", "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes", "einsum",
+    "ensure_shape", "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32",
+    "float64", "floor", "foldl", "function", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group",
+    "half", "identity", "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal",
+    "linalg", "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid",
     "minimum", "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal",
     "numpy_function", "one_hot", "ones", "ones_like", "optimizers", "pad", "pow", "print", "py_function", "random",
     "range", "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean",

@@ -41,6 +41,9 @@ class Trace:
             self.captured[id(tensor)] = tensor, node.output
         return self.captured[id(tensor)][1]
 
+    def pin(self, tensor: Tensor) -> None:
+        """Python has looked at the value of an outside tensor, so the graph holds only for that value."""
+
     def initial_value(self, variable: Any, value: Tensor) -> Any:
         """The array with which a Variable that is being created starts."""
         raise ValueError("A tf.Variable cannot be created here. Fix: create it outside this function.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -13,7 +13,11 @@ from runtime import shapes
 from runtime.dtypes import FROM_NUMPY, DType
 from runtime.graph import Value
 from runtime.shapes import Shape
+from tracing.context import state
 from tracing.tensor_shape import TensorShape
+
+if TYPE_CHECKING:
+    from tracing.concrete.operations import Operation, Output
 
 _DLPACK_CPU = (1, 0)  # The kind of device, and its number.
 
@@ -96,6 +100,8 @@ class TensorLike:
         tensor = self._as_tensor()
         if isinstance(tensor, GraphTensor):
             tensor._refuse(use)
+        if state.trace is not None:
+            state.trace.pin(tensor)
         return tensor._array
 
     def _scalar(self, use: str) -> Any:
@@ -240,10 +246,11 @@ class EagerTensor(Tensor):
         return self._array.shape
 
     def __str__(self) -> str:
-        return f"tf.Tensor({array_text(self._array, str)}, shape={self._shape}, dtype={self.dtype.name})"
+        return f"tf.Tensor({array_text(self._concrete('str()'), str)}, shape={self._shape}, dtype={self.dtype.name})"
 
     def __repr__(self) -> str:
-        return f"<tf.Tensor: shape={self._shape}, dtype={self.dtype.name}, numpy={array_text(self._array, repr)}>"
+        value = array_text(self._concrete("repr()"), repr)
+        return f"<tf.Tensor: shape={self._shape}, dtype={self.dtype.name}, numpy={value}>"
 
     def __format__(self, spec: str) -> str:
         return format(self.numpy(), spec)
@@ -288,8 +295,24 @@ class GraphTensor(Tensor):
     def __format__(self, spec: str) -> str:
         return self._refuse("formatting") if spec else str(self)
 
+    @property
+    def op(self) -> Operation:
+        """The operation that makes this tensor."""
+        return self._described()._operation
+
+    @property
+    def name(self) -> str:
+        """The operation's name, a colon, and the tensor's position among its outputs."""
+        described = self._described()
+        return f"{described._operation.name}:{described.value_index}"
+
+    def _described(self) -> Output:
+        from tracing.concrete.operations import describe
+
+        return describe(self._value)
+
     def __repr__(self) -> str:
-        return f"Tensor(shape={self.shape}, dtype={self.dtype.name})"
+        return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'
 
 
 def out_of_scope(tensor: GraphTensor) -> SymbolicValueError:

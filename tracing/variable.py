@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import weakref
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from tracing import arithmetic, arrays, context, indexing
 from tracing.context import state
 from tracing.dispatch import apply
 from tracing.operands import as_tensor
+from tracing.staging import watching
 from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike, array_text
 from tracing.tensor_shape import TensorShape
 
@@ -60,6 +62,8 @@ class Variable(TensorLike):
             tensor = as_tensor(initial_value() if callable(initial_value) else initial_value, dtype)
         array = tensor._array if state.trace is None else state.trace.initial_value(self, tensor)
         sizes = TensorShape(shape)._sizes if shape is not None or not validate_shape else array.shape
+        if state.trace is None:
+            watching.current.watcher.created(self, eagerly=True)
         self._cell = Cell(array, tensor.dtype, sizes, name or "Variable")
         self._cell.owner = weakref.ref(self)
         self._trainable = True if trainable is None else bool(trainable)
@@ -153,7 +157,7 @@ class Variable(TensorLike):
     def _combine(self, combine: Callable[[Tensor, Tensor], Tensor], delta: Any) -> Self:
         with context.changed(tapes=()):
             delta = as_tensor(delta, self.dtype)
-            with self._cell.lock:
+            with contextlib.nullcontext() if context.is_tracing() else self._cell.lock:
                 apply(ops.assign_variable, combine(self._as_tensor(), delta), cell=self._cell)
         return self
 

@@ -21,6 +21,9 @@ class Watcher:
     def iterated(self, iterable: Any) -> None:
         """Python is about to loop over an object."""
 
+    def created(self, variable: Any, eagerly: bool = False) -> None:
+        """A Variable is being created: by the traced code, or `eagerly`, as under `init_scope`."""
+
     def python_branch(self, body: Callable[[], Any]) -> Any:
         """Run a branch that a Python value chose."""
         return body()

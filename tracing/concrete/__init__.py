@@ -1,0 +1,1 @@
+"""ConcreteFunctions: one graph behind one fixed signature, and that graph as users inspect it."""

@@ -1,0 +1,257 @@
+"""The ConcreteFunction. It never traces: it checks its arguments against its specs, and runs its one graph."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import operator
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from runtime import shapes
+from runtime.graph import Graph
+from tracing.concrete.operations import FuncGraph, identifier
+from tracing.concrete.signature import Signature
+from tracing.context import state
+from tracing.function.arguments import Arguments, Parameters, difference, misfit
+from tracing.function.cache import Cache, Match
+from tracing.function.entry import MISS, Entry, entry_for
+from tracing.function.guards import Guards
+from tracing.function.layouts import Leaf, Parts, Recomposed
+from tracing.function.program import Program
+from tracing.function.traced import Traced
+from tracing.specs import TensorSpec
+from tracing.staging import tracebacks
+from tracing.tensor import GraphTensor, Tensor
+
+
+class ConcreteFunction:
+    """A function for one signature, with Python's state as it was when the function was traced.
+
+    It can be made from a graph and two nests of TensorSpecs alone. The graph's inputs are the specs of the arguments,
+    by position and then by sorted keyword, and then `captured_inputs`. Its outputs are the specs of the result.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        structured_input_signature: tuple[Sequence[Any], Mapping[str, Any]],
+        structured_outputs: Any,
+        name: str = "function",
+        captured_inputs: Sequence[Tensor] = (),
+    ) -> None:
+        args, kwargs = structured_input_signature
+        labels = [getattr(spec, "name", None) or f"args_{position}" for position, spec in enumerate(args)]
+        unbound = Signature(name, labels, args, kwargs, {})
+        given = Arguments(unbound, args, kwargs, abstract=True)
+        result = Arguments(Parameters(name, inspect.Signature()), [structured_outputs], {}, abstract=True)
+        described = [*given.types, *((each.dtype, each._shape) for each in captured_inputs)], result.types
+        for role, kinds, values in zip(("inputs", "outputs"), described, (graph.inputs, graph.outputs)):
+            fits = (
+                dtype is value.dtype and shapes.compatible(shape, value.shape)
+                for (dtype, shape), value in zip(kinds, values)
+            )
+            if len(kinds) != len(values) or not all(fits):
+                raise ValueError(f"The signature of {name}() does not describe the {role} of its graph.")
+        found = tuple(captured_inputs)
+        program, layout = Program(graph, name), result.layouts[0]
+        traced = Traced(
+            given.key, given.labels, given.types, program, layout, len(result.types), Guards(tuple), len(found)
+        )
+        self._adopt(traced, found, [spec.name for spec in given.tensors])
+
+    def _adopt(
+        self,
+        traced: Traced,
+        found: Sequence[Any],
+        names: Sequence[str | None],
+        source: Parameters | None = None,
+        instance: tuple[Any, ...] = (),
+    ) -> None:
+        """Serve the calls of a trace, with what its guards have found for good, and without its writes."""
+        frozen = tuple(found)
+        self._traced = dataclasses.replace(traced, guards=Guards(lambda: frozen), writes=(), orders=None, entries={})
+        self._found, self._given_names, self._instance = frozen, list(names), instance
+        self._graph = traced.program.graph
+        self._entry: Entry | None = None
+        self._variables = [cell.owner() for cell in self._graph.cells()]
+        self._labels, stand_ins = [], []
+        for (label, is_bare), name, value in zip(_leaves(traced), names, self._graph.inputs):
+            self._labels.append(name or identifier(label))
+            stand_ins.append(TensorSpec(value.shape, value.dtype, self._labels[-1]) if is_bare else GraphTensor(value))
+        parts, (layouts, keywords) = Parts(stand_ins), traced.key
+        values = [layout.build(parts) for layout in layouts]
+        self._containers, count = parts.made, len(values) - len(keywords)
+        declared = source.signature.parameters.items() if source else ()
+        defaults = {label: each.default for label, each in declared if each.default is not each.empty}
+        for label, layout, value in zip(traced.labels, layouts, values):
+            if not any(isinstance(part, Leaf) for _, part in layout.walk("")):
+                defaults[label] = value
+        self._signature = Signature(
+            traced.program.name,
+            traced.labels[:count],
+            values[:count],
+            dict(zip(keywords, values[count:])),
+            defaults,
+            source.sinks if source else (),
+        )
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph. An argument that the specs rule out is a TypeError."""
+        args = self._instance + args
+        is_plain_call = state.graph is None and not state.tapes
+        if is_plain_call and self._entry is not None and (result := self._entry(args, kwargs)) is not MISS:
+            return result
+        try:
+            result = self._traced.call(self._arguments(args, kwargs), self._found)
+        except Exception as error:
+            tracebacks.clean(error)
+            raise
+        if is_plain_call:
+            self._entry = entry_for(self._traced, self._signature, len(args), tuple(kwargs))
+        return result
+
+    def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
+        traced, name = self._traced, self.name
+        layouts = traced.key[0]
+        whole = {id(part.build(Parts(()))) for part in traced.identities()}
+        arguments = Arguments(self._signature, *self._signature.conform(args, kwargs), whole=whole)
+        if found := difference(layouts, arguments):
+            raise TypeError(f"Argument {found[0]} of {name}() must be {found[1]}, as it was traced, but is {found[2]}.")
+        for label, wanted, given in zip(arguments.tensor_labels(), traced.types, arguments.types):
+            if wanted.dtype is not given.dtype or not shapes.covers(wanted.shape, given.shape):
+                raise misfit(label, name, TensorSpec(wanted.shape, wanted.dtype), TensorSpec(given.shape, given.dtype))
+        return arguments
+
+    @property
+    def name(self) -> str:
+        """The name of the function."""
+        return self._traced.program.name
+
+    @functools.cached_property
+    def graph(self) -> FuncGraph:
+        """The graph that was traced, before any optimisation."""
+        return FuncGraph.of(self._graph, self.name, self._labels, self._graph.outputs[: self._traced.result_count])
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """The graph's tensors for the arguments, and then those for `captured_inputs`."""
+        return list(self.graph.inputs)
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        """The graph's tensors for the result, in the order of `tf.nest.flatten`."""
+        return list(self.graph.outputs)
+
+    @property
+    def captured_inputs(self) -> list[Tensor]:
+        """The tensors from outside the function that the graph uses."""
+        return list(self._found[: self._traced.extra_inputs])
+
+    @property
+    def variables(self) -> tuple[Any, ...]:
+        """The Variables that the graph reads or writes."""
+        return tuple(variable for variable in self._variables if variable is not None)
+
+    @property
+    def trainable_variables(self) -> tuple[Any, ...]:
+        """Those of `variables` that are trainable."""
+        return tuple(variable for variable in self.variables if variable.trainable)
+
+    @property
+    def structured_input_signature(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the keyword arguments, with a TensorSpec for each tensor."""
+        return self._signature.args[len(self._instance) :], dict(self._signature.kwargs)
+
+    @property
+    def structured_outputs(self) -> Any:
+        """The result, with the graph's tensors in it."""
+        return self._result(self.outputs)
+
+    @property
+    def function_type(self) -> inspect.Signature:
+        """The parameters and the result, annotated with their specs."""
+        inside = _inside_composites(self._traced.result.walk(""))
+        pairs = zip(self.outputs, (is_bare for _, is_bare in inside))
+        specs = [TensorSpec(each._shape, each.dtype) if is_bare else each for each, is_bare in pairs]
+        result = self._result(specs) if len(specs) == len(self.outputs) else self.structured_outputs
+        return self._signature.for_inspection(len(self._instance), result)
+
+    def _result(self, tensors: Sequence[Any]) -> Any:
+        return self._traced.result.build(Parts(tensors, (*self._containers, *self._found[self._traced.extra_inputs :])))
+
+    def host_calls(self) -> list[Any]:
+        """The ops that the machine code leaves to Python, each with its `name` and its `location` in the source."""
+        return self._traced.program.executable.host_calls()
+
+    def compiler_ir(self, stage: str = "optimized") -> str:
+        """The function as text at one stage of the compiler: "graph", "optimized", "loops", "llvm" or "asm"."""
+        return self._traced.program.executable.text(stage)
+
+    def pretty_printed_signature(self, verbose: bool = True) -> str:
+        """The parameters, the result and what is captured: on lines of their own, or with `verbose=False` on one."""
+        signature = self.function_type
+        if not verbose:
+            return f"{self.name}{signature}"
+        parameters = [f"{name} ({each.kind.name}): {each.annotation!r}" for name, each in signature.parameters.items()]
+        captures = [repr(TensorSpec.from_tensor(each)) for each in self.captured_inputs]
+        captures += [
+            f"Variable(shape={each.shape}, dtype={each.dtype!r}, name={each.name!r})" for each in self.variables
+        ]
+        sections = {
+            "Input Parameters": parameters,
+            "Output Type": [repr(signature.return_annotation)],
+            "Captures": captures,
+        }
+        return "\n".join("\n  ".join([f"{title}:", *(lines or ["None"])]) for title, lines in sections.items())
+
+    def __str__(self) -> str:
+        return f"ConcreteFunction {self.pretty_printed_signature()}"
+
+    def __repr__(self) -> str:
+        return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)}>"
+
+
+def _leaves(traced: Traced) -> Iterator[tuple[str, bool]]:
+    return _inside_composites(
+        pair for label, layout in zip(traced.labels, traced.key[0]) for pair in layout.walk(label)
+    )
+
+
+def _inside_composites(parts: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, bool]]:
+    """The label of each tensor, and whether a spec can stand for it. None can inside a Composite."""
+    hidden = 0
+    for label, part in parts:
+        if isinstance(part, Recomposed):
+            hidden = part.count
+        elif isinstance(part, Leaf):
+            yield label, hidden == 0
+            hidden = max(hidden - 1, 0)
+
+
+def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> ConcreteFunction:
+    """The ConcreteFunction for a trace of a polymorphic function."""
+    traced, arguments, found = match
+    names = [each.name if isinstance(each, TensorSpec) else None for each in cache.described(arguments).tensors]
+    last = traced.concrete()
+    if (
+        last
+        and last._given_names == names
+        and all(map(operator.is_, (*last._found, *last._instance), (*found, *instance)))
+    ):
+        return last  # type: ignore[no-any-return]
+    made = ConcreteFunction.__new__(ConcreteFunction)
+    made._adopt(traced, found, names, cache.parameters, instance)
+    traced.concrete = weakref.ref(made)
+    return made
+
+
+def from_cache(cache: Cache, instance: tuple[Any, ...]) -> Iterator[ConcreteFunction]:
+    """A ConcreteFunction for each trace whose guards hold now."""
+    for traced in list(cache.traces):
+        if type(found := traced.guards.test()) is tuple:
+            made = ConcreteFunction.__new__(ConcreteFunction)
+            made._adopt(traced, found, [None] * len(traced.types), cache.parameters, instance)
+            yield made

@@ -1,0 +1,193 @@
+"""A call's arguments: bound to parameters, checked against `input_signature`, and taken apart into a key."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import dtypes, shapes
+from tracing import arrays, nest
+from tracing.function.layouts import Constant, Container, Flattener, Identity, Layout, Leaf, Sink, first_difference
+from tracing.function.uses import ONLY_APPENDED, uses_in
+from tracing.function.values import is_joined
+from tracing.operands import as_tensor
+from tracing.places import is_library
+from tracing.specs import TensorSpec
+from tracing.staging.state import original_code
+from tracing.tensor import GraphTensor, Tensor, TensorLike
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_ANY_PARAMETERS = inspect.signature(lambda *args, **kwargs: None)
+
+
+class Parameters:
+    """The parameters of a function. Every spelling of one call binds to the same positional and keyword arguments."""
+
+    def __init__(self, name: str, signature: inspect.Signature, sinks: Collection[str] = ()) -> None:
+        self.name = name
+        self.signature = signature
+        self.sinks = sinks  # The parameters that the function only appends to.
+        every = signature.parameters.values()
+        self.positional = [parameter.name for parameter in every if parameter.kind in _POSITIONAL]
+        self._rest = next((each.name for each in every if each.kind is inspect.Parameter.VAR_POSITIONAL), None)
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], name: str) -> Parameters:
+        """The parameters of any callable. A wrapper has its own, unless it takes just `*args` and `**kwargs`."""
+        try:
+            signature = inspect.signature(function, follow_wrapped=False)
+        except (TypeError, ValueError):
+            signature = _ANY_PARAMETERS
+        code = getattr(function, "__func__", function)
+        variables = uses_in(original_code(code)).variables if type(code) is types.FunctionType else {}
+        return cls(name, signature, [name for name in signature.parameters if variables.get(name) == ONLY_APPENDED])
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments with the defaults filled in, and by position wherever they can be."""
+        if not kwargs and len(args) == len(self.positional) == len(self.signature.parameters):
+            return tuple(args), {}
+        try:
+            bound = self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self.name}(): {error}") from None
+        bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def labels(self, count: int) -> list[str]:
+        """How the function spells its first `count` positional arguments."""
+        extra = range(count - len(self.positional))
+        return self.positional[:count] + [f"{self._rest}[{position}]" for position in extra]
+
+    def check(self, specs: Sequence[Any], first: int) -> None:
+        """Refuse an `input_signature`, for the parameters from `first` on, that no call could match."""
+        if len(specs) > len(self.positional) - first and self._rest is None:
+            raise TypeError(
+                f"The input_signature of {self.name}() has {len(specs)} specs, "
+                f"but the function has {len(self.positional) - first} positional parameters."
+            )
+        covered = self.positional[: first + len(specs)]
+        for name, parameter in self.signature.parameters.items():
+            variadic = parameter.kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+            if name not in covered and not variadic and parameter.default is parameter.empty:
+                raise TypeError(f"The input_signature of {self.name}() has no spec for `{name}`, which has no default.")
+
+
+def conform(value: Any, expected: Any, label: str, function: str) -> Any:
+    """The argument with a tensor wherever `expected` has a spec. One that does not fit is a TypeError."""
+    if isinstance(expected, TensorSpec):
+        return _conform_tensor(value, expected, label, function)
+    if isinstance(expected, Mapping) and isinstance(value, Mapping) and value.keys() == expected.keys():
+        items = {key: conform(value[key], expected[key], f"{label}[{key!r}]", function) for key in value}
+        return value if all(items[key] is value[key] for key in value) else items
+    if isinstance(expected, (list, tuple)) and isinstance(value, (list, tuple)) and len(value) == len(expected):
+        parts = [conform(*pair, f"{label}[{index}]", function) for index, pair in enumerate(zip(value, expected))]
+        model = value if hasattr(value, "_fields") and not hasattr(expected, "_fields") else expected
+        if type(value) is type(model) and all(part is item for part, item in zip(parts, value)):
+            return value
+        return type(model)(*parts) if hasattr(model, "_fields") else type(model)(parts)
+    if any(isinstance(leaf, TensorSpec) for leaf in nest.flatten(expected)):
+        raise TypeError(f"Argument `{label}` of {function}() must be nested like {expected}, but is {value!r:.200}.")
+    return value
+
+
+def _conform_tensor(value: Any, spec: TensorSpec, label: str, function: str) -> Any:
+    tensor = value
+    if not isinstance(value, TensorSpec):
+        try:
+            tensor = as_tensor(value, hint=spec.dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise TypeError(f"Argument `{label}` of {function}() must fit {spec}, but {error}.") from None
+    if isinstance(tensor, GraphTensor) and spec.is_compatible_with(tensor):
+        return arrays.ensure_shape(tensor, spec.shape)
+    if tensor.dtype is not spec.dtype or not shapes.covers(spec._shape, tensor._shape):
+        raise misfit(label, function, spec, TensorSpec(tensor._shape, tensor.dtype))
+    return tensor
+
+
+def misfit(label: str, function: str, expected: Any, given: Any) -> TypeError:
+    """The error for an argument that a signature rules out."""
+    return TypeError(f"Argument `{label}` of {function}() must fit {expected}, but is {given}.")
+
+
+def is_array(value: Any) -> bool:
+    """Whether an argument is a library's array or scalar, which becomes a tensor."""
+    if isinstance(value, (np.ndarray, np.generic)):
+        numeric = value.dtype.newbyteorder("=") in dtypes.FROM_NUMPY and not value.dtype.hasobject
+        text = isinstance(value, np.ndarray) and (
+            value.dtype.kind in "SUT"
+            or (value.dtype.hasobject and all(isinstance(x, (str, bytes)) for x in value.flat))
+        )
+        return (numeric or text) and not hasattr(value, "mask")
+    return hasattr(type(value), "__array__") and not isinstance(value, TensorLike) and is_library(value)
+
+
+class Arguments(Flattener):
+    """The arguments of one call, taken apart.
+
+    With `abstract`, a TensorSpec stands for a tensor. Objects whose ids are in `whole` are passed as they are.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        abstract: bool = False,
+        whole: Collection[int] = (),
+    ) -> None:
+        super().__init__()
+        self.args, self.kwargs, self.whole = args, kwargs, whole
+        self.abstract = abstract
+        self.staged = False  # Whether some argument is a value that only a join in the caller's trace could make.
+        self.labels = [*parameters.labels(len(args)), *sorted(kwargs)]
+        values = [*args, *(kwargs[name] for name in sorted(kwargs))]
+        self.layouts = [self._argument(value, name in parameters.sinks) for name, value in zip(self.labels, values)]
+        self.keywords = tuple(kwargs)
+        self.orders.append(tuple(map(sorted(kwargs).index, kwargs)))
+        self.key = (tuple(self.layouts), tuple(sorted(kwargs)))
+        self.hash = hash(self.key)
+        self.types = self.tensor_types()
+
+    def _argument(self, value: Any, only_appended: bool) -> Layout:
+        if only_appended and type(value) is list and id(value) not in self.whole and not is_joined(value):
+            self.containers.append(value)  # Not remembered: a second mention of the list may well read it.
+            return Sink()
+        return self.flatten(value)
+
+    def special(self, value: Any) -> Layout | None:
+        if isinstance(value, Tensor) or (self.abstract and isinstance(value, TensorSpec)):
+            return self.leaf(value)
+        self.staged |= is_joined(value)
+        if id(value) in self.whole or self.staged:
+            return Identity(value)
+        return self.leaf(as_tensor(value)) if is_array(value) else None
+
+    def other(self, value: Any) -> Layout:
+        if isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType)):
+            return Constant((id(value.__self__), value.__qualname__), value)
+        return Identity(value)
+
+    def tensor_labels(self) -> list[str]:
+        """How the function spells each tensor."""
+        walks = (layout.walk(label) for label, layout in zip(self.labels, self.layouts))
+        return [label for walk in walks for label, layout in walk if isinstance(layout, Leaf)]
+
+
+def difference(old: Sequence[Layout], new: Arguments) -> tuple[str, str, str] | None:
+    """The first argument, or part of one, whose layout is not the old one: its spelling, what it was, and what it is."""
+    if len(old) != len(new.layouts):
+        return "the number of arguments", str(len(old)), str(len(new.layouts))
+    for label, before, after in zip(new.labels, old, new.layouts):
+        if found := first_difference(before, after, label):
+            return f"`{found[0]}`", str(found[1]), str(found[2])
+    return None
+
+
+def classes_in(layouts: Sequence[Layout]) -> set[type]:
+    """The user's classes of which the arguments hold copied instances."""
+    parts = (part for layout in layouts for _, part in layout.walk(""))
+    return {part.kind for part in parts if isinstance(part, Container) and not is_library(part.kind)}

@@ -1,0 +1,353 @@
+"""The traces of one function: finding the one that serves a call, and making it if there is none."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from runtime import shapes
+from runtime.graph import Type
+from tracing.context import state, user_location
+from tracing.function.arguments import Arguments, Parameters, conform, difference
+from tracing.function.entry import Entry, entry_for
+from tracing.function.observer import Abandoned, Observer
+from tracing.function.traced import Reason, Traced
+from tracing.function.tracer import Made, Purpose, Tracer
+from tracing.specs import TensorSpec
+from tracing.staging.errors import explain
+from tracing.staging.failures import can_defer
+from tracing.staging.state import notes, under_tensor_control
+from tracing.staging.watching import current
+
+MOST_TRACES = 128
+_MOST_ENTRIES = 6
+_RETRACES_BEFORE_WARNING = 5
+
+
+class Match(NamedTuple):
+    """A trace that serves a call."""
+
+    traced: Traced
+    arguments: Arguments
+    found: Sequence[Any]
+
+
+class _Thread(threading.local):
+    inlining = False
+
+
+_thread = _Thread()
+
+
+class Cache:
+    """All that is known of one function, or of one method on one instance."""
+
+    def __init__(
+        self,
+        tracer: Tracer,
+        parameters: Parameters,
+        specs: Sequence[Any] | None,
+        reduce_retracing: bool,
+        has_instance: bool = False,
+    ) -> None:
+        self.tracer, self.parameters = tracer, parameters
+        self.specs, self.reduce_retracing, self.has_instance = specs, reduce_retracing, has_instance
+        self.first = 0  # The position of the first argument that `specs` describe.
+        self.entries: tuple[Entry, ...] = ()
+        self.traces: dict[Traced, list[Any]] = {}  # Oldest first, each with the weak references that end it.
+        self.count = 0
+        self.reasons: collections.deque[Reason] = collections.deque(maxlen=MOST_TRACES)
+        self.lock = threading.RLock()
+        self._entered: dict[Entry, Traced] = {}
+        self._blame: collections.Counter[str] | None = collections.Counter()
+        self._unchecked_sites: set[Any] = set()
+        _caches.add(self)
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments of a call, made to fit the `input_signature` if there is one."""
+        args, kwargs = self.parameters.bind(args, kwargs)
+        if self.specs is None:
+            return args, kwargs
+        self.parameters.check(self.specs, self.first)
+        labels, end = self.parameters.labels(len(args)), self.first + len(self.specs)
+        if len(args) < end or len(args) > max(end, len(self.parameters.positional)):
+            given = len(args) - self.first
+            raise TypeError(f"{self.tracer.name}() has {len(self.specs)} specs, but was given {given} arguments.")
+        described = zip(args[self.first : end], self.specs, labels[self.first :])
+        return (*args[: self.first], *(conform(*each, self.tracer.name) for each in described), *args[end:]), kwargs
+
+    def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool = False) -> Arguments:
+        """The arguments of a call, taken apart."""
+        args, kwargs = self.bind(args, kwargs)
+        return Arguments(self.parameters, args, kwargs, abstract, {id(args[0])} if self.has_instance else ())
+
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Make a call that no entry has taken."""
+        arguments = self.arguments(args, kwargs)
+        if state.graph is not None:
+            return self._call_in_a_trace(arguments)
+        match = self._find(arguments)
+        if match is None or match.traced.writes:
+            # Tracing changes Python's state for a while, and a trace with writes reads it, runs, and then writes it.
+            with self.lock:
+                match = self._find(arguments)
+                match, made = (match, None) if match else self._make(arguments, Purpose.CALL)
+                if match.traced.writes or not match.traced.repeatable:
+                    result = self._run(match, args, kwargs)
+                    if made and made.sites:
+                        self._check_creation(args, kwargs, made)
+                    return result
+        return self._run(match, args, kwargs)
+
+    def concrete(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Match:
+        """The trace for exactly these arguments, in which specs may stand for tensors."""
+        arguments = self.arguments(args, kwargs, abstract=True)
+        with self.lock:
+            return self._find(arguments, exact=True) or self._make(arguments, Purpose.CONCRETE)[0]
+
+    def _run(self, match: Match, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        traced = match.traced
+        result = traced.call(match.arguments, match.found)
+        if traced in self.traces and not state.tapes:
+            entry = entry_for(traced, self.parameters, len(args), tuple(kwargs))
+            if entry is not None and entry not in self._entered:
+                self._set_entries({entry: traced, **self._entered})
+        return result
+
+    def _set_entries(self, entered: dict[Entry, Traced]) -> None:
+        self._entered = dict([pair for pair in entered.items() if pair[1] in self.traces][:_MOST_ENTRIES])
+        self.entries = tuple(
+            _locked(entry, self) if traced.writes else entry for entry, traced in self._entered.items()
+        )
+
+    def _call_in_a_trace(self, arguments: Arguments) -> Any:
+        def inline() -> Any:
+            return self.tracer.converted()(*arguments.args, **arguments.kwargs)
+
+        assert state.trace is not None
+        if arguments.staged or _thread.inlining:
+            return inline()
+        try:
+            match = self._find(arguments) or self._make(arguments, Purpose.CALL)[0]
+        except Exception as error:
+            if not can_defer(error):
+                raise
+        else:
+            if isinstance(current.watcher, Observer):
+                current.watcher.seen.update(match.traced.seen)
+            for position in match.traced.pinned:
+                state.trace.pin(match.found[position])
+            notes().outcomes.update(match.traced.outcomes)
+            return match.traced.call(match.arguments, match.found)
+        # The caller may catch the exception, and must then see what the function did before it.
+        _thread.inlining = True
+        try:
+            return inline()
+        finally:
+            _thread.inlining = False
+
+    def described(self, arguments: Arguments) -> Arguments:
+        """The arguments with the specs of the `input_signature`, if there is one, in place of their tensors."""
+        if self.specs is None:
+            return arguments
+        args = (*arguments.args[: self.first], *self.specs, *arguments.args[self.first + len(self.specs) :])
+        return Arguments(self.parameters, args, arguments.kwargs, True, arguments.whole)
+
+    def _candidates(self, arguments: Arguments, exact: bool = False) -> Iterator[Traced]:
+        """The traces whose specs fit, with the closest and the most recent first."""
+        similar = [traced for traced in reversed(list(self.traces)) if traced.is_like(arguments)]
+        yield from (traced for traced in similar if traced.types == arguments.types)
+        if not exact or self.specs is not None:
+            yield from (each for each in similar if each.types != arguments.types and each.covers(arguments.types))
+
+    def _find(self, arguments: Arguments, exact: bool = False) -> Match | None:
+        for traced in self._candidates(arguments, exact):
+            found = traced.guards.test()
+            # Under tensor control, even a `print` of Python values must be part of the graph.
+            if type(found) is tuple and not (traced.prints and under_tensor_control()):
+                if whole := self._shared(Match(traced, arguments, found)):
+                    return self._find(whole, exact)
+                with contextlib.suppress(KeyError):
+                    self.traces[traced] = self.traces.pop(traced)
+                return Match(traced, arguments, found)
+        return None
+
+    def _shared(self, match: Match) -> Arguments | None:
+        """If a container that the call may change can be reached in two ways, arguments that pass it uncopied."""
+        traced, arguments, found = match
+        if not (traced.writes and arguments.containers):
+            return None
+        counts = collections.Counter(map(id, arguments.containers))
+        shared = {key for key, count in counts.items() if count > 1} | (counts.keys() & map(id, found))
+        whole = {*arguments.whole, *shared}
+        return (
+            Arguments(self.parameters, arguments.args, arguments.kwargs, arguments.abstract, whole) if shared else None
+        )
+
+    def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made]:
+        reason = self._explain(arguments)
+        types = self.described(arguments).types
+        if self.reduce_retracing and self.specs is None and purpose is not Purpose.CONCRETE:
+            types = self._relaxed(arguments)
+        made = self._trace(arguments, types, purpose, reason)
+        if made.spoiled:
+            first, reason = made, Reason(None, "the last trace created Variables", reason.location)
+            arguments = Arguments(
+                self.parameters, arguments.args, arguments.kwargs, arguments.abstract, arguments.whole
+            )
+            made = self._trace(
+                arguments, types if self.specs or self.reduce_retracing else arguments.types, purpose, reason
+            )
+            if made.spoiled:
+                raise self._creates_every_time(min(made.sites & first.sites or made.sites))  # type: ignore[operator]
+        match = Match(made.traced, arguments, made.found)
+        if made.traced.repeatable and (whole := self._shared(match)):
+            return (found, made) if (found := self._find(whole)) else self._make(whole, purpose)
+        if purpose is Purpose.CALL and state.graph is None and not self.tracer.warned:
+            self._warn_of_retracing(reason)
+        return match, made
+
+    def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
+        made = self.tracer.trace(arguments, types, purpose)
+        self.count += 1
+        self.reasons.append(reason)
+        if made.traced.repeatable and not (made.traced.prints and under_tensor_control()):
+            self._keep(made.traced)
+        return made
+
+    def _keep(self, traced: Traced) -> None:
+        cache, trace = weakref.ref(self), weakref.ref(traced)
+
+        def forget(_: Any) -> None:
+            if (owner := cache()) and (dead := trace()):
+                owner._forget(dead)
+
+        objects = [part.get for part in traced.identities()]
+        self.traces[traced] = [weakref.ref(get(), forget) for get in objects if isinstance(get, weakref.ref)]
+        for oldest in list(self.traces)[:-MOST_TRACES]:
+            self._forget(oldest)
+
+    def _forget(self, traced: Traced) -> None:
+        self.traces.pop(traced, None)
+        traced.entries.clear()
+        self._set_entries(self._entered)
+
+    def _check_creation(self, args: Sequence[Any], kwargs: Mapping[str, Any], made: Made) -> None:
+        """Trace for the next call now, to see that it will not create the same Variables again."""
+        repeated = self._unchecked_sites.intersection(made.sites)
+        self._unchecked_sites = set(made.sites)
+        try:
+            arguments = self.arguments(args, kwargs)
+            reason = Reason(None, "the last trace created Variables", user_location())
+            types = self._relaxed(arguments) if self.reduce_retracing else self.described(arguments).types
+            if self._find(arguments) is None:
+                self._trace(arguments, types, Purpose.TENTATIVE, reason)
+            self._unchecked_sites.clear()
+        except Abandoned as abandoned:
+            if abandoned.site in made.sites or repeated:
+                raise self._creates_every_time(abandoned.site or min(repeated)) from None
+        except Exception:  # The next call will raise it, if it is ever made in this state.
+            self._unchecked_sites.clear()
+
+    def _creates_every_time(self, site: Sequence[tuple[str, int]]) -> ValueError:
+        from runtime.errors import Location
+
+        return ValueError(
+            explain(
+                f"`{self.tracer.name}` would create a tf.Variable on every call.",
+                "A graph refers to its Variables, so they can be created only once, on the first call.",
+                "create it outside the function, or under a test such as `if self.v is None:`; or use a tensor.",
+                Location(*site[0], self.tracer.name) if site else None,
+            )
+        )
+
+    def _relaxed(self, arguments: Arguments) -> list[Type]:
+        types = arguments.types
+        for traced in list(self.traces):
+            pairs = list(zip(traced.types, types))
+            if traced.is_like(arguments) and all(a.dtype is b.dtype and _rank(a) == _rank(b) for a, b in pairs):
+                types = [Type(a.dtype, shapes.join(a.shape, b.shape)) for a, b in pairs]
+        return types
+
+    def _explain(self, arguments: Arguments) -> Reason:
+        """How the call differs from the trace that comes closest to serving it."""
+        location, traces = user_location(), list(self.traces)[::-1]
+        for traced in self._candidates(arguments):
+            if type(position := traced.guards.test()) is int:
+                label, place, weight = traced.guards.checks[position]
+                if place is not None and state.graph is None:
+                    self.tracer.lifting.note(place, weight)
+                return Reason(label if " " in label else f"`{label}`", "has changed", location)
+        for traced in (traced for traced in traces if traced.key == arguments.key):
+            for label, old, new in zip(arguments.tensor_labels(), traced.types, arguments.types):
+                if old.dtype is not new.dtype or not shapes.covers(old.shape, new.shape):
+                    aspect = "shape" if old.dtype is new.dtype else "dtype"
+                    return Reason(f"the {aspect} of `{label}`", f"has changed: it was {old}, and is {new}", location)
+            if not traced.is_like(arguments):
+                return Reason("the order of a dict", "has changed", location)
+        if traces and (found := difference(traces[0].key[0], arguments)):
+            return Reason(found[0], f"has changed: it was {found[1]}, and is {found[2]}", location)
+        if traces:
+            return Reason(None, "the call is made in another way", location)
+        lost = Reason("an object among the arguments", "is new, or no trace could be kept", location)
+        return lost if self.count else Reason(None, "this is the first call", location)
+
+    def _warn_of_retracing(self, reason: Reason) -> None:
+        if self._blame is None or reason.subject is None:
+            return
+        self._blame[reason.subject] += 1
+        if self._blame[reason.subject] >= _RETRACES_BEFORE_WARNING:
+            self._blame = None
+            fix = (
+                "give the function an input_signature with None for that size, or reduce_retracing=True"
+                if reason.subject.startswith("the shape")
+                else "pass what changes as a tensor, or keep it in a tf.Variable"
+            )
+            message = (
+                f"`{self.tracer.name}` has been traced {self.count} times, which is slow, because {reason.subject} "
+                f"keeps changing. This time it {reason.detail}. Fix: {fix}."
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *(reason.location or (__file__, 0))[:2])
+
+
+def _rank(kind: Type) -> int | None:
+    return None if kind.shape is None else len(kind.shape)
+
+
+def _locked(entry: Entry, cache: Cache) -> Entry:
+    def locked(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with cache.lock:
+            return entry(args, kwargs)
+
+    return locked
+
+
+def check_specs(specs: Any) -> tuple[Any, ...] | None:
+    """An `input_signature` as a tuple."""
+    from tracing import nest
+
+    if specs is None:
+        return None
+    if not isinstance(specs, (list, tuple)):
+        raise TypeError(f"input_signature must be a list or tuple with a spec for each argument, not {specs!r:.80}.")
+    for leaf in nest.flatten(specs):
+        if not isinstance(leaf, TensorSpec):
+            raise TypeError(f"input_signature may hold only tf.TensorSpecs and nests of them, not {leaf!r:.80}.")
+    return tuple(specs)
+
+
+_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+
+
+def _unlock_after_fork() -> None:
+    for cache in _caches:  # The threads that held the locks do not exist in the child.
+        cache.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_unlock_after_fork)

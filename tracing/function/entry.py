@@ -1,0 +1,163 @@
+"""The quick way into a trace: straight-line Python that checks the arguments, tests the guards and runs the graph.
+
+An entry is written for one trace and one spelling of the call, so it binds no parameters and builds no key.
+"""
+
+from __future__ import annotations
+
+import collections
+import types
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from runtime import shapes
+from runtime.arrays import aligned_copy
+from runtime.graph import Type
+from tracing.function.arguments import Parameters
+from tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
+from tracing.function.source import Source, tuple_of
+from tracing.function.traced import Traced
+from tracing.function.values import is_plain, same_value, same_values
+from tracing.places.place import attributes, slots
+from tracing.tensor import EagerTensor
+
+MISS: Final[Any] = object()
+"""What an entry gives for a call that is not its own."""
+
+Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+class _UnusualError(Exception):
+    """The call is of a kind that is left to the general path."""
+
+
+class _Given(NamedTuple):
+    expression: str
+
+
+def entry_for(traced: Traced, parameters: Parameters, count: int, keywords: Sequence[str]) -> Entry | None:
+    """The entry for calls with `count` positional arguments and these keywords, if one can be written."""
+    spelling = (count, *keywords)
+    if spelling not in traced.entries:
+        try:
+            traced.entries[spelling] = _Writer(traced).write(parameters, count, keywords)
+        except (_UnusualError, TypeError):
+            traced.entries[spelling] = None
+    return traced.entries[spelling]
+
+
+def _adopt(value: Any, wanted: Type) -> np.ndarray | None:
+    """A copy of a NumPy argument, if it fits. The caller may change its own array later."""
+    if type(value) is not np.ndarray and not isinstance(value, np.number):
+        return None
+    fits = value.dtype == wanted.dtype.dtype and not value.dtype.hasobject and shapes.covers(wanted.shape, value.shape)
+    return aligned_copy(np.asarray(value)) if fits else None
+
+
+class _Writer:
+    def __init__(self, traced: Traced) -> None:
+        self._traced = traced
+        helpers = {"adopt": _adopt, "attributes": attributes, "same_value": same_value, "same_values": same_values}
+        self._source = Source(MISS=MISS, EagerTensor=EagerTensor, **helpers)
+        self._types = iter(traced.types)
+        self._arrays: list[str] = []
+        self._containers: list[str] = []
+
+    def write(self, parameters: Parameters, count: int, keywords: Sequence[str]) -> Entry:
+        traced, source, constant = self._traced, self._source, self._source.constant
+        self._require(f"len(args) == {count}")
+        self._require(f"[*kwargs] == {constant(list(keywords))}" if keywords else "not kwargs")
+        args, kwargs = parameters.bind(
+            [_Given(f"args[{position}]") for position in range(count)],
+            {name: _Given(f"kwargs[{constant(name)}]") for name in keywords},
+        )
+        for value, layout in zip([*args, *(kwargs[name] for name in sorted(kwargs))], traced.key[0]):
+            self._match(source.let(value.expression) if type(value) is _Given else constant(value), layout)
+        if self._containers and traced.writes:
+            raise _UnusualError  # One of them may also be reached through the guards.
+        source.add(f"found = {constant(traced.guards.test)}()")
+        self._require("type(found) is tuple")
+        arrays = self._arrays + [f"found[{position}]._array" for position in range(traced.extra_inputs)]
+        source.add(f"outputs = {constant(traced.program.executable.run)}({', '.join(arrays)})")
+        result = None if traced.writes else self._result(traced.result, iter(range(traced.result_count)))
+        outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
+        source.add(f"return {result or f'{constant(traced.finish)}(map(EagerTensor, outputs), {outside})'}")
+        return source.compile("args, kwargs")
+
+    def _require(self, condition: str) -> None:
+        self._source.add(f"if not ({condition}): return MISS")
+
+    def _match(self, variable: str, layout: Layout) -> None:
+        constant = self._source.constant
+        match layout:
+            case _ if layout == TENSOR:
+                self._match_tensor(variable, next(self._types))
+            case Constant(value=value) if is_plain(value):
+                self._require(f"{variable} is {constant(value)} or same_value({variable}, {constant(value)})")
+            case Identity():
+                self._require(f"{variable} is {constant(layout.get)}() is not None")
+            case Alias(position=position):
+                self._require(f"{variable} is {self._containers[position]}")
+            case Container():
+                self._match_container(variable, layout)
+            case Recomposed():
+                self._require(f"type({variable}) is {constant(layout.kind)}")
+                parts = self._source.let(f"{variable}._decompose()")
+                self._require(f"{parts}[0] == {constant(layout.layout)} and len({parts}[1]) == {layout.count}")
+                for position in range(layout.count):
+                    self._match(self._source.let(f"{parts}[1][{position}]"), TENSOR)
+            case _:
+                raise _UnusualError
+
+    def _match_tensor(self, variable: str, wanted: Type) -> None:
+        array, source = f"a{len(self._arrays)}", self._source
+        self._arrays.append(array)
+        conditions = [f"({array} := {variable}._array).dtype == {source.constant(wanted.dtype.dtype)}"]
+        if shapes.is_static(wanted.shape):
+            conditions.append(f"{array}.shape == {wanted.shape}")
+        elif wanted.shape is not None:
+            conditions.append(f"len(shape := {array}.shape) == {len(wanted.shape)}")
+            conditions += [f"shape[{axis}] == {size}" for axis, size in enumerate(wanted.shape) if size is not None]
+        adopted = f"({array} := adopt({variable}, {source.constant(wanted)})) is not None"
+        self._require(f"{' and '.join(conditions)} if type({variable}) is EagerTensor else {adopted}")
+
+    def _match_container(self, variable: str, layout: Container) -> None:
+        kind, source, constant = layout.kind, self._source, self._source.constant
+        self._require(f"type({variable}) is {constant(kind)}")
+        if kind is types.MethodType:
+            expressions = [f"{variable}.__func__", f"{variable}.__self__"]
+        elif issubclass(kind, tuple) or kind is list:
+            self._require(f"len({variable}) == {len(layout.items)}")
+            expressions = [f"{variable}[{position}]" for position in range(len(layout.items))]
+        elif kind in (dict, collections.OrderedDict):
+            keys = [key.value for key in layout.keys]
+            self._require(f"same_values({variable}, {constant([keys[position] for position in layout.order])})")
+            expressions = [f"{variable}[{constant(key)}]" for key in keys]
+        elif not layout.items and not hasattr(kind, "__len__") and not slots(kind):
+            table, names = source.let(f"attributes({variable})"), [name for name, _ in layout.attributes]
+            self._require(f"[*{table}] == {constant(names)}")
+            expressions = [f"{table}[{constant(name)}]" for name in names]
+        else:
+            raise _UnusualError
+        if not issubclass(kind, (tuple, types.MethodType)):
+            self._containers.append(variable)
+        for expression, (_, child) in zip(expressions, layout.children("")):
+            self._match(source.let(expression), child)
+
+    def _result(self, layout: Layout, positions: Iterator[int]) -> str | None:
+        """The expression for a result that is made of tuples, lists and dicts."""
+        if layout == TENSOR:
+            return f"EagerTensor(outputs[{next(positions)}])"
+        if isinstance(layout, Constant):
+            return self._source.constant(layout.value)
+        if not isinstance(layout, Container) or layout.kind not in (tuple, list, dict):
+            return None
+        items = [expression for item in layout.items if (expression := self._result(item, positions))]
+        if len(items) < len(layout.items):
+            return None
+        if layout.kind is dict:
+            pairs = (f"{self._source.constant(layout.keys[each].value)}: {items[each]}" for each in layout.order)
+            return f"{{{', '.join(pairs)}}}"
+        return tuple_of(items) if layout.kind is tuple else f"[{', '.join(items)}]"

@@ -1,0 +1,187 @@
+"""Variables that a trace creates: their initial values, and the code around them that is to run only once.
+
+The innermost branch that Python chose around `tf.Variable(...)` is an initialiser. What it does to Python's state is
+never undone. The trace that holds it serves for one call, and the next trace takes the other side of the branch.
+Under tensor control, or for a ConcreteFunction, the trace cannot serve at all, so the initialiser's ops are run at once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from runtime import cells, ops
+from runtime.cells import Cell
+from runtime.graph import Graph, Node, Value
+from runtime.interpreter import run_node
+from tracing.context import state, user_location
+from tracing.dispatch import value_of
+from tracing.places import ABSENT, Local, Place, Snapshot
+from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.packing import is_staged, pack
+from tracing.staging.state import open_snapshots, under_tensor_control
+from tracing.staging.tracebacks import user_frames
+from tracing.tensor import Tensor
+
+Scope = list[tuple[Graph, list[Node]]]
+"""The graphs around a point of the trace, innermost first, each with the nodes that come before that point."""
+
+
+@dataclass
+class Branch:
+    """A branch that Python chose."""
+
+    initialises: bool = False
+    scope: Scope = field(default_factory=list)
+    effects: list[Node] = field(default_factory=list)
+    stores: list[tuple[Snapshot, Place, list[Value], Callable[..., Any]]] = field(default_factory=list)
+
+
+class Initialisers:
+    """The initialisers of one trace and of those nested in it."""
+
+    def __init__(self) -> None:
+        self.expected = False  # Following every branch takes time, so it is done only if the code mentions Variables.
+        self.variables: list[Any] = []
+        self.sites: set[tuple[tuple[str, int], ...]] = set()
+        self.spoiled = False  # Whether an initialiser lies in a loop or branch of the graph.
+        self.arrays: dict[Value, np.ndarray] = {}  # What the inputs of the graphs are in this call.
+        self.origins: dict[Value, Value] = {}
+        self.originals: dict[int, Any] = {}  # The caller's own arguments, by the ids of the trace's stand-ins.
+        self._branch = Branch()
+        self._pending: list[Branch] = []
+        self._done: set[Node] = set()
+
+    def note(self, variable: Any) -> tuple[tuple[str, int], ...]:
+        """Take note of a new Variable, and give the lines that led to it."""
+        site = tuple(dict.fromkeys((frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()))
+        self.variables.append(variable)
+        self.sites.add(site)
+        self._branch.initialises = True
+        self.spoiled |= under_tensor_control()
+        return site
+
+    def value(self, tensor: Tensor) -> np.ndarray:
+        """What a tensor is in this call, on the first trip of any loops around it."""
+        return self._evaluate([value_of(tensor)], _scope())[0]
+
+    @contextlib.contextmanager
+    def branch(self, snapshots: Sequence[Snapshot]) -> Iterator[Branch]:
+        """Follow a branch that Python chose, and keep what it did if it turns out to be an initialiser."""
+        regions = open_snapshots()
+        before = [(snapshot, snapshot.changes()) for snapshot in (*snapshots, *regions)]
+        nodes = state.graph.nodes if state.graph else []
+        start, outer, self._branch = len(nodes), self._branch, Branch()
+        try:
+            yield self._branch
+        finally:
+            branch, self._branch = self._branch, outer
+            if branch.initialises:
+                branch.scope, branch.effects = _scope(), [node for node in nodes[start:] if node.has_effects()]
+                for snapshot, earlier in before:
+                    self._keep(branch, snapshot, earlier, snapshots[-1] if snapshot in regions else None)
+                self._pending.append(branch)
+                if self.spoiled:
+                    self.run_now()
+
+    def keep_variables(self, snapshot: Snapshot) -> None:
+        """Keep the places that hold new Variables though no branch was around them, as a cached property's does."""
+        self._accept(snapshot, {place: now for place, now in snapshot.changes().items() if self._holds_one(now)})
+
+    def run_now(self) -> None:
+        """Do what the initialisers so far have left to the graph, since it will not be run."""
+        while self._pending:
+            branch = self._pending.pop(0)
+            effects = {node for node in branch.effects if node not in self._done}
+            wanted = [value for _, _, values, _ in branch.stores for value in values]
+            arrays = dict(zip(wanted, self._evaluate(wanted, branch.scope, effects)))
+            self._done |= effects
+            for snapshot, place, values, realise in branch.stores:
+                self._accept(snapshot, {place: realise([arrays[value] for value in values])})
+
+    def _keep(self, branch: Branch, snapshot: Snapshot, earlier: dict[Place, Any], outermost: Snapshot | None) -> None:
+        kept = {}
+        for place, value in snapshot.changes().items():
+            if place in earlier and place.same(earlier[place], value):
+                continue
+            is_temporary = isinstance(place, Local) and outermost and outermost.recorded(place) is ABSENT
+            if is_temporary and not self._holds_one(value):
+                continue
+            if not is_staged(value):
+                kept[place] = value
+            elif state.graph is not None:
+                tensors, realise = pack(value)
+                branch.stores.append((snapshot, place, [value_of(tensor) for tensor in tensors], realise.from_arrays))
+        self._accept(snapshot, kept)
+
+    def _accept(self, snapshot: Snapshot, changes: dict[Place, Any]) -> None:
+        snapshot.accept(changes)
+        for place, value in changes.items():
+            if id(place.holder) in self.originals:
+                type(place)(self.originals[id(place.holder)], place.key).write(value)
+
+    def _holds_one(self, value: Any) -> bool:
+        return not is_staged(value) and any(map(Snapshot({"": value}).holds, self.variables))
+
+    def _evaluate(self, values: Sequence[Value], scope: Scope, effects: Collection[Node] = ()) -> list[np.ndarray]:
+        """Run, on the interpreter, the nodes that the values and the effects need. Only those effects last."""
+        lasting = {cell for node in effects for cell in _cells(node, written=True)}
+        needed, read, steps = set(values), set[Cell](), []
+        for graph, nodes in scope:
+            for node in reversed(nodes):
+                supplies = node not in self._done and (read - lasting).intersection(_cells(node, written=True))
+                if supplies or node in effects or needed.intersection(node.outputs):
+                    _require_repeatable(node, effects)
+                    steps.append(node)
+                    needed.update(node.inputs, node.captures())
+                    read.update(_cells(node))
+            for value in needed.intersection(graph.inputs, self.origins):
+                steps.append(Node(ops.identity, [self.origins[value]], {}, None))
+                steps[-1].outputs = [value]
+                needed.add(self.origins[value])
+            if needed.intersection(graph.inputs).difference(self.origins, self.arrays):
+                raise _unknown_value("an argument that has no value yet")
+        known = dict(self.arrays)
+        borrowed = {cell for node in steps for cell in _cells(node, written=True)} - lasting
+        with cells.Locks(borrowed):
+            saved = {cell: cell.read() for cell in borrowed}
+            try:
+                for node in reversed(steps):
+                    known.update(zip(node.outputs, run_node(node, known)))
+            finally:
+                for cell, array in saved.items():
+                    cell.write(array)
+        return [known[value] for value in values]
+
+
+def _scope() -> Scope:
+    scope, graph = [], state.graph
+    while graph is not None:
+        scope.append((graph, list(graph.nodes)))
+        graph = graph.parent
+    return scope
+
+
+def _cells(node: Node, written: bool = False) -> Iterator[Cell]:
+    return (each.attrs["cell"] for each in node.walk() if "cell" in each.attrs and (each.op.has_effects or not written))
+
+
+def _require_repeatable(node: Node, effects: Collection[Node]) -> None:
+    # The graph will run the node again. That does no harm to a callback that was written to give the initial value.
+    if node not in effects and not effects and node.location != user_location():
+        for callback in (each for each in node.walk() if each.op is ops.callback):
+            raise _unknown_value(f"an earlier call of {callback.attrs['label']}")
+
+
+def _unknown_value(source: str) -> UnstageableError:
+    return UnstageableError(
+        explain(
+            f"The initial value of a tf.Variable depends on {source}.",
+            "A Variable gets its value as soon as it is created, which is before the graph runs.",
+            "create it outside the function, or from `tf.zeros(x.shape)` and then assign to it.",
+        )
+    )

@@ -1,0 +1,130 @@
+"""Python state that keeps changing, such as a counter, and how a trace is made to serve for all its values.
+
+A place is *lifted* by putting graph inputs in it for the length of the trace, so that its numbers become weak scalars.
+That is a guess: if the code needs the true value after all, the trace is abandoned and made again in the usual way.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime.graph import Type
+from tracing.function.layouts import NUMBER, NUMBER_DTYPES, Flattener, Layout, Parts
+from tracing.places import Contents, Place, Snapshot
+from tracing.regions import placeholder
+from tracing.tensor import EagerTensor, GraphTensor, Tensor
+
+ENOUGH = 6
+"""The weight of evidence at which a place is lifted. One change by other code weighs 1."""
+
+_MOST_ITEMS = 64
+_LARGEST_INT = 2**53  # Beyond it lie hashes and seeds, which need Python's own integers.
+
+
+class _Lifter(Flattener):
+    def __init__(self, value: Any) -> None:
+        super().__init__()
+        self.fits = True
+        self.layout = self.flatten(value)
+        self.types = self.tensor_types()
+        self.fits &= bool(self.tensors) and not self.containers
+
+    def special(self, value: Any) -> Layout | None:
+        if type(value) is float or (type(value) is int and abs(value) < _LARGEST_INT):
+            self.tensors.append(EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)))
+            return NUMBER
+        too_long = isinstance(value, tuple) and len(value) > _MOST_ITEMS
+        return self.other(value) if too_long or isinstance(value, (list, dict)) else None
+
+    def other(self, value: Any) -> Layout:
+        self.fits = False
+        return Layout()
+
+
+class Lifted(NamedTuple):
+    """What a lifted place held, apart from the numbers and tensors that have become inputs."""
+
+    layout: Layout
+    types: list[Type]
+
+    def __call__(self, value: Any) -> list[Tensor] | None:
+        """The inputs for a value of the same kind."""
+        found = _Lifter(value)
+        return found.tensors if found.fits and (found.layout, found.types) == self else None
+
+
+class Substitutes:
+    """The places that hold something other than their own values for the length of one trace."""
+
+    def __init__(self) -> None:
+        self.lifted: dict[Place, Lifted] = {}
+        self.emptied: list[Place] = []
+        self.inputs: dict[Place, list[tuple[GraphTensor, Tensor]]] = {}  # Each with its value in this call.
+        self._originals: dict[Place, Any] = {}
+
+    def install(self, snapshot: Snapshot, lift: Collection[str], empty: Collection[str]) -> None:
+        """Lift the places with some labels, and empty the lists with others."""
+        for place, value in list(snapshot.places()) if lift or empty else ():
+            if place.label in empty and isinstance(place, Contents):
+                self.emptied.append(place)
+                self._replace(snapshot, place, ())
+            elif place.label in lift and (found := _Lifter(value)).fits:
+                inputs = [placeholder(*each) for each in found.types]
+                self.lifted[place] = Lifted(found.layout, found.types)
+                self.inputs[place] = list(zip(inputs, found.tensors))
+                self._replace(snapshot, place, found.layout.build(Parts(inputs)))
+
+    def remove(self) -> None:
+        """Give the places their own values back."""
+        for place, value in self._originals.items():
+            place.write(value)
+
+    def _replace(self, snapshot: Snapshot, place: Place, substitute: Any) -> None:
+        self._originals[place] = snapshot.recorded(place)
+        place.write(substitute)
+        snapshot.accept({place: substitute})
+
+
+class Lifting:
+    """What one function has learnt about the places that keep changing. It knows them by their labels."""
+
+    def __init__(self) -> None:
+        self.emptied: set[str] = set()  # Lists that tensor control flow appends to: a join would take in all they hold.
+        self._evidence: collections.Counter[str] = collections.Counter()
+        self._proven: set[str] = set()
+        self._refused: set[str] = set()
+
+    def note(self, label: str, weight: int) -> None:
+        """A place has changed."""
+        self._evidence[label] += weight
+
+    def note_changes(self, changes: Mapping[Place, Any], snapshot: Snapshot, incremented: Collection[str]) -> None:
+        """The function itself changes these places."""
+        for place, value in changes.items():
+            items = value if isinstance(value, tuple) else (value,)
+            grew = isinstance(place, Contents) and len(items) != len(snapshot.recorded(place))
+            if not grew and any(type(item) in NUMBER_DTYPES or hasattr(type(item), "_python_type") for item in items):
+                name = place.key if isinstance(place.key, str) else place.label
+                self.note(place.label, ENOUGH if name in incremented else ENOUGH // 2)
+
+    def guesses(self) -> Iterator[set[str]]:
+        """The sets of labels to try lifting, boldest first. Asking for the next says that the last one failed."""
+        wanted = {label for label, weight in self._evidence.items() if weight >= ENOUGH} - self._refused
+        new = sorted(wanted - self._proven)
+        if wanted or self.emptied:
+            yield wanted
+        # One place that cannot be lifted is not to hold back the others.
+        for label in new if 1 < len(new) <= 4 else ():
+            yield wanted - {label}
+        self._refused.update(new)
+        if new and self._proven:
+            yield set(self._proven)
+
+    def succeeded(self, labels: set[str]) -> None:
+        """A guess was right."""
+        self._refused |= {label for label, weight in self._evidence.items() if weight >= ENOUGH} - labels
+        self._proven |= labels

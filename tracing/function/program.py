@@ -1,0 +1,39 @@
+"""A traced graph, and the three ways to call it: at once, under a tape, or from another trace."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from runtime import cells, ops
+from runtime.executable import Executable
+from runtime.graph import Graph
+from runtime.interpreter import interpret
+from tracing.context import state
+from tracing.dispatch import apply
+from tracing.tensor import EagerTensor, Tensor
+
+
+class Program:
+    """A graph that is compiled when it is first run. One that will run only once is `interpreted` instead."""
+
+    def __init__(self, graph: Graph, name: str, interpreted: bool = False) -> None:
+        self.graph = graph
+        self.name = name
+        self.interpreted = interpreted
+        self.executable = Executable(graph)
+        self._gradients: dict[Any, Any] = {}
+
+    def call(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """The graph's outputs for tensors that fit its inputs."""
+        if state.graph is not None:
+            return list(apply(ops.call, *tensors, body=self.graph, name=self.name))
+        if state.tapes:
+            from tracing.gradients.calls import call_under_tapes
+
+            return list(call_under_tapes(self.graph, tensors, self._gradients))
+        arrays = [tensor._array for tensor in tensors]
+        if not self.interpreted:
+            return [EagerTensor(array) for array in self.executable.run(*arrays)]
+        with cells.Locks(self.graph.cells(written=True)):
+            return [EagerTensor(array) for array in interpret(self.graph, arrays)]

@@ -1,0 +1,89 @@
+"""A finished trace: for which calls it serves, and how one of them is made."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from runtime import shapes
+from runtime.errors import Location
+from runtime.graph import Type
+from tracing.function.arguments import Arguments
+from tracing.function.guards import Guards
+from tracing.function.layouts import Identity, Layout, Parts
+from tracing.function.observer import Seen
+from tracing.function.program import Program
+from tracing.function.recipes import Write
+from tracing.tensor import Tensor
+
+
+class Reason(NamedTuple):
+    """Why a function was traced."""
+
+    subject: str | None
+    """The argument or the place that no earlier trace could serve, or None for a first trace."""
+    detail: str
+    location: Location | None
+
+    def __str__(self) -> str:
+        return f"{self.subject} {self.detail}" if self.subject else self.detail
+
+
+@dataclasses.dataclass(eq=False)
+class Traced:
+    """A graph, with all that stands between it and a Python call.
+
+    The graph's inputs are the arguments' tensors and then the first `extra_inputs` of the objects that the guards
+    find. Its outputs are the tensors of the result, and then those that the writes store.
+    """
+
+    key: tuple[tuple[Layout, ...], tuple[str, ...]]  # The arguments' layouts, and the keywords of the last ones.
+    labels: Sequence[str]
+    types: Sequence[Type]
+    program: Program
+    result: Layout
+    result_count: int
+    guards: Guards
+    extra_inputs: int
+    writes: Sequence[Write] = ()
+    orders: Sequence[tuple[int, ...]] | None = None  # Of the dicts among the arguments, if the function can tell.
+    repeatable: bool = True
+    prints: bool = False
+    pinned: Sequence[int] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
+    seen: Seen = dataclasses.field(default_factory=Seen)
+    outcomes: Mapping[Location, Any] = dataclasses.field(default_factory=dict)  # Of the branches and loops.
+    entries: dict[Hashable, Callable[..., Any] | None] = dataclasses.field(default_factory=dict)
+    concrete: Callable[[], Any] = lambda: None  # A weak reference to the ConcreteFunction that was last made of it.
+
+    def __post_init__(self) -> None:
+        self.hash = hash(self.key)
+
+    def is_like(self, arguments: Arguments) -> bool:
+        """Whether the arguments differ from those of the trace in no more than the types of their tensors."""
+        same_key = self.hash == arguments.hash and self.key == arguments.key
+        return same_key and (self.orders is None or self.orders == arguments.orders)
+
+    def identities(self) -> list[Identity]:
+        """The parts of the key that stand for particular objects."""
+        return [part for layout in self.key[0] for _, part in layout.walk("") if isinstance(part, Identity)]
+
+    def covers(self, types: Sequence[Type]) -> bool:
+        """Whether tensors of these types fit the graph."""
+        return all(
+            mine.dtype is theirs.dtype and shapes.covers(mine.shape, theirs.shape)
+            for mine, theirs in zip(self.types, types)
+        )
+
+    def call(self, arguments: Arguments, found: Sequence[Any]) -> Any:
+        """Run the graph, or add it to the current trace, and give the result."""
+        outputs = self.program.call([*arguments.tensors, *found[: self.extra_inputs]])
+        return self.finish(outputs, (*arguments.containers, *found[self.extra_inputs :]))
+
+    def finish(self, outputs: Sequence[Tensor], outside: Sequence[Any]) -> Any:
+        """Build the result from the graph's outputs, and make the writes."""
+        parts = Parts(outputs, outside)
+        result = self.result.build(parts)
+        for change in [write.prepare(parts) for write in self.writes]:
+            change()
+        return result

@@ -1,0 +1,324 @@
+"""Making one trace: run the function on stand-ins, undo what it did to Python's state, and keep how to do it again."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import types
+import warnings
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime import ops, shapes
+from runtime.graph import Graph, Node, Type, Value
+from tracing import context, regions
+from tracing.concrete.operations import input_names
+from tracing.context import Trace, state
+from tracing.dispatch import static_value, value_of
+from tracing.function import guards
+from tracing.function.arguments import Arguments, classes_in
+from tracing.function.layouts import Constant, Identity, Parts
+from tracing.function.lifting import Lifting, Substitutes
+from tracing.function.observer import Abandoned, Impurity, Observer
+from tracing.function.program import Program
+from tracing.function.recipes import Recipes
+from tracing.function.traced import Traced
+from tracing.function.values import is_plain
+from tracing.places import Contents, Local, Place, Snapshot
+from tracing.places.snapshot import names_in
+from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.state import notes
+from tracing.staging.watching import current, watching
+from tracing.tensor import EagerTensor, Tensor
+from tracing.variable import Variable
+
+Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+_SMALL = 2 * shapes.MAX_RANK
+_LARGE_ARRAYS = range(1 << 18, 1 << 26)  # Bytes. Snapshots only sample these, and larger ones take too long to read.
+
+
+class Purpose(enum.Enum):
+    CALL = "the trace is about to be run"
+    CONCRETE = "it must serve for every call"
+    TENTATIVE = "it is abandoned if it would do anything that cannot be undone"
+
+
+class _Captured(Value):
+    """An outside tensor. It is an input of the graph, unless the trace turns out to rely on its value."""
+
+    __slots__ = ("array", "consulted")
+
+    @property
+    def constant(self) -> np.ndarray | None:
+        self.consulted = self.array is not None
+        return self.array
+
+    @constant.setter
+    def constant(self, array: np.ndarray | None) -> None:
+        self.array, self.consulted = array, False
+
+
+class FunctionTrace(Trace):
+    """The trace of a decorated function. Inside another trace, it can see the values of that one's graphs."""
+
+    def __init__(self, observer: Observer) -> None:
+        super().__init__()
+        self.graph.parent = state.graph
+        self.observer = observer
+        self.origins = observer.initialisers.origins
+        self.pinned: dict[int, Tensor] = {}
+
+    def capture(self, tensor: EagerTensor) -> Value:
+        if id(tensor) not in self.captured:
+            array = tensor._array
+            value = _Captured(tensor.dtype, array.shape, self.graph, constant=array if array.size <= _SMALL else None)
+            self.captured[id(tensor)] = tensor, value
+            self.observer.initialisers.arrays[value] = array
+        return self.captured[id(tensor)][1]
+
+    def pin(self, tensor: Tensor) -> None:
+        self.pinned[id(tensor)] = tensor
+
+    def initial_value(self, variable: Any, value: Tensor) -> np.ndarray:
+        self.observer.created(variable)
+        array = static_value(value)
+        return self.observer.initialisers.value(value) if array is None else array
+
+    def close(self) -> list[Tensor]:
+        """Settle what becomes of each outside tensor, and give those that have become inputs."""
+        inputs: list[Tensor] = []
+        constants = []
+        for tensor, value in self.captured.values():
+            assert isinstance(value, _Captured)
+            if value.consulted:
+                self.pin(tensor)
+            if value.consulted and not (value.dtype.is_floating or value.dtype.is_complex):
+                value.producer = Node(ops.constant, (), {"value": tensor._array}, None)
+                value.producer.outputs = [value]
+                constants.append(value.producer)
+            else:  # A tape may be watching a float.
+                value.constant = None
+                self.graph.inputs.append(value)
+                inputs.append(tensor)
+        self.graph.nodes[:0] = constants
+        return inputs
+
+
+class Made(NamedTuple):
+    """A new trace, with what its guards would find now."""
+
+    traced: Traced
+    found: Sequence[Any]
+    sites: Collection[Any]  # Where it created Variables.
+    spoiled: bool  # Whether it cannot serve even once.
+
+
+@dataclasses.dataclass
+class Tracer:
+    """Traces one function."""
+
+    function: Callable[..., Any]
+    name: str
+    transform: Transform | None
+    lifting: Lifting = dataclasses.field(default_factory=Lifting)
+    warned: bool = False
+
+    def converted(self) -> Callable[..., Any]:
+        """The function as a trace calls it."""
+        return self.transform(self.function) if self.transform else self.function
+
+    def trace(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose) -> Made:
+        """A trace for arguments of these types, with its counters lifted if they can be."""
+        for labels in self.lifting.guesses() if purpose is not Purpose.CONCRETE and state.graph is None else ():
+            with contextlib.suppress(Abandoned, Exception):
+                made = _Attempt(self, arguments, kinds, Purpose.TENTATIVE, labels).finish()
+                self.lifting.succeeded(labels)
+                return made
+        return _Attempt(self, arguments, kinds, purpose, None).finish()
+
+
+class _Attempt:
+    """One run of the function on graph tensors. Whatever happens, Python's state is then as it was."""
+
+    def __init__(
+        self, tracer: Tracer, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose, lift: set[str] | None
+    ) -> None:
+        self.tracer, self.arguments, self.kinds, self.purpose, self.lift = tracer, arguments, kinds, purpose, lift
+        self.nested = state.graph is not None
+        outer = current.watcher if self.nested and isinstance(current.watcher, Observer) else None
+        self.observer = Observer(outer, tentative=purpose is Purpose.TENTATIVE)
+        self.initialisers = self.observer.initialisers
+        self.trace = FunctionTrace(self.observer)
+        self.substitutes = Substitutes()
+        origins = [value_of(tensor) for tensor in arguments.tensors] if self.nested else []
+        with context.running(self.trace), watching(self.observer):
+            values = self._stand_ins(origins)
+            roots = {tracer.name: tracer.function, **dict(zip(arguments.labels, values))}
+            self.snapshot = self.observer.snapshot = Snapshot(roots)
+            try:
+                self._run(values)
+            except BaseException:
+                if outer is None:
+                    with contextlib.suppress(Exception):
+                        self.initialisers.run_now()
+                raise
+            finally:
+                self.snapshot.restore()
+                self.substitutes.remove()
+
+    def _stand_ins(self, origins: list[Value]) -> list[Any]:
+        inputs = [regions.placeholder(*each) for each in self.kinds]
+        input_names[self.trace.graph] = self.arguments.tensor_labels()
+        self.trace.origins.update(zip(self.trace.graph.inputs, origins))
+        for tensor, value in zip(self.arguments.tensors, self.trace.graph.inputs):
+            if isinstance(tensor, EagerTensor):
+                self.initialisers.arrays[value] = tensor._array
+        parts = Parts(inputs)
+        values = [layout.build(parts) for layout in self.arguments.layouts]
+        self.copies = parts.made
+        self.initialisers.originals.update(zip(map(id, self.copies), self.arguments.containers))
+        return values
+
+    def _run(self, values: list[Any]) -> None:
+        snapshot, initialisers, count = self.snapshot, self.initialisers, len(self.arguments.args)
+        if self.lift is not None:
+            self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied)
+        initialisers.expected |= snapshot.holds(Variable) or any(map(_mentions_variables, snapshot.functions))
+        large = {place: _checksum(place.holder) for place, _ in snapshot.places() if _is_large_array(place)}
+        keywords = dict(zip(self.arguments.labels[count:], values[count:]))
+
+        result = self.tracer.converted()(*values[:count], **{name: keywords[name] for name in self.arguments.keywords})
+
+        for place in (place for place, checksum in large.items() if _checksum(place.holder) != checksum):
+            snapshot.accept({place: place.read()})
+            self.observer.note_impurity(f"changes the large array `{place.label}`")
+        if self.observer.outer is None:
+            self.spoiled = bool(initialisers.sites) and (initialisers.spoiled or self.purpose is Purpose.CONCRETE)
+            if self.spoiled:
+                initialisers.run_now()
+                initialisers.keep_variables(snapshot)
+            self._judge_impurities()
+        self.changes = snapshot.changes()
+        cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
+        self.recipes = Recipes(lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies)
+        self.result = self.recipes.result(result)
+        self.result_count = len(self.recipes.tensors)
+        self.writes = list(self.recipes.writes(self.changes, snapshot))
+        regions.set_outputs(self.trace.graph, self.recipes.tensors)
+
+    def _judge_impurities(self) -> None:
+        impurities = self.observer.impurities
+        for impurity in impurities:
+            if impurity.under_tensor_control or (self.purpose is Purpose.CONCRETE and not self.spoiled):
+                raise _impure(self.tracer.name, impurity)
+        if impurities and not self.initialisers.sites and not self.tracer.warned:
+            self.tracer.warned = True
+            what, location, _ = impurities[0]
+            message = (
+                f"`{self.tracer.name}` {what}, which a graph cannot repeat, so it is traced again on every call and "
+                "is not compiled. Fix: pass the value in as a tensor, or use tf.random or a tf.data iterator."
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *(location[:2] if location else (__file__, 0)))
+
+    def finish(self) -> Made:
+        """Write the guards, and put the trace together."""
+        observer, recipes, graph, arguments = self.observer, self.recipes, self.trace.graph, self.arguments
+        inputs, outside = self.trace.close(), recipes.outside[len(self.copies) :]
+        lifted = [tensor for pairs in self.substitutes.inputs.values() for _, tensor in pairs]
+        wanted = [*inputs, *outside, *self.trace.pinned.values()]
+        pinned = range(len(lifted) + len(inputs) + len(outside), len(lifted) + len(wanted))
+        traced = Traced(
+            arguments.key,
+            arguments.labels,
+            self.kinds,
+            Program(graph, self.tracer.name, interpreted=bool(observer.impurities) and not self.initialisers.sites),
+            self.result,
+            self.result_count,
+            guards.Guards(lambda: 0),
+            extra_inputs=len(lifted) + len(inputs),
+            writes=self.writes,
+            repeatable=observer.repeatable and recipes.repeatable and not (self.nested and graph.captures()),
+            pinned=pinned,
+            seen=observer.seen,
+            outcomes=notes(self.trace).outcomes,
+        )
+        if traced.repeatable:
+            self._guard(traced, wanted)
+        if traced.repeatable or not self.nested:
+            graph.parent = None
+        spoiled = observer.outer is None and self.spoiled
+        return Made(traced, (*lifted, *wanted), self.initialisers.sites, spoiled)
+
+    def _guard(self, traced: Traced, wanted: list[Any]) -> None:
+        observer, recipes, lifting = self.observer, self.recipes, self.tracer.lifting
+        evidence = guards.Evidence(
+            getattr(self.tracer.function, "__func__", self.tracer.function),
+            dict(self._roots()),
+            classes_in(self.arguments.layouts),
+            observer.strangers,
+            observer.seen,
+            self.snapshot,
+            self.substitutes,
+            self.trace.pinned,
+            self.changes,
+            recipes.overwritten,
+            recipes.rewritten,
+        )
+        walk = guards.walk(evidence)
+        if self.lift is not None and (
+            walk.read.intersection(self.substitutes.emptied) or _always_fails(self.trace.graph)
+        ):
+            lifting.emptied.clear()
+            raise Abandoned
+        lifting.emptied.update(place.label for place in recipes.rewritten if place in walk.only_appended)
+        lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
+        if self.copies and self.writes:
+            wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
+        traced.guards = walk.guards(wanted)
+        traced.repeatable = not walk.meets_the_graph
+        traced.prints = any("print" in uses.globals for uses in walk.code)
+        sees_order = observer.seen.dict_order or recipes.orders or any(uses.sees_dict_order for uses in walk.code)
+        traced.orders = self.arguments.orders if sees_order or self.tracer.transform is None else None
+
+    def _roots(self) -> Iterator[tuple[str, Any]]:
+        yield f"{self.tracer.name}()", self.tracer.function
+        for name, layout in zip(self.arguments.labels, self.arguments.layouts):
+            for label, part in layout.walk(name):
+                if isinstance(part, (Identity, Constant)) and not is_plain(value := part.build(Parts(()))):
+                    yield label, value
+
+
+def _mentions_variables(function: types.FunctionType) -> bool:
+    return not {"Variable", "Generator"}.isdisjoint(names_in(function.__code__))
+
+
+def _is_large_array(place: Place) -> bool:
+    return isinstance(place, Contents) and isinstance(place.holder, np.ndarray) and place.holder.nbytes in _LARGE_ARRAYS
+
+
+def _checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data)
+
+
+def _always_fails(graph: Graph) -> bool:
+    checks = (node.inputs[0].constant for node in graph.nodes if node.op is ops.check)
+    return any(holds is not None and not holds for holds in checks)
+
+
+def _impure(name: str, impurity: Impurity) -> UnstageableError:
+    where = (
+        "inside a branch or loop that a tensor controls" if impurity.under_tensor_control else "in a ConcreteFunction"
+    )
+    return UnstageableError(
+        explain(
+            f"`{name}` {impurity.what} {where}.",
+            "That code is traced once, so every run would see the value that Python gave then.",
+            "pass the value in as a tensor, or use tf.random, a tf.data iterator or tf.py_function.",
+            impurity.location,
+        )
+    )

@@ -1,0 +1,132 @@
+"""What a function's bytecode does with each name. It decides which places are guarded, and how much of each."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import enum
+import weakref
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any, NamedTuple
+
+
+class Step(enum.Enum):
+    ANY_KEY = "[...]"
+    APPEND = ".append(...)"
+    STORE = "= ..."
+
+
+class Key(NamedTuple):
+    """The step `[constant]`."""
+
+    value: Any
+
+
+Path = tuple[Step | Key, ...]
+"""What is done to a value as soon as it is loaded. Unless it ends in APPEND or STORE, anything may follow."""
+
+Paths = frozenset[Path]
+ANYTHING: Paths = frozenset({()})
+ONLY_APPENDED: Paths = frozenset({(Step.APPEND,)})
+ONLY_STORED: Paths = frozenset({(Step.STORE,)})
+
+_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM", "STORE_ATTR", "DELETE_ATTR"}
+_LOADS_KEY = {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL"}
+_FUSED = {
+    "LOAD_FAST_LOAD_FAST": ("LOAD_FAST", "LOAD_FAST"),
+    "STORE_FAST_LOAD_FAST": ("STORE_FAST", "LOAD_FAST"),
+    "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
+}
+# These loop over a dict without a call or a `for`.
+_UNPACKS = {"UNPACK_SEQUENCE", "UNPACK_EX", "DICT_UPDATE", "DICT_MERGE", "LIST_EXTEND", "CALL_FUNCTION_EX"}
+_FORMATS = {"FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE", "MATCH_MAPPING", "GET_YIELD_FROM_ITER"}
+_REFLECTS = {"getattr", "hasattr", "setattr", "delattr", "globals", "attrgetter", "methodcaller"}
+
+
+class Uses:
+    """The uses in one function and in the functions, lambdas and classes that it defines."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.attributes: dict[str, set[Path]] = collections.defaultdict(set)
+        self.globals: dict[str, set[Path]] = collections.defaultdict(set)
+        self.variables: dict[str, set[Path]] = collections.defaultdict(set)  # Parameters, locals and cells.
+        self.imports: set[str] = set()
+        self.incremented: set[str] = set()  # The names that are stored straight after arithmetic, as in `n += 1`.
+        self.definitions: set[tuple[str, int]] = set()  # The file and first line of each piece of code.
+        self.sees_dict_order = False
+        self._strings: set[str] = set()
+        codes = [code]
+        for each in codes:
+            self.definitions.add((each.co_filename, each.co_firstlineno))
+            self._scan(list(_instructions(each)))
+            codes += [inner for inner in each.co_consts if type(inner) is CodeType]
+        if _REFLECTS & {*self.globals, *self.attributes}:
+            for name in self._strings:
+                self.attributes[name].add(())
+                self.globals[name].add(())
+        if {"locals", "vars", "eval"} & self.globals.keys():
+            for name in (*code.co_varnames, *code.co_freevars):
+                self.variables[name].add(())
+
+    def _scan(self, instructions: list[tuple[str, Any]]) -> None:
+        for position, (operation, name) in enumerate(instructions):
+            self.sees_dict_order |= operation in _UNPACKS or operation in _FORMATS
+            if operation == "IMPORT_NAME":
+                self.imports.add(name)
+            elif operation == "LOAD_CONST":
+                texts = name if type(name) is tuple else (name,)
+                self._strings.update(part for text in texts if type(text) is str for part in text.split("."))
+            elif (table := self._table(operation)) is not None:
+                stores = operation.startswith("STORE")
+                table[name].add((Step.STORE,) if stores else _path(instructions, position + 1))
+                if stores and any(earlier == "BINARY_OP" for earlier, _ in instructions[position - 2 : position]):
+                    self.incremented.add(name)
+
+    def _table(self, operation: str) -> dict[str, set[Path]] | None:
+        if operation in _ATTRIBUTES:
+            return self.attributes
+        if operation.endswith(("_GLOBAL", "_NAME", "_GLOBALS")):
+            return self.globals
+        return self.variables if operation.endswith(("_DEREF", "_FAST", "_FAST_CHECK")) else None
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
+    """The instructions, with a mark before each one that a jump can reach."""
+    for instruction in dis.get_instructions(code):
+        if instruction.is_jump_target:
+            yield "LABEL", None
+        if instruction.opname in _FUSED:
+            yield from zip(_FUSED[instruction.opname], instruction.argval)
+        elif instruction.opname not in ("EXTENDED_ARG", "PRECALL"):
+            yield instruction.opname, instruction.argval
+
+
+def _path(instructions: list[tuple[str, Any]], position: int) -> Path:
+    steps: list[Step | Key] = []
+    while True:
+        (first, argument), (second, _) = [*instructions[position : position + 2], ("", None), ("", None)][:2]
+        if first in ("LOAD_ATTR", "LOAD_METHOD") and argument in ("append", "extend"):
+            return (*steps, Step.APPEND)
+        constant = first == "LOAD_CONST" and type(argument) in (str, int)
+        if not (constant or first in _LOADS_KEY) or second not in ("BINARY_SUBSCR", "STORE_SUBSCR"):
+            return tuple(steps)
+        steps.append(Key(argument) if constant else Step.ANY_KEY)
+        if second == "STORE_SUBSCR":
+            return (*steps, Step.STORE)
+        position += 2
+
+
+def after(paths: Paths, key: Any) -> Paths:
+    """What is done to the item at a key, given what is done to its container."""
+    if () in paths:
+        return ANYTHING
+    return frozenset(path[1:] for path in paths if path[0] is Step.ANY_KEY or path[0] == Key(key))
+
+
+_known: weakref.WeakKeyDictionary[CodeType, Uses] = weakref.WeakKeyDictionary()
+
+
+def uses_in(code: CodeType) -> Uses:
+    """The uses in some code, worked out once."""
+    return _known.get(code) or _known.setdefault(code, Uses(code))

@@ -1,0 +1,86 @@
+"""Plain values: the immutable Python objects that are compared by what they are, and not by which they are."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracing.composite import Composite
+from tracing.places import is_library
+from tracing.staging.alternatives import OneOf, Unusable
+from tracing.staging.runs import Run, holds_run
+from tracing.staging.text import has_fields
+from tracing.tensor import TensorLike
+
+_SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
+_METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
+_NEVER_PLAIN = (tuple, type, memoryview, TensorLike, Composite, *_METHODS)
+
+
+def is_joined(value: Any) -> bool:
+    """Whether the value is not a tensor, but stands for whichever Python value the run decides on."""
+    return type(value) in (OneOf, Run, Unusable) or holds_run(value) or has_fields(value)
+
+
+def is_plain(value: Any) -> bool:
+    """Whether the value is a number, a string, a library's value such as a dtype or a date, or a tuple of those."""
+    kind = type(value)
+    if kind in _SCALARS:
+        return kind is not str or not has_fields(value)
+    if kind in (tuple, frozenset):
+        return all(map(is_plain, value))
+    if kind is slice:
+        return is_plain((value.start, value.stop, value.step))
+    if kind.__eq__ is object.__eq__ or kind.__hash__ is None or issubclass(kind, _NEVER_PLAIN) or is_joined(value):
+        return False
+    try:
+        return is_library(value) and hash(value) is not None
+    except TypeError:
+        return False
+
+
+def key_of(value: Any) -> Hashable:
+    """What two plain values share only if no program could tell them apart. `1`, `1.0` and `True` differ."""
+    kind = type(value)
+    if kind in (float, complex, slice):
+        return kind, repr(value)  # Makes NaN equal to itself, and 0.0 unequal to -0.0.
+    if kind in (tuple, frozenset):
+        return kind, kind(map(key_of, value))
+    if issubclass(kind, np.generic):
+        return value.dtype, value.tobytes()
+    prints_its_value = kind not in _SCALARS and kind.__repr__ is not object.__repr__ and is_library(value)
+    return (kind, value, repr(value)) if prints_its_value else (kind, value)  # Equal decimals may differ in digits.
+
+
+def same_value(value: Any, recorded: Any) -> bool:
+    """Whether any object could stand for a plain value."""
+    if type(value) is not type(recorded):
+        return False
+    return value == recorded if type(value) in (int, str) else is_plain(value) and key_of(value) == key_of(recorded)
+
+
+def same_values(values: Any, recorded: Sequence[Any]) -> bool:
+    """Whether a collection holds the recorded objects, or plain values that could stand for them, in order."""
+    return len(values) == len(recorded) and (
+        all(map(operator.is_, values, recorded)) or all(a is b or same_value(a, b) for a, b in zip(values, recorded))
+    )
+
+
+def fingerprint(array: np.ndarray) -> tuple[Any, ...]:
+    """A copy of an array in the form that `same_array` takes."""
+    return array.dtype, array.shape, array.tolist() if array.dtype.hasobject else array.tobytes()
+
+
+def same_array(array: np.ndarray, recorded: tuple[Any, ...]) -> bool:
+    """Whether an array has the recorded dtype, shape and bits."""
+    dtype, shape, contents = recorded
+    if array.dtype != dtype or array.shape != shape:
+        return False
+    if dtype.hasobject:
+        return bool(array.tolist() == contents)
+    # `startswith` takes any buffer, so a large array is compared where it lies.
+    return bool(contents.startswith(array if array.flags.c_contiguous and dtype.kind in "biufc" else array.tobytes()))
