@@ -9,6 +9,7 @@ import types
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
+from tracing.composite import Composite
 from tracing.places import ABSENT, Item, Slot, is_library
 from tracing.places.place import attributes, slots
 from tracing.places.snapshot import holds_places
@@ -113,10 +114,10 @@ def is_plain_value(value: Any) -> bool:
     kind = type(value)
     if value is None or issubclass(kind, (enum.Enum, type, types.ModuleType)):
         return True
-    if issubclass(kind, (tuple, slice)) or not is_library(value):
+    if kind in (bool, int, float, str):
+        return True
+    if issubclass(kind, (tuple, slice, Composite)) or hasattr(kind, "_as_tensor") or holds_places(kind):
         return False
-    return (
-        (callable(value)
-        and kind is not types.MethodType)
-        or (kind.__eq__ is not object.__eq__ and kind.__hash__ is not None)
-    )
+    if callable(value) and kind is not types.MethodType:
+        return is_library(value)
+    return kind.__eq__ is not object.__eq__ and kind.__hash__ is not None
