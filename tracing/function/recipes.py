@@ -21,6 +21,7 @@ from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts
 from tracing.function.values import is_joined, is_plain
 from tracing.operands import as_tensor
 from tracing.places import ABSENT, Contents, Local, Place, Snapshot
+from tracing.staging.alternatives import OneOf
 from tracing.staging.packing import Realiser, pack
 from tracing.staging.structures import take_apart
 from tracing.tensor import EagerTensor, GraphTensor, TensorLike
@@ -156,7 +157,8 @@ class Recipes(Flattener):
         return Outside(self._outside[id(thing)])
 
     def special(self, value: Any) -> Layout | None:
-        if is_joined(value):
+        may_lack_keys = self._in_result and isinstance(value, dict) and OneOf in map(type, dict.values(value))
+        if is_joined(value) or may_lack_keys:
             tensors, realise = pack(value, read_variables=self._in_result)
             self.tensors += tensors
             return Joined(realise, len(tensors), self._in_result)
