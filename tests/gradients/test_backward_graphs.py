@@ -180,8 +180,8 @@ def test_a_backward_loop_is_as_tight_as_one_written_by_hand():
         return tape.gradient(y, [xs, w])
 
     forward, backward = [node for node in traced(gradients, tf.ones([7, 3, 4])).nodes if node.op is ops.loop]
-    stacks = [value.shape for value in forward.outputs if value.shape and value.shape[0] is None]
-    assert stacks == [(None, 3, 4)] * 2  # The state before and after the trip; neither `w`, nor `xs[t]`, nor `t`.
+    # Besides `h` and `states`, it has stacks of `h` before and after the trip; none of `w`, `xs[t]` or `t`.
+    assert sorted(value.shape for value in forward.outputs if value.shape) == [(3, 4)] + [(7, 3, 4)] * 3
     nodes = backward.attrs["body"].nodes
     assert [node.op for node in nodes if node.outputs[0].shape == (7, 3, 4)] == [ops.scatter, ops.slice_update]
     assert [node.op for node in nodes].count(ops.concat) == 1

@@ -70,7 +70,7 @@ class Program:
             results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
             if not persistent:
                 return results
-            rule = functools.partial(self._call_again, [variable._cell.read() for variable in self.variables])
+            rule = functools.partial(self._call_again, [variable._cell.held() for variable in self.variables])
         for tape in tapes:
             tape.add(Step(ops.call, operands, {}, results, Rule(rule)))
         return results
@@ -83,7 +83,7 @@ class Program:
 
     def _call_again(self, values: list[Any], step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
         """A persistent tape that differentiates its own gradients needs residuals that the call did not save."""
-        if self.has_effects or any(now._cell.read() is not then for now, then in zip(self.variables, values)):
+        if self.has_effects or any(now._cell.held() is not then for now, then in zip(self.variables, values)):
             raise NotImplementedError(
                 "A gradient of this order needs a tf.function to be called again, but it has effects or its Variables "
                 "have changed.\nFix: nest one tape for each order, or move the tapes inside a tf.function."

@@ -13,7 +13,8 @@ from tracing import arrays, regions
 from tracing.context import recording
 from tracing.dispatch import apply
 from tracing.gradients.cotangents import Cotangent, rows_patch, settled
-from tracing.gradients.residuals import BranchResiduals, LoopResiduals, dependents
+from tracing.gradients.residuals import BranchResiduals, dependents
+from tracing.gradients.stacks import LoopResiduals
 from tracing.gradients.steps import Key, Region, Step, key_of, owner_of
 from tracing.gradients.surgery import adopted
 from tracing.rows import Rows

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from runtime import dtypes, ops, shapes
+from runtime.devices import engaged
 from runtime.ops.indexing import resolve
 from tracing import arrays
 from tracing.context import is_tracing, state
@@ -130,7 +131,7 @@ class Cotangent:
 
 
 def _patched(whole: Tensor, patches: list[Patch]) -> Tensor:
-    if is_tracing():
+    if is_tracing() or engaged:
         for patch in patches:
             whole = patch.written(whole, "add")
         return whole

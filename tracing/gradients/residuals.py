@@ -10,15 +10,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from runtime import dtypes, ops, shapes
+from runtime import ops, shapes
 from runtime.graph import Graph, Node, Value
 from runtime.ops.partial import static_value
 from runtime.shapes import Shape
-from tracing import arrays, regions
+from tracing import arrays
 from tracing.context import recording, state
 from tracing.dispatch import from_array, value_of
 from tracing.gradients.surgery import inserting, prune, substitute
-from tracing.rows import RaggedRows, Rows
 from tracing.tensor import GraphTensor, Tensor
 
 # Doing these again costs less than storing and loading their results, since they fuse into whatever uses them.
@@ -117,13 +116,13 @@ class Residuals:
         used = set(needed)
         for node in reversed(self.forward.nodes):
             for value in node.outputs:
-                if value in used and value in repeated and _constant(value) is None:
+                if value in used and value in repeated and known_integer(value) is None:
                     used.update(node.inputs)
         defined = self.forward.inputs + [value for node in self.forward.nodes for value in node.outputs]
         return [value for value in defined if value in used]
 
     def _obtain(self, value: Value, repeated: set[Value], found: dict[Value, Value]) -> Tensor:
-        if (known := _constant(value)) is not None:
+        if (known := known_integer(value)) is not None:
             return from_array(known)
         node = value.producer
         if node is None or value not in repeated:
@@ -133,17 +132,17 @@ class Residuals:
         return GraphTensor(again.output)
 
 
-def _constant(value: Value) -> Any:
+def known_integer(value: Value) -> Any:
     # A float that follows from constants may be watched by another tape, which must see how it follows.
     return static_value(value) if value.dtype.is_integer else None
 
 
-def _add_result(node: Node, home: Graph | None, like: Value, shape: Shape) -> GraphTensor:
+def add_result(node: Node, home: Graph | None, like: Value, shape: Shape) -> GraphTensor:
     node.outputs.append(Value(like.dtype, shape, home, node))
     return GraphTensor(node.outputs[-1])
 
 
-def _stand_in(value: Value, empty: bool = False) -> Tensor:
+def stand_in(value: Value, empty: bool = False) -> Tensor:
     """What to give in the place of a value that was never computed, and so will never be used."""
     sizes = [size or 0 for size in value.shape or ()]
     return arrays.zeros([0, *sizes[1:]] if empty and sizes else sizes, value.dtype)
@@ -163,99 +162,7 @@ class BranchResiduals(Residuals):
         (other,) = [graph for graph in self.node.subgraphs if graph is not self.forward]
         with recording(other):
             # Trips that take the other branch should not store large zeros.
-            filler = _stand_in(value, empty=self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW))
+            filler = stand_in(value, empty=self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW))
             other.outputs.append(value_of(filler))
         self.forward.outputs.append(value)
-        return _add_result(self.node, self.forward.parent, value, shapes.join(value.shape, filler._shape))
-
-
-class LoopResiduals(Residuals):
-    """A loop saves a value on a stack, which is more state of its While. The backward loop reads it at the trip."""
-
-    def __init__(self, node: Node, costly: Collection[Value]) -> None:
-        super().__init__(node.attrs["body"], costly)
-        self.node = node
-        body = self.forward
-        self.changing = {value for value, result in zip(body.inputs, body.outputs[1:]) if result is not value}
-        with self._before():
-            start = arrays.zero(dtypes.int64)
-        self._count = self._add_state(start, ())
-        self.changing.add(self._count._value)
-        with recording(body):
-            self._next_count = self._count + 1
-        self.trips = self._close_state(self._next_count)
-
-    def detach(self, backward: Graph) -> None:
-        self._trip = GraphTensor(backward.inputs[0])
-        super().detach(backward)
-
-    def _repeatable(self, needed: set[Value]) -> set[Value]:
-        self._varying = dependents(self.forward, self.changing)  # Only now does the body have all its nodes.
-        return super()._repeatable(needed)
-
-    def is_cheap(self, node: Node) -> bool:
-        # What is the same on every trip leaves the backward loop, as it leaves the forward one.
-        invariant = len(node.outputs) == 1 and node.output not in self._varying
-        return super().is_cheap(node) or (invariant and not node.op.multiple_results)
-
-    def is_given(self, value: Value) -> bool:
-        if value.producer is not None:
-            return False
-        return self._stride(value) is not None or (value not in self.changing and self._initial(value) not in self.costly)
-
-    def save(self, value: Value) -> Tensor:
-        if value.producer is None and value not in self.changing:
-            return GraphTensor(self._initial(value))
-        if value.producer is None and (stride := self._stride(value)) is not None:
-            step = GraphTensor(stride) if stride.graph is not self.forward else from_array(_constant(stride))
-            return GraphTensor(self._initial(value)) + arrays.cast(self._trip, value.dtype) * step
-        if value not in self._varying:
-            with self._before():
-                start = _stand_in(value)
-            self._add_state(start, value.shape)
-            return self._close_state(GraphTensor(value))
-        if value.shape is not None:
-            return self._stacked(GraphTensor(value))
-        with recording(self.forward):
-            elements, sizes = arrays.reshape(GraphTensor(value), [-1]), arrays.shape(GraphTensor(value))
-        return arrays.reshape(self._stacked(elements), self._stacked(sizes))
-
-    def _initial(self, value: Value) -> Value:
-        return self.node.inputs[1 + self.forward.inputs.index(value)]
-
-    def _stride(self, value: Value) -> Value | None:
-        """For a counter in the state, what each trip adds to it."""
-        update = self.forward.outputs[1 + self.forward.inputs.index(value)].producer
-        if not value.dtype.is_integer or update is None or update.op is not ops.add or value not in update.inputs:
-            return None
-        stride = update.inputs[update.inputs[0] is value]
-        fixed = stride.graph is not self.forward or _constant(stride) is not None
-        return stride if fixed and value.shape == () else None
-
-    def _stacked(self, item: Tensor) -> Tensor:
-        assert item._shape is not None
-        with self._before():
-            kind = Rows if shapes.is_static(item._shape) else RaggedRows
-            blank = kind.blank(item.dtype, item._shape)
-        parts = blank._decompose()[1]
-        stack = blank._recompose([self._add_state(part, (None, *(part._shape or ())[1:])) for part in parts])
-        with recording(self.forward):
-            stack = stack.write(self._count, item, self._next_count) if kind is Rows else stack.push(item)
-        return blank._recompose([self._close_state(part) for part in stack._decompose()[1]]).read(self._trip)
-
-    def _before(self) -> Any:
-        home = self.forward.parent
-        assert home is not None
-        return inserting(home, home.nodes.index(self.node))
-
-    def _add_state(self, initial: Any, shape: Shape) -> GraphTensor:
-        self.node.inputs.append(initial._value)
-        with recording(self.forward):
-            return regions.placeholder(initial.dtype, shape)
-
-    def _close_state(self, result: Tensor) -> GraphTensor:
-        """Give the oldest state that has none its next value, and get its last."""
-        slot = self.forward.inputs[len(self.node.outputs)]
-        with recording(self.forward):
-            self.forward.outputs.append(value_of(arrays.ensure_shape(result, slot.shape)))
-        return _add_result(self.node, self.forward.parent, slot, slot.shape)
+        return add_result(self.node, self.forward.parent, value, shapes.join(value.shape, filler._shape))
