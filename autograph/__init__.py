@@ -24,6 +24,7 @@ from autograph.api.creation import (
     linspace, meshgrid, newaxis, one_hot, ones, ones_like, range, rank, sequence_mask, shape, size,
 )
 from autograph.api.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+from autograph.api.devices import device
 from autograph.api.elementwise import (
     acos, acosh, add_n, asin, asinh, atan, atan2, atanh, clip_by_value, complex, cos, cosh, exp, floor, round,
     saturate_cast, scalar_mul, sigmoid, sign, sin, sinh, sqrt, square, tan, tanh, truncatediv, truncatemod,
@@ -43,7 +44,7 @@ from autograph.api.reductions import (
     reduce_sum,
 )
 from autograph.api.scopes import (
-    control_dependencies, device, executing_eagerly, get_logger, group, init_scope, name_scope, no_op,
+    control_dependencies, executing_eagerly, get_logger, group, init_scope, name_scope, no_op,
 )
 from autograph.api.selection import (
     boolean_mask, gather, gather_nd, scatter_nd, slice, tensor_scatter_nd_add, tensor_scatter_nd_max,
@@ -69,7 +70,7 @@ from tracing.variable import Variable
 if _typing.TYPE_CHECKING:
     from autograph import (
         autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, optimizers, random,
-        signal,
+        signal, test,
     )
 
 __all__ = [
@@ -91,9 +92,9 @@ __all__ = [
     "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
     "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
     "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
-    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "tile", "to_code", "to_graph", "transpose",
-    "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts",
-    "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
+    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph",
+    "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
+    "unique_with_counts", "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from runtime import shapes
 from runtime.arrays import aligned_copy
+from runtime.devices import catch_up, engaged, resolved
 from runtime.dtypes import DType
 from runtime.errors import ShapeError
 from runtime.shapes import Shape
@@ -34,11 +36,27 @@ class Cell:
         self._array = array
         self._allocated_here = False
 
+    @property
+    def stored(self) -> Any:
+        """The array or the Resident, to be looked at and not kept."""
+        return self._array
+
     def read(self) -> np.ndarray:
+        if engaged:
+            return np.asarray(self.held())
         with self.lock:
             return self._array.copy() if self.pins else self._array
 
-    def write(self, array: np.ndarray) -> None:
+    def held(self) -> Any:
+        """The value, on whichever device it is."""
+        catch_up()
+        with self.lock:
+            return self._array.copy() if self.pins else self._array
+
+    def write(self, array: Any) -> None:
+        if engaged:
+            catch_up()
+            array = resolved(array)
         if not shapes.compatible(self.shape, array.shape):
             raise self.mismatch(array.shape)
         with self.lock:
@@ -59,9 +77,9 @@ class Cell:
 
     def _is_unshared(self) -> bool:
         # One reference is ours and one is getrefcount's. A view refers to the array or to the array's base.
-        return sys.getrefcount(self._array) == 2 and (
-            self._array.base is None or sys.getrefcount(self._array.base) == 2
-        )
+        # A weak reference means that a GPU has a copy, which must not go stale.
+        alone = sys.getrefcount(self._array) == 2 and not weakref.getweakrefcount(self._array)
+        return alone and (self._array.base is None or sys.getrefcount(self._array.base) == 2)
 
     def __repr__(self) -> str:
         return f"<variable {self.name!r}>"

@@ -6,11 +6,13 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import cells
+from runtime import cells, ops, placement, shapes
+from runtime.cuda import discovery
+from runtime.devices import CPU, Device, engaged
 from runtime.graph import Graph
 from runtime.interpreter import interpret
 from runtime.optimize import optimize
@@ -19,13 +21,13 @@ from runtime.shapes import Shape
 if TYPE_CHECKING:
     from runtime.loops.statements import HostCall, Program
 
-BACKENDS = ("cpu", "interpreter")
-STAGES = ("graph", "optimized", "loops", "llvm", "asm")
+BACKENDS = ("cpu", "interpreter", "cuda")
+STAGES = ("graph", "optimized", "loops", "llvm", "asm", "cuda")
 Run = Callable[..., Sequence[np.ndarray]]
 
 # Expressions are interned in one table, which two threads must not fill at once. LLVM would serialise them anyway.
-_compiling = threading.RLock()
-os.register_at_fork(before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release)
+compiling = threading.RLock()
+os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
 
 
 def chosen_backend() -> str:
@@ -38,24 +40,36 @@ def chosen_backend() -> str:
 class Executable:
     """`run(*arrays)` gives a graph's outputs. The caller has checked the arrays against the types of its inputs."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, name: str = "function") -> None:
         self.graph = graph
+        self.name = name
         self.backend = chosen_backend()
+        self.compiled: dict[Device, Any] = {}  # Whatever other devices than the CPU have made of the graph.
+        self._gains: dict[tuple[Any, ...], bool] = {}
 
     @functools.cached_property
     def optimized(self) -> Graph:
         return optimize(self.graph)
 
+    def run(self, *arrays: Any) -> Sequence[Any]:
+        """Run it on the device that placement chooses. Arguments and results may be Residents."""
+        return placement.run_function(self, arrays) if engaged or self.may_leave_cpu else self.on_cpu(*arrays)
+
     @functools.cached_property
-    def run(self) -> Run:
+    def on_cpu(self) -> Run:
+        """What `run` comes to for NumPy arrays, while nothing is `engaged` and unless it `may_leave_cpu`."""
+        return self.prepared(self._prepare)
+
+    def prepared(self, prepare: Callable[[Graph], Run]) -> Run:
+        """What `prepare` makes of the optimised graph: now, or if ranks are unknown, for those of each call."""
         if all(value.shape is not None for value in self.graph.inputs):
-            return self._prepare(self.optimized)
+            return prepare(self.optimized)
         by_ranks: dict[tuple[int, ...], Run] = {}
 
         def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
             ranks = tuple(array.ndim for array in arrays)
             if ranks not in by_ranks:
-                by_ranks[ranks] = self._prepare(optimize(self.graph, self._shapes(ranks)))
+                by_ranks[ranks] = prepare(optimize(self.graph, self._shapes(ranks)))
             return by_ranks[ranks](*arrays)
 
         return run
@@ -68,8 +82,47 @@ class Executable:
             return functools.partial(_interpret, graph, cells.Locks(graph.cells(written=True)))
         from runtime.cpu import native
 
-        with _compiling:
+        with compiling:
             return native.load(_lower(graph))
+
+    # What placement asks.
+
+    @functools.cached_property
+    def requested(self) -> Device | None:
+        """The device that the function itself asks for."""
+        return placement.find("GPU:0") if self.backend == "cuda" else placement.requested(self.graph)
+
+    @functools.cached_property
+    def variables(self) -> list[cells.Cell]:
+        """The Variables that it uses."""
+        return self.graph.cells()
+
+    @functools.cached_property
+    def calls_python(self) -> bool:
+        """Whether it prints, or calls users' code."""
+        return any(node.op is ops.callback for node in self.graph.walk())
+
+    @functools.cached_property
+    def may_leave_cpu(self) -> bool:
+        """Whether a call may belong elsewhere, though its arguments and the scope say nothing."""
+        if self.requested is not None or not discovery.has_driver():
+            return self.requested not in (None, CPU)
+        inputs = self.graph.inputs
+        return not all(shapes.is_static(value.shape) for value in inputs) or self.gains_from_gpu(inputs)
+
+    def gains_from_gpu(self, arrays: Sequence[Any]) -> bool:
+        """Whether there is a driver, and enough parallel work for arguments of these shapes."""
+        if self.backend == "interpreter" or not discovery.has_driver():
+            return False
+        key = tuple(tuple(size.bit_length() for size in array.shape) for array in arrays)
+        if key not in self._gains:
+            from runtime.cuda.estimate import gains
+
+            known = all(array.shape == value.shape for array, value in zip(arrays, self.graph.inputs))
+            graph = self.optimized if known else optimize(self.graph, [array.shape for array in arrays])
+            with compiling:
+                self._gains[key] = gains(graph)
+        return self._gains[key]
 
     def host_calls(self) -> list[HostCall]:
         """The ops that the machine code leaves to Python."""
@@ -81,9 +134,14 @@ class Executable:
             raise ValueError(f"There is no stage called {stage!r}. Ask for one of: {', '.join(STAGES)}.")
         if stage in ("graph", "optimized"):
             return str(self.graph if stage == "graph" else self.optimized)
+        if stage == "cuda":
+            from runtime.cuda.plan import plan_of
+
+            with compiling:
+                return plan_of(self.optimized).source
         from runtime.loops.text import show
 
-        with _compiling:
+        with compiling:
             program = _lower(self.optimized)
             if stage == "loops":
                 return show(program)
@@ -97,7 +155,7 @@ class Executable:
 def _lower(graph: Graph) -> Program:
     from runtime.lower import lower
 
-    with _compiling:
+    with compiling:
         return lower(graph)
 
 

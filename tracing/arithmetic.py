@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from runtime import dtypes, ops, shapes
+from runtime.devices import engaged
 from runtime.errors import DTypeError, OpError, ShapeError
 from runtime.ops.primitive import QUIET
 from tracing import arrays
@@ -36,7 +37,7 @@ def named(function: Made, name: str, summary: str) -> Made:
 def _at_once(op: ops.Elementwise, *operands: np.ndarray) -> EagerTensor | None:
     """The short way through `apply`, for arrays of one dtype when no graph or tape is listening. Otherwise None."""
     kernel = op.kernels.get(operands[0].dtype)
-    if kernel is None or state.graph is not None or state.tapes:
+    if kernel is None or state.graph is not None or state.tapes or engaged:
         return None
     try:
         return EagerTensor(np.asarray(QUIET.copy().run(kernel[0], *operands), kernel[1]))

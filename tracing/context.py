@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from runtime import ops
 from runtime.errors import Location
 from runtime.graph import Graph, Value
@@ -37,7 +39,7 @@ class Trace:
     def capture(self, tensor: EagerTensor) -> Value:
         """The one value that stands for an outside tensor, in every subgraph. Unless set beforehand, a constant."""
         if id(tensor) not in self.captured:
-            node = self.graph.add(ops.constant, (), {"value": tensor._array}, user_location())
+            node = self.graph.add(ops.constant, (), {"value": np.asarray(tensor._array)}, user_location())
             self.captured[id(tensor)] = tensor, node.output
         return self.captured[id(tensor)][1]
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops
+from runtime import ops, placement
+from runtime.devices import engaged
 from runtime.graph import Value
 from runtime.ops import partial
 from tracing.context import state, user_location
@@ -17,7 +18,9 @@ def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:
     """Run an op now or add its node, and tell the tapes. Gives a tensor, or a list for an op of several results."""
     outputs: list[Tensor]
     if state.graph is None:
-        outputs = [EagerTensor(array) for array in op.run([tensor._array for tensor in inputs], attrs)]
+        arrays = [tensor._array for tensor in inputs]
+        results = placement.run_op(op, arrays, attrs, user_location) if engaged else op.run(arrays, attrs)
+        outputs = [EagerTensor(array) for array in results]
     else:
         node = state.graph.add(op, [value_of(tensor) for tensor in inputs], attrs, user_location())
         outputs = [GraphTensor(value) for value in node.outputs]
@@ -29,7 +32,7 @@ def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:
 def from_array(array: np.ndarray) -> Tensor:
     """A tensor that owns a C-contiguous array. In a trace, it is a constant of the graph."""
     if state.graph is None:
-        return EagerTensor(array)
+        return EagerTensor(placement.place(array) if engaged else array)
     return GraphTensor(state.graph.add(ops.constant, (), {"value": array}, user_location()).output)
 
 
@@ -47,5 +50,5 @@ def value_of(tensor: Tensor) -> Value:
 def static_value(tensor: Tensor) -> np.ndarray | None:
     """The tensor's array, if it is known before the graph runs. The caller must not change it."""
     if state.graph is None:
-        return tensor._array
+        return np.asarray(tensor._array)
     return partial.static_value(value_of(tensor))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
+from runtime import dtypes, ops, placement
 from runtime.arrays import aligned_copy
 from runtime.dtypes import DType, kind_order
 from runtime.errors import DTypeError
@@ -79,6 +79,9 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     if holds_tensors(value):
         value = _settled(value, wanted or hint)
         return _pack(value, wanted or result_dtype(_leaves(value), hint), exact=wanted is not None)
+    if not isinstance(value, _NUMPY_VALUES) and (shared := placement.adopt(value)) is not None:
+        tensor = EagerTensor(shared)
+        return tensor if wanted in (None, tensor.dtype) else apply(ops.cast, tensor, dtype=wanted)
     return from_array(to_array(value, wanted, hint))
 
 
@@ -202,6 +205,8 @@ def _natural_dtype(value: Any) -> DType:
         return dtypes.int32 if -(2**31) <= value < 2**31 else dtypes.int64
     if isinstance(value, (TensorLike, *_NUMPY_VALUES)):
         return dtypes.as_dtype(value.dtype)
+    if (shared := placement.adopt(value)) is not None:
+        return dtypes.as_dtype(shared.dtype)
     if holds_tensors(value):
         return result_dtype(_leaves(value))
     array = to_array(value)

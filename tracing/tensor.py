@@ -10,6 +10,7 @@ import numpy as np
 
 import tracing
 from runtime import shapes
+from runtime.devices import CPU, device_of, resolved
 from runtime.dtypes import FROM_NUMPY, DType
 from runtime.graph import Value
 from runtime.shapes import Shape
@@ -19,7 +20,6 @@ from tracing.tensor_shape import TensorShape
 if TYPE_CHECKING:
     from tracing.concrete.operations import Operation, Output
 
-_DLPACK_CPU = (1, 0)  # The kind of device, and its number.
 
 
 class SymbolicValueError(TypeError):
@@ -80,7 +80,7 @@ class TensorLike:
     @property
     def device(self) -> str:
         """The full name of the device that holds the value."""
-        return "/job:localhost/replica:0/task:0/device:CPU:0"
+        return CPU.name
 
     @property
     def at(self) -> tracing.indexing.Indexer:
@@ -176,13 +176,15 @@ class TensorLike:
         return view
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if share := getattr(resolved(self._concrete("DLPack")), "share", None):  # It is on a GPU.
+            return share(copy=copy, **options)
         # Like `__array__`, it shares memory only on request, since not every consumer heeds the read-only flag.
         return self.__array__(copy=copy).__dlpack__(
             **{name: value for name, value in options.items() if value is not None}
         )
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return self._concrete("DLPack").__dlpack_device__()
 
 
 _OPERANDS = (TensorLike, float, int, complex, np.ndarray, np.generic, list, tuple, range, str, bytes, TensorShape)
@@ -244,6 +246,11 @@ class EagerTensor(Tensor):
     @property
     def _shape(self) -> tuple[int, ...]:
         return self._array.shape
+
+    @property
+    def device(self) -> str:
+        """The full name of the device that holds the value."""
+        return device_of(self._array).name
 
     def __str__(self) -> str:
         return f"tf.Tensor({array_text(self._concrete('str()'), str)}, shape={self._shape}, dtype={self.dtype.name})"

@@ -10,8 +10,9 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
+from runtime import dtypes, ops, placement, shapes
 from runtime.cells import Cell
+from runtime.devices import device_of
 from runtime.dtypes import DType
 from runtime.errors import ShapeError
 from runtime.shapes import Shape
@@ -64,7 +65,7 @@ class Variable(TensorLike):
         sizes = TensorShape(shape)._sizes if shape is not None or not validate_shape else array.shape
         if state.trace is None:
             watching.current.watcher.created(self, eagerly=True)
-        self._cell = Cell(array, tensor.dtype, sizes, name or "Variable")
+        self._cell = Cell(placement.place(array), tensor.dtype, sizes, name or "Variable")
         self._cell.owner = weakref.ref(self)
         self._trainable = True if trainable is None else bool(trainable)
         self._constraint = constraint
@@ -84,6 +85,11 @@ class Variable(TensorLike):
     def name(self) -> str:
         """The name that it was given, followed by `:0`."""
         return f"{self._cell.name}:0"
+
+    @property
+    def device(self) -> str:
+        """The full name of the device that holds the value, which is the one that last wrote it."""
+        return device_of(self._cell.stored).name
 
     @property
     def trainable(self) -> bool:
@@ -155,10 +161,13 @@ class Variable(TensorLike):
         return self._scatter(_columns(indices), updates, "subtract")
 
     def _combine(self, combine: Callable[[Tensor, Tensor], Tensor], delta: Any) -> Self:
-        with context.changed(tapes=()):
-            delta = as_tensor(delta, self.dtype)
+        def change() -> None:
             with contextlib.nullcontext() if context.is_tracing() else self._cell.lock:
                 apply(ops.assign_variable, combine(self._as_tensor(), delta), cell=self._cell)
+
+        with context.changed(tapes=()):
+            delta = as_tensor(delta, self.dtype)
+            change() if context.is_tracing() else placement.in_order(change, context.user_location)
         return self
 
     def _scatter_rows(self, slices: Any, combine: str) -> Self:

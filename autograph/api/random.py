@@ -13,7 +13,7 @@ from autograph.api import distributions
 from autograph.api.arguments import typed
 from autograph.api.creation import broadcast_dynamic_shape
 from autograph.api.distributions import Source, mix
-from runtime import dtypes
+from runtime import dtypes, placement
 from runtime.dtypes import int64, uint64
 from tracing import arrays, context
 from tracing.arrays import cast
@@ -83,7 +83,7 @@ class Generator:
 
     def _bits(self, shape: Any) -> Tensor:
         positions = _positions(shape)
-        with self._state._cell.lock:
+        with placement.at_once(), self._state._cell.lock:
             counter, key = self._state.read_value()
             self._state.assign([counter + arrays.size(positions), key])
         return mix(key, cast(counter, uint64) + positions)
@@ -140,7 +140,7 @@ class _Streams:
                 self.progress.setdefault(seed, Variable([0, 0], False, dtype=int64, name="op_seed"))
         progress, positions = self.progress[seed], _positions(shape)
         times_set, key = self.seeding.read_value()
-        with progress._cell.lock:
+        with placement.at_once(), progress._cell.lock:
             drawn_under, counter = progress.read_value()
             counter = arrays.select(drawn_under == times_set, counter, 0)
             progress.assign([times_set, counter + arrays.size(positions)])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,6 @@ from tracing import context
 
 if TYPE_CHECKING:
     import logging
-
-_DEVICE = re.compile(r"(/job:\w+)?(/replica:\d+)?(/task:\d+)?(/?(device:)?[cg]pu(:(\d+|\*))?)?", re.IGNORECASE)
 
 
 def executing_eagerly() -> bool:
@@ -23,13 +20,6 @@ def executing_eagerly() -> bool:
 def init_scope() -> contextlib.AbstractContextManager[None]:
     """Inside this context, ops run at once, even while a function is being traced."""
     return context.running(None)
-
-
-def device(device_name: str | None) -> contextlib.AbstractContextManager[None]:
-    """Ask for ops to run on a device, such as "/CPU:0". One that is absent falls back to the CPU."""
-    if device_name is not None and not (isinstance(device_name, str) and _DEVICE.fullmatch(device_name)):
-        raise ValueError(f'{device_name!r} is not a device name such as "/CPU:0" or "GPU:0"')
-    return contextlib.nullcontext()
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ import numpy as np
 
 from runtime import shapes
 from runtime.arrays import aligned_copy
+from runtime.devices import engaged
 from runtime.graph import Type
 from tracing.function.arguments import Parameters
 from tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
@@ -80,7 +81,11 @@ class _Writer:
         source.add(f"found = {constant(traced.guards.test)}()")
         self._require("type(found) is tuple")
         arrays = self._arrays + [f"found[{position}]._array" for position in range(traced.extra_inputs)]
-        source.add(f"outputs = {constant(traced.program.executable.run)}({', '.join(arrays)})")
+        executable = traced.program.executable
+        run = constant(executable.run)
+        if not (engaged or executable.may_leave_cpu):
+            run = f"({run} if {constant(engaged)} else {constant(executable.on_cpu)})"
+        source.add(f"outputs = {run}({', '.join(arrays)})")
         result = None if traced.writes else self._result(traced.result, iter(range(traced.result_count)))
         outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
         source.add(f"return {result or f'{constant(traced.finish)}(map(EagerTensor, outputs), {outside})'}")

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from runtime import cells, ops
 from runtime.executable import Executable
 from runtime.graph import Graph
@@ -21,7 +23,7 @@ class Program:
         self.graph = graph
         self.name = name
         self.interpreted = interpreted
-        self.executable = Executable(graph)
+        self.executable = Executable(graph, name)
         self._gradients: dict[Any, Any] = {}
 
     def call(self, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -36,4 +38,4 @@ class Program:
         if not self.interpreted:
             return [EagerTensor(array) for array in self.executable.run(*arrays)]
         with cells.Locks(self.graph.cells(written=True)):
-            return [EagerTensor(array) for array in interpret(self.graph, arrays)]
+            return [EagerTensor(array) for array in interpret(self.graph, [*map(np.asarray, arrays)])]

@@ -76,7 +76,8 @@ class FunctionTrace(Trace):
     def capture(self, tensor: EagerTensor) -> Value:
         if id(tensor) not in self.captured:
             array = tensor._array
-            value = _Captured(tensor.dtype, array.shape, self.graph, constant=array if array.size <= _SMALL else None)
+            known = np.asarray(array) if array.size <= _SMALL else None
+            value = _Captured(tensor.dtype, array.shape, self.graph, constant=known)
             self.captured[id(tensor)] = tensor, value
             self.observer.initialisers.arrays[value] = array
         return self.captured[id(tensor)][1]
@@ -98,7 +99,7 @@ class FunctionTrace(Trace):
             if value.consulted:
                 self.pin(tensor)
             if value.consulted and not (value.dtype.is_floating or value.dtype.is_complex):
-                value.producer = Node(ops.constant, (), {"value": tensor._array}, None)
+                value.producer = Node(ops.constant, (), {"value": np.asarray(tensor._array)}, None)
                 value.producer.outputs = [value]
                 constants.append(value.producer)
             else:  # A tape may be watching a float.

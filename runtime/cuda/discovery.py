@@ -1,0 +1,75 @@
+"""Whether there is a GPU. Without a driver, finding out imports nothing."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib.util
+import threading
+from typing import TYPE_CHECKING
+
+from runtime.devices import DeviceError
+
+if TYPE_CHECKING:
+    from runtime.cuda.gpu import Gpu
+
+opened: dict[int, Gpu] = {}  # By physical number.
+_opening = threading.Lock()
+
+
+@functools.cache
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed. It is not started."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent is missing too.
+        return False
+
+
+def missing_software() -> list[str]:
+    """What would have to be installed, in words."""
+    packages = {"cupy": "CuPy", "cuda.bindings": "cuda-bindings"}
+    absent = next((name for module, name in packages.items() if not _is_installed(module)), None)
+    missing = [f"{absent} is not installed (pip install 'autograph-jit[cuda]')"] if absent else []
+    return missing if has_driver() else [*missing, "no NVIDIA driver was found (libcuda.so.1)"]
+
+
+@functools.cache
+def _survey() -> tuple[int, str | None]:
+    if missing := missing_software():
+        return 0, ", and ".join(missing)
+    try:
+        from runtime.cuda import driver
+
+        count = driver.count()
+    except (ImportError, DeviceError) as error:
+        return 0, f"CuPy found no GPU ({error})"
+    return count, None if count else "the driver found no GPU"
+
+
+def gpu_count() -> int:
+    """How many GPUs can be used."""
+    return _survey()[0]
+
+
+def what_is_missing() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    return _survey()[1]
+
+
+def gpu(physical: int, logical: int) -> Gpu:
+    """The one object for a GPU, which users know by its `logical` number."""
+    if physical not in opened:
+        from runtime.cuda.gpu import Gpu
+
+        with _opening:
+            opened[physical] = opened.get(physical) or Gpu(physical, logical)
+    return opened[physical]

@@ -1,0 +1,227 @@
+"""Which device runs an op or a call, and when: names, scopes, the settings, and the choice."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from runtime import dtypes, ops
+from runtime.cuda import discovery
+from runtime.devices import CPU, Device, DeviceError, Resident, catch_up, device_of, engaged, resolved, thread
+from runtime.errors import Location
+from runtime.graph import Graph, Type, Value
+
+if TYPE_CHECKING:
+    from runtime.executable import Executable
+
+_NAME = re.compile(
+    r"(?:/?job:(\w+))?(?:/?replica:(\d+))?(?:/?task:(\d+))?(?:/?(?:device:)?([cgt]pu)(?::(?:(\d+)|\*))?)?", re.I
+)
+_DLPACK_GPUS = (2, 13)  # CUDA's own memory, and managed memory.
+
+
+class Spec(NamedTuple):
+    """The parts of a device's name. Those that it leaves out are None."""
+
+    job: str | None
+    replica: int | None
+    task: int | None
+    kind: str | None
+    number: int | None
+
+    @classmethod
+    def parse(cls, name: object) -> Spec:
+        """Take a name apart."""
+        if not (isinstance(name, str) and (match := _NAME.fullmatch(name))):
+            raise ValueError(f'{name!r} is not a device name such as "/CPU:0" or "GPU:0"')
+        job, replica, task, kind, number = match.groups()
+        replica, task, number = (None if part is None else int(part) for part in (replica, task, number))
+        return cls(job, replica, task, kind and kind.upper(), number)
+
+
+class _Settings:
+    soft = True
+    logging = False
+    visible_gpus: list[int] | None = None  # The physical number of GPU:0, GPU:1 and so on. None is all of them.
+
+
+settings = _Settings()
+
+resolvers: list[Callable[[Spec], Device | None]] = []
+"""Each gives the device that a name with a job of another machine stands for, or None if it does not know the job."""
+
+requests: weakref.WeakKeyDictionary[Graph, Device] = weakref.WeakKeyDictionary()
+"""For a traced graph, the device that a scope inside the function asked for."""
+
+
+def set_logging(enabled: bool) -> None:
+    """Say on stderr where each op and call runs, or stop."""
+    settings.logging = enabled
+    (engaged.add if enabled else engaged.discard)("logging")
+
+
+def visible_gpus() -> list[int]:
+    """The physical numbers of the GPUs that may be used."""
+    return list(range(discovery.gpu_count())) if settings.visible_gpus is None else settings.visible_gpus
+
+
+def find(name: str) -> Device:
+    """The device with a name. If there is none, the error says what is missing."""
+    spec, reason = Spec.parse(name), "there is no such device"
+    number = spec.number or 0
+    if spec.job not in (None, "localhost") or spec.task:
+        if device := next(filter(None, (resolver(spec) for resolver in resolvers)), None):
+            return device
+        reason = "no cluster with that job and task is connected"
+    elif spec.kind in (None, "CPU") and number == 0:
+        return CPU
+    elif spec.kind == "TPU":
+        reason = "TPUs are not supported"
+    elif spec.kind == "GPU":
+        if number < len(visible := visible_gpus()):
+            return discovery.gpu(visible[number], number)
+        reason = discovery.what_is_missing() or f"{len(visible)} of {discovery.gpu_count()} GPUs are visible"
+    raise DeviceError(f"Cannot use the device {name!r}: {reason}.")
+
+
+def find_or_fall_back(name: str) -> Device:
+    """The device with a name or, under soft placement, the nearest that there is."""
+    try:
+        return find(name)
+    except DeviceError:
+        if not settings.soft:
+            raise
+        return find("GPU:0") if Spec.parse(name).kind == "GPU" and visible_gpus() else CPU
+
+
+@contextlib.contextmanager
+def scope(device: Device | None) -> Iterator[None]:
+    """Send this thread's work to a device, or with None, leave the choice open."""
+    outer, token = thread.scope, object()
+    try:
+        thread.scope = device
+        if device not in (None, CPU):
+            engaged.add(token)
+        yield
+    finally:
+        thread.scope = outer
+        engaged.discard(token)
+
+
+def place(array: Any) -> Any:
+    """A new tensor's array, on the device of the current scope."""
+    return array if thread.scope is None or array.dtype.hasobject else thread.scope.put(array)
+
+
+def adopt(value: Any) -> Resident | None:
+    """Another library's array on a GPU, sharing its memory through DLPack; or None if the value is no such thing."""
+    if not hasattr(type(value), "__dlpack_device__"):
+        return None
+    kind, physical = value.__dlpack_device__()
+    if kind not in _DLPACK_GPUS:
+        return None
+    if physical not in visible_gpus():
+        raise DeviceError(f"Cannot use an array on GPU {physical}: {discovery.what_is_missing() or 'it is hidden'}.")
+    return discovery.gpu(physical, visible_gpus().index(physical)).adopt(value)
+
+
+def _holder(arrays: Sequence[Any]) -> Device | None:
+    """The device of the first array that is not on the CPU."""
+    return next((each.device for each in arrays if isinstance(each, Resident) and each.device is not CPU), None)
+
+
+def _log(name: str, device: Device) -> None:
+    if settings.logging:
+        print(f"Executing op {name} in device {device.name}", file=sys.stderr)
+
+
+def result_types(op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> list[Type]:
+    """Apply the type rule, fetching only the operands that it has to read."""
+    values = [Value(dtypes.FROM_NUMPY[array.dtype], array.shape) for array in arrays]
+    for position in op.sized_by:
+        values[position].constant = np.asarray(arrays[position])
+    return op.result_types(values, attrs)
+
+
+def run_op(
+    op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any], location: Callable[[], Location | None]
+) -> Sequence[Any]:
+    """Run an eager op in the scope's device or else its operands', or queue it."""
+    cell = attrs.get("cell")
+    device = thread.scope or _holder(arrays) or (device_of(cell.stored) if cell else CPU)
+    if not (op is ops.read_variable or device.can_run(op, arrays, attrs)):
+        if thread.scope is not None and not settings.soft and not op.calls_user_code:
+            kinds = ", ".join(dtypes.FROM_NUMPY[array.dtype].name for array in arrays)
+            raise DeviceError(f"{device.name} cannot run it on {kinds}, and soft placement is off")._blame(op.name)
+        device = CPU
+    _log(op.name, device)
+
+    def work() -> Sequence[Any]:
+        if op is ops.read_variable and cell is not None:
+            return [cell.held()]
+        return device.run_op(op, [resolved(array) for array in arrays], attrs)
+
+    if thread.queue is None or op is ops.callback:
+        catch_up()
+        return work()
+    return thread.queue.submit(work, device, result_types(op, arrays, attrs), location())
+
+
+def run_function(executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
+    """Run a graph where it was asked to, or where its tensors are, or where it gains most; or queue it."""
+    device = (
+        (None if executable.requested is CPU else executable.requested)
+        or thread.scope
+        or _holder([*arrays, *[cell.stored for cell in executable.variables]])
+        or executable.requested
+        or (find("GPU:0") if executable.gains_from_gpu(arrays) and visible_gpus() else CPU)
+    )
+    _log(executable.name, device)
+
+    def work() -> Sequence[Any]:
+        return device.run_function(executable, [resolved(array) for array in arrays])
+
+    # Python that the graph calls would otherwise race with the Python that called the graph.
+    if thread.queue is None or executable.calls_python:
+        catch_up()
+        return work()
+    return thread.queue.submit(work, device, [value.type for value in executable.graph.outputs], None)
+
+
+def requested(graph: Graph) -> Device | None:
+    """The device that scopes inside a function, or inside those that it calls, ask for. Any other beats the CPU."""
+    graphs = [graph, *(node.attrs["body"] for node in graph.walk() if node.op is ops.call)] if requests else []
+    devices = [requests[each] for each in graphs if each in requests]
+    return min(devices, key=lambda device: device is CPU, default=None)
+
+
+def in_order(change: Callable[[], None], location: Callable[[], Location | None]) -> None:
+    """Run several eager ops that give no result, or queue them as one piece of work."""
+    if thread.queue is None:
+        change()
+    else:
+        thread.queue.submit(scope(thread.scope)(change), CPU, (), location())
+
+
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """Finish what is queued, and queue nothing for a while. A thread must not wait for its queue under a lock."""
+    catch_up()
+    paused, thread.queue = thread.queue, None
+    try:
+        yield
+    finally:
+        thread.queue = paused
+
+
+def synchronize() -> None:
+    """Wait for this thread's queued work and for every GPU."""
+    catch_up()
+    for device in discovery.opened.values():
+        device.synchronize()
