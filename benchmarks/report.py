@@ -71,8 +71,11 @@ def details_table(results):
 
 
 def goals_table(results):
+    def verdict(goal):
+        return "yes" if goal.met else "no" if goal.complete else "-"
+
     rows = [
-        [goal.title, f"{goal.relation} {goal.bound}", number(goal.value), "yes" if goal.met else "no", goal.detail]
+        [goal.title, f"{goal.relation} {goal.bound}", number(goal.value), verdict(goal), goal.detail]
         for goal in goals(results)
         if goal.value is not None
     ]
