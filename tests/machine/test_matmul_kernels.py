@@ -43,7 +43,7 @@ def any_tiles(request, monkeypatch):
     """Use the tiles that another target would choose. They are generic IR, so this CPU can run them."""
     with monkeypatch.context() as patch:
         patch.setenv("AUTOGRAPH_TARGET", request.param)
-        chosen = SimpleNamespace(current=lambda cpu=target.current(): cpu)  # noqa: B008
+        chosen = SimpleNamespace(current=lambda cpu=target.current(): cpu)
     if request.param != "host":
         monkeypatch.setattr(matmul, "target", chosen)
         monkeypatch.setattr(packing, "target", chosen)
