@@ -67,14 +67,16 @@ def merge_reshapes(node: Node) -> Value | None:
     return None
 
 
-@rewrites(ops.sum_to_shape, switch=Switch.SHAPES)
+@rewrites(ops.sum_to_shape, switch=Switch.SHAPES, keeps_failures=True)
 def sum_known_axes(node: Node) -> Value | None:
-    """Once both shapes are known, undoing a broadcast is a plain sum."""
+    """Once it is known which axes were stretched, undoing a broadcast is a plain sum."""
     (x, sizes), wanted = node.inputs, node.output.shape
-    if x.shape is None or wanted is None:
+    if x.shape is None or not shapes.is_static(wanted):
         return None
     padded = (1,) * (len(x.shape) - len(wanted)) + wanted
     axes = tuple(axis for axis, size in enumerate(padded) if size != x.shape[axis])
+    if any(padded[axis] != 1 for axis in axes):
+        return None
     return ops.reshape(ops.reduce_sum(x, axes=axes, keepdims=False) if axes else x, sizes)
 
 
@@ -151,6 +153,28 @@ def slice_of_pack(node: Node) -> Value | None:
             if items[slice(*span)] and all(map(is_small, items)):
                 return ops.pack(*items[slice(*span)], axis=0)
     return None
+
+
+@rewrites(ops.strided_slice, switch=Switch.SHAPES)
+def column_of_pack(node: Node) -> Value | None:
+    """Take a column of small stacked rows from each row. It undoes the nested lists that `gather_nd` is given."""
+    match node.inputs, node.attrs["index"]:
+        case [Value(shape=[_, _], producer=Node(op=ops.pack, inputs=rows, attrs={"axis": 0})) as x], [
+            each,
+            int(column),
+        ]:
+            if (each is ... or each == Span()) and is_small(x) and all(shapes.is_static(row.shape) for row in rows):
+                return ops.pack(*[ops.strided_slice(row, index=(column,)) for row in rows], axis=0)
+    return None
+
+
+@rewrites(ops.scatter, switch=Switch.SHAPES, keeps_failures=True)
+def scatter_one_position(node: Node) -> Value | None:
+    """A scatter at a list of one position needs no lists."""
+    x, updates, *indices = node.inputs
+    if node.attrs["axis"] != 0 or not shapes.is_static(updates.shape) or any(index.shape != (1,) for index in indices):
+        return None
+    return ops.scatter(x, *[ops.strided_slice(value, index=(0,)) for value in (updates, *indices)], **node.attrs)
 
 
 @rewrites(ops.strided_slice, switch=Switch.SHAPES)

@@ -121,6 +121,9 @@ class Program:
         number, vector, matrix = (self.pick(dtype, shape) for shape in [(), (3,), (3, 3)])
         position, flags = self.pick(INT, ()), {"transpose_a": choice([False, True]), "transpose_b": False}
 
+        def listed(*values):
+            return [ops.pack(value, axis=0) for value in values]
+
         def joined():
             return ops.concat(vector, ops.pack(number, axis=0), self.pick(dtype, (3,)), axis=0)
 
@@ -139,6 +142,8 @@ class Program:
                 ((3, 3), lambda: ops.reshape(ops.reshape(matrix, constant([-1])), ops.shape(self.pick(dtype, (3, 3))))),
                 ((3,), lambda: choice([ops.broadcast_to, ops.resize])(vector, ops.shape(self.pick(dtype, (3,))))),
                 ((3,), lambda: ops.sum_to_shape(choice([vector, matrix]), ops.shape(vector))),
+                ((3,), lambda: ops.strided_slice(ops.pack(vector, vector, vector, axis=0), index=(..., 2))),
+                ((3,), lambda: ops.scatter(vector, *listed(number, position), axis=0, combine="set")),
                 ((3,), lambda: ops.ensure_shape(vector, shape=(3,))),
                 ((), lambda: ops.strided_slice(ops.shape(matrix), index=(choice([0, 1]),))),
             ]

@@ -269,6 +269,14 @@ def test_a_sparse_term_is_added_in_place(combine):
     assert [node.inputs[0] for node in body.nodes if node.output.shape] == [body.inputs[1]]
 
 
+def test_a_scatter_at_nested_lists_of_one_position_takes_scalars():
+    def function(x, position, value):
+        positions = ops.strided_slice(ops.pack(ops.pack(position, axis=0), axis=0), index=(..., 0))
+        return ops.scatter(x, ops.pack(value, axis=0), positions, axis=0, combine="set")
+
+    assert names(checked(function, AWKWARD, 2, 7.0).nodes) == ["TensorScatterUpdate"]
+
+
 def test_shapes_are_taken_without_computing_the_tensor():
     def function(x):
         sizes = ops.shape(ops.exp(ops.add(x, constant(1.0))))
