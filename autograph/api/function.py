@@ -45,7 +45,7 @@ def function(
     reduce_retracing: bool = False,
     **experimental: Any,
 ) -> Any:
-    """Compile a Python function over tensors, branches and loops included. Use it as a decorator, with or without options.
+    """Compile a Python function over tensors, branches and loops included.
 
     `input_signature` has a TensorSpec, or a nest of them, for each argument: one trace then serves every call that
     fits, and any other is a TypeError. With `reduce_retracing`, sizes that differ between calls become unknown. With

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from runtime import shapes
-from runtime.graph import Graph
+from runtime.graph import Graph, Type
 from tracing.concrete.operations import FuncGraph, identifier
 from tracing.concrete.signature import Signature
 from tracing.context import state
@@ -47,7 +47,7 @@ class ConcreteFunction:
         unbound = Signature(name, labels, args, kwargs, {})
         given = Arguments(unbound, args, kwargs, abstract=True)
         result = Arguments(Parameters(name, inspect.Signature()), [structured_outputs], {}, abstract=True)
-        described = [*given.types, *((each.dtype, each._shape) for each in captured_inputs)], result.types
+        described = [*given.types, *(Type(each.dtype, each._shape) for each in captured_inputs)], result.types
         for role, kinds, values in zip(("inputs", "outputs"), described, (graph.inputs, graph.outputs)):
             fits = (
                 dtype is value.dtype and shapes.compatible(shape, value.shape)
@@ -241,7 +241,7 @@ def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> Concret
         and last._given_names == names
         and all(map(operator.is_, (*last._found, *last._instance), (*found, *instance)))
     ):
-        return last  # type: ignore[no-any-return]
+        return last
     made = ConcreteFunction.__new__(ConcreteFunction)
     made._adopt(traced, found, names, cache.parameters, instance)
     traced.concrete = weakref.ref(made)

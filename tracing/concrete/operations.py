@@ -1,4 +1,4 @@
-"""A graph as TensorFlow would show it: named operations, with a Placeholder for each input and an Identity for each output."""
+"""A graph as TensorFlow would show it: named operations, with Placeholders for inputs and Identities for outputs."""
 
 from __future__ import annotations
 

@@ -34,7 +34,52 @@ MESSAGES = {
     "FunctionDefLibrary": "*function=1:FunctionDef",
     "FunctionDef": "signature=1:OpDef *node_def=3:NodeDef %ret=4:string %attr=5:AttrValue %control_ret=6:string",
     "OpDef": "name=1:string *input_arg=2:ArgDef *output_arg=3:ArgDef is_stateful=17:bool *control_output=20:string",
-    "ArgDef": "name=1:string type=3:DataType",
+    "ArgDef": "name=1:string type=3:DataType *handle_data=7:DtypeAndShape",
+    "DtypeAndShape": "dtype=1:DataType shape=2:TensorShapeProto",
+    # Saved models. Fields from 1000 on are our own, and TensorFlow passes over them.
+    "SavedModel": """saved_model_schema_version=1:int64 *meta_graphs=2:MetaGraphDef graphs=1000:bytes
+        weights_digest=1001:bytes digest=1002:bytes""",
+    "MetaGraphDef": """meta_info_def=1:MetaInfoDef graph_def=2:GraphDef saver_def=3:SaverDef
+        %signature_def=5:SignatureDef object_graph_def=7:SavedObjectGraph""",
+    "MetaInfoDef": "*tags=4:string tensorflow_version=5:string",
+    "SaverDef": "filename_tensor_name=1:string save_tensor_name=2:string restore_op_name=3:string version=7:int32",
+    "SignatureDef": "%inputs=1:TensorInfo %outputs=2:TensorInfo method_name=3:string",
+    "TensorInfo": "name=1:string dtype=2:DataType tensor_shape=3:TensorShapeProto",
+    "SavedObjectGraph": "*nodes=1:SavedObject %concrete_functions=2:SavedConcreteFunction",
+    "SavedObject": """*children=1:ObjectReference |user_object=4:SavedUserObject |asset=5:Empty
+        |function=6:SavedFunction |variable=7:SavedVariable |bare_concrete_function=8:SavedBareConcreteFunction
+        |constant=9:SavedConstant |resource=10:Empty |captured_tensor=12:Empty""",
+    "ObjectReference": "node_id=1:int32 local_name=2:string",
+    "SavedUserObject": "identifier=1:string version=2:VersionDef",
+    "SavedVariable": "dtype=1:DataType shape=2:TensorShapeProto trainable=3:bool name=6:string",
+    "SavedConstant": "operation=1:string",
+    "SavedFunction": "*concrete_functions=1:string function_spec=2:FunctionSpec",
+    "FunctionSpec": "fullargspec=1:StructuredValue is_method=2:bool input_signature=5:StructuredValue",
+    "SavedBareConcreteFunction": """concrete_function_name=1:string *argument_keywords=2:string
+        allowed_positional_arguments=3:int64""",
+    "SavedConcreteFunction": """*bound_inputs=2:int32 canonicalized_input_signature=3:StructuredValue
+        output_signature=4:StructuredValue""",
+    "StructuredValue": """|none_value=1:Empty |float64_value=11:double |int64_value=12:sint64 |string_value=13:string
+        |bool_value=14:bool |tensor_shape_value=31:TensorShapeProto |tensor_dtype_value=32:DataType
+        |tensor_spec_value=33:TensorSpecProto |type_spec_value=34:Empty |list_value=51:Items |tuple_value=52:Items
+        |dict_value=53:DictValue |named_tuple_value=54:NamedTupleValue |tensor_value=55:TensorProto
+        |numpy_value=56:TensorProto""",
+    "TensorSpecProto": "name=1:string shape=2:TensorShapeProto dtype=3:DataType",
+    "Items": "*values=1:StructuredValue",
+    "DictValue": "%fields=1:StructuredValue",
+    "NamedTupleValue": "name=1:string *values=2:PairValue",
+    "PairValue": "key=1:string value=2:StructuredValue",
+    "Empty": "",
+    # Checkpoints.
+    "TrackableObjectGraph": "*nodes=1:TrackableObject format_version=1000:int32",
+    "TrackableObject": "*children=1:ObjectReference *attributes=2:SerializedTensor has_checkpoint_values=5:BoolValue",
+    "BoolValue": "value=1:bool",
+    "SerializedTensor": "name=1:string full_name=2:string checkpoint_key=3:string",
+    "BundleHeaderProto": "num_shards=1:int32 endianness=2:int32 version=3:VersionDef",
+    "BundleEntryProto": """dtype=1:DataType shape=2:TensorShapeProto shard_id=3:int32 offset=4:int64 size=5:int64
+        crc32c=6:fixed32 *slices=7:Empty""",
+    "CheckpointState": """model_checkpoint_path=1:string *all_model_checkpoint_paths=2:string
+        *all_model_checkpoint_timestamps=3:double last_preserved_timestamp=4:double""",
 }
 _PACKAGE = "tensorflow"
 

@@ -28,7 +28,7 @@ class Signature(Parameters):
         self.positional, self.args, self.kwargs, self._defaults = list(labels), tuple(args), dict(kwargs), defaults
         self._expected = {**dict(zip(labels, args)), **kwargs}
         named = {spec.name: label for label, spec in self._expected.items() if isinstance(spec, TensorSpec)}
-        self._spellings = {**named, **{label: label for label in self._expected}}
+        self._spellings: dict[str | None, str] = {**named, **{label: label for label in self._expected}}
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments as they were given to the trace. A spec's name may be used as its keyword."""

@@ -178,7 +178,7 @@ class Arguments(Flattener):
 
 
 def difference(old: Sequence[Layout], new: Arguments) -> tuple[str, str, str] | None:
-    """The first argument, or part of one, whose layout is not the old one: its spelling, what it was, and what it is."""
+    """The first argument, or part of one, whose layout has changed: its spelling, what it was, and what it is."""
     if len(old) != len(new.layouts):
         return "the number of arguments", str(len(old)), str(len(new.layouts))
     for label, before, after in zip(new.labels, old, new.layouts):

@@ -12,7 +12,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runtime import shapes
+from runtime.errors import Location
 from runtime.graph import Type
+from tracing import nest
 from tracing.context import state, user_location
 from tracing.function.arguments import Arguments, Parameters, conform, difference
 from tracing.function.entry import Entry, entry_for
@@ -52,7 +54,7 @@ class Cache:
         self,
         tracer: Tracer,
         parameters: Parameters,
-        specs: Sequence[Any] | None,
+        specs: tuple[Any, ...] | None,
         reduce_retracing: bool,
         has_instance: bool = False,
     ) -> None:
@@ -256,8 +258,6 @@ class Cache:
             self._unchecked_sites.clear()
 
     def _creates_every_time(self, site: Sequence[tuple[str, int]]) -> ValueError:
-        from runtime.errors import Location
-
         return ValueError(
             explain(
                 f"`{self.tracer.name}` would create a tf.Variable on every call.",
@@ -330,8 +330,6 @@ def _locked(entry: Entry, cache: Cache) -> Entry:
 
 def check_specs(specs: Any) -> tuple[Any, ...] | None:
     """An `input_signature` as a tuple."""
-    from tracing import nest
-
     if specs is None:
         return None
     if not isinstance(specs, (list, tuple)):

@@ -78,6 +78,10 @@ class _Writer:
             self._match(source.let(value.expression) if type(value) is _Given else constant(value), layout)
         if self._containers and traced.writes:
             raise _UnusualError  # One of them may also be reached through the guards.
+        if len(self._containers) > 1:
+            self._require(
+                f"len({{{', '.join(f'id({each})' for each in self._containers)}}}) == {len(self._containers)}"
+            )
         source.add(f"found = {constant(traced.guards.test)}()")
         self._require("type(found) is tuple")
         arrays = self._arrays + [f"found[{position}]._array" for position in range(traced.extra_inputs)]

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import itertools
+import operator
+import pickle
 import sys
 import types
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tracing.places import is_library
+import numpy as np
+
+from tracing.places import Contents, Snapshot, is_library
 
 _IMPURE_MODULES = ("random", "_random", "numpy.random", "time", "secrets", "uuid", "subprocess")
 _IMPURE_NAMES = {
     "builtins": {"input", "open"},
     "datetime": {"now", "today", "utcnow"},
+    "genericpath": {"exists", "getmtime", "getsize", "isdir", "isfile"},
     "io": {"open"},
-    "pathlib": {"open", "read_text", "read_bytes", "write_text", "write_bytes"},
-    "posix": {"urandom", "times", "system"},
+    "numpy": {"fromfile", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez"},
+    "pathlib": {"exists", "open", "read_text", "read_bytes", "write_text", "write_bytes"},
+    "posix": {"getpid", "listdir", "stat", "system", "times", "urandom"},
     "timeit": {"timeit", "repeat"},
 }
+_LARGE_ARRAYS = range(1 << 18, 1 << 26)  # Bytes. Snapshots only sample these, and larger ones take too long to read.
 _CALCULATE = ("builtins", "math", "operator", "functools", "itertools", "collections", "dataclasses", "copy", "numpy")
 
 
@@ -51,9 +61,7 @@ def _draws(thing: Any) -> bool:
 
 def is_impure_function(thing: Any) -> bool:
     """Whether a function or class reads the clock, the outside world or a generator of the whole process."""
-    if not isinstance(thing, (type, types.FunctionType, types.BuiltinFunctionType, types.MethodType)) and (
-        type(thing).__name__ != "cython_function_or_method"
-    ):
+    if not (callable(thing) and is_library(thing)):
         return False
     owner = getattr(thing, "__self__", None)
     if is_generator(owner):
@@ -75,8 +83,12 @@ def is_generator(thing: Any) -> bool:
 
 def is_shared(generator: Any) -> bool:
     """Whether the generator is the one behind the functions of `random` or `numpy.random`."""
-    modules = (sys.modules.get(name) for name in ("random", "numpy.random"))
-    return any(getattr(module.random, "__self__", None) is generator for module in modules if module)
+    return any(shared is generator for shared in _shared_generators())
+
+
+def _shared_generators() -> list[Any]:
+    draws = (getattr(sys.modules.get(name), "random", None) for name in ("random", "numpy.random"))
+    return [draw.__self__ for draw in draws if draw is not None and hasattr(draw, "__self__")]
 
 
 def is_consumed(thing: Any) -> bool:
@@ -91,3 +103,43 @@ def may_have_effects(callee: Any) -> bool:
     """Whether a library's function may do more than calculate, or may put a number into text."""
     owner = getattr(callee, "__self__", None)
     return package_of(callee) not in _CALCULATE or isinstance(owner, (io.IOBase, str))
+
+
+class Progress:
+    """How far each outside generator and iterator has got, and what the large arrays hold.
+
+    Comparing that after a trace catches what no call showed: unpacking, say, or code that was not converted.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        things = (*snapshot.objects(), *_shared_generators())
+        self._before = [(thing, mark) for thing in things if (mark := _mark(thing)) is not None]
+
+    def made(self) -> list[str]:
+        """What has been done since. It cannot be undone."""
+        moved = [thing for thing, mark in self._before if _mark(thing) != mark]
+        arrays = [Contents(thing) for thing in moved if isinstance(thing, np.ndarray)]
+        self._snapshot.accept({place: place.read() for place in arrays})
+        verbs = {True: "advances an iterator", False: "draws random numbers from Python"}
+        return ["changes a large array" if isinstance(each, np.ndarray) else verbs[is_consumed(each)] for each in moved]
+
+
+def _mark(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray):
+        watched = thing.nbytes in _LARGE_ARRAYS and thing.flags.writeable and not thing.dtype.hasobject
+        return zlib.crc32(np.ascontiguousarray(thing).view(np.uint8).data) if watched else None
+    if isinstance(thing, types.GeneratorType):
+        frame = None if thing.gi_running else thing.gi_frame
+        return (frame.f_lasti, *map(id, frame.f_locals.values())) if frame else ()
+    if isinstance(thing, itertools.count):
+        return repr(thing)
+    if not is_library(thing):
+        return None
+    if is_consumed(thing):
+        return operator.length_hint(thing)
+    with contextlib.suppress(AttributeError, NotImplementedError):
+        if is_generator(thing):
+            own = getattr(thing, "_bit_generator", None)
+            return thing.getstate() if own is None else pickle.dumps(own.state)
+    return None

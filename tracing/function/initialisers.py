@@ -2,14 +2,14 @@
 
 The innermost branch that Python chose around `tf.Variable(...)` is an initialiser. What it does to Python's state is
 never undone. The trace that holds it serves for one call, and the next trace takes the other side of the branch.
-Under tensor control, or for a ConcreteFunction, the trace cannot serve at all, so the initialiser's ops are run at once.
+Under tensor control, or for a ConcreteFunction, the trace cannot serve at all, so the initialiser's ops run at once.
 """
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -31,14 +31,15 @@ Scope = list[tuple[Graph, list[Node]]]
 """The graphs around a point of the trace, innermost first, each with the nodes that come before that point."""
 
 
-@dataclass
+@dataclasses.dataclass
 class Branch:
     """A branch that Python chose."""
 
+    depth: int = -1  # How many regions were open around it. It initialises no Variable that a deeper one creates.
     initialises: bool = False
-    scope: Scope = field(default_factory=list)
-    effects: list[Node] = field(default_factory=list)
-    stores: list[tuple[Snapshot, Place, list[Value], Callable[..., Any]]] = field(default_factory=list)
+    scope: Scope = dataclasses.field(default_factory=list)
+    effects: list[Node] = dataclasses.field(default_factory=list)
+    stores: list[tuple[Snapshot, Place, list[Value], Callable[..., Any]]] = dataclasses.field(default_factory=list)
 
 
 class Initialisers:
@@ -52,7 +53,7 @@ class Initialisers:
         self.arrays: dict[Value, np.ndarray] = {}  # What the inputs of the graphs are in this call.
         self.origins: dict[Value, Value] = {}
         self.originals: dict[int, Any] = {}  # The caller's own arguments, by the ids of the trace's stand-ins.
-        self._branch = Branch()
+        self._branch = self._loose = Branch()  # `_loose` stands in for the branch of a Variable that has none.
         self._pending: list[Branch] = []
         self._done: set[Node] = set()
 
@@ -61,13 +62,21 @@ class Initialisers:
         site = tuple(dict.fromkeys((frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()))
         self.variables.append(variable)
         self.sites.add(site)
-        self._branch.initialises = True
+        self._innermost().initialises = True
         self.spoiled |= under_tensor_control()
         return site
 
     def value(self, tensor: Tensor) -> np.ndarray:
         """What a tensor is in this call, on the first trip of any loops around it."""
+        if self._innermost() is self._loose:  # Such as the step of a random generator.
+            self._loose.scope, line = _scope(), user_location()
+            self._loose.effects += [
+                node for node in self._loose.scope[0][1] if node.location == line and node.has_effects()
+            ]
         return self._evaluate([value_of(tensor)], _scope())[0]
+
+    def _innermost(self) -> Branch:
+        return self._branch if self._branch.depth == len(open_snapshots()) else self._loose
 
     @contextlib.contextmanager
     def branch(self, snapshots: Sequence[Snapshot]) -> Iterator[Branch]:
@@ -75,7 +84,7 @@ class Initialisers:
         regions = open_snapshots()
         before = [(snapshot, snapshot.changes()) for snapshot in (*snapshots, *regions)]
         nodes = state.graph.nodes if state.graph else []
-        start, outer, self._branch = len(nodes), self._branch, Branch()
+        start, outer, self._branch = len(nodes), self._branch, Branch(len(regions))
         try:
             yield self._branch
         finally:
@@ -88,9 +97,15 @@ class Initialisers:
                 if self.spoiled:
                     self.run_now()
 
-    def keep_variables(self, snapshot: Snapshot) -> None:
+    def keep_loose_variables(self, snapshots: Sequence[Snapshot]) -> None:
         """Keep the places that hold new Variables though no branch was around them, as a cached property's does."""
-        self._accept(snapshot, {place: now for place, now in snapshot.changes().items() if self._holds_one(now)})
+        if self._loose.initialises:
+            for snapshot in (*snapshots, *open_snapshots()):
+                changes = snapshot.changes()
+                self._accept(snapshot, {place: now for place, now in changes.items() if self._holds_one(now)})
+            self._pending.append(dataclasses.replace(self._loose))
+            self._loose.initialises, self._loose.effects = False, []
+            self.run_now()
 
     def run_now(self) -> None:
         """Do what the initialisers so far have left to the graph, since it will not be run."""

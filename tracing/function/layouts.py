@@ -179,7 +179,7 @@ class Recomposed(Layout):
 
 @dataclass(frozen=True)
 class Container(Layout):
-    """A tuple, list, dict or deque, or an object with attributes. A dict's items are in the order of its sorted keys."""
+    """A tuple, list, dict or deque, or an object with attributes. A dict's items are sorted by key."""
 
     kind: type
     items: tuple[Layout, ...]
@@ -310,7 +310,8 @@ class Flattener:
             return Container(kind, tuple(map(self.flatten, items)))
         self.remember(value)
         base = next(base for base in _BASES if issubclass(kind, base))
-        keys, order, setting = [], (), None
+        keys: list[Any] = []
+        order: tuple[int, ...] = ()
         if issubclass(base, dict):
             keys, order = self._sorted_keys(list(base.keys(value)), base is collections.OrderedDict)
             items = [dict.__getitem__(value, key) for key in keys]

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runtime.graph import Type
+from tracing.context import running
 from tracing.function.layouts import NUMBER, NUMBER_DTYPES, Flattener, Layout, Parts
+from tracing.function.values import is_joined
 from tracing.places import Contents, Place, Snapshot
 from tracing.regions import placeholder
 from tracing.tensor import EagerTensor, GraphTensor, Tensor
@@ -25,18 +27,26 @@ _MOST_ITEMS = 64
 _LARGEST_INT = 2**53  # Beyond it lie hashes and seeds, which need Python's own integers.
 
 
+def _number(value: Any) -> Tensor | None:
+    fits = type(value) is float or (type(value) is int and abs(value) < _LARGEST_INT)
+    return EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)) if fits else None
+
+
 class _Lifter(Flattener):
     def __init__(self, value: Any) -> None:
         super().__init__()
         self.fits = True
-        self.layout = self.flatten(value)
+        with running(None):  # The value is an eager one, and taking a Composite apart may run ops.
+            self.layout = self.flatten(value)
         self.types = self.tensor_types()
         self.fits &= bool(self.tensors) and not self.containers
 
     def special(self, value: Any) -> Layout | None:
-        if type(value) is float or (type(value) is int and abs(value) < _LARGEST_INT):
-            self.tensors.append(EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)))
+        if (tensor := _number(value)) is not None:
+            self.tensors.append(tensor)
             return NUMBER
+        if isinstance(value, GraphTensor) or is_joined(value):
+            return self.other(value)
         too_long = isinstance(value, tuple) and len(value) > _MOST_ITEMS
         return self.other(value) if too_long or isinstance(value, (list, dict)) else None
 
@@ -53,6 +63,9 @@ class Lifted(NamedTuple):
 
     def __call__(self, value: Any) -> list[Tensor] | None:
         """The inputs for a value of the same kind."""
+        if self.layout is NUMBER:
+            tensor = _number(value)
+            return [tensor] if tensor is not None and tensor.dtype is self.types[0].dtype else None
         found = _Lifter(value)
         return found.tensors if found.fits and (found.layout, found.types) == self else None
 

@@ -20,7 +20,7 @@ from tracing.staging.state import under_tensor_control
 from tracing.staging.watching import Watcher
 from tracing.weak import WeakScalar
 
-_DICTS = (dict, type({}.keys()), type({}.values()), type({}.items()))
+_DICTS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.items()))
 _BY_NAME = frozenset({"getattr", "hasattr", "setattr", "delattr"})
 _READ_EVERY_ATTRIBUTE = frozenset({"str", "repr", "format", "print"})
 _ONLY_GLANCE = frozenset({"len", "isinstance", "type", "id", "callable", "bool", "get", "hasattr", "getattr", "super"})
@@ -134,6 +134,10 @@ class Observer(Watcher):
             del self.impurities[count:]
         return result
 
+    def region_traced(self) -> None:
+        if self.initialisers.spoiled:
+            self.initialisers.keep_loose_variables([observer.snapshot for observer in self.chain()])
+
     def created(self, variable: Any, eagerly: bool = False) -> None:
         if eagerly and is_ours(sys._getframe(2).f_code.co_filename):
             return  # Such as an optimiser's slot, which is kept where nothing undoes it.
@@ -169,7 +173,7 @@ class Observer(Watcher):
                 self.seen.dict_order = True
                 pending += dict.values(thing)
             elif isinstance(thing, (list, tuple)):
-                pending += (list if isinstance(thing, list) else tuple).__iter__(thing)  # type: ignore[attr-defined]
+                pending += list.__iter__(thing) if isinstance(thing, list) else tuple.__iter__(thing)
             elif isinstance(thing, (operator.attrgetter, operator.methodcaller)):
                 names = thing.__reduce__()[1]
                 self.seen.names.update(part for name in names if isinstance(name, str) for part in name.split("."))

@@ -53,7 +53,7 @@ class Function(Generic[_Parameters, _Result]):
             python_function = python_function.__func__
         inner = getattr(python_function, "func", python_function)
         self.__name__ = getattr(inner, "__name__", None) or type(inner).__name__
-        functools.update_wrapper(self, python_function, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, python_function, updated=())
         tracer = Tracer(python_function, self.__name__, transform)
         parameters = Parameters.of(python_function, self.__name__)
         self._cache = Cache(tracer, parameters, check_specs(input_signature), reduce_retracing)
@@ -64,8 +64,8 @@ class Function(Generic[_Parameters, _Result]):
         if state.graph is None and not (state.tapes or switch.eager):
             for entry in self._cache.entries:
                 if (result := entry(args, kwargs)) is not MISS:
-                    return result  # type: ignore[no-any-return]
-        return self._call(args, kwargs)  # type: ignore[no-any-return]
+                    return result
+        return self._call(args, kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         cache = self._cache
@@ -154,7 +154,7 @@ class Function(Generic[_Parameters, _Result]):
     def __reduce__(self) -> str | tuple[Any, ...]:
         cache = self._cache
         if _look_up(self.__module__, getattr(self, "__qualname__", "")) is self:
-            return self.__qualname__  # type: ignore[attr-defined,no-any-return]
+            return self.__qualname__
         return Function, (self.__wrapped__, cache.tracer.transform, cache.specs, cache.reduce_retracing)
 
     def __repr__(self) -> str:
@@ -173,8 +173,8 @@ class BoundFunction(Function[_Parameters, _Result]):
         if state.graph is None and not (state.tapes or switch.eager):
             for entry in self._cache.entries:
                 if (result := entry(args, kwargs)) is not MISS:
-                    return result  # type: ignore[no-any-return]
-        return self._call(args, kwargs)  # type: ignore[no-any-return]
+                    return result
+        return self._call(args, kwargs)
 
     @property
     def python_function(self) -> Callable[_Parameters, _Result]:

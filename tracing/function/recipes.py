@@ -20,7 +20,7 @@ from tracing.context import is_tracing
 from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
 from tracing.function.values import is_joined, is_plain
 from tracing.operands import as_tensor
-from tracing.places import ABSENT, Contents, Local, Place, Snapshot
+from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
 from tracing.staging.alternatives import OneOf
 from tracing.staging.packing import Realiser, pack
 from tracing.staging.structures import take_apart
@@ -108,8 +108,42 @@ class Write(NamedTuple):
         """What makes the change. Building the value may fail, but that then cannot."""
         holder, value = self.holder.build(parts), self.value.build(parts)
         if self.appends:
-            return lambda: (list if isinstance(holder, list) else collections.deque).extend(holder, value)  # type: ignore[attr-defined]
+            base: Any = list if isinstance(holder, list) else collections.deque
+            return lambda: base.extend(holder, value)
         return lambda: self.kind(holder, self.key).write(value)
+
+
+class Order(Place):
+    """The order of a dict's keys."""
+
+    __slots__ = ()
+
+    def read(self) -> tuple[Any, ...]:
+        return tuple(
+            (collections.OrderedDict if isinstance(self.holder, collections.OrderedDict) else dict).keys(self.holder)
+        )
+
+    def write(self, value: Any) -> None:
+        for item in (Item(self.holder, key) for key in value):
+            held = item.read()
+            item.write(ABSENT)
+            item.write(held)
+
+
+class Orders:
+    """The orders of the dicts in a snapshot, which itself reports only the items that change."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._before = {Order(thing): Order(thing).read() for thing in snapshot.objects() if isinstance(thing, dict)}
+
+    def changes(self) -> dict[Place, Any]:
+        """The orders that adding and deleting the changed items would not give."""
+        found: dict[Place, Any] = {}
+        for place, before in self._before.items():
+            now, kept = place.read(), [key for key in before if dict.__contains__(place.holder, key)]
+            if list(now[: len(kept)]) != kept:
+                found[place] = now
+        return found
 
 
 class Recipes(Flattener):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
+import threading
 import types
 import warnings
-import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,18 +19,19 @@ from tracing import context, regions
 from tracing.concrete.operations import input_names
 from tracing.context import Trace, state
 from tracing.dispatch import static_value, value_of
-from tracing.function import guards
+from tracing.function import guards, impurity, reach
 from tracing.function.arguments import Arguments, classes_in
 from tracing.function.layouts import Constant, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
 from tracing.function.observer import Abandoned, Impurity, Observer
 from tracing.function.program import Program
-from tracing.function.recipes import Recipes
+from tracing.function.recipes import Orders, Recipes
 from tracing.function.traced import Traced
 from tracing.function.values import is_plain
-from tracing.places import Contents, Local, Place, Snapshot
+from tracing.places import Local, Snapshot
 from tracing.places.snapshot import names_in
 from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.packing import is_staged
 from tracing.staging.state import notes
 from tracing.staging.watching import current, watching
 from tracing.tensor import EagerTensor, Tensor
@@ -39,7 +40,6 @@ from tracing.variable import Variable
 Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 _SMALL = 2 * shapes.MAX_RANK
-_LARGE_ARRAYS = range(1 << 18, 1 << 26)  # Bytes. Snapshots only sample these, and larger ones take too long to read.
 
 
 class Purpose(enum.Enum):
@@ -190,21 +190,21 @@ class _Attempt:
         if self.lift is not None:
             self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied)
         initialisers.expected |= snapshot.holds(Variable) or any(map(_mentions_variables, snapshot.functions))
-        large = {place: _checksum(place.holder) for place, _ in snapshot.places() if _is_large_array(place)}
+        progress, orders = impurity.Progress(snapshot), Orders(snapshot)
         keywords = dict(zip(self.arguments.labels[count:], values[count:]))
 
         result = self.tracer.converted()(*values[:count], **{name: keywords[name] for name in self.arguments.keywords})
 
-        for place in (place for place, checksum in large.items() if _checksum(place.holder) != checksum):
-            snapshot.accept({place: place.read()})
-            self.observer.note_impurity(f"changes the large array `{place.label}`")
+        for what in progress.made():
+            if self.observer.repeatable:
+                self.observer.note_impurity(what)
         if self.observer.outer is None:
             self.spoiled = bool(initialisers.sites) and (initialisers.spoiled or self.purpose is Purpose.CONCRETE)
             if self.spoiled:
+                initialisers.keep_loose_variables([snapshot])
                 initialisers.run_now()
-                initialisers.keep_variables(snapshot)
             self._judge_impurities()
-        self.changes = snapshot.changes()
+        self.changes = snapshot.changes() | orders.changes()
         cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
         self.recipes = Recipes(lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies)
         self.result = self.recipes.result(result)
@@ -214,9 +214,9 @@ class _Attempt:
 
     def _judge_impurities(self) -> None:
         impurities = self.observer.impurities
-        for impurity in impurities:
-            if impurity.under_tensor_control or (self.purpose is Purpose.CONCRETE and not self.spoiled):
-                raise _impure(self.tracer.name, impurity)
+        for each in impurities:
+            if each.under_tensor_control or (self.purpose is Purpose.CONCRETE and not self.spoiled):
+                raise _impure(self.tracer.name, each)
         if impurities and not self.initialisers.sites and not self.tracer.warned:
             self.tracer.warned = True
             what, location, _ = impurities[0]
@@ -270,7 +270,7 @@ class _Attempt:
             recipes.overwritten,
             recipes.rewritten,
         )
-        walk = guards.walk(evidence)
+        walk = reach.walk(evidence)
         if self.lift is not None and (
             walk.read.intersection(self.substitutes.emptied) or _always_fails(self.trace.graph)
         ):
@@ -278,6 +278,8 @@ class _Attempt:
             raise Abandoned
         lifting.emptied.update(place.label for place in recipes.rewritten if place in walk.only_appended)
         lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
+        if threading.active_count() > 1:
+            self._disown(traced, walk)
         if self.copies and self.writes:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
         traced.guards = walk.guards(wanted)
@@ -285,6 +287,18 @@ class _Attempt:
         traced.prints = any("print" in uses.globals for uses in walk.code)
         sees_order = observer.seen.dict_order or recipes.orders or any(uses.sees_dict_order for uses in walk.code)
         traced.orders = self.arguments.orders if sees_order or self.tracer.transform is None else None
+
+    def _disown(self, traced: Traced, walk: reach.Walk) -> None:
+        """Changes that the function had no way to make are another thread's. Make them again, this once."""
+        own, copies = [], set(map(id, self.copies))
+        for (place, value), write in zip(self.changes.items(), self.writes):
+            if walk.spells(place) or id(place.holder) in copies or is_staged(value):
+                own.append(write)
+            elif write.appends:
+                place.holder.extend(value[len(self.snapshot.recorded(place)) :])
+            elif place.same(place.read(), self.snapshot.recorded(place)):
+                place.write(value)
+        traced.writes = own
 
     def _roots(self) -> Iterator[tuple[str, Any]]:
         yield f"{self.tracer.name}()", self.tracer.function
@@ -296,14 +310,6 @@ class _Attempt:
 
 def _mentions_variables(function: types.FunctionType) -> bool:
     return not {"Variable", "Generator"}.isdisjoint(names_in(function.__code__))
-
-
-def _is_large_array(place: Place) -> bool:
-    return isinstance(place, Contents) and isinstance(place.holder, np.ndarray) and place.holder.nbytes in _LARGE_ARRAYS
-
-
-def _checksum(array: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).view(np.uint8).data)
 
 
 def _always_fails(graph: Graph) -> bool:

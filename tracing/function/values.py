@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def is_plain(value: Any) -> bool:
         return False
 
 
-def key_of(value: Any) -> Hashable:
+def key_of(value: Any) -> tuple[Any, ...]:
     """What two plain values share only if no program could tell them apart. `1`, `1.0` and `True` differ."""
     kind = type(value)
     if kind in (float, complex, slice):

@@ -112,6 +112,10 @@ class Snapshot:
         """How the user would spell a list, a set or an array that was reached."""
         return next((place.label for place in self._places if place.holder is holder), "")
 
+    def objects(self) -> list[Any]:
+        """Every object that was reached, apart from numbers, strings and tensors."""
+        return list(self._objects.values())
+
     def places(self) -> Iterator[tuple[Place, Any]]:
         """Each place, with the value that was recorded for it."""
         yield from self._places.items()
@@ -184,6 +188,8 @@ class Snapshot:
         cells = [
             Local(cell, None, name) for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ())
         ]
+        self._pending.extend((value, f"a default of {label}") for value in function.__defaults__ or ())
+        self._pending.extend((value, name) for name, value in (function.__kwdefaults__ or {}).items())
         if is_library(function):
             self._pending.extend((cell.read(), cell) for cell in cells)
             self._pending.append((vars(function).get("__wrapped__"), label))
@@ -193,8 +199,6 @@ class Snapshot:
             self._record(cell)
         self._record_globals(function)
         self._record_table(Attribute, function, vars(function), label)
-        self._pending.extend((value, f"a default of {label}") for value in function.__defaults__ or ())
-        self._pending.extend((value, name) for name, value in (function.__kwdefaults__ or {}).items())
 
     def _open_contents(self, thing: Any, kind: type, label: str) -> None:
         if issubclass(kind, dict):

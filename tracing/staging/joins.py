@@ -16,6 +16,7 @@ from tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, St
 from tracing.staging.runs import Growing
 from tracing.staging.sides import Builder, Side
 from tracing.staging.state import thread
+from tracing.staging.watching import current
 from tracing.tensor import Tensor
 
 _DEEPEST_RECURSION = 20
@@ -64,6 +65,7 @@ class Region:
                     if not failures.can_defer(caught):
                         raise
                     failures.stage(error := caught)
+            current.watcher.region_traced()
             changes = {} if error else self.snapshot.changes()
         finally:
             thread.regions.pop()

@@ -24,6 +24,9 @@ class Watcher:
     def created(self, variable: Any, eagerly: bool = False) -> None:
         """A Variable is being created: by the traced code, or `eagerly`, as under `init_scope`."""
 
+    def region_traced(self) -> None:
+        """A branch or a loop's body has been traced, and what it changed is about to be undone."""
+
     def python_branch(self, body: Callable[[], Any]) -> Any:
         """Run a branch that a Python value chose."""
         return body()

@@ -1,0 +1,254 @@
+"""Which places a function's guards cover: those that its code can spell, from itself and from its arguments.
+
+Code spells the globals and closure cells that it names. It spells an attribute of any object that it can get to if
+it, or any function that it can get to, names that attribute.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import os
+import sys
+import types
+from collections.abc import Mapping
+from typing import Any
+
+from tracing.composite import Composite
+from tracing.function.guards import Check, Depth, Evidence, GuardWriter, Visit, is_instance
+from tracing.function.layouts import is_structure, reference
+from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, uses_in
+from tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
+from tracing.places.place import attributes, slots
+from tracing.places.snapshot import DOORS, holds_places
+from tracing.staging.state import original_code
+from tracing.tensor import EagerTensor, GraphTensor
+from tracing.variable import Variable
+
+_CONSTRUCTORS = ("__init__", "__new__")
+# Python calls the other special methods with no name in the caller's code, so they all count as run.
+_NEVER_IMPLICIT = frozenset({*_CONSTRUCTORS, "__post_init__", "__del__", "__repr__", "__init_subclass__"})
+_EVERY_NAME = "*"
+_NUMERIC = frozenset({type(None), bool, int, float, EagerTensor})
+
+
+def walk(evidence: Evidence) -> Walk:
+    """Follow all the paths. Code that is met on the way names more attributes, so this goes on until none is new."""
+    names: dict[str, set[Path]] = {name: {()} for name in evidence.seen.names}
+    labels = {place: place.label for place, _ in evidence.snapshot.places()}
+    while True:
+        size = sum(map(len, names.values()))
+        result = Walk(evidence, names, labels)
+        if sum(map(len, names.values())) == size:
+            return result
+
+
+class Walk(GuardWriter):
+    """One pass over the state that a function can reach, which writes the guards as it goes."""
+
+    def __init__(self, evidence: Evidence, names: dict[str, set[Path]], labels: Mapping[Place, str]) -> None:
+        super().__init__(evidence, labels)
+        self.code: list[Uses] = []
+        self._names = names  # The attributes that are named, with what is done to them.
+        self._dormant: set[int] = set()  # The accessors of properties that no code names.
+        self._follow_roots()
+
+    def spells(self, place: Place) -> bool:
+        """Whether the function's code has any way to get to the place."""
+        if isinstance(place, (Global, Local)):
+            return place in self._spelled or (isinstance(place, Global) and place.key in self._names)
+        named = not isinstance(place, Attribute) or not {place.key, _EVERY_NAME}.isdisjoint(self._names)
+        reached = id(place.holder) in self._found or isinstance(place.holder, type)
+        return (named and reached) or id(place.holder) in self._evidence.seen.opened
+
+    def _follow_roots(self) -> None:
+        evidence = self._evidence
+        for label, root in evidence.roots.items():
+            self._root(root, label)
+        for cls in evidence.classes:
+            self._open_class(cls)
+        self._drain()
+        for get in evidence.seen.functions.values():
+            if (function := get()) is not None and not (id(function) in self._found or id(function) in self._dormant):
+                self._root(function, function.__name__)
+                self._drain()
+        for function in evidence.strangers:
+            code = original_code(function)
+            if not any((code.co_filename, code.co_firstlineno) in known.definitions for known in self.code):
+                self._follow_code(function)
+                self._drain()
+        if {"environ", "getenv"} & {*self._names, *(name for known in self.code for name in known.globals)}:
+            variables = getattr(os.environ, "_data", os.environ)
+            copy = self._source.constant(dict(variables))
+            self._require(f"{self._source.constant(variables)} == {copy}", Check("os.environ"))
+        self._require_distinct()
+
+    def _root(self, root: Any, label: str) -> None:
+        variable = self._source.let(f"{self._source.constant(reference(root))}()")
+        self._require(f"{variable} is not None", Check(label))
+        self._found.setdefault(id(root), variable)
+        self._rivals[type(root)] += [variable] * (self._found[id(root)] == variable)
+        self._pending.append(Visit(self._found[id(root)], root, Check(label)))
+
+    def _open(self, visit: Visit) -> None:
+        value, kind = visit.value, type(visit.value)
+        if id(value) in self._evidence.seen.opened or (_EVERY_NAME in self._names and is_instance(value)):
+            visit = visit._replace(paths=ANYTHING, depth=Depth.WHOLE)
+        paths = visit.paths - ONLY_STORED
+        visit = visit._replace(paths=paths if paths and is_library(kind) else ANYTHING)
+        if kind is types.FunctionType:
+            self._open_function(visit)
+        elif issubclass(kind, type):
+            self._open_class(value, constructed=True)
+        elif issubclass(kind, types.ModuleType):
+            if not is_library(value):
+                namespace = self._source.constant(vars(value))
+                self._open_namespace(visit, Global, vars(value), namespace, vars(value))
+        elif isinstance(value, Composite):
+            # Its tensors stay with it, so any other place that holds one of them must go on holding it.
+            for tensor in value._decompose()[1]:
+                self._pending.append(Visit(self._source.constant(tensor), tensor, visit.check))
+        elif not isinstance(value, EagerTensor):
+            self._open_contents(visit)
+            if holds_places(kind):
+                self._open_instance(visit)
+            else:
+                self._open_doors(visit)
+
+    def _open_instance(self, visit: Visit) -> None:
+        value, kind = visit.value, type(visit.value)
+        if not (is_structure(kind) or visit.replaced):
+            self._require(f"type({visit.variable}) is {self._source.constant(kind)}", visit.check)
+        self._open_class(kind)
+        if id(value) in self._evidence.seen.listed and visit.depth is Depth.NAMED:
+            self._pending.append(visit._replace(depth=Depth.SKELETON))
+        if visit.depth is Depth.WHOLE and not issubclass(kind, enum.Enum):
+            self._open_class(kind, printed=True)
+        if kind.__dictoffset__ and attributes(value) is not value:
+            plain = kind.__getattribute__ is object.__getattribute__
+            table = self._source.let(f"{visit.variable}.__dict__" if plain else f"attributes({visit.variable})")
+            self._open_namespace(visit, Attribute, value, table, attributes(value))
+        for name in slots(kind):
+            if name in self._names or visit.depth is Depth.WHOLE:
+                expression = f"{self._source.constant(Slot)}({visit.variable}, {name!r}).read()"
+                self._read(Slot(value, name, visit.check.label), expression, self._paths(name, visit), visit)
+
+    def _open_namespace(
+        self, visit: Visit, kind: type[Place], holder: Any, table: str, live: Mapping[str, Any]
+    ) -> None:
+        """Check the attributes of an object, a class or a module, and that those which were missing still are."""
+        label, constant = visit.check.label, self._source.constant
+        if visit.depth is Depth.NAMED:
+            missing = frozenset(name for name in self._names if name not in live and self._matters(kind, holder, name))
+            condition = f"{constant(missing)}.isdisjoint({table})"
+            if len(missing) <= len(live) // 2 + 1:
+                condition = " and ".join(f"{constant(name)} not in {table}" for name in missing)
+            if missing:
+                self._require(condition, Check(f"the set of attributes of {label}"))
+        else:
+            self._require(f"len({table}) == {len(live)}", Check(f"the set of attributes of {label}"))
+        for name, value in list(live.items()):
+            if visit.depth is Depth.NAMED and name not in self._names:
+                continue
+            place, expression = kind(holder, name, label), f"{table}.get({constant(name)}, ABSENT)"
+            if visit.depth is Depth.SKELETON and not _may_hold_variables(value):
+                kinds = _NUMERIC if isinstance(value, (GraphTensor, *_NUMERIC)) else {type(value)}
+                self._require(f"type({expression}) in {constant(kinds)}", Check(place.label))
+            else:
+                self._read(place, expression, self._paths(name, visit), visit)
+
+    def _matters(self, kind: type[Place], holder: Any, name: str) -> bool:
+        return self._names[name] != ONLY_STORED or kind(holder, name) not in self._evidence.overwritten
+
+    def _paths(self, name: str, visit: Visit) -> Paths:
+        return frozenset(self._names[name]) if visit.depth is Depth.NAMED else ANYTHING
+
+    def _open_class(self, cls: type, constructed: bool = False, printed: bool = False) -> None:
+        """Check what a class's instances inherit."""
+        implicit = (*(_CONSTRUCTORS if constructed else ()), *(["__repr__"] if printed else []))
+        for base in cls.__mro__:
+            live, check = vars(base), Check(base.__name__)
+            if not is_library(base):
+                table = self._source.constant(live)
+                if self._first((base, Attribute)):
+                    self._open_namespace(Visit(table, base, check), Attribute, base, table, live)
+                for name, method in list(live.items()):
+                    if isinstance(method, (property, functools.cached_property)) and name not in self._names:
+                        self._dormant.update(id(getattr(method, door, None)) for door in (*DOORS[property], "func"))
+                    special = name.startswith("__") and name.endswith("__") and callable(method)
+                    if special and (name not in _NEVER_IMPLICIT or name in implicit):
+                        expression = f"{table}.get({self._source.constant(name)}, ABSENT)"
+                        self._read(Attribute(base, name, check.label), expression, ANYTHING, Visit(table, base, check))
+            elif base is not object and holds_places(base) and not live.keys().isdisjoint(self._names):
+                self._follow_library_class(base)
+
+    def _follow_library_class(self, cls: type) -> None:
+        """A library's methods are not followed, but the attributes that they name count as named."""
+        methods = [getattr(method, "fget", method) for name, method in vars(cls).items() if name not in _CONSTRUCTORS]
+        for method in methods:
+            if isinstance(method, types.FunctionType):
+                for name in uses_in(method.__code__).attributes:
+                    self._names.setdefault(name, set()).add(())
+
+    def _open_doors(self, visit: Visit) -> None:
+        """Reach the user's things that a library's object wraps: a partial, a property, a decorated function."""
+        value = visit.value
+        doors = [*DOORS.get(type(value), ()), *({"__wrapped__", "__self__"} & attributes(value).keys())]
+        appends = isinstance(value, types.BuiltinMethodType) and value.__name__ in ("append", "extend")
+        for door in doors:
+            inner = getattr(value, door, None)
+            if inner is not None and not isinstance(inner, types.ModuleType):
+                variable = self._source.let(f"{visit.variable}.{door}")
+                self._pending.append(Visit(variable, inner, visit.check, ONLY_APPENDED if appends else ANYTHING))
+
+    def _open_function(self, visit: Visit) -> None:
+        function, variable = visit.value, visit.variable
+        if not self._first((id(function), Uses)):
+            return
+        code = original_code(function)
+        cells = [Local(cell, None, name) for name, cell in zip(code.co_freevars, function.__closure__ or ())]
+        if is_library(function):
+            self._open_doors(visit)
+            self._reach([cell.read() for cell in cells if callable(cell.read())], visit)
+            return
+        recorded = self._source.constant(code)
+        same_code = f"{variable}.__code__ is {recorded} or original_code({variable}) is {recorded}"
+        self._require(same_code, Check(f"the code of {function.__name__}"))
+        known, outside = self._follow_code(function), Visit(variable, function, visit.check)
+        for position, place in enumerate(cells):
+            cell = self._found.setdefault(id(place.holder), f"{variable}.__closure__[{position}]")
+            expression = f"Local({cell}).read()" if place.read() is ABSENT else f"{cell}.cell_contents"
+            self._read(place, expression, frozenset(known.variables.get(place.label) or ANYTHING), outside)
+        if function is not self._evidence.function:  # Its own defaults are among its arguments.
+            for name in ("__defaults__", "__kwdefaults__"):
+                if defaults := getattr(function, name):
+                    check = Check(f"a default of {function.__name__}")
+                    self._pending.append(Visit(self._source.let(f"{variable}.{name}"), defaults, check))
+        if (
+            vars(function)
+            or self._evidence.seen.names
+            or any(place.holder is function for place in self._evidence.changes)
+        ):
+            self._open_namespace(outside, Attribute, function, self._source.let(f"{variable}.__dict__"), vars(function))
+
+    def _follow_code(self, function: types.FunctionType) -> Uses:
+        known, namespace = uses_in(original_code(function)), function.__globals__
+        self.code.append(known)
+        for name, paths in known.attributes.items():
+            self._names.setdefault(name, set()).update(paths)
+        if "__dict__" in known.attributes or not {"vars", "dir"}.isdisjoint(known.globals):
+            self._names[_EVERY_NAME] = {()}
+        table = self._source.constant(namespace)
+        for name, paths in known.globals.items():
+            expression = f"{table}.get({self._source.constant(name)}, ABSENT)"
+            self._read(Global(namespace, name), expression, frozenset(paths), Visit(table, namespace, Check(name)))
+        for name in known.imports & sys.modules.keys():
+            if not is_library(module := sys.modules[name]):
+                self._pending.append(Visit(self._source.constant(module), module, Check(name)))
+        return known
+
+
+def _may_hold_variables(value: Any) -> bool:
+    if isinstance(value, (list, tuple, dict)):
+        return not value or any(map(_may_hold_variables, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Variable) or getattr(type(value), "_holds_places", False)
