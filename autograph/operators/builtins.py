@@ -141,7 +141,7 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
     # Beside a Python list, a tensor of known length is unrolled, since the list may hold anything at all.
     if not staged or (beside and all(map(_has_known_length, staged))):
         return zip(*(iteration.python_items(sequences.expanded(each)) for each in iterables), strict=strict)
-    iterators = [id(each) for each in staged if isinstance(each, GraphIterator)]
+    iterators = [id(each) for each in staged if isinstance(each, Iterator)]
     if len(set(iterators)) < len(iterators):
         raise no_value(staged[0], "reading it twice in one `zip`")
     cursors = [_cursor(each) for each in iterables]

@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import itertools
 import pathlib
 import re
 import runpy
@@ -106,7 +107,15 @@ def test_jumps_enumerate_and_zip_work_in_a_graph_loop(backend):
 def test_pipelines_in_memory_need_no_host_call(monkeypatch):
     monkeypatch.setenv("AUTOGRAPH_BACKEND", "cpu")
     rows = Dataset.from_tensor_slices(np.ones((10, 3), np.float32))
-    data = Dataset.zip(rows, Dataset.range(10)).shuffle(4, seed=1).map(lambda x, i: x * 2).repeat(3).batch(4).take(5).enumerate()
+    data = (
+        Dataset.zip(rows, Dataset.range(10))
+        .shuffle(4, seed=1)
+        .map(lambda x, i: x * 2)
+        .repeat(3)
+        .batch(4)
+        .take(5)
+        .enumerate()
+    )
 
     @tf.function
     def total(source):
@@ -253,6 +262,38 @@ def test_next_gives_its_default_at_the_end(backend):
         return tf.stack([next(iterator, -1), next(iterator, -1)])
 
     assert both_ways(function) == [1, -1]
+
+
+def test_zip_takes_one_item_too_many_from_an_iterator_as_python_does(backend):
+    def function(n):
+        iterator = iter(Dataset.range(6))
+        for _ in zip(iterator, tf.range(n)):
+            pass
+        return next(iterator)
+
+    assert both_ways(function, tf.constant(2)) == 3
+
+
+def test_python_can_unpack_a_dataset_only_if_its_end_is_known(monkeypatch):
+    def function(data):
+        return tf.stack(list(itertools.chain(Dataset.range(2), data or ())))
+
+    assert both_ways(function, None) == [0, 1]
+    monkeypatch.setattr("autograph.api.data.iterators._MOST_UNROLLED", 10)
+    with pytest.raises(TypeError, match="(?s)traced 10 times.*Fix: loop over the dataset"):
+        tf.function(function)(Dataset.range(2))
+
+
+def test_a_dataset_or_iterator_in_an_attribute_can_be_replaced(backend):
+    holder = tf.Module()
+
+    @tf.function
+    def function():
+        return sum(holder.data) + next(holder.iterator)
+
+    for count in (3, 5, 4):
+        holder.data, holder.iterator = Dataset.range(count), iter(Dataset.range(100, 200))
+        assert [function(), function()] == [sum(range(count)) + 100, sum(range(count)) + 101]
 
 
 def test_a_new_iterator_for_each_epoch_reuses_the_trace():

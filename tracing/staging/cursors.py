@@ -23,6 +23,7 @@ class Cursor:
     """
 
     _holds_places = True
+    is_shared = False  # Whether it advances an iterator that others may go on with, so that each item taken is missed.
 
     def start(self) -> Any:
         """The first state."""
@@ -132,13 +133,19 @@ class Zipped(Cursor):
 
     def __init__(self, cursors: Sequence[Cursor], combine: Callable[[list[Any]], Any] = tuple) -> None:
         self._cursors, self._combine = tuple(cursors), combine
+        self.is_shared = any(cursor.is_shared for cursor in cursors)
 
     def start(self) -> Any:
         return tuple(cursor.start() for cursor in self._cursors)
 
     def poll(self, state: Any) -> tuple[Condition, Any]:
-        answers, states = zip(*(cursor.poll(part) for cursor, part in zip(self._cursors, state)))
-        return facts.all_of(answers), states
+        answers, polled = zip(*(cursor.poll(part) for cursor, part in zip(self._cursors, state)))
+        more, states = facts.all_of(answers), list(polled)
+        for position, cursor in enumerate(self._cursors[:-1]):
+            if cursor.is_shared:  # Python has taken an item from it by the time that it finds a later one at its end.
+                is_lost = facts.all_of([*answers[: position + 1], facts.negation(more)])
+                states[position] = _drop_if(is_lost, cursor, states[position])
+        return more, tuple(states)
 
     def next(self, state: Any) -> tuple[Any, Any]:
         items, states = zip(*(cursor.next(part) for cursor, part in zip(self._cursors, state)))
@@ -151,6 +158,12 @@ class Zipped(Cursor):
     @property
     def polls_freely(self) -> bool:
         return all(cursor.polls_freely for cursor in self._cursors)
+
+
+def _drop_if(condition: Condition, cursor: Cursor, state: Any) -> Any:
+    from tracing.staging.branches import branch  # Which needs runs, which need this module.
+
+    return branch(condition, lambda: cursor.next(state)[1], lambda: state)
 
 
 class Endless(Cursor):

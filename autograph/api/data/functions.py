@@ -69,7 +69,7 @@ def _rows(table: Tensor, positions: Leaf) -> Tensor:
     if context.is_tracing():
         return apply(ops.gather, table, tensor(positions), axis=0)
     # The positions were counted from the table's length, so Gather's checks would only double the cost.
-    return EagerTensor(table._array[positions if type(positions) is int else positions._array, ...])
+    return EagerTensor(np.asarray(table._array)[positions if type(positions) is int else np.asarray(positions), ...])
 
 
 class Recipe:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import threading
+import weakref
 from collections import abc
 from typing import Any, Self
 
 from autograph.api.data.numbers import tensor
 from autograph.api.data.parts import Pipeline
 from autograph.api.data.passes import Pass, SharedPass, without_gradients
+from autograph.api.data.registers import plain
 from autograph.api.data.stage import Stage
 from autograph.api.data.structure import Structure
 from runtime.errors import OutOfRangeError
@@ -47,7 +48,7 @@ class Iterator:
             found = current.poll()
             if context.is_tracing():
                 self._unrolled.count()
-                check(tensor(found), EndOfData("End of sequence"))
+                check(found, EndOfData("End of sequence"))
             elif not found:
                 raise EndOfData("End of sequence")
             return self._structure.pack(without_gradients(current.next()))
@@ -64,20 +65,18 @@ class Iterator:
 
 
 class _Tally:
-    """Stops code that is not converted, such as `tuple(iterator)`, from waiting for ever for a StopIteration."""
+    """Stops code that is not converted, such as `itertools.chain`, from waiting for ever for a StopIteration."""
 
     def __init__(self) -> None:
-        self._trace: int | None = None
-        self._counter = itertools.count()
+        self._counts: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def count(self) -> None:
-        if self._trace != id(context.state.trace):
-            self._trace, self._counter = id(context.state.trace), itertools.count()
-        if next(self._counter) >= _MOST_UNROLLED:
+        self._counts[context.state.trace] = count = self._counts.get(context.state.trace, 0) + 1
+        if count > _MOST_UNROLLED:
             raise UnstageableError(
                 explain(
                     f"`next` was traced {_MOST_UNROLLED} times for one dataset.",
-                    "Where a dataset ends is not known until the graph runs, so Python cannot unpack it while tracing.",
+                    "Its end is far off or is not known until the graph runs, so Python cannot unpack it now.",
                     "loop over the dataset with `for`, or call `next` in a loop over `tf.range`.",
                 )
             )
@@ -85,6 +84,8 @@ class _Tally:
 
 class _IteratorCursor(Cursor):
     """The iterator holds the state, so that the loop's body may also advance it."""
+
+    is_shared = True
 
     def __init__(self, iterator: Iterator) -> None:
         self._iterator = iterator
@@ -108,12 +109,15 @@ class TracedIterator(Iterator):
 
     def __init__(self, stage: Stage, structure: Structure) -> None:
         super().__init__(stage, structure)
-        self._pass = Pass.begun(stage)
+        self._trace, self._pass = context.state.trace, Pass.begun(stage)
         self._position = tuple(self._pass.machine.save())
 
     @contextlib.contextmanager
     def _advancing(self) -> abc.Iterator[Pass]:
-        self._pass.machine.restore(self._position)
+        # Where the position is known, so is the end, and Python can unpack the items. A callee's trace may be used
+        # again at another position, so it must not know.
+        is_callee = context.is_tracing() and context.state.trace is not self._trace
+        self._pass.machine.restore(self._position if is_callee else [plain(value) for value in self._position])
         yield self._pass
         self._position = tuple(self._pass.machine.save())
 

@@ -9,8 +9,8 @@ from runtime import dtypes, ops
 from runtime.cells import Cell
 from runtime.graph import Type
 from tracing import arrays
-from tracing.dispatch import apply
-from tracing.tensor import EagerTensor, Tensor
+from tracing.dispatch import apply, static_value
+from tracing.tensor import EagerTensor, GraphTensor, Tensor
 
 NUMBER, FLAG = Type(dtypes.int64, ()), Type(dtypes.bool, ())
 
@@ -22,10 +22,10 @@ def blank(kind: Type) -> Tensor:
 
 def plain(value: Tensor) -> Leaf:
     """A Number or a Flag as a Python value, if it is known."""
-    return value._array.item() if isinstance(value, EagerTensor) and (value.dtype, value._shape) in _PLAIN else value
-
-
-_PLAIN = (NUMBER, FLAG)
+    is_known = isinstance(value, EagerTensor) or (isinstance(value, GraphTensor) and value._value.constant is not None)
+    if is_known and (value.dtype, value._shape) in (NUMBER, FLAG) and (array := static_value(value)) is not None:
+        return array.item()
+    return value
 
 
 class Register:
