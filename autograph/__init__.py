@@ -20,8 +20,8 @@ from autograph.api.contractions import einsum, matmul, tensordot
 from autograph.api.control_flow import cond, foldl, map_fn, scan, switch_case, while_loop
 from autograph.api.conversion import to_code, to_graph
 from autograph.api.creation import (
-    broadcast_dynamic_shape, broadcast_static_shape, constant, convert_to_tensor, eye, fill, identity, is_tensor,
-    linspace, meshgrid, newaxis, one_hot, ones, ones_like, range, rank, sequence_mask, shape, size,
+    broadcast_dynamic_shape, broadcast_static_shape, constant, convert_to_tensor, eye, fill, get_static_value, identity,
+    is_tensor, linspace, meshgrid, newaxis, one_hot, ones, ones_like, range, rank, sequence_mask, shape, size,
 )
 from autograph.api.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from autograph.api.devices import device
@@ -46,9 +46,11 @@ from autograph.api.reductions import (
 from autograph.api.scopes import (
     control_dependencies, executing_eagerly, get_logger, group, init_scope, name_scope, no_op,
 )
+from autograph.api.segments import histogram_fixed_width
 from autograph.api.selection import (
-    boolean_mask, gather, gather_nd, scatter_nd, slice, tensor_scatter_nd_add, tensor_scatter_nd_max,
-    tensor_scatter_nd_min, tensor_scatter_nd_sub, tensor_scatter_nd_update, where,
+    boolean_mask, dynamic_partition, dynamic_stitch, gather, gather_nd, reverse_sequence, scatter_nd, slice,
+    tensor_scatter_nd_add, tensor_scatter_nd_max, tensor_scatter_nd_min, tensor_scatter_nd_sub,
+    tensor_scatter_nd_update, unravel_index, where,
 )
 from autograph.api.vectorize import vectorized_map
 from runtime.dtypes import (
@@ -80,21 +82,22 @@ __all__ = [
     "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
     "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value", "complex",
     "complex64", "complex128", "concat", "cond", "config", "constant", "control_dependencies", "convert_to_tensor",
-    "cos", "cosh", "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes", "einsum",
-    "ensure_shape", "equal", "errors", "executing_eagerly", "exp", "expand_dims", "eye", "fill", "float16", "float32",
-    "float64", "floor", "foldl", "function", "gather", "gather_nd", "get_logger", "greater", "greater_equal", "group",
-    "half", "identity", "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal",
-    "linalg", "linspace", "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid",
-    "minimum", "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal",
-    "numpy_function", "one_hot", "ones", "ones_like", "optimizers", "pad", "pow", "print", "py_function", "random",
-    "range", "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean",
-    "reduce_min", "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "roll", "round", "saturate_cast",
-    "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
-    "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
-    "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
+    "cos", "cosh", "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes",
+    "dynamic_partition", "dynamic_stitch", "einsum", "ensure_shape", "equal", "errors", "executing_eagerly", "exp",
+    "expand_dims", "eye", "fill", "float16", "float32", "float64", "floor", "foldl", "function", "gather", "gather_nd",
+    "get_logger", "get_static_value", "greater", "greater_equal", "group", "half", "histogram_fixed_width", "identity",
+    "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg", "linspace",
+    "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum",
+    "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function",
+    "one_hot", "ones", "ones_like", "optimizers", "pad", "pow", "print", "py_function", "random", "range", "rank",
+    "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
+    "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "scalar_mul",
+    "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin", "sinh", "size",
+    "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string", "subtract",
+    "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
     "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph",
     "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
-    "unique_with_counts", "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
+    "unique_with_counts", "unravel_index", "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

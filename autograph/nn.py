@@ -3,8 +3,8 @@
 # fmt: off
 # isort: off
 from autograph.api.activations import (
-    batch_normalization, bias_add, dropout, elu, embedding_lookup, gelu, leaky_relu, log_softmax, moments, relu, relu6,
-    selu, silu, silu as swish, softmax, softsign,
+    batch_normalization, bias_add, elu, embedding_lookup, gelu, leaky_relu, log_softmax, moments, relu, relu6, selu,
+    silu, silu as swish, softmax, softsign,
 )
 from autograph.api.convolution import (
     avg_pool, avg_pool1d, avg_pool2d, conv1d, conv1d_transpose, conv2d, conv2d_transpose, conv3d, convolution,
@@ -18,6 +18,7 @@ from autograph.api.losses import (
 from autograph.api.namespaces import publish as _publish
 from autograph.api.norms import l2_normalize
 from autograph.api.ordering import in_top_k, top_k
+from autograph.api.random import dropout
 from autograph.api.reductions import zero_fraction
 
 __all__ = [

@@ -23,7 +23,7 @@ class Composite:
         raise NotImplementedError
 
     def _align(self, other: Self) -> Self:
-        """This value in a layout that `other._align(self)` also has, if there is one. It uses none of `other`'s tensors."""
+        """This value in a layout that `other._align(self)` also has, if there is one. It reads no tensor of `other`."""
         return self
 
     def _general_shapes(self, tensors: Sequence[Tensor]) -> list[Shape]:

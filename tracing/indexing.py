@@ -19,7 +19,7 @@ from tracing.tensor import GraphTensor, Tensor, TensorLike
 class Subscript(NamedTuple):
     """A basic index, as StridedSlice takes it."""
 
-    index: Index
+    index: Index  # type: ignore[assignment]  # The attr's name hides the tuple's method.
     scalars: list[Tensor]
 
 

@@ -153,7 +153,7 @@ def _exact_array(value: Any) -> np.ndarray:
         return array
     objects = np.array(value, object)
     if all(isinstance(item, (str, bytes)) for item in objects.flat):
-        objects.flat = [item.encode() if isinstance(item, str) else bytes(item) for item in objects.flat]
+        objects.flat[:] = [item.encode() if isinstance(item, str) else bytes(item) for item in objects.flat]
         return objects
     if all(isinstance(item, (int, float)) for item in objects.flat):
         return objects.astype(np.float64) if any(isinstance(item, float) for item in objects.flat) else _huge(objects)

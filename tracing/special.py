@@ -1,4 +1,4 @@
-"""Special functions that are composed of ordinary ops, so that they fuse and can be differentiated any number of times."""
+"""Special functions that are composed of ordinary ops, so that they fuse and can be differentiated."""
 
 from __future__ import annotations
 

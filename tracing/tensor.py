@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from tracing.concrete.operations import Operation, Output
 
 
-
 class SymbolicValueError(TypeError):
     """Python asked for the value of a tensor that has none until the graph runs."""
 

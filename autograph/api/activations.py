@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from autograph.api import random
 from autograph.api.arguments import axis_of, expect, ranked, typed
 from autograph.api.elementwise import exp, expm1, log, rsqrt, sigmoid, squared_difference, tanh
 from autograph.api.norms import clip_by_norm
@@ -98,24 +97,6 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | 
     channels, length = dimension(x, 1 if channels_first else -1), dimension(bias, 0)
     expect(channels == length, "bias_add", "a bias of length {} does not fit {} channels", length, channels)
     return x + (bias[(..., *[None] * (arrays.rank(x, "bias_add") - 2))] if channels_first else bias)
-
-
-def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None, name: str | None = None) -> Tensor:
-    """Zero each element with probability `rate`, and scale the others up so as to keep the mean."""
-    x = typed(x, "dropout")
-    if isinstance(rate, TensorLike):
-        rate = ranked(cast(rate, x.dtype), "dropout", "the rate", 0, 0)
-    else:
-        rate = float(rate)
-    expect((rate >= 0) & (rate < 1), "dropout", "the rate must be at least 0 and below 1, but is {}", rate)
-    if isinstance(rate, float) and rate == 0:
-        return x
-    if noise_shape is None:
-        noise_shape = arrays.shape(x)
-    elif not isinstance(noise_shape, TensorLike):
-        noise_shape = [dimension(x, axis) if size is None else size for axis, size in enumerate(noise_shape)]
-    is_kept = random.uniform(noise_shape, seed=seed) >= rate
-    return select(arrays.broadcast_like(is_kept, x), x / (1 - rate), 0)
 
 
 def moments(

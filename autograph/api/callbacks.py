@@ -90,9 +90,10 @@ def numpy_function(
     stateful: bool = True,
     name: str | None = None,
 ) -> Any:
-    """Call a function of NumPy arrays on the list `inp`. `Tout` gives the dtypes of its results, which have no gradient.
+    """Call a function of NumPy arrays on the list `inp`. `Tout` gives the dtypes of its results.
 
     Without `inp`, this is a decorator. A TensorSpec in `Tout` also gives a shape, which is otherwise unknown.
+    The results have no gradient.
     """
     declared = _Declaration("numpy_function", Tout)
 
@@ -155,7 +156,7 @@ def _differentiable_call(
         return [EagerTensor(carrier), *results]
 
     def backward(carrier: Tensor, *upstream: Tensor) -> list[Tensor]:
-        recording = carrier._array[()]
+        recording: _Recording = carrier.numpy()
         if recording.tape.watched_variables():
             warnings.warn(
                 "py_function gives no gradient to the Variables that it reads; pass them in `inp`", stacklevel=1

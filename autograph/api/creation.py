@@ -45,6 +45,14 @@ def is_tensor(x: Any) -> bool:
     return isinstance(x, TensorLike)
 
 
+def get_static_value(tensor: Any, partial: bool = False) -> Any:
+    """A tensor's value as an array if it is known while tracing, or else None. Any other value is returned."""
+    if not isinstance(tensor, TensorLike):
+        return tensor
+    known = static_value(as_tensor(tensor))
+    return None if known is None else known.copy()[()]
+
+
 def identity(input: Any, name: str | None = None) -> Tensor:
     """A new tensor with the same value."""
     return apply(ops.identity, as_tensor(input))

@@ -91,7 +91,8 @@ def slogdet(input: Any, name: str | None = None) -> LogMatrixDeterminant:
 
 def logdet(matrix: Any, name: str | None = None) -> Tensor:
     """The logarithm of the determinant of a positive definite matrix."""
-    return 2 * reduce_sum(log(real(diag_part(cholesky(matrix)))), -1)
+    factor = cholesky(matrix)
+    return cast(2 * reduce_sum(log(real(diag_part(factor))), -1), factor.dtype)
 
 
 def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> Qr:
@@ -106,7 +107,7 @@ def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True, name:
 
 
 def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
-    """The rising eigenvalues, and the eigenvectors in columns, of a self-adjoint matrix. It reads the lower triangle."""
+    """The rising eigenvalues, and the eigenvectors in columns, of a self-adjoint matrix's lower triangle."""
     values, vectors = apply(ops.eigh, as_tensor(tensor))
     return values, vectors
 

@@ -104,7 +104,7 @@ def split(
     x = as_tensor(value)
     axis = axis_of(x, axis, "split")
     total = dimension(x, axis)
-    if isinstance(num_or_size_splits, (list, tuple)) or getattr(num_or_size_splits, "ndim", 0):
+    if isinstance(num_or_size_splits, (list, tuple)) or getattr(num_or_size_splits, "ndim", 0) not in (0, None):
         sizes = size_list(num_or_size_splits, "sizes", num)
         rest = total - sum(sizes) - 1
         sizes = [

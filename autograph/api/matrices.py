@@ -126,7 +126,7 @@ def diag(
     padding_value: Any = 0,
     align: str = "RIGHT_LEFT",
 ) -> Tensor:
-    """The matrix with these values on diagonal `k`, and `padding_value` elsewhere. It is square unless told otherwise."""
+    """The matrix with these values on diagonal `k`, and `padding_value` elsewhere. It is square by default."""
     band = _band(k, "diag")
     values = ranked(diagonal, "diag", "the diagonal", min(len(band), 2))
     *batch, length = dimensions(values, "diag")

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from autograph.api import distributions
-from autograph.api.arguments import typed
+from autograph.api.arguments import expect, ranked, typed
 from autograph.api.creation import broadcast_dynamic_shape
 from autograph.api.distributions import Source, mix
 from runtime import dtypes, placement
@@ -50,13 +50,13 @@ class Generator:
     def __init__(self, copy_from: Generator | None = None, state: Any = None, alg: Any = None) -> None:
         if (copy_from is None) == (state is None):
             raise ValueError("give a Generator either `copy_from` or `state`, or make it with Generator.from_seed")
-        initial = arrays.ensure_shape(cast(state if copy_from is None else copy_from.state, int64), [2])
+        initial = arrays.ensure_shape(cast(state if copy_from is None else copy_from.state, int64), [3])
         self._state = Variable(initial, trainable=False, name="StateVar")
 
     @classmethod
     def from_seed(cls, seed: Any, alg: Any = None) -> Self:
         """The generator for an integer, or for a sequence of integers."""
-        return cls(state=[0, _key(seed)])
+        return cls(state=[0, 0, _key(seed)])
 
     @classmethod
     def from_state(cls, state: Any, alg: Any = None) -> Self:
@@ -70,7 +70,7 @@ class Generator:
 
     @property
     def state(self) -> Variable:
-        """Two int64 numbers: how many elements have been drawn, and the key."""
+        """Three int64 numbers, as in TensorFlow's checkpoints: the count of elements drawn, a spare, and the key."""
         return self._state
 
     def reset(self, state: Any) -> None:
@@ -79,13 +79,13 @@ class Generator:
 
     def reset_from_seed(self, seed: Any) -> None:
         """Start again, as `from_seed` would."""
-        self.reset([0, _key(seed)])
+        self.reset([0, 0, _key(seed)])
 
     def _bits(self, shape: Any) -> Tensor:
         positions = _positions(shape)
         with placement.at_once(), self._state._cell.lock:
-            counter, key = self._state.read_value()
-            self._state.assign([counter + arrays.size(positions), key])
+            counter, spare, key = self._state.read_value()
+            self._state.assign([counter + arrays.size(positions), spare, key])
         return mix(key, cast(counter, uint64) + positions)
 
     def uniform(
@@ -116,7 +116,7 @@ class Generator:
 
     def split(self, count: int = 1) -> list[Self]:
         """New generators that are independent of each other and of this one."""
-        return [type(self)(state=[0, key]) for key in self._bits([static(count, "count")])]
+        return [type(self)(state=[0, 0, key]) for key in self._bits([static(count, "count")])]
 
 
 class _Streams:
@@ -134,11 +134,14 @@ class _Streams:
     def source(self, seed: int | None) -> Source:
         return self.unseeded._bits if seed is None else functools.partial(self._seeded_bits, static(seed, "seed"))
 
-    def _seeded_bits(self, seed: int, shape: Any) -> Tensor:
+    def progress_of(self, seed: int) -> Variable:
         if seed not in self.progress:
             with context.running(None):
                 self.progress.setdefault(seed, Variable([0, 0], False, dtype=int64, name="op_seed"))
-        progress, positions = self.progress[seed], _positions(shape)
+        return self.progress[seed]
+
+    def _seeded_bits(self, seed: int, shape: Any) -> Tensor:
+        progress, positions = self.progress_of(seed), _positions(shape)
         times_set, key = self.seeding.read_value()
         with placement.at_once(), progress._cell.lock:
             drawn_under, counter = progress.read_value()
@@ -153,7 +156,7 @@ _streams = _Streams()
 def set_seed(seed: Any) -> None:
     """Restart the functions that take no generator, in functions already traced too. None makes them unpredictable."""
     key = _key(_entropy() if seed is None else seed)
-    _streams.unseeded.reset([0, ~key])  # Not the stream of `Generator.from_seed(seed)`.
+    _streams.unseeded.reset([0, 0, ~key])  # Not the stream of `Generator.from_seed(seed)`.
     _streams.seeding.assign([_streams.seeding.read_value()[0] + 1, 0 if seed is None else cast(key, int64)])
 
 
@@ -234,6 +237,21 @@ def poisson(
 def shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
     """The rows of a tensor in random order."""
     return distributions.shuffle(_streams.source(seed), value)
+
+
+def dropout(x: Any, rate: Any, noise_shape: Any = None, seed: int | None = None, name: str | None = None) -> Tensor:
+    """Zero each element with probability `rate`, and scale the others up so as to keep the mean."""
+    x = typed(x, "dropout")
+    rate = ranked(cast(rate, x.dtype), "dropout", "the rate", 0, 0) if isinstance(rate, TensorLike) else float(rate)
+    expect((rate >= 0) & (rate < 1), "dropout", "the rate must be at least 0 and below 1, but is {}", rate)
+    if isinstance(rate, float) and rate == 0:
+        return x
+    if noise_shape is None:
+        noise_shape = arrays.shape(x)
+    elif not isinstance(noise_shape, TensorLike):
+        noise_shape = [arrays.dimension(x, axis) if size is None else size for axis, size in enumerate(noise_shape)]
+    is_kept = uniform(noise_shape, seed=seed) >= rate
+    return arrays.select(arrays.broadcast_like(is_kept, x), x / (1 - rate), 0)
 
 
 def _stateless(seed: Any) -> Source:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from autograph.api.arguments import Size, at_least, expect, expect_same_sizes, one_of, one_size, ranked, typed
-from autograph.api.elementwise import sqrt, truncatediv
+from autograph.api.elementwise import clip_by_value, sqrt, truncatediv
 from autograph.api.reductions import reduce_all, reduce_max
 from autograph.api.selection import as_indices, scatter_nd
 from runtime import dtypes, ops
@@ -134,6 +134,17 @@ def bincount(
     counts = _combined("bincount", amounts, select(values < length, bins, -1), at_least(size, 1), "add", 0)
     counts = arrays.reshape(counts[:size], shape)
     return cast(counts > 0, dtype) if binary_output else counts
+
+
+def histogram_fixed_width(
+    values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
+) -> Tensor:
+    """How many values fall in each of `nbins` equal parts of a range. The end bins also take what is outside."""
+    x, count = cast(values, dtypes.float64), one_size(nbins, "number of bins")
+    low, high = arrays.ensure_shape(cast(value_range, dtypes.float64), [2])
+    expect(low < high, "histogram_fixed_width", "the range from {} to {} is empty", low, high)
+    bins = cast((x - low) / ((high - low) / count), dtypes.int64)
+    return bincount(clip_by_value(bins, 0, count - 1), minlength=count, maxlength=count, dtype=dtype)
 
 
 def confusion_matrix(

@@ -109,13 +109,58 @@ def _truth(value: Any) -> Tensor:
 
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
-    """`x` where the condition holds and `y` elsewhere; or, given neither, a row of coordinates for each true element."""
+    """`x` where the condition holds and `y` elsewhere; or, given neither, the coordinates of each true element."""
     if x is not None and y is not None:
         return arrays.select(condition, x, y)
     if x is not None or y is not None:
         raise ValueError("where: give both `x` and `y`, or neither")
     mask = _truth(condition)
     return where(mask[None])[:, :0] if mask._shape == () else arrays.stack(indexing.true_positions(mask), 1)
+
+
+def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: str | None = None) -> list[Tensor]:
+    """For each number below `num_partitions`, the slices that `partitions` labels with it."""
+    labels = arrays.integers(partitions, "partitions")
+    are_known = arrays.reduce(ops.reduce_all, (labels >= 0) & (labels < num_partitions))
+    expect(
+        are_known, "dynamic_partition", f"the partitions {{}} are not all between 0 and {num_partitions - 1}", labels
+    )
+    return [boolean_mask(data, labels == label) for label in range(num_partitions)]
+
+
+def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Tensor:
+    """The tensor whose rows `indices[i]` are `data[i]`. Among equal indices, the last wins."""
+    pairs = list(zip(map(arrays.integers, indices), unify(*data), strict=True))
+    greatest = arrays.reduce(ops.reduce_max, arrays.concat([[-1], *[arrays.reshape(rows, [-1]) for rows, _ in pairs]]))
+    row_shape = dimensions(pairs[0][1], "dynamic_stitch")[arrays.rank(pairs[0][0], "dynamic_stitch") :]
+    result = arrays.zeros([greatest + 1, *row_shape], pairs[0][1].dtype)
+    for rows, values in pairs:
+        result = apply(ops.scatter, result, values, rows, axis=0, combine="set")
+    return result
+
+
+def unravel_index(indices: Any, dims: Any, name: str | None = None) -> Tensor:
+    """The coordinates, along a new first axis, of positions in a flattened tensor of shape `dims`."""
+    given, sizes = as_tensor(indices), size_list(dims, "sizes")
+    rest, coordinates = arrays.integers(given, "indices"), []
+    for size in reversed(sizes):
+        rest, coordinate = divmod(rest, size)
+        coordinates.append(coordinate)
+    expect(arrays.reduce(ops.reduce_all, rest == 0), "unravel_index", "{} do not lie in shape {}", given, sizes)
+    return arrays.cast(arrays.stack(coordinates[::-1]), given.dtype)
+
+
+def reverse_sequence(
+    input: Any, seq_lengths: Any, seq_axis: Any = None, batch_axis: Any = None, name: str | None = None
+) -> Tensor:
+    """For each item `i` of a batch, reverse the first `seq_lengths[i]` elements along `seq_axis`."""
+    x, op = as_tensor(input), "reverse_sequence"
+    first = [axis_of(x, 0 if batch_axis is None else batch_axis, op), axis_of(x, seq_axis, op)]
+    order = first + [axis for axis in range(arrays.rank(x, op)) if axis not in first]
+    rows, lengths = arrays.transpose(x, order), ranked(arrays.integers(seq_lengths), op, "the lengths", 1, 1)[:, None]
+    positions = arrays.arange(dimension(rows, 1))
+    turned = gather(rows, arrays.select(positions < lengths, lengths - 1 - positions, positions), batch_dims=1)
+    return arrays.transpose(turned, [order.index(axis) for axis in range(len(order))])
 
 
 def _scatter(op: str, tensor: Any, indices: Any, updates: Any, combine: str) -> Tensor:

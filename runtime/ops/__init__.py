@@ -6,7 +6,7 @@ from runtime.ops.elementwise import *
 from runtime.ops.indexing import *
 from runtime.ops.linalg import *
 from runtime.ops.ordering import *
-from runtime.ops.reductions import *
-from runtime.ops.structure import *
 from runtime.ops.primitive import REGISTRY as REGISTRY
 from runtime.ops.primitive import Primitive as Primitive
+from runtime.ops.reductions import *
+from runtime.ops.structure import *

@@ -220,7 +220,7 @@ class Scatter(Update):
         if combine == "set":
             x[subscript] = updates
         else:
-            _UFUNCS[combine].at(x, subscript, updates)  # type: ignore[arg-type]
+            _UFUNCS[combine].at(x, subscript, updates)
 
     def can_fail(self, node: Node) -> bool:
         return super().can_fail(node) or _may_be_out_of_bounds(node.inputs[0], node.inputs[2:], node.attrs["axis"])

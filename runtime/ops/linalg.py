@@ -35,13 +35,13 @@ def _batched(batch: Shape, *sizes: int | None) -> Shape:
     return None if batch is None else batch + sizes
 
 
-def _each_matrix(function: Callable[..., Any], x: np.ndarray, *trailing: Dimensions) -> Any:
+def _each_matrix(function: Callable[..., Any], x: np.ndarray, *trailing: Any) -> Any:
     """Factorise a batch. A matrix that LAPACK gives up on yields NaN in each result, and spoils no other."""
     try:
         return function(x)
     except np.linalg.LinAlgError:
         if x.ndim == 2:
-            return [np.full(shape, np.nan) for shape in trailing]  # type: ignore[arg-type]
+            return [np.full(shape, np.nan) for shape in trailing]
         return [np.stack(parts) for parts in zip(*[_each_matrix(function, item, *trailing) for item in x])]
 
 
@@ -62,7 +62,7 @@ class MatMul(Primitive):
         return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
 
     def can_fail(self, node: Node) -> bool:
-        (left, _, inner), (right, depth, _) = map(_split, node.inputs, map(node.attrs.get, _TRANSPOSES))  # type: ignore[arg-type]
+        (left, _, inner), (right, depth, _) = map(_split, node.inputs, [node.attrs[name] for name in _TRANSPOSES])
         batches_fit = () in (left, right) or (shapes.is_static(left) and shapes.is_static(right))
         return inner is None or depth is None or not batches_fit
 

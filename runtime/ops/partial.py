@@ -41,11 +41,13 @@ def _evaluate(value: Value, depth: int, seen: dict[Value, _Partial | None]) -> _
         return value.constant, np.ones(value.shape, bool)
     if value not in seen:
         unknown = np.zeros(value.shape, value.dtype.dtype), np.zeros(value.shape, bool)
-        seen[value] = (_derive(value, depth, seen) if depth and value.dtype is not dtypes.string else None) or unknown
+        seen[value] = (
+            _derive(value, value.shape, depth, seen) if depth and value.dtype is not dtypes.string else None
+        ) or unknown
     return seen[value]
 
 
-def _derive(value: Value, depth: int, seen: dict[Value, _Partial | None]) -> _Partial | None:
+def _derive(value: Value, shape: tuple[int, ...], depth: int, seen: dict[Value, _Partial | None]) -> _Partial | None:
     node = value.producer
     if node is None or node.op.multiple_results or node.op.reads_state:
         return None
@@ -60,7 +62,7 @@ def _derive(value: Value, depth: int, seen: dict[Value, _Partial | None]) -> _Pa
     moved = len(operands) if node.op.name in ("Pack", "ConcatV2") else 1
     try:
         if all(mask.all() for mask in masks):
-            return node.op.run(arrays, node.attrs)[0], np.ones(value.shape or (), bool)  # type: ignore[arg-type]
+            return node.op.run(arrays, node.attrs)[0], np.ones(shape, bool)
         if node.op.name in _MOVES_ELEMENTS and all(mask.all() for mask in masks[moved:]):
             return node.op.run(arrays, node.attrs)[0], node.op.run(masks[:moved] + arrays[moved:], node.attrs)[0]
         if node.op.name in ("Cast", "Identity", "AddV2", "Sub", "Mul"):

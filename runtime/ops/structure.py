@@ -84,7 +84,7 @@ class Reshape(Primitive):
 
 
 class Resize(Primitive):
-    """Cut a tensor along its first axis, or extend it with zeros. An empty tensor may become any shape, and the reverse.
+    """Cut a tensor along its first axis, or extend it with zeros. Any shape may become empty, and the reverse.
 
     Machine code does this in place and doubles the capacity, so growing by one row at a time takes linear time.
     """
@@ -193,7 +193,8 @@ class Pad(Primitive):
         rows = list(zip(x.shape, paddings.tolist()))
         result = np.empty([size + before + after for size, (before, after) in rows], x.dtype)
         result[...] = fill
-        result[(*(slice(before, before + size) for size, (before, _) in rows), ...)] = x
+        inside: Any = (*(slice(before, before + size) for size, (before, _) in rows), ...)
+        result[inside] = x
         return result
 
 
@@ -230,7 +231,7 @@ class Range(Primitive):
 
 
 class Windows(Primitive):
-    """Split an axis in two: the positions of a sliding window, and its taps. Convolution and pooling are built on it."""
+    """Split an axis in two: the positions of a sliding window, and its taps. Convolution is built on it."""
 
     def infer(self, x: Value, *, axis: int, size: int, stride: int, dilation: int) -> Type:
         if min(size, stride, dilation) < 1:
@@ -261,7 +262,7 @@ class OverlapAdd(Primitive):
 
     def numpy(self, x: np.ndarray, length: np.ndarray, *, axis: int, stride: int, dilation: int) -> Any:
         result = np.zeros(x.shape[:axis] + (int(length),) + x.shape[axis + 2 :], x.dtype)
-        before = (slice(None),) * axis
+        before: Any = (slice(None),) * axis
         for tap in range(x.shape[axis + 1]):
             places = result[(*before, slice(tap * dilation, tap * dilation + x.shape[axis] * stride, stride))]
             places += x[(*before, slice(places.shape[axis]), tap)]

@@ -1,7 +1,7 @@
 """The one table of ops: for each public name, a definition in NumPy or SciPy and a way to draw its arguments.
 
-Arrays among the arguments become tensors. A definition takes the same arguments as the op, with floats widened to double
-precision unless the row is `exact`.
+Arrays among the arguments become tensors. A definition takes the same arguments as the op, with floats widened to
+double precision unless the row is `exact`.
 """
 
 import dataclasses
@@ -212,7 +212,7 @@ discrete("bitcast", bitcast, bitcast_arguments)
 
 def reduction(name, definition, dtypes, elements=(), **notes):
     def arguments(d):
-        x = d.tensor(dtypes, **dict(elements), **({"least": 1} if d.smooth else {}))
+        x = d.tensor(dtypes, **dict(elements) | ({"least": 1} if d.smooth else {}))
         x = x if x.size < 300 or x.dtype != "float16" else x.astype("float32")  # The totals would overflow.
         return x, {"axis": d.axes(x), "keepdims": d.flag()}
 
@@ -459,6 +459,37 @@ def where_arguments(d):
     return d.array(d.broadcastable(np.broadcast_shapes(x.shape, y.shape)), "bool"), x, y
 
 
+def reverse_sequence(x, lengths, seq_axis, batch_axis):
+    return np.stack([np.concatenate([row[:n][::-1], row[n:]]) for row, n in zip(x.swapaxes(0, 1), lengths)], 1)
+
+
+def stitch_arguments(d):
+    x = d.tensor(REALS, 1, least=2, room=300)
+    return np.split(d.random.permutation(len(x)).astype("int32"), [1]), np.split(x, [1])
+
+
+op(
+    "dynamic_partition",
+    lambda x, labels, count: [x[labels == label] for label in range(count)],
+    lambda d: (x := movable(d), d.indices(len(x), 3).astype("int32"), 3),
+    ragged=True,
+)
+op(
+    "dynamic_stitch",
+    lambda rows, data: np.concatenate(data)[np.argsort(np.concatenate(rows))],
+    stitch_arguments,
+    ragged=True,
+)
+op(
+    "reverse_sequence",
+    reverse_sequence,
+    lambda d: (x := d.tensor(REALS, 2, least=1, room=3000), d.indices(x.shape[1], len(x) + 1), 0, 1),
+)
+discrete(
+    "unravel_index",
+    lambda x, dims: np.array(np.unravel_index(x, dims), x.dtype),
+    lambda d: (d.indices(d.size(), 60), [3, 4, 5]),
+)
 op("gather", gather, gather_arguments)
 op("gather_nd", gather_nd, coordinates, fixed=(1,))
 op("boolean_mask", lambda x, mask, axis: x[(*[slice(None)] * axis, mask)], mask_arguments, ragged=True)
@@ -532,6 +563,11 @@ def bincount_arguments(d):
     return values, weights, d.pick(None, 0, 5, 20), d.pick(None, 5, 20)
 
 
+discrete(
+    "histogram_fixed_width",
+    lambda x, ends, count: np.histogram(np.clip(x, *ends), count, ends)[0].astype("int32"),
+    lambda d: (d.tensor(WIDE_FLOATS), [-2.0, 2.0], 8),
+)
 op("math.bincount", bincount, bincount_arguments, ragged=True, slack=30)
 discrete(
     "math.confusion_matrix",
@@ -746,7 +782,7 @@ def factorisation(name, definition, arguments, **notes):
 factorisation("inv", np.linalg.inv, lambda d: (d.matrix(),))
 factorisation("det", np.linalg.det, lambda d: (d.matrix(),))
 factorisation("slogdet", lambda x: [part.astype(x.dtype) for part in np.linalg.slogdet(x)], lambda d: (d.matrix(),))
-factorisation("logdet", lambda x: np.linalg.slogdet(x)[1], lambda d: (d.positive_definite(),))
+factorisation("logdet", lambda x: np.linalg.slogdet(x)[1].astype(x.dtype), lambda d: (d.positive_definite(),))
 factorisation("cholesky", np.linalg.cholesky, lambda d: (d.positive_definite(),))
 factorisation(
     "solve",

@@ -40,6 +40,7 @@ def for_examples(count, check):
         deadline=None,
         suppress_health_check=list(hypothesis.HealthCheck),
         report_multiple_bugs=False,
+        phases=[hypothesis.Phase.generate],  # Shrinking would compile hundreds of programs.
     )
     settings(hypothesis.given(st.data())(check))()
 

@@ -1,0 +1,84 @@
+"""Values and gradients of composed ops where a careless formula would overflow, or pick the wrong side of a kink."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import autograph as tf
+
+INF = float("inf")
+
+
+def pooled(size):
+    return lambda x: tf.nn.max_pool1d(x[None, :, None], size, size, "VALID")
+
+
+GRADIENTS = {
+    "relu": (tf.nn.relu, [-1, 0, 1], [0, 0, 1]),
+    "relu6": (tf.nn.relu6, [0, 3, 6], [0, 1, 0]),
+    "leaky_relu": (tf.nn.leaky_relu, [-1, 0, 1], [0.2, 0.2, 1]),
+    "elu": (tf.nn.elu, [-200, 0, 200], [0, 1, 1]),
+    "softplus": (tf.nn.softplus, [-200, 0, 200], [0, 0.5, 1]),
+    "log_sigmoid": (tf.math.log_sigmoid, [-200, 0, 200], [1, 0.5, 0]),
+    "sigmoid loss": (lambda x: tf.nn.sigmoid_cross_entropy_with_logits([1, 1, 1], x), [-200, 0, 200], [-1, -0.5, 0]),
+    "masked softmax loss": (
+        lambda x: tf.nn.softmax_cross_entropy_with_logits([1, 0, 0], x),
+        [0, 0, -INF],
+        [-0.5, 0.5, 0],
+    ),
+    "logsumexp": (tf.reduce_logsumexp, [200, 200, -INF], [0.5, 0.5, 0]),
+    "clip": (lambda x: tf.clip_by_value(x, 0, 1), [-1, 0, 1, 2], [0, 1, 1, 0]),
+    "norm": (tf.norm, [0, 0], [0, 0]),
+    "norm of order 3": (lambda x: tf.norm(x, 3), [0, 0], [0, 0]),
+    "std": (tf.math.reduce_std, [2, 2], [0, 0]),
+    "clip_by_norm": (lambda x: tf.clip_by_norm(x, 1.0), [0, 0], [1, 1]),
+    "clip_by_global_norm": (lambda x: tf.clip_by_global_norm([x], 1.0)[0][0], [0, 0], [1, 1]),
+    "divide_no_nan": (lambda x: tf.math.divide_no_nan(1.0, x), [0, 2], [0, -0.25]),
+    "multiply_no_nan": (lambda x: tf.math.multiply_no_nan([INF, 3], x), [0, 0], [0, 3]),
+    "xlogy": (lambda x: tf.math.xlogy(x, x), [0, 1], [0, 1]),
+    "erfinv": (tf.math.erfinv, [0], [np.sqrt(np.pi) / 2]),
+    "digamma": (tf.math.digamma, [-0.5, 0.5, 1], special.polygamma(1, [0.5, 0.5, 1]) + [4, 0, 0]),
+    "small max_pool": (pooled(3), [1, 5, 5], [0, 1, 0]),
+    "large max_pool": (pooled(10), [1] + [5] * 9, [0, 1] + [0] * 8),
+    "segment_max": (lambda x: tf.math.unsorted_segment_max(x, [0, 0, 1, -1], 2), [1, 2, 3, 4], [0, 1, 1, 0]),
+    "segment_min": (lambda x: tf.math.unsorted_segment_min(x, [0, 0, 1, -1], 2), [1, 2, 3, 4], [1, 0, 1, 0]),
+}
+
+
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_gradient_at_edge_points(name, backend):
+    function, points, expected = GRADIENTS[name]
+
+    @tf.function
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return y, tape.gradient(y, x)
+
+    value, slope = gradient(tf.constant(points, tf.float32))
+    assert np.isfinite(value).all()
+    np.testing.assert_allclose(slope, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_special_functions_keep_their_digits_to_the_ends_of_their_ranges(dtype):
+    epsilon, tiny = np.finfo(dtype).eps, np.finfo(dtype).tiny
+    ends = np.geomspace(epsilon, 1, 50)
+    for function, oracle, points in [
+        (tf.math.erfinv, special.erfinv, [*(1 - ends), *-ends, 1e-30, 1, 2]),
+        (tf.math.ndtri, special.ndtri, [*np.geomspace(tiny, 0.4, 50), *(1 - ends), 1]),
+        (tf.math.digamma, special.digamma, [*np.geomspace(1e-20, 1e20, 50), -0.25, -100.25, -3, 0]),
+    ]:
+        points = np.array(points, dtype)
+        np.testing.assert_allclose(function(points), oracle(points.astype("float64")), rtol=30 * epsilon)
+
+
+def test_float16_is_averaged_without_overflow():
+    assert tf.reduce_mean(tf.fill([5000], tf.constant(100, tf.float16))).numpy() == 100
+
+
+def test_clipping_keeps_none_and_sparse_gradients():
+    rows = tf.IndexedSlices(tf.constant([[3.0]]), tf.constant([1]), tf.constant([2, 1]))
+    (nothing, sparse, dense), norm = tf.clip_by_global_norm([None, rows, tf.constant(4.0)], 2.5)
+    assert (nothing, sparse.values.numpy().tolist(), dense.numpy(), norm.numpy()) == (None, [[1.5]], 2, 5)

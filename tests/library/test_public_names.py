@@ -1,0 +1,131 @@
+"""The package as users meet it: its names, its modules, and what it says about those that it lacks."""
+
+import functools
+import importlib
+import inspect
+import os
+import pathlib
+import re
+import subprocess
+import sys
+
+import pytest
+from op_table import TABLE
+from required_names import MEMBERS, REQUIRED
+
+import autograph as tf
+
+TESTS = pathlib.Path(__file__).parents[1]
+SAVING = ("train", "saved_model")  # The tests of export check these.
+NAMES = {owner: names.split() for owner, names in (REQUIRED | MEMBERS).items() if owner not in SAVING}
+
+
+def resolve(path):
+    return functools.reduce(getattr, filter(None, path.split(".")), tf)
+
+
+def namespaces(module=tf):
+    yield module
+    for name in module.__all__:
+        if inspect.ismodule(member := getattr(module, name)):
+            yield from namespaces(member)
+
+
+def python(code, folder):
+    environment = os.environ | {"PYTHONPATH": str(pathlib.Path(tf.__file__).parents[1])}
+    return subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("owner", NAMES)
+def test_required_names_exist_and_are_documented(owner):
+    for name in NAMES[owner]:
+        member = resolve(f"{owner}.{name}")
+        if callable(member) or isinstance(member, property):
+            assert inspect.getdoc(member), name
+
+
+def test_every_required_name_is_in_the_table_or_used_by_a_test():
+    in_table = [resolve(name) for name in TABLE]
+    words = {word for path in TESTS.rglob("*.py") for word in re.findall(r"\.(\w+)", path.read_text())}
+    for owner, names in NAMES.items():
+        for name in names:
+            assert name.split(".")[-1] in words or any(resolve(f"{owner}.{name}") is each for each in in_table), name
+
+
+def test_each_namespace_is_a_module_that_shows_only_documented_promises():
+    for module in namespaces():
+        assert importlib.import_module(module.__name__) is module
+        assert dir(module) == sorted(module.__all__)
+        public = {name for name, value in vars(module).items() if not (name[0] == "_" or inspect.ismodule(value))}
+        assert public <= set(module.__all__)
+        assert all(inspect.getdoc(getattr(module, name)) for name in public if callable(getattr(module, name)))
+
+
+def test_namespaces_load_on_first_use_by_any_kind_of_import(tmp_path):
+    code = """
+import sys, autograph
+assert not {"autograph.nn", "autograph.data", "llvmlite", "gast", "google.protobuf"} & set(sys.modules)
+import autograph.nn
+from autograph import math
+from autograph.linalg import inv
+from autograph.keras.optimizers import Adam
+print(autograph.nn.relu(math.log(inv([[2.0]]))).numpy(), Adam is autograph.optimizers.Adam, autograph.__version__)
+"""
+    assert python(code, tmp_path).stdout == f"[[0.]] True {tf.__version__}\n"
+
+
+@pytest.mark.parametrize("name", ["runtime", "tracing"])
+def test_a_users_module_that_hides_ours_is_named(name, tmp_path):
+    (tmp_path / f"{name}.py").write_text("")
+    last_line = python("import autograph", tmp_path).stderr.splitlines()[-1]
+    assert re.match(rf"ImportError: .*{name}\.py hides it. Fix: rename", last_line)
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("keras.layers", "tf.Module"),
+        ("losses", "tf.nn"),
+        ("compat", "tf.function"),
+        ("gradients", "GradientTape"),
+        ("strings", "integer ids"),
+        ("RaggedTensor", "sequence_mask"),
+        ("sparse", "unsorted_segment_sum"),
+        ("summary", "tf.print"),
+        ("image", "from_tensor_slices"),
+        ("data.TFRecordDataset", "from_generator"),
+        ("linalg.LinearOperatorDiag", "linalg.solve"),
+        ("linalg.eig", "eigh"),
+        ("math.bessel_i0", "SciPy"),
+        ("experimental", "dataclass"),
+        ("autodiff", "jacobian"),
+        ("raw_ops", "custom_gradient"),
+        ("bfloat16", "float32"),
+        ("dtypes.bfloat16", "float32"),
+        ("log", "tf.math.log"),
+    ],
+)
+def test_a_name_that_is_not_offered_gives_the_alternative(path, advice):
+    owner, _, name = path.rpartition(".")
+    assert not hasattr(resolve(owner), name)
+    with pytest.raises(AttributeError, match=advice):
+        resolve(path)
+
+
+def test_scopes_leave_results_alone(backend):
+    @tf.function
+    def double(x):
+        with tf.init_scope():
+            assert tf.executing_eagerly() and (tf.constant(2.0) + 1).numpy() == 3
+        with tf.device("/CPU:0"), tf.name_scope("layer") as scope, tf.control_dependencies([tf.group(x), tf.no_op()]):
+            assert scope == "layer/" and not tf.executing_eagerly()
+            return 2 * x
+
+    assert double(tf.constant(4.0)).numpy() == 8
+    assert tf.get_logger().name == "autograph"
+
+
+@pytest.mark.parametrize("name", ["/CPU:0", "CPU:0", "CPU", "cpu", "/device:CPU:0", "/GPU:7"])
+def test_device_names_of_the_cpu_and_of_an_absent_gpu(name):
+    with tf.device(name):
+        assert (tf.ones([2]) + 1).device.endswith("/device:CPU:0")
