@@ -124,7 +124,10 @@ class Expressions:
         if bound == 0 and x.op == "max" and str(bound) == "0.0":
             return (a <= 0).select(b, a)
         if a.type.lanes > 1:
-            return self.function.intrinsic(f"{x.op}imum", a, b)
+            # Picking both ways gives both operands on a tie or a NaN. Any bits or-ed with a NaN's are a NaN.
+            first, second = (each.bitcast(a.type.with_kind("i")) for each in (pick(a, b), pick(b, a)))
+            sign = (first ^ second) & (-1 << a.type.bits - 1) if x.op == "max" else 0
+            return ((first | second) ^ sign).bitcast(a.type)
         result = self.function.local(a.type, pick(a, b))
         with self.function.if_(~((a < b) | (a > b)), likely=False):
             result.value = self.function.intrinsic(f"{x.op}imum", a, b)

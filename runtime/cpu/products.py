@@ -72,7 +72,7 @@ class Product(Kernel):
         panels = self.packed
         if self.packs and panels is None:
             body.add_scratch(panels := self._panels(scalar.constant(plan.columns)))
-        target = self._plain_target()
+        target, adds = self._plain_target()
         block = Buffer(self.dtype).shaped(map(scalar.constant, (plan.rows, plan.columns)))
         if target is None:
             body.add_scratch(block)
@@ -93,20 +93,35 @@ class Product(Kernel):
                 with function.if_(identity != last_packed.value), body.scope():
                     self.pack(body, panels, left, length)
                     last_packed.value = identity
-            self._multiply(body, panels, target, block, (top, left, height, length))
+            self._multiply(body, panels, target, block, (top, left, height, length), adds)
             if target is None:
                 body.statement(self._epilogue(block, top, left, height, length))
         return []
 
-    def _plain_target(self) -> Expression | None:
-        """Where the product goes, if storing it in rows is all that the kernel does."""
-        match [each for each in self.columns.body if each is not self.dot]:
-            case [Store(target, self.dot.symbol)] if stride(target, self.columns.index) is ONE:
-                return target if stride(target, self.rows.index) is not None else None
-        return None
+    def _plain_target(self) -> tuple[Expression | None, bool]:
+        """Where the product goes, if all that the kernel does is to store it in rows; and whether it is added there."""
+        values: dict[Expression, Expression] = {}
+        *lets, store = [each for each in self.columns.body if each is not self.dot]
+        for each in lets:
+            if not isinstance(each, Let):
+                return None, False
+            values[each.symbol] = scalar.substitute(each.value, values)
+        assert isinstance(store, Store)
+        target, value, product = store.target, scalar.substitute(store.value, values), self.dot.symbol
+        if stride(target, self.columns.index) is not ONE or stride(target, self.rows.index) is None:
+            return None, False
+        terms = [x for x in value.operands if x is not product] if value.op == "add" else []
+        adds = len(terms) == 1 and terms[0].op == "load" and _place(terms[0]) == _place(target)
+        return target if value is product or adds else None, adds
 
     def _multiply(
-        self, body: Body, panels: Array | None, target: Expression | None, block: Array, place: tuple[Expression, ...]
+        self,
+        body: Body,
+        panels: Array | None,
+        target: Expression | None,
+        block: Array,
+        place: tuple[Expression, ...],
+        adds: bool,
     ) -> None:
         top, left, height, length = place
         dot, row, column = self.dot, self.rows.index, self.columns.index
@@ -125,7 +140,9 @@ class Product(Kernel):
         else:
             c = _pointer(body, target, corner), _stride(body, target, row)
         sizes = _operand(body, height), _operand(body, length), _operand(body, dot.extent)
-        matmul.multiply(self.dtype.dtype, *a, *b, *c, *sizes, shape=(self.rows.extent.value, self.columns.extent.value))
+        matmul.multiply(
+            self.dtype.dtype, *a, *b, *c, *sizes, adds, shape=(self.rows.extent.value, self.columns.extent.value)
+        )
         body.forget_memory()
 
     def _epilogue(self, block: Array, top: Expression, left: Expression, height: Expression, length: Expression) -> For:
@@ -133,6 +150,10 @@ class Product(Kernel):
         shifted = self.columns.rewritten(lambda x: scalar.substitute(x, {row: row + top, column: column + left}))
         body = [Let(each.symbol, block[row, column]) if isinstance(each, Dot) else each for each in shifted.body]
         return For(row, height, [For(column, length, body)], serial=True)
+
+
+def _place(access: Expression) -> tuple[Buffer, Expression]:
+    return access.detail.buffer.home, address(access)
 
 
 def _extent(size: Expression, start: Expression, step: int) -> Expression:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from runtime.cpu import slots
-from runtime.cpu.frame import Frame, Site
+from runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame, Site
 from runtime.cpu.kernels import MOST_CHUNKS
 from runtime.cpu.launch import Launcher
 from runtime.cpu.library import bridge, memory
@@ -14,7 +14,7 @@ from runtime.cpu.llvm.types import I32, I64, POINTER
 from runtime.cpu.llvm.values import Value
 from runtime.loops import scalar
 from runtime.loops.memory import Array, Role
-from runtime.loops.statements import Allocate, Check, For, Host, Program, Statement, Swap, While, kernels, walk
+from runtime.loops.statements import Allocate, Block, Check, For, Host, Program, Statement, Swap, While, kernels, walk
 
 _SCALAR_WORK = 4  # Of one instruction outside a kernel.
 _HEAVIEST_OPTIMISED = 4000  # LLVM's passes are worse than linear in the length of a function.
@@ -97,7 +97,19 @@ class _Main(Frame):
                 super().statement(statement)
 
     def end_trip(self, loop: While) -> None:
-        self.spend(scalar.constant(_SCALAR_WORK * loop.weight))
+        if not _is_brief(loop):
+            self.spend(scalar.constant(_work(loop.body)))
+
+
+def _is_brief(loop: While) -> bool:
+    """Whether it ends too soon to need a poll, which would cost a short loop a fifth of its speed."""
+    return loop.most_trips is not None and loop.most_trips * _work(loop.body) < WORK_BETWEEN_POLLS
+
+
+def _work(block: Block) -> int:
+    """About what a block does outside kernels, with as many trips of each loop as it can be known to take."""
+    inside = (sum(map(_work, each.blocks())) * (getattr(each, "most_trips", None) or 1) for each in block)
+    return _SCALAR_WORK * sum(each.own_weight for each in block) + min(sum(inside), WORK_BETWEEN_POLLS)
 
 
 def _words(statement: Statement) -> int:

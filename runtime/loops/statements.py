@@ -232,6 +232,7 @@ class For(Statement):
 class While(Statement):
     test: Expression  # Evaluated before each trip.
     body: Block
+    most_trips: int | None = None
     operands = ("test",)
     regions = ("body",)
 

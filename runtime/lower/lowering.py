@@ -54,6 +54,7 @@ class Lowering(Builder):
         self.written: list[Cell] = []
         self.host_calls: dict[Node, HostCall] = {}
         self.uses_objects = False
+        self.counters: set[Expression] = set()
         self.changing_sizes: set[tuple[Value, int]] = set()  # The axes of loop state that were found to change.
 
     def program(self, graph: Graph) -> Program:
@@ -202,6 +203,15 @@ class Lowering(Builder):
         """The size that both must be."""
         self.require(scalar.equal(first, second))
         return second if second.op == "constant" else first
+
+    def counts_up(self, x: Expression) -> bool:
+        """Whether an integer is a size, a counter that rises from 0 or more, or a sum of such.
+
+        As an index, it then need not be tested for counting from the end. Should it overflow, its bounds check fails.
+        """
+        if x.op == "add" or (x.op == "cast" and x.dtype is INDEX):
+            return all(map(self.counts_up, x.operands))
+        return x in self.counters or scalar.is_size(x) or (x.dtype.is_integer and x.op == "constant" and x.value >= 0)
 
     def integer(self, x: Expression) -> Expression:
         """A size or a position as int64."""

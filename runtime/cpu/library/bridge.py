@@ -282,4 +282,5 @@ def _define_services(module: Module) -> None:
 
 _host_call = Routine(_entry_part, "autograph_host_call", I32)
 _detach = Routine(_entry_part, "autograph_detach", VOID)
-_poll = Routine(_entry_part, "autograph_poll", I32)
+# Saying that a poll leaves the program's arrays alone lets a loop keep what it has just stored in a register.
+_poll = Routine(_entry_part, "autograph_poll", I32, "cold memory(argmem: readwrite, inaccessiblemem: readwrite)")

@@ -91,8 +91,8 @@ Part = Callable[[], Module]
 class Routine:
     """A function of a separately compiled part. Calling this emits a call, and has the part linked in."""
 
-    def __init__(self, part: Part, name: str, result: Type) -> None:
-        self.part, self.name, self.result = part, name, result
+    def __init__(self, part: Part, name: str, result: Type, attributes: str = "") -> None:
+        self.part, self.name, self.result, self.attributes = part, name, result, attributes
 
     def address(self, function: Function) -> Value:
         """Return a pointer to the routine, for use in `function`."""
@@ -102,7 +102,7 @@ class Routine:
     def __call__(self, first: Value, *rest: Operand) -> Value:
         """Emit the call. Python integers are passed as int64."""
         first.function.module.parts[self.part] = None
-        return first.function.call(self.name, self.result, first, *rest)
+        return first.function.call(self.name, self.result, first, *rest, attributes=self.attributes)
 
 
 class Function:

@@ -11,7 +11,7 @@ from runtime.loops import scalar
 from runtime.loops.memory import Array, Buffer
 from runtime.loops.scalar import INDEX, Expression
 from runtime.loops.statements import Block, If, Swap, While
-from runtime.lower import host
+from runtime.lower import counters, host
 from runtime.lower.formula import TINY, Formula
 from runtime.lower.lowering import Lowering, Unreachable, is_opaque, lowers
 from runtime.lower.scopes import Lowered, Opaque
@@ -146,6 +146,8 @@ def loop(code: Lowering, node: Node) -> list[Lowered]:
     first, *initial = _enter(code, node)
     assert isinstance(first, Formula)
     parcels, go = _parcels(code, graph.inputs, initial), code.register(dtypes.bool, first.element)
+    steps, starts = counters.steps(graph), {slot: x for slot, x in zip(graph.inputs, initial) if isinstance(x, Formula)}
+    rising = {slot for slot, step in steps.items() if step > 0 and code.counts_up(starts[slot].element)}
     settled = False
     while not settled:
         # A size is taken to stay as it is, which keeps its symbol, until lowering the body shows otherwise.
@@ -154,16 +156,18 @@ def loop(code: Lowering, node: Node) -> list[Lowered]:
             _deliver(code, meetings, parcels)
         settled = True
         with code.block() as body, contextlib.suppress(Unreachable):
-            settled = _trip(code, graph, meetings, go)
+            settled = _trip(code, graph, meetings, go, rising)
     code.statements += setup
-    code.emit(While(go, body))
+    code.emit(While(go, body, counters.most_trips(node)))
     code.values.consume(code.values.captures(node))
     return [meeting.read() for meeting in meetings]
 
 
-def _trip(code: Lowering, graph: Graph, meetings: Sequence[_Meeting], go: Expression) -> bool:
+def _trip(code: Lowering, graph: Graph, meetings: Sequence[_Meeting], go: Expression, rising: set[Value]) -> bool:
     """Lower a loop's body, and say whether it keeps every size that was taken to be fixed."""
-    with code.graph(graph, [meeting.read() for meeting in meetings]) as (again, *results):
+    state = [meeting.read() for meeting in meetings]
+    code.counters.update(x.element for x, slot in zip(state, graph.inputs) if isinstance(x, Formula) and slot in rising)
+    with code.graph(graph, state) as (again, *results):
         assert isinstance(again, Formula)
         parcels = _parcels(code, graph.inputs, results)
     code.store(go, again.element)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from runtime import dtypes, ops, shapes
@@ -45,9 +46,9 @@ def reduce(code: Lowering, x: Formula, axes: Sequence[int], combine: str) -> For
 def _axis_to_band(x: Formula, axes: Sequence[int]) -> int | None:
     """The long axis of a large reduction whose result runs along the rows."""
     wide = [axis for axis, size in enumerate(x.shape) if size is not ONE]
-    if wide[-1] in axes or (x.size.op == "constant" and x.size.value <= _FITS_IN_CACHE):
-        return None
     axis = next(axis for axis in wide if axis in axes)
+    if wide[-1] in axes or (scalar.product(x.shape[axis:]).value or math.inf) <= _FITS_IN_CACHE:
+        return None
     return None if x.shape[axis].op == "constant" and x.shape[axis].value <= 2 * _BAND else axis
 
 
