@@ -1,4 +1,4 @@
-"""Train a classifier on scikit-learn's handwritten digits. All of the training, early stopping too, is one native call."""
+"""Train a classifier on scikit-learn's handwritten digits. The training, early stopping too, is one native call."""
 
 import itertools
 import time

@@ -67,7 +67,12 @@ class IndexedSlices(Composite):
 
     # Code that was written for a dense gradient goes on working when a gather makes it sparse.
     __array_priority__ = TensorLike.__array_priority__
-    __add__, __radd__, __sub__, __rsub__ = TensorLike.__add__, TensorLike.__radd__, TensorLike.__sub__, TensorLike.__rsub__
+    __add__, __radd__, __sub__, __rsub__ = (
+        TensorLike.__add__,
+        TensorLike.__radd__,
+        TensorLike.__sub__,
+        TensorLike.__rsub__,
+    )
     __mul__, __rmul__, __truediv__ = TensorLike.__mul__, TensorLike.__rmul__, TensorLike.__truediv__
     __pow__, __getitem__ = TensorLike.__pow__, TensorLike.__getitem__
 

@@ -88,7 +88,7 @@ class TensorArray(Composite):
         if not is_tracing():
             return self._write_now(position, item)
         storage = self._shaped(item._shape)
-        return self._with(storage.write(position, item, self._grown_to(position + 1)))
+        return self._with(storage.write(position, item, self._grown_to(position + 1) if self._dynamic_size else None))
 
     def stack(self, name: str | None = None) -> Tensor:
         """The items along a new first axis."""

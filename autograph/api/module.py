@@ -11,6 +11,9 @@ from autograph.api.scopes import name_scope
 from tracing.staging import watching
 from tracing.variable import Variable
 
+attribute_hooks: list[Callable[[Any], None]] = []
+"""They are given whatever becomes an attribute of a Module. A checkpoint has one here while it has values left over."""
+
 
 class Module:
     """Finds the Variables and Modules in its attributes, and in the lists, tuples and dicts that they hold.
@@ -24,6 +27,11 @@ class Module:
         if name is not None and not (isinstance(name, str) and name.isidentifier()):
             raise ValueError(f"A Module's name must be a valid Python identifier, not {name!r:.80}.")
         self._name = name
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        for hook in attribute_hooks:
+            hook(value)
 
     @property
     def name(self) -> str:

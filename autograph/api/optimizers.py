@@ -60,8 +60,8 @@ class Optimizer:
 
     `learning_rate` is a number, a Variable, or a function of no arguments or of the step. `weight_decay` shrinks each
     Variable by that times the rate. One of `clipnorm`, `clipvalue` and `global_clipnorm` may limit the gradients, which
-    are first divided by `loss_scale_factor` and averaged over `gradient_accumulation_steps` calls. With `use_ema`, a moving
-    average of each Variable replaces it every `ema_overwrite_frequency` steps, and in `finalize_variable_values`.
+    are first divided by `loss_scale_factor` and averaged over `gradient_accumulation_steps` calls. With `use_ema`, a
+    moving average of each Variable replaces it every `ema_overwrite_frequency` steps and in `finalize_variable_values`.
     """
 
     _holds_places = True
@@ -193,7 +193,9 @@ class Optimizer:
             return IndexedSlices(values, gradient.indices, arrays.shape(variable))
         gradient = arrays.cast(gradient, variable.dtype)
         if not shapes.compatible(gradient._shape, variable._shape):
-            raise ShapeError(f"variable {variable.name!r} has shape {variable.shape}, but its gradient {gradient.shape}")
+            raise ShapeError(
+                f"variable {variable.name!r} has shape {variable.shape}, but its gradient {gradient.shape}"
+            )
         return self._unscaled(arrays.ensure_shape(gradient, variable.shape))
 
     def _unscaled(self, x: Tensor) -> Tensor:
@@ -251,7 +253,9 @@ class SGD(Optimizer):
 
     momentums = _slot_list("momentum")
 
-    def __init__(self, learning_rate: Any = 0.01, momentum: float = 0.0, nesterov: bool = False, **options: Any) -> None:
+    def __init__(
+        self, learning_rate: Any = 0.01, momentum: float = 0.0, nesterov: bool = False, **options: Any
+    ) -> None:
         super().__init__(learning_rate, **options)
         self.momentum, self.nesterov = _fraction(momentum, "momentum"), nesterov
 
@@ -332,4 +336,6 @@ class RMSprop(Optimizer):
             mean = moving("average_gradient", gradient)
             spread -= mean * mean
         step = rate * gradient / sqrt(spread + self.epsilon)
-        variable.assign_sub(slots["momentum"].assign(self.momentum * slots["momentum"] + step) if self.momentum else step)
+        variable.assign_sub(
+            slots["momentum"].assign(self.momentum * slots["momentum"] + step) if self.momentum else step
+        )

@@ -5,7 +5,7 @@ import itertools
 import os
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import autograph as tf
@@ -113,7 +113,12 @@ def gradients(function, variables, oracle, order):
 
 
 @settings(
-    max_examples=EXAMPLES, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+    phases=[Phase.generate],
+    max_examples=EXAMPLES,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 @given(lines=blocks(depth=3), order=st.sampled_from([1, 2, 1, 2, 3]), tape_is_inside=st.booleans())
 def test_random_programs(lines, order, tape_is_inside, oracle, backend, tmp_path):

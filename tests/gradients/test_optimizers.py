@@ -13,15 +13,19 @@ from runtime import ops
 
 # What Keras 3 on TensorFlow 2.22 leaves in the two Variables after the six steps of `train`.
 FROM_KERAS = [
-    ('SGD', {}, [0.3321659, -1.910841, 0.5, 0.06998399]),
-    ('SGD', {'momentum': 0.9, 'nesterov': True, 'weight_decay': 0.1}, [-0.3834348, -0.9862341, 0.4707401, 0.00498943]),
-    ('SGD', {'momentum': 0.5, 'clipvalue': 0.4, 'loss_scale_factor': 2.0}, [0.59875, -1.942485, 0.5, 1.09875]),
-    ('Adam', {}, [0.4063047, -1.439396, 0.5, 0.9076405]),
-    ('Adam', {'amsgrad': True, 'beta_2': 0.5, 'clipnorm': 0.5}, [0.4014074, -1.529281, 0.5, 0.9000004]),
-    ('Adam', {'gradient_accumulation_steps': 2, 'global_clipnorm': 1.0}, [0.6997654, -1.723904, 0.5, 1.200042]),
-    ('Adam', {'use_ema': True, 'ema_momentum': 0.6, 'ema_overwrite_frequency': 4}, [0.5209888, -1.544352, 0.5, 1.022425]),
-    ('RMSprop', {}, [0.09467264, -0.5423821, 0.5, 0.5047659]),
-    ('RMSprop', {'momentum': 0.8, 'centered': True, 'rho': 0.7}, [-0.5557566, 0.8139606, 0.5, -0.5722236]),
+    ("SGD", {}, [0.3321659, -1.910841, 0.5, 0.06998399]),
+    ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}, [-0.3834348, -0.9862341, 0.4707401, 0.00498943]),
+    ("SGD", {"momentum": 0.5, "clipvalue": 0.4, "loss_scale_factor": 2.0}, [0.59875, -1.942485, 0.5, 1.09875]),
+    ("Adam", {}, [0.4063047, -1.439396, 0.5, 0.9076405]),
+    ("Adam", {"amsgrad": True, "beta_2": 0.5, "clipnorm": 0.5}, [0.4014074, -1.529281, 0.5, 0.9000004]),
+    ("Adam", {"gradient_accumulation_steps": 2, "global_clipnorm": 1.0}, [0.6997654, -1.723904, 0.5, 1.200042]),
+    (
+        "Adam",
+        {"use_ema": True, "ema_momentum": 0.6, "ema_overwrite_frequency": 4},
+        [0.5209888, -1.544352, 0.5, 1.022425],
+    ),
+    ("RMSprop", {}, [0.09467264, -0.5423821, 0.5, 0.5047659]),
+    ("RMSprop", {"momentum": 0.8, "centered": True, "rho": 0.7}, [-0.5557566, 0.8139606, 0.5, -0.5722236]),
 ]
 
 

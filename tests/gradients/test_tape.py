@@ -246,11 +246,17 @@ def test_a_custom_gradient_may_call_its_own_op(mode, oracle):
 
 
 @pytest.mark.parametrize(
-    "backward, error", [(lambda g: (g, g), ValueError), (lambda g: tf.ones([3]), ValueError), (lambda g: {}[0], KeyError)]
+    "backward, error",
+    [(lambda g: (g, g), ValueError), (lambda g: tf.ones([3]), ValueError), (lambda g: {}[0], KeyError)],
 )
 def test_a_bad_gradient_function_fails_only_when_it_is_needed(mode, oracle, backward, error):
     function = tf.custom_gradient(lambda x: (x + 1, backward))
-    assert mode(function)(tf.constant(1.0)).numpy() == 2
+    x = tf.Variable(1.0)
+    with tf.GradientTape() as tape:
+        y = mode(function)(x)
+    assert y.numpy() == 2
+    with pytest.raises(error):
+        tape.gradient(y, x)
     with pytest.raises(error):
         mode(oracle.slope(function))(tf.constant(1.0))
 
@@ -265,3 +271,32 @@ def test_a_gradient_can_be_registered_for_an_op_type(mode, oracle):
             tf.RegisterGradient("Flor")(print)
     finally:
         registered.clear()
+
+
+def test_a_gradient_function_that_changes_python_objects_runs_as_it_would_eagerly_or_is_refused(oracle):
+    seen = []
+
+    @tf.custom_gradient
+    def noted(x):
+        return x, lambda upstream: seen.append("backward") or 2 * upstream
+
+    x, forward, backward = tf.constant(1.0), tf.function(noted), tf.function(oracle.slope(noted))
+    assert values([forward(x), backward(x), backward(x)]) == [1, 2, 2] and seen == ["backward"] * 2
+    with pytest.raises(NotImplementedError, match="cannot change `seen`"):
+        oracle.slope(forward)(x)
+
+
+def test_a_tape_that_is_opened_again_on_each_trip():
+    weight = tf.Variable(2.0)
+
+    def f(x, persistent):
+        tape, total = tf.GradientTape(persistent), 0.0
+        for _ in tf.range(3):
+            with tape:
+                x = weight * x
+            total += tape.gradient(x, weight)
+        return total
+
+    assert tf.function(f)(tf.constant(2.0), False).numpy() == f(tf.constant(2.0), False).numpy() == 14
+    with pytest.raises(NotImplementedError, match="earlier iterations"):
+        tf.function(f)(tf.constant(2.0), True)

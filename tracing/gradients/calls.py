@@ -1,24 +1,23 @@
 """Calling a compiled function eagerly while tapes are open.
 
-The graph is split into a forward graph, which also gives the residuals, and a backward graph. Each is compiled once, and
-is itself called under the tapes, which is all that higher orders need.
+The graph is split into a forward graph, which also gives the residuals, and a backward graph. Each is compiled once,
+and is itself called under the tapes, which is all that higher orders need.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from runtime import dtypes, ops
-from runtime.cells import Cell
 from runtime.executable import Executable
 from runtime.graph import Graph, Value
 from tracing import arrays, context, regions
 from tracing.context import recording
 from tracing.dispatch import apply
 from tracing.gradients.backward import Backward
-from tracing.gradients.control import Carrier
+from tracing.gradients.control import Carrier, is_table
 from tracing.gradients.cotangents import Cotangent
 from tracing.gradients.recording import GraphRecording, Recording, open_recordings
 from tracing.gradients.residuals import Residuals
@@ -43,7 +42,7 @@ class Program:
         reads = (node.attrs["cell"] for node in graph.walk() if node.op is ops.read_variable)
         self.variables = [Stored(cell) for cell in dict.fromkeys(reads)]
         self.has_effects = any(node.op.has_effects and node.op is not ops.check for node in graph.walk())
-        self._splits: dict[Any, Split] = {}
+        self._splits: dict[Any, Split | Exception] = {}
 
     @functools.cached_property
     def executable(self) -> Executable:
@@ -61,24 +60,30 @@ class Program:
         if orders is None:
             # A call with effects cannot be made again for more residuals, so it saves for one more order at once.
             orders = sum(tape.orders for tape in tapes) + (persistent and self.has_effects)
-        if orders:
-            split = self._split(tuple(any(key in tape.watched for tape in tapes) for key in keys))
+        split = self._split(tuple(any(key in tape.watched for tape in tapes) for key in keys)) if orders else None
+        if isinstance(split, Split):
             outputs = split.forward.call(inputs, orders - 1)
             results: list[Tensor] = [EagerTensor(output._array) for output in outputs[: len(self.graph.outputs)]]
             rule = functools.partial(split.pull_back, [*inputs, *outputs])
         else:
             results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
-            if not persistent:
+            if split is not None:
+                rule = functools.partial(_fail, split)
+            elif persistent:
+                rule = functools.partial(self._call_again, [variable._cell.held() for variable in self.variables])
+            else:
                 return results
-            rule = functools.partial(self._call_again, [variable._cell.held() for variable in self.variables])
         for tape in tapes:
             tape.add(Step(ops.call, operands, {}, results, Rule(rule)))
         return results
 
-    def _split(self, watched: tuple[bool, ...]) -> Split:
+    def _split(self, watched: tuple[bool, ...]) -> Split | Exception:
         key = watched, len(registered)
         if key not in self._splits:
-            self._splits[key] = Split(self, watched)
+            try:
+                self._splits[key] = Split(self, watched)
+            except Exception as error:  # The call must still work, for nobody may ever ask for this gradient.
+                self._splits[key] = error
         return self._splits[key]
 
     def _call_again(self, values: list[Any], step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
@@ -100,6 +105,10 @@ class Program:
         backward.run(tape.steps)
         # The same tensor may have been passed twice. Its gradient counts once.
         return [backward.cotangents.pop(key_of(operand), None) for operand in step.inputs]
+
+
+def _fail(error: Exception, step: Step, *upstreams: Tensor | None) -> NoReturn:
+    raise error
 
 
 class _CallResiduals(Residuals):
@@ -147,7 +156,7 @@ class Split:
                 backward.run(tape.steps)
                 found = [(key, backward.cotangents[key]) for key in sources if key in backward.cotangents]
                 self._carriers = [
-                    Carrier(key, each.live is not True, isinstance(key, Cell) and each.is_rows) for key, each in found
+                    Carrier(key, each.live is not True, is_table(key) and each.is_rows) for key, each in found
                 ]
                 packed = [carrier.pack(each) for carrier, (_, each) in zip(self._carriers, found)]
                 regions.set_outputs(graph, [tensor for tensors in packed for tensor in tensors])

@@ -62,7 +62,10 @@ class Carrier:
 
     def _appended(self, cotangent: Cotangent) -> list[Tensor]:
         item_shape = (self.primal._shape or ())[1:]
-        pairs = [patch.flat_rows() for patch in cotangent.patches]
+        if cotangent.whole is None and all(patch.is_rows for patch in cotangent.patches):
+            pairs = [patch.flat_rows() for patch in cotangent.patches]
+        else:  # A rule of the user's made it dense after all.
+            pairs = [(cotangent.dense(), arrays.arange(arrays.dimension(self.primal, 0)))]
         stacks = [Rows.blank(self.primal.dtype, item_shape), Rows.blank(dtypes.int64, ())]
         for number, (values, positions) in enumerate(pairs):
             items = Rows(arrays.ensure_shape(values, (None, *item_shape))), Rows(arrays.integers(positions))
@@ -79,13 +82,17 @@ def _outer_carriers(backward: Backward, step: Step) -> list[Carrier]:
     for key in dict.fromkeys(used):
         if isinstance(key, Cell) or (isinstance(key, Value) and home.sees(key)):
             flagged = backward.of(key, owner_of(key)).live is not True
-            carriers.append(Carrier(key, flagged, _is_table(key) and _only_gathered(step, {key}, backward)))
+            carriers.append(Carrier(key, flagged, is_table(key) and _only_gathered(step, {key}, backward)))
     return carriers
 
 
-def _is_table(key: Cell | Value) -> bool:
-    is_variable = isinstance(key, Cell) or (key.producer is not None and key.producer.op is ops.read_variable)
-    return is_variable and bool(key.shape) and shapes.is_static(key.shape)
+def is_table(key: Key) -> bool:
+    """Whether it is a Variable, or the value of one, whose gradient can be carried as rows."""
+    while isinstance(key, Value) and key.producer is not None and key.producer.op is ops.identity:
+        key = key.producer.inputs[0] if key.producer.inputs[0].shape == key.shape else None
+    if isinstance(key, Value) and key.producer is not None and key.producer.op is ops.read_variable:
+        key = key.producer.attrs["cell"]
+    return isinstance(key, Cell) and bool(key.shape) and shapes.is_static(key.shape)
 
 
 def _only_gathered(step: Step, names: set[Key], backward: Backward) -> bool:

@@ -1,4 +1,4 @@
-"""`custom_gradient`. The function runs as any other does, and its results then pass through a step with the new rule."""
+"""`custom_gradient`. The function runs as any other does, and its results pass through a step with the new rule."""
 
 from __future__ import annotations
 
@@ -140,8 +140,12 @@ class CustomGradient:
     backward: Graph
     differentiable: tuple[bool, ...]  # For each input of the Call.
     failure: Exception | None = None  # From tracing the gradient function. It matters only if a gradient is asked for.
+    # If it could not be traced ahead of need, it can still be called where it was made, as eager code would call it.
+    fallback: tuple[Graph | None, _UserRule] | None = None
 
     def __call__(self, step: Step, *upstreams: Tensor | None) -> list[Tensor | None]:
+        if self.fallback is not None and self.fallback[0] is state.graph:
+            return [*[None] * len(upstreams), *self.fallback[1](_filled(upstreams, step.outputs))]
         if self.failure is not None:
             raise self.failure
         residuals = step.inputs[len(step.inputs) - (len(self.backward.inputs) - len(upstreams)) :]
@@ -172,7 +176,8 @@ def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
         _nesting.orders -= 1
     residuals = _close(backward)
     inputs = [*results, *rule.operands, *residuals]
-    note = CustomGradient(backward, (*[False] * len(results), *differentiable, *[False] * len(residuals)), failure)
+    flags = (*[False] * len(results), *differentiable, *[False] * len(residuals))
+    note = CustomGradient(backward, flags, failure, None if failure is None else (state.graph, rule))
     body = Graph()
     body.outputs = [body.add_input(x.dtype, x._shape) for x in inputs][: len(results)]
     return apply(ops.call, *inputs, body=body, gradient=note)
@@ -197,5 +202,6 @@ def _without_python_effects(function: Callable[..., Any]) -> Iterator[None]:
         snapshot.restore()
     if changed:
         raise NotImplementedError(
-            f"In a tf.function, a custom gradient cannot change `{changed[0]}`. Fix: keep that in a tf.Variable."
+            f"A custom gradient in a compiled branch, loop or call cannot change `{changed[0]}`.\n"
+            "Fix: keep that in a tf.Variable."
         )

@@ -17,12 +17,13 @@ from tracing.tensor import GraphTensor
 class History:
     """When a tape started and stopped, and when it was told to watch each tensor or Variable."""
 
-    def __init__(self, watches_variables: bool) -> None:
+    def __init__(self, watches_variables: bool, persistent: bool) -> None:
         self._watches_variables = watches_variables
         # An event is whether the tape listens from then on, or something to watch. Its mark is the node before it, or
         # the graph if there was none. The events of a subgraph that is thrown away and traced again go with it.
         self._events: dict[Node | Graph, list[Any]] = collections.defaultdict(list)
-        self.home: Graph | None = None  # Where the first event happened.
+        # Where it starts afresh. One that is not persistent does so each time it is opened after answering.
+        self.home = state.graph if persistent else None
 
     def note(self, event: Any) -> None:
         graph = state.graph
@@ -67,10 +68,9 @@ class Replay(GraphRecording):
                 self.watch(event)
 
     def enter_unfinished(self, graph: Graph) -> None:
-        if self.listening:
-            self._unfinished.append(graph)
-            for value in graph.inputs:
-                self.watch(GraphTensor(value))
+        self._unfinished.append(graph)
+        for value in graph.inputs:
+            self.watch(GraphTensor(value))
 
     def check_reach(self, sources: Iterable[Key], before_targets: set[Key]) -> None:
         """Refuse a gradient that would have to go back through the earlier trips of a loop that has not ended."""

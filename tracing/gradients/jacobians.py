@@ -42,7 +42,7 @@ def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor])
 
     def gradients(position: Any) -> list[Tensor | None]:
         one_hot = arrays.cast(arrays.arange(count) == position, question.targets[0].dtype)
-        return [cotangent and cotangent.dense() for cotangent in question.answer([weights(one_hot)])]
+        return [each.dense() if each else None for each in question.answer([weights(one_hot)])]
 
     def blank(source: Any) -> Tensor:
         sizes = arrays.concat([arrays.sizes([count]), arrays.shape(source)])

@@ -37,9 +37,7 @@ class Recording:
     def variables(self) -> list[Any]:
         return [x for key, x in self.watched.items() if isinstance(key, Cell)]
 
-    def record(
-        self, op: ops.Primitive, inputs: Sequence[Any], attrs: dict[str, Any], outputs: Sequence[Tensor]
-    ) -> Any:
+    def record(self, op: ops.Primitive, inputs: Sequence[Any], attrs: dict[str, Any], outputs: Sequence[Tensor]) -> Any:
         if op is ops.read_variable:
             self.access(attrs["cell"])
             inputs = [Stored(attrs["cell"])]

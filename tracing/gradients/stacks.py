@@ -122,7 +122,9 @@ class LoopResiduals(Residuals):
         match array.producer:
             case Node(op=ops.resize, inputs=[resized, Value(producer=Node(op=ops.concat, inputs=[length, *_]))]):
                 packed = length.producer
-                return resized is before and bool(packed and packed.op is ops.pack and packed.inputs == [self._next(row)])
+                return resized is before and bool(
+                    packed and packed.op is ops.pack and packed.inputs == [self._next(row)]
+                )
         return array is before
 
     def _stacked(self, item: Tensor) -> Tensor:
@@ -130,11 +132,15 @@ class LoopResiduals(Residuals):
         ragged = not shapes.is_static(item._shape)
         planned = self._planned is not None and not ragged
         with self._before():
-            blank: Any = (RaggedRows if ragged else Rows).blank(item.dtype, item._shape, self._planned if planned else 0)
+            blank: Any = (RaggedRows if ragged else Rows).blank(
+                item.dtype, item._shape, self._planned if planned else 0
+            )
         parts = blank._decompose()[1]
         stack = blank._recompose([self._add_state(x, x._shape if planned else (None, *x._shape[1:])) for x in parts])
         with recording(self.forward):
-            stack = stack.push(item) if ragged else stack.write(self._count, item, None if planned else self._next_count)
+            stack = (
+                stack.push(item) if ragged else stack.write(self._count, item, None if planned else self._next_count)
+            )
         return blank._recompose([self._close_state(part) for part in stack._decompose()[1]]).read(self._trip)
 
     def _before(self) -> contextlib.AbstractContextManager[None]:

@@ -118,9 +118,8 @@ def _hoist_views(graph: Graph, start: int, marks: Mapping[Node | Graph, object])
     done: list[Node] = []
     for node in graph.nodes[start:]:
         inner = list(node.walk())[1:] if node.op is ops.loop else []
-        if inner and not any(mark in marks for each in (node, *inner) for mark in each.subgraphs):
-            if not any(each in marks for each in inner):
-                done += [_moved(each, graph) for each in _invariant_views(node, inner, graph)]
+        if inner and marks.keys().isdisjoint([*inner, *(part for each in (node, *inner) for part in each.subgraphs)]):
+            done += [_moved(each, graph) for each in _invariant_views(node, inner, graph)]
         if node.op is not ops.call:
             for subgraph in node.subgraphs:
                 _hoist_views(subgraph, 0, marks)

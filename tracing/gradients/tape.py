@@ -102,7 +102,7 @@ class GradientTape:
 
         The result is nested as `sources` is. For a Variable whose rows were only gathered, it is IndexedSlices.
         """
-        targets = nest.flatten(target)
+        targets = [leaf.values if isinstance(leaf, IndexedSlices) else leaf for leaf in nest.flatten(target)]
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
             weights = [output_gradients]
@@ -120,8 +120,8 @@ class GradientTape:
         parallel_iterations: int | None = None,
         experimental_use_pfor: bool = True,
     ) -> Any:
-        """For each source, the derivative of every element of the target: a tensor of both shapes, one after another."""
-        question = self._ask([as_tensor(target)], sources, unconnected_gradients)
+        """For each source, the derivative of every element of the target: a tensor with the axes of both."""
+        question = self._ask([target], sources, unconnected_gradients)
         return nest.pack_sequence_as(sources, jacobians.jacobian(question))
 
     def batch_jacobian(
@@ -133,17 +133,21 @@ class GradientTape:
         experimental_use_pfor: bool = True,
     ) -> Tensor | None:
         """The Jacobian of each row of the target for the same row of the source. Rows must not depend on each other."""
-        target = as_tensor(target)
-        ours, theirs = target._shape, as_tensor(source)._shape
-        if ours is not None and theirs is not None:
-            if min(len(ours), len(theirs)) < 2 or not shapes.compatible(ours[:1], theirs[:1]):
-                raise ShapeError(f"batch_jacobian needs ranks of 2 or more and one batch size, not {ours} and {theirs}")
-        return jacobians.batch_jacobian(self._ask([target], source, unconnected_gradients))
+        question = self._ask([target], source, unconnected_gradients)
+        ours, theirs = question.targets[0]._shape, question.sources[0]._shape
+        if (
+            ours is None
+            or theirs is None
+            or min(len(ours), len(theirs)) < 2
+            or not shapes.compatible(ours[:1], theirs[:1])
+        ):
+            raise ShapeError(f"batch_jacobian needs ranks of 2 or more and one batch size, not {ours} and {theirs}")
+        return jacobians.batch_jacobian(question)
 
     def _begin(self) -> None:
         self._trace, self._spent = state.trace, False
         self._variables: list[Any] = []
-        self._log: Recording | History = History(self._watches_variables)
+        self._log: Recording | History = History(self._watches_variables, self._persistent)
         if self._trace is None:
             self._log = Recording(self._watches_variables, persistent=self._persistent)
 

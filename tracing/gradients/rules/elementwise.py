@@ -64,7 +64,9 @@ def _sign(upstream: Tensor, result: Tensor, x: Tensor) -> Tensor:
     if not x.dtype.is_complex:
         return arrays.zeros_like(upstream)
     along = arrays.cast(apply(ops.real, conjugate(result) * upstream), x.dtype)
-    return arrays.select(x == 0, 0, (upstream - result * along) / arrays.cast(abs(arrays.select(x == 0, 1, x)), x.dtype))
+    return arrays.select(
+        x == 0, 0, (upstream - result * along) / arrays.cast(abs(arrays.select(x == 0, 1, x)), x.dtype)
+    )
 
 
 def _complex(real: Any, imaginary: Any) -> Tensor:
