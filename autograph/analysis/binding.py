@@ -67,7 +67,15 @@ class _Binding:
         return broken if exits.is_endless(node) else broken | finished
 
     def _reads(self, nodes: Iterable[Node], unbound: Names) -> None:
-        own = list(own_nodes(nodes))
+        own = own_nodes(nodes)
+        if not any(
+            (type(node) is gast.Name
+            and node.id in unbound
+            and type(node.ctx) is not gast.Store)
+            or type(node) is gast.AugAssign
+            for node in own
+        ):
+            return
         comprehensions = [node for node in own if isinstance(node, COMPREHENSIONS)]
         shadowed = assigned(clause.target for node in comprehensions for clause in node.generators)
         updated = {node.target for node in own if isinstance(node, gast.AugAssign)}
@@ -85,9 +93,10 @@ def _bound_by_test(test: Node) -> set[str]:
 
 
 def _deleted(statements: list[Node]) -> set[str]:
-    names = set()
-    for node in own_nodes(statements):
-        match node:
-            case gast.Name(ctx=gast.Del(), id=name) | gast.ExceptHandler(name=gast.Name(id=name)):
-                names.add(name)
+    names: set[str] = set()
+    for node in (inner for statement in statements for inner in exits.statements_in(statement)):
+        if isinstance(node, gast.Delete):
+            names |= assigned([node])
+        elif isinstance(node, exits.TRIES):
+            names |= assigned(handler.name for handler in node.handlers if handler.name)
     return names

@@ -11,6 +11,7 @@ from autograph.analysis.scopes import FUNCTIONS, Node
 LOOPS = (gast.For, gast.AsyncFor, gast.While)
 TRIES = (gast.Try, gast.TryStar)
 WITHS = (gast.With, gast.AsyncWith)
+CONTROLS = (gast.If, gast.Match, *LOOPS)
 JUMPS = {gast.Break: "break", gast.Continue: "continue", gast.Return: "return"}
 
 
@@ -35,6 +36,14 @@ def blocks(statement: Node) -> list[list[Node]]:
     if isinstance(statement, gast.Match):
         return [case.body for case in statement.cases]
     return [statement.body] if isinstance(statement, WITHS) else []
+
+
+def statements_in(statement: Node) -> list[Node]:
+    """A statement, and those at any depth inside it in the same scope."""
+    found = [statement]
+    for each in found:
+        found += [inner for block in blocks(each) for inner in block]
+    return found
 
 
 def jumps(statements: Iterable[Node]) -> set[str]:

@@ -31,6 +31,7 @@ class Liveness:
         self.between_trips: dict[Node, Names] = {}
         self._guards = guards
         self._read_first: dict[Node, Names] = {}
+        self._effects: dict[Node, tuple[set[str], set[str]]] = {}
         self._block(body, frozenset(), _NOWHERE)
 
     def _block(self, statements: list[Node], live: Names, targets: Targets) -> Names:
@@ -53,7 +54,9 @@ class Liveness:
             return self._block(node.body, live, {**targets, "raise": live}) | read(node.items)
         if isinstance(node, gast.Match):
             return live.union(read([node]), *(self._block(case.body, live, targets) for case in node.cases))
-        return live - surely_assigned(node) | read([node])
+        if node not in self._effects:
+            self._effects[node] = surely_assigned(node), read([node])
+        return live - self._effects[node][0] | self._effects[node][1]
 
     def _branch(self, node: Node, live: Names, targets: Targets) -> Names:
         def at_end(arm: list[Node]) -> Names:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Mapping
 
 import gast
 
@@ -10,6 +11,11 @@ Node = gast.AST
 FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef)
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
 
+_NEVER_VISITED = frozenset({"ctx", "op", "ops", "attr", "arg", "type_comment", "conversion", "is_async"})
+_SUSPENSIONS = {
+    **dict.fromkeys((gast.Yield, gast.YieldFrom), "yield"),
+    **dict.fromkeys((gast.Await, gast.AsyncFor, gast.AsyncWith, gast.comprehension), "await"),
+}
 _FRAME_READERS = frozenset({"locals", "eval", "exec"})
 _FRAME_READERS_WITHOUT_ARGUMENTS = frozenset({"vars", "dir"})
 
@@ -25,69 +31,99 @@ def parameters(function: Node) -> list[str]:
     return [name.id for name in (*args.posonlyargs, *args.args, args.vararg, *args.kwonlyargs, args.kwarg) if name]
 
 
-def own_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
+@functools.cache
+def child_fields(kind: type[Node]) -> tuple[str, ...]:
+    """The fields of a kind of node that may hold nodes worth visiting. Going by this list makes walks much quicker."""
+    return (
+        () if kind in (gast.Name, gast.Constant) else tuple(name for name in kind._fields if name not in _NEVER_VISITED)
+    )
+
+
+def _walk(nodes: Iterable[Node], special: Mapping[type, Callable[[Node], list[Node]]]) -> list[Node]:
+    found = list(nodes)
+    for node in found:
+        if type(node) in special:
+            found += special[type(node)](node)
+            continue
+        for field in child_fields(type(node)):
+            value = getattr(node, field, None)
+            if type(value) is list:
+                found += [item for item in value if isinstance(item, Node)]
+            elif isinstance(value, Node):
+                found.append(value)
+    return found
+
+
+def all_nodes(nodes: Iterable[Node]) -> list[Node]:
+    """The given nodes, and all those inside them."""
+    return _walk(nodes, {})
+
+
+_OUTSIDE_THEIR_SCOPE: dict[type, Callable[[Node], list[Node]]] = {
+    **dict.fromkeys(FUNCTIONS, lambda node: node.decorator_list + defaults(node)),
+    gast.Lambda: defaults,
+    gast.ClassDef: lambda node: node.decorator_list + node.bases + node.keywords,
+    gast.comprehension: lambda node: [node.iter, *node.ifs],  # The target belongs to the comprehension.
+}
+
+
+def own_nodes(nodes: Iterable[Node]) -> list[Node]:
     """The nodes that run in the frame of the given ones: no bodies of functions, lambdas or classes."""
-    stack = list(nodes)
-    while stack:
-        node = stack.pop()
-        yield node
-        if isinstance(node, FUNCTIONS):
-            stack += node.decorator_list + defaults(node)
-        elif isinstance(node, gast.Lambda):
-            stack += defaults(node)
-        elif isinstance(node, gast.ClassDef):
-            stack += node.decorator_list + node.bases + node.keywords
-        elif isinstance(node, gast.comprehension):
-            stack += [node.iter, *node.ifs]  # The target belongs to the comprehension.
-        else:
-            stack += gast.iter_child_nodes(node)
+    return _walk(nodes, _OUTSIDE_THEIR_SCOPE)
 
 
 def assigned(nodes: Iterable[Node]) -> set[str]:
     """The names that the code may bind or delete in its own scope."""
-    names = set()
-    for node in own_nodes(nodes):
-        match node:
-            case gast.Name(ctx=gast.Store() | gast.Del()):
-                names.add(node.id)
-            case gast.FunctionDef() | gast.AsyncFunctionDef() | gast.ClassDef():
-                names.add(node.name)
-            case gast.alias():
-                names.add(node.asname or node.name.partition(".")[0])
-            case gast.MatchAs(name=str(name)) | gast.MatchStar(name=str(name)) | gast.MatchMapping(rest=str(name)):
-                names.add(name)
-    return names
+    return _bound_by(own_nodes(nodes))
+
+
+_BINDERS: dict[type, Callable[[Node], str | None]] = {
+    gast.Name: lambda node: None if type(node.ctx) is gast.Load else node.id,
+    **dict.fromkeys((*FUNCTIONS, gast.ClassDef, gast.MatchAs, gast.MatchStar), lambda node: node.name),
+    gast.MatchMapping: lambda node: node.rest,
+    gast.alias: lambda node: node.asname or node.name.partition(".")[0],
+}
+
+
+def _bound_by(nodes: list[Node]) -> set[str]:
+    return {name for node in nodes if type(node) in _BINDERS and (name := _BINDERS[type(node)](node))}
 
 
 def surely_assigned(statement: Node) -> set[str]:
     """The names that a simple statement binds whenever it completes. A `:=` may be skipped, so it does not count."""
-    maybe = {node.target.id for node in own_nodes([statement]) if isinstance(node, gast.NamedExpr)}
-    return set() if isinstance(statement, gast.Delete) else assigned([statement]) - maybe
+    if isinstance(statement, (gast.Delete, gast.Expr)):
+        return set()
+    nodes = own_nodes([statement])
+    return _bound_by(nodes) - {node.target.id for node in nodes if type(node) is gast.NamedExpr}
 
 
 def read(nodes: Iterable[Node]) -> set[str]:
     """The names whose values the code may need, now or from a function that it defines."""
     names = set()
-    for node in (inner for outer in nodes for inner in gast.walk(outer)):
-        match node:
-            case gast.Name(ctx=gast.Load() | gast.Del(), id=name) | gast.AugAssign(target=gast.Name(id=name)):
-                names.add(name)
-            case gast.Nonlocal():
-                names.update(node.names)
+    for node in all_nodes(nodes):
+        kind = type(node)
+        if kind is gast.Name and type(node.ctx) is not gast.Store:
+            names.add(node.id)
+        elif kind is gast.AugAssign and type(node.target) is gast.Name:
+            names.add(node.target.id)
+        elif kind is gast.Nonlocal:
+            names.update(node.names)
     return names
 
 
 def frame_use(nodes: Iterable[Node]) -> str | None:
     """What, if anything, would change its meaning if the code were moved into a function of its own."""
-    for node in own_nodes(nodes):
-        match node:
-            case gast.Yield() | gast.YieldFrom():
-                return "yield"
-            case gast.Await() | gast.AsyncFor() | gast.AsyncWith() | gast.comprehension(is_async=1):
-                return "await"
-            case gast.Call(func=gast.Name(id=name)):
-                if name in _FRAME_READERS or (name in _FRAME_READERS_WITHOUT_ARGUMENTS and not node.args):
-                    return f"{name}()"
+    return _frame_use(own_nodes(nodes))
+
+
+def _frame_use(nodes: list[Node]) -> str | None:
+    for node in nodes:
+        kind = type(node)
+        if kind in _SUSPENSIONS and getattr(node, "is_async", True):
+            return _SUSPENSIONS[kind]
+        name = getattr(node.func, "id", None) if kind is gast.Call else None
+        if name in _FRAME_READERS or (name in _FRAME_READERS_WITHOUT_ARGUMENTS and not node.args):
+            return f"{name}()"
     return None
 
 
@@ -95,15 +131,16 @@ class Scope:
     """The variables of one function, as it was written."""
 
     def __init__(self, function: Node) -> None:
-        nodes = list(own_nodes(function.body))
+        nodes = own_nodes(function.body)
         self.globals = {name for node in nodes if isinstance(node, gast.Global) for name in node.names}
         self.nonlocals = {name for node in nodes if isinstance(node, gast.Nonlocal) for name in node.names}
         self.parameters = set(parameters(function))
-        self.locals = (assigned(function.body) | self.parameters) - self.globals - self.nonlocals
+        self.locals = (_bound_by(nodes) | self.parameters) - self.globals - self.nonlocals
         # Code that runs later, or that looks at the frame, can see a variable at any moment.
         deferred = (*FUNCTIONS, gast.ClassDef, gast.Lambda, gast.GeneratorExp)
         shared = set().union(*(_free(node) for node in nodes if isinstance(node, deferred)))
-        self.private = set() if frame_use(function.body) else self.locals - shared
+        self.private = set() if _frame_use(nodes) else self.locals - shared
+        self.definitions = [node for node in nodes if isinstance(node, (*FUNCTIONS, gast.ClassDef))]
 
 
 def _free(node: Node) -> set[str]:

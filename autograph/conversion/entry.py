@@ -11,6 +11,7 @@ from runtime.errors import OpError
 from tracing.context import state
 from tracing.places import Snapshot
 from tracing.staging import aliases, failures, tracebacks
+from tracing.staging.sides import is_staged
 from tracing.staging.state import thread
 
 
@@ -43,11 +44,11 @@ def _traced_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
 
 
 def _must_wait(error: BaseException, start: int) -> bool:
-    """Whether the graph has effects, or other exceptions, that Python would have got to before this one."""
+    """Whether the exception holds tensors, or the graph has effects that Python would have got to before it."""
     assert state.graph is not None
     is_misuse = isinstance(error, OpError) or (
         isinstance(error, (TypeError, ValueError)) and tracebacks.raised_by_us(error)
     )
     if not failures.can_defer(error) or (is_misuse and not failures.was_staged(error)):
         return False
-    return any(node.has_effects() for node in state.graph.nodes[start:])
+    return is_staged(error) or any(node.has_effects() for node in state.graph.nodes[start:])

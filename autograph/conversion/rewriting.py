@@ -13,7 +13,7 @@ from types import CodeType
 import gast
 
 from autograph import converters, operators
-from autograph.analysis.scopes import Node
+from autograph.analysis.scopes import Node, all_nodes
 from autograph.conversion.source import FUTURE_FLAGS, Source
 from autograph.converters.base import Unit, constant, located, name
 from tracing.staging.tracebacks import BLOCK
@@ -75,7 +75,7 @@ def _strip_header(tree: Node) -> None:
 
 def _mark(tree: Node, unit: Unit) -> None:
     """Leave traces that survive compilation: a constant for `ag`, and a parameter on each generated function."""
-    for node in list(gast.walk(tree)):
+    for node in all_nodes([tree]):
         if isinstance(node, gast.Attribute) and getattr(node.value, "id", None) == unit.operators:
             node.value = constant(_OPERATORS)
         elif node in unit.generated:

@@ -40,11 +40,11 @@ PIPELINE = (
 
 def convert(node: Node, unit: Unit, class_name: str | None) -> None:
     """Convert a function definition in place, with every function that is defined inside it."""
-    nested = list(own_nodes(node.body))
     function = Function(node, unit, class_name)
     for converter in PIPELINE:
-        converter(function).run()
-    _convert_definitions(nested, unit, class_name)
+        if converter.has_work(function):
+            converter(function).run()
+    _convert_definitions(function.scope.definitions, unit, class_name)
 
 
 def _convert_definitions(nodes: list[Node], unit: Unit, class_name: str | None) -> None:
@@ -52,4 +52,4 @@ def _convert_definitions(nodes: list[Node], unit: Unit, class_name: str | None) 
         if isinstance(node, FUNCTIONS):
             convert(node, unit, class_name)
         elif isinstance(node, gast.ClassDef):
-            _convert_definitions(list(own_nodes(node.body)), unit, node.name)
+            _convert_definitions(own_nodes(node.body), unit, node.name)

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import gast
 
-from autograph.analysis.scopes import Node, Scope, frame_use, own_nodes
+from autograph.analysis.scopes import Node, Scope, all_nodes, child_fields, frame_use, own_nodes
 
 
 class Unit:
     """One outermost function with all that is nested in it. Generated names avoid every name that it uses."""
 
     def __init__(self, tree: Node) -> None:
-        texts = (value for node in gast.walk(tree) for _, value in gast.iter_fields(node))
-        lists = (value if isinstance(value, list) else [value] for value in texts)
-        self._taken = {text.partition(".")[0] for values in lists for text in values if isinstance(text, str)}
+        nodes = all_nodes([tree])
+        names = (getattr(node, field, None) for node in nodes for field in ("id", "name", "asname", "rest"))
+        self._taken = {name.partition(".")[0] for name in names if isinstance(name, str)}
+        self.uses_super = "super" in self._taken
         self.operators = self.fresh("ag")
         self.generated: set[Node] = set()
         """The functions and lambdas that stand for a part of the user's function."""
@@ -42,6 +44,8 @@ class Function:
         self.unit = unit
         self.class_name = class_name
         self.scope = Scope(node)
+        self.kinds = set(map(type, all_nodes(node.body)))
+        """The kinds of node that were written in it."""
         self.guards: dict[Node, set[str]] = {}
         """For each `if` that skips statements after a jump, the kinds of jump."""
         self.stop_flags: dict[Node, list[str]] = {}
@@ -57,8 +61,15 @@ class Function:
         return f"_{prefix}{name}" if prefix and name.startswith("__") and not name.endswith("__") else name
 
 
-class Converter(gast.NodeTransformer):
+class Converter:
     """Rewrites the body of one function. The functions and classes defined in it get their own turn."""
+
+    acts_on: tuple[type, ...] = ()
+    """The kinds of node, as the user wrote them, without which there is nothing to do. If empty, it always runs."""
+
+    @classmethod
+    def has_work(cls, function: Function) -> bool:
+        return not cls.acts_on or not function.kinds.isdisjoint(cls.acts_on)
 
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -70,6 +81,19 @@ class Converter(gast.NodeTransformer):
 
     def visit_block(self, statements: list[Node]) -> list[Node]:
         return self.generic_visit(gast.Module(statements, [])).body
+
+    def visit(self, node: Node) -> Any:
+        return _visitor(type(self), type(node))(self, node)
+
+    def generic_visit(self, node: Node) -> Any:
+        for field in child_fields(type(node)):
+            value = getattr(node, field, None)
+            if type(value) is list:
+                visited = [self.visit(item) if isinstance(item, Node) else item for item in value]
+                value[:] = [each for item in visited for each in (item if type(item) is list else [item])]
+            elif isinstance(value, Node):
+                setattr(node, field, self.visit(value))
+        return node
 
     def visit_FunctionDef(self, node: Node) -> Node:
         self._visit_defaults(node.args)
@@ -109,6 +133,11 @@ class Converter(gast.NodeTransformer):
         node = located(gast.Lambda(signature(parameters), body), body)
         self.unit.generated.add(node)
         return node
+
+
+@functools.cache
+def _visitor(converter: type[Converter], kind: type) -> Any:
+    return getattr(converter, f"visit_{kind.__name__}", converter.generic_visit)
 
 
 def can_defer(*expressions: Node) -> bool:

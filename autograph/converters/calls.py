@@ -27,6 +27,8 @@ class Calls(Converter):
 class Subscripts(Converter):
     """Rewrite `xs[i]` as `ag.on(xs)[i]`, whether it is read, written or deleted."""
 
+    acts_on = (gast.Subscript,)
+
     def visit_Subscript(self, node: Node) -> Node:
         self.generic_visit(node)
         node.value = self.call("on", node.value, at=node.value)
@@ -36,11 +38,17 @@ class Subscripts(Converter):
 class Unpacking(Converter):
     """Rewrite `a, *b = xs` as `a, *b = ag.unpack(xs, 2, star=1)`, since the length of `xs` may be a tensor."""
 
+    acts_on = (
+        gast.Tuple,
+        gast.List,
+    )
+
     def visit_Assign(self, node: Node) -> Node:
         match node:
             case gast.Assign(value=gast.Tuple() | gast.List()):
                 pass
             case gast.Assign(targets=[gast.Tuple(elts=targets) | gast.List(elts=targets)]):
-                stars = {"star": constant(at) for at, target in enumerate(targets) if isinstance(target, gast.Starred)}
+                starred = [constant(at) for at, target in enumerate(targets) if isinstance(target, gast.Starred)]
+                stars = dict(zip(["star"], starred))
                 node.value = self.call("unpack", node.value, constant(len(targets)), at=node, **stars)
         return node

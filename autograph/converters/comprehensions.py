@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from autograph.analysis.scopes import Node
+from autograph.analysis.scopes import COMPREHENSIONS, Node
 from autograph.converters.base import Converter, can_defer, located, name
 
 _COLLECTORS = {
@@ -21,6 +21,8 @@ class Comprehensions(Converter):
     In place of the dots stands `ag.when(x, lambda: f(x))`. Each `for` keeps a real generator expression, so Python
     still scopes and unpacks its target; a staged loop feeds that generator one item.
     """
+
+    acts_on = (*COMPREHENSIONS,)
 
     def _visit_comprehension(self, node: Node) -> Node:
         self.generic_visit(node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gast
 
-from autograph.analysis.exits import chain
+from autograph.analysis.exits import CONTROLS, chain
 from autograph.analysis.scopes import Node, assigned
 from autograph.converters.base import Converter, constant, define, header, located, name, strings
 
@@ -14,6 +14,8 @@ class ControlFlow(Converter):
 
     A statement that holds a `yield`, for one, has to stay where it is. Its test is wrapped to report a tensor.
     """
+
+    acts_on = (*CONTROLS,)
 
     def run(self) -> None:
         self._block_names: set[str] = set()

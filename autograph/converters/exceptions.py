@@ -14,6 +14,8 @@ from autograph.converters.base import Converter, can_defer, header, located, nam
 class Asserts(Converter):
     """Rewrite `assert test, message` as `ag.assert_stmt(test, lambda: message)`."""
 
+    acts_on = (gast.Assert,)
+
     def visit_Assert(self, node: Node) -> Node:
         message = [node.msg] if node.msg else []
         if sys.flags.optimize or not can_defer(*message):
@@ -23,6 +25,8 @@ class Asserts(Converter):
 
 class Handlers(Converter):
     """Put the body of a `try` that has `except KeyError:` under `with ag.handled_by(lambda: KeyError):`."""
+
+    acts_on = (gast.ExceptHandler,)
 
     def visit_Try(self, node: Node) -> Node:
         self.generic_visit(node)

@@ -24,6 +24,8 @@ class Jumps(Converter):
     The real jumps stay in the tree until liveness has been worked out, since they say exactly where control goes.
     """
 
+    acts_on = (*exits.CONTROLS,)
+
     def run(self) -> None:
         node = self.function.node
         self._needed: set[str] = set()
@@ -34,7 +36,7 @@ class Jumps(Converter):
         start = docstring_length(node)
         body = node.body[start:]
         self._function_pin = _pin(body)
-        if self._function_pin or not any("return" in exits.jumps([inner]) for inner in _controls(body)):
+        if self._function_pin or not _returns_conditionally(body):
             body = self._block(body, {})
         else:
             flags = {"return": self._flag("returned")}
@@ -91,7 +93,7 @@ class Jumps(Converter):
         return result
 
     def _stays(self, loop: Node) -> bool:
-        return bool(_pin([loop]) or (self._function_pin and "return" in exits.jumps(loop.body)))
+        return bool(self._function_pin and (_pin([loop]) or "return" in exits.jumps(loop.body)))
 
     def _guard(self, body: list[Node], kinds: set[str], flags: Flags, at: Node) -> Node:
         tested = sorted(flags[kind] for kind in kinds)
@@ -145,7 +147,7 @@ class Jumps(Converter):
         unneeded = self._flags - self._needed
         for node in (*liveness.after_arms, *liveness.between_trips):
             # A loop's flags matter only inside it, but for the one that its `else` block tests just after it.
-            inner = [loop for loop in own_nodes([node]) if loop in self._loop_flags]
+            inner = [loop for loop in exits.statements_in(node) if loop in self._loop_flags]
             flags = set().union(*(self._loop_flags[loop] for loop in inner))
             flags.update(*(self._break_flag(loop) for loop in inner if loop is not node))
             written = assigned([node]) & self.function.scope.private
@@ -169,13 +171,18 @@ class Jumps(Converter):
         return kept
 
     def _find_pinned(self) -> None:
-        for node in self.function.dead:
-            if reason := _pin([node]) or (exits.jumps([node]) and (self._function_pin or "yield")):
+        for node in self.function.dead if self._function_pin else ():
+            if reason := _pin([node]) or (exits.jumps([node]) and self._function_pin):
                 self.function.pinned[node] = reason
 
 
-def _controls(statements: list[Node]) -> list[Node]:
-    return [node for node in own_nodes(statements) if isinstance(node, (gast.If, *exits.LOOPS))]
+def _returns_conditionally(statements: list[Node]) -> bool:
+    return any(
+        "return" in exits.jumps([statement])
+        if isinstance(statement, exits.CONTROLS)
+        else any(map(_returns_conditionally, exits.blocks(statement)))
+        for statement in statements
+    )
 
 
 def _pin(statements: list[Node]) -> str | None:

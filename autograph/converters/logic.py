@@ -24,6 +24,15 @@ class Logic(Converter):
     An expression that cannot move into a lambda is left as written: Python values work, and a tensor is reported.
     """
 
+    acts_on = (
+        gast.BoolOp,
+        gast.UnaryOp,
+        gast.IfExp,
+        gast.Compare,
+        gast.Match,
+        gast.Break,
+    )
+
     def run(self) -> None:
         self._tests: set[Node] = set()
         super().run()

@@ -19,6 +19,8 @@ class Matches(Converter):
     then the `if` compares the first with 0, and binds `y` to the second.
     """
 
+    acts_on = (gast.Match,)
+
     def visit_Match(self, node: Node) -> list[Node]:
         self.generic_visit(node)
         self._subject = self._variable("subject")

@@ -11,6 +11,11 @@ from autograph.converters.base import Converter
 class Formatting(Converter):
     """Rewrite `f"{x:.2f}"` as `ag.text(f"{ag.shown(x):.2f}")`, and `"%d" % x` as `ag.percent("%d", x)`."""
 
+    acts_on = (
+        gast.JoinedStr,
+        gast.BinOp,
+    )
+
     def visit_JoinedStr(self, node: Node) -> Node:
         fields = [part for part in node.values if isinstance(part, gast.FormattedValue)]
         for field in fields:

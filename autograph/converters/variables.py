@@ -5,13 +5,23 @@ from __future__ import annotations
 import gast
 
 from autograph.analysis.binding import doubtful_reads
-from autograph.analysis.exits import chain
-from autograph.analysis.scopes import Node, assigned, own_nodes
-from autograph.converters.base import Converter, header, located, name
+from autograph.analysis.exits import CONTROLS, chain
+from autograph.analysis.scopes import Node, all_nodes, assigned
+from autograph.converters.base import Converter, Function, header, located, name
 
 
 class Simplify(Converter):
     """Drop `global`, `nonlocal` and annotations of locals, which `Declare` writes anew, and spell out `super()`."""
+
+    acts_on = (
+        gast.Global,
+        gast.Nonlocal,
+        gast.AnnAssign,
+    )
+
+    @classmethod
+    def has_work(cls, function: Function) -> bool:
+        return super().has_work(function) or function.unit.uses_super
 
     def visit_Global(self, node: Node) -> Node:
         return located(gast.Pass(), node)
@@ -40,6 +50,8 @@ class DoubtfulReads(Converter):
     A tensor may decide whether it is bound, and then the read has to check at run time.
     """
 
+    acts_on = (*CONTROLS,)
+
     def run(self) -> None:
         self._doubtful = doubtful_reads(self.function.node, self.function.scope)
         if self._doubtful:
@@ -64,6 +76,11 @@ class DoubtfulReads(Converter):
 
 class DeferredAssignments(Converter):
     """Rewrite `x := value` as `ag.assign(lambda: x, value)` wherever it is about to be put inside a lambda."""
+
+    acts_on = (
+        gast.NamedExpr,
+        gast.Match,
+    )
 
     _deferred = False
 
@@ -103,16 +120,16 @@ class Declare(Converter):
 
     def run(self) -> None:
         node, scope = self.function.node, self.function.scope
-        used = {inner.id for inner in gast.walk(node) if isinstance(inner, gast.Name)}
-        declared = {each for inner in gast.walk(node) if isinstance(inner, gast.Nonlocal) for each in inner.names}
+        nodes = all_nodes(node.body)
+        used = {inner.id for inner in nodes if type(inner) is gast.Name}
+        declared = {each for inner in nodes if type(inner) is gast.Nonlocal for each in inner.names}
         unbound = (scope.locals & (used | declared)) - scope.parameters - assigned(node.body)
         lines = [gast.Global(sorted(scope.globals))] if scope.globals else []
         lines += [gast.Nonlocal(sorted(scope.nonlocals))] if scope.nonlocals else []
         lines += [gast.AnnAssign(name(each, gast.Store), name("object"), None, 1) for each in sorted(unbound)]
         start = docstring_length(node)
         node.body[start:start] = [located(line, header(node)) for line in lines]
-        for block in (node, *(inner for inner in own_nodes(node.body) if isinstance(inner, gast.FunctionDef))):
-            block.body[:] = [line for line in block.body if not isinstance(line, gast.Pass)] or block.body[:1]
+        node.body[:] = [line for line in node.body if not isinstance(line, gast.Pass)] or node.body[:1]
 
 
 def docstring_length(function: Node) -> int:

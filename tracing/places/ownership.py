@@ -13,7 +13,36 @@ from tracing.context import is_ours
 _OURS = frozenset({"autograph", "tracing", "runtime"})
 # Large packages that never branch on our tensors. Any other installed package counts as the user's.
 _PACKAGES = frozenset(
-    ["numpy", "scipy", "pandas", "matplotlib", "sklearn", "PIL", "tqdm", "rich", "tensorflow", "keras", "jax", "jaxlib", "torch", "numba", "llvmlite", "cupy", "ray", "google", "onnx", "gast", "astunparse", "pytest", "_pytest", "pluggy", "hypothesis", "IPython", "ipykernel", "coverage"]
+    [
+        "numpy",
+        "scipy",
+        "pandas",
+        "matplotlib",
+        "sklearn",
+        "PIL",
+        "tqdm",
+        "rich",
+        "tensorflow",
+        "keras",
+        "jax",
+        "jaxlib",
+        "torch",
+        "numba",
+        "llvmlite",
+        "cupy",
+        "ray",
+        "google",
+        "onnx",
+        "gast",
+        "astunparse",
+        "pytest",
+        "_pytest",
+        "pluggy",
+        "hypothesis",
+        "IPython",
+        "ipykernel",
+        "coverage",
+    ]
 )
 _STANDARD_FOLDER = os.path.join(os.path.dirname(os.__file__), "")
 _IMMUTABLE_TYPE = 1 << 8

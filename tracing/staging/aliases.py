@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from runtime.errors import Location
@@ -101,6 +101,12 @@ def verify() -> None:
     for each in notes().watches.values():
         if each.is_broken():
             raise each.refusal()
+
+
+def lift(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any]:
+    """Stop watching, and give, the old objects that came to be watched on one path. Other paths may change them."""
+    watches = notes().watches
+    return [watches.pop(key).thing for key in list(watches) if key not in earlier and is_old(watches[key].thing)]
 
 
 def refresh() -> None:

@@ -17,9 +17,8 @@ from tracing.regions import add_if, subgraph
 from tracing.staging import aliases, facts
 from tracing.staging.errors import BranchError, explain
 from tracing.staging.facts import Condition
-from tracing.staging.forms import NOTHING, Conflict, Constant, Empty, join
+from tracing.staging.forms import NOTHING, Conflict, join
 from tracing.staging.joins import Path, Region
-from tracing.staging.state import Outcome, record
 from tracing.tensor import GraphTensor, Tensor
 from tracing.weak import WeakScalar, weak
 
@@ -48,11 +47,7 @@ def branch(test: Condition, then: Action, otherwise: Action) -> Any:
     if first.error or second.error:
         facts.assume(test, not first.error)
 
-    made = region.write(forms, tensors, _refusal)
-    originals = aliases.shared([first.side.opened, second.side.opened])
-    aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)])
-    carried = [place.label for place, form in forms.items() if not isinstance(form, (Constant, Empty))]
-    record(region.location, Outcome("staged", carried=tuple(label for label in carried if label != _RESULT)))
+    region.finish([first, second], forms, region.write(forms, tensors, _refusal))
     return region.carried.read()
 
 

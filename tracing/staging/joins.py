@@ -15,7 +15,7 @@ from tracing.staging.errors import MutationError, StagingError, UnstageableError
 from tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, Structure
 from tracing.staging.runs import Growing
 from tracing.staging.sides import Builder, Side
-from tracing.staging.state import thread
+from tracing.staging.state import Outcome, notes, record, thread
 from tracing.staging.watching import current
 from tracing.tensor import Tensor
 
@@ -53,6 +53,7 @@ class Region:
     def trace(self, graph: Graph, run: Callable[[], Any]) -> Path:
         """Trace one path into `graph`, and undo what it did to Python's state."""
         error: BaseException | None = None
+        watched = set(notes().watches)
         thread.regions.append((self.snapshot, self.location))
         try:
             with recording(graph):
@@ -70,8 +71,11 @@ class Region:
         finally:
             thread.regions.pop()
             self.snapshot.restore()
-        aliases.refresh()
-        return Path(self, graph, changes, error)
+            lifted = aliases.lift(watched, self.snapshot.holds)
+            aliases.refresh()
+        path = Path(self, graph, changes, error)
+        path.watched = lifted
+        return path
 
     def start(self) -> Path:
         """The path that changes nothing, as by which a loop is entered."""
@@ -92,6 +96,17 @@ class Region:
         aliases.refresh()
         return builder.made
 
+    def finish(self, paths: Sequence[Path], forms: Forms, made: aliases.Copies) -> aliases.Copies:
+        """Watch what the join has cut off from its aliases, and note the outcome. Gives the shared originals."""
+        originals = aliases.shared([path.side.opened for path in paths])
+        # An original that seems out of reach is watched too, since an expression that is half done may still hold it.
+        aliases.watch(thing for path in paths for _, thing in path.side.opened if self.snapshot.holds(thing))
+        aliases.watch(thing for path in paths for thing in path.watched)
+        aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)])
+        carried = [place.label for place, form in forms.items() if form.types() and place != self.carried]
+        record(self.location, Outcome("staged", carried=tuple(carried)))
+        return originals
+
 
 class Path:
     """What one path through a region did. One that ends in an exception leaves NOTHING everywhere."""
@@ -101,6 +116,8 @@ class Path:
         self.changes = changes
         self.error = error
         self.side = Side(region.outer, region.snapshot.holds, changes, region.in_loop)
+        self.watched: list[Any] = []
+        """The old objects of which the path made copies."""
         self._snapshot = region.snapshot
 
     def value(self, place: Place) -> Any:

@@ -18,9 +18,8 @@ from tracing.staging.branches import branch
 from tracing.staging.cursors import Cursor
 from tracing.staging.errors import LoopVariableError, explain
 from tracing.staging.facts import Condition
-from tracing.staging.forms import Array, Conflict, Constant, Empty, Form, Missing, Union, join, widen
+from tracing.staging.forms import Array, Conflict, Constant, Form, Missing, Union, join, widen
 from tracing.staging.joins import Forms, Path, Region
-from tracing.staging.state import Outcome, record
 from tracing.staging.structures import is_plain_value
 from tracing.staging.tracebacks import call_stack
 from tracing.tensor import Tensor
@@ -108,7 +107,7 @@ class _Loop:
                     endless = widenings[place] > _MOST_WIDENINGS
                     wider[place] = Conflict(str(after), "another value", "value") if endless else form
             self._forms = before | wider
-            if not wider:
+            if not wider and not any(before[place].types() for place in places):
                 self._memory.forms = {place.label: form for place, form in before.items() if _is_portable(form)}
                 return True
 
@@ -163,12 +162,14 @@ class _Loop:
             go_again = as_tensor(self._go)
         made = region.write(forms, add_while(as_tensor(go), initial, body.graph, go_again, results), _refusal)
 
-        originals = aliases.shared([self._start.side.opened, body.side.opened])
+        # A change that comes before the copy in the body comes after it on the next trip.
+        originals = region.finish([self._start, body], forms, made)
+        changed = {id(place.holder) for place in body.changes}
+        for thing in (*body.watched, *(thing for _, thing in originals)):
+            if id(thing) in changed:
+                raise aliases.Watch.of(thing).refusal()
         for watch in aliases.copies_of(originals, self._copies):
             raise watch.refusal()
-        aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)])
-        carried = [place.label for place, form in forms.items() if not isinstance(form, (Constant, Empty))]
-        record(region.location, Outcome("staged", carried=tuple(label for label in carried if label != _STATE)))
         return region.carried.read()
 
 
