@@ -61,6 +61,12 @@ class Oracle:
                 np.testing.assert_allclose(compiled(x, *rest), expected, rtol=1e-8, atol=1e-10)
 
 
+@pytest.fixture(autouse=True)
+def interpreter_unless_asked(monkeypatch):
+    """Gradients are graphs like any other, so only the tests that ask for a back end pay for compiling."""
+    monkeypatch.setenv("AUTOGRAPH_BACKEND", "interpreter")
+
+
 @pytest.fixture(scope="session")
 def oracle():
     return Oracle

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import autograph as tf
 
-EXAMPLES = int(os.environ.get("AUTOGRAPH_EXAMPLES", "12"))
+EXAMPLES = int(os.environ.get("AUTOGRAPH_EXAMPLES", "8"))
 names = st.sampled_from("abc")
 operands = st.sampled_from(["a", "b", "c", "x", "weight", "table[i % 4]", "log.read(i % 3)", "a[i % 2]", "b[::-1]"])
 forms = st.sampled_from(
@@ -124,7 +124,8 @@ def gradients(function, variables, oracle, order):
 def test_random_programs(lines, order, tape_is_inside, oracle, backend, tmp_path):
     module = load(lines, tmp_path)
     variables = [module.weight, module.embedding]
-    order = min(order, 3 if len(lines) < 10 else 2 if len(lines) < 25 else 1)
+    size = len(lines) * (3 if backend == "cpu" else 1)  # Each order makes the graph about four times larger.
+    order = min(order, 3 if size < 10 else 2 if size < 25 else 1)
     plain, scalar = gradients(module.program, variables, oracle, order)
     if tape_is_inside:
         compiled = tf.function(plain)

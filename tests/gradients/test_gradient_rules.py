@@ -12,11 +12,6 @@ REAL = np.array([[0.3, 0.8, 0.55], [0.7, 0.15, 0.45], [0.9, 0.35, 0.6]])
 COMPLEX = REAL + 1j * (REAL.T - 0.5)[::-1]
 
 
-@pytest.fixture(autouse=True)
-def on_the_interpreter(monkeypatch):
-    monkeypatch.setenv("AUTOGRAPH_BACKEND", "interpreter")
-
-
 def scatter(combine, rows):
     return lambda x: apply(ops.scatter, x, tf.sin(2 * x), tf.constant(rows), axis=0, combine=combine)
 

@@ -156,7 +156,7 @@ def test_jacobians(mode, rows):
     assert nothing is None and zeros.shape == (rows, 2, 4) and not zeros.numpy().any()
 
 
-def test_a_jacobian_of_unknown_size_is_a_loop_that_can_be_differentiated(oracle, backend):
+def test_a_jacobian_of_unknown_size_is_a_loop_that_can_be_differentiated(oracle):
     def jacobian(x):
         with tf.GradientTape() as tape:
             tape.watch(x)

@@ -31,6 +31,7 @@ _CHEAP = frozenset(
 _GROWING = (ops.broadcast_to, ops.windows)  # Their operands are saved in place of their results.
 _FEW_ELEMENTS = 16
 _WORTH_A_TABLE_ROW = 256  # Elements. An item of ragged rows has that overhead, but may be empty.
+_WORTH_A_COPY = 1024  # Elements. Above this, a branch hands out a copy of an outer array to save it less often.
 
 
 def dependents(graph: Graph, seeds: Collection[Value]) -> set[Value]:
@@ -58,6 +59,10 @@ class Residuals:
         """Make the forward graph keep a value, and fetch it in the current graph."""
         raise NotImplementedError
 
+    def answers_for(self, value: Value) -> bool:
+        """Whether the value is this graph's to save. The others stay captures of the backward graph."""
+        return value.graph is self.forward
+
     def is_given(self, value: Value) -> bool:
         """Whether `save` costs nothing for this input of the forward graph."""
         return False
@@ -70,7 +75,7 @@ class Residuals:
         prune(backward)
         self._measure_in_forward(backward)
         backward.parent = state.graph
-        needed = [value for value in backward.captures() if value.graph is self.forward]
+        needed = [value for value in backward.captures() if self.answers_for(value)]
         repeated = self._repeatable(set(needed))
         found: dict[Value, Value] = {}
         with inserting(backward, 0):
@@ -82,7 +87,7 @@ class Residuals:
         """Where only the shape of a forward value is used, use its unknown sizes, as forward values of their own."""
         sizes: dict[Value, list[Value]] = {}
         for node in backward.walk():
-            if node.op is ops.shape and (value := node.inputs[0]).graph is self.forward:
+            if node.op is ops.shape and self.answers_for(value := node.inputs[0]):
                 if value not in sizes:
                     with recording(self.forward):
                         x = GraphTensor(value)
@@ -119,7 +124,7 @@ class Residuals:
                 if value in used and value in repeated and known_integer(value) is None:
                     used.update(node.inputs)
         defined = self.forward.inputs + [value for node in self.forward.nodes for value in node.outputs]
-        return [value for value in defined if value in used]
+        return [value for value in needed if value.graph is not self.forward] + [x for x in defined if x in used]
 
     def _obtain(self, value: Value, repeated: set[Value], found: dict[Value, Value]) -> Tensor:
         if (known := known_integer(value)) is not None:
@@ -156,13 +161,18 @@ class BranchResiduals(Residuals):
         self.node = node
         self.in_loop = in_loop
 
+    def answers_for(self, value: Value) -> bool:
+        # The loop around would save a large array of its own on every trip, and not only when this branch runs.
+        large = self.in_loop and value in self.costly and not _at_most(value, _WORTH_A_COPY)
+        return large or super().answers_for(value)
+
     def save(self, value: Value) -> Tensor:
-        if value in self.forward.outputs:
+        sparing = self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW)  # The other trips should not store zeros.
+        if value in self.forward.outputs and not sparing:
             return GraphTensor(self.node.outputs[self.forward.outputs.index(value)])
         (other,) = [graph for graph in self.node.subgraphs if graph is not self.forward]
         with recording(other):
-            # Trips that take the other branch should not store large zeros.
-            filler = stand_in(value, empty=self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW))
+            filler = stand_in(value, empty=sparing)
             other.outputs.append(value_of(filler))
         self.forward.outputs.append(value)
         return add_result(self.node, self.forward.parent, value, shapes.join(value.shape, filler._shape))
