@@ -257,6 +257,8 @@ def unify(*values: Any) -> Sequence[Tensor]:
 
 def static(value: Any, role: str) -> Any:
     """The Python value of an argument, such as an axis, that shapes the graph and so must be known while tracing."""
+    if isinstance(value, EagerTensor):  # One from outside the trace, which is then valid only for this value.
+        return np.asarray(value._concrete(role)).tolist()
     if isinstance(value, TensorLike) or holds_tensors(value):
         array = static_value(as_tensor(value))
         if array is None:

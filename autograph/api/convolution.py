@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -122,9 +123,11 @@ def _convolve(geometry: _Geometry, input: Any, filters: Any, strides: Any, paddi
     groups = channels // inputs if isinstance(channels, int) and isinstance(inputs, int) and inputs else 1
     fits = groups > 0 and (channels == groups * inputs) & (outputs % groups == 0)
     expect(fits, geometry.op, "filters from {} channels to {} do not fit an input of {}", inputs, outputs, channels)
-    if groups == 1:
-        equation = f"{geometry.patches}c,{geometry.taps}co->n{geometry.positions}o"
-        return geometry.restored(einsum(equation, patches, filters))
+    if groups == 1:  # With the image's axes kept apart, the patches are gathered a row at a time and stay in cache.
+        last, terms = 2 * len(sizes) + 1, math.prod(sizes) * inputs
+        patches = arrays.transpose(patches, [0, *range(1, last, 2), *range(2, last, 2), last])
+        rows = arrays.reshape(patches, [*dimensions(patches)[: len(sizes) + 1], terms])
+        return geometry.restored(rows @ arrays.reshape(filters, [terms, outputs]))
     patches = arrays.reshape(patches, [*dimensions(patches)[:-1], groups, inputs])
     filters = arrays.reshape(filters, [*sizes, inputs, groups, outputs // groups])
     result = einsum(f"{geometry.patches}gc,{geometry.taps}cgo->n{geometry.positions}go", patches, filters)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from runtime.errors import InvalidArgumentError, ShapeError
 from tracing import arithmetic, arrays
 from tracing.dispatch import apply, static_value
 from tracing.operands import as_tensor, unify
+from tracing.staging import failures, text
 from tracing.tensor import Tensor
 
 
@@ -33,12 +35,19 @@ class _Report:
 
 
 def _check(holds: Tensor, items: Sequence[Any], summarize: int | None = None) -> None:
-    items = [item for item in items if item is not None]
-    report = _Report(
-        tuple(item if isinstance(item, str) else None for item in items), 3 if summarize is None else summarize
-    )
-    data = [as_tensor(item) for item in items if not isinstance(item, str)]
-    apply(ops.check, holds if holds._shape == () else reduce_all(holds), *data, error=report)
+    items = [item if isinstance(item, str) else as_tensor(item) for item in items if item is not None]
+    holds, edge = holds if holds._shape == () else reduce_all(holds), 3 if summarize is None else summarize
+    if any(map(text.has_fields, items)):  # An f-string of tensors, which only the run can fill in.
+        shown = functools.partial(_summary_of_tensor, edge)
+        words = [item if isinstance(item, str) else text.field(shown, (item,)) for item in items]
+        failures.check(holds, InvalidArgumentError(" ".join(words)))
+        return
+    report = _Report(tuple(item if isinstance(item, str) else None for item in items), edge)
+    apply(ops.check, holds, *[item for item in items if not isinstance(item, str)], error=report)
+
+
+def _summary_of_tensor(edge: int, x: Tensor) -> str:
+    return summary(np.asarray(x), edge)
 
 
 def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> None:

@@ -56,6 +56,10 @@ def test_print_appends_to_a_file_or_calls_a_logger(tmp_path):
 
 ASSERTIONS = {
     "Assert": (lambda x: tf.debugging.Assert(x > 0, ["x {} is", x]), "assertion failed: x {} is -1"),
+    "f-string": (
+        lambda x: tf.debugging.assert_positive(x, f"at {x:.1f}"),
+        "at -1.0 Condition x > 0 did not hold: x = -1",
+    ),
     "equal": (lambda x: tf.debugging.assert_equal(x, [1, 1], "oops"), "oops Condition x == y did not hold: x = -1"),
     "none_equal": (lambda x: tf.debugging.assert_none_equal(x, -1), "x != y"),
     "near": (lambda x: tf.debugging.assert_near(x, 1.001, atol=0.01), "atol = 0.01"),

@@ -256,6 +256,14 @@ def test_ops_on_a_tensor_of_unknown_rank(backend):
         np.testing.assert_allclose(got, wanted, rtol=1e-5)
 
 
+def test_an_axis_may_be_a_tensor_from_outside(backend):
+    options = {"axis": tf.constant(0)}
+    total = tf.function(lambda x: tf.reduce_sum(x, options["axis"]))
+    for axis in (0, 2):
+        options["axis"] = tf.constant(axis)
+        np.testing.assert_array_equal(total(CUBE), CUBE.sum(axis))
+
+
 def test_vectorized_map_stacks_the_results_of_each_row(backend):
     def products(a, b):
         return tf.vectorized_map(lambda pair: {"dot": tf.tensordot(*pair, 1)}, (a, b))["dot"]
