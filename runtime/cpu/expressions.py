@@ -14,7 +14,7 @@ from runtime.cpu.llvm.values import Value
 from runtime.dtypes import DType
 from runtime.loops import scalar
 from runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE
-from runtime.loops.memory import Array, Buffer, address, slope
+from runtime.loops.memory import Buffer, address, slope
 from runtime.loops.scalar import ONE, Expression
 
 _OPERATORS: dict[str, Callable[..., Value]] = {
@@ -37,7 +37,7 @@ class Lanes(NamedTuple):
     first: Expression  # A symbol for the index of the first.
     width: int
     mask: Value | None  # Which of them exist, at the loop's ragged end.
-    private: dict[Array, Value]  # The arrays that each lane has its own of. Their elements are vectors.
+    private: dict[Buffer, Value]  # The buffers that each lane has its own of. Their elements are vectors.
 
 
 class Expressions:
@@ -146,7 +146,7 @@ class Expressions:
         assert self.lanes is not None
         others = (symbol for symbol in x.symbols if symbol is not self.lanes.loop_index)
         by_index = self.lanes.loop_index in x.symbols and self.lanes.loop_index is not apart_from
-        by_array = not x.arrays.isdisjoint(self.lanes.private)
+        by_array = any(array.buffer in self.lanes.private for array in x.arrays)
         return by_index or by_array or any(self._values[symbol].type.lanes > 1 for symbol in others)
 
     def _locate(self, access: Expression) -> tuple[Value, Expression | None]:
@@ -159,9 +159,9 @@ class Expressions:
         return self.evaluate(position), None
 
     def _load(self, x: Expression) -> Value:
-        if self.lanes is not None and x.detail in self.lanes.private:
+        if self.lanes is not None and x.detail.buffer in self.lanes.private:
             width = self.lanes.width
-            return self.lanes.private[x.detail].load(type_of(x.dtype, width), self.evaluate(address(x) * width))
+            return self.lanes.private[x.detail.buffer].load(type_of(x.dtype, width), self.evaluate(address(x) * width))
         pointer, element = self.pointer(x.detail.buffer), type_of(x.dtype)
         position, step = self._locate(x)
         if self.lanes is None or (step is None and position.type.lanes == 1):
@@ -187,8 +187,8 @@ class Expressions:
     def store(self, target: Expression, value: Value) -> None:
         pointer = self.pointer(target.detail.buffer)
         position, step = self._locate(target)
-        if self.lanes is not None and target.detail in self.lanes.private:
-            self.lanes.private[target.detail].store(value.splat(self.lanes.width), position * self.lanes.width)
+        if self.lanes is not None and target.detail.buffer in self.lanes.private:
+            self.lanes.private[target.detail.buffer].store(value.splat(self.lanes.width), position * self.lanes.width)
         elif self.lanes is None or (step is None and position.type.lanes == 1):
             pointer.store(value, position)
         elif step is None or step is ONE:

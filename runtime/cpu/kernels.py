@@ -6,6 +6,8 @@ totals of each chunk. A result other than 0 means that the kernel could not get 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from runtime.cpu import widths
 from runtime.cpu.expressions import type_of
 from runtime.cpu.library import memory
@@ -14,12 +16,12 @@ from runtime.cpu.llvm.types import I32, I64, POINTER
 from runtime.cpu.llvm.values import Value
 from runtime.cpu.statements import Statements
 from runtime.loops import costs, scalar
-from runtime.loops.memory import Array, Buffer
+from runtime.loops.costs import GRAIN
+from runtime.loops.memory import Array
 from runtime.loops.scalar import ONE, Expression
 from runtime.loops.statements import Allocate, For, If, Statement, While, walk
 
 MOST_CHUNKS = 64
-GRAIN = 150_000  # The work of the least chunk worth another thread's while: a few microseconds of vector code.
 _SCALAR_SLOWDOWN = 6
 _LARGEST_ON_STACK = 16 << 10
 
@@ -27,12 +29,14 @@ _LARGEST_ON_STACK = 16 << 10
 class Kernel:
     """What the caller and the function must agree on. Subclasses may cut the work up in other ways."""
 
-    def __init__(self, loop: For) -> None:
+    def __init__(self, loop: For, parts: Sequence[Kernel] = ()) -> None:
         self.loop = loop
+        self.parts = {part.loop: part for part in parts}  # Loops inside it that have their own way of running.
         footprint = loop.footprint
         self.scratch = [each.array for each in walk([loop]) if isinstance(each, Allocate)]
         private = {array.buffer for array in self.scratch}
         shared = {buffer.home for buffer in (footprint.reads | footprint.writes) - private}
+        self.scratch += [array for part in parts for array in part.scratch]
         self.symbols = sorted(footprint.uses, key=lambda symbol: symbol.serial)
         self.buffers = sorted(shared, key=lambda buffer: buffer.serial)
         self.trips = loop.extent
@@ -60,7 +64,7 @@ class Kernel:
             isinstance(each, (While, If, Allocate)) and not _is_row(each) for each in walk([self.loop])
         )
         context, chunk, _ = function.parameters
-        body = Body(function)
+        body = Body(function, self.parts)
         for place, symbol in enumerate(self.symbols, 1):
             body.define(symbol, context.at(place, I64).load(type_of(symbol.dtype)))
         for place, buffer in enumerate(self.buffers, 1 + len(self.symbols)):
@@ -99,26 +103,28 @@ def share(trips: Expression, chunks: Expression, step: int = 1) -> Expression:
 class Body(Statements):
     """The inside of a kernel's function."""
 
-    def __init__(self, function: Function) -> None:
+    def __init__(self, function: Function, parts: dict[For, Kernel]) -> None:
         super().__init__(function)
+        self.parts = parts
         self.slots: list[Value] = []
 
-    def add_scratch(self, array: Array) -> Buffer:
+    def add_scratch(self, array: Array) -> None:
         """Give an array memory for as long as the chunk runs."""
         function, size = self.function, array.size * array.buffer.dtype.size
         if size.op == "constant" and size.value <= _LARGEST_ON_STACK:
             self.pointers[array.buffer] = function.stack(size.value, 64 if array.shape else 8)
-            return array.buffer
+            return
         slot = function.stack(memory.Slot.size, 8)
         function.clear(slot, memory.Slot.size)
         self.slots.append(slot)
         with function.if_(~memory.reserve(slot, self.evaluate(size)), likely=False):
             self.finish(status=1)
         self.pointers[array.buffer] = memory.Slot(slot).data
-        return array.buffer
 
     def statement(self, statement: Statement) -> None:
-        if not isinstance(statement, Allocate):
+        if isinstance(statement, For) and (part := self.parts.get(statement)):
+            part.run(self, self.function.value(0), self.evaluate(part.trips), whole=True)
+        elif not isinstance(statement, Allocate):
             super().statement(statement)
 
     def finish(self, status: int = 0) -> None:

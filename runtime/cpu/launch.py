@@ -35,7 +35,7 @@ class Launcher:
         if accesses := _plain_copy(loop):
             self._copy_or_clear(loop, *accesses)
             return
-        kernel = Product(loop) if loop.dot else Kernel(loop)
+        kernel = Product(loop) if loop.dot else Kernel(loop, list(map(Product, _products_in(loop))))
         if isinstance(kernel, Product) and kernel.packs and loop in self._packed:
             self._pack_once(kernel, self._packed[loop])
         work = kernel.work()
@@ -96,12 +96,16 @@ class Launcher:
 
     def _pack_once(self, product: Product, packed: Local) -> None:
         """On the first use, and not before the loop: only by then have the operand's indices been checked."""
-        panels = product.pack_beforehand()
-        self.frame.add_slot(panels.buffer)
+        product.pack_beforehand()
+        self.frame.add_slot(product.panels.buffer)
         with self.function.if_(~packed.value, likely=False), self.frame.scope():
-            self.frame.allocate(Allocate(panels, location=product.loop.location))
-            product.pack(self.frame, panels)
+            self.frame.allocate(Allocate(product.panels, location=product.loop.location))
+            product.pack(self.frame)
             packed.value = True
+
+
+def _products_in(loop: For) -> list[For]:
+    return [product for each in kernels(loop.body) for product in ([each] if each.dot else _products_in(each))]
 
 
 def _plain_copy(loop: For) -> list[Expression]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from runtime.cpu.expressions import Expressions, type_of
-from runtime.cpu.kernels import GRAIN, Body, Kernel, chunks_for, share
+from runtime.cpu.kernels import Body, Kernel, chunks_for, share
 from runtime.cpu.library import matmul
 from runtime.cpu.llvm.types import I64
 from runtime.cpu.llvm.values import Operand, Value
 from runtime.loops import scalar
+from runtime.loops.costs import GRAIN
 from runtime.loops.memory import Array, Buffer, address, stride
 from runtime.loops.scalar import ONE, ZERO, Expression
 from runtime.loops.statements import Dot, For, Let, Store
@@ -37,23 +38,27 @@ class Product(Kernel):
         self.strips = _ceiling(self.columns.extent, self.plan.columns)
         self.trips = scalar.product([self.bands, self.strips, *[each.extent for each in self.batch]])
         self.packs = self.plan.pack or stride(self.dot.right, self.columns.index) is not ONE
-        self.packed: Array | None = None  # All of the right operand, if the caller packs it.
+        self.packs_strips = self.packs  # As it comes to them, unless the caller has packed the whole operand.
+        self.panels = self._panels(scalar.constant(self.plan.columns))
+        self.target, self.adds = self._plain_target()
+        self.block = Buffer(self.dtype).shaped(map(scalar.constant, (self.plan.rows, self.plan.columns)))
+        self.scratch += [self.panels] * self.packs + [self.block] * (self.target is None)
 
-    def pack_beforehand(self) -> Array:
-        """Have the kernel read the right operand from this array, which the caller fills with `pack`."""
-        self.packed = self._panels(self.columns.extent)
-        self.buffers.append(self.packed.buffer)
-        return self.packed
+    def pack_beforehand(self) -> None:
+        """Have the kernel read all of the right operand from `panels`, which the caller fills with `pack`."""
+        self.scratch.remove(self.panels)
+        self.panels, self.packs_strips = self._panels(self.columns.extent), False
+        self.buffers.append(self.panels.buffer)
 
     def _panels(self, columns: Expression) -> Array:
         return Buffer(self.dtype).shaped([_ceiling(columns, self.width), self.dot.extent, scalar.constant(self.width)])
 
-    def pack(self, code: Expressions, panels: Array, left: Expression = ZERO, count: Expression | None = None) -> None:
+    def pack(self, code: Expressions, left: Expression = ZERO, count: Expression | None = None) -> None:
         right, column = self.dot.right, self.columns.index
         source = _pointer(code, right, {self.dot.index: ZERO, column: left})
         steps = _stride(code, right, self.dot.index), _stride(code, right, column)
         sizes = _operand(code, self.dot.extent), _operand(code, self.columns.extent if count is None else count)
-        matmul.pack(self.dtype.dtype, source, *steps, *sizes, code.pointer(panels.buffer))
+        matmul.pack(self.dtype.dtype, source, *steps, *sizes, code.pointer(self.panels.buffer))
 
     def work(self) -> Expression:
         elements = scalar.product(each.extent for each in self.loop.nest)
@@ -63,19 +68,12 @@ class Product(Kernel):
         if self.trips is ONE or (work.op == "constant" and work.value < 2 * GRAIN):
             return None
         size = share(self.trips, chunks_for(work))
-        if self.packs and self.packed is None:
+        if self.packs_strips:
             return scalar.maximum(size, scalar.minimum(self.bands, -(-_LEAST_ROWS_FOR_A_PACK // self.plan.rows)))
         return size
 
     def run(self, body: Body, start: Value, stop: Value, whole: bool) -> list[Value]:
         function, plan = body.function, self.plan
-        panels = self.packed
-        if self.packs and panels is None:
-            body.add_scratch(panels := self._panels(scalar.constant(plan.columns)))
-        target, adds = self._plain_target()
-        block = Buffer(self.dtype).shaped(map(scalar.constant, (plan.rows, plan.columns)))
-        if target is None:
-            body.add_scratch(block)
         last_packed = function.local(I64, -1)
         with function.loop(start, stop) as trip, body.scope():
             body.define(number := scalar.symbol(name="i"), trip)
@@ -87,15 +85,15 @@ class Product(Kernel):
                 item = item // each.extent
             height = _extent(self.rows.extent, top, plan.rows)
             length = _extent(self.columns.extent, left, plan.columns)
-            if panels is not None and self.packed is None:
+            if self.packs_strips:
                 shared = all(each.index not in self.dot.right.symbols for each in self.batch)
                 identity = body.evaluate(left if shared else strip)
                 with function.if_(identity != last_packed.value), body.scope():
-                    self.pack(body, panels, left, length)
+                    self.pack(body, left, length)
                     last_packed.value = identity
-            self._multiply(body, panels, target, block, (top, left, height, length), adds)
-            if target is None:
-                body.statement(self._epilogue(block, top, left, height, length))
+            self._multiply(body, top, left, height, length)
+            if self.target is None:
+                body.statement(self._epilogue(top, left, height, length))
         return []
 
     def _plain_target(self) -> tuple[Expression | None, bool]:
@@ -114,41 +112,32 @@ class Product(Kernel):
         adds = len(terms) == 1 and terms[0].op == "load" and _place(terms[0]) == _place(target)
         return target if value is product or adds else None, adds
 
-    def _multiply(
-        self,
-        body: Body,
-        panels: Array | None,
-        target: Expression | None,
-        block: Array,
-        place: tuple[Expression, ...],
-        adds: bool,
-    ) -> None:
-        top, left, height, length = place
+    def _multiply(self, body: Body, top: Expression, left: Expression, height: Expression, length: Expression) -> None:
         dot, row, column = self.dot, self.rows.index, self.columns.index
         corner = {row: top, column: left, dot.index: ZERO}
         a = _pointer(body, dot.left, corner), _stride(body, dot.left, row), _stride(body, dot.left, dot.index)
         b: tuple[Value, Operand, Operand]
-        if panels is None:
+        if not self.packs:
             b = _pointer(body, dot.right, corner), _stride(body, dot.right, dot.index), self.width
         else:
-            first = body.evaluate(ZERO if self.packed is None else left * dot.extent)
+            first = body.evaluate(ZERO if self.packs_strips else left * dot.extent)
             panel = _operand(body, dot.extent * self.width)
-            b = body.pointer(panels.buffer).at(first, type_of(self.dtype)), self.width, panel
+            b = body.pointer(self.panels.buffer).at(first, type_of(self.dtype)), self.width, panel
         c: tuple[Value, Operand]
-        if target is None:
-            c = body.pointer(block.buffer), self.plan.columns
+        if self.target is None:
+            c = body.pointer(self.block.buffer), self.plan.columns
         else:
-            c = _pointer(body, target, corner), _stride(body, target, row)
+            c = _pointer(body, self.target, corner), _stride(body, self.target, row)
         sizes = _operand(body, height), _operand(body, length), _operand(body, dot.extent)
         matmul.multiply(
-            self.dtype.dtype, *a, *b, *c, *sizes, adds, shape=(self.rows.extent.value, self.columns.extent.value)
+            self.dtype.dtype, *a, *b, *c, *sizes, self.adds, shape=(self.rows.extent.value, self.columns.extent.value)
         )
         body.forget_memory()
 
-    def _epilogue(self, block: Array, top: Expression, left: Expression, height: Expression, length: Expression) -> For:
+    def _epilogue(self, top: Expression, left: Expression, height: Expression, length: Expression) -> For:
         row, column = self.rows.index, self.columns.index
         shifted = self.columns.rewritten(lambda x: scalar.substitute(x, {row: row + top, column: column + left}))
-        body = [Let(each.symbol, block[row, column]) if isinstance(each, Dot) else each for each in shifted.body]
+        body = [Let(each.symbol, self.block[row, column]) if isinstance(each, Dot) else each for each in shifted.body]
         return For(row, height, [For(column, length, body)], serial=True)
 
 

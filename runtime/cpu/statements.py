@@ -124,9 +124,9 @@ class Statements(Expressions):
                 arrays = [each.array for each in walk(loop.body) if isinstance(each, Allocate)]
                 differing = lanes.varying(loop) if arrays else set()
                 private = {
-                    array: self.function.stack(array.size.value * width * array.buffer.dtype.size)
+                    array.buffer: self.function.stack(array.size.value * width * array.buffer.dtype.size)
                     for array in arrays
-                    if array in differing
+                    if array.buffer in differing
                 }
                 self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, private)
                 self.define(self.lanes.first, first)

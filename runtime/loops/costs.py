@@ -7,6 +7,7 @@ from runtime.loops.scalar import ZERO, Expression
 from runtime.loops.statements import Block, Dot, For, While, walk
 
 SHORT = 4  # A loop of at most this many trips is worth unrolling.
+GRAIN = 150_000  # The work of the least chunk worth another thread's while: a few microseconds of vector code.
 _TRIPS_OF_A_WHILE = 16
 
 

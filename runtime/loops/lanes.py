@@ -23,33 +23,33 @@ _choices: weakref.WeakKeyDictionary[For, tuple[float, bool]] = weakref.WeakKeyDi
 
 
 def varying(loop: For) -> set[object]:
-    """The symbols and the arrays that a loop's trips give values which may differ from trip to trip."""
+    """The symbols and the buffers that a loop's trips give values which may differ from trip to trip."""
     found: set[object] = {loop.index}
     inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Total))]
     while True:
         count = len(found)
         for each in inside:
             if isinstance(each, Total) or depends_on(each.value, found):
-                found.add(each.target.detail if isinstance(each, Store) else each.symbol)
+                found.add(each.target.detail.buffer if isinstance(each, Store) else each.symbol)
         if len(found) == count:
             return found
 
 
 def depends_on(x: Expression, things: set[object]) -> bool:
-    return not (things.isdisjoint(x.symbols) and things.isdisjoint(x.arrays))
+    return not (things.isdisjoint(x.symbols) and things.isdisjoint(array.buffer for array in x.arrays))
 
 
 def _can_run_in_lanes(loop: For, differing: set[object]) -> bool:
     private = set()
     for each in walk([loop]):
         if isinstance(each, Allocate) and (each.array.size.value or math.inf) <= _LARGEST_PRIVATE:
-            private.add(each.array)
+            private.add(each.array.buffer)
         elif isinstance(each, While) or (isinstance(each, For) and not each.serial):
             if each is not loop and depends_on(each.expressions()[0], differing):
                 return False
         elif not isinstance(each, (Let, Store, Total)):
             return False
-    indices = (index for access in loop.accesses if access.detail in private for index in access.operands)
+    indices = (index for access in loop.accesses if access.detail.buffer in private for index in access.operands)
     return not any(depends_on(index, differing) for index in indices)
 
 

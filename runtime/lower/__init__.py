@@ -6,11 +6,14 @@ from runtime.graph import Graph
 from runtime.loops.statements import Program
 from runtime.lower import rules as rules  # Importing them registers them.
 from runtime.lower.lowering import Lowering
-from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, privatise, prune
+from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, privatise, prune, regroup
+
+# Those before `collapse` rely on each index staying within its axis.
+PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange, regroup, hoist)
 
 
 def lower(graph: Graph) -> Program:
     program = Lowering().program(graph)
-    for step in (prune.run, fuse.run, prune.run, privatise.run, in_place.run, collapse.run, interchange.run, hoist.run):
-        program.body = step(program)
+    for step in PASSES:
+        program.body = step.run(program)
     return program

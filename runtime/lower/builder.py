@@ -161,7 +161,7 @@ class Builder:
         neutral = scalar.constant(ops.neutral(combine, dtype), dtype)
         if is_unrolled(extents) or ZERO in extents:
             terms = [term(at) for at in positions(extents)]
-            return scalar.combined(combine, terms) if terms else neutral
+            return written_out(combine, terms, dtype)
         if extents[0] is ONE:
             return self.total(combine, extents[1:], lambda at: term([ZERO, *at]), dtype)
         symbol = scalar.symbol(dtype)
@@ -187,3 +187,10 @@ class Builder:
 def is_unrolled(extents: Sizes) -> bool:
     """Whether a reduction over these extents is written out term by term, and so is a formula like any other."""
     return is_tiny(extents) and scalar.product(extents).value <= _MOST_TERMS
+
+
+def written_out(combine: str, terms: Sequence[Expression], dtype: DType) -> Expression:
+    """A reduction of a few terms. A sum of floats starts from +0 like any other, which matters if all are -0."""
+    start = [scalar.constant(ops.neutral(combine, dtype), dtype)]
+    needed = not terms or (combine == "add" and dtype.is_floating)
+    return scalar.combined(combine, start * needed + list(terms))

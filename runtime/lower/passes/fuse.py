@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from runtime.loops import lanes, scalar
-from runtime.loops.memory import Buffer, Role
-from runtime.loops.scalar import Expression
+from runtime.loops import costs, lanes, scalar
+from runtime.loops.memory import Buffer, Role, stride
+from runtime.loops.scalar import ONE, Expression
 from runtime.loops.statements import Block, Check, For, Host, Let, Program, Statement, Store, Total
+from runtime.lower.passes.regroup import FEW_CHUNKS
 
 _WINDOW = 48  # How many statements back a loop looks for a partner.
 _HEAVIEST = 400  # Beyond this a kernel spills its registers, and is slow to compile.
@@ -24,22 +25,22 @@ def run(program: Program) -> Block:
 def _between_kernels(block: Block) -> Block:
     return [
         _forward(_inside_kernel(each), {}) if isinstance(each, For) else each.with_blocks(_between_kernels)
-        for each in _fuse(block)
+        for each in _fuse(block, outermost=True)
     ]
 
 
 def _inside_kernel(statement: Statement) -> Statement:
-    return statement.with_blocks(lambda block: [_inside_kernel(each) for each in _fuse(block)])
+    return statement.with_blocks(lambda block: [_inside_kernel(each) for each in _fuse(block, outermost=False)])
 
 
-def _fuse(block: Block) -> Block:
+def _fuse(block: Block, outermost: bool) -> Block:
     result: Block = []
     for statement in block:
-        _append(result, statement)
+        _append(result, statement, outermost)
     return result
 
 
-def _append(block: Block, loop: Statement) -> None:
+def _append(block: Block, loop: Statement, outermost: bool) -> None:
     """Add a statement to a block; if it is a loop, as part of an earlier one if that can be done."""
     window = range(len(block) - 1, max(len(block) - _WINDOW, 0) - 1, -1)
     for position in window if isinstance(loop, For) and not loop.serial else ():
@@ -53,9 +54,9 @@ def _append(block: Block, loop: Statement) -> None:
         after: Block = []
         for between in block[position + 1 :]:
             (after if any(_follows(between, other) for other in (earlier, *after)) else before).append(between)
-        if not any(_follows(loop, other) for other in after) and (merged := _merge(earlier, loop)):
+        if not any(_follows(loop, other) for other in after) and (merged := _merge(earlier, loop, outermost)):
             block[position:] = before
-            _append(block, merged)
+            _append(block, merged, outermost)
             block += after
             return
     block.append(loop)
@@ -76,44 +77,72 @@ def _contested(earlier: Statement, later: Statement) -> frozenset[Buffer]:
     return first.writes & (second.reads | second.writes) | first.reads & second.writes
 
 
-def _merge(first: For, second: For) -> For | None:
+def _may_merge(first: For, second: For) -> bool:
+    """Whether running each trip of the second loop straight after the same trip of the first changes nothing."""
     if first.serial or second.serial or first.index is not second.index or first.extent is not second.extent:
-        return None
+        return False
     if not first.footprint.defines.isdisjoint(second.footprint.uses):
+        return False
+    accesses = first.accesses + second.accesses
+    return all(axis_of(first.index, buffer, accesses) is not None for buffer in _contested(first, second))
+
+
+def _merge(first: For, second: For, outermost: bool) -> For | None:
+    """The two loops as one, if that is both right and likely to pay."""
+    if not _may_merge(first, second) or first.weight + second.weight > _HEAVIEST:
         return None
-    contested = _contested(first, second)
-    if not all(axis_of(first.index, buffer, first.accesses + second.accesses) is not None for buffer in contested):
+    products, related = [loop for loop in (first, second) if loop.dot], bool(_contested(first, second))
+    if products and not related:
         return None
-    if first.dot or second.dot:
-        return _merge_with_product(first, second) if contested and not (first.dot and second.dot) else None
-    if first.weight + second.weight > _HEAVIEST:
+    if len(products) == 1 and (merged := _with_epilogue(first, second)):
+        return merged
+    if not all(map(_has_a_batch, products)):
         return None
+    if outermost and _starves_threads(first, second):
+        inner = min(len(first.nest), len(second.nest)) > 1 and _merge(first.nest[1], second.nest[1], False)
+        return first.changed(body=[inner]) if inner else None
     nested = all(any(each.regions for each in loop.body) for loop in (first, second))
-    if nested and not contested and lanes.suits_lanes(first) != lanes.suits_lanes(second):
+    if nested and not related and lanes.suits_lanes(first) != lanes.suits_lanes(second):
         return None  # One runs along rows and the other down columns, and they have nothing to hand each other.
     return first.changed(body=first.body + second.body)
 
 
-def _merge_with_product(first: For, second: For) -> For | None:
+def _starves_threads(first: For, second: For) -> bool:
+    """Whether a large kernel would be left with a few trips that could no longer be joined with an inner loop's."""
+    few = first.extent.op == "constant" and first.extent.value < FEW_CHUNKS
+    return few and (costs.work([first, second]).value or costs.GRAIN) >= costs.GRAIN
+
+
+def _with_epilogue(first: For, second: For) -> For | None:
     """A product's loops must stay a perfect nest, so the other's have to merge with all of them."""
-    if len(first.nest) != len(second.nest):
+    if len(first.nest) != len(second.nest) or not all(map(_may_merge, first.nest, second.nest)):
         return None
-    if len(first.nest) > 1:
-        inner = _merge(first.nest[1], second.nest[1])
-        return inner and first.changed(body=[inner])
-    plain = second if first.dot else first
-    if all(isinstance(each, (Let, Store)) for each in plain.body):
-        return first.changed(body=first.body + second.body)
-    return None
+    if not all(isinstance(each, (Let, Store)) for each in (second if first.dot else first).nest[-1].body):
+        return None
+    body = first.nest[-1].body + second.nest[-1].body
+    for level in reversed(first.nest[1:]):
+        body = [level.changed(body=body)]
+    return first.changed(body=body)
+
+
+def _has_a_batch(product: For) -> bool:
+    """Whether each trip is a whole product, which does not repeat the last one's rearranging of the right operand."""
+    assert product.dot is not None
+    right = product.dot.right
+    return len(product.nest) > 2 and (product.index in right.symbols or stride(right, product.nest[-1].index) is ONE)
 
 
 def axis_of(index: Expression, buffer: Buffer, accesses: Iterable[Expression]) -> int | None:
     """An axis at which every access to a buffer has just this index, so that no two trips touch one element."""
     relevant = [access for access in accesses if access.detail.buffer is buffer]
-    if not relevant or any(access.detail is not relevant[0].detail for access in relevant):
-        return None
-    axes = range(len(relevant[0].operands))
-    return next((axis for axis in axes if all(access.operands[axis] is index for access in relevant)), None)
+    arrays = {access.detail for access in relevant}
+    for axis in range(min((len(array.shape) for array in arrays), default=0)):
+        # A reshape may have regrouped the axes after it.
+        if len({(array.shape[: axis + 1], array.size) for array in arrays}) > 1:
+            break
+        if all(access.operands[axis] is index for access in relevant):
+            return axis
+    return None
 
 
 def _forward(loop: Statement, stored: dict[Expression, Expression]) -> Statement:

@@ -23,6 +23,9 @@ def _between_kernels(block: Block) -> Block:
 def _inside_kernel(block: Block) -> Block:
     result: Block = []
     for each in block:
+        if isinstance(each, For) and each.dot:
+            result.append(each)
+            continue
         each = each.with_blocks(_inside_kernel)
         # A loop that may have no trips may have nothing to load, either.
         result += _hoisted(each) if isinstance(each, For) and each.extent.value else [each]

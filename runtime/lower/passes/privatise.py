@@ -55,11 +55,14 @@ def _users_in(block: Block) -> Counter[Buffer]:
 
 
 def _with_scratch(loop: For, buffer: Buffer, axis: int) -> For:
-    whole: Array = next(access.detail for access in loop.accesses if access.detail.buffer is buffer)
-    scratch = Buffer(buffer.dtype).shaped(whole.shape[:axis] + whole.shape[axis + 1 :])
+    own = Buffer(buffer.dtype)
+    arrays = [access.detail for access in loop.accesses if access.detail.buffer is buffer]
+    slices = {whole: own.shaped(whole.shape[:axis] + whole.shape[axis + 1 :]) for whole in arrays}
 
     def shrink(x: Expression) -> Expression:
-        return scratch[x.operands[:axis] + x.operands[axis + 1 :]] if x.detail is whole else x
+        return (
+            slices[x.detail][x.operands[:axis] + x.operands[axis + 1 :]] if x.op == "load" and x.detail in slices else x
+        )
 
-    loop = loop.rewritten(lambda x: scalar.transform(x, lambda part: whole in part.arrays, shrink))
-    return loop.changed(body=[Allocate(scratch, location=loop.location), *loop.body])
+    loop = loop.rewritten(lambda x: scalar.transform(x, lambda part: not part.arrays.isdisjoint(slices), shrink))
+    return loop.changed(body=[Allocate(slices[arrays[0]], location=loop.location), *loop.body])

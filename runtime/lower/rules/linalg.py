@@ -10,6 +10,7 @@ from runtime.loops.costs import SHORT
 from runtime.loops.memory import Array, Sizes
 from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from runtime.loops.statements import Dot
+from runtime.lower.builder import written_out
 from runtime.lower.formula import Formula, Indices, is_tiny
 from runtime.lower.lowering import Lowering, lowers
 from runtime.lower.rules.elementwise import broadcast_shape, stretched
@@ -64,7 +65,7 @@ def _operand(code: Lowering, x: Formula, tiled: bool, copies: Sizes) -> Formula:
 
 
 def _unrolled_dot(terms: Formula, at: Indices, depth: int) -> Expression:
-    return scalar.combined("add", [terms[[*at[:-1], scalar.constant(k), at[-1]]] for k in range(depth)])
+    return written_out("add", [terms[[*at[:-1], scalar.constant(k), at[-1]]] for k in range(depth)], terms.dtype)
 
 
 def _small_square(code: Lowering, x: Formula) -> Expression | None:

@@ -11,7 +11,7 @@ from runtime.loops import scalar
 from runtime.loops.memory import Sizes
 from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from runtime.loops.statements import If
-from runtime.lower.builder import is_unrolled
+from runtime.lower.builder import is_unrolled, written_out
 from runtime.lower.formula import Formula, Indices, is_tiny, positions
 from runtime.lower.lowering import Lowering, lowers
 from runtime.lower.rules.structure import reshaped
@@ -30,8 +30,7 @@ def reduce(code: Lowering, x: Formula, axes: Sequence[int], combine: str) -> For
             return x[[inner[axes.index(axis)] if axis in axes else index for axis, index in enumerate(at)]]
 
         if is_tiny(x.shape):
-            terms = [term(inner) for inner in positions(extents)]
-            return scalar.combined(combine, terms) if terms else code.total(combine, extents, term, x.dtype)
+            return written_out(combine, [term(inner) for inner in positions(extents)], x.dtype)
         return code.total(combine, extents, term, x.dtype)
 
     if is_tiny(x.shape) and is_tiny(shape):
