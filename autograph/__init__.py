@@ -71,7 +71,7 @@ from tracing.variable import Variable
 
 if _typing.TYPE_CHECKING:
     from autograph import (
-        autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, optimizers, random,
+        autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, onnx, optimizers, random,
         saved_model, signal, test, train,
     )
 
@@ -89,7 +89,7 @@ __all__ = [
     "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg", "linspace",
     "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum",
     "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function",
-    "one_hot", "ones", "ones_like", "optimizers", "pad", "pow", "print", "py_function", "random", "range", "rank",
+    "one_hot", "ones", "ones_like", "onnx", "optimizers", "pad", "pow", "print", "py_function", "random", "range", "rank",
     "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
     "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "saved_model",
     "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",

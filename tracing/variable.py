@@ -24,6 +24,9 @@ from tracing.staging import watching
 from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike, array_text
 from tracing.tensor_shape import TensorShape
 
+creation_hooks: list[Callable[[Cell], None]] = []
+"""They are given each new Variable's cell. A checkpoint has one here while it has values that found no Variable."""
+
 
 def _refuse_operator(symbol: str, replacement: str) -> Callable[[Any, Any], NoReturn]:
     def method(self: Any, other: Any) -> NoReturn:
@@ -71,6 +74,8 @@ class Variable(TensorLike):
         self._constraint = constraint
         if not shapes.compatible(sizes, array.shape):
             raise self._cell.mismatch(array.shape)
+        for hook in creation_hooks:
+            hook(self._cell)
 
     @property
     def dtype(self) -> DType:

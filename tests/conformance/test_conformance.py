@@ -15,13 +15,6 @@ from runtime.optimize import options
 
 CASES = pathlib.Path(__file__).parent / "cases"
 
-# Saving and checkpoints are not built yet.
-EXPECTED_FAILURES = {
-    "api/state::checkpoints_restore_by_object_path",
-    "api/state::saved_models_keep_functions_and_state",
-    "api/state::saved_signatures_take_keywords_and_return_dicts",
-}
-
 # Other cases marked `or_refuses` must give the right value.
 MAY_REFUSE = {
     "except_catches_a_conditional_raise",
@@ -48,10 +41,9 @@ def runs():
         for name, case in vars(runner.load(path)).items():
             if isinstance(case, casekit.Case):
                 label = f"{path.parent.name}/{path.stem}::{name}"
-                marks = [pytest.mark.xfail(strict=True)] if label in EXPECTED_FAILURES else []
                 has_python_meaning = case.oracle == "eager" and not case.refuses
                 for mode in ["interpreter", "cpu"] + ["undecorated"] * has_python_meaning:
-                    yield pytest.param(path, name, mode, id=f"{label}-{mode}", marks=marks)
+                    yield pytest.param(path, name, mode, id=f"{label}-{mode}")
 
 
 @pytest.fixture

@@ -31,7 +31,8 @@ MESSAGES = {
     "TensorProto": """dtype=1:DataType tensor_shape=2:TensorShapeProto tensor_content=4:bytes *float_val=5:float
         *double_val=6:double *int_val=7:int32 *string_val=8:bytes *scomplex_val=9:float *int64_val=10:int64
         *bool_val=11:bool *dcomplex_val=12:double *half_val=13:int32 *uint32_val=16:uint32 *uint64_val=17:uint64""",
-    "FunctionDefLibrary": "*function=1:FunctionDef",
+    "FunctionDefLibrary": "*function=1:FunctionDef *registered_gradients=3:RegisteredGradient",
+    "RegisteredGradient": "gradient_func=1:string registered_op_type=2:string",
     "FunctionDef": "signature=1:OpDef *node_def=3:NodeDef %ret=4:string %attr=5:AttrValue %control_ret=6:string",
     "OpDef": "name=1:string *input_arg=2:ArgDef *output_arg=3:ArgDef is_stateful=17:bool *control_output=20:string",
     "ArgDef": "name=1:string type=3:DataType *handle_data=7:DtypeAndShape",
@@ -48,10 +49,11 @@ MESSAGES = {
     "SavedObjectGraph": "*nodes=1:SavedObject %concrete_functions=2:SavedConcreteFunction",
     "SavedObject": """*children=1:ObjectReference |user_object=4:SavedUserObject |asset=5:Empty
         |function=6:SavedFunction |variable=7:SavedVariable |bare_concrete_function=8:SavedBareConcreteFunction
-        |constant=9:SavedConstant |resource=10:Empty |captured_tensor=12:Empty""",
+        |constant=9:SavedConstant |resource=10:Empty |captured_tensor=12:CapturedTensor""",
     "ObjectReference": "node_id=1:int32 local_name=2:string",
     "SavedUserObject": "identifier=1:string version=2:VersionDef",
     "SavedVariable": "dtype=1:DataType shape=2:TensorShapeProto trainable=3:bool name=6:string",
+    "CapturedTensor": "name=1:string concrete_function=2:string",
     "SavedConstant": "operation=1:string",
     "SavedFunction": "*concrete_functions=1:string function_spec=2:FunctionSpec",
     "FunctionSpec": "fullargspec=1:StructuredValue is_method=2:bool input_signature=5:StructuredValue",

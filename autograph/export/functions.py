@@ -1,0 +1,186 @@
+"""Decorated functions as a saved model holds them: graphs that are closed, between nests of specs."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from autograph.export import structures
+from autograph.export.checks import UnsupportedError
+from autograph.export.loaded import LoadedFunction
+from runtime import ops
+from runtime.graph import Graph, Node, Value
+from tracing import nest
+from tracing.concrete.function import ConcreteFunction
+from tracing.concrete.operations import Names
+from tracing.function import layouts
+from tracing.function.layouts import Layout, Parts
+from tracing.function.polymorphic import Function
+from tracing.function.recipes import Joined
+from tracing.specs import TensorSpec
+
+AnyFunction = Function[..., Any] | LoadedFunction
+DEFAULT_SIGNATURE = "serving_default"
+
+
+class Closed(NamedTuple):
+    """A ConcreteFunction with no Python left in it. The graph's inputs and outputs are in the order of `nest.flatten`."""
+
+    graph: Graph
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    result: Any
+
+    @property
+    def labels(self) -> list[str]:
+        """The name of each input."""
+        return [spec.name or "input" for spec in specs_in(self.arguments)]
+
+
+def specs_in(structure: Any) -> list[TensorSpec]:
+    """The leaves that stand for tensors."""
+    return [leaf for leaf in nest.flatten(structure) if isinstance(leaf, TensorSpec)]
+
+
+def closed_graph(concrete: ConcreteFunction) -> Graph:
+    """A view of the graph, for writing out: it has constants for the captured tensors, and gives only the result."""
+    source, graph, captured = concrete._graph, Graph(), concrete.captured_inputs
+    count = len(source.inputs) - len(captured)
+    for value, tensor in zip(source.inputs[count:], captured):
+        graph.nodes.append(Node(ops.constant, (), {"value": tensor._concrete("saving")}, None))
+        graph.nodes[-1].outputs = [value]
+    graph.inputs, graph.outputs = source.inputs[:count], source.outputs[: concrete._traced.result_count]
+    graph.nodes += source.nodes
+    return graph
+
+
+def close(concrete: ConcreteFunction) -> Closed:
+    """The function as it will be saved."""
+    graph, traced, names = closed_graph(concrete), concrete._traced, Names()
+    inputs = {
+        TensorSpec(value.shape, value.dtype, names.unique(label)): value
+        for value, label in zip(graph.inputs, concrete._labels)
+    }
+    outputs = [TensorSpec(value.shape, value.dtype) for value in graph.outputs]
+    by_id = dict(zip(map(id, outputs), graph.outputs))
+    try:
+        args, kwargs = structures.plain(_arguments(traced.key, list(inputs), len(concrete._instance)))
+        structures.encode((args, kwargs))
+    except UnsupportedError as what:
+        raise UnsupportedError(
+            f"{concrete.name}() cannot be saved, since it takes {what}.\nFix: pass tensors, and plain Python values."
+        ) from None
+    try:
+        result = structures.plain(_built(traced.result, Parts(outputs)))
+        structures.encode(result)
+    except UnsupportedError as what:
+        raise UnsupportedError(
+            f"{concrete.name}() cannot be saved, since it returns {what}.\nFix: return tensors, in lists, tuples and dicts."
+        ) from None
+    graph.inputs = [inputs[spec] for spec in specs_in((args, kwargs))]
+    graph.outputs = [by_id[id(spec)] for spec in specs_in(result)]
+    return Closed(graph, (args, kwargs), result)
+
+
+def _arguments(key: Any, specs: Sequence[TensorSpec], skipped: int) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    every, keywords = key
+    if any(isinstance(part, layouts.Leaf) for layout in every[:skipped] for _, part in layout.walk("")):
+        raise UnsupportedError("a record that holds tensors as its `self`")
+    parts = Parts(specs)
+    values = [_built(layout, parts) for layout in every[skipped:]]
+    count = len(values) - len(keywords)
+    return tuple(values[:count]), dict(zip(keywords, values[count:]))
+
+
+def _built(layout: Layout, parts: Parts) -> Any:
+    for _, part in layout.walk(""):
+        if isinstance(part, Joined):
+            raise UnsupportedError("a value whose kind or length depends on a tensor, such as a list that a loop grows")
+        if not isinstance(part, (layouts.Leaf, layouts.Constant, layouts.Container, layouts.Alias)):
+            raise UnsupportedError(
+                str(part) if isinstance(part, (layouts.Recomposed, layouts.Identity)) else "an object"
+            )
+    return layout.build(parts)
+
+
+def traces_of(function: AnyFunction) -> list[ConcreteFunction]:
+    """One for each kind of call so far. A trace that Python's state has since put out of date is made again."""
+    if isinstance(function, LoadedFunction):
+        return function.concrete_functions
+    if function.input_signature is not None:
+        return [function.get_concrete_function()]
+    found = (function.get_concrete_function(*args, **kwargs) for args, kwargs in _calls_so_far(function))
+    return list({id(concrete._graph): concrete for concrete in found}.values())
+
+
+def _calls_so_far(function: Function[..., Any]) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+    for traced in list(function._cache.traces):
+        try:
+            call = _arguments(
+                traced.key, [TensorSpec(shape, dtype) for dtype, shape in traced.types], len(function._instance())
+            )
+            structures.encode(structures.plain(call))
+        except UnsupportedError as what:
+            warnings.warn(
+                f"A trace of {function.__name__}() is left out of the saved model, since it takes {what}.", stacklevel=2
+            )
+        else:
+            yield call
+
+
+def as_signature(function: Closed, name: str) -> Closed:
+    """A function that takes each tensor by keyword and gives a flat dict of them."""
+    result = function.result
+    if not isinstance(result, Mapping):
+        items = result if isinstance(result, (list, tuple)) else [] if result is None else [result]
+        result = {f"output_{position}": item for position, item in enumerate(items)}
+    if not all(isinstance(item, TensorSpec) for item in result.values()):
+        raise ValueError(
+            f"The signature {name!r} must return a tensor, or a flat list or dict of them, but returns {function.result}."
+        )
+    graph, keywords = Graph(), dict(zip(function.labels, specs_in(function.arguments)))
+    inputs = {label: graph.add_input(spec.dtype, spec._shape) for label, spec in sorted(keywords.items())}
+    outputs = graph.add(
+        ops.call, [inputs[label] for label in keywords], {"body": function.graph, "name": name}, None
+    ).outputs
+    by_id: dict[int, Value] = dict(zip(map(id, specs_in(function.result)), outputs))
+    graph.outputs = [by_id[id(result[key])] for key in sorted(result)]
+    return Closed(graph, ((), keywords), {key: TensorSpec.from_spec(spec, key) for key, spec in result.items()})
+
+
+def parameters_of(function: AnyFunction) -> Any:
+    """The FunctionSpec's fields: the parameters, as `inspect.getfullargspec` lists them, and the `input_signature`."""
+    if isinstance(function, LoadedFunction):
+        every = list(function.__signature__.parameters.values())
+    else:
+        every = list(function._cache.parameters.signature.parameters.values())
+        every = every[1:] if function._instance() and every[0].kind is not every[0].VAR_POSITIONAL else every
+
+    def of_kind(*kinds: Any) -> list[inspect.Parameter]:
+        return [parameter for parameter in every if parameter.kind in kinds]
+
+    kind = inspect.Parameter
+    positional, named = of_kind(kind.POSITIONAL_ONLY, kind.POSITIONAL_OR_KEYWORD), of_kind(kind.KEYWORD_ONLY)
+    fields = {
+        "args": [each.name for each in positional],
+        "varargs": next((each.name for each in of_kind(kind.VAR_POSITIONAL)), None),
+        "varkw": next((each.name for each in of_kind(kind.VAR_KEYWORD)), None),
+        "defaults": tuple(_savable(each.default) for each in positional if each.default is not each.empty) or None,
+        "kwonlyargs": [each.name for each in named],
+        "kwonlydefaults": {each.name: _savable(each.default) for each in named if each.default is not each.empty}
+        or None,
+        "annotations": {},
+    }
+    described = structures.record_class("FullArgSpec", tuple(fields))(*fields.values())
+    specs = None if function.input_signature is None else tuple(structures.plain(function.input_signature))
+    return {"fullargspec": structures.encode(described), "input_signature": structures.encode(specs)}
+
+
+def _savable(default: Any) -> Any:
+    """A default that cannot be saved is one that no saved trace was made for. A note in its place matches none either."""
+    try:
+        structures.encode(structures.plain(default))
+    except UnsupportedError as what:
+        return f"<{what}>"
+    return structures.plain(default)

@@ -1,0 +1,249 @@
+"""`saved_model.save`. The folder is a SavedModel of TensorFlow's, with fields of ours that TensorFlow passes over.
+
+Those hold each graph exactly as it was traced, and checksums. The objects and the signatures are described only once, in
+TensorFlow's terms.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from autograph.api.module import Module
+from autograph.export import bundle, files, functions, restoring, streams, structures, tracking
+from autograph.export.encoding import Encoder
+from autograph.export.functions import DEFAULT_SIGNATURE, AnyFunction, Closed
+from autograph.export.loaded import LoadedFunction
+from autograph.export.tensorflow.session import add_session
+from autograph.export.tensorflow.writing import Library
+from autograph.export.tracking import ObjectGraph, Trackable, cell_of
+from runtime import ops
+from runtime.cells import Cell
+from runtime.graph import Graph
+from tracing import context
+from tracing.concrete.function import ConcreteFunction
+from tracing.concrete.graph_def import shape_proto
+from tracing.concrete.operations import identifier
+from tracing.concrete.schema import DATA_TYPES, message
+from tracing.function.polymorphic import Function
+from tracing.variable import Variable
+
+MODEL_FILE, WEIGHTS = "saved_model.pb", "variables/variables"
+UNNAMED = "_unnamed_state"  # The root's child for what functions use, but no attribute leads to.
+IDENTIFIERS = {
+    "object": "_generic_user_object",
+    "signatures": "signature_map",
+    "dict": "trackable_dict_wrapper",
+    "list": "trackable_list_wrapper",
+    "tuple": "trackable_tuple_wrapper",
+}
+_FUNCTIONS = (Function, LoadedFunction, ConcreteFunction)
+_LARGEST_CONSTANT = 2**20  # Bytes. Larger ones are stored once, with the weights: a protocol buffer ends at 2 GiB.
+
+
+def save(obj: Any, export_dir: str | os.PathLike[str], signatures: Any = None, options: Any = None) -> None:
+    """Write a Module's Variables and decorated functions to a folder, which `load` and TensorFlow can both read.
+
+    A function keeps the trace for its `input_signature`, or else each trace that it has so far. `signatures` are the
+    entry points for serving: a dict of ConcreteFunctions, or of functions with an `input_signature`, or a single one,
+    which is then called "serving_default". Whatever happens, the folder holds the whole of the old model or of the new.
+    """
+    if context.is_tracing():
+        raise NotImplementedError("A model cannot be saved inside a tf.function. Fix: save it outside the function.")
+    if isinstance(obj, _FUNCTIONS):
+        obj = _Holder({"__call__": obj})
+    if not isinstance(obj, (Module, Trackable)):
+        raise ValueError(
+            f"tf.saved_model.save needs a tf.Module, a Checkpoint or a tf.function, not a {type(obj).__name__}."
+        )
+    restoring.look_again()
+    files.replace(Path(export_dir), _Model(obj, signatures).contents())
+
+
+class _Holder(Trackable):
+    def __init__(self, held: Mapping[str, Any], identifier: str = "object") -> None:
+        self.held, self.identifier = dict(held), identifier
+
+    def _tracked(self) -> dict[str, Any]:
+        return self.held
+
+
+class _Signature(Trackable):
+    def __init__(self, function: Closed) -> None:
+        self.function = function
+
+    def _tracked(self) -> dict[str, Any]:
+        return {}
+
+
+def _methods(value: Any) -> dict[str, Any]:
+    if not isinstance(value, (Module, Trackable)):
+        return {}
+    declared = {name: inspect.getattr_static(type(value), name, None) for name in dir(type(value))}
+    return {
+        name: getattr(value, name)
+        for name, member in declared.items()
+        if isinstance(getattr(member, "__func__", member), Function)
+    }
+
+
+class _Model:
+    """All that is to be saved. Making it runs every check, so a refusal leaves the folder untouched."""
+
+    def __init__(self, root: Any, signatures: Any) -> None:
+        self._closed: dict[int, tuple[ConcreteFunction, Closed]] = {}
+        self._traces: dict[Any, list[Closed]] = {}
+        entries = {name: self._entry(name, function) for name, function in _named(signatures).items()}
+        while True:  # Tracing may make Variables, and Modules with functions of their own.
+            self.objects = ObjectGraph(root, _FUNCTIONS, _methods)
+            fresh = [
+                value for value in self.objects.objects if isinstance(value, _FUNCTIONS) and value not in self._traces
+            ]
+            if not fresh:
+                break
+            for function in fresh:
+                traces = [function] if isinstance(function, ConcreteFunction) else functions.traces_of(function)
+                self._traces[function] = [self._close(concrete) for concrete in traces]
+        if signatures is None:
+            entries = self._default_signatures(root)
+        self.signatures = {name: functions.as_signature(function, name) for name, function in entries.items()}
+        self.objects.attach(
+            "signatures", _Holder({name: _Signature(each) for name, each in self.signatures.items()}, "signatures")
+        )
+        self._gather_state([function.graph for _, function in self._closed.values()])
+
+    def _close(self, concrete: ConcreteFunction) -> Closed:
+        if id(concrete) not in self._closed:
+            self._closed[id(concrete)] = concrete, functions.close(concrete)
+        return self._closed[id(concrete)][1]
+
+    def _entry(self, name: str, function: Any) -> Closed:
+        if isinstance(function, (Function, LoadedFunction)) and function.input_signature is not None:
+            function = function.get_concrete_function()
+        if not isinstance(function, ConcreteFunction):
+            raise ValueError(
+                f"The signature {name!r} must be a ConcreteFunction, or a tf.function with an input_signature, not {function!r:.80}.\n"
+                "Fix: pass `function.get_concrete_function(tf.TensorSpec(...))`."
+            )
+        return self._close(function)
+
+    def _default_signatures(self, root: Any) -> dict[str, Closed]:
+        """Those that a loaded model came with; or else the root's one function, if it can be a signature as it is."""
+        inherited = tracking.parts(root).get("signatures")
+        if isinstance(inherited, Mapping) and inherited:
+            return {name: self._entry(name, function) for name, function in inherited.items()}
+        held = (self.objects.objects[number] for number in self.objects.children[0].values())
+        candidates = [
+            each
+            for each in held
+            if isinstance(each, ConcreteFunction) or (isinstance(each, _FUNCTIONS) and each.input_signature is not None)
+        ]
+        if len(candidates) != 1:
+            return {}
+        try:
+            functions.as_signature(self._traces[candidates[0]][0], DEFAULT_SIGNATURE)
+        except ValueError:
+            return {}
+        return {DEFAULT_SIGNATURE: self._traces[candidates[0]][0]}
+
+    def _gather_state(self, graphs: list[Graph]) -> None:
+        """Give a node to each Variable that no attribute leads to, and to each large constant."""
+        cells: dict[Cell, None] = {}
+        self.stored: dict[int, Cell] = {}
+        for graph in graphs:  # It grows as custom gradients are found.
+            for node in graph.walk():
+                cells |= dict.fromkeys([node.attrs["cell"]] if "cell" in node.attrs else [])
+                if "gradient" in node.attrs:
+                    graphs.append(node.attrs["gradient"].backward)
+                if node.op is ops.constant and (array := node.attrs["value"]).nbytes > _LARGEST_CONSTANT:
+                    self.stored.setdefault(id(array), Cell(array, node.output.dtype, array.shape, "constant"))
+        known = {cell_of(state) for state in self.objects.states().values()} | {streams.entropy()}
+        self.unnamed = [cell.owner() or cell for cell in [*cells, *self.stored.values()] if cell not in known]
+        if self.unnamed:
+            names = (UNNAMED + "_" * count for count in range(len(self.objects.children[0]) + 1))
+            self.objects.attach(next(name for name in names if name not in self.objects.children[0]), self.unnamed)
+        self.numbers = {cell_of(state): number for number, state in self.objects.states().items()}
+
+    def contents(self) -> dict[str, list[Any]]:
+        """The files, by name."""
+        self._encoder, self._library = Encoder(stored=self.stored), Library(self.stored, streams.entropy())
+        self._names: dict[Graph, str] = {}
+        model = message("SavedModel")(saved_model_schema_version=1)
+        self._meta = model.meta_graphs.add(meta_info_def={"tags": ["serve"]})
+        for value, children, path in zip(self.objects.objects, self.objects.children, self.objects.paths):
+            self._meta.object_graph_def.nodes.add(children=tracking.references(children), **self._describe(value, path))
+        keys = {cell: self.objects.key(number) for cell, number in self.numbers.items()}
+        served = {
+            name: (self._names[each.graph], each, self._library.cells([each.graph]))
+            for name, each in self.signatures.items()
+        }
+        arrays = self.objects.arrays()
+        add_session(self._meta, self._library.functions, keys, served, arrays[tracking.OBJECT_GRAPH_KEY])
+        numbers = {name: self._encoder.function(graph) for graph, name in self._names.items()}
+        roles = streams.roles()
+        bindings = [roles.get(cell) or self.numbers[cell] for cell in self._encoder.cells]
+        passing = [self.numbers[cell] for cell in [*self.stored.values(), *roles] if cell in self.numbers]
+        weights = bundle.contents(WEIGHTS, arrays)
+        model.graphs = self._encoder.finish(concrete_functions=numbers, bindings=bindings, not_variables=passing)
+        model.weights_digest = hashlib.sha256(weights[f"{WEIGHTS}.index"][0]).digest()
+        data = model.SerializeToString(deterministic=True)
+        return {**weights, MODEL_FILE: [data, seal(data)]}
+
+    def _describe(self, value: Any, path: tuple[str, ...]) -> dict[str, Any]:
+        if isinstance(value, (Variable, Cell)):
+            cell, trainable = cell_of(value), isinstance(value, Variable) and value.trainable
+            described = {"dtype": DATA_TYPES[cell.dtype.name], "shape": shape_proto(cell.shape), "trainable": trainable}
+            return {"variable": {**described, "name": _variable_name(cell.name)}}
+        if isinstance(value, (_Signature, ConcreteFunction)):
+            function = value.function if isinstance(value, _Signature) else self._traces[value][0]
+            count = len(function.labels) if not function.arguments[1] or len(function.labels) == 1 else 0
+            described = {"argument_keywords": function.labels, "allowed_positional_arguments": count}
+            return {"bare_concrete_function": {"concrete_function_name": self._write(function, path[-1]), **described}}
+        if isinstance(value, (Function, LoadedFunction)):
+            names = [self._write(function, path[-1]) for function in self._traces[value]]
+            return {"function": {"concrete_functions": names, "function_spec": functions.parameters_of(value)}}
+        return {"user_object": {"identifier": IDENTIFIERS[_kind(value)], "version": {"producer": 1, "min_consumer": 1}}}
+
+    def _write(self, function: Closed, stem: str) -> str:
+        graph = function.graph
+        if graph not in self._names:
+            self._encoder.function(graph)
+            self._names[graph] = self._library.add(graph, identifier(stem), function.labels)
+            saved = self._meta.object_graph_def.concrete_functions[self._names[graph]]
+            saved.bound_inputs.extend(self.numbers[cell] for cell in self._library.cells([graph]))
+            saved.canonicalized_input_signature.CopyFrom(structures.encode(function.arguments))
+            saved.output_signature.CopyFrom(structures.encode(function.result))
+        return self._names[graph]
+
+
+def seal(data: bytes) -> bytes:
+    """The field that ends a model's file: a checksum of all that comes before it."""
+    return message("SavedModel")(digest=hashlib.sha256(data).digest()).SerializeToString()
+
+
+def _named(signatures: Any) -> Mapping[str, Any]:
+    named = (
+        signatures if isinstance(signatures, Mapping) else {} if signatures is None else {DEFAULT_SIGNATURE: signatures}
+    )
+    for name in named:
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"A signature's name must be a string, not {name!r:.80}.")
+    return named
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, _Holder):
+        return value.identifier
+    if isinstance(value, tuple):
+        return "object" if hasattr(value, "_fields") else "tuple"
+    return "dict" if isinstance(value, Mapping) else "list" if isinstance(value, list) else "object"
+
+
+def _variable_name(name: str) -> str:
+    """TensorFlow refuses to load a Variable whose name is not that of a scope."""
+    is_valid = name.isascii() and name[:1].isalnum() and all(letter.isalnum() or letter in "_./-" for letter in name)
+    return name if is_valid else identifier(name)

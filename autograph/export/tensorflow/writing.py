@@ -1,0 +1,161 @@
+"""Graphs as a library of TensorFlow's functions. Calls are inlined, and each branch and loop gets functions of its own."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograph.export.tensorflow.builder import Builder, FunctionAttr, Port, ShapeAttr
+from autograph.export.tensorflow.mappings import MAPPINGS
+from runtime import dtypes, ops, shapes
+from runtime.cells import Cell
+from runtime.graph import Graph, Node, Type, Value
+from runtime.ops.partial import static_value
+
+STRUCTURAL = (ops.constant, ops.call, ops.branch, ops.loop)  # The primitives that are written here, with no mapping.
+_COUNT, _FLAG = Type(dtypes.int32, ()), Type(dtypes.bool, ())
+_MOST_REPEATED = (
+    256  # Elements. Smaller constants are written in each function that uses them, where tools can see them.
+)
+
+
+class Library:
+    """The functions so far.
+
+    `stored` has a Variable's cell for each constant, by the array's id, that is too large for a message. A read of the
+    cell `entropy` gives fresh random numbers, so that no two processes draw the same.
+    """
+
+    def __init__(self, stored: Mapping[int, Cell], entropy: Cell) -> None:
+        self.functions: list[Any] = []
+        self.stored, self._entropy = stored, entropy
+        self._serial_numbers = itertools.count()
+
+    def cells(self, graphs: Iterable[Graph]) -> list[Cell]:
+        """The Variables that the functions for some graphs are passed."""
+        nodes = (node for graph in graphs for node in graph.walk())
+        cells = (node.attrs.get("cell") or self.stored.get(id(node.attrs.get("value"))) for node in nodes)
+        return [cell for cell in dict.fromkeys(cells) if cell is not None and cell is not self._entropy]
+
+    def name(self, stem: str) -> str:
+        """A function's name that is not taken."""
+        return f"__inference_{stem}_{next(self._serial_numbers)}"
+
+    def add(self, graph: Graph, stem: str, labels: Sequence[str]) -> str:
+        """Write a graph that has no captures. Its function takes the inputs, and then `cells([graph])`."""
+        function = _Function(self, stem, graph.inputs, self.cells([graph]), labels)
+        return function.finish(function.run(graph), graph.outputs).name
+
+
+class _Function:
+    """One function while it is written. Its parameters are those for `leading`, for `values` and for `cells`."""
+
+    def __init__(
+        self,
+        library: Library,
+        stem: str,
+        values: Sequence[Value],
+        cells: Sequence[Cell],
+        labels: Sequence[str] = (),
+        leading: Sequence[Type] = (),
+    ) -> None:
+        self.library, self.name = library, library.name(stem)
+        self.builder = b = Builder(in_function=True)
+        self.leading = [b.parameter(kind) for kind in leading]
+        self._ports = {value: b.parameter(value.type, label) for value, label in itertools.zip_longest(values, labels)}
+        b.handles = {cell: b.handle(cell) for cell in cells}
+
+    def port(self, value: Value) -> Port:
+        if value in self._ports:
+            return self._ports[value]
+        assert value.constant is not None
+        return self.builder.constant(value.constant)
+
+    def run(self, graph: Graph) -> list[Port]:
+        for node in graph.nodes:
+            for value, port in zip(node.outputs, self._results(node)):
+                self._ports[value] = port.shaped(value.shape)
+        return [self.port(value) for value in graph.outputs]
+
+    def finish(self, results: Sequence[Port], values: Sequence[Value] = ()) -> FunctionAttr:
+        shapes_known = [value.shape for value in values]
+        self.library.functions.append(self.builder.function(self.name, results, shapes_known))
+        return FunctionAttr(self.name)
+
+    def _results(self, node: Node) -> Sequence[Port]:
+        b = self.builder
+        if node.op is ops.constant:
+            cell = self.library.stored.get(id(node.attrs["value"]))
+            return [] if _is_repeated(node.output) else [b.read(cell) if cell else b.constant(node.attrs["value"])]
+        if node.op is ops.call:
+            return self._inline(node)
+        if node.op.regions:
+            return self._branch(node) if node.op is ops.branch else self._loop(node)
+        if (
+            not node.op.multiple_results
+            and node.output.dtype.is_integer
+            and (known := static_value(node.output)) is not None
+        ):
+            return [b.constant(known)]  # Shapes that we can work out, TensorFlow's tools should see too.
+        results = MAPPINGS[node.op](b, node, *map(self.port, node.inputs))
+        return [results] if isinstance(results, Port) else results
+
+    def _inline(self, node: Node) -> list[Port]:
+        body = node.attrs["body"]
+        self._ports.update(zip(body.inputs, [self.port(value) for value in node.inputs]))
+        results = self.run(body)
+        if "gradient" not in node.attrs:
+            return results
+        # Left alone, TensorFlow would differentiate the body and silently give another gradient.
+        reason = "This has a custom gradient, which only autograph can load."
+        return [
+            self.builder.op("PreventGradient", x, message=reason) if x.dtype in dtypes.INEXACT else x for x in results
+        ]
+
+    def _outside(self, node: Node) -> tuple[list[Value], list[Cell], list[Port]]:
+        """What a node's subgraphs need from here: values, Variables, and the ports of both."""
+        values = [value for value in node.captures() if not _is_repeated(value)]
+        cells = self.library.cells(node.subgraphs)
+        return values, cells, [*map(self.port, values), *(self.builder.handles[cell] for cell in cells)]
+
+    def _region(self, node: Node, op: str, operands: list[Port], cells: list[Cell], **attrs: Any) -> list[Port]:
+        if node.is_pure() and not cells:
+            return self.builder.op(f"Stateless{op}", *operands, after_effects=True, **attrs)
+        return self.builder.effect(op, *operands, **attrs)
+
+    def _branch(self, node: Node) -> list[Port]:
+        values, cells, ports = self._outside(node)
+        sides = []
+        for stem, graph in zip(("cond_true", "cond_false"), node.subgraphs):
+            side = _Function(self.library, stem, values, cells)
+            # TensorFlow's gradient of a branch needs it to have a result.
+            sides.append(side.finish(side.run(graph) or [side.builder.constant(np.array(False))], graph.outputs))
+        types = [value.type for value in node.outputs] or [_FLAG]
+        attrs = {"Tout": [dtype for dtype, _ in types], "output_shapes": [ShapeAttr(shape) for _, shape in types]}
+        operands = [self.port(node.inputs[0]), *ports]
+        return self._region(node, "If", operands, cells, then_branch=sides[0], else_branch=sides[1], **attrs)
+
+    def _loop(self, node: Node) -> list[Port]:
+        """TensorFlow's gradients take the first two loop variables for a counter and for its limit, where -1 is none."""
+        values, cells, ports = self._outside(node)
+        graph, leading = node.attrs["body"], [_COUNT, _COUNT, _FLAG]
+        test, body = (
+            _Function(self.library, stem, [*graph.inputs, *values], cells, leading=leading)
+            for stem in ("while_cond", "while_body")
+        )
+        count, limit, _ = body.leading
+        results = [count + 1, limit, *body.run(graph), *map(body.port, values), *body.builder.handles.values()]
+        kept = [(), (), (), *(value.shape for value in [*graph.inputs, *values]), *[()] * len(cells)]
+        start = [self.builder.constant(np.array(number, np.int32)) for number in (0, -1)]
+        functions = {"cond": test.finish(test.leading[2:]), "body": body.finish(results)}
+        operands = [*start, *map(self.port, node.inputs), *ports]
+        return self._region(
+            node, "While", operands, cells, output_shapes=[ShapeAttr(shape) for shape in kept], **functions
+        )[3:]
+
+
+def _is_repeated(value: Value) -> bool:
+    return value.constant is not None and (shapes.size(value.shape) or 0) <= _MOST_REPEATED

@@ -1,0 +1,187 @@
+"""Objects as a graph with named edges, which is how checkpoints and saved models know them. The names are TensorFlow's."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from autograph.api.data.iterators import EagerIterator
+from autograph.api.module import Module
+from autograph.api.optimizers import Optimizer
+from autograph.api.random import Generator
+from autograph.export.checks import FORMAT_VERSION, UnsupportedError
+from runtime.cells import Cell
+from tracing import context
+from tracing.concrete.schema import message
+from tracing.tensor import EagerTensor
+from tracing.variable import Variable
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+VALUE = "VARIABLE_VALUE"
+TRAINED = "_trainable_variables"
+
+State = Variable | Cell  # What has a value to save.
+_CONTAINERS = (list, tuple, Mapping)
+
+
+class Trackable:
+    """An object of ours that says for itself what it holds."""
+
+    def _tracked(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+_HOLDERS = (Variable, Cell, Module, Optimizer, Generator, EagerIterator, Trackable)
+
+
+def is_trackable(value: Any) -> bool:
+    """Whether the value can be a node: it has state, or is a container that might hold some."""
+    return isinstance(value, _HOLDERS + _CONTAINERS)
+
+
+def parts(value: Any) -> dict[str, Any]:
+    """All that an object holds, by name, trackable or not."""
+    if isinstance(value, Trackable):
+        return value._tracked()
+    if isinstance(value, Generator):
+        return {"_state_var": value.state}
+    if isinstance(value, EagerIterator):
+        return _iterator_state(value)
+    if isinstance(value, Optimizer):
+        return {**vars(value), TRAINED: list(value._slots.trained), "_variables": value.variables, **slot_lists(value)}
+    if isinstance(value, Module):
+        return dict(vars(value))
+    if isinstance(value, Mapping):
+        return {str(key): item for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return {
+            **{str(position): item for position, item in enumerate(value)},
+            **dict(zip(getattr(value, "_fields", ()), value)),
+        }
+    return {}
+
+
+def slot_lists(optimizer: Optimizer) -> dict[str, list[Variable]]:
+    """An optimiser's slots under the names that Keras has for them. Each list follows the Variables that it trains."""
+    names = (
+        name
+        for name in dir(optimizer)
+        if name not in (TRAINED, "variables", "_variables", "iterations", "learning_rate")
+    )
+    found = {
+        name: getattr(optimizer, name)
+        for name in names
+        if isinstance(inspect.getattr_static(optimizer, name), property)
+    }
+    return {name: slots for name, slots in found.items() if type(slots) is list and slots}
+
+
+def _iterator_state(iterator: EagerIterator) -> dict[str, Any]:
+    lease = iterator._part().lease
+    if lease is None:
+        raise UnsupportedError(
+            "This iterator cannot be saved or restored: its position is inside a Python generator, or it holds items of "
+            "no fixed size.\nFix: keep a count of steps in a tf.Variable, and `skip` that many on resuming."
+        )
+    return {f"state_{position}": cell for position, cell in enumerate(lease.cells)}
+
+
+def cell_of(state: State) -> Cell:
+    """The storage of a Variable."""
+    return state._cell if isinstance(state, Variable) else state
+
+
+def value_of(state: State) -> np.ndarray:
+    """The array that is in a Variable now."""
+    with context.running(None):
+        return np.asarray(state.read_value()._concrete("saving") if isinstance(state, Variable) else state.read())
+
+
+def assign(state: State, array: np.ndarray) -> None:
+    """Put an array in a Variable now, even in a trace."""
+    with context.running(None):
+        state.assign(EagerTensor(array)) if isinstance(state, Variable) else state.write(array)
+
+
+class ObjectGraph:
+    """What can be reached from a root, which is node 0. Each node's path is one of the shortest that lead to it.
+
+    `leaves` are more classes whose instances count as nodes, and `more` gives further children of an object.
+    """
+
+    def __init__(
+        self, root: Any, leaves: tuple[type, ...] = (), more: Callable[[Any], dict[str, Any]] = lambda _: {}
+    ) -> None:
+        self.objects: list[Any] = [root]
+        self.paths: list[tuple[str, ...]] = [()]
+        self.children: list[dict[str, int]] = []
+        self._numbers = {id(root): 0}
+        self._wanted, self._more = _HOLDERS + leaves, more
+        self._explore()
+
+    def attach(self, name: str, value: Any) -> None:
+        """Give the root another child."""
+        self.children[0][name] = self._number(value, (name,))
+        self._explore()
+
+    def states(self) -> dict[int, State]:
+        """The nodes that have values."""
+        return {number: value for number, value in enumerate(self.objects) if isinstance(value, State)}
+
+    def key(self, number: int) -> str:
+        """The name that a node's value has in a bundle."""
+        names = (name.replace(".", "..").replace("/", ".S") for name in self.paths[number])
+        return f"{'/'.join(names)}/.ATTRIBUTES/{VALUE}"
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a bundle holds for these objects: each value, and the graph itself."""
+        graph, arrays = message("TrackableObjectGraph")(format_version=FORMAT_VERSION), {}
+        for children in self.children:
+            graph.nodes.add(children=references(children), has_checkpoint_values={"value": True})
+        for number, state in self.states().items():
+            graph.nodes[number].attributes.add(
+                name=VALUE, full_name=cell_of(state).name, checkpoint_key=self.key(number)
+            )
+            arrays[self.key(number)] = value_of(state)
+        return {**arrays, OBJECT_GRAPH_KEY: np.array(graph.SerializeToString(), object)}
+
+    def _explore(self) -> None:
+        while len(self.children) < len(self.objects):
+            value, path = self.objects[len(self.children)], self.paths[len(self.children)]
+            held = {
+                name: part
+                for name, part in {**self._more(value), **parts(value)}.items()
+                if self._matters([part], set())
+            }
+            if isinstance(value, Mapping) and len(parts(value)) < len(value):
+                raise UnsupportedError(
+                    f"Two keys of the dict at {'.'.join(path)} have the same text, so it cannot be saved."
+                )
+            names = list(held) if isinstance(value, (list, tuple, Optimizer)) else sorted(held)
+            self.children.append({name: self._number(held[name], (*path, name)) for name in names})
+
+    def _number(self, value: Any, path: tuple[str, ...]) -> int:
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self.objects)
+            self.objects.append(value)
+            self.paths.append(path)
+        return self._numbers[id(value)]
+
+    def _matters(self, values: Iterable[Any], seen: set[int]) -> bool:
+        """Whether any of the values is a node. A container is one only if it holds another."""
+        for value in values:
+            if isinstance(value, self._wanted):
+                return True
+            if isinstance(value, _CONTAINERS) and id(value) not in seen:
+                seen.add(id(value))
+                if self._matters(value.values() if isinstance(value, Mapping) else value, seen):
+                    return True
+        return False
+
+
+def references(children: Mapping[str, int]) -> list[dict[str, Any]]:
+    """The ObjectReferences for a node's children."""
+    return [{"node_id": number, "local_name": name} for name, number in children.items()]

@@ -1,0 +1,10 @@
+"""Checkpoints, in TensorFlow's format."""
+
+# fmt: off
+# isort: off
+from autograph.api.namespaces import publish as _publish
+from autograph.export.checkpoints import Checkpoint, CheckpointManager, latest_checkpoint, list_variables, load_variable
+
+__all__ = ["Checkpoint", "CheckpointManager", "latest_checkpoint", "list_variables", "load_variable"]
+
+_publish(__name__)
