@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 
 from runtime.cpu.library import thread_count
-from tracing.function.polymorphic import switch
+from tracing.function.switches import switch
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:

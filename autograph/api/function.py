@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
-from tracing.function.polymorphic import Function
+if TYPE_CHECKING:
+    from tracing.function.polymorphic import Function
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -57,6 +58,8 @@ def function(
     relax = bool(reduce_retracing or experimental.get("experimental_relax_shapes"))
 
     def decorate(func: Callable[..., Any]) -> Function[..., Any]:
+        from tracing.function.polymorphic import Function
+
         return Function(func, _converted if autograph else None, input_signature, relax)
 
     return decorate if func is None else decorate(func)
@@ -69,6 +72,6 @@ _EXPERIMENTAL = {
 
 
 def _converted(func: Callable[..., Any]) -> Callable[..., Any]:
-    from autograph.conversion import converted  # The parser's libraries load on first use.
+    from autograph.conversion import converted
 
     return converted(func)

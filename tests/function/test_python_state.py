@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextvars
 import copy
 import dataclasses
 import enum
@@ -12,7 +13,9 @@ import os
 import queue
 import random
 import sys
+import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -334,6 +337,34 @@ def callbacks_of_our_own_functions(decorate):
 
 
 @scenario
+def objects_of_libraries(decorate):
+    local, target, variable = threading.local(), Box(k=1.0, calls=0), contextvars.ContextVar("k", default=1.0)
+    local.k, weak = 1.0, weakref.ref(target)
+
+    def through_a_weak_reference(x):
+        weak().calls += 1
+        return x * weak().k
+
+    functions = [*map(decorate, [lambda x: x * local.k, through_a_weak_reference, lambda x: x * variable.get()])]
+    changes = [*setter(local, "k", 2.0), *setter(target, "k", 3.0), lambda: variable.set(4.0)]
+    yield from after_each(lambda: ([f(ONE) for f in functions], target.calls), *changes)
+
+
+@scenario
+def function_that_first_runs_after_a_retrace(decorate):
+    box = Box(mode=0, a=1.0, b=1.0)
+    inner = decorate(lambda x: x * box.b)
+
+    def scaled(x):
+        return inner(x) * box.a
+
+    f = decorate(lambda x: scaled(x) if box.mode == "on" else x)
+    yield inner(ONE)
+    changes = [*setter(box, "mode", "off", "on"), *setter(box, "a", 2.0), *setter(box, "b", 3.0)]
+    yield from after_each(lambda: f(ONE), *changes)
+
+
+@scenario
 def enum_members(decorate):
     class Mode(enum.Enum):
         SLOW, FAST = 1.0, 2.0
@@ -402,6 +433,22 @@ def store_under_a_tensor_condition(decorate):
 
 
 @scenario
+def keys_that_a_tensor_decides(decorate):
+    box = Box()
+
+    @decorate
+    def f(x):
+        table, made = {"x": x}, Box()
+        if x > 0:
+            table["positive"] = made.positive = box.positive = x
+        box.table, box.made = dict(table), made
+        return table
+
+    for x in (-1.0, 1.0, -1.0):
+        yield f(tf.constant(x)), box.table, vars(box.made), hasattr(box, "positive")
+
+
+@scenario
 def attributes_made_and_deleted(decorate):
     box = Box()
 
@@ -419,7 +466,7 @@ def attributes_made_and_deleted(decorate):
 
 @scenario
 def counters_of_every_kind(decorate):
-    total, counts, table, box = 0, [0, 0.5], collections.Counter(), Box(n=0, rate=1.0)
+    total, counts, table, box = 0, [0, 0.5], collections.Counter(), Box(n=0, rate=1.0, pair=(0, 0))
 
     @decorate
     def f(x):
@@ -429,6 +476,7 @@ def counters_of_every_kind(decorate):
         table["calls"] += 1
         box.n = box.n + 1
         box.rate *= 0.5
+        box.before, box.pair = box.pair, (box.pair[0] + 1, box.n)
         return x * total if box.n % 3 == 0 else x * counts[0] * box.rate
 
     for _ in range(9):
@@ -727,6 +775,24 @@ def identity_of_arguments(decorate):
     f = decorate(lambda a, b: a[0] if a is b else -a[0])
     a, b = [ONE], [ONE]
     yield f(a, b), f(a, b), f(a, a), f(a, a), f(a, b)
+
+
+@scenario
+def argument_compared_with_a_default(decorate):
+    default = {"k": 1.0}
+
+    @decorate
+    def f(x, options=default):
+        return x if options is default else -x
+
+    yield f(ONE, {"k": 1.0}), f(ONE, {"k": 1.0}), f(ONE), f(ONE), f(ONE, {"k": 1.0})
+
+
+@scenario
+def objects_as_keys_of_an_argument(decorate):
+    key = Box(k=1.0)
+    f = decorate(lambda table: sum(each.k * x for each, x in table.items()))
+    yield from after_each(lambda: f({key: ONE}), *setter(key, "k", 2.0))
 
 
 @scenario

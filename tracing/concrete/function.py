@@ -72,7 +72,9 @@ class ConcreteFunction:
     ) -> None:
         """Serve the calls of a trace, with what its guards have found for good, and without its writes."""
         frozen = tuple(found)
-        self._traced = dataclasses.replace(traced, guards=Guards(lambda: frozen), writes=(), orders=None, entries={})
+        self._traced = dataclasses.replace(
+            traced, guards=Guards(lambda: frozen), writes=(), sees_aliases=False, orders=None, entries={}
+        )
         self._found, self._given_names, self._instance = frozen, list(names), instance
         self._graph = traced.program.graph
         self._entry: Entry | None = None

@@ -21,6 +21,7 @@ from tracing.staging.state import original_code
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
 _ANY_PARAMETERS = inspect.signature(lambda *args, **kwargs: None)
 
 
@@ -36,10 +37,12 @@ class Parameters:
         self._rest = next((each.name for each in every if each.kind is inspect.Parameter.VAR_POSITIONAL), None)
 
     @classmethod
-    def of(cls, function: Callable[..., Any], name: str) -> Parameters:
-        """The parameters of any callable. A wrapper has its own, unless it takes just `*args` and `**kwargs`."""
+    def of(cls, function: Callable[..., Any], name: str, has_specs: bool) -> Parameters:
+        """The parameters of any callable. Specs for a wrapper of `*args` and `**kwargs` describe what it wraps."""
         try:
             signature = inspect.signature(function, follow_wrapped=False)
+            if has_specs and [each.kind for each in signature.parameters.values()] == _VARIADIC:
+                signature = inspect.signature(function)
         except (TypeError, ValueError):
             signature = _ANY_PARAMETERS
         code = getattr(function, "__func__", function)
@@ -71,8 +74,7 @@ class Parameters:
             )
         covered = self.positional[: first + len(specs)]
         for name, parameter in self.signature.parameters.items():
-            variadic = parameter.kind in (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-            if name not in covered and not variadic and parameter.default is parameter.empty:
+            if name not in covered and parameter.kind not in _VARIADIC and parameter.default is parameter.empty:
                 raise TypeError(f"The input_signature of {self.name}() has no spec for `{name}`, which has no default.")
 
 
@@ -122,7 +124,8 @@ def is_array(value: Any) -> bool:
             or (value.dtype.hasobject and all(isinstance(x, (str, bytes)) for x in value.flat))
         )
         return (numeric or text) and not hasattr(value, "mask")
-    return hasattr(type(value), "__array__") and not isinstance(value, TensorLike) and is_library(value)
+    foreign = hasattr(type(value), "__dlpack__") or (hasattr(type(value), "__array__") and is_library(value))
+    return foreign and not isinstance(value, TensorLike)
 
 
 class Arguments(Flattener):

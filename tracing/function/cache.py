@@ -42,6 +42,7 @@ class Match(NamedTuple):
 
 class _Thread(threading.local):
     inlining = False
+    tracers: tuple[Tracer, ...] = ()  # Those that are at work.
 
 
 _thread = _Thread()
@@ -133,7 +134,7 @@ class Cache:
             return self.tracer.converted()(*arguments.args, **arguments.kwargs)
 
         assert state.trace is not None
-        if arguments.staged or _thread.inlining:
+        if arguments.staged or _thread.inlining or self.tracer in _thread.tracers:  # The last is recursion.
             return inline()
         try:
             match = self._find(arguments) or self._make(arguments, Purpose.CALL)[0]
@@ -181,9 +182,9 @@ class Cache:
         return None
 
     def _shared(self, match: Match) -> Arguments | None:
-        """If a container that the call may change can be reached in two ways, arguments that pass it uncopied."""
+        """If the call could tell that a container is reached in two ways, arguments that pass it uncopied."""
         traced, arguments, found = match
-        if not (traced.writes and arguments.containers):
+        if not traced.sees_aliases:
             return None
         counts = collections.Counter(map(id, arguments.containers))
         shared = {key for key, count in counts.items() if count > 1} | (counts.keys() & map(id, found))
@@ -216,7 +217,11 @@ class Cache:
         return match, made
 
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
-        made = self.tracer.trace(arguments, types, purpose)
+        outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
+        try:
+            made = self.tracer.trace(arguments, types, purpose)
+        finally:
+            _thread.tracers = outer
         self.count += 1
         self.reasons.append(reason)
         if made.traced.repeatable and not (made.traced.prints and under_tensor_control()):
@@ -281,6 +286,7 @@ class Cache:
         for traced in self._candidates(arguments):
             if type(position := traced.guards.test()) is int:
                 label, place, weight = traced.guards.checks[position]
+                self.tracer.exact = True
                 if place is not None and state.graph is None:
                     self.tracer.lifting.note(place, weight)
                 return Reason(label if " " in label else f"`{label}`", "has changed", location)

@@ -76,7 +76,7 @@ class _Writer:
         )
         for value, layout in zip([*args, *(kwargs[name] for name in sorted(kwargs))], traced.key[0]):
             self._match(source.let(value.expression) if type(value) is _Given else constant(value), layout)
-        if self._containers and traced.writes:
+        if self._containers and traced.sees_aliases:
             raise _UnusualError  # One of them may also be reached through the guards.
         if len(self._containers) > 1:
             self._require(

@@ -62,10 +62,11 @@ class Evidence:
     """What a finished trace knows of its use of Python's state."""
 
     function: Any
-    roots: Mapping[str, Any]
+    roots: Sequence[tuple[str, Any]]
     classes: Collection[type]
     strangers: Sequence[types.FunctionType]
     seen: Seen
+    exact: bool  # Whether `seen.code` names all the functions that ran.
     snapshot: Snapshot
     substitutes: Substitutes
     pinned: Collection[int]  # The ids of the tensors whose values were looked at.

@@ -17,9 +17,11 @@ import numpy as np
 
 from tracing.places import Contents, Snapshot, is_library
 
+OUR_PACKAGES = ("autograph", "tracing", "runtime")
 _IMPURE_MODULES = ("random", "_random", "numpy.random", "time", "secrets", "uuid", "subprocess")
 _IMPURE_NAMES = {
     "builtins": {"input", "open"},
+    "contextvars": {"get", "set"},
     "datetime": {"now", "today", "utcnow"},
     "genericpath": {"exists", "getmtime", "getsize", "isdir", "isfile"},
     "io": {"open"},

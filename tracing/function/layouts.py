@@ -21,7 +21,7 @@ from runtime.graph import Type
 from runtime.shapes import Shape
 from tracing.composite import Composite
 from tracing.function.values import is_plain, key_of
-from tracing.places.place import ABSENT, Slot, attributes, slots
+from tracing.places.place import ABSENT, Item, Slot, attributes, slots
 from tracing.tensor import EagerTensor, GraphTensor, Tensor
 from tracing.weak import WeakScalar
 
@@ -198,14 +198,14 @@ class Container(Layout):
         parts.made.append(made)
         items = [item.build(parts) for item in self.items]
         for position in self.order:
-            base.__setitem__(made, self.keys[position].value, items[position])
+            Item(made, self.keys[position].value).write(items[position])
         if items and not self.keys:
             base.extend(made, items)
         for name, layout in self.attributes:
             if name in slots(self.kind):
                 Slot(made, name).write(layout.build(parts))
             else:
-                attributes(made)[name] = layout.build(parts)
+                Item(attributes(made), name).write(layout.build(parts))
         return made
 
     def _empty(self, base: Any) -> Any:

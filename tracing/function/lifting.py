@@ -15,8 +15,9 @@ import numpy as np
 from runtime.graph import Type
 from tracing.context import running
 from tracing.function.layouts import NUMBER, NUMBER_DTYPES, Flattener, Layout, Parts
+from tracing.function.uses import ANY_ITEM
 from tracing.function.values import is_joined
-from tracing.places import Contents, Place, Snapshot
+from tracing.places import Contents, Item, Place, Snapshot
 from tracing.regions import placeholder
 from tracing.tensor import EagerTensor, GraphTensor, Tensor
 
@@ -110,6 +111,7 @@ class Lifting:
         self._evidence: collections.Counter[str] = collections.Counter()
         self._proven: set[str] = set()
         self._refused: set[str] = set()
+        self._wanted: set[str] = set()
 
     def note(self, label: str, weight: int) -> None:
         """A place has changed."""
@@ -121,12 +123,12 @@ class Lifting:
             items = value if isinstance(value, tuple) else (value,)
             grew = isinstance(place, Contents) and len(items) != len(snapshot.recorded(place))
             if not grew and any(type(item) in NUMBER_DTYPES or hasattr(type(item), "_python_type") for item in items):
-                name = place.key if isinstance(place.key, str) else place.label
+                name = ANY_ITEM if type(place) in (Item, Contents) else place.key or place.label
                 self.note(place.label, ENOUGH if name in incremented else ENOUGH // 2)
 
     def guesses(self) -> Iterator[set[str]]:
         """The sets of labels to try lifting, boldest first. Asking for the next says that the last one failed."""
-        wanted = {label for label, weight in self._evidence.items() if weight >= ENOUGH} - self._refused
+        wanted = self._wanted = {label for label, weight in self._evidence.items() if weight >= ENOUGH} - self._refused
         new = sorted(wanted - self._proven)
         if wanted or self.emptied:
             yield wanted
@@ -139,5 +141,5 @@ class Lifting:
 
     def succeeded(self, labels: set[str]) -> None:
         """A guess was right."""
-        self._refused |= {label for label, weight in self._evidence.items() if weight >= ENOUGH} - labels
+        self._refused |= self._wanted - labels
         self._proven |= labels

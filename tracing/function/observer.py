@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import io
 import operator
@@ -15,6 +16,7 @@ from tracing.context import is_ours, user_location
 from tracing.function import impurity
 from tracing.function.initialisers import Initialisers
 from tracing.function.layouts import reference
+from tracing.function.uses import name_of
 from tracing.places import Snapshot, is_library
 from tracing.staging.state import under_tensor_control
 from tracing.staging.watching import Watcher
@@ -44,11 +46,14 @@ class Seen:
     """The Modules that were asked for their Variables."""
     names: set[str] = dataclasses.field(default_factory=set)
     """The attributes that were named by strings."""
+    code: set[tuple[str, str]] = dataclasses.field(default_factory=set)
+    """The names of the functions that did run, or may have."""
     dict_order: bool = False
 
     def update(self, other: Seen) -> None:
         self.functions.update(other.functions)
         self.opened.update(other.opened)
+        self.code |= other.code
         self.listed |= other.listed
         self.names |= other.names
         self.dict_order |= other.dict_order
@@ -71,11 +76,14 @@ class Observer(Watcher):
         self.strangers: list[types.FunctionType] = []  # They ran, but may be new: only their globals are guarded.
         self.repeatable = True
         self.outer = outer
-        self.root: Observer = outer.root if outer else self
         self.tentative: bool = outer.tentative if outer else tentative
         self.impurities: list[Impurity] = outer.impurities if outer else []
         self.initialisers: Initialisers = outer.initialisers if outer else Initialisers()
         self.seeded = False
+
+    @property
+    def root(self) -> Observer:
+        return self.outer.root if self.outer else self
 
     def chain(self) -> Iterator[Observer]:
         """This observer, and those of the traces around its own."""
@@ -83,6 +91,26 @@ class Observer(Watcher):
         while observer is not None:
             yield observer
             observer = observer.outer
+
+    @contextlib.contextmanager
+    def profiling(self, wanted: bool) -> Iterator[bool]:
+        """Note exactly which functions run, which slows the trace. Says whether that could be done."""
+        earlier, codes = sys.getprofile(), dict[int, types.CodeType]()
+        is_own = getattr(earlier, "__module__", None) == __name__
+        if not (is_own or (wanted and earlier is None)):
+            yield False
+            return
+
+        def note(frame: types.FrameType, event: str, argument: Any) -> None:
+            codes[id(frame.f_code)] = frame.f_code
+
+        sys.setprofile(note)
+        try:
+            yield True
+        finally:
+            sys.setprofile(earlier)
+            for observer in self.chain():
+                observer.seen.code.update(map(name_of, codes.values()))
 
     def ran(self, function: types.FunctionType) -> None:
         for observer in self.chain():
@@ -112,7 +140,7 @@ class Observer(Watcher):
         if built_in and name in _ONLY_GLANCE:
             return
         self.seen.dict_order |= any(isinstance(value, _DICTS) for value in (owner, *values))
-        ours = package in ("autograph", "tracing", "runtime")
+        ours = package in impurity.OUR_PACKAGES
         if not ours and (name in _READ_EVERY_ATTRIBUTE or not built_in):
             self._open([owner, *values])
         if self.tentative and not ours and impurity.may_have_effects(callee):

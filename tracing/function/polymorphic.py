@@ -15,6 +15,7 @@ from tracing.context import state
 from tracing.function.arguments import Parameters
 from tracing.function.cache import Cache, check_specs
 from tracing.function.entry import MISS
+from tracing.function.switches import switch
 from tracing.function.tracer import Tracer, Transform
 from tracing.staging import tracebacks
 
@@ -24,13 +25,6 @@ if TYPE_CHECKING:
 _Parameters = ParamSpec("_Parameters")
 _Rest = ParamSpec("_Rest")
 _Result = TypeVar("_Result")
-
-
-class _Switch:
-    eager = False
-
-
-switch = _Switch()
 
 
 class Function(Generic[_Parameters, _Result]):
@@ -55,7 +49,7 @@ class Function(Generic[_Parameters, _Result]):
         self.__name__ = getattr(inner, "__name__", None) or type(inner).__name__
         functools.update_wrapper(self, python_function, updated=())
         tracer = Tracer(python_function, self.__name__, transform)
-        parameters = Parameters.of(python_function, self.__name__)
+        parameters = Parameters.of(python_function, self.__name__, input_signature is not None)
         self._cache = Cache(tracer, parameters, check_specs(input_signature), reduce_retracing)
         self._instances: dict[int, tuple[Cache, Any]] = {}
 

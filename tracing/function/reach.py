@@ -11,13 +11,18 @@ import functools
 import os
 import sys
 import types
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tracing.composite import Composite
 from tracing.function.guards import Check, Depth, Evidence, GuardWriter, Visit, is_instance
+from tracing.function.impurity import OUR_PACKAGES, package_of
 from tracing.function.layouts import is_structure, reference
-from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, uses_in
+from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
+from tracing.function.values import is_plain
 from tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
 from tracing.places.place import attributes, slots
 from tracing.places.snapshot import DOORS, holds_places
@@ -63,7 +68,7 @@ class Walk(GuardWriter):
 
     def _follow_roots(self) -> None:
         evidence = self._evidence
-        for label, root in evidence.roots.items():
+        for label, root in evidence.roots:
             self._root(root, label)
         for cls in evidence.classes:
             self._open_class(cls)
@@ -74,7 +79,9 @@ class Walk(GuardWriter):
                 self._drain()
         for function in evidence.strangers:
             code = original_code(function)
-            if not any((code.co_filename, code.co_firstlineno) in known.definitions for known in self.code):
+            if not any(
+                (code.co_filename, code.co_firstlineno) in known.definitions for known in self.code
+            ) and self._may_have_run(function):
                 self._follow_code(function)
                 self._drain()
         if {"environ", "getenv"} & {*self._names, *(name for known in self.code for name in known.globals)}:
@@ -114,6 +121,7 @@ class Walk(GuardWriter):
                 self._open_instance(visit)
             else:
                 self._open_doors(visit)
+                self._open_library_object(visit)
 
     def _open_instance(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
@@ -190,6 +198,19 @@ class Walk(GuardWriter):
                 for name in uses_in(method.__code__).attributes:
                     self._names.setdefault(name, set()).add(())
 
+    def _open_library_object(self, visit: Visit) -> None:
+        """Check the numbers and arrays that a library's object offers, such as a fitted model's."""
+        value, constant = visit.value, self._source.constant
+        if isinstance(value, weakref.ref):
+            self._pending.append(Visit(self._source.let(f"{visit.variable}()"), value(), visit.check))
+        elif package_of(type(value)) not in OUR_PACKAGES and not callable(value):
+            table = getattr(value, "__dict__", {})
+            for name, held in list(table.items()):
+                is_data = isinstance(held, (np.ndarray, EagerTensor))
+                if (name in self._names and (is_data or is_plain(held))) or (is_data and visit.depth is Depth.WHOLE):
+                    variable = self._source.let(f"{visit.variable}.__dict__.get({constant(name)}, ABSENT)")
+                    self._pending.append(Visit(variable, held, Check(f"{visit.check.label}.{name}")))
+
     def _open_doors(self, visit: Visit) -> None:
         """Reach the user's things that a library's object wraps: a partial, a property, a decorated function."""
         value = visit.value
@@ -211,32 +232,37 @@ class Walk(GuardWriter):
             self._open_doors(visit)
             self._reach([cell.read() for cell in cells if callable(cell.read())], visit)
             return
+        outside, evidence = Visit(variable, function, visit.check), self._evidence
+        if vars(function) or evidence.seen.names or any(place.holder is function for place in evidence.changes):
+            self._open_namespace(outside, Attribute, function, self._source.let(f"{variable}.__dict__"), vars(function))
+        if not self._may_have_run(function):
+            return
         recorded = self._source.constant(code)
         same_code = f"{variable}.__code__ is {recorded} or original_code({variable}) is {recorded}"
         self._require(same_code, Check(f"the code of {function.__name__}"))
-        known, outside = self._follow_code(function), Visit(variable, function, visit.check)
+        known = self._follow_code(function)
         for position, place in enumerate(cells):
             cell = self._found.setdefault(id(place.holder), f"{variable}.__closure__[{position}]")
             expression = f"Local({cell}).read()" if place.read() is ABSENT else f"{cell}.cell_contents"
             self._read(place, expression, frozenset(known.variables.get(place.label) or ANYTHING), outside)
-        if function is not self._evidence.function:  # Its own defaults are among its arguments.
+        if function is not evidence.function:  # Its own defaults are among its arguments.
             for name in ("__defaults__", "__kwdefaults__"):
                 if defaults := getattr(function, name):
                     check = Check(f"a default of {function.__name__}")
                     self._pending.append(Visit(self._source.let(f"{variable}.{name}"), defaults, check))
-        if (
-            vars(function)
-            or self._evidence.seen.names
-            or any(place.holder is function for place in self._evidence.changes)
-        ):
-            self._open_namespace(outside, Attribute, function, self._source.let(f"{variable}.__dict__"), vars(function))
+
+    def _may_have_run(self, function: types.FunctionType) -> bool:
+        # A host callback runs afresh on every call, so the state that it changes is no concern of the guards.
+        return not self._evidence.exact or name_of(original_code(function)) in self._evidence.seen.code
 
     def _follow_code(self, function: types.FunctionType) -> Uses:
         known, namespace = uses_in(original_code(function)), function.__globals__
         self.code.append(known)
+        self._evidence.seen.code.add(name_of(original_code(function)))
         for name, paths in known.attributes.items():
-            self._names.setdefault(name, set()).update(paths)
-        if "__dict__" in known.attributes or not {"vars", "dir"}.isdisjoint(known.globals):
+            if name != "__dict__":
+                self._names.setdefault(name, set()).update(paths)
+        if known.names_every_attribute:
             self._names[_EVERY_NAME] = {()}
         table = self._source.constant(namespace)
         for name, paths in known.globals.items():

@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runtime import ops
+from tracing.composite import Composite
 from tracing.context import is_tracing
 from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
 from tracing.function.values import is_joined, is_plain
 from tracing.operands import as_tensor
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
-from tracing.staging.alternatives import OneOf
-from tracing.staging.packing import Realiser, pack
+from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.structures import take_apart
 from tracing.tensor import EagerTensor, GraphTensor, TensorLike
 
@@ -40,11 +40,11 @@ class Joined(Layout):
     def build(self, parts: Parts) -> Any:
         tensors = parts.take(self.count)
         if is_tracing():
-            return self.realise.rebuild(tensors, for_place=not self.is_result)
+            return self.realise.rebuild(tensors, for_place=True)
         if not all(isinstance(tensor, EagerTensor) for tensor in tensors):
             return tuple(tensors)  # A ConcreteFunction is showing its outputs.
-        value = self.realise(tensors, for_place=not self.is_result)
-        if not self.is_result:
+        value = self.realise(tensors, for_place=True)
+        if not self.is_result or value is ABSENT:
             return value
         recipes = Recipes(lambda thing: not is_structure(type(thing)), ())
         return recipes.result(value).build(Parts(recipes.tensors, recipes.outside))
@@ -191,8 +191,7 @@ class Recipes(Flattener):
         return Outside(self._outside[id(thing)])
 
     def special(self, value: Any) -> Layout | None:
-        may_lack_keys = self._in_result and isinstance(value, dict) and OneOf in map(type, dict.values(value))
-        if is_joined(value) or may_lack_keys:
+        if is_joined(value):
             tensors, realise = pack(value, read_variables=self._in_result)
             self.tensors += tensors
             return Joined(realise, len(tensors), self._in_result)
@@ -203,6 +202,8 @@ class Recipes(Flattener):
                 return None
         if value is ABSENT or is_plain(value):
             return Constant(None, value)
+        if isinstance(value, (GraphTensor, tuple, Composite)) and is_staged(value):
+            return None  # It may be what a lifted place holds, which is not the place's own value.
         return self.old(value) if isinstance(value, EagerTensor) or self._is_old(value) else None
 
     def other(self, value: Any) -> Layout:

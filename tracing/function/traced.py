@@ -50,6 +50,7 @@ class Traced:
     orders: Sequence[tuple[int, ...]] | None = None  # Of the dicts among the arguments, if the function can tell.
     repeatable: bool = True
     prints: bool = False
+    sees_aliases: bool = False  # Whether it matters that a container among the arguments can be reached in other ways.
     pinned: Sequence[int] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
     seen: Seen = dataclasses.field(default_factory=Seen)
     outcomes: Mapping[Location, Any] = dataclasses.field(default_factory=dict)  # Of the branches and loops.

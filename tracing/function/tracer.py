@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import enum
 import threading
-import types
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from tracing.context import Trace, state
 from tracing.dispatch import static_value, value_of
 from tracing.function import guards, impurity, reach
 from tracing.function.arguments import Arguments, classes_in
-from tracing.function.layouts import Constant, Identity, Parts
+from tracing.function.layouts import Constant, Container, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
 from tracing.function.observer import Abandoned, Impurity, Observer
 from tracing.function.program import Program
@@ -32,13 +31,15 @@ from tracing.places import Local, Snapshot
 from tracing.places.snapshot import names_in
 from tracing.staging.errors import UnstageableError, explain
 from tracing.staging.packing import is_staged
-from tracing.staging.state import notes
+from tracing.staging.state import notes, original_code
 from tracing.staging.watching import current, watching
 from tracing.tensor import EagerTensor, Tensor
 from tracing.variable import Variable
 
 Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
 
+_MAKE_VARIABLES = frozenset({"Variable", "Generator"})
+_HOST_CALLS = frozenset({"py_function", "numpy_function", "from_generator"})
 _SMALL = 2 * shapes.MAX_RANK
 
 
@@ -119,7 +120,7 @@ class Made(NamedTuple):
     spoiled: bool  # Whether it cannot serve even once.
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Tracer:
     """Traces one function."""
 
@@ -128,6 +129,7 @@ class Tracer:
     transform: Transform | None
     lifting: Lifting = dataclasses.field(default_factory=Lifting)
     warned: bool = False
+    exact: bool = False  # Whether it is worth finding out exactly which functions run, to have fewer guards.
 
     def converted(self) -> Callable[..., Any]:
         """The function as a trace calls it."""
@@ -135,7 +137,8 @@ class Tracer:
 
     def trace(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose) -> Made:
         """A trace for arguments of these types, with its counters lifted if they can be."""
-        for labels in self.lifting.guesses() if purpose is not Purpose.CONCRETE and state.graph is None else ():
+        may_lift = purpose is not Purpose.CONCRETE and state.graph is None and self.transform is not None
+        for labels in self.lifting.guesses() if may_lift else ():
             with contextlib.suppress(Abandoned, Exception):
                 made = _Attempt(self, arguments, kinds, Purpose.TENTATIVE, labels).finish()
                 self.lifting.succeeded(labels)
@@ -159,7 +162,7 @@ class _Attempt:
         origins = [value_of(tensor) for tensor in arguments.tensors] if self.nested else []
         with context.running(self.trace), watching(self.observer):
             values = self._stand_ins(origins)
-            roots = {tracer.name: tracer.function, **dict(zip(arguments.labels, values))}
+            roots = {f"{tracer.name}()": tracer.function, **dict(zip(arguments.labels, values))}
             self.snapshot = self.observer.snapshot = Snapshot(roots)
             try:
                 self._run(values)
@@ -189,11 +192,15 @@ class _Attempt:
         snapshot, initialisers, count = self.snapshot, self.initialisers, len(self.arguments.args)
         if self.lift is not None:
             self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied)
-        initialisers.expected |= snapshot.holds(Variable) or any(map(_mentions_variables, snapshot.functions))
+        names = {name for function in snapshot.functions for name in names_in(original_code(function))}
+        initialisers.expected |= snapshot.holds(Variable) or not _MAKE_VARIABLES.isdisjoint(names)
         progress, orders = impurity.Progress(snapshot), Orders(snapshot)
         keywords = dict(zip(self.arguments.labels[count:], values[count:]))
 
-        result = self.tracer.converted()(*values[:count], **{name: keywords[name] for name in self.arguments.keywords})
+        with self.observer.profiling(self.tracer.exact or not _HOST_CALLS.isdisjoint(names)) as self.exact:
+            result = self.tracer.converted()(
+                *values[:count], **{name: keywords[name] for name in self.arguments.keywords}
+            )
 
         for what in progress.made():
             if self.observer.repeatable:
@@ -259,10 +266,11 @@ class _Attempt:
         observer, recipes, lifting = self.observer, self.recipes, self.tracer.lifting
         evidence = guards.Evidence(
             getattr(self.tracer.function, "__func__", self.tracer.function),
-            dict(self._roots()),
+            list(self._roots()),
             classes_in(self.arguments.layouts),
             observer.strangers,
             observer.seen,
+            self.exact,
             self.snapshot,
             self.substitutes,
             self.trace.pinned,
@@ -280,7 +288,8 @@ class _Attempt:
         lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
         if threading.active_count() > 1:
             self._disown(traced, walk)
-        if self.copies and self.writes:
+        traced.sees_aliases = bool(self.copies and (self.writes or any(uses.compares_identity for uses in walk.code)))
+        if traced.sees_aliases:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
         traced.guards = walk.guards(wanted)
         traced.repeatable = not walk.meets_the_graph
@@ -306,10 +315,8 @@ class _Attempt:
             for label, part in layout.walk(name):
                 if isinstance(part, (Identity, Constant)) and not is_plain(value := part.build(Parts(()))):
                     yield label, value
-
-
-def _mentions_variables(function: types.FunctionType) -> bool:
-    return not {"Variable", "Generator"}.isdisjoint(names_in(function.__code__))
+                elif isinstance(part, Container):
+                    yield from ((f"{label}.keys()[{key}]", key.value) for key in part.keys if not is_plain(key.value))
 
 
 def _always_fails(graph: Graph) -> bool:

@@ -31,6 +31,9 @@ ANYTHING: Paths = frozenset({()})
 ONLY_APPENDED: Paths = frozenset({(Step.APPEND,)})
 ONLY_STORED: Paths = frozenset({(Step.STORE,)})
 
+ANY_ITEM = "[...]"
+"""Stands for the name of an item of a container, as in `counts[key] += 1`."""
+
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM", "STORE_ATTR", "DELETE_ATTR"}
 _LOADS_KEY = {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL"}
 _FUSED = {
@@ -55,11 +58,13 @@ class Uses:
         self.incremented: set[str] = set()  # The names that are stored straight after arithmetic, as in `n += 1`.
         self.definitions: set[tuple[str, int]] = set()  # The file and first line of each piece of code.
         self.sees_dict_order = False
+        self.names_every_attribute = False
+        self.compares_identity = False
         self._strings: set[str] = set()
         codes = [code]
         for each in codes:
             self.definitions.add((each.co_filename, each.co_firstlineno))
-            self._scan(list(_instructions(each)))
+            self._scan(list(_instructions(each)), each.co_name == "__init__")
             codes += [inner for inner in each.co_consts if type(inner) is CodeType]
         if _REFLECTS & {*self.globals, *self.attributes}:
             for name in self._strings:
@@ -69,16 +74,28 @@ class Uses:
             for name in (*code.co_varnames, *code.co_freevars):
                 self.variables[name].add(())
 
-    def _scan(self, instructions: list[tuple[str, Any]]) -> None:
+    def _scan(self, instructions: list[tuple[str, Any]], constructs: bool) -> None:
         for position, (operation, name) in enumerate(instructions):
             self.sees_dict_order |= operation in _UNPACKS or operation in _FORMATS
+            self.compares_identity |= (operation, name) == ("LOAD_GLOBAL", "id") or (
+                operation == "IS_OP" and instructions[position - 1][0] != "LOAD_CONST"
+            )
             if operation == "IMPORT_NAME":
                 self.imports.add(name)
+            elif operation == "STORE_SUBSCR" and instructions[position - 1][0] == "SWAP":
+                self.incremented.add(ANY_ITEM)
             elif operation == "LOAD_CONST":
                 texts = name if type(name) is tuple else (name,)
                 self._strings.update(part for text in texts if type(text) is str for part in text.split("."))
             elif (table := self._table(operation)) is not None:
                 stores = operation.startswith("STORE")
+                if (
+                    name in (("__dict__",) if table is self.attributes else ("vars", "dir"))
+                    and table is not self.variables
+                ):
+                    following = [argument for _, argument in instructions[position + 1 : position + 4]]
+                    fills = constructs and following[0 if name == "__dict__" else -1] == "update"
+                    self.names_every_attribute |= not fills
                 table[name].add((Step.STORE,) if stores else _path(instructions, position + 1))
                 if stores and any(earlier == "BINARY_OP" for earlier, _ in instructions[position - 2 : position]):
                     self.incremented.add(name)
@@ -115,6 +132,11 @@ def _path(instructions: list[tuple[str, Any]], position: int) -> Path:
         if second == "STORE_SUBSCR":
             return (*steps, Step.STORE)
         position += 2
+
+
+def name_of(code: CodeType) -> tuple[str, str]:
+    """What some code has in common with its converted form."""
+    return code.co_filename, code.co_name
 
 
 def after(paths: Paths, key: Any) -> Paths:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import types
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ from tracing.tensor import TensorLike
 
 _SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
-_NEVER_PLAIN = (tuple, type, memoryview, TensorLike, Composite, *_METHODS)
+_NEVER_PLAIN = (tuple, type, memoryview, weakref.ref, TensorLike, Composite, *_METHODS)
 
 
 def is_joined(value: Any) -> bool:

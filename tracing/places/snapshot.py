@@ -7,6 +7,7 @@ import contextlib
 import functools
 import operator
 import types
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -170,6 +171,8 @@ class Snapshot:
         kind = type(thing)
         if kind is types.FunctionType:
             self._open_function(thing, label)
+        elif kind is Local:
+            self._record(thing)
         elif issubclass(kind, types.ModuleType):
             if not is_library(thing):
                 self._modules.append((thing, label))
@@ -210,6 +213,8 @@ class Snapshot:
             self._places[place] = contents = place.read()
             if not isinstance(contents, bytes):
                 self._reach_items(contents, label)
+        elif kind is weakref.ref:
+            self._pending.append((thing(), label))
         elif kind is types.GeneratorType and thing.gi_frame is not None and not thing.gi_running:
             self._pending.extend((value, name) for name, value in dict(thing.gi_frame.f_locals).items())
 
