@@ -71,8 +71,8 @@ from tracing.variable import Variable
 
 if _typing.TYPE_CHECKING:
     from autograph import (
-        autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, onnx, optimizers, random,
-        saved_model, signal, test, train,
+        autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, onnx, optimizers,
+        random, saved_model, signal, test, train,
     )
 
 __all__ = [
@@ -89,15 +89,16 @@ __all__ = [
     "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg", "linspace",
     "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum",
     "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function",
-    "one_hot", "ones", "ones_like", "onnx", "optimizers", "pad", "pow", "print", "py_function", "random", "range", "rank",
-    "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
-    "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "saved_model",
-    "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
-    "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
-    "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
-    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train",
-    "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
-    "unique_with_counts", "unravel_index", "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
+    "one_hot", "ones", "ones_like", "onnx", "optimizers", "pad", "pow", "print", "py_function", "random", "range",
+    "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast",
+    "saved_model", "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign",
+    "signal", "sin", "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient",
+    "string", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max",
+    "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile",
+    "to_code", "to_graph", "train", "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32",
+    "uint64", "unique", "unique_with_counts", "unravel_index", "unstack", "vectorized_map", "where", "while_loop",
+    "zeros", "zeros_like",
 ]
 
 _publish(__name__)

@@ -15,7 +15,7 @@ from tracing import arrays
 from tracing.context import state
 from tracing.dispatch import apply
 from tracing.operands import as_tensor, plain_scalar, unify
-from tracing.tensor import EagerTensor, Tensor
+from tracing.tensor import EagerTensor, Tensor, TensorLike
 
 Made = TypeVar("Made", bound=Callable[..., Any])
 
@@ -106,6 +106,15 @@ def _divide(x: Any, y: Any) -> Tensor:
 
 
 divide = binary(ops.divide, "divide", "`x / y`. Integers of 32 bits or more give float64, others float32.", _divide)
+
+
+def round_to(x: TensorLike, ndigits: int) -> Tensor:
+    """Python's `round`, element by element and in the tensor's own dtype."""
+    if x.dtype.is_integer and ndigits >= 0:
+        return x._as_tensor()
+    scale, wide = 10.0 ** abs(ndigits), arrays.cast(x, dtypes.float64)
+    rounded = apply(ops.rint, wide * scale) / scale if ndigits >= 0 else apply(ops.rint, wide / scale) * scale
+    return arrays.cast(arrays.select(abs(rounded) < np.inf, rounded, wide), x.dtype)
 
 
 def quotient_and_remainder(x: Any, y: Any) -> tuple[Tensor, Tensor]:

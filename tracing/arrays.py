@@ -19,7 +19,7 @@ from tracing.tensor_shape import TensorShape
 def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
     """Convert to another dtype. Floats are truncated to the nearest integer of the type, and NaN becomes 0."""
     dtype = dtypes.as_dtype(dtype)
-    exact = isinstance(x, TensorLike) or dtype.is_floating or dtype.is_complex or dtype.size == 8
+    exact = isinstance(x, TensorLike) or dtype.is_floating or dtype.is_complex or dtype is dtypes.int64
     x = as_tensor(x, hint=dtype if exact else None)
     return x if x.dtype is dtype else apply(ops.cast, x, dtype=dtype)
 

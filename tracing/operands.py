@@ -18,11 +18,11 @@ from tracing.tensor_shape import TensorShape
 from tracing.weak import WeakScalar
 
 _NUMPY_VALUES = (np.ndarray, np.generic)
+_PYTHON_VALUES = (int, float, complex, str, bytes, list, tuple, range, TensorShape)
 _ORDINARY_TENSORS = (EagerTensor, GraphTensor)
 _PYTHON_DEFAULTS = {
     "b": dtypes.bool,
     "i": dtypes.int32,
-    "u": dtypes.uint64,
     "f": dtypes.float32,
     "c": dtypes.complex128,
     "O": dtypes.string,
@@ -118,10 +118,9 @@ def _pack(value: Any, dtype: DType, exact: bool) -> Tensor:
 def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) -> np.ndarray:
     """A new array for a value that holds no tensor. Python's numbers default to 32 bits; arrays keep their dtype."""
     array = _exact_array(value)
-    from_numpy = isinstance(value, _NUMPY_VALUES) or _holds_numpy(value)
-    if not from_numpy and array.size == 0:
+    if not _holds_numpy(value) and array.size == 0:
         return np.empty(array.shape, (dtype or hint or dtypes.float32).dtype)
-    natural = dtypes.as_dtype(array.dtype) if from_numpy else _python_default(array)
+    natural = _python_default(value, array) if _is_python(value) else dtypes.as_dtype(array.dtype)
     target = _choose(natural, dtype, hint, value)
     if target.is_integer and array.dtype.kind in "iu" and array.size and array.dtype != target.dtype:
         for extreme in (int(array),) if array.ndim == 0 else (int(array.min()), int(array.max())):
@@ -133,12 +132,18 @@ def to_array(value: Any, dtype: DType | None = None, hint: DType | None = None) 
     return aligned_copy(array, target.dtype)
 
 
-def _holds_numpy(value: Any) -> bool:
+def _is_python(value: Any) -> bool:
+    return isinstance(value, _PYTHON_VALUES) and not isinstance(value, _NUMPY_VALUES)
+
+
+def _first_leaf(value: Any) -> Any:
     while isinstance(value, (list, tuple)) and value:
         value = value[0]
-    return not isinstance(value, (bool, int, float, complex, str, bytes, list, tuple, range, TensorShape)) or (
-        isinstance(value, _NUMPY_VALUES)
-    )
+    return value
+
+
+def _holds_numpy(value: Any) -> bool:
+    return not _is_python(_first_leaf(value))
 
 
 def _exact_array(value: Any) -> np.ndarray:
@@ -167,12 +172,17 @@ def _huge(integers: np.ndarray) -> np.ndarray:
         raise OverflowError(f"{max(integers.flat, key=abs)} does not fit in 64 bits; write it as a float") from None
 
 
-def _python_default(array: np.ndarray) -> DType:
-    dtype = _PYTHON_DEFAULTS[array.dtype.kind]
-    if dtype is dtypes.int32:
-        least, greatest = (int(array),) * 2 if array.ndim == 0 else (array.min(), array.max())
-        return dtype if least >= -(2**31) and greatest < 2**31 else dtypes.int64
-    return dtype
+def _python_default(value: Any, array: np.ndarray) -> DType:
+    """The dtype for a Python value. As in TensorFlow, a list takes the precision only of a first float."""
+    first = _first_leaf(value)
+    if isinstance(first, _NUMPY_VALUES) and first.dtype.kind == array.dtype.kind and array.dtype.kind in "fc":
+        return dtypes.as_dtype(first.dtype)
+    if array.dtype.kind not in "iu":
+        return _PYTHON_DEFAULTS[array.dtype.kind]
+    least, greatest = int(array.min(initial=0)), int(array.max(initial=0))
+    return (
+        dtypes.int32 if least >= -(2**31) and greatest < 2**31 else dtypes.int64 if greatest < 2**63 else dtypes.uint64
+    )
 
 
 def _holds(target: DType, source: DType) -> bool:

@@ -132,6 +132,9 @@ class TensorLike:
     def __pos__(self) -> Tensor:
         return self._as_tensor()
 
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        return tracing.arithmetic.round_to(self, ndigits or 0)
+
     def __getitem__(self, key: Any) -> Tensor:
         return tracing.indexing.get_item(self._as_tensor(), key)
 

@@ -206,7 +206,8 @@ def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
     if not coeffs:
         return arrays.zeros_like(x)
     x, *terms = unify(x, *coeffs)
-    return functools.reduce(lambda total, term: total * x + term, terms)
+    value = functools.reduce(lambda total, term: total * x + term, terms)
+    return value if len(terms) > 1 else value + arrays.zeros_like(x)
 
 
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:

@@ -25,8 +25,10 @@ class Reducer(Protocol):
 
 
 def _reducer(op: ops.Reduction, name: str, summary: str) -> Reducer:
+    hint = dtypes.bool if op.accepts == dtypes.BOOLS else None  # For an empty list.
+
     def function(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
-        return arrays.reduce(op, input_tensor, axis, keepdims)
+        return arrays.reduce(op, as_tensor(input_tensor, hint=hint), axis, keepdims)
 
     return named(function, name, summary)
 

@@ -41,18 +41,10 @@ def _whole(value: Any, rounding: ops.Primitive | None = None) -> Any:
 
 
 def round_(value: Any, ndigits: Any = None) -> Any:
-    """`round`. A tensor that is not a scalar is rounded element by element."""
-    if not isinstance(value, TensorLike):
+    """`round`. A tensor gives a tensor, as it does eagerly."""
+    if not isinstance(value, WeakScalar):
         return round(value, ndigits)
-    if value._shape == () and ndigits is None:
-        return _whole(value, ops.rint)
-    if not value.dtype.is_floating and (ndigits or 0) >= 0:
-        return value
-    scale = 10.0 ** abs(ndigits or 0)
-    wide = arrays.cast(value, dtypes.float64)
-    rounded = apply(ops.rint, wide * scale) / scale if (ndigits or 0) >= 0 else apply(ops.rint, wide / scale) * scale
-    result = arrays.cast(arrays.select(abs(rounded) < math.inf, rounded, wide), value.dtype)
-    return weak(result) if isinstance(value, WeakScalar) else result
+    return _whole(value, ops.rint) if ndigits is None else weak(round(value, ndigits))
 
 
 def _function(op: ops.Primitive, outside: Callable[[Any], Any] | None = None, overflows: bool = False) -> Any:

@@ -26,7 +26,9 @@ from runtime import ops
         ([1, 2.5], "float32"),
         (range(3), "int32"),
         (np.float64(1), "float64"),
-        ([np.arange(2)], "int64"),
+        ([np.arange(2)], "int32"),
+        ([np.float16(1), 2.0], "float16"),
+        (2**63, "uint64"),
         (np.ones(2, ">f4"), "float32"),
         (tf.TensorShape([2, 3]), "int32"),
         ([tf.constant(1, tf.int8), 2], "int8"),
@@ -130,6 +132,16 @@ def test_python_protocols():
     for error, misuse in [(TypeError, hash), (ValueError, bool), (TypeError, int), (TypeError, lambda x: len(x[0]))]:
         with pytest.raises(error):
             misuse(x)
+
+
+def test_round_gives_a_tensor_of_the_same_dtype(backend):
+    def rounded(x):
+        return round(x[0]), round(x, 1), round(tf.cast(x * 10, tf.int32), -1)
+
+    for function in (rounded, tf.function(rounded)):
+        results = function(tf.constant([2.5, -1.26], tf.float64))
+        assert [result.numpy().tolist() for result in results] == [2, [2.5, -1.3], [20, -10]]
+        assert [result.dtype for result in results] == [tf.float64, tf.float64, tf.int32]
 
 
 def test_tensors_never_change():
