@@ -131,6 +131,15 @@ def test_pipelines_in_memory_need_no_host_call(monkeypatch):
     assert total(iterator) == 60
 
 
+def test_ragged_and_filtered_pipelines_need_no_host_call():
+    @tf.function
+    def last(n):
+        data = Dataset.range(n).filter(lambda x: x > 1).skip(1).concatenate(Dataset.range(2)).flat_map(Dataset.range)
+        return data.map(tf.range).padded_batch(2).unbatch().reduce(0, lambda _, row: tf.size(row))
+
+    assert not last.get_concrete_function(tf.TensorSpec([], tf.int64)).host_calls()
+
+
 def test_a_batch_of_slices_is_one_gather():
     @tf.function
     def first(features, labels):
