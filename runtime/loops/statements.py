@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from runtime.errors import Location
 from runtime.loops import scalar
 from runtime.loops.memory import Array, Buffer
 from runtime.loops.scalar import Expression
+
+if TYPE_CHECKING:
+    from runtime.graph import Node
 
 Block = list["Statement"]
 _WEIGHTS = {"maths": 12, "div": 3, "rem": 8}
@@ -293,6 +296,8 @@ class Host(Statement):
     run: Callable[..., Sequence[np.ndarray]]
     arguments: Sequence[Array]
     results: Sequence[Array]
+    node: Node | None = None  # The one that it runs, if any.
+    raises: bool = False  # Whether it is reached only to raise.
 
     def defines(self) -> Iterable[Expression]:
         return [size for result in self.results for size in result.shape if size.op == "symbol"]

@@ -5,15 +5,15 @@ from __future__ import annotations
 from runtime.graph import Graph
 from runtime.loops.statements import Program
 from runtime.lower import rules as rules  # Importing them registers them.
-from runtime.lower.lowering import Lowering
+from runtime.lower.lowering import Lowering, Options
 from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, privatise, prune, regroup
 
 # Those before `collapse` rely on each index staying within its axis.
 PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange, regroup, hoist)
 
 
-def lower(graph: Graph) -> Program:
-    program = Lowering().program(graph)
+def lower(graph: Graph, options: Options | None = None) -> Program:
+    program = Lowering(options).program(graph)
     for step in PASSES:
         program.body = step.run(program)
     return program

@@ -40,7 +40,7 @@ def call(code: Lowering, node: Node, operands: Sequence[Lowered], listed: bool =
     if listed and op is not ops.constant:
         code.host_calls[node] = HostCall(attrs.get("label", op.name), location)
     results = [code.fresh(value) for value in node.outputs]
-    _emit(code, run, operands, results)
+    _emit(code, run, operands, results, node)
     return [Formula.view(result) if isinstance(result, Array) else result for result in results]
 
 
@@ -55,6 +55,7 @@ def _emit(
     function: Callable[[list[np.ndarray]], Sequence[np.ndarray]],
     operands: Sequence[Lowered],
     results: Sequence[Array | Opaque],
+    node: Node | None = None,
 ) -> None:
     keys = [operand if isinstance(operand, Opaque) else None for operand in operands]
     places = [result if isinstance(result, Opaque) else None for result in results]
@@ -66,7 +67,8 @@ def _emit(
         return [array for place, array in pairs if place is None]
 
     arguments = [code.in_memory(operand) for operand in operands if isinstance(operand, Formula)]
-    code.emit(Host(run, arguments, [result for result in results if isinstance(result, Array)]))
+    arrays = [result for result in results if isinstance(result, Array)]
+    code.emit(Host(run, arguments, arrays, node, raises=node is not None and node.op is ops.check))
 
 
 def type_error(node: Node) -> Callable[..., OpError]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,6 +39,13 @@ def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
     return register
 
 
+class Options(NamedTuple):
+    """Where a back end differs from the CPU's."""
+
+    narrow_products: bool = False  # Whether a Dot can load float16, and sum in float32.
+    leaves_to_host: Callable[[Node], bool] = lambda node: False  # For ops that it has a better routine for.
+
+
 class Unreachable(Exception):
     """The code so far is certain to fail, so what follows it in its block is not lowered."""
 
@@ -46,8 +53,9 @@ class Unreachable(Exception):
 class Lowering(Builder):
     node: Node  # The one being lowered.
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options | None = None) -> None:
         super().__init__()
+        self.options = options or Options()
         self.values = Scopes()
         self.constants: dict[Array, np.ndarray] = {}
         self.variables: dict[Cell, Array] = {}
@@ -109,6 +117,7 @@ class Lowering(Builder):
         native = not any(map(is_opaque, (*node.inputs, *node.outputs))) and all(
             shapes.is_static(node.inputs[position].shape) for position in node.op.sized_by
         )
+        native = native and not self.options.leaves_to_host(node)
         result = RULES[node.op](self, *operands, **node.attrs) if native and node.op in RULES else NotImplemented
         if result is NotImplemented:
             return host.call(self, node, operands)

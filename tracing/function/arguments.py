@@ -174,10 +174,11 @@ class Arguments(Flattener):
             return Constant((id(value.__self__), value.__qualname__), value)
         return Identity(value)
 
-    def tensor_labels(self) -> list[str]:
-        """How the function spells each tensor."""
-        walks = (layout.walk(label) for label, layout in zip(self.labels, self.layouts))
-        return [label for walk in walks for label, layout in walk if isinstance(layout, Leaf)]
+
+def tensor_labels(labels: Sequence[str], layouts: Sequence[Layout]) -> list[str]:
+    """How a function spells each tensor among its arguments."""
+    walks = (layout.walk(label) for label, layout in zip(labels, layouts))
+    return [label for walk in walks for label, layout in walk if isinstance(layout, Leaf)]
 
 
 def difference(old: Sequence[Layout], new: Arguments) -> tuple[str, str, str] | None:

@@ -28,14 +28,14 @@ def _transposed(code: Lowering, x: Formula) -> Formula:
 @lowers(ops.matmul)
 def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpose_b: bool) -> Formula:
     dtype, wide = a.dtype, ops.accumulator_dtype(a.dtype)
-    a, b = (
-        _transposed(code, x) if flag else x for x, flag in ((a.cast(wide), transpose_a), (b.cast(wide), transpose_b))
-    )
+    a, b = (_transposed(code, x) if flag else x for x, flag in ((a, transpose_a), (b, transpose_b)))
     rows, depth, columns = a.shape[-2], code.same(a.shape[-1], b.shape[-2]), b.shape[-1]
     batch = broadcast_shape(code, a.shape[:-2], b.shape[:-2])
     shape, count = code.countable((*batch, rows, columns)), scalar.product([rows, depth, columns])
     tiled = wide.is_floating and ONE not in (rows, columns) and (depth.value is None or depth.value > SHORT)
     tiled &= count.op != "constant" or count.value >= _LEAST_TILED
+    if not (tiled and code.options.narrow_products):
+        a, b = a.cast(wide), b.cast(wide)
     a, b = (
         stretched(_operand(code, x, tiled, copies), (*batch, *x.shape[-2:]))
         for x, copies in ((a, (*batch, columns)), (b, (*batch, rows)))

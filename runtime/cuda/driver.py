@@ -1,0 +1,132 @@
+"""Every call into CuPy, apart from its array routines. All work goes to a device's default stream, in order."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import cupy
+import cupyx
+import numpy as np
+from cupy.cuda import runtime
+
+from runtime.cuda import nvrtc
+from runtime.devices import DeviceError
+from runtime.dtypes import DType
+
+if TYPE_CHECKING:
+    from runtime.cuda.products import Matrices
+
+_DEFAULT_STREAM = 0
+_LARGEST = 1 << 60  # Bytes. CuPy rounds a size up, which must not overflow.
+
+
+def count() -> int:
+    """How many GPUs there are."""
+    try:
+        return runtime.getDeviceCount()
+    except runtime.CUDARuntimeError as error:
+        raise DeviceError(str(error)) from None
+
+
+class Module:
+    """Compiled kernels."""
+
+    def __init__(self, binary: bytes) -> None:
+        self._binary = binary
+        self._module = cupy.cuda.Module()
+        self._module.load(binary)
+        self._kernels: dict[str, Any] = {}
+
+    def launch(self, name: str, blocks: int, threads: int, words: Sequence[int]) -> None:
+        if name not in self._kernels:
+            self._kernels[name] = self._module.get_function(name)
+        # CuPy passes a NumPy array of one element by value, whatever that element is.
+        parameter = np.array(words, np.int64).view([("at", np.int64, (len(words),))])
+        self._kernels[name]((blocks,), (threads,), (parameter,))
+
+
+class Driver:
+    """One GPU. Apart from `load`, the methods must be called while it is `current`."""
+
+    def __init__(self, number: int) -> None:
+        self._number, self.array_module = number, cupy
+        self._pool = (
+            cupy.get_default_memory_pool()
+        )  # Shared with the user's own CuPy arrays. It has a part for each GPU.
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        with cupy.cuda.Device(self._number), cupy.cuda.Stream.null:
+            yield
+
+    def load(self, source: str) -> Module:
+        binary = nvrtc.compiled(source, int(cupy.cuda.Device(self._number).compute_capability))
+        with self.current():
+            return Module(binary)
+
+    def allocate(self, size: int) -> tuple[int, int, Any]:
+        """The address, the size, and the object that holds the memory. Raises MemoryError if there is none."""
+        if size > _LARGEST:
+            raise MemoryError
+        pointer = self._pool.malloc(size)
+        return pointer.ptr, size, pointer
+
+    def release_pool(self) -> None:
+        self._pool.free_all_blocks()
+
+    def upload(self, address: int, array: np.ndarray) -> None:
+        """The array's memory is pageable, so CUDA has taken its own copy by the time that this returns."""
+        if array.size:
+            runtime.memcpyAsync(address, array.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, _DEFAULT_STREAM)
+
+    def download(self, array: np.ndarray, address: int) -> None:
+        """This waits for all earlier work."""
+        if array.size:
+            runtime.memcpy(array.ctypes.data, address, array.nbytes, runtime.memcpyDeviceToHost)
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        if size:
+            runtime.memcpyAsync(target, source, size, runtime.memcpyDeviceToDevice, _DEFAULT_STREAM)
+
+    def clear(self, address: int, size: int) -> None:
+        runtime.memsetAsync(address, 0, size, _DEFAULT_STREAM)
+
+    def synchronize(self) -> None:
+        runtime.streamSynchronize(_DEFAULT_STREAM)
+
+    def multiply(
+        self, a: Matrices, b: Matrices, result: int, sizes: tuple[int, int, int, int], operand: DType, total: DType
+    ) -> None:
+        """A batch of column-major products by cuBLAS. The sizes are the batch, the rows, the columns and the depth."""
+        cublas, (batch, rows, columns, depth) = cupy.cuda.cublas, sizes
+        kinds = {2: runtime.CUDA_R_16F, 4: runtime.CUDA_R_32F, 8: runtime.CUDA_R_64F}
+        one, zero = np.ones(1, total.dtype), np.zeros(1, total.dtype)
+        cublas.gemmStridedBatchedEx(
+            cupy.cuda.Device(self._number).cublas_handle,
+            *[cublas.CUBLAS_OP_T if x.transposed else cublas.CUBLAS_OP_N for x in (a, b)],
+            *(rows, columns, depth, one.ctypes.data),
+            *[fact for x in (a, b) for fact in (x.address, kinds[operand.size], x.stride, x.batch_stride)],
+            *(zero.ctypes.data, result, kinds[total.size], rows, rows * columns, batch),
+            cublas.CUBLAS_COMPUTE_64F if total.size == 8 else cublas.CUBLAS_COMPUTE_32F,
+            cublas.CUBLAS_GEMM_DEFAULT,
+        )
+
+    def view(self, address: int, dtype: np.dtype, shape: tuple[int, ...], owner: object) -> Any:
+        """A CuPy array of our memory, which keeps its owner alive."""
+        if 0 in shape:
+            return cupy.empty(shape, dtype)
+        memory = cupy.cuda.UnownedMemory(address, math.prod(shape) * dtype.itemsize, owner, self._number)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+    def adopt(self, value: Any) -> tuple[Any, int]:
+        """A C-contiguous CuPy array of any DLPack array on this GPU, and its address."""
+        array = cupy.from_dlpack(value)
+        array = array if array.flags.c_contiguous else array.copy()
+        return array, array.data.ptr
+
+    def strictly(self) -> contextlib.AbstractContextManager[None]:
+        """Make CuPy's linear algebra raise NumPy's LinAlgError, where it would give wrong numbers."""
+        return cupyx.errstate(linalg="raise")

@@ -1,0 +1,40 @@
+"""Whether a function has enough parallel work to gain from a GPU. The figures are estimates, not measurements."""
+
+from __future__ import annotations
+
+from runtime import shapes
+from runtime.cuda.plan import lowered
+from runtime.graph import Graph
+from runtime.loops import costs, scalar
+from runtime.loops.statements import Block, For, Host, While, walk
+
+# In scalar operations, of which a CPU does some tens in a nanosecond.
+least_gain = 20_000_000
+_LAUNCH = 400_000
+_BYTE_COPIED = 4
+_SLOWDOWN_OF_ONE_THREAD = 100
+_TRIPS = 100  # Of a While.
+_UNKNOWN_SIZE = 256
+
+
+def gains(graph: Graph) -> bool:
+    """Whether a GPU should take less time than the CPU, with the copies of the arguments and the results."""
+    copied = sum((shapes.size(value.shape) or 0) * value.dtype.size for value in (*graph.inputs, *graph.outputs))
+    return _gain(lowered(graph).body) - _BYTE_COPIED * copied >= least_gain
+
+
+def _gain(block: Block) -> int:
+    total = 0
+    for each in block:
+        if isinstance(each, For):
+            work = costs.work([each])
+            work = scalar.substitute(work, dict.fromkeys(work.symbols, scalar.constant(_UNKNOWN_SIZE))).value or 0
+            parallel = any(isinstance(inner, For) and not inner.serial for inner in walk([each]))
+            total += work - _LAUNCH if parallel else -work * _SLOWDOWN_OF_ONE_THREAD
+        elif isinstance(each, While):
+            total += _TRIPS * (_gain(each.body) - _LAUNCH)
+        elif isinstance(each, Host):
+            total -= 0 if each.raises else _LAUNCH
+        else:
+            total += sum(map(_gain, each.blocks()))
+    return total

@@ -1,0 +1,47 @@
+"""Compiling CUDA C, which needs no GPU. CuPy could do it, but would flush subnormal numbers to zero."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from runtime.cpu.llvm import cache
+from runtime.devices import DeviceError
+
+_OPTIONS = (b"--std=c++17", b"--ftz=false", b"--prec-div=true", b"--prec-sqrt=true", b"--disable-warnings")
+
+
+def compiled(source: str, capability: int) -> bytes:
+    """Machine code for GPUs of a compute capability such as 90, from the disk's cache if it is there."""
+    from cuda.bindings import nvrtc
+
+    key = cache.key_of(source, capability, _OPTIONS, _checked(nvrtc.nvrtcVersion()))
+    if (binary := cache.read(key)) is None:
+        cache.write(key, binary := _compile(nvrtc, source, capability))
+    return binary
+
+
+def _compile(nvrtc: Any, source: str, capability: int) -> bytes:
+    (supported,) = _checked(nvrtc.nvrtcGetSupportedArchs())
+    if capability not in supported:
+        raise DeviceError(
+            f"This NVRTC compiles for the compute capabilities {supported}, but the GPU's is {capability}."
+        )
+    (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"function.cu", 0, [], []))
+    try:
+        options = [*_OPTIONS, f"--gpu-architecture=sm_{capability}".encode()]
+        if int(nvrtc.nvrtcCompileProgram(program, len(options), options)[0]):
+            log = bytearray(*_checked(nvrtc.nvrtcGetProgramLogSize(program)))
+            _checked(nvrtc.nvrtcGetProgramLog(program, log))
+            raise DeviceError(f"NVRTC refused the generated code:\n{log[:-1].decode(errors='replace')}")
+        binary = bytearray(*_checked(nvrtc.nvrtcGetCUBINSize(program)))
+        _checked(nvrtc.nvrtcGetCUBIN(program, binary))
+        return bytes(binary)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _checked(answer: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Every call gives a status before its results."""
+    if int(answer[0]):
+        raise DeviceError(f"NVRTC failed with {answer[0]!r}.")
+    return answer[1:]

@@ -1,0 +1,179 @@
+"""What a back end with thousands of threads needs to see in a loop program: registers, nests, scans and scatters."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from runtime.loops import scalar
+from runtime.loops.memory import Array, Buffer, flat_position
+from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from runtime.loops.statements import Allocate, Block, For, Host, If, Let, Program, Store, Swap
+
+WARP = 32
+
+
+@dataclasses.dataclass(eq=False)
+class Atomic(Store):
+    """Combine `value` into the target, whichever other trips do so at the same time."""
+
+    combine: str
+
+
+def registers(program: Program) -> set[Buffer]:
+    """The buffers of one element that need no memory, since only the thread that declares one writes it."""
+    owners: dict[Buffer, For | None] = {}
+    in_memory = {output.buffer for output in program.outputs if isinstance(output, Array)}
+
+    def visit(block: Block, owner: For | None) -> None:
+        for each in block:
+            if isinstance(each, Allocate):
+                owners[each.array.buffer] = owner
+            elif isinstance(each, (Host, Swap)):
+                in_memory.update(each.footprint.reads | each.footprint.writes)
+            elif isinstance(each, Store) and owners.get(each.target.detail.buffer, each) is not owner:
+                in_memory.add(each.target.detail.buffer)
+            arrays = frozenset(each.writes()).union(*[x.arrays for x in each.expressions()])
+            in_memory.update(array.buffer.home for array in arrays if array.shape or array.buffer.overwrites)
+            for inner in each.blocks():
+                visit(inner, each if isinstance(each, For) and (owner is None or not each.serial) else owner)
+
+    visit(program.body, None)
+    return {buffer for buffer in owners if buffer not in in_memory and buffer.overwrites is None}
+
+
+def written(statements: Block) -> set[Buffer]:
+    return {buffer.home for each in statements for buffer in each.footprint.writes}
+
+
+def reads_any(x: Expression, buffers: set[Buffer]) -> bool:
+    return any(array.buffer.home in buffers for array in x.arrays)
+
+
+class Nest(NamedTuple):
+    """Parallel loops whose trips can be numbered as those of one."""
+
+    levels: list[For]
+    body: Block
+
+    @classmethod
+    def of(cls, loop: For) -> Nest:
+        levels, body = [loop], loop.body
+        while body and isinstance(inner := body[-1], For) and not (loop.serial or inner.serial or inner.totals):
+            lets = [each for each in body if isinstance(each, Let)]
+            own = {level.index for level in levels} | {each.symbol for each in lets}
+            if len(lets) < len(body) - 1 or inner.extent.arrays or not own.isdisjoint(inner.extent.symbols):
+                break
+            if any(reads_any(each.value, written([inner])) for each in lets):
+                break
+            levels, body = [*levels, inner], [*lets, *inner.body]
+        return cls(levels, body)
+
+    @property
+    def trips(self) -> Expression:
+        return scalar.product(level.extent for level in self.levels)
+
+
+def _spelled_out(x: Expression, block: Block) -> Expression:
+    """`x` with the block's names replaced by their values."""
+    for each in reversed(block):
+        if isinstance(each, Let):
+            x = scalar.substitute(x, {each.symbol: each.value})
+    return x
+
+
+def _other_operand(x: Expression, operand: Expression, combinations: Sequence[str]) -> Expression | None:
+    return x.operands[x.operands[0] is operand] if x.op in combinations and operand in x.operands else None
+
+
+class Scan(NamedTuple):
+    """A serial loop whose trips pass on nothing but a running total. Given its total, each can run by itself."""
+
+    register: Expression
+    combine: str
+    term: Expression  # What a trip other than the first combines with the total.
+    following: Expression  # The total after any trip.
+    body: Block
+
+    @classmethod
+    def of(cls, loop: For, registers: set[Buffer]) -> Scan | None:
+        body, changed = loop.body, written([loop])
+        if not loop.serial or (loop.extent.value or WARP) < WARP or not all(isinstance(x, (Let, Store)) for x in body):
+            return None
+        *stores, last = [each for each in body if isinstance(each, Store)] or [None]
+        if last is not body[-1] or last is None or last.target.detail.buffer not in registers:
+            return None
+        register, step = last.target, _spelled_out(last.value, body)
+        following = step
+        if step.op == "select" and step.operands[0] is scalar.equal(loop.index, ZERO):
+            step = step.operands[2]
+        term = _other_operand(step, register, ("add", "mul"))
+        in_memory = changed - {register.detail.buffer}
+        if term is None or reads_any(term, changed) or len(in_memory) != len(stores):
+            return None
+        if any(reads_any(x, in_memory) for each in body for x in each.expressions()):
+            return None
+        body = list(body)
+        for store in stores:
+            if store.target.operands == (register,) and step.op == "add" and _is_flag(term):
+                # The trips with one total store to one place. The last of them is the one that changes the total.
+                wins = scalar.not_equal(term, 0) | scalar.equal(loop.index, loop.extent - 1)
+                body[body.index(store)] = If(wins, [store], [])
+            elif loop.index not in store.target.operands:
+                return None
+        return cls(register, step.op, term, following, body)
+
+
+def _is_flag(x: Expression) -> bool:
+    return x.op == "cast" and x.operands[0].dtype.is_bool
+
+
+def parallelised(block: Block) -> Block:
+    """Rewrite the kernels that are serial only because several trips may store to one element."""
+    result: Block = []
+    for each in block:
+        result += _without_order(each) if isinstance(each, For) else [each.with_blocks(parallelised)]
+    return result
+
+
+def _without_order(loop: For) -> Block:
+    levels = [level for level in loop.nest if level.extent is not ONE or level.index in level.body[0].footprint.uses]
+    body, indices = loop.nest[-1].body, {level.index for level in levels}
+    serial, store = [level for level in levels if level.serial], body[-1] if body else None
+    if not (serial and isinstance(store, Store) and all(isinstance(each, Let) for each in body[:-1])):
+        return [loop]
+    if any(level.extent.arrays or not indices.isdisjoint(level.extent.symbols) for level in levels):
+        return [loop]
+    target, value, changed = _spelled_out(store.target, body), _spelled_out(store.value, body), written([loop])
+    if any(reads_any(index, changed) for index in target.operands) or not indices >= (
+        {level.index for level in loop.nest} & (target.symbols | value.symbols)
+    ):
+        return [loop]
+
+    def nested(order: Sequence[For], inner: Block, keep_order: bool = False) -> Block:
+        for level in reversed(order):
+            inner = [level.changed(body=inner, serial=level.serial and keep_order)]
+        return inner
+
+    if (scalar.product(level.extent for level in serial).value or WARP) >= WARP:
+        term = _other_operand(value, target, ("add", "mul", "min", "max"))
+        if term is not None and not reads_any(term, changed) and target.dtype.size >= 4:
+            return nested(levels, [Atomic(target, term, value.op)])
+        if not reads_any(value, changed):  # The last trip wins. So find the last for each element, and let it store.
+            winners = Buffer(INDEX).shaped(target.detail.shape)
+            winner = winners[target.operands]
+            trip = flat_position([level.index for level in levels], tuple(level.extent for level in levels))
+            passes = (
+                Store(winner, ZERO),
+                Atomic(winner, trip, "max"),
+                If(scalar.equal(winner, trip), [Store(target, value)], []),
+            )
+            return [Allocate(winners, location=loop.location), *[nested(levels, [each])[0] for each in passes]]
+    # A parallel loop can go outside the serial ones if each of its trips keeps to its own elements.
+    accesses = [x for x in Store(target, value).accesses if x.detail.buffer.home in changed]
+    columns = [set(column) for column in zip(*[x.operands for x in accesses])]
+    parallel = [level for level in levels if not level.serial]
+    if all(x.detail is target.detail for x in accesses) and all({level.index} in columns for level in parallel):
+        return nested(parallel + serial, [Store(target, value)], keep_order=True)
+    return [loop]

@@ -1,0 +1,337 @@
+"""Divide a loop program between the host and the GPU.
+
+The host keeps the scalars that it can compute, which are sizes and counters in the main, and with them it drives the
+large loops and launches the large kernels. Whatever else lies between those is gathered into kernels of one block. A
+branch on a scalar that only the GPU has is not waited for: the kernels of both sides are launched, and test it themselves.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import pathlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from runtime import dtypes
+from runtime.cuda import patterns, routines, steps
+from runtime.cuda.kernels import Grid, Kernel
+from runtime.cuda.layout import Layout
+from runtime.cuda.procedures import Procedure
+from runtime.cuda.products import Cublas, Product, is_product
+from runtime.cuda.scalars import names_in, suits_host
+from runtime.graph import Graph
+from runtime.loops import costs, scalar
+from runtime.loops.memory import Array, Buffer, address
+from runtime.loops.scalar import Expression
+from runtime.loops.statements import (
+    Allocate, Block, Check, For, Host, If, Let, Program, Statement, Store, Swap, Total, While, walk,
+)  # fmt: skip
+from runtime.lower import Options, lower
+from runtime.lower.formula import is_tiny
+
+small_work = 1 << 18
+"""Scalar operations. One block gets through this many in about the time that another launch would take."""
+
+_SMALL_ARRAY = 1 << 16  # Elements.
+_HEAVIEST = 3000  # A longer kernel is slow to compile, and its arguments might not fit.
+
+
+class Plan(NamedTuple):
+    """A program for a GPU."""
+
+    program: Program
+    layout: Layout
+    source: str
+    steps: list[steps.Step]
+    elements: dict[Expression, tuple[int, int]]  # Symbols that stand for an input's element: which input, and where.
+
+
+def lowered(graph: Graph) -> Program:
+    """The loop program, in the form that suits a GPU."""
+    program = lower(graph, Options(narrow_products=True, leaves_to_host=routines.is_better))
+    program.body = patterns.parallelised(program.body)
+    return program
+
+
+def plan_of(graph: Graph) -> Plan:
+    """Plan a graph. This needs no GPU, and no CUDA software."""
+    program = lowered(graph)
+    elements = _name_elements(program)
+    planner = _Planner(program)
+    planned = planner.block(program.body)
+    prelude = pathlib.Path(__file__).with_name("prelude.cuh").read_text()
+    kernels = [kernel.source(steps.kernel_name(number)) for number, kernel in enumerate(planner.kernels)]
+    return Plan(program, planner.layout, "\n".join([prelude, *(f"{text}\n" for text in kernels)]), planned, elements)
+
+
+def _name_elements(program: Program) -> dict[Expression, tuple[int, int]]:
+    """Make a symbol of each element of a tiny input, so that the host has it and no kernel needs a copy."""
+    tiny = {x.buffer: place for place, x in enumerate(program.inputs) if isinstance(x, Array) and is_tiny(x.shape)}
+    symbols: dict[tuple[int, int], Expression] = {}
+
+    def named(x: Expression) -> Expression:
+        if x.op != "load" or x.detail.buffer not in tiny or (position := address(x).value) is None:
+            return x
+        if not 0 <= position < x.detail.size.value:  # It stands after a check that always fails.
+            return x
+        return symbols.setdefault((tiny[x.detail.buffer], position), scalar.symbol(x.dtype))
+
+    if tiny:
+        program.body = [each.rewritten(lambda x: scalar.transform(x, _has_loads, named)) for each in program.body]
+    return {symbol: place for place, symbol in symbols.items()}
+
+
+def _has_loads(x: Expression) -> bool:
+    return bool(x.arrays)
+
+
+def _between_kernels(block: Block) -> Iterator[Statement]:
+    for each in block:
+        yield each
+        for inner in () if isinstance(each, For) else each.blocks():
+            yield from _between_kernels(inner)
+
+
+def _uses(block: Block) -> Counter[Expression]:
+    return Counter(symbol for each in walk(block) for symbol in each.own_footprint.uses)
+
+
+class _Planner:
+    def __init__(self, program: Program) -> None:
+        self.layout = Layout(program)
+        self.kernels: list[Kernel] = []
+        self.steps: list[steps.Step] = []
+        self.gathered: Block = []  # For the next kernel of one block.
+        self.guard: Expression | None = None  # What decides, on the GPU, whether these statements run.
+        # The scalars that the host would have to wait for. It is only a forecast: the run waits whenever it must.
+        self.away: set[Expression] = set()
+        self.uses = _uses(program.body)
+        self.uses.update(symbol for output in program.outputs if isinstance(output, Array) for symbol in output.symbols)
+
+    def block(self, block: Block) -> list[steps.Step]:
+        """The steps of a block that the host decides to run."""
+        outer, self.steps = self.steps, []
+        for statement in block:
+            self.statement(statement)
+        self.flush()
+        planned, self.steps = self.steps, outer
+        return planned
+
+    # What can run where.
+
+    def on_host(self, expressions: Iterable[Expression], away: set[Expression] | None = None) -> bool:
+        away = self.away if away is None else away
+        return all(suits_host(x, self.layout.registers) and away.isdisjoint(names_in(x)) for x in expressions)
+
+    def scalar_defined(self, statement: Statement) -> Expression | None:
+        if isinstance(statement, Store) and statement.target.detail.buffer in self.layout.registers:
+            return statement.target
+        return statement.symbol if isinstance(statement, Let) else None
+
+    def scalars_defined(self, block: Block) -> set[Expression]:
+        inside = list(_between_kernels(block))
+        stored = (self.scalar_defined(each) for each in inside)
+        return {x for x in stored if x is not None}.union(*[each.defines() for each in inside])
+
+    def is_small(self, statement: Statement, in_loop: bool = False) -> bool:
+        """Whether one block should run it. Only in a loop may it swap memory, since the host has to be told."""
+        for each in _between_kernels([statement]):
+            if isinstance(each, For) and (costs.work([each]).value or 2 * small_work) > small_work:
+                return False
+            if (isinstance(each, Host) and not each.raises) or (isinstance(each, (While, Swap)) and not in_loop):
+                return False
+        sizes = [each.array.size.value for each in walk([statement]) if isinstance(each, Allocate)]
+        return statement.weight <= _HEAVIEST and all(size is not None and size <= _SMALL_ARRAY for size in sizes)
+
+    def can_guard(self, branch: If) -> bool:
+        """Whether the host can go through both sides without knowing which is taken."""
+        outside = branch.footprint.uses - self.away
+        for each in _between_kernels([branch]):
+            if isinstance(each, While) or (isinstance(each, Host) and not each.raises):
+                return False
+        needs = [x for each in walk([branch]) if isinstance(each, Allocate) for x in (each.array.size, each.keep)]
+        # A size has been checked. Any other integer might ask for more memory than there is.
+        return all(x.symbols <= outside and all(map(scalar.is_size, x.symbols)) and not x.arrays for x in needs)
+
+    def away_in(self, loop: While) -> set[Expression]:
+        """The scalars that only the GPU comes to have, if the host never waits for it."""
+        away, count = set(self.away), -1
+        while len(away) > count:
+            count = len(away)
+            for each in _between_kernels(loop.body):
+                if isinstance(each, For):
+                    away.update(each.defines())
+                elif (x := self.scalar_defined(each)) is not None and not self.on_host([each.value], away):  # type: ignore[attr-defined]
+                    away.add(x)
+                elif isinstance(each, While) or (isinstance(each, If) and not self.on_host([each.test], away)):
+                    away |= self.scalars_defined([each])
+        return away
+
+    def fetched(self, *expressions: Expression) -> list[Expression]:
+        """The same values in a form that the host can evaluate. It may have to wait for them."""
+        result = []
+        for x in expressions:
+            if not suits_host(x, self.layout.registers):
+                self.gather(Let(x_named := scalar.symbol(x.dtype), x))
+                x = x_named
+            result.append(x)
+        if not self.on_host(result):
+            self.flush()
+            self.away.clear()
+        return result
+
+    # Statements.
+
+    def statement(self, statement: Statement) -> None:
+        target = self.scalar_defined(statement)
+        match statement:
+            case Let(_, value) | Store(_, value) if target is not None and self.on_host([value]):
+                self._assign(statement, target, value)
+            case Check(holds, values) if self.guard is None and self.on_host([holds, *values]):
+                self.flush()
+                self.steps.append(steps.check(statement))
+            case Allocate(array, keep) if array.buffer not in self.layout.registers:
+                size, kept = self.fetched(array.size, keep)
+                slot = self.layout.slot(array.buffer)
+                self.steps.append(
+                    steps.allocate(slot, statement, size, None if self._is_gathered(array.buffer) else kept)
+                )
+            case Allocate():
+                pass
+            case Swap(first, second):
+                self._swap(first, second)
+            case Host() if self.guard is None:
+                self.fetched(*[size for array in statement.arguments for size in array.shape])
+                self.flush()
+                self.steps.append(steps.call_host(statement, self.layout))
+                self.away -= set(statement.defines())
+            case If():
+                self._branch(statement)
+            case While():
+                self._loop(statement)
+            case For() if not self.is_small(statement):
+                self._kernel(statement)
+            case _:
+                self.gather(statement)
+
+    def _assign(self, statement: Statement, target: Expression, value: Expression) -> None:
+        if target.arrays and (self.guard is not None or self._is_gathered(target.detail.buffer, written=True)):
+            self.gather(statement)
+            return
+        if target.arrays and self._is_gathered(target.detail.buffer):
+            self.flush()
+        self.steps.append(steps.assign(target, value))
+        self.away.discard(target)
+
+    def _is_gathered(self, buffer: Buffer, written: bool = False) -> bool:
+        used = (
+            each.footprint.writes if written else each.footprint.reads | each.footprint.writes for each in self.gathered
+        )
+        return any(self.layout.key(other) == self.layout.key(buffer) for buffers in used for other in buffers)
+
+    def _swap(self, first: Buffer, second: Buffer) -> None:
+        slots = self.layout.slot(first), self.layout.slot(second)
+        if self.guard is not None or self._is_gathered(first) or self._is_gathered(second):
+            self.flush()
+        if self.guard is None:
+            self.steps.append(steps.swap(*slots))
+            return
+        # The host cannot know whether to swap the addresses, so a kernel swaps the contents.
+        count, index, old = scalar.symbol(name="size"), scalar.symbol(name="i"), scalar.symbol(first.dtype)
+        one, other = (buffer.shaped([count])[index] for buffer in (first, second))
+        self.steps.append(steps.equalise(slots, count, first.dtype.size))
+        self._kernel(For(index, count, [Let(old, one), Store(one, other), Store(other, old)]))
+
+    def _branch(self, branch: If) -> None:
+        known = self.guard is None and self.on_host([branch.test])
+        if not known and self.is_small(branch):
+            self.gather(branch)
+        elif not known and (self.guard is not None or self.can_guard(branch)):
+            self._guard_both_sides(branch)
+        else:
+            (test,) = self.fetched(branch.test)
+            self.flush()
+            before = set(self.away)
+            then = self.block(branch.then)
+            after, self.away = self.away, before
+            self.steps.append(steps.branch(test, then, self.block(branch.otherwise)))
+            self.away |= after
+
+    def _guard_both_sides(self, branch: If) -> None:
+        outer, (test, *guards) = self.guard, [scalar.symbol(dtypes.bool) for _ in range(3)]
+        self.gather(Let(test, branch.test))
+        with self._guarded(None):  # The new guards must be false, and not unwritten, if the outer one is.
+            for guard, taken in zip(guards, (test, ~test)):
+                self.gather(Let(guard, taken if outer is None else outer & taken))
+        for guard, block in zip(guards, branch.blocks()):
+            with self._guarded(guard):
+                for statement in block:
+                    self.statement(statement)
+
+    @contextlib.contextmanager
+    def _guarded(self, guard: Expression | None) -> Iterator[None]:
+        outer = self.guard
+        if guard is not outer:
+            self.flush()
+        self.guard = guard
+        yield
+        if guard is not outer:
+            self.flush()
+        self.guard = outer
+
+    def _loop(self, loop: While) -> None:
+        self.flush()
+        if self.is_small(loop, in_loop=True):
+            self._procedure([loop])
+            self.away.clear()
+            return
+        away = self.away_in(loop)
+        self.away = away if self.on_host([loop.test], away) else set()
+        at_start, test, before = set(self.away), loop.test, []
+        if not suits_host(test, self.layout.registers):
+            test = scalar.symbol(dtypes.bool)
+            before = self.block([Let(test, loop.test)])
+        self.away = set(at_start)
+        self.steps.append(steps.loop(before, test, self.block(loop.body)))
+        self.away = at_start
+
+    # Kernels.
+
+    def gather(self, statement: Statement) -> None:
+        self.gathered.append(statement)
+        self.away |= self.scalars_defined([statement])
+        if sum(each.weight for each in self.gathered) > _HEAVIEST or len(self.gathered) > 200:
+            self.flush()
+
+    def flush(self) -> None:
+        """Launch what has been gathered."""
+        if self.gathered:
+            block, self.gathered = self.gathered, []
+            self._procedure(block)
+
+    def _procedure(self, block: Block) -> None:
+        inside = _uses(block)
+        kernel = Procedure(self.layout, block, self.guard, lambda x: x not in self.uses or self.uses[x] > inside[x])
+        self.kernels.append(kernel)
+        self.steps.append(steps.procedure(len(self.kernels) - 1, kernel))
+
+    def _kernel(self, loop: For) -> None:
+        self.fetched(*[each.array.size for each in walk([loop]) if isinstance(each, Allocate)])
+        self.flush()
+        if loop.serial:
+            self.gather(loop)
+            self.flush()
+            return
+        kernel = (Product if is_product(loop) else Grid)(self.layout, loop, self.guard)
+        self.kernels.append(kernel)
+        if isinstance(kernel, Product):
+            suits = self.guard is None and self.on_host(kernel.geometry())
+            self.steps.append(steps.prepare_sums(Cublas(kernel) if suits else None))
+        blocks, count = scalar.symbol(name="size"), kernel.count if self.on_host([kernel.count]) else None
+        self.steps.append(steps.grid(len(self.kernels) - 1, kernel, count, blocks, loop))
+        if isinstance(kernel, Grid) and loop.totals:
+            index = scalar.symbol(name="i")
+            shares = [partial.shaped([blocks])[index] for partial in kernel.partials]
+            combined: Block = [Total(x.symbol, x.combine, x.neutral, share) for x, share in zip(loop.totals, shares)]
+            self.gather(For(index, blocks, combined))

@@ -1,0 +1,92 @@
+"""Scalars on the host: evaluating expressions in Python, and the words in which they cross to a kernel and back."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from runtime import dtypes
+from runtime.dtypes import DType
+from runtime.loops import scalar
+from runtime.loops.memory import Buffer
+from runtime.loops.scalar import Expression
+
+Evaluate = Callable[[Mapping[Expression, Any]], tuple[Any, ...]]
+
+_EXACT = {"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "neg": "-{}", "abs": "abs({})", "cast": "{}"}
+_CHOICES = {"lt": "{} < {}", "le": "{} <= {}", "eq": "{} == {}", "ne": "{} != {}", "select": "{1} if {0} else {2}"}
+_OF_INTEGERS = {
+    **{"and": "{} & {}", "or": "{} | {}", "xor": "{} ^ {}", "shl": "{} << {} % 64", "shr": "{} >> {} % 64"},
+    **{"min": "min({}, {})", "max": "max({}, {})", "div": "divide({}, {})", "rem": "{0} - {1} * divide({0}, {1})"},
+}
+_FORMS = _EXACT | _CHOICES | _OF_INTEGERS
+_DOUBLE, _WORD = struct.Struct("d"), struct.Struct("q")
+
+
+def suits_host(root: Expression, registers: Collection[Buffer]) -> bool:
+    """Whether the host can evaluate it without a GPU's memory, and is sure to agree with a kernel."""
+    return all(array.buffer in registers for array in root.arrays) and all(map(_has_form, scalar.walk([root])))
+
+
+def _has_form(x: Expression) -> bool:
+    if not x.operands or x.op in _CHOICES or x.op == "pick":
+        return True
+    source = x.operands[0].dtype
+    if not x.dtype.is_floating:
+        return x.op in _FORMS and not source.is_floating
+    rounds_twice = x.op == "cast" and source.is_integer and source.size > x.dtype.size
+    return x.op in _EXACT and x.dtype is not dtypes.float16 and not rounds_twice
+
+
+def names_in(x: Expression) -> set[Expression]:
+    """The symbols and the registers that an expression which `suits_host` reads."""
+    return {*x.symbols, *(array[()] for array in x.arrays)}
+
+
+def evaluator(*roots: Expression) -> Evaluate:
+    """A function from the values of symbols and registers to those of the expressions."""
+    namespace: dict[str, Any] = {"divide": _divide, "single": ctypes.c_float}
+    names: dict[Expression, str] = {}
+    lines = ["def evaluate(values):"]
+    for x in scalar.walk(roots):
+        name = names[x] = f"t{len(names)}"
+        if x.op == "constant":
+            namespace[name] = x.value
+        elif x.operands:
+            lines.append(f"{name} = {_operation(x, [names[operand] for operand in x.operands])}")
+        else:
+            namespace[f"key_{name}"] = x
+            lines.append(f"{name} = values[key_{name}]")
+    exec("\n    ".join([*lines, f"return ({''.join(f'{names[root]}, ' for root in roots)})"]), namespace)
+    return namespace.pop("evaluate")
+
+
+def _operation(x: Expression, operands: Sequence[str]) -> str:
+    if x.op == "pick":
+        return f"[{', '.join(operands[1:])}][{operands[0]} % {len(operands) - 1}]"
+    text = _FORMS[x.op].format(*operands)
+    if x.op in _CHOICES or x.dtype.is_bool:
+        return text
+    if x.dtype.is_floating:
+        return f"single({text}).value" if x.dtype is dtypes.float32 else f"float({text})"
+    return f"(({text}) - {x.dtype.min} & {(1 << 8 * x.dtype.size) - 1}) + {x.dtype.min}"
+
+
+def _divide(a: int, b: int) -> int:
+    return b and abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def to_word(value: Any) -> int:
+    """What the prelude's `from_word` takes."""
+    if type(value) is float:
+        return _WORD.unpack(_DOUBLE.pack(value))[0]
+    return value - (1 << 64) if value >= 1 << 63 else value
+
+
+def from_word(word: int, dtype: DType) -> Any:
+    """What the prelude's `to_word` was given."""
+    if dtype.is_floating:
+        return _DOUBLE.unpack(_WORD.pack(word))[0]
+    return bool(word) if dtype.is_bool else word % (1 << 64) if dtype.is_unsigned else word

@@ -1,0 +1,194 @@
+"""What the host does to run a plan. Each function here makes one step of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from runtime.cuda import routines
+from runtime.cuda.layout import RESUME, Layout
+from runtime.cuda.memory import DeviceArray
+from runtime.cuda.scalars import evaluator
+from runtime.loops.scalar import Expression
+from runtime.loops.statements import Allocate, Check, For, Host
+
+if TYPE_CHECKING:
+    from runtime.cuda.kernels import Grid
+    from runtime.cuda.procedures import Procedure
+    from runtime.cuda.products import Product
+    from runtime.cuda.running import Run
+
+Step = Callable[["Run"], None]
+
+_MOST_BLOCKS = 1 << 16
+_BLOCKS_TO_FILL = 1024  # Enough for any GPU. It also serves when only the GPU knows the number of trips.
+_WORKSPACE_BYTES = 1 << 28
+_TRIPS_BETWEEN_LOOKS = 64  # A loop that the host counts may be endless but for an error on the GPU.
+
+
+def kernel_name(number: int) -> str:
+    return f"kernel_{number}"
+
+
+def assign(target: Expression, value: Expression) -> Step:
+    evaluate = evaluator(value)
+
+    def step(run: Run) -> None:
+        (run.values[target],) = evaluate(run.values)
+
+    return step
+
+
+def check(statement: Check) -> Step:
+    holds, facts = evaluator(statement.holds), evaluator(*statement.values)
+
+    def step(run: Run) -> None:
+        if not holds(run.values)[0]:
+            run.raise_any_failure()  # It came first.
+            raise statement.error(*facts(run.values))
+
+    return step
+
+
+def allocate(slot: int, statement: Allocate, size: Expression, keep: Expression | None) -> Step:
+    """Make room for `size` elements. With None, keep all: a kernel that is yet to be launched uses the slot."""
+    evaluate, width = evaluator(size, size if keep is None else keep), statement.array.buffer.dtype.size
+
+    def step(run: Run) -> None:
+        count, kept = evaluate(run.values)
+        run.reserve(slot, count * width, kept * width, statement.location)
+
+    return step
+
+
+def swap(first: int, second: int) -> Step:
+    def step(run: Run) -> None:
+        run.slots[first], run.slots[second] = run.slots[second], run.slots[first]
+
+    return step
+
+
+def equalise(slots: Sequence[int], count: Expression, width: int) -> Step:
+    """Let each slot hold all that any of them does, and name that many elements."""
+
+    def step(run: Run) -> None:
+        size = max(run.slots[slot].size for slot in slots)
+        for slot in slots:
+            run.reserve(slot, size, size, None, exactly=True)
+        run.values[count] = size // width
+
+    return step
+
+
+def branch(test: Expression, then: list[Step], otherwise: list[Step]) -> Step:
+    evaluate = evaluator(test)
+    return lambda run: run.perform(then if evaluate(run.values)[0] else otherwise)
+
+
+def loop(before_test: list[Step], test: Expression, body: list[Step]) -> Step:
+    evaluate = evaluator(test)
+
+    def step(run: Run) -> None:
+        trips = 0
+        while True:
+            run.perform(before_test)
+            if not evaluate(run.values)[0]:
+                return
+            if (trips := trips + 1) % _TRIPS_BETWEEN_LOOKS == 0:
+                run.raise_any_failure()
+            run.perform(body)
+
+    return step
+
+
+def procedure(number: int, kernel: Procedure) -> Step:
+    """Launch a kernel of one block. A loop's is launched again for as long as it pauses."""
+    layout, launch = kernel.layout, _launcher(number, kernel)
+    sizes: dict[int, int] = {}
+    for array in (each.array for each in kernel.allocations if each.array.buffer not in layout.registers):
+        slot = layout.slot(array.buffer)
+        sizes[slot] = max(sizes.get(slot, 1), array.size.value * array.buffer.dtype.size)
+    # Any memory that is swapped may come to be in any of those slots when it is allocated.
+    sizes |= dict.fromkeys(kernel.swapped, max([1, *(sizes.get(slot, 1) for slot in kernel.swapped)]))
+    swapped, is_loop = kernel.swapped, kernel.is_loop
+    location = next((each.location for each in kernel.allocations), None)
+    workspaces, measure = [each.slot for each in kernel.workspaces], evaluator(*[x for _, x in kernel.workspaces])
+
+    def step(run: Run) -> None:
+        for slot, size in sizes.items():
+            run.reserve(slot, size, size, location)
+        for slot, size in zip(workspaces, measure(run.values)):
+            run.reserve(slot, size, 0, location)
+        run.resume_point = 0
+        launch(run, 1)
+        while is_loop:
+            words, owners = run.wait(), {run.slots[slot].address: run.slots[slot] for slot in swapped}
+            for slot, word in swapped.items():
+                run.slots[slot] = owners[words[word]]
+            run.resume_point = words[RESUME]
+            if not run.resume_point:
+                return
+            launch(run, 1)
+
+    return step
+
+
+def grid(number: int, kernel: Grid | Product, count: Expression | None, blocks: Expression, source: For) -> Step:
+    """Launch a kernel on enough blocks for `count` trips, and name their number. Any number would be right."""
+    launch, a_block, location, has_totals = _launcher(number, kernel), kernel.a_block, source.location, source.totals
+    trips = None if count is None else evaluator(count)
+    workspaces, measure = [each.slot for each in kernel.workspaces], evaluator(*[x for _, x in kernel.workspaces])
+
+    def step(run: Run) -> None:
+        wanted = _BLOCKS_TO_FILL if trips is None else min(-(-trips(run.values)[0] // a_block), _MOST_BLOCKS)
+        if wanted <= 0 and not has_totals:
+            return
+        if workspaces:
+            sizes = measure(run.values)
+            wanted = run.values[blocks] = max(1, min(wanted, _BLOCKS_TO_FILL, _WORKSPACE_BYTES // max(sum(sizes), 1)))
+            for slot, size in zip(workspaces, sizes):
+                run.reserve(slot, size * wanted, 0, location)
+        launch(run, wanted)
+
+    return step
+
+
+def _launcher(number: int, kernel: Grid | Product | Procedure) -> Callable[[Run, int], None]:
+    name, threads, arguments = kernel_name(number), kernel.threads, kernel.arguments
+    outputs, can_fail = kernel.outputs, kernel.can_fail
+
+    def launch(run: Run, blocks: int) -> None:
+        run.module.launch(name, blocks, threads, [argument(run) for argument in arguments])
+        run.expect(outputs, can_fail)
+
+    return launch
+
+
+def prepare_sums(cublas: Callable[[Run], int] | None) -> Step:
+    def step(run: Run) -> None:
+        run.sums = cublas(run) if cublas else 0
+
+    return step
+
+
+def call_host(statement: Host, layout: Layout) -> Step:
+    """Run an op by CuPy's routine for it, or else on the CPU."""
+    arguments = [(layout.slot(x.buffer), x.buffer.dtype.dtype, evaluator(*x.shape)) for x in statement.arguments]
+    results = [(layout.slot(x.buffer), x.shape) for x in statement.results]
+    location = statement.node and statement.node.location
+
+    def step(run: Run) -> None:
+        run.raise_any_failure()
+        arrays = [DeviceArray(run.gpu, dtype, shape(run.values), run.slots[slot]) for slot, dtype, shape in arguments]
+        given = routines.attempt(run.gpu, statement.node, arrays)
+        if given is None:
+            copies = [array.fetch() for array in arrays]
+            del arrays  # A Variable's memory must not seem to be shared.
+            with run.without_variables():
+                given = statement.run(run.objects, *copies)
+        for array, (slot, shape) in zip(given, results):
+            run.reserve(slot, array.nbytes, 0, location)
+            run.gpu.fill(run.slots[slot], array)
+            run.values.update((size, known) for size, known in zip(shape, array.shape) if size.op == "symbol")
+
+    return step

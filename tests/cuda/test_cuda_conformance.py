@@ -1,0 +1,28 @@
+"""The conformance cases, with every decorated function on the GPU, and so also the eager ops on their results."""
+
+import json
+
+import pytest
+import test_conformance as shared
+
+from runtime.optimize import options
+
+CASES = [
+    pytest.param(*run.values[:2], id=run.id.removesuffix("-cpu"), marks=run.marks)
+    for run in shared.runs()
+    if run.values[2] == "cpu"
+]
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize(("path", "name"), CASES)
+def test_case(gpu, path, name, monkeypatch):
+    monkeypatch.setattr(options, "_chosen", {})
+    case = getattr(shared.runner.load(path), name)
+    try:
+        verdict, detail = shared.runner.judge(
+            case, lambda: json.loads(path.with_suffix(".json").read_text())[name], shared.casekit, verbose=True
+        )
+    finally:
+        shared.casekit.tf.config.run_functions_eagerly(False)
+    assert verdict == "ok" or (verdict == "refused" and name in shared.MAY_REFUSE), f"{verdict} {detail}"

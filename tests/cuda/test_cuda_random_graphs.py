@@ -1,0 +1,28 @@
+"""The CUDA back end against the interpreter, on random graphs. AUTOGRAPH_TEST_GRAPHS sets how many."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+from graph_generator import Generator
+
+from runtime.cuda import plan, procedures, products
+from runtime.executable import Executable
+from runtime.interpreter import interpret
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("seed", range(int(os.environ.get("AUTOGRAPH_TEST_GRAPHS", 300))))
+def test_kernels_agree_with_the_interpreter(gpu, seed, monkeypatch):
+    chooser = random.Random(seed)
+    case = Generator(chooser)
+    # Small tensors must also take the paths of large ones.
+    monkeypatch.setattr(plan, "small_work", chooser.choice([plan.small_work, plan.small_work, 30]))
+    monkeypatch.setattr(products, "least_for_cublas", chooser.choice([products.least_for_cublas, 1]))
+    monkeypatch.setattr(procedures, "budget", chooser.choice([procedures.budget, 1]))
+    graph, untouched = case.trace.graph, [array.copy() for array in case.arguments + case.initial]
+    expected = case.outcome(lambda *arrays: interpret(graph, arrays))
+    outcome = case.outcome(Executable(graph).run)
+    for got, wanted in zip(outcome + case.arguments + case.initial, expected + untouched, strict=True):
+        np.testing.assert_array_equal(np.asarray(got), wanted, strict=True)
