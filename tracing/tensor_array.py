@@ -20,6 +20,7 @@ from tracing.rows import RaggedRows, Rows
 from tracing.tensor import Tensor
 from tracing.tensor_shape import TensorShape
 
+_UNEQUAL = "an item of shape {} cannot join items of shape {}; for a TensorArray of both, pass infer_shape=False"
 _NO_SHAPE = "a TensorArray was read before anything was written to it; give it an element_shape to read zeros"
 
 
@@ -88,6 +89,8 @@ class TensorArray(Composite):
         if not is_tracing():
             return self._write_now(position, item)
         storage = self._shaped(item._shape)
+        if isinstance(storage, Rows):
+            _require_same_shape(item, storage)
         return self._with(storage.write(position, item, self._grown_to(position + 1) if self._dynamic_size else None))
 
     def stack(self, name: str | None = None) -> Tensor:
@@ -201,7 +204,7 @@ class TensorArray(Composite):
             else:
                 storage = ItemList(storage.items())
         if self._infer_shape and not shapes.compatible(known, item._shape):
-            raise ShapeError(f"an item of shape {item.shape} cannot join items of shape {describe(known)}")
+            raise ShapeError(_UNEQUAL.format(item.shape, describe(known)))
         return self._with(storage.write(position, item, self._dynamic_size), shapes.join(known, item._shape))
 
     def _packed(self) -> Rows | RaggedRows:
@@ -236,6 +239,17 @@ class TensorArray(Composite):
             if isinstance(result._storage, RaggedRows) and (ragged := result._ragged(result._storage.item_shape)):
                 result._storage = RaggedRows(ragged, result._storage.flat, result._storage.table)
         return result
+
+
+def _require_same_shape(item: Tensor, rows: Rows) -> None:
+    """Rows would refuse the item too, but could not say what to do about it."""
+    ours, theirs = item._shape, rows.item_shape
+    if shapes.size(theirs) and not shapes.compatible(ours, theirs):
+        raise ShapeError(_UNEQUAL.format(item.shape, describe(theirs)))
+    if ours is not None and theirs is not None and len(ours) == len(theirs) and None in ours + theirs:
+        given, held = arrays.shape(item), arrays.shape(rows.data)[1:]
+        fits = arrays.reduce(ops.reduce_all, given == held) | (arrays.size(rows.data) == 0)
+        arrays.require(fits, _UNEQUAL, given, held)
 
 
 def _scalar(value: Any, role: str) -> Any:

@@ -122,6 +122,26 @@ def test_misuse_raises(mode, misuse):
         mode(lambda i: misuse(tf.TensorArray(tf.float32, 2).write(0, [1.0]), i))(tf.constant(2))
 
 
+def test_items_of_different_lengths_need_to_be_asked_for(mode):
+    def ranges(n, **options):
+        array = tf.TensorArray(tf.int32, n, **options)
+        for i in tf.range(n):
+            array = array.write(i, tf.range(i + 1))
+        return array.concat()
+
+    assert mode(ranges)(tf.constant(3), infer_shape=False).numpy().tolist() == [0, 0, 1, 0, 1, 2]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="pass infer_shape=False"):
+        mode(ranges)(tf.constant(3))
+
+
+def test_a_function_sees_an_array_that_it_captured_change(backend):
+    arrays = [tf.TensorArray(tf.int32, 2).write(0, 1).write(1, 2)]
+    read = tf.function(lambda i: arrays[0].read(i))
+    assert read(tf.constant(1)).numpy() == 2
+    arrays[0] = arrays[0].write(1, 5)
+    assert read(tf.constant(1)).numpy() == 5
+
+
 def test_an_eager_write_copies_no_other_item():
     item = tf.ones([3])
     array = tf.TensorArray(tf.float32, 2).write(0, item).write(1, item + 1)

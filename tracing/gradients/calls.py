@@ -64,7 +64,7 @@ class Program:
         if isinstance(split, Split):
             outputs = split.forward.call(inputs, orders - 1)
             results: list[Tensor] = [EagerTensor(output._array) for output in outputs[: len(self.graph.outputs)]]
-            rule = functools.partial(split.pull_back, [*inputs, *outputs])
+            rule: Any = functools.partial(split.pull_back, [*inputs, *outputs])
         else:
             results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
             if split is not None:

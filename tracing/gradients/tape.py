@@ -11,7 +11,6 @@ from runtime import shapes
 from runtime.cells import Cell
 from runtime.errors import ShapeError
 from tracing import arrays, context, nest
-from tracing.composite import Composite
 from tracing.context import state
 from tracing.dispatch import value_of
 from tracing.gradients import jacobians
@@ -59,14 +58,14 @@ class GradientTape:
     def watch(self, tensor: Any) -> None:
         """Record what depends on a tensor or Variable, or on any in a nest of them. Integers have no gradients."""
         for leaf in nest.flatten(tensor):
-            for x in leaf._decompose()[1] if isinstance(leaf, Composite) else [leaf]:
-                if not isinstance(x, TensorLike):
-                    raise ValueError(f"A tape can watch tensors and Variables, but not {x!r:.80}. Use tf.constant.")
-                if isinstance(self._log, Recording):
-                    self._log.watch(x)
-                else:
-                    self._require_own_trace()
-                    self._log.note(_identified(x))
+            x = leaf.values if isinstance(leaf, IndexedSlices) else leaf
+            if not isinstance(x, TensorLike):
+                raise ValueError(f"A tape can watch tensors and Variables, but not {x!r:.80}. Use tf.constant.")
+            if isinstance(self._log, Recording):
+                self._log.watch(x)
+            else:
+                self._require_own_trace()
+                self._log.note(_identified(x))
 
     def watched_variables(self) -> tuple[Any, ...]:
         """The Variables that are watched, in the order in which they were made."""
