@@ -60,6 +60,10 @@ class OutOfRangeError(OpError):
     """An iterator was advanced past its end."""
 
 
+class CancelledError(OpError):
+    """Another thread stopped the call."""
+
+
 class ResourceExhaustedError(OpError, MemoryError):
     """A tensor does not fit in memory."""
 

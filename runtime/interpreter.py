@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime import ops
+from runtime import cancellation, ops
 from runtime.errors import OpError
 from runtime.graph import Graph, Node, Value
 
@@ -30,6 +30,7 @@ def run_node(node: Node, values: Environment) -> list[np.ndarray]:
         return interpret(node.attrs["body"], operands, values)
     if node.op is ops.loop:
         while operands[0]:
+            cancellation.check()
             operands = interpret(node.attrs["body"], operands[1:], values)
         return operands[1:]
     try:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
+from runtime import cancellation
 from runtime.cpu.library import clock, cpython, memory
 from runtime.cpu.library.cpython import Array, null
 from runtime.cpu.llvm import jit
@@ -81,7 +82,7 @@ def detach(call: Value) -> None:
 
 
 def poll(call: Value) -> Value:
-    """Emit `detach` and an occasional run of Python's signal handlers, and return whether one raised.
+    """Emit `detach`, and now and then Python's signal handlers and `cancellation.check`. Return whether one raised.
 
     Like `host_call` and `detach`, it belongs on the calling thread alone.
     """
@@ -143,7 +144,7 @@ def _attach(call: _Call) -> None:
 
 def _entry_part() -> Module:
     module = Module(quick=True)
-    module.imports |= cpython.numpy_symbols()
+    module.imports |= cpython.numpy_symbols() | {"autograph_check_cancelled": id(cancellation.check)}
     module.variable("definition", 48, export=True)
 
     destructor = module.function("destructor", VOID, POINTER, export=False)
@@ -261,6 +262,10 @@ def _define_services(module: Module) -> None:
         with function.if_((call.next_check != 0) | (call.thread_state == 0)):
             _attach(call)
             with function.if_(function.call("PyErr_CheckSignals", I32) != 0):
+                function.return_(1)
+            checked = function.call("PyObject_CallNoArgs", POINTER, function.address("autograph_check_cancelled"))
+            cpython.drop(checked)
+            with function.if_(checked == 0):
                 function.return_(1)
         call.next_check = now + _SIGNAL_INTERVAL
     function.call(_detach.name, VOID, call.address)
