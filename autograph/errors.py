@@ -1,4 +1,4 @@
-"""The errors that ops raise."""
+"""The errors that ops raise, and those for Python that cannot be staged."""
 
 # fmt: off
 # isort: off
@@ -6,9 +6,15 @@ from autograph.api.namespaces import publish as _publish
 from runtime.errors import (
     DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError, ResourceExhaustedError,
 )
+from tracing.staging.errors import (
+    BranchError, LoopVariableError, MutationError, SourceError, StagingError, UnstageableError,
+)
+from tracing.tensor import SymbolicValueError
 
 __all__ = [
-    "DataLossError", "InvalidArgumentError", "NotFoundError", "OpError", "OutOfRangeError", "ResourceExhaustedError",
+    "BranchError", "DataLossError", "InvalidArgumentError", "LoopVariableError", "MutationError", "NotFoundError",
+    "OpError", "OutOfRangeError", "ResourceExhaustedError", "SourceError", "StagingError", "SymbolicValueError",
+    "UnstageableError",
 ]
 
 _publish(__name__)

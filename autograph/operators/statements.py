@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from types import CellType
 from typing import Any
 
 from autograph.operators import iteration, mappings
 from autograph.operators.logic import Thunk, truth
-from autograph.operators.variables import cells
+from autograph.operators.variables import places
 from tracing.context import is_tracing, state, user_location
 from tracing.dispatch import static_value
+from tracing.places import Local
 from tracing.staging import facts, failures
 from tracing.staging.alternatives import OneOf
 from tracing.staging.branches import branch, first_match
@@ -57,10 +57,10 @@ def if_stmt(
         return block and current.watcher.python_branch(block)
 
     blocks = [body, *(part for arm in elifs for part in arm), *([orelse] if orelse else [])]
-    everywhere = cells(dead, blocks)
+    everywhere = places(dead, blocks)
 
     def arm(block: Thunk | None) -> Thunk:
-        unneeded = everywhere + cells((dead_after or {}).get(block, ()), blocks)
+        unneeded = everywhere + places((dead_after or {}).get(block, ()), blocks)
 
         def run() -> None:
             if block:
@@ -73,9 +73,9 @@ def if_stmt(
     first_match([(lambda: condition, arm(chosen)), *later], arm(orelse))
 
 
-def _forget(variables: Sequence[CellType]) -> None:
-    for cell in variables:
-        cell.cell_contents = NOTHING
+def _forget(variables: Sequence[Local]) -> None:
+    for variable in variables:
+        variable.write(NOTHING)
 
 
 class _Limit:
@@ -103,9 +103,9 @@ class _Loop(iteration.Control):
 
     def __init__(self, blocks: Sequence[Callable[..., Any]], stop: Names, dead: Names) -> None:
         self._body = blocks[0]
-        self._flags = cells(stop, blocks)
-        self._dead = cells([name for name in dead if name not in stop], blocks)
-        self._dead_flags = cells([name for name in dead if name in stop], blocks)
+        self._flags = places(stop, blocks)
+        self._dead = places([name for name in dead if name not in stop], blocks)
+        self._dead_flags = places([name for name in dead if name in stop], blocks)
         self._limit = _Limit()
         self.trips: Any = 0
 
@@ -119,7 +119,7 @@ class _Loop(iteration.Control):
             self.trips += 1
 
     def goes_on(self) -> Condition:
-        flags = [cell.cell_contents for cell in self._flags]
+        flags = [flag.read() for flag in self._flags]
         return facts.all_of([facts.negation(facts.any_of(flags)), self.within_limit()])
 
     def within_limit(self) -> Condition:
@@ -130,8 +130,8 @@ class _Loop(iteration.Control):
         return truth(self.trips < limit)
 
     def begin_trip(self) -> None:
-        for cell in self._flags:
-            cell.cell_contents = False
+        for flag in self._flags:
+            flag.write(False)
 
     def tidy(self, is_outermost: bool) -> None:
         _forget(self._dead + self._dead_flags if is_outermost else self._dead)
@@ -140,10 +140,10 @@ class _Loop(iteration.Control):
 def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) -> None:
     """Run in Python for as long as Python values decide, and then, if a tensor does, as a While."""
     if not is_tracing():
-        flags = cells(stop, [body])
+        flags = places(stop, [body])
         while test():
             body()
-            if flags and any(cell.cell_contents for cell in flags):
+            if flags and any(flag.read() for flag in flags):
                 break
         return
 
@@ -185,10 +185,10 @@ def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dea
     if is_tracing():
         loop = _Loop([body], stop, dead)
         return iteration.drive(iterable, loop.run_body, loop)
-    flags = cells(stop, [body])
+    flags = places(stop, [body])
     for item in iterable:
         body(item)
-        if flags and any(cell.cell_contents for cell in flags):
+        if flags and any(flag.read() for flag in flags):
             break
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from types import CellType
 from typing import Any
 
 from autograph.operators import mappings
@@ -15,12 +14,12 @@ from tracing.staging.runs import holds_run
 from tracing.staging.sequences import expanded
 
 
-def cells(names: Iterable[str], blocks: Iterable[Any]) -> list[CellType]:
-    """The cells of some variables, found in the closures of the blocks that use them."""
+def places(names: Iterable[str], blocks: Iterable[Any]) -> list[Local]:
+    """The places of some variables, found in the closures of the blocks that use them."""
     if not names:
         return []
     known = {name: cell for block in blocks for name, cell in zip(block.__code__.co_freevars, block.__closure__ or ())}
-    return [known[name] for name in names if name in known]
+    return [Local(known[name], None, name) for name in names if name in known]
 
 
 def bound(read: Callable[[], Any]) -> Any:
