@@ -133,6 +133,13 @@ def test_results_that_the_run_decides_can_be_described():
     assert concrete.structured_outputs["b"].shape == [] and "Output Type" in str(concrete)
 
 
+def test_composites_can_be_described():
+    items = tf.TensorArray(tf.float32, 1).write(0, 1.0)
+    concrete = tf.function(lambda items: items.write(0, 2.0)).get_concrete_function(items)
+    assert concrete(items).read(0) == 2.0
+    assert isinstance(concrete.structured_input_signature[0][0], tf.TensorArray) and "TensorArray" in str(concrete)
+
+
 def test_it_can_be_made_from_a_graph_and_its_structures(backend):
     with building(Graph()) as graph:
         x, a, b, captured = (graph.add_input(tf.float32, ()) for _ in range(4))

@@ -542,6 +542,21 @@ def counter_that_decides_an_outside_effect(decorate):
 
 
 @scenario
+def counter_used_under_a_handler_for_everything(decorate):
+    box, numbers = Box(n=0), iter(range(20))
+
+    @decorate
+    def f(x):
+        box.n += 1
+        try:
+            return x * next(numbers) if box.n > 1 else x
+        except BaseException:
+            return -x
+
+    yield [f(ONE) for _ in range(4)]
+
+
+@scenario
 def lists_appended_to(decorate):
     box = Box(all=[], large=[0.0], steps=[7], log=collections.defaultdict(list), last=collections.deque(maxlen=2))
 

@@ -15,16 +15,16 @@ from runtime.graph import Graph, Type
 from tracing.concrete.operations import FuncGraph, identifier
 from tracing.concrete.signature import Signature
 from tracing.context import state
-from tracing.function.arguments import Arguments, Parameters, difference, misfit
+from tracing.function.arguments import Arguments, Parameters, difference, misfit, tensor_labels
 from tracing.function.cache import Cache, Match
 from tracing.function.entry import MISS, Entry, entry_for
 from tracing.function.guards import Guards
-from tracing.function.layouts import Leaf, Parts, Recomposed
+from tracing.function.layouts import Parts
 from tracing.function.program import Program
 from tracing.function.traced import Traced
 from tracing.specs import TensorSpec
 from tracing.staging import tracebacks
-from tracing.tensor import GraphTensor, Tensor
+from tracing.tensor import Tensor
 
 
 class ConcreteFunction:
@@ -79,17 +79,16 @@ class ConcreteFunction:
         self._graph = traced.program.graph
         self._entry: Entry | None = None
         self._variables = [cell.owner() for cell in self._graph.cells()]
-        self._labels, stand_ins = [], []
-        for (label, is_bare), name, value in zip(_leaves(traced), names, self._graph.inputs):
-            self._labels.append(name or identifier(label))
-            stand_ins.append(TensorSpec(value.shape, value.dtype, self._labels[-1]) if is_bare else GraphTensor(value))
+        labels = tensor_labels(traced.labels, traced.key[0])
+        self._labels = [name or identifier(label) for name, label in zip(names, labels)]
+        stand_ins = [TensorSpec(shape, dtype, label) for (dtype, shape), label in zip(traced.types, self._labels)]
         parts, (layouts, keywords) = Parts(stand_ins), traced.key
         values = [layout.build(parts) for layout in layouts]
         self._containers, count = parts.made, len(values) - len(keywords)
         declared = source.signature.parameters.items() if source else ()
         defaults = {label: each.default for label, each in declared if each.default is not each.empty}
         for label, layout, value in zip(traced.labels, layouts, values):
-            if not any(isinstance(part, Leaf) for _, part in layout.walk("")):
+            if not tensor_labels([label], [layout]):
                 defaults[label] = value
         self._signature = Signature(
             traced.program.name,
@@ -122,7 +121,9 @@ class ConcreteFunction:
         arguments = Arguments(self._signature, *self._signature.conform(args, kwargs), whole=whole)
         if found := difference(layouts, arguments):
             raise TypeError(f"Argument {found[0]} of {name}() must be {found[1]}, as it was traced, but is {found[2]}.")
-        for label, wanted, given in zip(arguments.tensor_labels(), traced.types, arguments.types):
+        for label, wanted, given in zip(
+            tensor_labels(arguments.labels, arguments.layouts), traced.types, arguments.types
+        ):
             if wanted.dtype is not given.dtype or not shapes.covers(wanted.shape, given.shape):
                 raise misfit(label, name, TensorSpec(wanted.shape, wanted.dtype), TensorSpec(given.shape, given.dtype))
         return arguments
@@ -175,10 +176,7 @@ class ConcreteFunction:
     @property
     def function_type(self) -> inspect.Signature:
         """The parameters and the result, annotated with their specs."""
-        inside = _inside_composites(self._traced.result.walk(""))
-        pairs = zip(self.outputs, (is_bare for _, is_bare in inside))
-        specs = [TensorSpec(each._shape, each.dtype) if is_bare else each for each, is_bare in pairs]
-        result = self._result(specs) if len(specs) == len(self.outputs) else self.structured_outputs
+        result = self._result([TensorSpec.from_tensor(each) for each in self.outputs])
         return self._signature.for_inspection(len(self._instance), result)
 
     def _result(self, tensors: Sequence[Any]) -> Any:
@@ -214,23 +212,6 @@ class ConcreteFunction:
 
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)}>"
-
-
-def _leaves(traced: Traced) -> Iterator[tuple[str, bool]]:
-    return _inside_composites(
-        pair for label, layout in zip(traced.labels, traced.key[0]) for pair in layout.walk(label)
-    )
-
-
-def _inside_composites(parts: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, bool]]:
-    """The label of each tensor, and whether a spec can stand for it. None can inside a Composite."""
-    hidden = 0
-    for label, part in parts:
-        if isinstance(part, Recomposed):
-            hidden = part.count
-        elif isinstance(part, Leaf):
-            yield label, hidden == 0
-            hidden = max(hidden - 1, 0)
 
 
 def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> ConcreteFunction:

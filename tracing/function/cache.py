@@ -16,7 +16,7 @@ from runtime.errors import Location
 from runtime.graph import Type
 from tracing import nest
 from tracing.context import state, user_location
-from tracing.function.arguments import Arguments, Parameters, conform, difference
+from tracing.function.arguments import Arguments, Parameters, conform, difference, tensor_labels
 from tracing.function.entry import Entry, entry_for
 from tracing.function.observer import Abandoned, Observer
 from tracing.function.traced import Reason, Traced
@@ -63,7 +63,8 @@ class Cache:
         self.specs, self.reduce_retracing, self.has_instance = specs, reduce_retracing, has_instance
         self.first = 0  # The position of the first argument that `specs` describe.
         self.entries: tuple[Entry, ...] = ()
-        self.traces: dict[Traced, list[Any]] = {}  # Oldest first, each with the weak references that end it.
+        # Least recently used first, each with the weak references whose death ends it.
+        self.traces: collections.OrderedDict[Traced, list[Any]] = collections.OrderedDict()
         self.count = 0
         self.reasons: collections.deque[Reason] = collections.deque(maxlen=MOST_TRACES)
         self.lock = threading.RLock()
@@ -177,7 +178,7 @@ class Cache:
                 if whole := self._shared(Match(traced, arguments, found)):
                     return self._find(whole, exact)
                 with contextlib.suppress(KeyError):
-                    self.traces[traced] = self.traces.pop(traced)
+                    self.traces.move_to_end(traced)
                 return Match(traced, arguments, found)
         return None
 
@@ -291,7 +292,9 @@ class Cache:
                     self.tracer.lifting.note(place, weight)
                 return Reason(label if " " in label else f"`{label}`", "has changed", location)
         for traced in (traced for traced in traces if traced.key == arguments.key):
-            for label, old, new in zip(arguments.tensor_labels(), traced.types, arguments.types):
+            for label, old, new in zip(
+                tensor_labels(arguments.labels, arguments.layouts), traced.types, arguments.types
+            ):
                 if old.dtype is not new.dtype or not shapes.covers(old.shape, new.shape):
                     aspect = "shape" if old.dtype is new.dtype else "dtype"
                     return Reason(f"the {aspect} of `{label}`", f"has changed: it was {old}, and is {new}", location)

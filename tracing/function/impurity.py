@@ -136,7 +136,7 @@ def _mark(thing: Any) -> Any:
         return (frame.f_lasti, *map(id, frame.f_locals.values())) if frame else ()
     if isinstance(thing, itertools.count):
         return repr(thing)
-    if not is_library(thing):
+    if isinstance(thing, (tuple, list, dict)) or not is_library(thing):
         return None
     if is_consumed(thing):
         return operator.length_hint(thing)

@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runtime import dtypes
-from runtime.graph import Type
+from runtime.graph import Type, Value
 from runtime.shapes import Shape
 from tracing.composite import Composite
 from tracing.function.values import is_plain, key_of
@@ -168,7 +168,10 @@ class Recomposed(Layout):
     model: Composite = field(compare=False)
 
     def build(self, parts: Parts) -> Any:
-        return self.model._recompose(parts.take(self.count))
+        tensors = parts.take(self.count)  # In a ConcreteFunction's signature they are specs, which no Composite holds.
+        return self.model._recompose(
+            [x if isinstance(x, Tensor) else GraphTensor(Value(x.dtype, x._shape)) for x in tensors]
+        )
 
     def children(self, label: str) -> Iterator[tuple[str, Layout]]:
         return ((label, TENSOR) for _ in range(self.count))

@@ -80,6 +80,7 @@ class Observer(Watcher):
         self.impurities: list[Impurity] = outer.impurities if outer else []
         self.initialisers: Initialisers = outer.initialisers if outer else Initialisers()
         self.seeded = False
+        self.abandoned: Abandoned | None = None
 
     @property
     def root(self) -> Observer:
@@ -169,9 +170,7 @@ class Observer(Watcher):
     def created(self, variable: Any, eagerly: bool = False) -> None:
         if eagerly and is_ours(sys._getframe(2).f_code.co_filename):
             return  # Such as an optimiser's slot, which is kept where nothing undoes it.
-        site = self.initialisers.note(variable)
-        if self.tentative:
-            raise Abandoned(site)
+        self._abandon_if(self.tentative, self.initialisers.note(variable))
         for observer in self.chain():
             observer.repeatable = False
 
@@ -208,10 +207,10 @@ class Observer(Watcher):
             if self.snapshot.holds(thing) and type(thing) not in (list, tuple, dict) and not _is_module(thing):
                 self.seen.opened[id(thing)] = reference(thing)
 
-    @staticmethod
-    def _abandon_if(condition: bool) -> None:
+    def _abandon_if(self, condition: bool, site: Any = None) -> None:
         if condition:
-            raise Abandoned
+            self.root.abandoned = Abandoned(site)
+            raise Abandoned(site)
 
 
 def _is_module(thing: Any) -> bool:

@@ -17,11 +17,13 @@ import numpy as np
 
 from runtime import ops
 from tracing.composite import Composite
+from tracing.concrete.operations import Output
 from tracing.context import is_tracing
 from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
 from tracing.function.values import is_joined, is_plain
 from tracing.operands import as_tensor
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
+from tracing.specs import TensorSpec
 from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.structures import take_apart
 from tracing.tensor import EagerTensor, GraphTensor, TensorLike
@@ -39,10 +41,10 @@ class Joined(Layout):
 
     def build(self, parts: Parts) -> Any:
         tensors = parts.take(self.count)
+        if any(isinstance(tensor, (Output, TensorSpec)) for tensor in tensors):
+            return tuple(tensors)  # A ConcreteFunction is describing its result.
         if is_tracing():
             return self.realise.rebuild(tensors, for_place=True)
-        if not all(isinstance(tensor, EagerTensor) for tensor in tensors):
-            return tuple(tensors)  # A ConcreteFunction is showing its outputs.
         value = self.realise(tensors, for_place=True)
         if not self.is_result or value is ABSENT:
             return value

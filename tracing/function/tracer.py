@@ -19,7 +19,7 @@ from tracing.concrete.operations import input_names
 from tracing.context import Trace, state
 from tracing.dispatch import static_value, value_of
 from tracing.function import guards, impurity, reach
-from tracing.function.arguments import Arguments, classes_in
+from tracing.function.arguments import Arguments, classes_in, tensor_labels
 from tracing.function.layouts import Constant, Container, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
 from tracing.function.observer import Abandoned, Impurity, Observer
@@ -177,7 +177,7 @@ class _Attempt:
 
     def _stand_ins(self, origins: list[Value]) -> list[Any]:
         inputs = [regions.placeholder(*each) for each in self.kinds]
-        input_names[self.trace.graph] = self.arguments.tensor_labels()
+        input_names[self.trace.graph] = tensor_labels(self.arguments.labels, self.arguments.layouts)
         self.trace.origins.update(zip(self.trace.graph.inputs, origins))
         for tensor, value in zip(self.arguments.tensors, self.trace.graph.inputs):
             if isinstance(tensor, EagerTensor):
@@ -202,6 +202,8 @@ class _Attempt:
                 *values[:count], **{name: keywords[name] for name in self.arguments.keywords}
             )
 
+        if self.observer.root.abandoned:  # The user's code has caught it.
+            raise self.observer.root.abandoned
         for what in progress.made():
             if self.observer.repeatable:
                 self.observer.note_impurity(what)
