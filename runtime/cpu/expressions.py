@@ -112,8 +112,11 @@ class Expressions:
             case "maths" if x.detail in _INTRINSICS:
                 return function.intrinsic(x.detail, *(function.unify(*operands) if len(operands) == 2 else operands))
             case "maths":
-                return maths.call(x.detail, *operands)
+                return self.maths(x.detail, operands)
         return _OPERATORS[x.op](*operands)
+
+    def maths(self, name: str, operands: list[Value]) -> Value:
+        return maths.call(name, *operands)
 
     def _extreme(self, x: Expression, a: Value, b: Value) -> Value:
         """LLVM's own minimum and maximum take many instructions to honour NaN and signed zero."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from runtime.cpu import slots
 from runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame, Site
 from runtime.cpu.kernels import MOST_CHUNKS
 from runtime.cpu.launch import Launcher
-from runtime.cpu.library import bridge, memory
+from runtime.cpu.library import bridge, maths, memory
 from runtime.cpu.llvm.builder import Function, Module
 from runtime.cpu.llvm.types import I32, I64, POINTER
 from runtime.cpu.llvm.values import Value
@@ -17,16 +18,20 @@ from runtime.loops.memory import Array, Role
 from runtime.loops.statements import Allocate, Block, Check, For, Host, Program, Statement, Swap, While, kernels, walk
 
 _SCALAR_WORK = 4  # Of one instruction outside a kernel.
-_HEAVIEST_OPTIMISED = 4000  # LLVM's passes are worse than linear in the length of a function.
+_WEIGHT_OF_A_LAUNCH = 10
+_HEAVIEST_STRAIGHT, _HEAVIEST_THOROUGH, _HEAVIEST_LOOPING = 2000, 4000, 20000
+_MOST_INLINED = 8  # Uses of one maths function in loops.
 
 
 def generate(program: Program) -> tuple[Module, list[Site]]:
     """A module that exports `run`, and the statement behind each number that it may pass to the host."""
-    function = Module().function("run", I32, POINTER, POINTER)
     weight = sum(each.weight for each in program.body) - sum(each.weight for each in kernels(program.body))
+    weight += _WEIGHT_OF_A_LAUNCH * len(list(kernels(program.body)))
     has_loops = any(isinstance(each, While) for each in walk(program.body))
-    function.thorough = has_loops and weight < _HEAVIEST_OPTIMISED
-    function.module.quick = not has_loops and weight > 4 * _HEAVIEST_OPTIMISED
+    # LLVM is worse than linear in the length of a function, and code that runs once gains little from it.
+    plain = weight > (_HEAVIEST_LOOPING if has_loops else _HEAVIEST_STRAIGHT)
+    function = Module().function("run", I32, POINTER, POINTER, attributes="optnone noinline" * plain)
+    function.thorough = has_loops and weight < _HEAVIEST_THOROUGH
     main = _Main(function, program)
     return function.module, main.sites
 
@@ -52,6 +57,7 @@ class _Main(Frame):
         products = sum(kernel.dot is not None for kernel in kernels(program.body))
         super().__init__(function, slots.lay_out(program), products, max(map(_words, walk(program.body)), default=0))
         self.launcher = Launcher(self)
+        self.inlined: Counter[str] = Counter()
         offsets = iter(bridge.word_offsets(*ports(program)))
         arguments, results = (
             {array: function.parameters[1].at(next(offsets), I64) for array in arrays}
@@ -95,6 +101,17 @@ class _Main(Frame):
                 self.loops.pop()
             case _:
                 super().statement(statement)
+
+    def maths(self, name: str, operands: list[Value]) -> Value:
+        """Only the first few uses in loops are written out. The rest share one copy."""
+        module, types = self.function.module, [operand.type for operand in operands]
+        self.inlined[name] += bool(self.loops)
+        if self.loops and self.inlined[name] <= _MOST_INLINED:
+            return maths.call(name, *operands)
+        if (shared := f"{name}_{types[0]}") not in module.functions:
+            function = module.function(shared, types[0], *types, export=False, attributes="memory(none)")
+            function.return_(maths.call(name, *function.parameters))
+        return self.function.call(module.functions[shared], types[0], *operands)
 
     def end_trip(self, loop: While) -> None:
         if not _is_brief(loop):

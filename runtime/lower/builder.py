@@ -145,10 +145,25 @@ class Builder:
     def settled(self, value: Formula) -> Formula:
         """Compute the value here, into registers or a new buffer."""
         if is_tiny(value.shape):
+            if (
+                value.element.op == "maths"
+                and value.element.detail != "sqrt"
+                and value.size.value >= SHORT
+                and not value.is_uniform
+            ):
+                value = self._in_one_vector(value)
             return Formula.listing(value.shape, [self.let(element) for element in value.elements()], value.dtype)
         if value.is_uniform and all(size.op == "constant" and size.value for size in value.shape):
             return Formula(value.shape, self.let(value.element))
         return Formula.view(self.copy(value))
+
+    def _in_one_vector(self, value: Formula) -> Formula:
+        """A long function of a few registers is quicker in the lanes of one vector, and much less code."""
+        columns = [Formula(value.shape, operand).elements() for operand in value.element.operands]
+        array = self.allocate(value.dtype, [value.size])
+        with self.loop(value.size) as lane:
+            self.store(array[lane], scalar.rebuild(value.element, [scalar.pick(lane, column) for column in columns]))
+        return Formula.view(array.buffer.shaped(value.shape))
 
     def reusable(self, value: Formula, affordable: int = 0) -> Formula:
         """The value in a form whose elements are cheap to ask for many times."""

@@ -14,7 +14,7 @@ from runtime.loops.scalar import ONE, Expression
 from runtime.loops.statements import Block, Check, For, Host, Let, Program, Statement, Store, Total
 from runtime.lower.passes.regroup import FEW_CHUNKS
 
-_WINDOW = 48  # How many statements back a loop looks for a partner.
+_WINDOW = 40  # How many statements back a loop looks for a partner.
 _HEAVIEST = 400  # Beyond this a kernel spills its registers, and is slow to compile.
 
 
@@ -42,23 +42,27 @@ def _fuse(block: Block, outermost: bool) -> Block:
 
 def _append(block: Block, loop: Statement, outermost: bool) -> None:
     """Add a statement to a block; if it is a loop, as part of an earlier one if that can be done."""
-    window = range(len(block) - 1, max(len(block) - _WINDOW, 0) - 1, -1)
-    for position in window if isinstance(loop, For) and not loop.serial else ():
+    if not isinstance(loop, For) or loop.serial:
+        block.append(loop)
+        return
+    # Going back, gather what the loop must follow. An earlier loop that one of those must follow is out of reach.
+    awaited: Block = []
+    for position in range(len(block) - 1, max(len(block) - _WINDOW, 0) - 1, -1):
         earlier = block[position]
         if isinstance(earlier, Host) or (earlier.regions and not isinstance(earlier, For)):
             break
-        if not (isinstance(earlier, For) and isinstance(loop, For) and earlier.extent is loop.extent):
-            continue
-        # What lies between goes before the merged loop, unless it has to follow the earlier one.
-        before: Block = []
-        after: Block = []
-        for between in block[position + 1 :]:
-            (after if any(_follows(between, other) for other in (earlier, *after)) else before).append(between)
-        if not any(_follows(loop, other) for other in after) and (merged := _merge(earlier, loop, outermost)):
+        blocked = any(_follows(other, earlier) for other in reversed(awaited))
+        if not blocked and isinstance(earlier, For) and (merged := _merge(earlier, loop, outermost)):
+            before: Block = []
+            after: Block = []
+            for between in block[position + 1 :]:
+                (after if any(_follows(between, other) for other in (earlier, *after)) else before).append(between)
             block[position:] = before
             _append(block, merged, outermost)
             block += after
             return
+        if blocked or _follows(loop, earlier):
+            awaited.append(earlier)
     block.append(loop)
 
 
@@ -69,7 +73,11 @@ def _follows(later: Statement, earlier: Statement) -> bool:
         return True
     if isinstance(later, Check) and any(buffer.role is Role.VARIABLE for buffer in first.writes):
         return True
-    return bool(_contested(earlier, later))
+    return not (
+        first.writes.isdisjoint(second.reads)
+        and first.writes.isdisjoint(second.writes)
+        and first.reads.isdisjoint(second.writes)
+    )
 
 
 def _contested(earlier: Statement, later: Statement) -> frozenset[Buffer]:
