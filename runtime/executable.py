@@ -19,7 +19,7 @@ from runtime.optimize import optimize
 from runtime.shapes import Shape
 
 if TYPE_CHECKING:
-    from runtime.loops.statements import HostCall, Program
+    from runtime.loops.statements import HostCall, InputAxis, Program
 
 BACKENDS = ("cpu", "interpreter", "cuda")
 STAGES = ("graph", "optimized", "loops", "llvm", "asm", "cuda")
@@ -80,10 +80,20 @@ class Executable:
     def _prepare(self, graph: Graph) -> Run:
         if self.backend == "interpreter":
             return functools.partial(_interpret, graph, cells.Locks(graph.cells(written=True)))
-        from runtime.cpu import native
+        general = _lower(graph)
+        if not general.alike:
+            return _load(general)
+        # Allowing for one of two unknown sizes being 1 keeps loops from fusing. That version is compiled only if needed.
+        pairs = general.alike
+        usual, other = functools.cache(lambda: _load(_lower(graph, pairs))), functools.cache(lambda: _load(general))
 
-        with compiling:
-            return native.load(_lower(graph))
+        def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
+            for (first, its_axis), (second, axis) in pairs:
+                if arrays[first].shape[its_axis] != arrays[second].shape[axis]:
+                    return other()(*arrays)
+            return usual()(*arrays)
+
+        return run
 
     # What placement asks.
 
@@ -152,11 +162,18 @@ class Executable:
         return compiler.optimised_ir(module) if stage == "llvm" else compiler.assembly(module)
 
 
-def _lower(graph: Graph) -> Program:
+def _lower(graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
     from runtime.lower import lower
 
     with compiling:
-        return lower(graph)
+        return lower(graph, equal=equal)
+
+
+def _load(program: Program) -> Run:
+    from runtime.cpu import native
+
+    with compiling:
+        return native.load(program)
 
 
 def _interpret(graph: Graph, locks: cells.Locks, *arrays: np.ndarray) -> Sequence[np.ndarray]:

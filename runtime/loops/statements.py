@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from runtime.graph import Node
 
 Block = list["Statement"]
+InputAxis = tuple[int, int]  # The position of an input, and an axis.
 _WEIGHTS = {"maths": 12, "div": 3, "rem": 8}
 
 
@@ -328,3 +329,5 @@ class Program:
     outputs: list[Array | object]
     host_calls: list[HostCall]
     uses_objects: bool
+    # Unknown sizes of inputs that are broadcast together, and so are nearly always equal.
+    alike: list[tuple[InputAxis, InputAxis]] = dataclasses.field(default_factory=list)

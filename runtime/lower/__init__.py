@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from runtime.graph import Graph
-from runtime.loops.statements import Program
+from runtime.loops.statements import InputAxis, Program
 from runtime.lower import rules as rules  # Importing them registers them.
 from runtime.lower.lowering import Lowering, Options
 from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, privatise, prune, regroup
@@ -12,8 +14,9 @@ from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, p
 PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange, regroup, hoist)
 
 
-def lower(graph: Graph, options: Options | None = None) -> Program:
-    program = Lowering(options).program(graph)
+def lower(graph: Graph, options: Options | None = None, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
+    """`equal` pairs unknown sizes of inputs, which the caller has found to be the same."""
+    program = Lowering(options).program(graph, equal)
     for step in PASSES:
         program.body = step.run(program)
     return program

@@ -15,7 +15,7 @@ from runtime.graph import Graph, Node, Value
 from runtime.loops import scalar
 from runtime.loops.memory import Array, Buffer, Role, Sizes
 from runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
-from runtime.loops.statements import Check, HostCall, Program
+from runtime.loops.statements import Check, HostCall, InputAxis, Program
 from runtime.lower import host
 from runtime.lower.builder import Builder
 from runtime.lower.formula import Formula, is_tiny
@@ -62,12 +62,14 @@ class Lowering(Builder):
         self.written: list[Cell] = []
         self.host_calls: dict[Node, HostCall] = {}
         self.uses_objects = False
+        self.input_axes: dict[Expression, InputAxis] = {}  # For sizes that are an input's, unless that is 1.
+        self.alike: list[tuple[InputAxis, InputAxis]] = []
         self.counters: set[Expression] = set()
         self.changing_sizes: set[tuple[Value, int]] = set()  # The axes of loop state that were found to change.
 
-    def program(self, graph: Graph) -> Program:
+    def program(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
         self.written = graph.cells(written=not any(map(host.may_use_variables, graph.walk())))
-        inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
+        inputs = self._inputs(graph, equal)
         outputs: list[Array | object] = []
         arguments = [Formula.view(each) if isinstance(each, Array) else each for each in inputs]
         with contextlib.suppress(Unreachable), self.graph(graph, arguments) as results:
@@ -75,9 +77,19 @@ class Lowering(Builder):
             outputs = [self._result(result, taken) if isinstance(result, Formula) else result for result in results]
         variables = {array: cell for cell, array in self.variables.items()}
         calls = list(self.host_calls.values())
-        return Program(
-            list(inputs), self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
-        )
+        parts = self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
+        return Program(list(inputs), *parts, self.alike)
+
+    def _inputs(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]]) -> list[Array | Opaque]:
+        inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
+        arrays = {position: each for position, each in enumerate(inputs) if isinstance(each, Array)}
+        sizes = {(position, axis): size for position, x in arrays.items() for axis, size in enumerate(x.shape)}
+        for first, second in equal:
+            sizes = {place: sizes[first] if size is sizes[second] else size for place, size in sizes.items()}
+        self.input_axes = {size: place for place, size in sizes.items() if size.op == "symbol"}
+        for position, x in arrays.items():
+            inputs[position] = x.buffer.shaped(sizes[position, axis] for axis in range(len(x.shape)))
+        return inputs
 
     def _result(self, value: Formula, taken: set[Buffer]) -> Array:
         if all(size.op == "constant" for size in value.shape) and value.size.value * value.dtype.size <= _SMALL_RESULT:
