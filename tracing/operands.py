@@ -28,7 +28,6 @@ _PYTHON_DEFAULTS = {
     "O": dtypes.string,
 }
 
-
 # For a Python type and a dtype that it suits, the numbers that need no closer look.
 _PLAIN_RANGES: dict[tuple[type, np.dtype], tuple[float, float]] = {
     **{(int, dtype.dtype): (dtype.min, dtype.max) for dtype in dtypes.INTEGERS},
@@ -64,9 +63,8 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
             raise DTypeError(f"expected a {wanted.name} tensor, but got a {value.dtype.name} one; use tf.cast")
         return value._as_tensor()
     hint = None if hint is None else dtypes.as_dtype(hint)
-    if (usual := _USUAL_DTYPES.get(type(value))) and (
-        array := plain_scalar(value, (wanted or hint or usual).dtype)
-    ) is not None:
+    usual = _USUAL_DTYPES.get(type(value))
+    if usual and (array := plain_scalar(value, (wanted or hint or usual).dtype)) is not None:
         return from_array(array)
     if isinstance(value, WeakScalar):
         return value._as_dtype(_choose(_PYTHON_DEFAULTS[value.dtype.dtype.kind], wanted, hint, value))
@@ -178,11 +176,11 @@ def _python_default(value: Any, array: np.ndarray) -> DType:
     if isinstance(first, _NUMPY_VALUES) and first.dtype.kind == array.dtype.kind and array.dtype.kind in "fc":
         return dtypes.as_dtype(first.dtype)
     if array.dtype.kind not in "iu":
-        return _PYTHON_DEFAULTS[array.dtype.kind]
+        return _PYTHON_DEFAULTS.get(array.dtype.kind) or dtypes.as_dtype(array.dtype)
     least, greatest = int(array.min(initial=0)), int(array.max(initial=0))
-    return (
-        dtypes.int32 if least >= -(2**31) and greatest < 2**31 else dtypes.int64 if greatest < 2**63 else dtypes.uint64
-    )
+    if least >= -(2**31) and greatest < 2**31:
+        return dtypes.int32
+    return dtypes.int64 if greatest < 2**63 else dtypes.uint64
 
 
 def _holds(target: DType, source: DType) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from runtime import dtypes, ops, shapes
+from runtime.dtypes import DType
 from runtime.errors import DTypeError
 from runtime.graph import Type
 from tracing import context, nest
@@ -37,22 +38,21 @@ class _Declaration:
             return []
         is_whole = len(self.types) == 1 and not (isinstance(result, (list, tuple)) and len(result) == 1)
         items = [result] if is_whole or not isinstance(result, (list, tuple)) else result
-        tensors = [
-            as_tensor(item)
-            if isinstance(item, np.ndarray) and self.label == "numpy_function"
-            else as_tensor(item, hint=kind.dtype)
-            for item, kind in zip(items, self.types)
-        ]
+        tensors = [self._tensor(item, kind.dtype) for item, kind in zip(items, self.types)]
         fits = [x.dtype is kind.dtype and shapes.covers(kind.shape, x._shape) for x, kind in zip(tensors, self.types)]
         if len(items) != len(self.types) or not all(fits):
             given = ", ".join(str(Type(x.dtype, x._shape)) for x in map(as_tensor, items)) or "nothing"
             raise DTypeError(f"{self.label} was declared to give {', '.join(map(str, self.types))}, but gave {given}")
         return tensors
 
+    def _tensor(self, item: Any, dtype: DType) -> Tensor:
+        is_strict = self.label == "numpy_function" and isinstance(item, np.ndarray)  # As in TensorFlow.
+        return as_tensor(item, hint=None if is_strict else dtype)
+
     def packed(self, tensors: Sequence[Tensor]) -> Any:
-        return (
-            list(tensors) if isinstance(self.promise, (list, tuple)) else nest.pack_sequence_as(self.promise, tensors)
-        )
+        if isinstance(self.promise, (list, tuple)):
+            return list(tensors)
+        return nest.pack_sequence_as(self.promise, tensors)
 
 
 def _call_back(

@@ -122,13 +122,11 @@ def one_hot(
     expect(depth >= 0, "one_hot", "the depth {} is negative", depth)
     given = [value for value in (on_value, off_value) if value is not None]
     dtype = (result_dtype(given) if given else dtypes.float32) if dtype is None else dtype
-    on, off = (
-        as_tensor(1 if on_value is None else on_value, dtype),
-        as_tensor(0 if off_value is None else off_value, dtype),
-    )
-    indices = arrays.expand_dims(
-        indices if indices.dtype.size >= 4 else cast(indices, dtypes.int32), axis := -1 if axis is None else axis
-    )
+    on = as_tensor(1 if on_value is None else on_value, dtype)
+    off = as_tensor(0 if off_value is None else off_value, dtype)
+    axis = -1 if axis is None else axis
+    # A narrow dtype could not count up to the depth.
+    indices = arrays.expand_dims(indices if indices.dtype.size >= 4 else cast(indices, dtypes.int32), axis)
     after = -axis - 1 if axis < 0 else arrays.rank(indices, "one_hot") - axis - 1
     classes = range(depth, dtype=indices.dtype)[(..., *[None] * after)]
     return arrays.select(indices == classes, on, off)
