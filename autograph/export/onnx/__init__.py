@@ -1,0 +1,1 @@
+"""Graphs as ONNX models. These modules need the extra `onnx`."""

@@ -1,0 +1,41 @@
+"""What becomes of each primitive: a rule that writes ONNX nodes, a composition of other primitives, or a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from runtime import ops
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+RULES: dict[ops.Primitive, Callable[..., Any]] = {}
+COMPOSITIONS: dict[ops.Primitive, Callable[..., Any]] = {}
+REFUSALS: dict[ops.Primitive, str] = {
+    **dict.fromkeys(
+        [ops.real, ops.imaginary, ops.conjugate, ops.make_complex, ops.fourier],
+        "ONNX Runtime has no complex numbers; keep the real and the imaginary part in two tensors.",
+    ),
+    **dict.fromkeys(
+        [ops.qr, ops.svd, ops.eigh],
+        "ONNX has no such factorisation; compute it outside the function, or use tf.linalg.solve or cholesky.",
+    ),
+}
+
+
+def maps(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
+    """Register `rule(node, *wires)`, which writes a node's output, or returns NotImplemented to have it composed."""
+    return _registering(RULES, primitives)
+
+
+def composes(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
+    """Register `function(*tensors, **attrs)`, which is traced, and exported in the place of a node."""
+    return _registering(COMPOSITIONS, primitives)
+
+
+def _registering(table: dict[ops.Primitive, Any], primitives: tuple[ops.Primitive, ...]) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        table.update(dict.fromkeys(primitives, rule))
+        return rule
+
+    return register

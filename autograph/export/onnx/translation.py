@@ -1,0 +1,177 @@
+"""Walking a graph: control flow, and state, which ONNX does not have and which therefore travels as values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from autograph.export import messages
+from autograph.export.checks import UnsupportedError
+from autograph.export.onnx import compositions, elementwise, functions, indexing, reductions, structure  # noqa: F401
+from autograph.export.onnx.registry import COMPOSITIONS, REFUSALS, RULES
+from autograph.export.onnx.wires import NoFormError, Wire, Writer, require
+from runtime import dtypes, ops, shapes
+from runtime.cells import Cell
+from runtime.errors import Location
+from runtime.graph import Graph, Node, Value
+from runtime.ops.effects import UpdateVariable
+from runtime.ops.primitive import zeros
+from tracing import context, nest, regions
+
+# A bool that the checks so far have produced. It is carried like a Variable, so that a loop waits for those before it.
+_PASSED = Cell(dtypes.bool.as_numpy_dtype(True), dtypes.bool, (), "passed")
+
+
+class Translation:
+    """Writes the nodes of graphs. `state` holds the value that each Variable has at the point reached."""
+
+    def __init__(self, writer: Writer, state: dict[Cell, Wire]) -> None:
+        self.writer = writer
+        self.state = {**state, _PASSED: writer.constant(True, dtypes.bool)}
+        self.dropped: list[Node] = []  # The prints.
+        self._wires: dict[Value, Wire] = {}
+
+    def graph(self, graph: Graph, inputs: Sequence[Wire]) -> list[Wire]:
+        """Write a graph into the one that is open, and give its outputs."""
+        self._wires.update(zip(graph.inputs, inputs, strict=True))
+        for node in graph.nodes:
+            try:
+                require_plain([*node.inputs, *node.outputs], f"A tensor that {node.op.name} takes or gives")
+                self._wires.update(zip(node.outputs, self._node(node, [self._wires[each] for each in node.inputs])))
+            except NoFormError as error:
+                raise refusal(error, node.location) from None
+        return [self._wires[value] for value in graph.outputs]
+
+    def _node(self, node: Node, operands: Sequence[Wire]) -> Sequence[Wire]:
+        if node.op in REFUSALS:
+            raise NoFormError(node.op.name, REFUSALS[node.op])
+        if node.op in STATEFUL:
+            return STATEFUL[node.op](self, node, *operands)
+        if len(node.outputs) == 1 and shapes.is_static(node.output.shape) and 0 in node.output.shape:
+            # ONNX Runtime's optimiser mishandles some of these, such as broadcasting a size of 1 to 0.
+            return [self.writer.constant(zeros(node.output.shape, node.output.dtype), node.output.dtype)]
+        if isinstance(node.op, ops.Elementwise) and "dtype" not in node.attrs:
+            operands = [wire.cast(ops.accumulator_dtype(wire.dtype)) for wire in operands]  # float16 is rounded once.
+        result = RULES[node.op](node, *operands) if node.op in RULES else NotImplemented
+        if result is NotImplemented:
+            return self.graph(_composed(node), operands)
+        return [result.cast(node.output.dtype)]
+
+    def _constant(self, node: Node) -> list[Wire]:
+        return [self.writer.constant(node.attrs["value"], node.output.dtype)]
+
+    def _call(self, node: Node, *arguments: Wire) -> list[Wire]:
+        return self.graph(node.attrs["body"], arguments)
+
+    def _branch(self, node: Node, test: Wire) -> list[Wire]:
+        carried, before = _changed_by(node), self.state
+
+        def side(graph: Graph) -> Any:
+            self.state = dict(before)
+            return self.writer.subgraph([], lambda: [*self.graph(graph, []), *map(self._held, carried)])
+
+        then, otherwise = map(side, node.subgraphs)
+        self.state = before
+        return self._region(node, "If", [test], carried, then_branch=then, else_branch=otherwise)
+
+    def _loop(self, node: Node, go: Wire, *initial: Wire) -> list[Wire]:
+        writer, body, carried, before = self.writer, node.attrs["body"], _changed_by(node), self.state
+        slots: list[Any] = [Value(dtypes.int64, ()), Value(dtypes.bool, ()), *body.inputs, *carried]
+        inputs = [writer.wire("carried", slot.dtype) for slot in slots]
+        values, held = inputs[2 : 2 + len(initial)], inputs[2 + len(initial) :]
+        self.state = {**before, **dict(zip(carried, held))}
+        graph = writer.subgraph(
+            [wire.declared(slot.shape) for wire, slot in zip(inputs, slots)],
+            lambda: [*self.graph(body, values), *map(self._held, carried)],
+        )
+        self.state = before
+        go &= before[_PASSED]
+        return self._region(node, "Loop", [None, go, *initial, *map(self._held, carried)], carried, body=graph)
+
+    def _held(self, cell: Cell) -> Wire:
+        return self.state[cell]
+
+    def _region(self, node: Node, kind: str, inputs: Sequence[Any], carried: list[Cell], **graphs: Any) -> list[Wire]:
+        slots: list[Any] = [*node.outputs, *carried]
+        results = self.writer.node(kind, inputs, [slot.dtype for slot in slots], **graphs)
+        self.state.update(zip(carried, results[len(node.outputs) :]))
+        return results[: len(node.outputs)]
+
+    def _read(self, node: Node) -> list[Wire]:
+        return [self.state[node.attrs["cell"]]]
+
+    def _assign(self, node: Node, x: Wire) -> list[Wire]:
+        self.state[node.attrs["cell"]] = x
+        return []
+
+    def _update(self, node: Node, *operands: Wire) -> list[Wire]:
+        assert isinstance(node.op, UpdateVariable)
+        attrs = dict(node.attrs)
+        cell = attrs.pop("cell")
+        pure = Graph().add(node.op.update, [Value(cell.dtype, cell.shape), *node.inputs], attrs, node.location)
+        return self._assign(node, *self._node(pure, [self.state[cell], *operands]))
+
+    def _check(self, node: Node, holds: Wire, *data: Wire) -> list[Wire]:
+        error = messages.error_of(node)
+        parts = [part for each in error.arguments for part in (each if isinstance(each, tuple) else [str(each)])]
+        complaint = f"{error.name}: {''.join(part if isinstance(part, str) else '...' for part in parts)}"
+        if node.location:
+            complaint += f" ({os.path.basename(node.location.file)}, line {node.location.line})"
+        self.state[_PASSED] = require(holds, complaint, self.state[_PASSED])
+        return []
+
+    def _callback(self, node: Node, *operands: Wire) -> list[Wire]:
+        label = node.attrs["label"]
+        if ops.callback.runs_users_code(label):
+            raise NoFormError(
+                f"A call of Python ({label})", "write it with tensor ops, or move it out of the function."
+            )
+        self.dropped.append(node)
+        return []
+
+
+STATEFUL: dict[ops.Primitive, Any] = {
+    ops.constant: Translation._constant,
+    ops.call: Translation._call,
+    ops.branch: Translation._branch,
+    ops.loop: Translation._loop,
+    ops.read_variable: Translation._read,
+    ops.assign_variable: Translation._assign,
+    ops.slice_update_variable: Translation._update,
+    ops.scatter_variable: Translation._update,
+    ops.check: Translation._check,
+    ops.callback: Translation._callback,
+}
+
+
+def _changed_by(node: Node) -> list[Cell]:
+    """The state that an If or a While must hand on. ONNX wants each to have a result, needed or not."""
+    written = list(dict.fromkeys(cell for graph in node.subgraphs for cell in graph.cells(written=True)))
+    checks = any(inner.op is ops.check for inner in node.walk())
+    return [*written, _PASSED] if checks or not (written or node.outputs) else written
+
+
+def _composed(node: Node) -> Graph:
+    trace = context.Trace()
+    with context.running(trace), context.changed(location=node.location):
+        operands = [regions.placeholder(value.dtype, value.shape) for value in node.inputs]
+        regions.set_outputs(trace.graph, nest.flatten(COMPOSITIONS[node.op](*operands, **node.attrs)))
+    return trace.graph
+
+
+def require_plain(values: Sequence[Any], subject: str) -> None:
+    """Refuse the types of tensor that ONNX Runtime cannot work on."""
+    for value in values:
+        if value.dtype.is_complex:
+            raise NoFormError(f"{subject}, being {value.dtype.name},", REFUSALS[ops.make_complex])
+        if value.shape is None:
+            fix = "give each TensorSpec a rank, such as [None, None], or state it with tf.ensure_shape."
+            raise NoFormError(f"{subject}, having the shape {shapes.describe(None)},", fix)
+
+
+def refusal(error: NoFormError, location: Location | None = None) -> UnsupportedError:
+    """The error that users see."""
+    what, fix = error.args
+    where = f"\n\n{location}\n" if location else ""
+    return UnsupportedError(f"{what} cannot be exported to ONNX.{where}\nFix: {fix}")
