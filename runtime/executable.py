@@ -83,7 +83,7 @@ class Executable:
         general = _lower(graph)
         if not general.alike:
             return _load(general)
-        # Allowing for one of two unknown sizes being 1 keeps loops from fusing. That version is compiled only if needed.
+        # Allowing for one of two unknown sizes being 1 keeps loops from fusing, so that is compiled only if needed.
         pairs = general.alike
         usual, other = functools.cache(lambda: _load(_lower(graph, pairs))), functools.cache(lambda: _load(general))
 

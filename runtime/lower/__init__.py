@@ -11,12 +11,13 @@ from runtime.lower.lowering import Lowering, Options
 from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, privatise, prune, regroup
 
 # Those before `collapse` rely on each index staying within its axis.
-PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange, regroup, hoist)
+PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange)
+TUNING = (regroup, hoist)
 
 
 def lower(graph: Graph, options: Options | None = None, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
     """`equal` pairs unknown sizes of inputs, which the caller has found to be the same."""
     program = Lowering(options).program(graph, equal)
-    for step in PASSES:
+    for step in PASSES + TUNING if options is None or options.tunes_kernels else PASSES:
         program.body = step.run(program)
     return program

@@ -42,6 +42,7 @@ def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
 class Options(NamedTuple):
     """Where a back end differs from the CPU's."""
 
+    tunes_kernels: bool = True  # Whether to arrange their loops for a CPU's caches and threads.
     narrow_products: bool = False  # Whether a Dot can load float16, and sum in float32.
     leaves_to_host: Callable[[Node], bool] = lambda node: False  # For ops that it has a better routine for.
 
@@ -236,7 +237,8 @@ class Lowering(Builder):
 
     def integer(self, x: Expression) -> Expression:
         """A size or a position as int64."""
-        if x.op == "cast" and x.dtype is dtypes.int32 and scalar.is_size(size := x.operands[0]):
+        narrow = x.operands[0] if x.op == "cast" and x.dtype is INDEX else x
+        if narrow.op == "cast" and narrow.dtype is dtypes.int32 and scalar.is_size(size := narrow.operands[0]):
             # `tf.shape` narrows a size. Undoing that keeps its symbol, and with it what is known to be equal.
             self.check(size < 2**31, lambda size: errors.ShapeError(f"the size {size} does not fit in int32"), size)
             return size
