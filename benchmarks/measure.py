@@ -40,13 +40,18 @@ def steady_seconds(run):
 
 
 def peak_megabytes(reset=False):
-    """Return the peak of resident memory since the last reset, or NaN where the system does not say."""
+    """Return the peak of resident memory since the last reset, or NaN where the system does not say.
+
+    Pages of shared libraries are left out: some compilers are loaded on import, and others on their first use.
+    """
     try:
         if reset:
             pathlib.Path("/proc/self/clear_refs").write_text("5")
-        return int(re.search(r"VmHWM:\s*(\d+)", pathlib.Path("/proc/self/status").read_text())[1]) / 1024
+        status = pathlib.Path("/proc/self/status").read_text()
     except OSError:
         return float("nan")
+    peak, libraries = (int(re.search(rf"{field}:\s*(\d+)", status)[1]) for field in ("VmHWM", "RssFile"))
+    return (peak - libraries) / 1024
 
 
 def measure(workloads, name, variant):

@@ -8,11 +8,11 @@ from runtime.graph import Graph
 from runtime.loops.statements import InputAxis, Program
 from runtime.lower import rules as rules  # Importing them registers them.
 from runtime.lower.lowering import Lowering, Options
-from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, privatise, prune, regroup
+from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, overlap, privatise, prune, regroup
 
 # Those before `collapse` rely on each index staying within its axis.
 PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange)
-TUNING = (regroup, hoist)
+TUNING = (regroup, overlap, hoist)
 
 
 def lower(graph: Graph, options: Options | None = None, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:

@@ -159,3 +159,11 @@ def test_batch_size_keeps_its_symbol():
     concrete = tf.function(flatten_and_back).get_concrete_function(tf.TensorSpec([None, 3, 4]))
     assert "==" not in concrete.compiler_ir("loops")
     np.testing.assert_allclose(concrete(x := normal(5, 3, 4)), 3 * x, rtol=1e-6)
+
+
+def test_independent_serial_kernels_run_side_by_side():
+    def both(x, y):
+        return tf.cumsum(x), tf.math.cumprod(y), tf.cumsum(tf.cumsum(y))
+
+    program = program_of(both, normal(100_000, dtype=np.float64), 1 + normal(100_000, dtype=np.float64) / 1000)
+    assert [kernel.extent.value for kernel in kernels(program.body)] == [3, 1]

@@ -6,15 +6,16 @@ softmax a row at a time.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 
 from runtime.loops import costs, lanes, scalar
-from runtime.loops.memory import Buffer, Role, stride
+from runtime.loops.memory import Buffer, stride
 from runtime.loops.scalar import ONE, Expression
-from runtime.loops.statements import Block, Check, For, Host, Let, Program, Statement, Store, Total
+from runtime.loops.statements import Block, For, Let, Program, Statement, Store, Total
+from runtime.lower.passes.motion import contested, gather
 from runtime.lower.passes.regroup import FEW_CHUNKS
 
-_WINDOW = 40  # How many statements back a loop looks for a partner.
 _HEAVIEST = 400  # Beyond this a kernel spills its registers, and is slow to compile.
 
 
@@ -25,64 +26,12 @@ def run(program: Program) -> Block:
 def _between_kernels(block: Block) -> Block:
     return [
         _forward(_inside_kernel(each), {}) if isinstance(each, For) else each.with_blocks(_between_kernels)
-        for each in _fuse(block, outermost=True)
+        for each in gather(block, functools.partial(_merge, outermost=True))
     ]
 
 
 def _inside_kernel(statement: Statement) -> Statement:
-    return statement.with_blocks(lambda block: [_inside_kernel(each) for each in _fuse(block, outermost=False)])
-
-
-def _fuse(block: Block, outermost: bool) -> Block:
-    result: Block = []
-    for statement in block:
-        _append(result, statement, outermost)
-    return result
-
-
-def _append(block: Block, loop: Statement, outermost: bool) -> None:
-    """Add a statement to a block; if it is a loop, as part of an earlier one if that can be done."""
-    if not isinstance(loop, For) or loop.serial:
-        block.append(loop)
-        return
-    # Going back, gather what the loop must follow. An earlier loop that one of those must follow is out of reach.
-    awaited: Block = []
-    for position in range(len(block) - 1, max(len(block) - _WINDOW, 0) - 1, -1):
-        earlier = block[position]
-        if isinstance(earlier, Host) or (earlier.regions and not isinstance(earlier, For)):
-            break
-        blocked = any(_follows(other, earlier) for other in reversed(awaited))
-        if not blocked and isinstance(earlier, For) and (merged := _merge(earlier, loop, outermost)):
-            before: Block = []
-            after: Block = []
-            for between in block[position + 1 :]:
-                (after if any(_follows(between, other) for other in (earlier, *after)) else before).append(between)
-            block[position:] = before
-            _append(block, merged, outermost)
-            block += after
-            return
-        if blocked or _follows(loop, earlier):
-            awaited.append(earlier)
-    block.append(loop)
-
-
-def _follows(later: Statement, earlier: Statement) -> bool:
-    """Whether two statements must keep their order."""
-    first, second = earlier.footprint, later.footprint
-    if isinstance(earlier, Check) or not first.defines.isdisjoint(second.uses):
-        return True
-    if isinstance(later, Check) and any(buffer.role is Role.VARIABLE for buffer in first.writes):
-        return True
-    return not (
-        first.writes.isdisjoint(second.reads)
-        and first.writes.isdisjoint(second.writes)
-        and first.reads.isdisjoint(second.writes)
-    )
-
-
-def _contested(earlier: Statement, later: Statement) -> frozenset[Buffer]:
-    first, second = earlier.footprint, later.footprint
-    return first.writes & (second.reads | second.writes) | first.reads & second.writes
+    return statement.with_blocks(lambda block: [_inside_kernel(each) for each in gather(block, _merge)])
 
 
 def _may_merge(first: For, second: For) -> bool:
@@ -92,14 +41,14 @@ def _may_merge(first: For, second: For) -> bool:
     if not first.footprint.defines.isdisjoint(second.footprint.uses):
         return False
     accesses = first.accesses + second.accesses
-    return all(axis_of(first.index, buffer, accesses) is not None for buffer in _contested(first, second))
+    return all(axis_of(first.index, buffer, accesses) is not None for buffer in contested(first, second))
 
 
-def _merge(first: For, second: For, outermost: bool) -> For | None:
+def _merge(first: For, second: For, outermost: bool = False) -> For | None:
     """The two loops as one, if that is both right and likely to pay."""
     if not _may_merge(first, second) or first.weight + second.weight > _HEAVIEST:
         return None
-    products, related = [loop for loop in (first, second) if loop.dot], bool(_contested(first, second))
+    products, related = [loop for loop in (first, second) if loop.dot], bool(contested(first, second))
     if products and not related:
         return None
     if len(products) == 1 and (merged := _with_epilogue(first, second)):
@@ -107,7 +56,7 @@ def _merge(first: For, second: For, outermost: bool) -> For | None:
     if not all(map(_has_a_batch, products)):
         return None
     if outermost and _starves_threads(first, second):
-        inner = min(len(first.nest), len(second.nest)) > 1 and _merge(first.nest[1], second.nest[1], False)
+        inner = min(len(first.nest), len(second.nest)) > 1 and _merge(first.nest[1], second.nest[1])
         return first.changed(body=[inner]) if inner else None
     nested = all(any(each.regions for each in loop.body) for loop in (first, second))
     if nested and not related and lanes.suits_lanes(first) != lanes.suits_lanes(second):
