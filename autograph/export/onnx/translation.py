@@ -9,12 +9,13 @@ from typing import Any
 from autograph.export import messages
 from autograph.export.checks import UnsupportedError
 from autograph.export.onnx import compositions, elementwise, functions, indexing, reductions, structure  # noqa: F401
+from autograph.export.onnx.logs import logs_of, replay
 from autograph.export.onnx.registry import COMPOSITIONS, REFUSALS, RULES
-from autograph.export.onnx.wires import NoFormError, Wire, Writer, require
+from autograph.export.onnx.wires import NoFormError, Wire, Writer, op, require, where
 from runtime import dtypes, ops, shapes
 from runtime.cells import Cell
 from runtime.errors import Location
-from runtime.graph import Graph, Node, Value
+from runtime.graph import Graph, Node, Type, Value
 from runtime.ops.effects import UpdateVariable
 from runtime.ops.primitive import zeros
 from tracing import context, nest, regions
@@ -31,6 +32,8 @@ class Translation:
         self.state = {**state, _PASSED: writer.constant(True, dtypes.bool)}
         self.dropped: list[Node] = []  # The prints.
         self._wires: dict[Value, Wire] = {}
+        self._passive: set[Node] = set()  # See `logs`.
+        self._entries: dict[Node, Sequence[Wire]] = {}  # The position and the row of each write to a log.
 
     def graph(self, graph: Graph, inputs: Sequence[Wire]) -> list[Wire]:
         """Write a graph into the one that is open, and give its outputs."""
@@ -46,6 +49,10 @@ class Translation:
     def _node(self, node: Node, operands: Sequence[Wire]) -> Sequence[Wire]:
         if node.op in REFUSALS:
             raise NoFormError(node.op.name, REFUSALS[node.op])
+        if node in self._passive:
+            return [operands[-1].cast(dtypes.int64)]
+        if node in self._entries:
+            return self._log(node, *operands)
         if node.op in STATEFUL:
             return STATEFUL[node.op](self, node, *operands)
         if len(node.outputs) == 1 and shapes.is_static(node.output.shape) and 0 in node.output.shape:
@@ -55,7 +62,8 @@ class Translation:
             operands = [wire.cast(ops.accumulator_dtype(wire.dtype)) for wire in operands]  # float16 is rounded once.
         result = RULES[node.op](node, *operands) if node.op in RULES else NotImplemented
         if result is NotImplemented:
-            return self.graph(_composed(node), operands)
+            types = [value.type for value in node.inputs]
+            return self.graph(_traced(COMPOSITIONS[node.op], types, node.attrs, node.location), operands)
         return [result.cast(node.output.dtype)]
 
     def _constant(self, node: Node) -> list[Wire]:
@@ -72,31 +80,50 @@ class Translation:
             return self.writer.subgraph([], lambda: [*self.graph(graph, []), *map(self._held, carried)])
 
         then, otherwise = map(side, node.subgraphs)
-        self.state = before
-        return self._region(node, "If", [test], carried, then_branch=then, else_branch=otherwise)
+        slots: list[Any] = [*node.outputs, *carried]
+        results = self.writer.node(
+            "If", [test], [each.dtype for each in slots], then_branch=then, else_branch=otherwise
+        )
+        self.state = {**before, **dict(zip(carried, results[len(node.outputs) :]))}
+        return results[: len(node.outputs)]
 
     def _loop(self, node: Node, go: Wire, *initial: Wire) -> list[Wire]:
         writer, body, carried, before = self.writer, node.attrs["body"], _changed_by(node), self.state
-        slots: list[Any] = [Value(dtypes.int64, ()), Value(dtypes.bool, ()), *body.inputs, *carried]
-        inputs = [writer.wire("carried", slot.dtype) for slot in slots]
-        values, held = inputs[2 : 2 + len(initial)], inputs[2 + len(initial) :]
-        self.state = {**before, **dict(zip(carried, held))}
-        graph = writer.subgraph(
-            [wire.declared(slot.shape) for wire, slot in zip(inputs, slots)],
-            lambda: [*self.graph(body, values), *map(self._held, carried)],
+        logs = {log.slot: log for log in logs_of(body)}
+        self._passive.update(each for log in logs.values() for each in log.passive)
+        self._entries.update({log.write: () for log in logs.values()})
+        types = [_shape_type(value) if slot in logs else value.type for slot, value in enumerate(body.inputs)]
+        types += [Type(cell.dtype, cell.shape) for cell in carried]
+        first = [wire.sizes() if slot in logs else wire for slot, wire in enumerate(initial)]
+        first += map(self._held, carried)
+
+        def trip() -> list[Wire]:
+            self.state = {**before, **dict(zip(carried, inputs[len(initial) :]))}
+            results = [*self.graph(body, inputs[: len(initial)]), *map(self._held, carried)]
+            return results + [wire for log in logs.values() for wire in self._entries[log.write]]
+
+        counters = [writer.wire("trip", dtypes.int64).declared(()), writer.wire("go", dtypes.bool).declared(())]
+        inputs = [writer.wire("carried", dtype) for dtype, _ in types]
+        graph = writer.subgraph(counters + [wire.declared(each.shape) for wire, each in zip(inputs, types)], trip)
+        scanned = [wire.dtype for log in logs.values() for wire in self._entries[log.write]]
+        results = writer.node(
+            "Loop", [None, go & before[_PASSED], *first], [dtype for dtype, _ in types] + scanned, body=graph
         )
-        self.state = before
-        go &= before[_PASSED]
-        return self._region(node, "Loop", [None, go, *initial, *map(self._held, carried)], carried, body=graph)
+        self.state = {**before, **dict(zip(carried, results[len(initial) :]))}
+        for slot, positions, rows in zip(logs, results[len(types) :: 2], results[len(types) + 1 :: 2]):
+            unknown = Type(rows.dtype, (None,) * len(node.outputs[slot].shape or ()))
+            operands = [node.inputs[1 + slot].type, types[slot], Type(dtypes.int64, (None,)), unknown]
+            replayed = _traced(replay, operands, {}, node.location)
+            (results[slot],) = self.graph(replayed, [initial[slot], results[slot], positions, rows])
+        return results[: len(initial)]
 
     def _held(self, cell: Cell) -> Wire:
         return self.state[cell]
 
-    def _region(self, node: Node, kind: str, inputs: Sequence[Any], carried: list[Cell], **graphs: Any) -> list[Wire]:
-        slots: list[Any] = [*node.outputs, *carried]
-        results = self.writer.node(kind, inputs, [slot.dtype for slot in slots], **graphs)
-        self.state.update(zip(carried, results[len(node.outputs) :]))
-        return results[: len(node.outputs)]
+    def _log(self, node: Node, shape: Wire, row: Wire, position: Wire) -> list[Wire]:
+        position = position.cast(dtypes.int64)  # One beyond the present length must fail even if that grows later.
+        self._entries[node] = where(position < op("Gather", shape, 0), position, -1), row
+        return [shape]
 
     def _read(self, node: Node) -> list[Wire]:
         return [self.state[node.attrs["cell"]]]
@@ -152,11 +179,15 @@ def _changed_by(node: Node) -> list[Cell]:
     return [*written, _PASSED] if checks or not (written or node.outputs) else written
 
 
-def _composed(node: Node) -> Graph:
+def _shape_type(value: Value) -> Type:
+    return Type(dtypes.int64, (len(value.shape or ()),))
+
+
+def _traced(function: Any, types: Sequence[Type], attrs: dict[str, Any], location: Location | None) -> Graph:
     trace = context.Trace()
-    with context.running(trace), context.changed(location=node.location):
-        operands = [regions.placeholder(value.dtype, value.shape) for value in node.inputs]
-        regions.set_outputs(trace.graph, nest.flatten(COMPOSITIONS[node.op](*operands, **node.attrs)))
+    with context.running(trace), context.changed(location=location):
+        results = function(*[regions.placeholder(dtype, shape) for dtype, shape in types], **attrs)
+        regions.set_outputs(trace.graph, nest.flatten(results))
     return trace.graph
 
 
