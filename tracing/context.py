@@ -56,6 +56,7 @@ class _State(threading.local):
     graph: Graph | None = None  # The trace's graph, or one inside it.
     tapes: tuple[Recorder, ...] = ()  # Those that were opened in `graph`, or outside any graph if it is None.
     location: Location | None = None  # If set, new nodes are blamed on it and not on the running line.
+    replica: Any = None  # Inside `strategy.run`, the ReplicaContext.
 
 
 state = _State()

@@ -10,7 +10,7 @@ from autograph.api.elementwise import exp, log1p, multiply_no_nan, softplus, squ
 from autograph.api.reductions import reduce_sum
 from autograph.api.selection import as_indices, take_along
 from runtime import dtypes
-from tracing import arrays
+from tracing import arrays, context
 from tracing.arrays import cast, dimensions, select
 from tracing.tensor import Tensor
 
@@ -60,3 +60,25 @@ def weighted_cross_entropy_with_logits(labels: Any, logits: Any, pos_weight: Any
     """`sigmoid_cross_entropy_with_logits`, with the term for positive labels scaled by `pos_weight`."""
     labels, x = _paired("weighted_cross_entropy_with_logits", labels, logits)
     return labels * pos_weight * softplus(-x) + (1 - labels) * softplus(x)
+
+
+def compute_average_loss(per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None) -> Tensor:
+    """A replica's share of the mean loss of a whole batch, whose size by default is this one's times the replicas."""
+    losses = typed(per_example_loss, "compute_average_loss")
+    if sample_weight is not None:
+        weights = cast(sample_weight, losses.dtype)
+        missing = arrays.rank(losses, "compute_average_loss") - arrays.rank(weights, "compute_average_loss")
+        losses = losses * weights[(..., *[None] * missing)]
+    if global_batch_size is None:
+        global_batch_size = arrays.dimension(losses, 0) * _replicas()
+    size = cast(global_batch_size, losses.dtype)
+    return reduce_sum(losses) / select(size == 0, 1, size)
+
+
+def scale_regularization_loss(regularization_loss: Any) -> Tensor:
+    """A replica's share of a loss that every replica computes alike."""
+    return reduce_sum(regularization_loss) / _replicas()
+
+
+def _replicas() -> int:
+    return 1 if context.state.replica is None else context.state.replica.num_replicas_in_sync

@@ -171,5 +171,5 @@ def test_py_function_says_which_gradients_it_cannot_give(backend):
 
     with pytest.warns(UserWarning, match="pass them in `inp`"):
         assert derivative(tf.constant(2.0), False).numpy() == 12
-    with pytest.raises(NotImplementedError, match="only once"):
+    with pytest.warns(UserWarning), pytest.raises(NotImplementedError, match="only once"):
         derivative(tf.constant(2.0), True)

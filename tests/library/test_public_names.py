@@ -129,3 +129,20 @@ def test_scopes_leave_results_alone(backend):
 def test_device_names_of_the_cpu_and_of_an_absent_gpu(name):
     with tf.device(name):
         assert (tf.ones([2]) + 1).device.endswith("/device:CPU:0")
+
+
+def test_nests():
+    assert tf.nest.is_nested({}) and not tf.nest.is_nested(tf.ones([2]))
+    tf.nest.assert_same_structure({"a": [1, 2]}, {"a": [None, "b"]})
+    with pytest.raises(ValueError):
+        tf.nest.assert_same_structure({"a": [1, 2]}, {"a": [1]})
+
+
+def test_the_names_of_training_work_together():
+    weights, unused = tf.Variable([1.0, 1.0]), tf.Variable(1.0)
+    weights.scatter_update(tf.IndexedSlices([-3.0], [1]))
+    with tf.GradientTape() as tape:
+        loss = tf.nn.l2_loss(weights)
+    slope, nothing = tape.gradient(loss, [weights, unused], unconnected_gradients=tf.UnconnectedGradients.NONE)
+    tf.keras.optimizers.RMSprop(learning_rate=0.25, rho=0.75).apply_gradients([(slope, weights)])
+    assert nothing is None and weights.numpy() == pytest.approx([0.5, -2.5])
