@@ -8,10 +8,21 @@ from runtime.graph import Graph
 from runtime.loops.statements import InputAxis, Program
 from runtime.lower import rules as rules  # Importing them registers them.
 from runtime.lower.lowering import Lowering, Options
-from runtime.lower.passes import collapse, fuse, hoist, in_place, interchange, overlap, privatise, prune, regroup
+from runtime.lower.passes import (
+    collapse,
+    fuse,
+    hoist,
+    in_place,
+    interchange,
+    overlap,
+    privatise,
+    prune,
+    recurrences,
+    regroup,
+)
 
 # Those before `collapse` rely on each index staying within its axis.
-PASSES = (prune, fuse, prune, privatise, in_place, collapse, interchange)
+PASSES = (prune, fuse, recurrences, prune, privatise, in_place, collapse, interchange)
 TUNING = (regroup, overlap, hoist)
 
 

@@ -257,7 +257,7 @@ class Lowering(Builder):
         for size in shape:
             room //= size.value or 1
         if len(unknown) == 1:
-            fits = TRUE if scalar.is_size(unknown[0]) and room >= 2**48 else unknown[0] <= room
+            fits = unknown[0] <= room
         else:
             count = scalar.constant(1, dtypes.float64)
             for size in unknown:

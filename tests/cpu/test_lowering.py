@@ -6,7 +6,7 @@ import pytest
 import autograph as tf
 from autograph.conversion import converted
 from runtime.loops import lanes
-from runtime.loops.statements import Allocate, Check, For, Swap, While, kernels, walk
+from runtime.loops.statements import Allocate, Check, For, Let, Swap, While, kernels, walk
 from runtime.lower import lower
 from runtime.optimize import optimize
 from tracing import context, regions
@@ -167,3 +167,15 @@ def test_independent_serial_kernels_run_side_by_side():
 
     program = program_of(both, normal(100_000, dtype=np.float64), 1 + normal(100_000, dtype=np.float64) / 1000)
     assert [kernel.extent.value for kernel in kernels(program.body)] == [3, 1]
+
+
+def test_the_operand_from_the_last_trip_is_used_last():
+    def cheapest(row, costs):
+        for j in tf.range(30):
+            row = row.at[j + 1].set(costs[j] + tf.minimum(costs[j + 1], tf.minimum(row[j], row[j + 1])))
+        return row
+
+    body = loop_of(program_of(cheapest, normal(31), normal(31))).body
+    (minimum,) = [each.value for each in body if isinstance(each, Let) and each.value.op == "min"]
+    early, late = minimum.operands
+    assert early.op == "min" and late.op == "symbol"
