@@ -1,13 +1,23 @@
 # Each target installs what it needs into a virtual environment of its own. Choose a Python with PYTHON=python3.13.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-interop test-cuda test-gpu lint bench bench-gpu clean
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
 
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -n 2 $(ARGS)
+
+test-interop: .venv-interop/installed
+	.venv-interop/bin/python -m pytest -n 2 --dist=loadfile tests/interop $(ARGS)
+
+# The CUDA back end, on an emulation of a GPU that g++ builds. SAMPLE=n runs one in n of the longest suites.
+test-cuda: .venv-test-cuda/installed
+	AUTOGRAPH_TEST_SAMPLE=$(or $(SAMPLE),1) .venv-test-cuda/bin/python -m pytest -n 2 tests/cuda $(ARGS)
+
+test-gpu: .venv-test-cuda/installed
+	AUTOGRAPH_TEST_GPU=1 .venv-test-cuda/bin/python -m pytest tests/cuda $(ARGS)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .
@@ -17,6 +27,9 @@ lint: .venv-lint/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
+
+bench-gpu: .venv-cuda/installed
+	.venv-cuda/bin/python benchmarks/gpu.py $(ARGS)
 
 clean:
 	rm -rf .venv .venv-* build dist *.egg-info

@@ -54,6 +54,8 @@ class Device:
 
     def memory_info(self) -> dict[str, int]:
         """The bytes in use now and at most. For the CPU, those are the whole process's."""
+        if not os.path.exists("/proc/self/status"):
+            raise ValueError(f"The memory of {self.name} can be measured only on Linux.")
         with open("/proc/self/status") as status:
             fields = dict(line.split(":", 1) for line in status)
         current, peak = (1024 * int(fields[name].split()[0]) for name in ("VmRSS", "VmHWM"))
@@ -118,6 +120,11 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.fetch(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if any(isinstance(target, Resident) for target in options.get("out", ())):
+            return NotImplemented
+        return getattr(ufunc, method)(*[x.fetch() if isinstance(x, Resident) else x for x in operands], **options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

@@ -115,14 +115,14 @@ class Executable:
     @functools.cached_property
     def may_leave_cpu(self) -> bool:
         """Whether a call may belong elsewhere, though its arguments and the scope say nothing."""
-        if self.requested is not None or not discovery.has_driver():
+        if self.requested is not None or not discovery.may_have_gpu():
             return self.requested not in (None, CPU)
         inputs = self.graph.inputs
         return not all(shapes.is_static(value.shape) for value in inputs) or self.gains_from_gpu(inputs)
 
     def gains_from_gpu(self, arrays: Sequence[Any]) -> bool:
-        """Whether there is a driver, and enough parallel work for arguments of these shapes."""
-        if self.backend == "interpreter" or not discovery.has_driver():
+        """Whether there may be a GPU, and enough parallel work for arguments of these shapes."""
+        if self.backend == "interpreter" or not discovery.may_have_gpu():
             return False
         key = tuple(tuple(size.bit_length() for size in array.shape) for array in arrays)
         if key not in self._gains:

@@ -14,7 +14,7 @@ import numpy as np
 from runtime import dtypes, ops
 from runtime.cuda import discovery
 from runtime.devices import CPU, Device, DeviceError, Resident, catch_up, device_of, engaged, resolved, thread
-from runtime.errors import Location
+from runtime.errors import Location, ResourceExhaustedError
 from runtime.graph import Graph, Type, Value
 
 if TYPE_CHECKING:
@@ -68,7 +68,8 @@ def set_logging(enabled: bool) -> None:
 
 def visible_gpus() -> list[int]:
     """The physical numbers of the GPUs that may be used."""
-    return list(range(discovery.gpu_count())) if settings.visible_gpus is None else settings.visible_gpus
+    chosen = settings.visible_gpus
+    return [] if chosen == [] else [number for number in range(discovery.gpu_count()) if not chosen or number in chosen]
 
 
 def find(name: str) -> Device:
@@ -119,7 +120,7 @@ def place(array: Any) -> Any:
     return array if thread.scope is None or array.dtype.hasobject else thread.scope.put(array)
 
 
-def adopt(value: Any) -> Resident | None:
+def adopt(value: Any) -> Any:
     """Another library's array on a GPU, sharing its memory through DLPack; or None if the value is no such thing."""
     if not hasattr(type(value), "__dlpack_device__"):
         return None
@@ -169,7 +170,10 @@ def run_op(
 
     if thread.queue is None or op is ops.callback:
         catch_up()
-        return work()
+        try:
+            return work()
+        except ResourceExhaustedError as error:
+            raise error._blame(op.name, location()) from None
     return thread.queue.submit(work, device, result_types(op, arrays, attrs), location())
 
 

@@ -57,7 +57,7 @@ class Queue:
         self._last = threading.Event()
         self._last.set()
         threading.Thread(target=_serve, args=[self._tasks], name="autograph-queue", daemon=True).start()
-        weakref.finalize(self, _close, self._tasks, id(self)).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _close, self._tasks, id(self)).atexit = False
         engaged.add(id(self))
 
     def submit(

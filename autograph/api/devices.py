@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -56,6 +57,8 @@ class _Scope:
 
 @contextlib.contextmanager
 def _using(name: str | None) -> Iterator[None]:
+    if name and "worker" in name:
+        importlib.import_module("autograph.api.distribute.remote")  # It tells placement of that job.
     chosen = placement.find_or_fall_back(name) if name else None
     if chosen and state.trace and placement.requests.get(state.trace.graph, devices.CPU) is devices.CPU:
         placement.requests[state.trace.graph] = chosen

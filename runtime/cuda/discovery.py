@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib.util
+import os
 import threading
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 opened: dict[int, Gpu] = {}  # By physical number.
 _opening = threading.Lock()
+_forked_after_use = False
 
 
 @functools.cache
@@ -27,6 +29,7 @@ def has_driver() -> bool:
     return True
 
 
+@functools.cache
 def _is_installed(module: str) -> bool:
     try:
         return importlib.util.find_spec(module) is not None
@@ -42,8 +45,15 @@ def missing_software() -> list[str]:
     return missing if has_driver() else [*missing, "no NVIDIA driver was found (libcuda.so.1)"]
 
 
+def may_have_gpu() -> bool:
+    """Whether it is worth asking for the count, which takes a second."""
+    return has_driver() and not missing_software()
+
+
 @functools.cache
 def _survey() -> tuple[int, str | None]:
+    if _forked_after_use:
+        return 0, "CUDA does not survive a fork, so start this process with multiprocessing's spawn method"
     if missing := missing_software():
         return 0, ", and ".join(missing)
     try:
@@ -53,6 +63,16 @@ def _survey() -> tuple[int, str | None]:
     except (ImportError, DeviceError) as error:
         return 0, f"CuPy found no GPU ({error})"
     return count, None if count else "the driver found no GPU"
+
+
+def _after_fork() -> None:
+    global _forked_after_use
+    if _survey.cache_info().currsize and gpu_count():
+        _forked_after_use = True
+        _survey.cache_clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def gpu_count() -> int:

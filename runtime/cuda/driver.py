@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -61,6 +62,11 @@ class Driver:
     def current(self) -> Iterator[None]:
         with cupy.cuda.Device(self._number), cupy.cuda.Stream.null:
             yield
+
+    @functools.cached_property
+    def blocks_to_fill(self) -> int:
+        """How many blocks of 256 threads can be under way at once."""
+        return 8 * runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, self._number)
 
     def load(self, source: str) -> Module:
         binary = nvrtc.compiled(source, int(cupy.cuda.Device(self._number).compute_capability))

@@ -15,10 +15,14 @@ _BYTE_COPIED = 4
 _SLOWDOWN_OF_ONE_THREAD = 100
 _TRIPS = 100  # Of a While.
 _UNKNOWN_SIZE = 256
+_FEWEST_ELEMENTS = 1 << 13
 
 
 def gains(graph: Graph) -> bool:
     """Whether a GPU should take less time than the CPU, with the copies of the arguments and the results."""
+    sizes = (shapes.size(value.shape) for node in graph.walk() for value in (*node.inputs, *node.outputs))
+    if all(size is not None and size < _FEWEST_ELEMENTS for size in sizes):  # Most functions need no closer look.
+        return False
     copied = sum((shapes.size(value.shape) or 0) * value.dtype.size for value in (*graph.inputs, *graph.outputs))
     return _gain(lowered(graph).body) - _BYTE_COPIED * copied >= least_gain
 
@@ -27,8 +31,8 @@ def _gain(block: Block) -> int:
     total = 0
     for each in block:
         if isinstance(each, For):
-            work = costs.work([each])
-            work = scalar.substitute(work, dict.fromkeys(work.symbols, scalar.constant(_UNKNOWN_SIZE))).value or 0
+            exact = costs.work([each])
+            work = scalar.substitute(exact, dict.fromkeys(exact.symbols, scalar.constant(_UNKNOWN_SIZE))).value or 0
             parallel = any(isinstance(inner, For) and not inner.serial for inner in walk([each]))
             total += work - _LAUNCH if parallel else -work * _SLOWDOWN_OF_ONE_THREAD
         elif isinstance(each, While):

@@ -98,11 +98,10 @@ class Gpu(Device):
     def exclusive(self, cell: Cell) -> Allocation:
         """A Variable's elements, in memory that the holder of its lock may change."""
         array = resolved(cell.stored)
+        ours = self._holds(array) and array is cell.stored and bool(array.memory and array.memory.usage)
         # The array is held by the cell and by us, and its memory by the array. getrefcount adds one to each.
-        if self._holds(array) and array is cell.stored and array.memory and array.memory.usage:
-            if sys.getrefcount(array) == 3 and sys.getrefcount(array.memory) == 2:
-                return array.memory
-        return self._copy_of(array)
+        unshared = ours and sys.getrefcount(array) == 3 and sys.getrefcount(array.memory) == 2
+        return array.memory if unshared else self._copy_of(array)
 
     def put(self, array: Any) -> Any:
         if self._holds(array := resolved(array)) or not _is_native(array.dtype):
@@ -124,12 +123,12 @@ class Gpu(Device):
 
     def _load(self, graph: Graph) -> Loaded:
         with compiling:
-            plan = plan_of(graph)
-        return Loaded(self, plan)
+            return Loaded(self, plan_of(graph))
 
     def run_function(self, executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
         if self not in executable.compiled:
-            executable.compiled[self] = executable.prepared(self._load)
+            with compiling:
+                executable.compiled[self] = executable.compiled.get(self) or executable.prepared(self._load)
         return executable.compiled[self](*arrays)
 
     def can_run(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:

@@ -101,8 +101,8 @@ class Scan(NamedTuple):
         body, changed = loop.body, written([loop])
         if not loop.serial or (loop.extent.value or WARP) < WARP or not all(isinstance(x, (Let, Store)) for x in body):
             return None
-        *stores, last = [each for each in body if isinstance(each, Store)] or [None]
-        if last is not body[-1] or last is None or last.target.detail.buffer not in registers:
+        stores, last = [each for each in body[:-1] if isinstance(each, Store)], body[-1] if body else None
+        if not (isinstance(last, Store) and last.target.detail.buffer in registers):
             return None
         register, step = last.target, _spelled_out(last.value, body)
         following = step

@@ -2,7 +2,7 @@
 
 The host keeps the scalars that it can compute, which are sizes and counters in the main, and with them it drives the
 large loops and launches the large kernels. Whatever else lies between those is gathered into kernels of one block. A
-branch on a scalar that only the GPU has is not waited for: the kernels of both sides are launched, and test it themselves.
+branch on a scalar that only the GPU has is not waited for: both sides' kernels are launched, and test it themselves.
 """
 
 from __future__ import annotations
@@ -25,7 +25,20 @@ from runtime.loops import costs, scalar
 from runtime.loops.memory import Array, Buffer, address
 from runtime.loops.scalar import Expression
 from runtime.loops.statements import (
-    Allocate, Block, Check, For, Host, If, Let, Program, Statement, Store, Swap, Total, While, walk,
+    Allocate,
+    Block,
+    Check,
+    For,
+    Host,
+    If,
+    Let,
+    Program,
+    Statement,
+    Store,
+    Swap,
+    Total,
+    While,
+    walk,
 )  # fmt: skip
 from runtime.lower import Options, lower
 from runtime.lower.formula import is_tiny
@@ -49,7 +62,8 @@ class Plan(NamedTuple):
 
 def lowered(graph: Graph) -> Program:
     """The loop program, in the form that suits a GPU."""
-    program = lower(graph, Options(narrow_products=True, leaves_to_host=routines.is_better))
+    options = Options(tunes_kernels=False, narrow_products=True, leaves_to_host=routines.is_better)
+    program = lower(graph, options=options)
     program.body = patterns.parallelised(program.body)
     return program
 
@@ -193,10 +207,10 @@ class _Planner:
                 self.steps.append(steps.check(statement))
             case Allocate(array, keep) if array.buffer not in self.layout.registers:
                 size, kept = self.fetched(array.size, keep)
+                # What is there may be for a kernel that is yet to be launched, or for the other side of a branch.
+                keeps_all = self.guard is not None or self._is_gathered(array.buffer)
                 slot = self.layout.slot(array.buffer)
-                self.steps.append(
-                    steps.allocate(slot, statement, size, None if self._is_gathered(array.buffer) else kept)
-                )
+                self.steps.append(steps.allocate(slot, statement, size, None if keeps_all else kept))
             case Allocate():
                 pass
             case Swap(first, second):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -154,7 +155,7 @@ class Cublas:
         shape: tuple[int, int],
     ) -> Matrices | None:
         walked = [(size, step) for size, step in zip(batch, facts[1:]) if size > 1]
-        if any(outer != size * inner for (_, outer), (size, inner) in zip(walked, walked[1:])):
+        if any(outer != size * inner for (_, outer), (size, inner) in itertools.pairwise(walked)):
             return None
         start, between = (
             run.slots[self._slots[side]].address + facts[0] * self._dtypes[0].size,

@@ -51,7 +51,7 @@ def is_better(node: Node) -> bool:
 
 
 def attempt(gpu: Gpu, node: Node | None, arrays: Sequence[DeviceArray]) -> Sequence[Any] | None:
-    """The node's results; or None, which leaves it to NumPy. So are errors, NaN and matrices that cannot be factorised."""
+    """The node's results, or None to leave it to NumPy, which alone knows what errors and NaN should give."""
     if node is None or node.op not in _ROUTINES or len(arrays) < len(node.inputs):
         return None
     if arrays[0].size < fewest_elements or not all(array.size for array in arrays):

@@ -81,9 +81,11 @@ class Statements(Expressions):
     @contextlib.contextmanager
     def one_thread(self) -> Iterator[None]:
         """For what must be done once."""
-        with self.braces("if (threadIdx.x == 0)") if self.together else contextlib.nullcontext():
-            with self.alone() if self.together else contextlib.nullcontext():
-                yield
+        if not self.together:
+            yield
+            return
+        with self.braces("if (threadIdx.x == 0)"), self.alone():
+            yield
 
     # Statements.
 

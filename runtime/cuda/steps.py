@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 
 Step = Callable[["Run"], None]
 
-_MOST_BLOCKS = 1 << 16
-_BLOCKS_TO_FILL = 1024  # Enough for any GPU. It also serves when only the GPU knows the number of trips.
+_MOST_WAVES = 64  # Of blocks that fill the GPU. Beyond that, a block takes more than one turn.
 _WORKSPACE_BYTES = 1 << 28
 _TRIPS_BETWEEN_LOOKS = 64  # A loop that the host counts may be endless but for an error on the GPU.
 
@@ -51,7 +50,7 @@ def check(statement: Check) -> Step:
 
 
 def allocate(slot: int, statement: Allocate, size: Expression, keep: Expression | None) -> Step:
-    """Make room for `size` elements. With None, keep all: a kernel that is yet to be launched uses the slot."""
+    """Make room for `size` elements. To `keep` None is to keep all that the slot holds."""
     evaluate, width = evaluator(size, size if keep is None else keep), statement.array.buffer.dtype.size
 
     def step(run: Run) -> None:
@@ -134,18 +133,19 @@ def procedure(number: int, kernel: Procedure) -> Step:
 
 
 def grid(number: int, kernel: Grid | Product, count: Expression | None, blocks: Expression, source: For) -> Step:
-    """Launch a kernel on enough blocks for `count` trips, and name their number. Any number would be right."""
+    """Launch a kernel on enough blocks for `count` trips, or to fill the GPU if only it knows. Any number would do."""
     launch, a_block, location, has_totals = _launcher(number, kernel), kernel.a_block, source.location, source.totals
     trips = None if count is None else evaluator(count)
     workspaces, measure = [each.slot for each in kernel.workspaces], evaluator(*[x for _, x in kernel.workspaces])
 
     def step(run: Run) -> None:
-        wanted = _BLOCKS_TO_FILL if trips is None else min(-(-trips(run.values)[0] // a_block), _MOST_BLOCKS)
+        full = run.gpu.driver.blocks_to_fill
+        wanted = full if trips is None else min(-(-trips(run.values)[0] // a_block), _MOST_WAVES * full)
         if wanted <= 0 and not has_totals:
             return
         if workspaces:
             sizes = measure(run.values)
-            wanted = run.values[blocks] = max(1, min(wanted, _BLOCKS_TO_FILL, _WORKSPACE_BYTES // max(sum(sizes), 1)))
+            wanted = run.values[blocks] = max(1, min(wanted, full, _WORKSPACE_BYTES // max(sum(sizes), 1)))
             for slot, size in zip(workspaces, sizes):
                 run.reserve(slot, size * wanted, 0, location)
         launch(run, wanted)
@@ -158,6 +158,7 @@ def _launcher(number: int, kernel: Grid | Product | Procedure) -> Callable[[Run,
     outputs, can_fail = kernel.outputs, kernel.can_fail
 
     def launch(run: Run, blocks: int) -> None:
+        assert run.module is not None
         run.module.launch(name, blocks, threads, [argument(run) for argument in arguments])
         run.expect(outputs, can_fail)
 
@@ -175,7 +176,7 @@ def call_host(statement: Host, layout: Layout) -> Step:
     """Run an op by CuPy's routine for it, or else on the CPU."""
     arguments = [(layout.slot(x.buffer), x.buffer.dtype.dtype, evaluator(*x.shape)) for x in statement.arguments]
     results = [(layout.slot(x.buffer), x.shape) for x in statement.results]
-    location = statement.node and statement.node.location
+    location = statement.node.location if statement.node else None
 
     def step(run: Run) -> None:
         run.raise_any_failure()

@@ -16,7 +16,7 @@ from runtime.optimize.rules import literal
 from runtime.shapes import Shape
 
 # Importing a module registers its rules. For one op, they are tried in this order.
-for _rules in ("folding", "structure", "arithmetic", "remapping"):
+for _rules in ("folding", "structure", "arithmetic", "remapping", "images", "precision"):
     importlib.import_module(f"{__package__}.{_rules}")
 
 _REGIONS: dict[ops.Primitive, CopyRegion] = {

@@ -1,4 +1,4 @@
-"""The switches of `tf.config.optimizer`. Each turns a group of rules on or off, and all are on by default."""
+"""The switches of `tf.config.optimizer`. Each turns a group of rules on or off."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 
 class Switch(enum.Enum):
-    """A group of rules. All but the last two have TensorFlow's names."""
+    """A group of rules that is on by default. All but the last two have TensorFlow's names."""
 
     FOLDING = "constant_folding"
     ARITHMETIC = "arithmetic_optimization"
@@ -17,25 +17,30 @@ class Switch(enum.Enum):
     DEPENDENCIES = "dependency_optimization"
     LOOPS = "loop_optimization"
     INLINING = "function_optimization"
+    LAYOUT = "layout_optimizer"
     BRANCHES = "branch_optimization"
     SUBEXPRESSIONS = "common_subgraph_elimination"
 
 
+class OptIn(enum.Enum):
+    """A group of rules that changes results, and so is off by default."""
+
+    MIXED_PRECISION = "auto_mixed_precision"
+
+
 # TensorFlow's other options. Programs may set them and read them back, but no rule listens.
 _INERT = (
-    "auto_mixed_precision",
     "auto_mixed_precision_mkl",
     "auto_mixed_precision_onednn_bfloat16",
     "debug_stripper",
     "implementation_selector",
-    "layout_optimizer",
     "min_graph_nodes",
     "pin_to_host_optimization",
     "scoped_allocator_optimization",
     "use_plugin_optimizers",
 )
 _DEFAULTS = {"disable_model_pruning": False, "disable_meta_optimizer": False}
-_NAMES = sorted([*(switch.value for switch in Switch), *_DEFAULTS, *_INERT])
+_NAMES = sorted([*(switch.value for switch in (*Switch, *OptIn)), *_DEFAULTS, *_INERT])
 
 _chosen: dict[str, Any] = {}
 
@@ -60,9 +65,9 @@ def set_experimental_options(options: Mapping[str, Any]) -> None:
             _chosen[name] = int(value) if name == "min_graph_nodes" else bool(value)
 
 
-def switched_on() -> frozenset[Switch]:
+def switched_on() -> frozenset[Switch | OptIn]:
     """The groups of rules to run now."""
     if _chosen.get("disable_meta_optimizer"):
         return frozenset()
-    switches = frozenset(switch for switch in Switch if _chosen.get(switch.value, True))
+    switches = frozenset(switch for switch in (*Switch, *OptIn) if _chosen.get(switch.value, type(switch) is Switch))
     return switches - {Switch.DEPENDENCIES} if _chosen.get("disable_model_pruning") else switches

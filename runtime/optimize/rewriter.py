@@ -18,7 +18,7 @@ from runtime.cells import Cell
 from runtime.errors import Location, OpError
 from runtime.graph import Graph, Node, Type, Value, cursor
 from runtime.optimize.facts import SMALL, implied_by, is_small
-from runtime.optimize.options import Switch
+from runtime.optimize.options import OptIn, Switch
 from runtime.optimize.rules import rules_for
 
 CopyRegion = Callable[["Rewriter", Node], list[Value]]
@@ -61,7 +61,7 @@ class Rewriter:
 
     def __init__(
         self,
-        switches: frozenset[Switch],
+        switches: frozenset[Switch | OptIn],
         regions: Mapping[ops.Primitive, CopyRegion],
         first_pass: bool,
     ) -> None:

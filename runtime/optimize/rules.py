@@ -15,7 +15,7 @@ import numpy as np
 from runtime import ops
 from runtime.dtypes import DType
 from runtime.graph import Node, Value
-from runtime.optimize.options import Switch
+from runtime.optimize.options import OptIn, Switch
 
 Rewrite = Callable[[Node], Value | list[Value] | None]
 _RewriteT = TypeVar("_RewriteT", bound=Rewrite)
@@ -25,7 +25,7 @@ class Rule(NamedTuple):
     """A rewrite, and when to try it."""
 
     rewrite: Rewrite
-    switch: Switch
+    switch: Switch | OptIn
     targets: tuple[ops.Primitive | type[ops.Primitive], ...]
     keeps_failures: bool
 
@@ -34,7 +34,7 @@ _RULES: list[Rule] = []
 
 
 def rewrites(
-    *targets: ops.Primitive | type[ops.Primitive], switch: Switch, keeps_failures: bool = False
+    *targets: ops.Primitive | type[ops.Primitive], switch: Switch | OptIn, keeps_failures: bool = False
 ) -> Callable[[_RewriteT], _RewriteT]:
     """Register a rule for some ops, or classes of ops.
 
@@ -49,7 +49,7 @@ def rewrites(
 
 
 @functools.cache
-def rules_for(op: ops.Primitive, switches: frozenset[Switch]) -> list[Rule]:
+def rules_for(op: ops.Primitive, switches: frozenset[Switch | OptIn]) -> list[Rule]:
     """The rules to try on an op. Folding comes first, since nothing improves on a constant."""
     kinds = {op, *type(op).__mro__}
     chosen = [rule for rule in _RULES if rule.switch in switches and not kinds.isdisjoint(rule.targets)]

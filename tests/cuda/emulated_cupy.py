@@ -104,10 +104,14 @@ class Module:
 class runtime:
     CUDARuntimeError = RuntimeError
     memcpyHostToDevice, memcpyDeviceToHost, memcpyDeviceToDevice = 1, 2, 3
+    cudaDevAttrMultiProcessorCount = 16
     CUDA_R_32F, CUDA_R_64F, CUDA_R_16F = 0, 1, 2
 
     def getDeviceCount():
         return Machine.gpus
+
+    def deviceGetAttribute(attrib, device):
+        return {runtime.cudaDevAttrMultiProcessorCount: 1}[attrib]
 
     def memcpy(dst, src, size, kind):
         target = (at if kind == runtime.memcpyDeviceToHost else on_device)(dst, size)

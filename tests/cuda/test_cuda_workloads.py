@@ -1,7 +1,13 @@
 """The benchmark's workloads at small sizes, against the interpreter."""
 
 import importlib
+import os
+import pathlib
+import re
+import subprocess
+import sys
 
+import gpu as gpu_benchmark
 import inputs
 import numpy as np
 import pytest
@@ -48,3 +54,21 @@ def test_workload(gpu, name, small_work, monkeypatch):
     monkeypatch.setenv("AUTOGRAPH_BACKEND", "interpreter")
     for got, wanted in zip(results, tf.nest.flatten(workloads.prepare(getattr(workloads, name), arguments)())):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=1e-3, atol=1e-4, strict=True)
+
+
+@pytest.mark.parametrize("workload", gpu_benchmark.SHAPES, ids=lambda workload: workload.__name__)
+def test_workload_of_the_gpu_benchmark(gpu, workload):
+    rng, sizes = np.random.default_rng(0), {1: 1, 64: 8, 1 << 26: 999}
+    shapes = [[sizes.get(size, 20) for size in shape] for shape in gpu_benchmark.SHAPES[workload]]
+    arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+    result, _ = gpu_benchmark.measure(gpu_benchmark.with_autograph(), workload, arrays, rounds=1)
+    np.testing.assert_allclose(result, workload(gpu_benchmark.library(np), *arrays), atol=1e-4)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("command", [["benchmarks/gpu.py"], ["-m", "pytest", "tests/cuda/test_kernels.py"]])
+def test_without_a_gpu_the_commands_that_need_one_say_so_and_fail(command):
+    environment = os.environ | {"AUTOGRAPH_TEST_GPU": "1", "CUDA_VISIBLE_DEVICES": ""}
+    root = pathlib.Path(__file__).parents[2]
+    done = subprocess.run([sys.executable, *command], cwd=root, env=environment, capture_output=True, text=True)
+    assert done.returncode != 0 and re.search("no NVIDIA driver|found no GPU", done.stdout + done.stderr)

@@ -78,6 +78,9 @@ SWITCHED = {
     "dependency_optimization": lambda x: [ops.exp(x), ops.identity(x)][1],
     "loop_optimization": lambda x: loop(constant(3), lambda _, total: [ops.add(total, ops.exp(x))], x),
     "function_optimization": lambda x: called(ops.exp, x),
+    "layout_optimizer": lambda x: ops.transpose(
+        ops.negative(ops.transpose(ops.strided_slice(x, index=(None,)), perm=(0, 2, 1))), perm=(0, 2, 1)
+    ),
     "branch_optimization": lambda x: branch(
         ops.less(corner := ops.strided_slice(x, index=(0, 1)), constant(2.0)),
         lambda: [ops.negative(corner)],
