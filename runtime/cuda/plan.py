@@ -62,7 +62,7 @@ class Plan(NamedTuple):
 
 def lowered(graph: Graph) -> Program:
     """The loop program, in the form that suits a GPU."""
-    options = Options(tunes_kernels=False, narrow_products=True, leaves_to_host=routines.is_better)
+    options = Options(for_cpu=False, narrow_products=True, leaves_to_host=routines.is_better)
     program = lower(graph, options=options)
     program.body = patterns.parallelised(program.body)
     return program

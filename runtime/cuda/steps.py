@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from runtime import cancellation
 from runtime.cuda import routines
 from runtime.cuda.layout import RESUME, Layout
 from runtime.cuda.memory import DeviceArray
@@ -95,6 +96,7 @@ def loop(before_test: list[Step], test: Expression, body: list[Step]) -> Step:
                 return
             if (trips := trips + 1) % _TRIPS_BETWEEN_LOOKS == 0:
                 run.raise_any_failure()
+            cancellation.check()
             run.perform(body)
 
     return step
@@ -127,6 +129,7 @@ def procedure(number: int, kernel: Procedure) -> Step:
             run.resume_point = words[RESUME]
             if not run.resume_point:
                 return
+            cancellation.check()
             launch(run, 1)
 
     return step

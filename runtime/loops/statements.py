@@ -237,6 +237,7 @@ class While(Statement):
     test: Expression  # Evaluated before each trip.
     body: Block
     most_trips: int | None = None
+    location: Location | None = None
     operands = ("test",)
     regions = ("body",)
 
@@ -310,6 +311,17 @@ class Host(Statement):
         return self.results
 
 
+@dataclasses.dataclass(eq=False)
+class Tick(Statement):
+    """Read the clock, and charge the time since the last Tick to one row of a ledger. Only profiling adds these.
+
+    A row is two int64s: nanoseconds, and Ticks. Row 0 holds the last reading instead.
+    """
+
+    ledger: np.ndarray
+    row: int
+
+
 class HostCall(NamedTuple):
     """An op that compiled code leaves to Python."""
 
@@ -331,3 +343,4 @@ class Program:
     uses_objects: bool
     # Unknown sizes of inputs that are broadcast together, and so are nearly always equal.
     alike: list[tuple[InputAxis, InputAxis]] = dataclasses.field(default_factory=list)
+    for_cpu: bool = True  # Whether passes should arrange its kernels for a CPU's caches and threads.

@@ -29,6 +29,6 @@ TUNING = (regroup, overlap, hoist)
 def lower(graph: Graph, options: Options | None = None, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
     """`equal` pairs unknown sizes of inputs, which the caller has found to be the same."""
     program = Lowering(options).program(graph, equal)
-    for step in PASSES + TUNING if options is None or options.tunes_kernels else PASSES:
+    for step in PASSES + TUNING if program.for_cpu else PASSES:
         program.body = step.run(program)
     return program

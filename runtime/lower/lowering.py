@@ -42,7 +42,7 @@ def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
 class Options(NamedTuple):
     """Where a back end differs from the CPU's."""
 
-    tunes_kernels: bool = True  # Whether to arrange their loops for a CPU's caches and threads.
+    for_cpu: bool = True  # See `Program`.
     narrow_products: bool = False  # Whether a Dot can load float16, and sum in float32.
     leaves_to_host: Callable[[Node], bool] = lambda node: False  # For ops that it has a better routine for.
 
@@ -79,7 +79,7 @@ class Lowering(Builder):
         variables = {array: cell for cell, array in self.variables.items()}
         calls = list(self.host_calls.values())
         parts = self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
-        return Program(list(inputs), *parts, self.alike)
+        return Program(list(inputs), *parts, self.alike, self.options.for_cpu)
 
     def _inputs(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]]) -> list[Array | Opaque]:
         inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
@@ -153,6 +153,8 @@ class Lowering(Builder):
         uses = self.values.uses_left(value)
         if uses and (is_tiny(x.shape) or x.cost > _COSTLIEST_FORMULA or (uses > 1 and not x.is_cheap)):
             return self.settled(x)
+        if x.cost:
+            self.origins.setdefault(x.element, self.location)
         return x
 
     # Who may overwrite what.
@@ -251,7 +253,7 @@ class Lowering(Builder):
         return self.countable(shape)
 
     def countable(self, shape: Sequence[Expression]) -> Sizes:
-        """Check that counting the bytes of a new shape cannot overflow."""
+        """Check that counting the bytes of a new shape cannot overflow, even without its axes of size 0."""
         unknown = [size for size in shape if size.op != "constant"]
         room = _MOST_ELEMENTS
         for size in shape:
@@ -261,8 +263,8 @@ class Lowering(Builder):
         else:
             count = scalar.constant(1, dtypes.float64)
             for size in unknown:
-                count *= scalar.cast(size, dtypes.float64)
-            fits = count <= room if unknown else scalar.constant(room > 0 or scalar.ZERO in shape, dtypes.bool)
+                count *= scalar.cast(scalar.maximum(size, 1), dtypes.float64)
+            fits = count <= room if unknown else scalar.constant(room > 0, dtypes.bool)
         self.check(fits, lambda: errors.out_of_memory(-1))
         return tuple(shape)
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import autograph as tf
+from runtime import cancellation
 from runtime.cuda import plan, procedures
+from runtime.errors import CancelledError
 
 
 @pytest.fixture(params=["small", "large"])
@@ -104,6 +106,19 @@ def test_ctrl_c_stops_an_endless_loop(gpu, size, monkeypatch):
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert spin(tf.zeros([40]), tf.constant(120.0)).numpy()[0] == 3
+
+
+def test_an_endless_loop_can_be_cancelled(gpu, size, monkeypatch):
+    @tf.function
+    def spin(x):
+        while tf.reduce_sum(x) >= 0:
+            x = tf.minimum(x + 1, 9)
+        return x
+
+    monkeypatch.setattr(procedures, "budget", 1 << 14)
+    with pytest.raises(CancelledError), cancellation.cancelled_by(event := threading.Event()):
+        event.set()
+        spin(tf.zeros([40]))
 
 
 def bad_gather(x, n):

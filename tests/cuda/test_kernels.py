@@ -105,6 +105,13 @@ def test_products_in_every_layout(gpu, library, dtype, calls, monkeypatch):
     assert calls["multiply"] == 3 * library  # cuBLAS cannot take the strides of the last.
 
 
+def test_each_product_of_a_batched_chain_is_tiled(gpu, calls, monkeypatch):
+    monkeypatch.setattr(products, "least_for_cublas", 1)
+    x = whole(9, 20, 20)
+    check(lambda x: tf.abs(x @ x) @ x, [x], abs(x @ x) @ x)
+    assert calls["multiply"] == 2
+
+
 def test_random_numbers_are_the_cpus(gpu):
     def draw(seed):
         return tf.random.stateless_uniform([500], seed), tf.random.stateless_uniform([9], seed, 0, 1000, tf.int32)

@@ -13,6 +13,7 @@ from typing import Any
 from runtime import shapes
 from runtime.graph import Graph, Type
 from tracing.concrete.operations import FuncGraph, identifier
+from tracing.concrete.picture import Picture, draw
 from tracing.concrete.signature import Signature
 from tracing.context import state
 from tracing.function.arguments import Arguments, Parameters, difference, misfit, tensor_labels
@@ -187,8 +188,16 @@ class ConcreteFunction:
         return self._traced.program.executable.host_calls()
 
     def compiler_ir(self, stage: str = "optimized") -> str:
-        """The function as text at one stage of the compiler: "graph", "optimized", "loops", "llvm" or "asm"."""
+        """The function as text at one stage of the compiler: "graph", "optimized", "loops", "llvm", "asm" or "cuda"."""
         return self._traced.program.executable.text(stage)
+
+    def to_dot(self, optimized: bool = False) -> Picture:
+        """The graph as Graphviz DOT, with loops and branches as nested boxes. A notebook shows it as SVG."""
+        graph = self._traced.program.executable.optimized if optimized else self._graph
+        return draw(graph, self.name, self._labels)
+
+    def _repr_svg_(self) -> str | None:
+        return self.to_dot()._repr_svg_()
 
     def pretty_printed_signature(self, verbose: bool = True) -> str:
         """The parameters, the result and what is captured: on lines of their own, or with `verbose=False` on one."""

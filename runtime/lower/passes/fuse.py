@@ -20,14 +20,13 @@ _HEAVIEST = 400  # Beyond this a kernel spills its registers, and is slow to com
 
 
 def run(program: Program) -> Block:
-    return _between_kernels(program.body)
+    def between_kernels(block: Block) -> Block:
+        return [
+            _forward(_inside_kernel(each), {}) if isinstance(each, For) else each.with_blocks(between_kernels)
+            for each in gather(block, functools.partial(_merge, outermost=True, by_batch=program.for_cpu))
+        ]
 
-
-def _between_kernels(block: Block) -> Block:
-    return [
-        _forward(_inside_kernel(each), {}) if isinstance(each, For) else each.with_blocks(_between_kernels)
-        for each in gather(block, functools.partial(_merge, outermost=True))
-    ]
+    return between_kernels(program.body)
 
 
 def _inside_kernel(statement: Statement) -> Statement:
@@ -44,7 +43,7 @@ def _may_merge(first: For, second: For) -> bool:
     return all(axis_of(first.index, buffer, accesses) is not None for buffer in contested(first, second))
 
 
-def _merge(first: For, second: For, outermost: bool = False) -> For | None:
+def _merge(first: For, second: For, outermost: bool = False, by_batch: bool = True) -> For | None:
     """The two loops as one, if that is both right and likely to pay."""
     if not _may_merge(first, second) or first.weight + second.weight > _HEAVIEST:
         return None
@@ -53,15 +52,16 @@ def _merge(first: For, second: For, outermost: bool = False) -> For | None:
         return None
     if len(products) == 1 and (merged := _with_epilogue(first, second)):
         return merged
-    if not all(map(_has_a_batch, products)):
+    if not all(by_batch and _has_a_batch(product) for product in products):
         return None
     if outermost and _starves_threads(first, second):
-        inner = min(len(first.nest), len(second.nest)) > 1 and _merge(first.nest[1], second.nest[1])
+        inner = min(len(first.nest), len(second.nest)) > 1 and _merge(first.nest[1], second.nest[1], by_batch=by_batch)
         return first.changed(body=[inner]) if inner else None
     nested = all(any(each.regions for each in loop.body) for loop in (first, second))
     if nested and not related and lanes.suits_lanes(first) != lanes.suits_lanes(second):
         return None  # One runs along rows and the other down columns, and they have nothing to hand each other.
-    return first.changed(body=first.body + second.body)
+    heavier = max(first, second, key=lambda loop: loop.weight)
+    return first.changed(body=first.body + second.body, location=heavier.location)
 
 
 def _starves_threads(first: For, second: For) -> bool:
