@@ -68,21 +68,12 @@ class _Binding:
 
     def _reads(self, nodes: Iterable[Node], unbound: Names) -> None:
         own = own_nodes(nodes)
-        if not any(
-            (type(node) is gast.Name
-            and node.id in unbound
-            and type(node.ctx) is not gast.Store)
-            or type(node) is gast.AugAssign
-            for node in own
-        ):
-            return
-        comprehensions = [node for node in own if isinstance(node, COMPREHENSIONS)]
-        shadowed = assigned(clause.target for node in comprehensions for clause in node.generators)
-        updated = {node.target for node in own if isinstance(node, gast.AugAssign)}
-        for node in own:
-            uses = isinstance(node, gast.Name) and (node in updated or not isinstance(node.ctx, gast.Store))
-            if uses and node.id in unbound and node.id not in shadowed:
-                self.doubtful.add(node)
+        updated = {node.target for node in own if type(node) is gast.AugAssign}
+        names = [node for node in own if type(node) is gast.Name and node.id in unbound]
+        if uses := [node for node in names if node in updated or type(node.ctx) is not gast.Store]:
+            comprehensions = [node for node in own if isinstance(node, COMPREHENSIONS)]
+            shadowed = assigned(clause.target for node in comprehensions for clause in node.generators)
+            self.doubtful.update(node for node in uses if node.id not in shadowed)
 
 
 def _bound_by_test(test: Node) -> set[str]:

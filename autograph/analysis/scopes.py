@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import gast
 
-Node = gast.AST
+Node = Any
+"""A node of a gast tree. Their classes are made at run time, so they have no static types."""
 FUNCTIONS = (gast.FunctionDef, gast.AsyncFunctionDef)
 COMPREHENSIONS = (gast.ListComp, gast.SetComp, gast.DictComp, gast.GeneratorExp)
 
@@ -32,7 +34,7 @@ def parameters(function: Node) -> list[str]:
 
 
 @functools.cache
-def child_fields(kind: type[Node]) -> tuple[str, ...]:
+def child_fields(kind: Any) -> tuple[str, ...]:
     """The fields of a kind of node that may hold nodes worth visiting. Going by this list makes walks much quicker."""
     return (
         () if kind in (gast.Name, gast.Constant) else tuple(name for name in kind._fields if name not in _NEVER_VISITED)
@@ -42,14 +44,15 @@ def child_fields(kind: type[Node]) -> tuple[str, ...]:
 def _walk(nodes: Iterable[Node], special: Mapping[type, Callable[[Node], list[Node]]]) -> list[Node]:
     found = list(nodes)
     for node in found:
-        if type(node) in special:
-            found += special[type(node)](node)
+        kind: Any = type(node)
+        if kind in special:
+            found += special[kind](node)
             continue
-        for field in child_fields(type(node)):
+        for field in child_fields(kind):
             value = getattr(node, field, None)
             if type(value) is list:
-                found += [item for item in value if isinstance(item, Node)]
-            elif isinstance(value, Node):
+                found += [item for item in value if isinstance(item, gast.AST)]
+            elif isinstance(value, gast.AST):
                 found.append(value)
     return found
 

@@ -81,7 +81,7 @@ def switch_case(
     from tracing.staging.branches import switch
 
     if isinstance(branch_fns, Mapping):
-        pairs = list(branch_fns.items())
+        pairs: list[Any] = list(branch_fns.items())
     else:
         pairs = [each if isinstance(each, (tuple, list)) else (at, each) for at, each in enumerate(branch_fns)]
     if not pairs or sorted(index for index, _ in pairs) != list(range(len(pairs))):

@@ -76,7 +76,7 @@ def _no_source(function: FunctionType, reason: str) -> Exception:
 
 
 def do_not_convert(func: Any = None) -> Any:
-    """A decorator for a function that traces run as it is written, so that only Python values may decide its branches."""
+    """A decorator that leaves a function as it is written, so that only Python values may decide its branches."""
     if func is None:
         return do_not_convert
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from runtime import locks
 from tracing.places import is_library
 from tracing.staging.errors import unconverted
 from tracing.staging.state import open_snapshots, original_code, swapped
@@ -23,7 +24,7 @@ from tracing.staging.watching import current
 _CONSTRUCTORS = ("__new__", "__init__")
 _NEVER_IMPLICIT = frozenset({*_CONSTRUCTORS, "__call__", "__del__", "__repr__", "__str__", "__init_subclass__"})
 
-_lock = threading.RLock()
+_lock = locks.reentrant()
 _holders: collections.Counter[FunctionType] = collections.Counter()
 _converted: dict[int, CodeType | None] = {}  # By the id of a live code object. Equality would ignore the file.
 
@@ -71,16 +72,22 @@ def converted_code(function: FunctionType) -> CodeType | None:
     if is_converted(code):
         return code
     if id(code) not in _converted:
-        from autograph.conversion import rewriting, source
-
-        try:
-            result = rewriting.converted_code(source.find(code, function.__globals__), code)
-        except (source.NoSourceError, SyntaxError, RecursionError) as error:
-            is_missing = isinstance(error, source.NoSourceError)
-            result, unconverted[id(code)] = None, str(error) if is_missing else f"it is nested too deeply ({error})"
-        _converted.setdefault(id(code), result)
-        weakref.finalize(code, _forget, id(code)).atexit = False
+        with _lock:  # Conversion changes the process's warning filters and recursion limit for a moment.
+            _converted[id(code)] = _converted.get(id(code)) or _rewritten(code, function.__globals__)
+            weakref.finalize(code, _forget, id(code)).atexit = False
     return _converted[id(code)]
+
+
+def _rewritten(code: CodeType, namespace: dict[str, Any]) -> CodeType | None:
+    from autograph.conversion import rewriting, source
+
+    try:
+        return rewriting.converted_code(source.find(code, namespace), code)
+    except source.NoSourceError as error:
+        unconverted[id(code)] = str(error)
+    except (SyntaxError, RecursionError) as error:
+        unconverted[id(code)] = f"Python cannot compile the result ({error})"
+    return None
 
 
 def _forget(key: int) -> None:

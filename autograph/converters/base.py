@@ -83,15 +83,15 @@ class Converter:
         return self.generic_visit(gast.Module(statements, [])).body
 
     def visit(self, node: Node) -> Any:
-        return _visitor(type(self), type(node))(self, node)
+        return _visitor(self.__class__, node.__class__)(self, node)  # type: ignore[arg-type]
 
     def generic_visit(self, node: Node) -> Any:
-        for field in child_fields(type(node)):
+        for field in child_fields(node.__class__):
             value = getattr(node, field, None)
             if type(value) is list:
-                visited = [self.visit(item) if isinstance(item, Node) else item for item in value]
+                visited = [self.visit(item) if isinstance(item, gast.AST) else item for item in value]
                 value[:] = [each for item in visited for each in (item if type(item) is list else [item])]
-            elif isinstance(value, Node):
+            elif isinstance(value, gast.AST):
                 setattr(node, field, self.visit(value))
         return node
 
@@ -136,7 +136,7 @@ class Converter:
 
 
 @functools.cache
-def _visitor(converter: type[Converter], kind: type) -> Any:
+def _visitor(converter: Any, kind: Any) -> Any:
     return getattr(converter, f"visit_{kind.__name__}", converter.generic_visit)
 
 

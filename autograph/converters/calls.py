@@ -15,12 +15,15 @@ class Calls(Converter):
         self.generic_visit(node)
         if not self.is_operator(node.func):
             node.func = self.call("call", node.func, at=node.func)
-        for argument in node.args:
-            if isinstance(argument, gast.Starred):
-                argument.value = self.call("spread", argument.value, at=argument)
         for keyword in node.keywords:
             if keyword.arg is None:
-                keyword.value = self.call("spread", keyword.value, at=keyword.value)
+                keyword.value = self.call("keywords", keyword.value, at=keyword.value)
+        return node
+
+    def visit_Starred(self, node: Node) -> Node:
+        self.generic_visit(node)
+        if isinstance(node.ctx, gast.Load):
+            node.value = self.call("spread", node.value, at=node)
         return node
 
 

@@ -49,6 +49,8 @@ class ControlFlow(Converter):
             keywords["dead"] = self._names(everywhere)
         if extra:
             keywords["dead_after"] = gast.Dict(list(extra), list(extra.values()))
+        if node in self.function.guards:
+            keywords["implicit"] = constant(True)
         return [*blocks, self._statement("if_stmt", arguments, keywords, node)]
 
     def visit_While(self, node: Node) -> Node | list[Node]:

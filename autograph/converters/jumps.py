@@ -195,20 +195,21 @@ def _pin(statements: list[Node]) -> str | None:
 
 def _absorb(statements: list[Node], flags: Flags) -> list[Node]:
     """Drop what follows a certain jump, and move what follows an `if` into its only arm that completes."""
+    guarded: list[Node] = []  # Both lists are in reverse order.
     tail: list[Node] = []
     nesting = 0
     for statement in reversed(statements):
-        if tail and exits.jumps([statement]) & flags.keys():
+        if (tail or guarded) and exits.jumps([statement]) & flags.keys():
             arms = list(filter(exits.completes, exits.blocks(statement)))
             if not exits.completes([statement]):
-                tail, nesting = [], 0
+                guarded, tail, nesting = [], [], 0
             elif isinstance(statement, gast.If) and len(arms) == 1:
                 becomes_elif = not arms[0] and len(tail) == 1 and isinstance(tail[0], gast.If)
                 nesting += not becomes_elif
                 if nesting <= _MOST_NESTING:
                     arms[0] += reversed(tail)
-                    tail = []
                 else:
-                    nesting = 0
+                    guarded, nesting = guarded + tail, 0
+                tail = []
         tail.append(statement)
-    return tail[::-1]
+    return (guarded + tail)[::-1]

@@ -10,13 +10,13 @@ from autograph.operators.exceptions import assert_stmt, handled_by
 from autograph.operators.logic import and_, both, either, if_expression, none_of, not_, or_
 from autograph.operators.output import percent, shown, text
 from autograph.operators.statements import for_stmt, if_stmt, pinned, pinned_items, while_stmt
-from autograph.operators.subscripts import on, spread, unpack
+from autograph.operators.subscripts import keywords, on, spread, unpack
 from autograph.operators.variables import assign, bound, captured, parts
 from tracing.staging.forms import NOTHING
 
 __all__ = [
     "NOTHING", "and_", "assert_stmt", "assign", "both", "bound", "call", "captured", "chain", "dict_of", "each",
     "either", "equal", "for_stmt", "generator", "handled_by", "if_expression", "if_stmt", "in_", "is_", "is_not",
-    "list_of", "none_of", "not_", "not_equal", "not_in", "on", "or_", "parts", "percent", "pinned", "pinned_items",
-    "set_of", "shown", "spread", "text", "unpack", "when", "while_stmt",
+    "keywords", "list_of", "none_of", "not_", "not_equal", "not_in", "on", "or_", "parts", "percent", "pinned",
+    "pinned_items", "set_of", "shown", "spread", "text", "unpack", "when", "while_stmt",
 ]  # fmt: skip

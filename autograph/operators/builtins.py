@@ -29,6 +29,7 @@ from tracing.staging.forms import NOTHING
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.text import Text
+from tracing.staging.tracebacks import user_frames
 from tracing.tensor import TensorLike
 from tracing.weak import WeakScalar, weak
 
@@ -60,6 +61,8 @@ def len_(value: Any) -> Any:
         return value._shape[0]
     if isinstance(value, (TensorLike, StagedRange)) and isinstance(cursor := cursor_of(value), Indexed):
         return cursor.length
+    if has_cursor(value) and hasattr(value, "_length"):
+        return sequences.as_index(value._length())
     method = getattr(type(value), "__len__", None)
     if type(method) is FunctionType:  # Python would insist on a real int.
         return sequences.as_index(method(value))
@@ -86,8 +89,9 @@ def tuple_(iterable: Any = ()) -> tuple[Any, ...]:
 def iter_(iterable: Any, *sentinel: Any) -> Any:
     if sentinel:
         return iter(_converted(iterable), *sentinel)
+    iterable = list_(iterable) if mappings.has_doubtful_keys(iterable) else iterable
     is_ours = isinstance(iterable, (TensorLike, StagedRange)) or holds_run(iterable)
-    return GraphIterator(_cursor(iterable)) if is_ours else iteration.python_items(iterable)
+    return GraphIterator(_cursor(iterable), is_shared=True) if is_ours else iteration.python_items(iterable)
 
 
 def next_(iterator: Any, default: Any = _NOT_GIVEN) -> Any:
@@ -102,8 +106,12 @@ def next_(iterator: Any, default: Any = _NOT_GIVEN) -> Any:
         iteration.claim(iterator)
         return next(iterator) if default is _NOT_GIVEN else next(iterator, default)
     first = Accumulator()
-    found = iteration.finds(iterator, lambda item: setattr(first, "value", item) is None)
-    return branch(found, lambda: first.value, otherwise)
+
+    def keep(item: Any) -> bool:
+        first.value = item
+        return True
+
+    return branch(iteration.finds(iterator, keep), lambda: first.value, otherwise)
 
 
 def _cursor(iterable: Any) -> Cursor:
@@ -167,6 +175,7 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
 
 
 def reversed_(sequence: Any) -> Any:
+    sequence = list_(sequence) if mappings.has_doubtful_keys(sequence) else sequence
     cursor = cursor_of(sequence) if not isinstance(sequence, GraphIterator) else None
     return GraphIterator(cursor.reversed()) if isinstance(cursor, Indexed) else reversed(sequence)
 
@@ -210,10 +219,14 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
     if (steps := iteration.steps_of(iterable)) is None:
         return reduce_(operator.add, iterable, start)
     iteration.claim(iterable)
-    deferred: list[Any] = []
-    plain = itertools.takewhile(lambda step: not (isinstance(step, Deferred) and not deferred.append(step)), steps)  # type: ignore[func-returns-value]
+    plain: list[Any] = []
+    for step in steps:
+        if isinstance(step, Deferred):
+            steps = itertools.chain([step], steps)
+            break
+        plain.append(step)
     total = Accumulator(sum(plain, start))
-    for step in itertools.chain(deferred, steps):
+    for step in steps:
         iteration.take_step(step, lambda item: setattr(total, "value", total.value + item), iteration.Control())
     return total.value
 
@@ -302,8 +315,6 @@ def type_(*args: Any, **kwargs: Any) -> Any:
     if len(args) == 1:
         return _python_type(args[0]) or type(args[0])
     if len(args) == 3:
-        from tracing.staging.tracebacks import user_frames
-
         args = (*args[:2], {"__module__": next(user_frames()).f_globals.get("__name__"), **args[2]})
     return type(*args, **kwargs)
 
@@ -318,17 +329,33 @@ def hasattr_(thing: Any, name: str) -> Any:
     return value is not _NOT_GIVEN and mappings.exists(value)
 
 
+def bool_(value: Any = False) -> Any:
+    return truth(value)
+
+
 OF_ANYTHING: dict[Any, Callable[..., Any]] = {
-    **{len: len_, range: range_, list: list_, tuple: tuple_, iter: iter_, next: next_},
-    **{zip: zip_, enumerate: enumerate_, reversed: reversed_, map: map_, filter: filter_, sorted: sorted_},
-    **{any: any_, all: all_, sum: sum_, functools.reduce: reduce_},
-    **{min: _extreme(min, operator.lt), max: _extreme(max, operator.gt)},
-    **{
-        isinstance: isinstance_,
-        type: type_,
-        getattr: getattr_,
-        hasattr: hasattr_,
-        bool: lambda value=False: truth(value),
-    },
+    all: all_,
+    any: any_,
+    bool: bool_,
+    enumerate: enumerate_,
+    filter: filter_,
+    getattr: getattr_,
+    hasattr: hasattr_,
+    isinstance: isinstance_,
+    iter: iter_,
+    len: len_,
+    list: list_,
+    map: map_,
+    next: next_,
+    range: range_,
+    reversed: reversed_,
+    sorted: sorted_,
+    sum: sum_,
+    tuple: tuple_,
+    type: type_,
+    zip: zip_,
+    min: _extreme(min, operator.lt),
+    max: _extreme(max, operator.gt),
+    functools.reduce: reduce_,
 }
 """What stands in for each built-in while tracing."""

@@ -7,9 +7,10 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import io
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinMethodType, FunctionType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 from autograph.conversion import swapping
@@ -30,7 +31,8 @@ _DEEPEST_SEARCH = 4
 # These look at the frame that calls them, so nothing may come in between.
 _SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, eval, exec, breakpoint, sys._getframe)}
 _SEE_THEIR_CALLER.add(id(collections.namedtuple))
-# These store or copy their arguments without looking at them.
+_FORMATTERS = {id(each) for each in (str, repr, format, ascii)}
+_STORING_METHODS = ("__init__", "__setattr__")
 _ONLY_STORE = {id(each) for each in (setattr, dict, id, copy.copy, dataclasses.replace, functools.partial)}
 _STAND_INS: dict[int, Callable[..., Any]] = {
     **{id(real): ours for real, ours in builtins.OF_ANYTHING.items()},
@@ -60,27 +62,33 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     current.watcher.handed(callee, args, kwargs)
     if callee is print:
         return output.print_(*args, **kwargs)
-    if callee in (str, repr, format, ascii) if type(callee) in (type, BuiltinMethodType) else False:
-        return callee(*args, **kwargs) if kwargs else output.formatted(callee, *args)
+    if id(callee) in _FORMATTERS and not kwargs:
+        return output.formatted(callee, *args)
     if type(callee) is BuiltinMethodType and (method := methods.stand_in(callee)):
         return method(*args, **kwargs)
+    if _only_stores(callee):
+        return callee(*args, **kwargs)
     return _with_settled_arguments(callee, args, kwargs)
+
+
+def _only_stores(callee: Any) -> bool:
+    """Whether a callable keeps or copies its arguments without looking at them."""
+    if isinstance(callee, type) and callee is not tuple and issubclass(callee, (tuple, BaseException)):
+        return True
+    return id(callee) in _ONLY_STORE or (type(callee) is MethodWrapperType and callee.__name__ in _STORING_METHODS)
 
 
 def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
     values = (*args, *kwargs.values())
-    stand_in = _STAND_INS.get(id(callee))
-    if id(callee) in _ONLY_STORE or (
-        isinstance(callee, type) and issubclass(callee, (tuple, BaseException)) and not stand_in
-    ):
-        return callee(*args, **kwargs)
-    is_ours = _is_ours(callee)
-    found = [] if _PLAIN.issuperset(map(type, values)) else list(_nested(values, 0 if stand_in else _DEEPEST_SEARCH))
-    for value in found if is_ours else values:
-        if type(value) in (OneOf, Unusable):
-            return split(
-                value, lambda each: _with_settled_arguments(callee, *_replaced((args, kwargs), {id(value): each}))
-            )
+    stand_in, is_ours = _STAND_INS.get(id(callee)), _is_ours(callee)
+    found = [] if stand_in else list(_nested(values, _DEEPEST_SEARCH))
+    unsettled = [value for value in (found if is_ours else values) if type(value) in (OneOf, Unusable)]
+    if unsettled:
+
+        def with_alternative(each: Any) -> Any:
+            return _with_settled_arguments(callee, *_replaced((args, kwargs), {id(unsettled[0]): each}))
+
+        return split(unsettled[0], with_alternative)
     if stand_in:
         return stand_in(*args, **kwargs)
     if id(callee) in _OF_SCALARS and any(isinstance(value, TensorLike) for value in args):
@@ -89,26 +97,21 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
     for value in found:
         if callable(value):
             swapping.convert_callback(value)
-        elif isinstance(value, Iterator):
+        elif isinstance(value, Iterator) and not (is_ours and isinstance(value, io.IOBase)):
             iteration.claim(value)
-    if is_ours and type(callee).__module__.startswith("tracing."):  # A decorated function, or a concrete one.
-        args, kwargs = _replaced(
-            (args, kwargs), {id(each): sequences.stacked(each) for each in found if holds_run(each)}
-        )
-    elif not is_ours or callee.__module__ == nest.__name__:
-        _refuse_what_only_we_understand(callee, found, is_ours)
+    if not is_ours or callee.__module__ == nest.__name__:
+        _refuse_what_only_we_understand(callee, found)
     return callee(*args, **kwargs)
 
 
-def _refuse_what_only_we_understand(callee: Any, values: list[Any], is_ours: bool) -> None:
-    use = f"`{getattr(callee, '__name__', type(callee).__name__)}`, which is not converted,"
-    for value in (*values, getattr(callee, "__self__", None) if type(callee) is BuiltinMethodType else None):
+def _refuse_what_only_we_understand(callee: Any, values: list[Any]) -> None:
+    owner = callee.__self__ if type(callee) in (BuiltinMethodType, MethodWrapperType) else None
+    for value in (*values, owner):
         if holds_run(value) and isinstance(value, list):
             value[:] = sequences.expanded(value)
-        if holds_run(value) or mappings.has_doubtful_keys(value) or (text.has_fields(value) and not is_ours):
-            raise no_value(text.guarded(value), use)
-    if values and Run in map(type, values) and not any(map(holds_run, values)):
-        raise no_value(next(value for value in values if type(value) is Run), use)
+        if type(value) is Run or holds_run(value) or mappings.has_doubtful_keys(value) or text.has_fields(value):
+            name = getattr(callee, "__name__", type(callee).__name__)
+            raise no_value(text.guarded(value), f"`{name}`, which is not converted,")
 
 
 def _is_ours(callee: Any) -> bool:
@@ -121,9 +124,8 @@ def _is_ours(callee: Any) -> bool:
 def _nested(values: Any, depth: int) -> Iterator[Any]:
     """The values that may need attention, with those in the lists, tuples and dicts among them."""
     for value in values:
-        if type(value) not in _PLAIN or text.has_fields(value):
-            if type(value) is not Run or depth == _DEEPEST_SEARCH:
-                yield value
+        if type(value) not in _PLAIN:
+            yield value
             inside = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
             if depth and not _PLAIN.issuperset(map(type, inside)) and not holds_run(value):
                 yield from _nested(inside, depth - 1)

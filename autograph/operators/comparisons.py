@@ -121,9 +121,9 @@ def in_(item: Any, container: Any) -> Any:
     is_sequence = isinstance(container, (list, tuple, collections.deque, *mappings.VIEWS))
     if iteration.is_staged_iterable(container) or (method is None and not isinstance(container, str)):
         return iteration.finds(container, lambda each: _same(each, item))
-    if is_staged(item, (TensorLike,)) or (is_sequence and is_staged(list(container), (TensorLike,))):
-        if is_sequence or isinstance(container, (set, frozenset)):
-            return facts.any_of(_same(each, item) for each in container)
+    can_scan = is_sequence or isinstance(container, (set, frozenset))
+    if can_scan and is_staged((item, list(container) if is_sequence else ()), (TensorLike,)):
+        return facts.any_of(_same(each, item) for each in container)
     return item in container
 
 

@@ -44,7 +44,8 @@ class handled_by:
             if any(issubclass(failure.kind, handler()) for handler in self._handlers):
                 refusal = UnstageableError(
                     explain(
-                        f"A tensor decides whether {failure.kind.__name__} is raised, and an `except` clause would catch it.",
+                        f"A tensor decides whether {failure.kind.__name__} is raised, "
+                        "and an `except` clause would catch it.",
                         "The graph can raise an exception to its caller, but cannot jump to a handler.",
                         "test the condition with `if`, or catch the exception outside the decorated function.",
                         failure.location,

@@ -92,6 +92,10 @@ class Control:
         """Whether nothing has stopped the loop."""
         return True
 
+    def within_limit(self) -> Condition:
+        """Whether the loop's options allow another trip. They are known only once its body has been traced."""
+        return True
+
     def begin_trip(self) -> None:
         """Hear that a trip begins under a tensor's control, so that nothing can have stopped the loop."""
 
@@ -152,7 +156,7 @@ def stage(cursor: Cursor, body: Body, control: Control, is_outermost: bool) -> N
 
     may_start = control.goes_on()
     control.tidy(False)
-    for_each(cursor, trip, lambda: may_start)
+    for_each(cursor, trip, lambda: facts.all_of([may_start, control.within_limit()]))
 
 
 def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) -> None:
@@ -240,8 +244,8 @@ class Unrolling:
             if location and location not in _warned:
                 _warned.add(location)
                 message = (
-                    f"This loop has been unrolled {_LONG_UNROLLING:,} times, which makes the function slow to trace and "
-                    "compile. Loop over tf.range(...) or a tensor to compile its body once."
+                    f"This loop has been unrolled {_LONG_UNROLLING:,} times, which makes the function slow to trace "
+                    "and compile. Loop over tf.range(...) or a tensor to compile its body once."
                 )
                 warnings.warn_explicit(message, RuntimeWarning, location.file, location.line)
 
@@ -300,8 +304,9 @@ class GraphIterator:
 
     _holds_places = True
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Cursor, is_shared: bool = False) -> None:
         self._source = cursor
+        self._is_shared = is_shared or cursor.is_shared
         self._position = cursor.start()
 
     def _cursor(self) -> Cursor:
@@ -334,6 +339,7 @@ class GraphIterator:
 class _Resumed(Cursor):
     def __init__(self, iterator: GraphIterator) -> None:
         self._iterator = iterator
+        self.is_shared = iterator._is_shared
 
     def start(self) -> Any:
         return self._iterator._position

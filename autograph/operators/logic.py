@@ -15,6 +15,7 @@ from tracing.staging.alternatives import OneOf, split
 from tracing.staging.branches import branch
 from tracing.staging.facts import Condition
 from tracing.staging.runs import holds_run
+from tracing.staging.state import answered
 from tracing.tensor import TensorLike
 from tracing.weak import WeakScalar, weak
 
@@ -69,7 +70,7 @@ def none_of(*flags: Any) -> Any:
 
 def if_expression(test: Any, then: Thunk, otherwise: Thunk) -> Any:
     """`then() if test else otherwise()`."""
-    condition = truth(test)
+    condition = answered(truth(test))
     if isinstance(condition, bool):
         return then() if condition else otherwise()
     return branch(condition, then, otherwise)

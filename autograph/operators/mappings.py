@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from tracing.places import ABSENT, Item
 from tracing.staging import facts
-from tracing.staging.alternatives import OneOf, holds_where, present
+from tracing.staging.alternatives import OneOf, holds_where, present, split
 from tracing.staging.branches import branch, select
 from tracing.staging.errors import explain
 from tracing.staging.facts import Condition
@@ -15,7 +16,7 @@ from tracing.staging.failures import check
 from tracing.staging.forms import Missing
 from tracing.tensor import TensorLike
 
-VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 def exists(value: Any) -> Condition:
@@ -76,7 +77,7 @@ def at_key(mapping: dict[Any, Any], key: Any, action: Callable[[Any], Any], abse
         def chosen() -> Any:
             return select(
                 [(same, lambda each=each: at_key(mapping, each, action, absent)) for same, each in candidates]
-            )  # type: ignore[misc]
+            )
 
         if absent is not None:
             return branch(found, chosen, absent)
@@ -95,9 +96,30 @@ def at_key(mapping: dict[Any, Any], key: Any, action: Callable[[Any], Any], abse
 
 def get_item(mapping: dict[Any, Any], key: Any) -> Any:
     """`mapping[key]`."""
+    if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
+        return stored_by(mapping.__getitem__, key)
+    if type(key) is OneOf:
+        return split(key, lambda each: get_item(mapping, each))
     if isinstance(key, TensorLike) or hasattr(mapping, "__missing__"):
         return at_key(mapping, key, mapping.__getitem__, new_key if hasattr(mapping, "__missing__") else None)
     return present(mapping[key])
+
+
+def stored_by(method: Any, key: Any, *default: Any) -> Any:
+    """The value at a key, after a method of the dict has made sure that there is one.
+
+    It is read in a step of its own. As the result of the branch that stores it, a new list would be copied twice.
+    """
+    mapping = method.__self__
+
+    def store(known: Any) -> None:
+        method(known, *default)
+
+    def read(each: Any) -> Any:
+        return at_key(mapping, each, mapping.get, None) if isinstance(each, TensorLike) else present(mapping.get(each))
+
+    split(key, lambda each: at_key(mapping, each, store, new_key))
+    return split(key, read)
 
 
 def set_item(mapping: dict[Any, Any], key: Any, value: Any) -> None:

@@ -99,8 +99,7 @@ def _remove(method: Any, wanted: Any) -> None:
 
 
 def _by_key(method: Any, key: Any, *default: Any) -> Any:
-    fallback = {"get": lambda: (*default, None)[0], "setdefault": mappings.new_key}.get(method.__name__)
-    absent = fallback or ((lambda: default[0]) if default else None)
+    absent = (lambda: (*default, None)[0]) if default or method.__name__ == "get" else None
     return split(
         key, lambda each: mappings.at_key(method.__self__, each, lambda known: method(known, *default), absent)
     )
@@ -147,12 +146,21 @@ def _call_on_string(name: str, string: str, args: Any, kwargs: Any) -> str:
 
 
 _OF_SEQUENCES: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("append", "copy", "clear"), _native),
-    **{"pop": _pop, "insert": _insert, "extend": _extend, "reverse": _reverse, "sort": _sort},
-    **{"index": _index, "count": _count, "remove": _remove},
+    **dict.fromkeys(("append", "clear", "copy"), _native),
+    "count": _count,
+    "extend": _extend,
+    "index": _index,
+    "insert": _insert,
+    "pop": _pop,
+    "remove": _remove,
+    "reverse": _reverse,
+    "sort": _sort,
 }
 _OF_DICTS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("keys", "values", "items", "copy", "clear"), _native),
-    **dict.fromkeys(("get", "pop", "setdefault"), _by_key),
-    **{"update": _update, "popitem": _popitem},
+    **dict.fromkeys(("clear", "copy", "items", "keys", "values"), _native),
+    "get": _by_key,
+    "pop": _by_key,
+    "popitem": _popitem,
+    "setdefault": mappings.stored_by,
+    "update": _update,
 }

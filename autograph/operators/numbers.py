@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from autograph.operators.logic import truth
 from runtime import dtypes, ops, shapes
 from tracing import arithmetic, arrays
 from tracing.dispatch import apply
@@ -85,7 +84,6 @@ def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> 
 OF_SCALARS: dict[Any, Callable[..., Any]] = {
     int: _whole,
     float: lambda value: weak(_real(value)),
-    bool: truth,
     round: round_,
     math.trunc: _whole,
     math.floor: lambda value: _whole(value, ops.floor),

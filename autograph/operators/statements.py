@@ -25,7 +25,7 @@ from tracing.staging.forms import NOTHING
 from tracing.staging.loops import repeat
 from tracing.staging.runs import holds_run
 from tracing.staging.sequences import expanded
-from tracing.staging.state import Outcome, notes, record, under_tensor_control
+from tracing.staging.state import Outcome, answered, notes, record, under_tensor_control
 from tracing.staging.tracebacks import call_stack
 from tracing.staging.watching import current
 from tracing.tensor import GraphTensor, TensorLike
@@ -43,18 +43,26 @@ def if_stmt(
     elifs: Sequence[tuple[Thunk, Thunk]] = (),
     dead: Names = (),
     dead_after: Mapping[Thunk | None, Names] | None = None,
+    implicit: bool = False,
 ) -> None:
-    """Run the first block whose test holds. `dead_after` names more dead variables for single blocks."""
-    condition, chosen, passed = truth(test), body, 0
+    """Run the first block whose test holds. `dead_after` names more dead variables for single blocks.
+
+    An `implicit` statement is not the user's: it skips what follows a jump.
+    """
+    if implicit and is_tracing():
+        record(user_location(), Outcome("implicit"))
+    condition, chosen, passed = truth(test) if implicit else answered(truth(test)), body, 0
     while condition is False and passed < len(elifs):
-        condition, chosen = truth(elifs[passed][0]()), elifs[passed][1]
+        condition, chosen = answered(truth(elifs[passed][0]()), elifs[passed][1]), elifs[passed][1]
         passed += 1
     if isinstance(condition, bool):
         block = chosen if condition else orelse
-        if not is_tracing():
-            return block and block()
-        record(user_location(), Outcome("python"))
-        return block and current.watcher.python_branch(block)
+        if is_tracing():
+            if block:
+                current.watcher.python_branch(block)
+        elif block:
+            block()
+        return
 
     blocks = [body, *(part for arm in elifs for part in arm), *([orelse] if orelse else [])]
     everywhere = places(dead, blocks)
@@ -69,7 +77,10 @@ def if_stmt(
 
         return run
 
-    later = [(lambda test=test: truth(test()), arm(block)) for test, block in elifs[passed:]]
+    def ask(test: Thunk, block: Thunk) -> Thunk:
+        return lambda: answered(truth(test()), block)
+
+    later = [(ask(test, block), arm(block)) for test, block in elifs[passed:]]
     first_match([(lambda: condition, arm(chosen)), *later], arm(orelse))
 
 
@@ -197,7 +208,7 @@ def pinned(test: Any, reason: str) -> bool:
     condition = truth(test)
     if not isinstance(condition, bool):
         raise _unstageable(reason)
-    return condition
+    return answered(condition)
 
 
 def pinned_items(iterable: Any, reason: str) -> Any:
@@ -208,6 +219,7 @@ def pinned_items(iterable: Any, reason: str) -> Any:
     unknown = isinstance(iterable, TensorLike) and (iterable._shape or (None,))[0] is None and iterable._shape != ()
     if unknown or holds_run(iterable) or type(iterable) is OneOf or mappings.has_doubtful_keys(iterable):
         raise _unstageable(reason)
+    record(user_location(), Outcome("python"))
     return iteration.python_items(iterable)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import iteration, mappings
+from autograph.operators import builtins, iteration, mappings
 from autograph.operators.ranges import StagedRange
 from tracing.context import is_tracing
 from tracing.operands import as_tensor
@@ -20,7 +20,7 @@ from tracing.staging.joins import unfollowed
 from tracing.staging.runs import holds_run
 from tracing.staging.state import open_snapshots, under_tensor_control
 from tracing.staging.text import has_fields
-from tracing.tensor import GraphTensor, TensorLike
+from tracing.tensor import TensorLike
 from tracing.tensor_shape import TensorShape
 
 _CONTAINERS = (list, tuple, dict, str, range, np.ndarray, collections.deque, TensorShape, OneOf)
@@ -57,7 +57,7 @@ def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) ->
         return split(container, lambda each: _settled(action, method, each, key, *value))
     if getattr(type(container), method, None) not in _NATIVE:
         return getattr(container, method)(key, *value)  # The user's own method, which is converted.
-    if type(key) in (OneOf, Unusable):
+    if type(key) is Unusable or (type(key) is OneOf and not (action is _get and isinstance(container, dict))):
         return split(key, lambda each: action(container, each, *value))
     return action(container, key, *value)
 
@@ -109,18 +109,23 @@ def _delete(container: Any, key: Any) -> None:
         del container[key]
 
 
-def spread(arguments: Any) -> Any:
-    """What to put after `*` or `**` in a call."""
+def spread(items: Any) -> Any:
+    """What to put after `*`."""
     if not is_tracing():
-        return arguments
-    if mappings.has_doubtful_keys(arguments):
+        return items
+    if type(items) is OneOf:
+        return split(items, lambda each: tuple(spread(each)))
+    if iteration.is_staged_iterable(items):
+        return sequences.expanded(builtins.list_(items))
+    iteration.claim(items)
+    return items
+
+
+def keywords(arguments: Any) -> Any:
+    """What to put after `**` in a call."""
+    if is_tracing() and mappings.has_doubtful_keys(arguments):
         raise no_value(arguments, "unpacking it into arguments")
-    if iteration.steps_of(arguments) is not None:
-        items: list[Any] = []
-        iteration.drive(arguments, items.append)
-        return sequences.expanded(items)
-    iteration.claim(arguments)
-    return sequences.expanded(arguments)
+    return arguments
 
 
 def unpack(value: Any, count: int, star: int | None = None) -> Any:
@@ -129,10 +134,10 @@ def unpack(value: Any, count: int, star: int | None = None) -> Any:
         return value
     if type(value) is OneOf:
         return split(value, lambda each: tuple(unpack(each, count, star)))
-    value = sequences.expanded(value)
-    is_unsized = isinstance(value, GraphTensor) and value._shape != () and (value._shape or (None,))[0] is None
-    if not (is_unsized or holds_run(value)):
-        return spread(value) if not isinstance(value, dict) else value
+    if not isinstance(value, TensorLike) or (value._shape or (None,))[0] is not None:
+        value = spread(value)
+    if not (isinstance(value, TensorLike) or holds_run(value)):
+        return value
     cursor = iteration.cursor_of(value)
     assert isinstance(cursor, Indexed)
     length = cursor.length

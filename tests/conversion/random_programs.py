@@ -148,7 +148,11 @@ class Writer:
         elif kind == 4:
             head = [f"for y, z in {self.pick(PAIRS)}:"]
         elif kind < 7:
-            head = [f"{fuel} = {self.pick(['0', 'a % 2'])}", self.fill(f"while {fuel} < 3 and C:", 3), f"    {fuel} += 1"]
+            head = [
+                f"{fuel} = {self.pick(['0', 'a % 2'])}",
+                self.fill(f"while {fuel} < 3 and C:", 3),
+                f"    {fuel} += 1",
+            ]
         else:
             head = [f"{fuel} = 0", "while True:", f"    {fuel} += 1", f"    if {fuel} > b % 3 + 1:", "        break"]
         body = self.block(depth, True)
@@ -174,7 +178,14 @@ class Writer:
         """A nested function that shares the program's variables."""
         body = self.block(1, False)
         shared = "    nonlocal x, y, k, o, ys"
-        lines = [f"def helper{len(self.helpers)}(z):", "    global G", shared, "    w = z", *body, self.fill("    return E")]
+        lines = [
+            f"def helper{len(self.helpers)}(z):",
+            "    global G",
+            shared,
+            "    w = z",
+            *body,
+            self.fill("    return E"),
+        ]
         self.helpers.append(f"helper{len(self.helpers)}")
         return lines
 
@@ -248,7 +259,11 @@ def refusal(source, backends=("interpreter", "cpu")):
     return None
 
 
-LISTED_REFUSALS = ("`except` clause would catch it", "while Python is looping over that list", "is changed after a tensor")
+LISTED_REFUSALS = (
+    "`except` clause would catch it",
+    "while Python is looping over that list",
+    "is changed after a tensor",
+)
 
 
 def hunt(count, seed, backends=("interpreter", "cpu"), shrink=False):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import operator
-from types import MemberDescriptorType
+from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, Final
 
 import numpy as np
@@ -107,6 +108,15 @@ class Item(Place):
         return KeyError(self.key)
 
 
+def put_in_order(mapping: dict[Any, Any], keys: list[Any]) -> None:
+    """Give a dict's keys this order again. Deleting one and putting it back moves it to the end."""
+    if list(mapping) != keys:
+        for place in [Item(mapping, key) for key in keys]:
+            value = place.read()
+            place.write(ABSENT)
+            place.write(value)
+
+
 class Global(Item):
     """A variable of a module. The holder is the module's dict."""
 
@@ -144,7 +154,15 @@ class Attribute(Place):
         """What a read gives while the place is empty: a plain value from a class, or ABSENT."""
         classes = self.holder.__mro__[1:] if isinstance(self.holder, type) else type(self.holder).__mro__
         found = next((vars(cls)[self.key] for cls in classes if self.key in vars(cls)), ABSENT)
+        if type(found) is FunctionType and not isinstance(self.holder, type):
+            return MethodType(found, self.holder)
         return ABSENT if hasattr(type(found), "__get__") else found
+
+    def is_cache(self) -> bool:
+        """Whether Python fills the place by itself when it finds it empty, so that emptying it loses nothing."""
+        if isinstance(self.holder, type):
+            return self.key in ("__slotnames__", "__annotations__")
+        return any(isinstance(vars(cls).get(self.key), functools.cached_property) for cls in type(self.holder).__mro__)
 
 
 class Slot(Attribute):
@@ -184,7 +202,8 @@ class Contents(Place):
     def write(self, value: Any) -> None:
         holder = self.holder
         if isinstance(holder, np.ndarray):
-            np.asarray(holder).flat[:: self._stride()] = np.frombuffer(value, holder.dtype)
+            if self._stride() == 1:  # A sample cannot put a large array back.
+                np.asarray(holder).flat[:] = np.frombuffer(value, holder.dtype)
             return
         base: Any = next(base for base in (list, collections.deque, set, bytearray) if isinstance(holder, base))
         base.clear(holder)

@@ -14,7 +14,19 @@ from typing import Any
 import numpy as np
 
 from tracing.places.ownership import is_library
-from tracing.places.place import ABSENT, Attribute, Contents, Global, Item, Local, Place, Slot, attributes, slots
+from tracing.places.place import (
+    ABSENT,
+    Attribute,
+    Contents,
+    Global,
+    Item,
+    Local,
+    Place,
+    Slot,
+    attributes,
+    put_in_order,
+    slots,
+)
 from tracing.tensor import EagerTensor, GraphTensor
 
 _LEAVES = frozenset({type(None), type(ABSENT), bool, int, float, complex, str, bytes, range, EagerTensor, GraphTensor})
@@ -62,10 +74,8 @@ class _Table:
     def restore(self) -> None:
         for place, _ in list(self.changes()):
             place.write(self.recorded.get(place.key, ABSENT))
-        if self.kind is Item and list(self._now()) != list(self.recorded):
-            for key, value in self.recorded.items():
-                self.place(key).write(ABSENT)
-                self.place(key).write(value)
+        if self.kind is Item:
+            put_in_order(self.holder, list(self.recorded))
 
 
 class Snapshot:

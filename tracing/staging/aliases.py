@@ -26,17 +26,18 @@ class Watch(NamedTuple):
     thing: Any
     fields: dict[Key, Any]
     location: Location | None
+    name: str | None
 
     @classmethod
     def of(cls, thing: Any) -> Watch:
-        return cls(thing, _fields(thing), user_location())
+        return cls(thing, _fields(thing), user_location(), _name_of(thing))
 
     def is_broken(self) -> bool:
         now = _fields(self.thing)
         return now.keys() != self.fields.keys() or any(now[key] is not self.fields[key] for key in now)
 
     def refusal(self) -> MutationError:
-        name = _name_of(self.thing)
+        name = self.name or _name_of(self.thing)
         return MutationError(
             explain(
                 f"{f'`{name}`' if name else 'An object'} (a {type(self.thing).__name__}) is changed after a tensor "

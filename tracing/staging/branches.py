@@ -43,7 +43,8 @@ def branch(test: Condition, then: Action, otherwise: Action) -> Any:
     forms = {place: join(described[0][place], described[1][place]) for place in places}
     tensors = _add_if(test, first.graph, first.flatten(forms), second.graph, second.flatten(forms))
     if first.error and second.error:
-        raise second.error  # Nothing after the branch can run. Whoever catches this stages it, where it is never reached.
+        # Nothing after the branch can run. Whoever catches this stages it, where it is never reached.
+        raise second.error
     if first.error or second.error:
         facts.assume(test, not first.error)
 

@@ -84,7 +84,7 @@ class Counting(Indexed):
         self._start, self._stop, self._step = start, stop, step
 
     @property
-    def length(self) -> Any:  # type: ignore[override]
+    def length(self) -> Any:
         start, stop, step = map(python_number, (self._start, self._stop, self._step))
         if all(isinstance(bound, int) for bound in (start, stop, step)):
             return len(range(start, stop, step))
@@ -93,7 +93,7 @@ class Counting(Indexed):
         count = stop - start if isinstance(step, int) and step == 1 else -((start - stop) // step)
         return weak(arithmetic.maximum(count, 0), LENGTH_BITS)
 
-    def item(self, position: Any) -> Any:  # type: ignore[override]
+    def item(self, position: Any) -> Any:
         start, step = self._start, self._step
         if is_number(start):
             if all(isinstance(number, int) for number in (start, step, position)):

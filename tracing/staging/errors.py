@@ -63,7 +63,7 @@ def no_value(thing: Any, use: str) -> TypeError:
     return SymbolicValueError(
         explain(
             f"{thing!r} has no value until the graph runs, but {use} needs one now.",
-            "While a function is traced, tensors, and Python values that tensors decide, stand for those of every call.",
+            "While a function is traced, a tensor, or a value that tensors decide, stands for those of every call.",
             "use tf ops on it, or move this code into tf.py_function or out of the decorated function.",
         )
     )

@@ -41,9 +41,10 @@ class Region:
             raise self._endless_recursion()
 
     def _endless_recursion(self) -> UnstageableError:
+        name = f"`{self.location.function}`" if self.location else "A function"
         return UnstageableError(
             explain(
-                f"`{self.location.function if self.location else 'A function'}` calls itself, and a tensor decides when it stops.",
+                f"{name} calls itself, and a tensor decides when it stops.",
                 "Tracing follows both sides of a tensor condition, so it would never reach the end of the recursion.",
                 "write it as a `while` loop, or let a Python argument limit its depth.",
                 self.location,
@@ -67,7 +68,7 @@ class Region:
                         raise
                     failures.stage(error := caught)
             current.watcher.region_traced()
-            changes = {} if error else self.snapshot.changes()
+            changes = {} if error else self._changes()
         finally:
             thread.regions.pop()
             self.snapshot.restore()
@@ -77,6 +78,14 @@ class Region:
         path.watched = lifted
         return path
 
+    def _changes(self) -> dict[Place, Any]:
+        """What has changed, but for caches that were filled. Those are left for the code after the join to fill."""
+        return {
+            place: value
+            for place, value in self.snapshot.changes().items()
+            if not (type(place) is Attribute and self.snapshot.recorded(place) is ABSENT and place.is_cache())
+        }
+
     def start(self) -> Path:
         """The path that changes nothing, as by which a loop is entered."""
         return Path(self, self.outer, {}, None)
@@ -85,7 +94,7 @@ class Region:
         """Put values made of the tensors into the places. Gives the mutable objects that were made."""
         builder = Builder(tensors)
         for place, form in forms.items():
-            builder.refusal = lambda conflict, label=place.label: refusal(label, conflict)  # type: ignore[misc]
+            builder.refusal = lambda conflict, label=place.label: refusal(label, conflict)
             value = builder.for_place(form)
             if isinstance(place, Contents):
                 if not isinstance(form, (Structure, Growing)):
@@ -104,7 +113,7 @@ class Region:
         aliases.watch(thing for path in paths for thing in path.watched)
         aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)])
         carried = [place.label for place, form in forms.items() if form.types() and place != self.carried]
-        record(self.location, Outcome("staged", carried=tuple(carried)))
+        record(self.location, Outcome("loop" if self.in_loop else "branch", carried=tuple(carried)))
         return originals
 
 

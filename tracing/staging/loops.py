@@ -20,6 +20,7 @@ from tracing.staging.errors import LoopVariableError, explain
 from tracing.staging.facts import Condition
 from tracing.staging.forms import Array, Conflict, Constant, Form, Missing, Union, join, widen
 from tracing.staging.joins import Forms, Path, Region
+from tracing.staging.state import notes
 from tracing.staging.structures import is_plain_value
 from tracing.staging.tracebacks import call_stack
 from tracing.tensor import Tensor
@@ -95,7 +96,11 @@ class _Loop:
         """Trace the body until its forms cover what it gives back. False if a trip should be peeled off first."""
         self._seed()
         widenings: collections.Counter[Place] = collections.Counter()
+        outcomes = notes().outcomes
+        earlier = len(outcomes)
         while True:
+            while len(outcomes) > earlier:  # Only the trace that is kept says what became of the body.
+                outcomes.popitem()
             self._body = self._trace()
             places = [place for place in self._body.changes if place not in self._forms]
             before, wider = self._forms | self._start.describe(places), {}

@@ -76,9 +76,9 @@ class Run(Stretch):
     @classmethod
     def _of_items(cls, items: Sequence[Any], form: Form, side: Side) -> Run:
         types = form.types()
-        if items and isinstance(form, (Number, Array)) and all(type(item) in (bool, int, float) for item in items):
-            if types[0].shape == ():
-                return cls(form, len(items), [Rows(from_array(np.array(items, types[0].dtype.dtype)))])
+        are_numbers = items and set(map(type, items)) <= {bool, int, float}
+        if are_numbers and isinstance(form, (Number, Array)) and types[0].shape == ():
+            return cls(form, len(items), [Rows(from_array(np.array(items, types[0].dtype.dtype)))])
         if items and all(shapes.is_static(shape) for _, shape in types):
             rows = [side.flatten(form, item) for item in items]
             return cls(form, len(items), [Rows(arrays.stack(column)) for column in zip(*rows)])
@@ -185,7 +185,7 @@ def item_form(contents: Sequence[Any], side: Side) -> Form:
 
 def _of_items(forms: Sequence[Form]) -> Form:
     # A run outlives the region that made it, so its form may not count on any tensor being in sight.
-    form = functools.reduce(join, [widen(form, _may_hold_tensors) for form in forms], Empty())
+    form = functools.reduce(join, [Empty(), *(widen(form, _may_hold_tensors) for form in forms)])
     if any(shape is None for _, shape in form.types()):
         return Conflict("a tensor of one rank", "a tensor of another", "rank")
     return _any_size(form)

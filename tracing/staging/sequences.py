@@ -219,10 +219,10 @@ class _Live(Indexed):
         self._items = items
 
     @property
-    def length(self) -> Any:  # type: ignore[override]
+    def length(self) -> Any:
         return length(self._items)
 
-    def item(self, position: Any) -> Any:  # type: ignore[override]
+    def item(self, position: Any) -> Any:
         if holds_run(self._items) or _keeps_its_items(item_form(self._items, Side())):
             return read(as_run(self._items), position)
         return _choice(self._items, position)

@@ -12,7 +12,8 @@ from runtime import dtypes
 from runtime.graph import Graph, Type
 from tracing.composite import Composite
 from tracing.context import is_tracing
-from tracing.places import ABSENT, Place
+from tracing.places import ABSENT, Item, Place
+from tracing.places.place import put_in_order
 from tracing.staging import facts, text
 from tracing.staging.alternatives import OneOf, Unusable, split
 from tracing.staging.errors import StagingError
@@ -63,6 +64,11 @@ class Side:
     def applied(self) -> Iterator[None]:
         """Make the places hold what this path left in them, for a while."""
         saved = {place: place.read() for place in self.changes}
+        orders = [
+            (place.holder, list(place.holder))
+            for place, value in self.changes.items()
+            if type(place) is Item and value is ABSENT
+        ]
         try:
             for place, value in self.changes.items():
                 place.write(value)
@@ -70,6 +76,8 @@ class Side:
         finally:
             for place, value in saved.items():
                 place.write(value)
+            for mapping, keys in orders:
+                put_in_order(mapping, keys)
 
     def describe(self, value: Any) -> Form:
         """The least form that covers a value."""

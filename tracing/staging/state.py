@@ -6,21 +6,25 @@ import dataclasses
 import threading
 import weakref
 from types import CodeType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from runtime.errors import Location
 from runtime.graph import Graph, Value
-from tracing.context import Trace, is_tracing, state
+from tracing.context import Trace, is_tracing, state, user_location
 
 if TYPE_CHECKING:
     from tracing.places import Snapshot
     from tracing.staging.aliases import Watch
 
+_Condition = TypeVar("_Condition")
+
 
 class Outcome(NamedTuple):
-    """What became of one branch or loop of the user's: "python", "unrolled" or "staged"."""
+    """One thing that happened at a branch or a loop of the user's."""
 
-    kind: str
+    kind: Literal["true", "false", "tensor", "implicit", "python", "unrolled", "branch", "loop"]
+    """The first three are answers to a test; an "implicit" test is one that conversion added, to skip what follows a
+    jump. A loop was left to "python" unconverted, or "unrolled". A "branch" or a "loop" is a node of the graph."""
     trips: int = 0
     carried: tuple[str, ...] = ()
 
@@ -41,8 +45,8 @@ class Notes:
     """The call stacks of loops that began in Python and then had to be staged."""
     last_staged: int = 0
     """The id of the exception that was last made into a node."""
-    outcomes: dict[Location, Outcome] = dataclasses.field(default_factory=dict)
-    """What became of each branch and loop. For one that ran several times, staging outranks the rest."""
+    outcomes: dict[tuple[Location, Outcome], None] = dataclasses.field(default_factory=dict)
+    """What became of the branches and loops, as an ordered set."""
 
 
 class _Thread(threading.local):
@@ -67,9 +71,17 @@ def notes(trace: Trace | None = None) -> Notes:
 
 def record(location: Location | None, outcome: Outcome) -> None:
     """Note what became of the statement at a location."""
-    outcomes = notes().outcomes
-    if location and (outcome.kind == "staged" or outcomes.get(location, outcome).kind != "staged"):
-        outcomes[location] = outcome
+    if location:
+        notes().outcomes[location, outcome] = None
+
+
+def answered(condition: _Condition, block: Any = None) -> _Condition:
+    """Note the answer to a test: on the running line, or on the first line of the block that it leads to."""
+    if is_tracing() and (location := user_location()):
+        line = block.__code__.co_firstlineno if block else location.line
+        outcome = Outcome(("true" if condition else "false") if isinstance(condition, bool) else "tensor")
+        record(Location(location.file, line, location.function), outcome)
+    return condition
 
 
 def under_tensor_control() -> bool:

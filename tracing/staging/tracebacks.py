@@ -20,7 +20,10 @@ _Error = TypeVar("_Error", bound=BaseException)
 
 
 def clean(error: _Error) -> _Error:
-    """Leave one entry for each of the user's calls, on the line that it had reached. AUTOGRAPH_TRACEBACKS=full keeps all."""
+    """Leave one entry for each of the user's calls, on the line that it had reached.
+
+    With AUTOGRAPH_TRACEBACKS=full, every entry stays.
+    """
     if os.environ.get("AUTOGRAPH_TRACEBACKS") == "full":
         return error
     seen: set[int] = set()

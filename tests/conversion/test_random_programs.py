@@ -1,0 +1,60 @@
+"""Random programs do the same as plain Python, on the interpreter and as machine code; and the faults that they found.
+
+AUTOGRAPH_RANDOM_PROGRAMS sets how many are tried.
+"""
+
+import os
+import textwrap
+
+import pytest
+from random_programs import PROLOGUE, hunt, refusal
+
+COUNT = int(os.environ.get("AUTOGRAPH_RANDOM_PROGRAMS", "60"))
+
+
+def test_random_programs_agree_with_python():
+    tally = hunt(COUNT, seed=0)
+    assert tally["programs"] == COUNT and tally["refused"] < 0.02 * COUNT
+
+
+FOUND = {
+    "returned dict may lack a key": """
+        if a > 1: d['t'] = 1
+        return d""",
+    "state changed by the test of an elif": """
+        if a > 3: pass
+        elif any(e > cell.add(0) for e in xs): x += 1
+        return x, cell.n""",
+    "certain exception that shows a tensor": """
+        raise ValueError(f"bad {a}")""",
+    "list that grew before the loop that changes it": """
+        for x in range(a):
+            for y in range(b):
+                ys.insert(0, p)
+        return ys""",
+    "variable that is dead on a side which does not mention it": """
+        if a < b: z = a
+        elif all(e != b for e in ys): k += 1
+        else: return 0
+        return z""",
+}
+
+
+def program(body):
+    return "def program(a, b, xs, p):\n" + textwrap.indent(PROLOGUE + textwrap.dedent(body) + "\n", "    ")
+
+
+@pytest.mark.parametrize("name", FOUND)
+def test_fault_stays_fixed(name):
+    assert refusal(program(FOUND[name])) is None
+
+
+def test_list_held_only_by_a_call_in_progress_is_not_changed_unseen():
+    body = """
+        def shorten():
+            nonlocal ys
+            if a > 1: ys = ys[:1]
+            return 5
+        ys.insert(0, shorten())
+        return ys"""
+    assert "is changed after a tensor" in str(refusal(program(body)))
