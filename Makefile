@@ -14,7 +14,7 @@ test-interop: .venv-interop/installed
 
 # The CUDA back end, on an emulation of a GPU that g++ builds. SAMPLE=n runs one in n of the longest suites.
 test-cuda: .venv-test-cuda/installed
-	AUTOGRAPH_TEST_SAMPLE=$(or $(SAMPLE),1) .venv-test-cuda/bin/python -m pytest -n 2 tests/cuda $(ARGS)
+	AUTOGRAPH_TEST_SAMPLE=$(or $(SAMPLE),1) .venv-test-cuda/bin/python -m pytest -n 2 --dist=loadfile tests/cuda $(ARGS)
 
 test-gpu: .venv-test-cuda/installed
 	AUTOGRAPH_TEST_GPU=1 .venv-test-cuda/bin/python -m pytest tests/cuda $(ARGS)
