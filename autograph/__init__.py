@@ -31,6 +31,7 @@ from autograph.api.elementwise import (
 )
 from autograph.api.function import function
 from autograph.api.gradients import GradientTape, RegisterGradient, UnconnectedGradients, custom_gradient, stop_gradient
+from autograph.api.inspection import explain, profile
 from autograph.api.layout import (
     bitcast, concat, pad, repeat, reverse, roll, split, squeeze, stack, tile, transpose, unstack,
 )
@@ -67,38 +68,38 @@ from tracing.specs import TensorSpec
 from tracing.tensor import Tensor
 from tracing.tensor_array import TensorArray
 from tracing.tensor_shape import TensorShape
-from tracing.variable import Variable
+from tracing.variable import Variable, VariableAggregation, VariableSynchronization
 
 if _typing.TYPE_CHECKING:
     from autograph import (
-        autograph, bitwise, config, data, debugging, dtypes, errors, keras, linalg, math, nest, nn, onnx, optimizers,
-        random, saved_model, signal, test, train,
+        autograph, bitwise, config, data, debugging, distribute, dtypes, errors, keras, linalg, math, nest, nn, onnx,
+        optimizers, random, saved_model, signal, test, train,
     )
 
 __all__ = [
     "Assert", "DType", "GradientTape", "IndexedSlices", "Module", "RegisterGradient", "Tensor", "TensorArray",
-    "TensorShape", "TensorSpec", "UnconnectedGradients", "Variable", "abs", "acos", "acosh", "add", "add_n", "argmax",
-    "argmin", "argsort", "as_dtype", "asin", "asinh", "assert_equal", "assert_greater", "assert_less", "assert_rank",
-    "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
-    "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value", "complex",
-    "complex64", "complex128", "concat", "cond", "config", "constant", "control_dependencies", "convert_to_tensor",
-    "cos", "cosh", "cumsum", "custom_gradient", "data", "debugging", "device", "divide", "double", "dtypes",
-    "dynamic_partition", "dynamic_stitch", "einsum", "ensure_shape", "equal", "errors", "executing_eagerly", "exp",
-    "expand_dims", "eye", "fill", "float16", "float32", "float64", "floor", "foldl", "function", "gather", "gather_nd",
-    "get_logger", "get_static_value", "greater", "greater_equal", "group", "half", "histogram_fixed_width", "identity",
-    "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg", "linspace",
-    "logical_and", "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum",
-    "multiply", "name_scope", "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function",
-    "one_hot", "ones", "ones_like", "onnx", "optimizers", "pad", "pow", "print", "py_function", "random", "range",
-    "rank", "realdiv", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast",
-    "saved_model", "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign",
-    "signal", "sin", "sinh", "size", "slice", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient",
-    "string", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max",
-    "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile",
-    "to_code", "to_graph", "train", "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32",
-    "uint64", "unique", "unique_with_counts", "unravel_index", "unstack", "vectorized_map", "where", "while_loop",
-    "zeros", "zeros_like",
+    "TensorShape", "TensorSpec", "UnconnectedGradients", "Variable", "VariableAggregation", "VariableSynchronization",
+    "abs", "acos", "acosh", "add", "add_n", "argmax", "argmin", "argsort", "as_dtype", "asin", "asinh", "assert_equal",
+    "assert_greater", "assert_less", "assert_rank", "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool",
+    "boolean_mask", "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to", "cast", "clip_by_global_norm",
+    "clip_by_norm", "clip_by_value", "complex", "complex64", "complex128", "concat", "cond", "config", "constant",
+    "control_dependencies", "convert_to_tensor", "cos", "cosh", "cumsum", "custom_gradient", "data", "debugging",
+    "device", "distribute", "divide", "double", "dtypes", "dynamic_partition", "dynamic_stitch", "einsum",
+    "ensure_shape", "equal", "errors", "executing_eagerly", "exp", "expand_dims", "explain", "eye", "fill", "float16",
+    "float32", "float64", "floor", "foldl", "function", "gather", "gather_nd", "get_logger", "get_static_value",
+    "greater", "greater_equal", "group", "half", "histogram_fixed_width", "identity", "init_scope", "int8", "int16",
+    "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg", "linspace", "logical_and", "logical_not",
+    "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope", "negative",
+    "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function", "one_hot", "ones", "ones_like", "onnx",
+    "optimizers", "pad", "pow", "print", "profile", "py_function", "random", "range", "rank", "realdiv", "reduce_all",
+    "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "repeat",
+    "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "saved_model", "scalar_mul", "scan",
+    "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string", "subtract", "switch_case", "tan",
+    "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub",
+    "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train", "transpose", "truediv",
+    "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts",
+    "unravel_index", "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

@@ -4,7 +4,8 @@
 # isort: off
 from autograph.api.namespaces import publish as _publish
 from runtime.errors import (
-    DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError, ResourceExhaustedError,
+    CancelledError, DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError,
+    ResourceExhaustedError, UnavailableError,
 )
 from tracing.staging.errors import (
     BranchError, LoopVariableError, MutationError, SourceError, StagingError, UnstageableError,
@@ -12,9 +13,9 @@ from tracing.staging.errors import (
 from tracing.tensor import SymbolicValueError
 
 __all__ = [
-    "BranchError", "DataLossError", "InvalidArgumentError", "LoopVariableError", "MutationError", "NotFoundError",
-    "OpError", "OutOfRangeError", "ResourceExhaustedError", "SourceError", "StagingError", "SymbolicValueError",
-    "UnstageableError",
+    "BranchError", "CancelledError", "DataLossError", "InvalidArgumentError", "LoopVariableError", "MutationError",
+    "NotFoundError", "OpError", "OutOfRangeError", "ResourceExhaustedError", "SourceError", "StagingError",
+    "SymbolicValueError", "UnavailableError", "UnstageableError",
 ]
 
 _publish(__name__)

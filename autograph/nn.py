@@ -12,8 +12,8 @@ from autograph.api.convolution import (
 )
 from autograph.api.elementwise import sigmoid, softplus, tanh
 from autograph.api.losses import (
-    l2_loss, sigmoid_cross_entropy_with_logits, softmax_cross_entropy_with_logits,
-    sparse_softmax_cross_entropy_with_logits, weighted_cross_entropy_with_logits,
+    compute_average_loss, l2_loss, scale_regularization_loss, sigmoid_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits, sparse_softmax_cross_entropy_with_logits, weighted_cross_entropy_with_logits,
 )
 from autograph.api.namespaces import publish as _publish
 from autograph.api.norms import l2_normalize
@@ -22,12 +22,13 @@ from autograph.api.random import dropout
 from autograph.api.reductions import zero_fraction
 
 __all__ = [
-    "avg_pool", "avg_pool1d", "avg_pool2d", "batch_normalization", "bias_add", "conv1d", "conv1d_transpose", "conv2d",
-    "conv2d_transpose", "conv3d", "convolution", "depthwise_conv2d", "dropout", "elu", "embedding_lookup", "gelu",
-    "in_top_k", "l2_loss", "l2_normalize", "leaky_relu", "log_softmax", "max_pool", "max_pool1d", "max_pool2d",
-    "moments", "relu", "relu6", "selu", "sigmoid", "sigmoid_cross_entropy_with_logits", "silu", "softmax",
-    "softmax_cross_entropy_with_logits", "softplus", "softsign", "sparse_softmax_cross_entropy_with_logits", "swish",
-    "tanh", "top_k", "weighted_cross_entropy_with_logits", "zero_fraction",
+    "avg_pool", "avg_pool1d", "avg_pool2d", "batch_normalization", "bias_add", "compute_average_loss", "conv1d",
+    "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "convolution", "depthwise_conv2d", "dropout", "elu",
+    "embedding_lookup", "gelu", "in_top_k", "l2_loss", "l2_normalize", "leaky_relu", "log_softmax", "max_pool",
+    "max_pool1d", "max_pool2d", "moments", "relu", "relu6", "scale_regularization_loss", "selu", "sigmoid",
+    "sigmoid_cross_entropy_with_logits", "silu", "softmax", "softmax_cross_entropy_with_logits", "softplus", "softsign",
+    "sparse_softmax_cross_entropy_with_logits", "swish", "tanh", "top_k", "weighted_cross_entropy_with_logits",
+    "zero_fraction",
 ]
 
 _publish(__name__)

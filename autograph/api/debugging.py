@@ -18,7 +18,6 @@ from runtime.errors import InvalidArgumentError, ShapeError
 from tracing import arithmetic, arrays
 from tracing.dispatch import apply, static_value
 from tracing.operands import as_tensor, unify
-from tracing.staging import failures, text
 from tracing.tensor import Tensor
 
 
@@ -35,6 +34,8 @@ class _Report:
 
 
 def _check(holds: Tensor, items: Sequence[Any], summarize: int | None = None) -> None:
+    from tracing.staging import failures, text
+
     items = [item if isinstance(item, str) else as_tensor(item) for item in items if item is not None]
     holds, edge = holds if holds._shape == () else reduce_all(holds), 3 if summarize is None else summarize
     if any(map(text.has_fields, items)):  # An f-string of tensors, which only the run can fill in.
