@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import cells, ops, placement, shapes
+from runtime import cells, ops, placement, shapes, stack
 from runtime.cuda import discovery
 from runtime.devices import CPU, Device, engaged
 from runtime.graph import Graph
 from runtime.interpreter import interpret
+from runtime.locks import compiling
 from runtime.optimize import optimize
 from runtime.shapes import Shape
 
@@ -24,10 +24,6 @@ if TYPE_CHECKING:
 BACKENDS = ("cpu", "interpreter", "cuda")
 STAGES = ("graph", "optimized", "loops", "llvm", "asm", "cuda")
 Run = Callable[..., Sequence[np.ndarray]]
-
-# Expressions are interned in one table, which two threads must not fill at once. LLVM would serialise them anyway.
-compiling = threading.RLock()
-os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
 
 
 def chosen_backend() -> str:
@@ -82,10 +78,11 @@ class Executable:
             return functools.partial(_interpret, graph, cells.Locks(graph.cells(written=True)))
         general = _lower(graph)
         if not general.alike:
-            return _load(general)
+            return self._load(general)
         # Allowing for one of two unknown sizes being 1 keeps loops from fusing, so that is compiled only if needed.
         pairs = general.alike
-        usual, other = functools.cache(lambda: _load(_lower(graph, pairs))), functools.cache(lambda: _load(general))
+        usual = functools.cache(lambda: self._load(_lower(graph, pairs)))
+        other = functools.cache(lambda: self._load(general))
 
         def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
             for (first, its_axis), (second, axis) in pairs:
@@ -94,6 +91,12 @@ class Executable:
             return usual()(*arrays)
 
         return run
+
+    def _load(self, program: Program) -> Run:
+        from runtime.cpu import native
+
+        with compiling, stack.room():
+            return native.load(program)
 
     # What placement asks.
 
@@ -165,15 +168,8 @@ class Executable:
 def _lower(graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
     from runtime.lower import lower
 
-    with compiling:
+    with compiling, stack.room():
         return lower(graph, equal=equal)
-
-
-def _load(program: Program) -> Run:
-    from runtime.cpu import native
-
-    with compiling:
-        return native.load(program)
 
 
 def _interpret(graph: Graph, locks: cells.Locks, *arrays: np.ndarray) -> Sequence[np.ndarray]:

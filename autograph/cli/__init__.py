@@ -15,7 +15,7 @@ from typing import NoReturn
 
 import autograph
 
-COMMANDS = ("show", "run", "serve")
+COMMANDS = ("code", "explain", "show", "run", "serve", "cache", "info")
 
 
 class _Parser(argparse.ArgumentParser):

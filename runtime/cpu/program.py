@@ -9,13 +9,26 @@ from runtime.cpu import slots
 from runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame, Site
 from runtime.cpu.kernels import MOST_CHUNKS
 from runtime.cpu.launch import Launcher
-from runtime.cpu.library import bridge, maths, memory
+from runtime.cpu.library import bridge, clock, maths, memory
 from runtime.cpu.llvm.builder import Function, Module
 from runtime.cpu.llvm.types import I32, I64, POINTER
 from runtime.cpu.llvm.values import Value
 from runtime.loops import scalar
 from runtime.loops.memory import Array, Role
-from runtime.loops.statements import Allocate, Block, Check, For, Host, Program, Statement, Swap, While, kernels, walk
+from runtime.loops.statements import (
+    Allocate,
+    Block,
+    Check,
+    For,
+    Host,
+    Program,
+    Statement,
+    Swap,
+    Tick,
+    While,
+    kernels,
+    walk,
+)
 
 _SCALAR_WORK = 4  # Of one instruction outside a kernel.
 _WEIGHT_OF_A_LAUNCH = 10
@@ -92,6 +105,8 @@ class _Main(Frame):
                 self.fail_unless(self.evaluate(holds), statement)
             case Host():
                 self.call_host(statement)
+            case Tick():
+                self._tick(statement)
             case For():
                 self.launcher.launch(statement)
             case While():
@@ -101,6 +116,14 @@ class _Main(Frame):
                 self.loops.pop()
             case _:
                 super().statement(statement)
+
+    def _tick(self, tick: Tick) -> None:
+        self.function.module.imports["ledger"] = tick.ledger.ctypes.data
+        ledger, now = self.function.address("ledger"), clock.nanoseconds(self.function)
+        row = ledger.at(2 * tick.row, I64)
+        row.store(row.load(I64) + (now - ledger.load(I64)))
+        row.store(row.load(I64, 1) + 1, 1)
+        ledger.store(now)
 
     def maths(self, name: str, operands: list[Value]) -> Value:
         """Only the first few uses in loops are written out. The rest share one copy."""
@@ -138,5 +161,5 @@ def _words(statement: Statement) -> int:
             return sum(1 + len(array.shape) for array in (*arguments, *results))
         case For():
             uses, _, reads, writes = statement.footprint
-            return 2 + len(uses) + len(reads | writes) + MOST_CHUNKS * len(statement.totals)
+            return 3 + len(uses) + len(reads | writes) + MOST_CHUNKS * len(statement.totals)
     return 1

@@ -33,6 +33,7 @@ class Builder:
         self.statements: Block = []
         self.depth = 0  # Of `For` loops.
         self.location: Location | None = None
+        self.origins: dict[Expression, Location | None] = {}  # The lines of lazy formulas, by their elements.
         self.known: ChainMap[Hashable, Any] = ChainMap()  # What has been computed or checked on every path to here.
 
     def emit(self, statement: Statement) -> None:
@@ -131,8 +132,10 @@ class Builder:
             for at in positions(target.shape):
                 self.store(target[at], value[at])
         else:
+            here, self.location = self.location, self.origins.get(value.element, self.location)
             with self.nest(target.shape) as at:
                 self.store(target[at], value[at])
+            self.location = here
 
     def copy(self, value: Formula) -> Array:
         array = self.allocate(value.dtype, value.shape)

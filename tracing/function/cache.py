@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import os
 import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from runtime import shapes
+from runtime import locks, shapes, stack
 from runtime.errors import Location
 from runtime.graph import Type
 from tracing import nest
@@ -19,8 +18,9 @@ from tracing.context import state, user_location
 from tracing.function.arguments import Arguments, Parameters, conform, difference, tensor_labels
 from tracing.function.entry import Entry, entry_for
 from tracing.function.observer import Abandoned, Observer
-from tracing.function.traced import Reason, Traced
+from tracing.function.traced import Reason, Traced, signature_of
 from tracing.function.tracer import Made, Purpose, Tracer
+from tracing.places import ABSENT
 from tracing.specs import TensorSpec
 from tracing.staging.errors import explain
 from tracing.staging.failures import can_defer
@@ -48,6 +48,16 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+@contextlib.contextmanager
+def inlining() -> Iterator[None]:
+    """Trace the bodies of the decorated functions that this trace calls, and neither use nor keep traces of theirs."""
+    outer, _thread.inlining = _thread.inlining, True
+    try:
+        yield
+    finally:
+        _thread.inlining = outer
+
+
 class Cache:
     """All that is known of one function, or of one method on one instance."""
 
@@ -67,11 +77,10 @@ class Cache:
         self.traces: collections.OrderedDict[Traced, list[Any]] = collections.OrderedDict()
         self.count = 0
         self.reasons: collections.deque[Reason] = collections.deque(maxlen=MOST_TRACES)
-        self.lock = threading.RLock()
+        self.lock = locks.reentrant()
         self._entered: dict[Entry, Traced] = {}
         self._blame: collections.Counter[str] | None = collections.Counter()
         self._unchecked_sites: set[Any] = set()
-        _caches.add(self)
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments of a call, made to fit the `input_signature` if there is one."""
@@ -109,11 +118,17 @@ class Cache:
                     return result
         return self._run(match, args, kwargs)
 
-    def concrete(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Match:
-        """The trace for exactly these arguments, in which specs may stand for tensors."""
+    def concrete(self, args: Sequence[Any], kwargs: Mapping[str, Any], exact: bool = True) -> Match:
+        """The trace for these arguments, in which specs may stand for tensors. Unless `exact`, any that serves them."""
         arguments = self.arguments(args, kwargs, abstract=True)
         with self.lock:
-            return self._find(arguments, exact=True) or self._make(arguments, Purpose.CONCRETE)[0]
+            return self._find(arguments, exact) or self._make(arguments, Purpose.CONCRETE)[0]
+
+    def for_a_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Match:
+        """The trace that a call would use. A new one must then be run, if it creates Variables."""
+        arguments = self.arguments(args, kwargs)
+        with self.lock:
+            return self._find(arguments) or self._make(arguments, Purpose.CALL)[0]
 
     def _run(self, match: Match, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         traced = match.traced
@@ -150,11 +165,8 @@ class Cache:
             notes().outcomes.update(match.traced.outcomes)
             return match.traced.call(match.arguments, match.found)
         # The caller may catch the exception, and must then see what the function did before it.
-        _thread.inlining = True
-        try:
+        with inlining():
             return inline()
-        finally:
-            _thread.inlining = False
 
     def described(self, arguments: Arguments) -> Arguments:
         """The arguments with the specs of the `input_signature`, if there is one, in place of their tensors."""
@@ -220,11 +232,12 @@ class Cache:
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
         outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
         try:
-            made = self.tracer.trace(arguments, types, purpose)
+            with stack.room():
+                made = self.tracer.trace(arguments, types, purpose)
         finally:
             _thread.tracers = outer
         self.count += 1
-        self.reasons.append(reason)
+        self.reasons.append(reason._replace(signature=signature_of(self.tracer.name, made.traced)))
         if made.traced.repeatable and not (made.traced.prints and under_tensor_control()):
             self._keep(made.traced)
         return made
@@ -286,11 +299,12 @@ class Cache:
         location, traces = user_location(), list(self.traces)[::-1]
         for traced in self._candidates(arguments):
             if type(position := traced.guards.test()) is int:
-                label, place, weight = traced.guards.checks[position]
+                label, place, weight, held = traced.guards.checks[position]
                 self.tracer.exact = True
                 if place is not None and state.graph is None:
                     self.tracer.lifting.note(place, weight)
-                return Reason(label if " " in label else f"`{label}`", "has changed", location)
+                detail = "has changed" + ("" if held is ABSENT or isinstance(held, type) else f": it was {held!r:.60}")
+                return Reason(label if " " in label else f"`{label}`", detail, location)
         for traced in (traced for traced in traces if traced.key == arguments.key):
             for label, old, new in zip(
                 tensor_labels(arguments.labels, arguments.layouts), traced.types, arguments.types
@@ -347,14 +361,3 @@ def check_specs(specs: Any) -> tuple[Any, ...] | None:
         if not isinstance(leaf, TensorSpec):
             raise TypeError(f"input_signature may hold only tf.TensorSpecs and nests of them, not {leaf!r:.80}.")
     return tuple(specs)
-
-
-_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
-
-
-def _unlock_after_fork() -> None:
-    for cache in _caches:  # The threads that held the locks do not exist in the child.
-        cache.lock = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_unlock_after_fork)

@@ -48,6 +48,7 @@ class Check(NamedTuple):
     label: str
     place: str | None = None  # The label of the place to lift if the test keeps failing.
     weight: int = 1
+    holds: Any = ABSENT  # What the trace found there: a plain value itself, or else its type.
 
 
 class Guards(NamedTuple):
@@ -126,6 +127,8 @@ class GuardWriter:
         while self._pending:
             visit = self._pending.popleft()
             value, variable = visit.value, visit.variable
+            holds = value if value is ABSENT or values.is_plain(value) else type(value)
+            visit = visit._replace(check=visit.check._replace(holds=holds))
             if value is ABSENT or value is None or type(value) is bool:
                 self._require(f"{variable} is {'ABSENT' if value is ABSENT else value}", visit.check)
             elif isinstance(value, GraphTensor) or values.is_joined(value):
@@ -199,7 +202,7 @@ class GuardWriter:
                 if place not in self._evidence.rewritten:
                     return
             self.read.add(place)
-            check = Check(check.label, self._labels.get(place))
+            check = Check(check.label, self._labels.get(place), holds=check.holds)
             if place in self._evidence.substitutes.lifted:
                 return self._lifted(place, f"tuple({variable})", check)
         items = tuple(base.__iter__(value))

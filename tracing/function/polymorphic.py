@@ -16,6 +16,7 @@ from tracing.function.arguments import Parameters
 from tracing.function.cache import Cache, check_specs
 from tracing.function.entry import MISS
 from tracing.function.switches import switch
+from tracing.function.traced import Reason, Reasons
 from tracing.function.tracer import Tracer, Transform
 from tracing.staging import tracebacks
 
@@ -103,6 +104,10 @@ class Function(Generic[_Parameters, _Result]):
     def experimental_get_tracing_count(self) -> int:
         """How many times the function has been traced."""
         return self._cache.count
+
+    def traces(self) -> list[Reason]:
+        """The last 128 traces, oldest first. Each has its `signature`, and the `subject` that no earlier one served."""
+        return Reasons(self._cache.reasons)
 
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """The parameters and result of each trace that is kept."""

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runtime import shapes
 from runtime.errors import Location
 from runtime.graph import Type
-from tracing.function.arguments import Arguments
+from tracing.function.arguments import Arguments, tensor_labels
 from tracing.function.guards import Guards
-from tracing.function.layouts import Identity, Layout, Parts
+from tracing.function.layouts import Identity, Layout, Leaf, Parts
 from tracing.function.observer import Seen
 from tracing.function.program import Program
 from tracing.function.recipes import Write
@@ -19,15 +20,28 @@ from tracing.tensor import Tensor
 
 
 class Reason(NamedTuple):
-    """Why a function was traced."""
+    """One trace of a function, and why it was made."""
 
     subject: str | None
     """The argument or the place that no earlier trace could serve, or None for a first trace."""
     detail: str
     location: Location | None
+    """The call that needed the trace."""
+    signature: str = ""
 
     def __str__(self) -> str:
         return f"{self.subject} {self.detail}" if self.subject else self.detail
+
+    def __repr__(self) -> str:
+        caller = f" (at {os.path.basename(self.location.file)}:{self.location.line})" if self.location else ""
+        return f"{self.signature}: {self}{caller}"
+
+
+class Reasons(list[Reason]):
+    """A list that prints one trace a line."""
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self)) or "No traces."
 
 
 @dataclasses.dataclass(eq=False)
@@ -53,7 +67,7 @@ class Traced:
     sees_aliases: bool = False  # Whether it matters that a container among the arguments can be reached in other ways.
     pinned: Sequence[int] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
     seen: Seen = dataclasses.field(default_factory=Seen)
-    outcomes: Mapping[Location, Any] = dataclasses.field(default_factory=dict)  # Of the branches and loops.
+    outcomes: Mapping[Any, None] = dataclasses.field(default_factory=dict)  # Of the branches and loops.
     entries: dict[Hashable, Callable[..., Any] | None] = dataclasses.field(default_factory=dict)
     concrete: Callable[[], Any] = lambda: None  # A weak reference to the ConcreteFunction that was last made of it.
 
@@ -88,3 +102,17 @@ class Traced:
         for change in [write.prepare(parts) for write in self.writes]:
             change()
         return result
+
+
+def signature_of(name: str, traced: Traced) -> str:
+    """The calls that a trace serves, in one line: `f(x: float32[3], n=2)`."""
+    types, parameters = iter(traced.types), []
+    for label, layout in zip(traced.labels, traced.key[0]):
+        kinds = ", ".join(str(next(types)) for _ in tensor_labels([label], [layout]))
+        if isinstance(layout, Leaf):
+            parameters.append(f"{label}: {kinds}")
+        elif isinstance(layout, Identity):
+            parameters.append(label)
+        else:
+            parameters.append(f"{label}: {layout} ({kinds:.80})" if kinds else f"{label}={layout}")
+    return f"{name}({', '.join(parameters)})"

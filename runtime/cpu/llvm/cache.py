@@ -61,30 +61,36 @@ def write(key: str, code: bytes) -> None:
         os.replace(draft, path)
         # Listing a full cache costs as much as a compilation. The key serves as a random number, so that however
         # short-lived the processes are, it is listed a few dozen times while it fills.
-        limit = _limit()
-        if int(key, 16) % (limit // _TRIMS_PER_FILL + 1) <= len(code):
-            _trim(limit - limit // 4)
+        most = limit()
+        if int(key, 16) % (most // _TRIMS_PER_FILL + 1) <= len(code):
+            trim(most - most // 4)
     except OSError:
         with contextlib.suppress(OSError):
             os.remove(draft)
 
 
-def _limit() -> int:
+def limit() -> int:
+    """Return the most bytes that the cache may hold."""
     setting = os.environ.get("AUTOGRAPH_CACHE_BYTES", str(_DEFAULT_LIMIT))
     if not setting.isdecimal():
         raise ValueError(f"AUTOGRAPH_CACHE_BYTES is {setting!r}, but must be a whole number of bytes.")
     return int(setting)
 
 
-def _trim(size: int) -> None:
-    """Remove the least recently used entries until at most `size` bytes are left."""
-    entries = []
-    for name in os.listdir(folder()):
+def entries() -> list[tuple[int, int, str]]:
+    """Return each entry's time of last use, size and path."""
+    found = []
+    for name in os.listdir(folder()) if os.path.isdir(folder()) else ():
         if name.endswith(_SUFFIX):
             with contextlib.suppress(FileNotFoundError):
                 status = os.stat(path := os.path.join(folder(), name))
-                entries.append((status.st_mtime_ns, status.st_size, path))
-    for _, length, path in sorted(entries, reverse=True):
+                found.append((status.st_mtime_ns, status.st_size, path))
+    return found
+
+
+def trim(size: int) -> None:
+    """Remove the least recently used entries until at most `size` bytes are left."""
+    for _, length, path in sorted(entries(), reverse=True):
         size -= length
         if size < 0:
             with contextlib.suppress(FileNotFoundError):

@@ -1,0 +1,48 @@
+"""Finding the function that a command names."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the argument that names a function."""
+    parser.add_argument("target", metavar="FILE.py:NAME", help="a function; MODULE:NAME and dotted names work too")
+
+
+def find(target: str) -> Callable[..., Any]:
+    """Import a file or a module, which runs it, and look a function up in it."""
+    source, _, name = target.rpartition(":")
+    if not source or not name:
+        raise ValueError(f"{target!r} does not name a function. Write FILE.py:NAME or MODULE:NAME.")
+    is_file = source.endswith(".py")
+    if is_file and not os.path.isfile(source):
+        raise ValueError(f"There is no file called {source}.")
+    sys.path.insert(0, os.path.dirname(os.path.abspath(source)) if is_file else os.getcwd())
+    try:
+        found: Any = _run_file(os.path.abspath(source)) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"Importing {source} failed with {type(error).__name__}: {error}") from error
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise ValueError(f"{source} has nothing called {name}.")
+        found = getattr(found, part)
+    if not callable(found):
+        raise ValueError(f"{name} is not a function, but of type {type(found).__name__}.")
+    return found
+
+
+def _run_file(path: str) -> ModuleType:
+    name = os.path.basename(path).removesuffix(".py")
+    spec = importlib.util.spec_from_file_location(f"{name}_" if name in sys.modules else name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,149 @@
+"""Putting into words what a trace recorded: the outcomes of branches and loops, host calls, and guards."""
+
+from __future__ import annotations
+
+import ast
+import collections
+import linecache
+import os
+import re
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograph.inspection import subjects
+from autograph.inspection.listing import Line, Note, Report, excerpt_at
+from tracing.concrete.function import ConcreteFunction
+from tracing.function.guards import Check
+from tracing.function.polymorphic import Function
+from tracing.function.traced import Traced, signature_of
+from tracing.places import ABSENT
+from tracing.staging import tracebacks
+from tracing.staging.errors import UnstageableError
+from tracing.staging.state import Outcome
+from tracing.tensor import Tensor
+from tracing.variable import Variable
+
+_CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type, Function, property)
+_MOST_LISTED = 40
+
+
+class Explanation(Report):
+    """What `tf.explain` shows."""
+
+
+def explanation(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Explanation:
+    """The report on the trace that serves some arguments."""
+    subjects.require_no_trace("explain")
+    try:
+        traced = _trace(function, args, kwargs)
+    except Exception as error:
+        tracebacks.clean(error)
+        raise
+    notes = _control_flow(traced)
+    calls = []
+    for name, location in dict.fromkeys(traced.program.executable.host_calls()):
+        calls.append(f"{name}, at {os.path.basename(location.file)}:{location.line}" if location else name)
+        if location:
+            notes[location[:2]].append(Note(f"host call: {name}", "host", 0.5))
+    title = signature_of(traced.program.name, traced)
+    if traced.program.interpreted:
+        title += " is traced on every call and is not compiled, since it does what a graph cannot repeat"
+    lists = {"Host calls": calls, "Guarded Python state": _guarded(traced.guards.checks)}
+    return Explanation(title, subjects.start_of(function), notes, lists)
+
+
+def _trace(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:
+    if isinstance(function, ConcreteFunction):
+        return function._traced
+    polymorphic = subjects.decorated(function)
+    cache, instance = polymorphic._cache, polymorphic._instance()
+    args = (*instance, *(args if args or kwargs else cache.specs or ()))
+    try:
+        return cache.concrete(args, kwargs, exact=False).traced
+    except UnstageableError:  # A call accepts more than a ConcreteFunction does, and refuses the rest in the same way.
+        return cache.for_a_call(args, kwargs).traced
+
+
+def _control_flow(traced: Traced) -> dict[Line, list[Note]]:
+    outcomes: dict[Line, list[Outcome]] = collections.defaultdict(list)
+    for location, outcome in traced.outcomes:
+        outcomes[location[:2]].append(outcome)
+    _move_branches_to_elifs(outcomes)
+    notes: dict[Line, list[Note]] = collections.defaultdict(list)
+    for excerpt in dict.fromkeys(map(excerpt_at, outcomes)):
+        nodes = list(ast.walk(excerpt.tree)) if excerpt.tree else []
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        # A callee may write to variables that this function never names.
+        for declared in re.findall(r"\b(?:global|nonlocal) ([\w, ]+)", "".join(linecache.getlines(excerpt.file))):
+            names.update(declared.replace(",", " ").split())
+        for line in filter(excerpt.holds, outcomes):
+            notes[line] = list(_notes(outcomes[line], names))
+        for line in ((excerpt.file, node.lineno) for node in nodes if isinstance(node, (ast.If, ast.For, ast.While))):
+            if line not in outcomes and excerpt_at(line) == excerpt:
+                notes[line] = [Note("not reached while tracing", "python", 0.1)]
+    return collections.defaultdict(list, {line: found for line, found in notes.items() if found})
+
+
+def _move_branches_to_elifs(outcomes: dict[Line, list[Outcome]]) -> None:
+    """A chain's If is made on its first line, though Python may have decided all the tests before some `elif`."""
+    kinds = {line: {outcome.kind for outcome in found} for line, found in outcomes.items()}
+    elifs = sorted(line for line in kinds if "tensor" in kinds[line] and "branch" not in kinds[line])
+    for line, found in outcomes.items():
+        if {"branch", "false"} <= kinds[line] and "tensor" not in kinds[line]:
+            for later in [each for each in elifs if each > line and each[0] == line[0]][:1]:
+                outcomes[later] += [outcome for outcome in found if outcome.kind == "branch"]
+                found[:] = [outcome for outcome in found if outcome.kind != "branch"]
+
+
+def _notes(outcomes: Sequence[Outcome], names: set[str]) -> Iterator[Note]:
+    """One line may have several outcomes: it may hold two constructs, or run several times in different ways."""
+    kinds = {outcome.kind for outcome in outcomes}
+
+    def carried(verb: str, kind: str) -> str:
+        labels = dict.fromkeys(label for each in outcomes if each.kind == kind for label in each.carried)
+        # The rest are the flags that stand for jumps, and the state of our own operators.
+        own = [label for label in labels if re.split(r"[.\[]", label)[0] in names]
+        return f", {verb} {', '.join(sorted(own))}" if own else ""
+
+    if trips := sorted({outcome.trips for outcome in outcomes if outcome.kind == "unrolled"}):
+        count = f"{trips[0]} to {trips[-1]}" if len(trips) > 1 else str(trips[0])
+        stopped = "branch" in kinds and kinds.isdisjoint({"loop", "implicit", "tensor"})
+        text = f"unrolled {count} time{'s' * (count != '1')}{', each later trip a staged branch' * stopped}"
+        yield Note(text, "python")
+    if "loop" in kinds:
+        yield Note(f"staged loop{carried('carries', 'loop')}", "graph")
+    elif "tensor" in kinds or ("branch" in kinds and kinds.isdisjoint({"unrolled", "implicit"})):
+        yield Note(f"staged branch{carried('carries', 'branch')}", "graph")
+    if answers := [kind for kind in ("true", "false") if kind in kinds]:
+        yield Note(f"ran in Python: {' and '.join(answers)}", "python")
+    elif "python" in kinds:
+        yield Note("ran in Python", "python")
+
+
+def _guarded(checks: Iterable[Check]) -> list[str]:
+    """The places that hold data, one to a line, and then the names of the functions and classes."""
+    held = {check.label: check.holds for check in checks if check.holds is not ABSENT and check.label[-2:] != "()"}
+    data, code = [], []
+    for label, holds in held.items():
+        if not isinstance(holds, type):
+            data.append(f"{label} = {holds!r:.60}")
+        elif issubclass(holds, _CODE):
+            code.append(label)
+        elif not issubclass(holds, types.ModuleType):
+            data.append(f"{label}: {_manner(holds)}")
+    if len(data) > _MOST_LISTED:
+        data[_MOST_LISTED:] = [f"and {len(data) - _MOST_LISTED} more"]
+    return data + [f"the definition{'s' * (len(code) > 1)} of {', '.join(code)}"] * bool(code)
+
+
+def _manner(kind: type) -> str:
+    if issubclass(kind, Variable):
+        return "the same Variable, whatever its value"
+    if issubclass(kind, Tensor):
+        return "a tensor of the same dtype and shape"
+    if issubclass(kind, (np.ndarray, list, tuple, dict, set, frozenset, collections.deque)):
+        return f"the contents of this {kind.__name__}"
+    return f"this {kind.__name__}"

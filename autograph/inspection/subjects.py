@@ -1,0 +1,30 @@
+"""What the inspection tools take: a decorated function, a plain one, or a ConcreteFunction."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from autograph.api.function import function as decorate
+from autograph.inspection.listing import Line
+from tracing.context import is_ours, is_tracing
+from tracing.function.polymorphic import Function
+
+
+def require_no_trace(tool: str) -> None:
+    """The tools trace and run functions of their own, which cannot take the tensors of another trace."""
+    if is_tracing():
+        raise RuntimeError(f"tf.{tool} cannot be used inside a decorated function. Fix: call it from outside.")
+
+
+def decorated(function: Callable[..., Any]) -> Function[..., Any]:
+    """The function itself, if it is decorated already."""
+    return function if isinstance(function, Function) else decorate(function)
+
+
+def start_of(function: Any) -> Line | None:
+    """The first line of the user's code behind a callable."""
+    function = inspect.unwrap(getattr(function, "func", function))
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return None if code is None or is_ours(code.co_filename) else (code.co_filename, code.co_firstlineno)

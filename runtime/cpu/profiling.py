@@ -1,0 +1,107 @@
+"""A build of a graph that reads the clock around each kernel, host call and loop. Ordinary builds never do."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runtime.errors import Location
+from runtime.executable import Executable, Run
+from runtime.graph import Graph
+from runtime.loops import costs, scalar
+from runtime.loops.statements import Block, For, Host, Program, Statement, Tick, While, walk
+
+_FIRST, _IDLE, _OUTSIDE = 1, 2, 3  # Rows of the ledger: the way in, what a Tick itself costs, and the outermost block.
+_IDLE_TICKS = 8
+
+
+class Account(NamedTuple):
+    """Something that time is charged to. A "loop" gets the scalar code in it, and the "function" gets the rest."""
+
+    kind: str
+    location: Location | None
+
+
+class Charge(NamedTuple):
+    """What an account came to in one run, on average."""
+
+    seconds: float
+    runs: float
+
+
+class Profiled(Executable):
+    """Runs on the CPU, and adds up where the time goes."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        super().__init__(graph, name)
+        self.backend = "cpu"
+        self.compiling_seconds = 0.0
+        self.runs = 0
+        self._rows: dict[Account, int] = {Account("function", None): _OUTSIDE}
+        self._ledger = np.zeros((0, 2), np.int64)
+
+    def run(self, *arrays: Any) -> Sequence[Any]:
+        """Compile and run. A graph with no effects is then timed afresh, for long enough to give steady figures."""
+        arrays, start = tuple(map(np.asarray, arrays)), time.perf_counter()
+        results = self.on_cpu(*arrays)
+        running = self._ledger[_IDLE:, 0].sum() * 1e-9
+        self.compiling_seconds, self.runs = time.perf_counter() - start - running, 1
+        if running < 0.5 and not any(node.op.has_effects for node in self.graph.walk()):
+            self._ledger[:], self.runs, deadline = 0, 0, time.perf_counter() + 0.1
+            while not self.runs or (self.runs < 1000 and time.perf_counter() < deadline):
+                self.on_cpu(*arrays)
+                self.runs += 1
+        return results
+
+    def charges(self) -> dict[Account, Charge]:
+        """The time of each account that ran, less that of reading the clock."""
+        idle, ticks = self._ledger[_IDLE]
+        rows = {account: self._ledger[row].tolist() for account, row in self._rows.items()}
+        return {
+            account: Charge(max(float(spent - count * idle / ticks), 0.0) * 1e-9 / self.runs, count / self.runs)
+            for account, (spent, count) in rows.items()
+            if count
+        }
+
+    def _load(self, program: Program) -> Run:
+        self._ledger = np.zeros((_OUTSIDE + 1 + sum(1 for _ in walk(program.body)), 2), np.int64)
+        tick = functools.partial(Tick, self._ledger)
+        calibration = [tick(_FIRST), tick(_FIRST), *(tick(_IDLE) for _ in range(_IDLE_TICKS))]
+        program.body = [*calibration, *self._timed(program.body, _OUTSIDE), tick(_OUTSIDE)]
+        return super()._load(program)
+
+    def _timed(self, block: Block, outer: int) -> Block:
+        timed: Block = []
+        for statement in block:
+            account = _account(statement)
+            row = outer if account is None else self._rows.setdefault(account, _OUTSIDE + len(self._rows))
+            if not isinstance(statement, For):
+                statement = statement.with_blocks(functools.partial(self._timed, outer=row))
+            timed += [statement] if account is None else [Tick(self._ledger, outer), statement, Tick(self._ledger, row)]
+        return timed
+
+
+def _account(statement: Statement) -> Account | None:
+    match statement:
+        case For():
+            return Account("kernel", _heaviest(statement).location or statement.location)
+        case Host(node=node) if node is not None:
+            return Account("host call", node.location)
+        case While():
+            return Account("loop", statement.location)
+    return None
+
+
+def _heaviest(loop: For) -> For:
+    """The innermost loop of a kernel that does the most. Fused loops cannot be timed apart, so its line gets it all."""
+
+    def work(inner: For) -> int:
+        cost = costs.work([inner])
+        return scalar.substitute(cost, dict.fromkeys(cost.symbols, scalar.constant(64))).value or 0
+
+    inner = [each for each in loop.body if isinstance(each, For)]
+    return _heaviest(max(inner, key=work)) if inner else loop
