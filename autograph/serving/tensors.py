@@ -93,6 +93,10 @@ def elements(name: str, items: list[Any], dtype: dtypes.DType) -> np.ndarray:
 def _converted(items: list[Any], dtype: dtypes.DType) -> np.ndarray:
     if dtype is dtypes.string:
         return np.array([_binary(item) for item in items], object)
+    if dtype.is_integer and float in set(map(type, items)):  # Many clients write 3 as 3.0.
+        items = [
+            int(item) if type(item) is float and item.is_integer() and abs(item) < 2**53 else item for item in items
+        ]
     if not set(map(type, items)) <= ({bool} if dtype.is_bool else {int} if dtype.is_integer else {int, float}):
         raise TypeError
     with np.errstate(over="raise"):

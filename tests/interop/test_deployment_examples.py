@@ -1,4 +1,4 @@
-"""The examples that take a model elsewhere. Each checks its own answers."""
+"""The examples that deploy a model, which check their own answers; and serving one that TensorFlow saved."""
 
 import pathlib
 import shutil
@@ -6,6 +6,9 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow
+
+from autograph.serving import protocol, signatures
 
 EXAMPLES = pathlib.Path(__file__).parents[2] / "examples"
 
@@ -31,3 +34,13 @@ def test_onnxruntime_web(tmp_path):
     output_of("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline", cwd=folder)
     output_of(sys.executable, "export.py", cwd=folder)
     assert "From 27: 111 steps, up to 9232" in output_of("node", "run.mjs", cwd=folder)
+
+
+def test_a_model_that_tensorflow_saved_is_served(tmp_path):
+    model = tensorflow.Module()
+    model.scale = tensorflow.Variable(2.0)
+    specs = [tensorflow.TensorSpec([None], name=name) for name in ("Second", "first")]
+    model.combine = tensorflow.function(lambda a, b: a * model.scale + b, input_signature=specs)
+    tensorflow.saved_model.save(model, tmp_path, signatures=model.combine)
+    body = b'{"instances": [{"Second": 1, "first": 10}, {"Second": 2, "first": 20}]}'
+    assert protocol.predict(signatures.load(tmp_path), body) == {"predictions": [12, 24]}

@@ -57,6 +57,7 @@ def mixed(**changes):
         ({"inputs": {"x": []}}, {"outputs": []}),
         (b'\xef\xbb\xbf{"inputs":\r\n[[1E0, 2]]}', {"outputs": [[2, 4]]}),
         ({"inputs": 1024, "signature_name": "halvings"}, {"outputs": 10}),
+        ({"inputs": 8.0, "signature_name": "halvings"}, {"outputs": 3}),
         (mixed(), {"outputs": {"kept": [1], "echo": ["a"], "echo_bytes": [{"b64": "YQ=="}]}}),
         (
             {"signature_name": "mixed", "instances": [{"count": 255, "flag": False, "text": {"b64": "/w=="}}]},
@@ -94,6 +95,7 @@ BAD_BODIES = {
     "overflow": ({"inputs": [[1, 1e39]]}, '"x" is float32, which cannot hold 1e+39'),
     "huge_integer": ({"inputs": [[1, 10**400]]}, '"x" is float32, which cannot hold 1000'),
     "fraction": (mixed(count=[1.5]), '"count" is uint8, which cannot hold 1.5'),
+    "nan_for_integer": (mixed(count=[math.nan]), '"count" is uint8, which cannot hold NaN'),
     "wraps": (mixed(count=[256]), '"count" is uint8, which cannot hold 256'),
     "number_for_bool": (mixed(flag=[1]), '"flag" is bool, which cannot hold 1'),
     "base64": (mixed(text=[{"b64": "?"}]), '"text" is string, which cannot hold an object'),
