@@ -1,7 +1,7 @@
 # Each target installs what it needs into a virtual environment of its own. Choose a Python with PYTHON=python3.13.
 PYTHON ?= python3
 
-.PHONY: demo test test-interop test-cuda test-gpu lint bench bench-gpu clean
+.PHONY: demo test test-interop test-cuda test-gpu install-distributed test-distributed lint bench bench-distributed bench-gpu clean
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
@@ -18,6 +18,15 @@ test-cuda: .venv-test-cuda/installed
 
 test-gpu: .venv-test-cuda/installed
 	AUTOGRAPH_TEST_GPU=1 .venv-test-cuda/bin/python -m pytest tests/cuda $(ARGS)
+
+install-distributed: .venv-test-distributed/installed
+
+# Once that is installed, it needs no network but loopback: see .ci/loopback-only.
+test-distributed: install-distributed
+	.venv-test-distributed/bin/python -m pytest --timeout=300 tests/distributed $(ARGS)
+
+bench-distributed: install-distributed
+	.venv-test-distributed/bin/python benchmarks/distributed.py
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .

@@ -64,6 +64,10 @@ class CancelledError(OpError):
     """Another thread stopped the call."""
 
 
+class UnavailableError(OpError):
+    """A process that the work needs has been lost."""
+
+
 class ResourceExhaustedError(OpError, MemoryError):
     """A tensor does not fit in memory."""
 

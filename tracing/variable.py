@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import enum
 import weakref
 from collections.abc import Callable
 from typing import Any, NoReturn, Self
@@ -28,6 +29,24 @@ creation_hooks: list[Callable[[Cell], None]] = []
 """They are given each new Variable's cell. A checkpoint has one here while it has values that found no Variable."""
 
 
+class VariableAggregation(enum.Enum):
+    """How a Variable combines the values that the replicas of a strategy give it."""
+
+    NONE = 0
+    SUM = 1
+    MEAN = 2
+    ONLY_FIRST_REPLICA = 3
+
+
+class VariableSynchronization(enum.Enum):
+    """When it combines them: on each write, or with ON_READ, only when it is read outside the replicas."""
+
+    AUTO = 0
+    NONE = 1
+    ON_WRITE = 2
+    ON_READ = 3
+
+
 def _refuse_operator(symbol: str, replacement: str) -> Callable[[Any, Any], NoReturn]:
     def method(self: Any, other: Any) -> NoReturn:
         raise RuntimeError(
@@ -44,6 +63,9 @@ class Variable(TensorLike):
     Its dtype is fixed, and so is its shape unless `shape` leaves sizes unknown. `initial_value` may be a function of
     no arguments. The methods that change a Variable return it.
     """
+
+    aggregation = VariableAggregation.NONE
+    synchronization = VariableSynchronization.AUTO
 
     def __init__(
         self,
@@ -72,6 +94,11 @@ class Variable(TensorLike):
         self._cell.owner = weakref.ref(self)
         self._trainable = True if trainable is None else bool(trainable)
         self._constraint = constraint
+        if aggregation is not None:
+            self.aggregation = VariableAggregation(aggregation)
+        if synchronization is not None:
+            self.synchronization = VariableSynchronization(synchronization)
+            self._trainable &= trainable is not None or self.synchronization is not VariableSynchronization.ON_READ
         if not shapes.compatible(sizes, array.shape):
             raise self._cell.mismatch(array.shape)
         for hook in creation_hooks:
@@ -118,7 +145,7 @@ class Variable(TensorLike):
     def assign(self, value: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True) -> Self:
         """Replace the value with one of the same dtype and shape."""
         with context.changed(tapes=()):
-            apply(ops.assign_variable, as_tensor(value, self.dtype), cell=self._cell)
+            apply(ops.assign_variable, self._operand(value), cell=self._cell)
         return self
 
     def assign_add(self, delta: Any, use_locking: Any = None, name: str | None = None, read_value: bool = True) -> Self:
@@ -165,13 +192,18 @@ class Variable(TensorLike):
         """Subtract from the elements or slices whose positions lie along the last axis of `indices`."""
         return self._scatter(_columns(indices), updates, "subtract")
 
+    def _operand(self, value: Any) -> Tensor:
+        tensor = as_tensor(value, self.dtype)
+        is_own = state.replica is None or self.aggregation is VariableAggregation.NONE
+        return tensor if is_own else state.replica._agreed(self, tensor)
+
     def _combine(self, combine: Callable[[Tensor, Tensor], Tensor], delta: Any) -> Self:
         def change() -> None:
             with contextlib.nullcontext() if context.is_tracing() else self._cell.lock:
                 apply(ops.assign_variable, combine(self._as_tensor(), delta), cell=self._cell)
 
         with context.changed(tapes=()):
-            delta = as_tensor(delta, self.dtype)
+            delta = self._operand(delta)
             change() if context.is_tracing() else placement.in_order(change, context.user_location)
         return self
 

@@ -39,7 +39,8 @@ class _Slots:
             if kind not in table:
                 with context.running(None):
                     name = f"{variable._cell.name}_{kind}"
-                    table[kind] = Variable(arrays.zeros_like(variable), trainable=False, name=name)
+                    # Reading the Variable may let a waiting checkpoint make this very slot.
+                    table.setdefault(kind, Variable(arrays.zeros_like(variable), trainable=False, name=name))
         return table
 
     def __getstate__(self) -> Any:
@@ -164,6 +165,8 @@ class Optimizer:
             )
         with context.changed(tapes=()):
             gradients = [self._checked(gradient, variable) for gradient, variable in pairs if gradient is not None]
+            if context.state.replica is not None:
+                gradients = context.state.replica._sum_gradients(gradients, variables)
             (self._accumulate if self.gradient_accumulation_steps else self._step)(gradients, variables)
             if self.use_ema:
                 self._average()

@@ -225,6 +225,13 @@ class Dataset(Pipeline):
         rest = self._rearranged(lambda source: source.skip(where(dropped < HUGE, dropped, 0)))
         return rest if (dropped < HUGE) is True else rest.take(where(dropped < HUGE, -1, 0))
 
+    def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
+        """Every `num_shards`th item, from the one at `index` on."""
+        if not 0 <= index < num_shards:
+            raise ValueError(f"the index of a shard must be from 0 to {num_shards - 1}, not {index}")
+        chosen = self.enumerate().filter(lambda position, _: position % num_shards == index)
+        return self if num_shards == 1 else chosen.map(lambda _, item: item)
+
     def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
         """Pairs of an int64 position and an item."""
         return Dataset.zip(Dataset(Range(ENDLESS, (number(start, "start"),)), _ONE_TENSOR), self)

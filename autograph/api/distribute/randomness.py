@@ -1,0 +1,33 @@
+"""Random numbers on workers. Each replica or call draws from its own stretch of the driver's streams."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from autograph.api import random
+from runtime import dtypes
+from runtime.cells import Cell
+
+_STRETCH = 1 << 36  # Elements that one call may draw before it meets the next one's.
+_COUNTERS = {("StateVar", (3,)): 0, ("op_seed", (2,)): 1}  # A Generator's state, and the progress of an op's seed.
+
+
+def is_stream(cell: Cell) -> bool:
+    """Whether the cell holds a position in a stream of random numbers."""
+    return cell.dtype is dtypes.int64 and (cell.name, cell.shape) in _COUNTERS
+
+
+def reserve(cells: Iterable[Cell], count: int) -> dict[Cell, list[np.ndarray]]:
+    """For each stream among the cells, the states with which `count` calls start. The stream moves on past them all."""
+    reserved = {}
+    for cell in filter(is_stream, cells):
+        with cell.lock:
+            states, counter = np.tile(cell.read(), (count + 1, 1)), _COUNTERS[cell.name, cell.shape or ()]
+            if counter and states[0, 0] != (seeding := random._streams.seeding._cell.read()[0]):
+                states[:] = seeding, 0  # `set_seed` has been called since, so a worker would start again from 0.
+            states[:, counter] += _STRETCH * np.arange(count + 1)
+            cell.write(states[count].copy())
+        reserved[cell] = list(states[:count])
+    return reserved

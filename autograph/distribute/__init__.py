@@ -1,0 +1,26 @@
+"""`tf.distribute`: sweeps, synchronous training and parameter servers, on Ray. It needs the extra `ray`."""
+
+import typing as _typing
+
+# fmt: off
+# isort: off
+from autograph.api.distribute.cluster import connect, shutdown
+from autograph.api.distribute.mirrored import MirroredStrategy, MultiWorkerMirroredStrategy
+from autograph.api.distribute.servers import ParameterServerStrategy
+from autograph.api.distribute.strategy import (
+    ReplicaContext, Strategy, get_replica_context, get_strategy, has_strategy, in_cross_replica_context,
+)
+from autograph.api.distribute.sweep import map
+from autograph.api.distribute.values import InputContext, PerReplica as DistributedValues, ReduceOp
+from autograph.api.namespaces import publish as _publish
+
+if _typing.TYPE_CHECKING:
+    from autograph.distribute import coordinator, experimental
+
+__all__ = [
+    "DistributedValues", "InputContext", "MirroredStrategy", "MultiWorkerMirroredStrategy", "ParameterServerStrategy",
+    "ReduceOp", "ReplicaContext", "Strategy", "connect", "coordinator", "experimental", "get_replica_context",
+    "get_strategy", "has_strategy", "in_cross_replica_context", "map", "shutdown",
+]
+
+_publish(__name__)
