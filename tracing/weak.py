@@ -169,7 +169,11 @@ def _floor_divide(x: Any, y: Any) -> WeakScalar:
 
 
 def _is_negative(number: Any) -> bool:
-    return not isinstance(number, WeakScalar) and number < 0
+    """Whether an exponent is below zero, or is written as if it were, as in `2 ** -step`."""
+    if not isinstance(number, WeakScalar):
+        return bool(number < 0)
+    producer = number._value.producer
+    return producer is not None and producer.op is ops.subtract and producer.inputs[0].constant == 0
 
 
 def _modulo(x: Any, y: Any) -> WeakScalar:

@@ -9,14 +9,15 @@ from typing import Any
 import astunparse
 import gast
 
-from autograph.conversion.rewriting import converted_tree, deep_stack
+from autograph.conversion.rewriting import converted_tree
 from autograph.conversion.source import Source
+from runtime import stack
 
 
 def converted_text(source: Source) -> str:
     """Valid Python for the converted function. `ag` stands for `autograph.operators`."""
     text = io.StringIO()
-    with deep_stack():
+    with stack.room():
         tree, _ = converted_tree(source)
         _Printer(ast.fix_missing_locations(gast.gast_to_ast(tree)), file=text)
     return text.getvalue().strip() + "\n"

@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import ast
-import contextlib
-import sys
-import threading
 import warnings
-from collections.abc import Iterator
 from types import CodeType
 
 import gast
@@ -16,22 +12,11 @@ from autograph import converters, operators
 from autograph.analysis.scopes import Node, all_nodes
 from autograph.conversion.source import FUTURE_FLAGS, Source
 from autograph.converters.base import Unit, constant, located, name
+from runtime import locks, stack
 from tracing.staging.tracebacks import BLOCK
 
 _OPERATORS = "<the operators of autograph>"
-_stack_lock = threading.RLock()
-
-
-@contextlib.contextmanager
-def deep_stack() -> Iterator[None]:
-    """Make room for recursion over a tree as deep as Python's own parser allows. A chain of `elif`s is that deep."""
-    with _stack_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + 30_000)
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
+_warnings_lock = locks.reentrant()  # `catch_warnings` saves and restores what all threads share.
 
 
 def converted_tree(source: Source) -> tuple[Node, Unit]:
@@ -48,7 +33,7 @@ def converted_tree(source: Source) -> tuple[Node, Unit]:
 
 def converted_code(source: Source, original: CodeType) -> CodeType:
     """Code with the original's parameters, free variables, file and lines, which needs nothing added to its globals."""
-    with deep_stack(), warnings.catch_warnings(action="ignore"):
+    with stack.room(), _warnings_lock, warnings.catch_warnings(action="ignore"):
         tree, unit = converted_tree(source)
         _strip_header(tree)
         _mark(tree, unit)

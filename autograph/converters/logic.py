@@ -14,6 +14,7 @@ _SYMBOLS = {
     **{gast.Is: "is", gast.IsNot: "is not", gast.In: "in", gast.NotIn: "not in"},
 }
 _OPERATORS = {gast.Is: "is_", gast.IsNot: "is_not", gast.In: "in_", gast.NotIn: "not_in"}
+_ORDERS = (gast.Lt, gast.LtE, gast.Gt, gast.GtE)
 _EQUALITIES = {gast.Eq: "equal", gast.NotEq: "not_equal"}
 
 
@@ -71,6 +72,8 @@ class Logic(Converter):
             return self._chain(node)
         self.generic_visit(node)
         kind, operands = type(node.ops[0]), [node.left, *node.comparators]
+        if kind in _ORDERS and any(isinstance(side, (gast.Tuple, gast.List)) for side in operands):
+            return self.call("ordered", operands[0], constant(_SYMBOLS[kind]), operands[1], at=node)
         if kind in _OPERATORS:
             return self.call(_OPERATORS[kind], *operands, at=node)
         # Python compares lists and tuples itself, item by item, which goes wrong if they hold tensors.

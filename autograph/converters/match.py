@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import gast
 
-from autograph.analysis.scopes import Node
+from autograph.analysis.scopes import Node, assigned
 from autograph.converters.base import Converter, assign, constant, define, located, name
 
 Bindings = list[tuple[str, Node]]
@@ -113,9 +113,12 @@ class _Shape(gast.NodeTransformer):
 def _is_flat(pattern: Node) -> bool:
     """Whether a pattern only compares and names its subject, without looking inside."""
     if isinstance(pattern, gast.MatchOr):
-        return all(isinstance(choice, (gast.MatchValue, gast.MatchSingleton)) for choice in pattern.patterns)
+        return all(_is_flat(choice) and not assigned([choice]) for choice in pattern.patterns)
     if isinstance(pattern, gast.MatchAs):
         return pattern.pattern is None or _is_flat(pattern.pattern)
+    if isinstance(pattern, gast.MatchClass):  # Python itself would not know a number that depends on a tensor.
+        is_number = getattr(pattern.cls, "id", None) in ("bool", "int", "float") and not pattern.kwd_patterns
+        return is_number and len(pattern.patterns) <= 1 and all(map(_is_flat, pattern.patterns))
     return isinstance(pattern, (gast.MatchValue, gast.MatchSingleton))
 
 
@@ -125,7 +128,11 @@ def _flat(pattern: Node, subject: Callable[[], Node]) -> tuple[list[Node], Bindi
     if isinstance(pattern, gast.MatchSingleton):
         return [located(gast.Compare(subject(), [gast.Is()], [constant(pattern.value)]), pattern)], []
     if isinstance(pattern, gast.MatchOr):
-        return [_joined(gast.Or, [_flat(choice, subject)[0][0] for choice in pattern.patterns])], []
+        choices = [_joined(gast.And, _flat(choice, subject)[0]) or constant(True) for choice in pattern.patterns]
+        return [_joined(gast.Or, choices)], []
+    if isinstance(pattern, gast.MatchClass):
+        tests, bindings = _flat(pattern.patterns[0], subject) if pattern.patterns else ([], [])
+        return [located(gast.Call(name("isinstance"), [subject(), pattern.cls], []), pattern), *tests], bindings
     tests, bindings = _flat(pattern.pattern, subject) if pattern.pattern else ([], [])
     return tests, bindings + ([(pattern.name, subject())] if pattern.name else [])
 

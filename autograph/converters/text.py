@@ -9,7 +9,7 @@ from autograph.converters.base import Converter
 
 
 class Formatting(Converter):
-    """Rewrite `f"{x:.2f}"` as `ag.text(f"{ag.shown(x):.2f}")`, and `"%d" % x` as `ag.percent("%d", x)`."""
+    """Rewrite `f"{x:.2f}"` as `ag.text(f"{ag.shown(x):.2f}")`, and `form % x` as `ag.modulo(form, x)`."""
 
     acts_on = (
         gast.JoinedStr,
@@ -24,7 +24,6 @@ class Formatting(Converter):
 
     def visit_BinOp(self, node: Node) -> Node:
         self.generic_visit(node)
-        match node:
-            case gast.BinOp(left=gast.Constant(value=str()), op=gast.Mod()):
-                return self.call("percent", node.left, node.right, at=node)
+        if isinstance(node.op, gast.Mod) and not isinstance(node.right, gast.Constant):
+            return self.call("modulo", node.left, node.right, at=node)
         return node

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograph.operators import comprehensions, iteration, mappings
+from autograph.operators.comparisons import ordered
 from autograph.operators.iteration import Deferred, GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
 from autograph.operators.logic import not_, truth
 from autograph.operators.ranges import StagedRange
@@ -167,7 +168,15 @@ def _has_known_length(iterable: Any) -> bool:
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
-    iterable, first = _settled(iterable), sequences.as_index(start)
+    first = sequences.as_index(start)
+    if iteration.steps_of(iterable) is not None:
+        counter = Accumulator(first - 1)
+
+        def numbered(item: Any) -> tuple[Any, Any]:
+            counter.value += 1
+            return counter.value, item
+
+        return comprehensions.generator(comprehensions.each(iterable, functools.partial(map, numbered)))
     if has_cursor(iterable):
         return GraphIterator(Zipped([Endless(first), _cursor(iterable)]))
     items = iteration.python_items(iterable)
@@ -178,6 +187,19 @@ def reversed_(sequence: Any) -> Any:
     sequence = list_(sequence) if mappings.has_doubtful_keys(sequence) else sequence
     cursor = cursor_of(sequence) if not isinstance(sequence, GraphIterator) else None
     return GraphIterator(cursor.reversed()) if isinstance(cursor, Indexed) else reversed(sequence)
+
+
+def product_(*iterables: Any, repeat: int = 1) -> Any:
+    if not any(map(is_staged_iterable, iterables)):
+        return itertools.product(*map(iteration.python_items, iterables), repeat=repeat)
+    factors = [each if isinstance(each, (StagedRange, TensorLike)) else list_(each) for each in iterables] * repeat
+
+    def step(chosen: tuple[Any, ...]) -> Any:
+        if len(chosen) == len(factors):
+            return chosen
+        return comprehensions.each(factors[len(chosen)], functools.partial(map, lambda item: step((*chosen, item))))
+
+    return comprehensions.generator(step(())) if factors else iter([()])
 
 
 def map_(function: Any, *iterables: Any) -> Any:
@@ -217,7 +239,7 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
         return sum(iterable, start)
     # Python's own `sum` is more exact than adding one by one, so it gets every item that it can.
     if (steps := iteration.steps_of(iterable)) is None:
-        return reduce_(operator.add, iterable, start)
+        return _fold(operator.add, iterable, start).value
     iteration.claim(iterable)
     plain: list[Any] = []
     for step in steps:
@@ -248,16 +270,15 @@ def reduce_(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
     return result.value
 
 
-def _extreme(real: Any, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _extreme(real: Any, beats: str) -> Callable[..., Any]:
     def function(*values: Any, key: Any = None, default: Any = _NOT_GIVEN) -> Any:
         if not values or (len(values) > 1 and default is not _NOT_GIVEN):
             return real(*values, default=default)  # For its error.
         iterable = values if len(values) > 1 or type(values[0]) is Run else values[0]
 
         def better(best: Any, other: Any) -> Any:
-            if key is None:
-                return branch(_ordered(beats, other, best), lambda: other, lambda: best)
-            return branch(_ordered(beats, other[0], best[0]), lambda: other, lambda: best)
+            wins = ordered(other, beats, best) if key is None else ordered(other[0], beats, best[0])
+            return branch(truth(wins), lambda: other, lambda: best)
 
         if key is not None:
             measure = _converted(key)
@@ -274,14 +295,6 @@ def _extreme(real: Any, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         return winner()
 
     return function
-
-
-def _ordered(beats: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
-    """The truth of `first < second` or `first > second`. Tuples of tensors are compared item by item."""
-    if not (isinstance(first, tuple) and isinstance(second, tuple) and first and second and is_staged((first, second))):
-        return truth(beats(first, second))
-    tied = truth(first[0] == second[0])
-    return branch(tied, lambda: _ordered(beats, first[1:], second[1:]), lambda: _ordered(beats, first[0], second[0]))
 
 
 def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
@@ -354,8 +367,9 @@ OF_ANYTHING: dict[Any, Callable[..., Any]] = {
     tuple: tuple_,
     type: type_,
     zip: zip_,
-    min: _extreme(min, operator.lt),
-    max: _extreme(max, operator.gt),
+    min: _extreme(min, "<"),
+    max: _extreme(max, ">"),
     functools.reduce: reduce_,
+    itertools.product: product_,
 }
 """What stands in for each built-in while tracing."""

@@ -24,6 +24,7 @@ from tracing.staging.errors import no_value
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.watching import current
 from tracing.tensor import EagerTensor, GraphTensor, TensorLike
+from tracing.weak import WeakScalar
 
 _PLAIN = frozenset({type(None), bool, int, float, str, EagerTensor, GraphTensor})
 _DEEPEST_SEARCH = 4
@@ -39,6 +40,7 @@ _STAND_INS: dict[int, Callable[..., Any]] = {
     id(contextlib.suppress): exceptions.Suppress,
 }
 _OF_SCALARS = {id(real): ours for real, ours in numbers.OF_SCALARS.items()}
+_OF_PYTHON_NUMBERS = {id(real): ours for real, ours in numbers.OF_PYTHON_NUMBERS.items()}
 
 
 def call(callee: Any) -> Any:
@@ -93,6 +95,8 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
         return stand_in(*args, **kwargs)
     if id(callee) in _OF_SCALARS and any(isinstance(value, TensorLike) for value in args):
         return _OF_SCALARS[id(callee)](*args, **kwargs)
+    if id(callee) in _OF_PYTHON_NUMBERS and list(map(type, values)) == [WeakScalar]:
+        return _OF_PYTHON_NUMBERS[id(callee)](*args)
 
     for value in found:
         if callable(value):

@@ -132,14 +132,31 @@ def not_in(item: Any, container: Any) -> Any:
     return not_(in_(item, container))
 
 
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"==": equal, "!=": not_equal, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
-    **{"is": is_, "is not": is_not, "in": in_, "not in": not_in},
-}
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def ordered(left: Any, symbol: str, right: Any) -> Any:
+    """`left < right`, or another such comparison. Tuples and lists of tensors are compared item by item."""
+    are_sequences = any(isinstance(left, kind) and isinstance(right, kind) for kind in (list, tuple))
+    if not (are_sequences and is_tracing() and is_staged((left, right), (TensorLike,))):
+        return _ORDERS[symbol](left, right)
+    left, right = sequences.expanded(left), sequences.expanded(right)
+    if holds_run(left) or holds_run(right):
+        raise no_value(left, "ordering lists whose lengths a tensor decides")
+    if not (left and right):
+        return _ORDERS[symbol](len(left), len(right))
+    return branch(
+        _same(left[0], right[0]),
+        lambda: ordered(left[1:], symbol, right[1:]),
+        lambda: truth(ordered(left[0], symbol, right[0])),
+    )
+
+
+_OTHERS = {"==": equal, "!=": not_equal, "is": is_, "is not": is_not, "in": in_, "not in": not_in}
 
 
 def chain(left: Any, symbol: str, operand: Callable[[], Any], *rest: Any) -> Any:
     """`left < operand() <= ...`, with each operand evaluated once, and none after the first link that fails."""
     right = operand()
-    link = _COMPARISONS[symbol](left, right)
+    link = ordered(left, symbol, right) if symbol in _ORDERS else _OTHERS[symbol](left, right)
     return and_(link, lambda: chain(right, *rest)) if rest else link

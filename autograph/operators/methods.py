@@ -14,7 +14,7 @@ from tracing.staging import sequences, text
 from tracing.staging.alternatives import split
 from tracing.staging.errors import no_value
 from tracing.staging.failures import check
-from tracing.staging.runs import holds_run
+from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
 from tracing.tensor import TensorLike
 
@@ -26,8 +26,8 @@ def stand_in(method: Any) -> Callable[..., Any] | None:
         found = _OF_SEQUENCES.get(name)
     elif isinstance(owner, dict):
         found = _OF_DICTS.get(name)
-    elif isinstance(owner, collections.deque) and name in ("append", "appendleft"):
-        found = _native
+    elif isinstance(owner, collections.deque):
+        found = _of_deque if name in _OF_DEQUES else None
     else:
         found = _of_string if isinstance(owner, str) else None
     return found and functools.partial(found, method)
@@ -98,6 +98,30 @@ def _remove(method: Any, wanted: Any) -> None:
     sequences.pop(items, _index(items.index, wanted))
 
 
+def as_list(sequence: Any, change: Callable[[list[Any]], Any], keep: slice | None = None) -> Any:
+    """Make a change to a list, or to a deque by way of a list, of which only a part may be kept."""
+    if isinstance(sequence, list):
+        return change(sequence)
+    items = list(sequence)
+    result = change(items)
+    kept = sequences.get(items, keep) if keep else items
+    sequence.clear()
+    sequence.extend([Run.of(kept)] if holds_run(kept) else kept)
+    return result
+
+
+def _of_deque(method: Any, *args: Any) -> Any:
+    queue, name = method.__self__, method.__name__
+    if name == "extend":
+        args = tuple(map(builtins.list_, args))
+    if not any(map(holds_run, (queue, *args[: name == "extend"]))):
+        return method(*args)
+    keep = None
+    if queue.maxlen is not None and not name.startswith("pop"):
+        keep = slice(queue.maxlen) if name == "appendleft" or not queue.maxlen else slice(-queue.maxlen, None)
+    return as_list(queue, lambda items: _OF_DEQUES[name](items, *args), keep)
+
+
 def _by_key(method: Any, key: Any, *default: Any) -> Any:
     absent = (lambda: (*default, None)[0]) if default or method.__name__ == "get" else None
     return split(
@@ -155,6 +179,14 @@ _OF_SEQUENCES: dict[str, Callable[..., Any]] = {
     "remove": _remove,
     "reverse": _reverse,
     "sort": _sort,
+}
+_OF_DEQUES: dict[str, Callable[..., Any]] = {
+    "append": list.append,
+    "appendleft": lambda items, item: items.insert(0, item),
+    "clear": list.clear,
+    "extend": list.extend,
+    "pop": sequences.pop,
+    "popleft": lambda items: sequences.pop(items, 0),
 }
 _OF_DICTS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("clear", "copy", "items", "keys", "values"), _native),

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from runtime import dtypes, ops, shapes
 from tracing import arithmetic, arrays
 from tracing.dispatch import apply
@@ -113,3 +115,22 @@ OF_SCALARS: dict[Any, Callable[..., Any]] = {
     math.isclose: _isclose,
 }
 """What stands in for each function when an argument is a tensor."""
+
+
+def _ufunc(op: ops.Primitive) -> Callable[..., Any]:
+    return lambda value: weak(apply(op, _real(value)))
+
+
+OF_PYTHON_NUMBERS: dict[Any, Callable[..., Any]] = {
+    np.abs: abs,
+    np.ceil: _ufunc(ops.ceil),
+    np.cos: _ufunc(ops.cos),
+    np.exp: _ufunc(ops.exp),
+    np.floor: _ufunc(ops.floor),
+    np.log: _ufunc(ops.log),
+    np.sin: _ufunc(ops.sin),
+    np.sqrt: _ufunc(ops.sqrt),
+    np.tan: _ufunc(ops.tan),
+    np.tanh: _ufunc(ops.tanh),
+}
+"""What stands in for NumPy's common functions of one number, when that is a Python number that depends on a tensor."""

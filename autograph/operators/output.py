@@ -57,9 +57,9 @@ def text(string: str) -> str:
     return fields.guarded(string) if is_tracing() else string
 
 
-def percent(template: str, values: Any) -> str:
-    """`template % values`."""
-    return formatted(operator.mod, template, values)
+def modulo(left: Any, right: Any) -> Any:
+    """`left % right`, which may be formatting."""
+    return formatted(operator.mod, left, right) if isinstance(left, str) else left % right
 
 
 def print_(*values: Any, **options: Any) -> None:

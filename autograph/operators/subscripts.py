@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import builtins, iteration, mappings
+from autograph.operators import builtins, iteration, mappings, methods
 from autograph.operators.ranges import StagedRange
 from tracing.context import is_tracing
 from tracing.operands import as_tensor
@@ -91,8 +91,8 @@ def _get(container: Any, key: Any) -> Any:
 def _set(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, dict):
         mappings.set_item(container, key, value)
-    elif isinstance(container, list) and _needs_help(container, key):
-        sequences.put(container, key, value)
+    elif isinstance(container, (list, collections.deque)) and _needs_help(container, key):
+        methods.as_list(container, lambda items: sequences.put(items, key, value))
     else:
         # A snapshot only samples a large array, so it might not see this.
         if isinstance(container, np.ndarray) and under_tensor_control() and open_snapshots()[-1].holds(container):
@@ -103,8 +103,8 @@ def _set(container: Any, key: Any, value: Any) -> None:
 def _delete(container: Any, key: Any) -> None:
     if isinstance(container, dict):
         mappings.at_key(container, key, container.__delitem__, None)
-    elif isinstance(container, list) and _needs_help(container, key):
-        sequences.delete(container, key)
+    elif isinstance(container, (list, collections.deque)) and _needs_help(container, key):
+        methods.as_list(container, lambda items: sequences.delete(items, key))
     else:
         del container[key]
 

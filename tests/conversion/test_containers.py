@@ -402,3 +402,31 @@ def test_growing_list_and_optional_value_are_passed_to_a_decorated_function():
     def f(n):
         items = [(i, i) for i in tf.range(n)]
         return inner(items, n if n else None), items
+
+
+@pytest.mark.parametrize("maxlen", [None, 1, 3])
+def test_deque_as_a_queue_and_as_a_window(maxlen):
+    @agrees(0, 2, 9)
+    def f(start):
+        queue, total = collections.deque([start], maxlen), 0
+        while queue:
+            item = queue.popleft()
+            total = total * 2 % 101 + item + sum(queue) + (queue[-1] if queue else len(queue))
+            if item < 4:
+                queue.extend([item + 1, item + 3])
+                queue.appendleft(item + 4)
+                queue[0] += 1
+        return total
+
+
+def test_sorting_algorithm_on_a_list_of_unknown_length(backend):
+    @agrees([3, 1, 2, 0], [1], signature=VECTOR)
+    def insertion_sort(xs):
+        items = list(xs)
+        for i in range(1, len(items)):
+            moving, j = items[i], i - 1
+            while j >= 0 and items[j] > moving:
+                items[j + 1] = items[j]
+                j -= 1
+            items[j + 1] = moving
+        return items

@@ -54,10 +54,10 @@ def run_converted(name, tracing):
     calls = itertools.count()
 
     def note(frame, event, argument):
-        if next(calls) > 100_000:  # Following them all would take ten times as long.
-            sys.settrace(None)
         if frame.f_code.co_filename == module.__file__ and frame.f_code.co_name not in ("<module>", "<lambda>"):
             ran[swapping.is_converted(frame.f_code)].add(frame.f_code.co_qualname)
+            if next(calls) > 30_000:  # Following them all would take ten times as long.
+                sys.settrace(None)
 
     chosen = [case for case in cases(unittest.defaultTestLoader.loadTestsFromModule(tests))]
     if not os.environ.get("AUTOGRAPH_LONG_TESTS"):

@@ -9,6 +9,7 @@ import math
 import sys
 import warnings
 
+import numpy as np
 import pytest
 from oracle import agrees, op_names, plain, refused
 
@@ -426,3 +427,37 @@ def test_long_unrolling_warns_once():
         tf.function(f).get_concrete_function(tf.constant(1.0))
         tf.function(f).get_concrete_function(tf.constant(1))
     assert [each.filename for each in caught] == [__file__]
+
+
+def test_number_that_depends_on_a_tensor_matches_its_class():
+    @agrees(0, 1, 2)
+    def f(x):
+        match (None if x == 0 else int(x)), float(x):
+            case int(1), _:
+                return "one"
+            case int(n), float() | bool():
+                return f"int {n}"
+        return "none"
+
+
+def test_tuples_of_tensors_are_ordered():
+    @agrees((1, 2), (2, 1), (1, 1))
+    def f(a, b):
+        return (a, b) < (b, a), [a] >= [b], (a,) < (b, 0) <= (a, 0)
+
+
+def test_product_enumerate_and_sum_over_what_a_tensor_decides():
+    @agrees(0, 3)
+    def f(n):
+        pairs = [i * 10 + j for i, j in itertools.product(range(n), (1, 2))]
+        return pairs, [at * p for at, p in enumerate((p for p in (1, 2, 3) if p < n), 1)], sum([(p,) for p in pairs], ())
+
+
+def test_formulas_of_a_loop_index():
+    @agrees(0, 3)
+    def f(n):
+        total, form = 0, "%s of %d"
+        for step in range(n):
+            total += 2**-step + (-1) ** step + np.sqrt(step + 1) + math.exp(-step)
+            print(form % (step, n))
+        return total

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runtime.errors import Location
@@ -29,8 +29,8 @@ class Watch(NamedTuple):
     name: str | None
 
     @classmethod
-    def of(cls, thing: Any) -> Watch:
-        return cls(thing, _fields(thing), user_location(), _name_of(thing))
+    def of(cls, thing: Any, name: str | None = None) -> Watch:
+        return cls(thing, _fields(thing), user_location(), name or _name_of(thing))
 
     def is_broken(self) -> bool:
         now = _fields(self.thing)
@@ -91,10 +91,12 @@ def copies_of(originals: Copies, made: Copies) -> list[Any]:
     return [thing for form, thing in made if id(form) in forms]
 
 
-def watch(things: Iterable[Any]) -> None:
-    """Refuse any later change to these objects."""
+def watch(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None:
+    """Refuse any later change to these objects. `names` says, by id, how the user spells some of them."""
     watches = notes().watches
-    watches.update({id(thing): Watch.of(thing) for thing in things if id(thing) not in watches})
+    watches.update(
+        {id(thing): Watch.of(thing, (names or {}).get(id(thing))) for thing in things if id(thing) not in watches}
+    )
 
 
 def verify() -> None:

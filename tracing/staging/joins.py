@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -19,7 +18,7 @@ from tracing.staging.state import Outcome, notes, record, thread
 from tracing.staging.watching import current
 from tracing.tensor import Tensor
 
-_DEEPEST_RECURSION = 20
+_DEEPEST_RECURSION = 64
 
 Forms = dict[Place, Form]
 Refusal = Callable[[str, Conflict], StagingError]
@@ -46,7 +45,7 @@ class Region:
             explain(
                 f"{name} calls itself, and a tensor decides when it stops.",
                 "Tracing follows both sides of a tensor condition, so it would never reach the end of the recursion.",
-                "write it as a `while` loop, or let a Python argument limit its depth.",
+                f"write it as a `while` loop, or let a Python argument limit its depth to {_DEEPEST_RECURSION}.",
                 self.location,
             )
         )
@@ -111,7 +110,8 @@ class Region:
         # An original that seems out of reach is watched too, since an expression that is half done may still hold it.
         aliases.watch(thing for path in paths for _, thing in path.side.opened if self.snapshot.holds(thing))
         aliases.watch(thing for path in paths for thing in path.watched)
-        aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)])
+        names = {id(place.read()): place.label for place in forms if originals and place != self.carried}
+        aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)], names)
         carried = [place.label for place, form in forms.items() if form.types() and place != self.carried]
         record(self.location, Outcome("loop" if self.in_loop else "branch", carried=tuple(carried)))
         return originals
@@ -137,9 +137,7 @@ class Path:
         if value is ABSENT and isinstance(place, Attribute):
             value = place.inherited()
         if isinstance(place, Contents):
-            if not isinstance(value, tuple) or (
-                isinstance(place.holder, collections.deque) and len(value) != len(self._snapshot.recorded(place))
-            ):
+            if not isinstance(value, tuple):
                 raise unfollowed(place.label, place.holder)
             return list(value)
         return Missing(place.absence()) if value is ABSENT else value
@@ -161,7 +159,7 @@ def unfollowed(label: str, holder: Any) -> MutationError:
     return MutationError(
         explain(
             f"`{label}` (a {type(holder).__name__}) is changed under a tensor condition or in a tensor loop.",
-            "The graph follows changes to variables, attributes, lists and dicts, but not this one.",
+            "The graph follows changes to variables, attributes, lists, deques and dicts, but not this one.",
             "use a list, a dict, a tf.Variable, or a tensor with `x = x.at[index].set(value)`.",
         )
     )

@@ -6,6 +6,7 @@ and `copy` are right as Python does them, and only what counts or indexes the it
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import weakref
@@ -36,8 +37,8 @@ _alive: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
 
 
 def holds_run(value: Any) -> bool:
-    """Whether a value is a list or a tuple whose length is not what Python thinks."""
-    return bool(_alive) and isinstance(value, (list, tuple)) and Run in map(type, value)
+    """Whether a value is a list, a tuple or a deque whose length is not what Python thinks."""
+    return bool(_alive) and isinstance(value, (list, tuple, collections.deque)) and Run in map(type, value)
 
 
 class Run(Stretch):
@@ -58,7 +59,7 @@ class Run(Stretch):
         """One run for the contents of a list, which may be items and runs, in a form that covers them all."""
         from tracing.staging.sides import Side
 
-        side = Side()
+        side, contents = Side(), list(contents)
         form = item_form(contents, side) if form is None else form
         if contents and type(contents[0]) is Run and contents[0].form == form:
             run, rest = contents[0], contents[1:]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,7 +45,7 @@ def as_run(items: Sequence[Any]) -> Run:
 
 def expanded(items: Any) -> Any:
     """The items one by one, in place of each run whose length is known."""
-    if not holds_run(items):
+    if not holds_run(items) or isinstance(items, collections.deque):
         return items
     parts = (
         [item.read(position) for position in range(item.length)]

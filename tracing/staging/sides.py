@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -131,7 +132,7 @@ class Side:
             if type(value) is OneOf:
                 return self._joined(option for _, option in value._choices)
             if holds_run(value):
-                return Growing.of(value, self)
+                return None if isinstance(value, collections.deque) else Growing.of(value, self)
             if type(value) is Missing or (parts := _take_apart(value)) is None:
                 return None
             return Structure(parts[0], {key: self.describe(field) for key, field in parts[1].items()})
