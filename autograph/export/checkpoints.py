@@ -253,7 +253,8 @@ class CheckpointManager:
     """Saves numbered checkpoints in a folder, and deletes all but the last `max_to_keep`. None keeps them all.
 
     With `keep_checkpoint_every_n_hours`, one from each such period is kept for good. With `checkpoint_interval`, `save`
-    does nothing until the Variable `step_counter` has moved on by that much. It takes over the checkpoints that are listed.
+    does nothing until the Variable `step_counter` has moved on by that much.
+    It takes over the checkpoints that the folder lists.
     """
 
     def __init__(

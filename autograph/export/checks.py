@@ -64,7 +64,8 @@ def check_version(version: Any, source: str) -> None:
     require(typed(version, int) >= 1, "it has no format version")
     if version > FORMAT_VERSION:
         raise UnsupportedError(
-            f"{source} has format version {version}, and this release reads up to {FORMAT_VERSION}. Fix: upgrade autograph."
+            f"{source} has format version {version}, and this release reads up to {FORMAT_VERSION}.\n"
+            "Fix: upgrade autograph."
         )
 
 

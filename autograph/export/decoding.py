@@ -148,9 +148,6 @@ class _Decoder:
         attrs = {attr: self._attr(graph, word, attr, data[attr], len(inputs)) for attr in word.attrs.split()}
         least = word.operands + operands_in(attrs.get("index", ()))
         require(len(inputs) == least or (word.takes_more and len(inputs) > least), f"{name} has {len(inputs)} operands")
-        # A type rule lists the elements of these operands, which spell out shapes.
-        sizes = [shapes.size(inputs[position].shape) or 0 for position in word.op.sized_by]
-        require(max(sizes, default=0) <= 2 * shapes.MAX_RANK, f"{name} is given a shape of too many axes")
         if word.op is ops.callback:
             require(type(data["function"]) is int or (attrs["label"], types) == ("print", []), "a print has results")
             attrs["types"] = tuple(types)

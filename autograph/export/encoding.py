@@ -1,7 +1,7 @@
 """Graphs as bytes: a version, a JSON document, the elements of the constants, and a checksum of them all.
 
 The document lists functions, which are graphs without captures. One may call only those before it, so there is no way
-to spell a cycle. Within a function, values are numbered in the order of their definitions. Variables are numbered slots.
+to spell a cycle. Within a function, values are numbered as they are defined. Variables are numbered slots.
 """
 
 from __future__ import annotations
@@ -38,8 +38,8 @@ class Encoded(NamedTuple):
 def encode(graph: Graph, keep_python: bool = False) -> Encoded:
     """A graph without captures as bytes, which `decoding.decode` reads.
 
-    A call back into Python is refused, and an exception keeps only its name, text and built-in bases. With `keep_python`
-    they are left in slots instead, for a caller that has its own way of sending `objects`.
+    A call back into Python is refused, and an exception keeps only its name, text and built-in bases. With
+    `keep_python` they are left in slots instead, for a caller that has its own way of sending `objects`.
     """
     encoder = Encoder(keep_python=keep_python)
     data = encoder.finish(main=encoder.function(graph))
@@ -72,7 +72,8 @@ class Encoder:
 
     def finish(self, **entries: Any) -> bytes:
         """The bytes of all that was added, with more entries for the document."""
-        arrays, chunks = [], []
+        arrays: list[Any] = []
+        chunks: list[bytes] = []
         for identity, (_, array) in self._arrays.items():
             entry = {"dtype": dtypes.FROM_NUMPY[array.dtype].name, "shape": array.shape}
             if identity in self._stored:

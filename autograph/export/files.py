@@ -176,7 +176,7 @@ def read(path: Path) -> bytes:
 
 
 def read_settled(marker: Path, action: Callable[[], T]) -> T:
-    """Read files that belong together. If they do not fit and a save has replaced `marker` meanwhile, read them again."""
+    """Read files that belong together. If they do not fit and a save has replaced `marker`, read them again."""
 
     def stamp() -> Any:
         with contextlib.suppress(OSError):

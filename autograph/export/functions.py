@@ -26,7 +26,7 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 class Closed(NamedTuple):
-    """A ConcreteFunction with no Python left in it. The graph's inputs and outputs are in the order of `nest.flatten`."""
+    """A ConcreteFunction with no Python left in it. Its graph's inputs and outputs are ordered as by `nest.flatten`."""
 
     graph: Graph
     arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -76,7 +76,8 @@ def close(concrete: ConcreteFunction) -> Closed:
         structures.encode(result)
     except UnsupportedError as what:
         raise UnsupportedError(
-            f"{concrete.name}() cannot be saved, since it returns {what}.\nFix: return tensors, in lists, tuples and dicts."
+            f"{concrete.name}() cannot be saved, since it returns {what}.\n"
+            "Fix: return tensors, in lists, tuples and dicts."
         ) from None
     graph.inputs = [inputs[spec] for spec in specs_in((args, kwargs))]
     graph.outputs = [by_id[id(spec)] for spec in specs_in(result)]
@@ -137,7 +138,7 @@ def as_signature(function: Closed, name: str) -> Closed:
         result = {f"output_{position}": item for position, item in enumerate(items)}
     if not all(isinstance(item, TensorSpec) for item in result.values()):
         raise ValueError(
-            f"The signature {name!r} must return a tensor, or a flat list or dict of them, but returns {function.result}."
+            f"The signature {name!r} must return a tensor, or a flat list or dict of them, not {function.result}."
         )
     graph, keywords = Graph(), dict(zip(function.labels, specs_in(function.arguments)))
     inputs = {label: graph.add_input(spec.dtype, spec._shape) for label, spec in sorted(keywords.items())}
@@ -178,7 +179,7 @@ def parameters_of(function: AnyFunction) -> Any:
 
 
 def _savable(default: Any) -> Any:
-    """A default that cannot be saved is one that no saved trace was made for. A note in its place matches none either."""
+    """No saved trace is for a default that cannot be saved. A note in its place matches none either."""
     try:
         structures.encode(structures.plain(default))
     except UnsupportedError as what:

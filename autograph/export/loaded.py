@@ -50,13 +50,14 @@ class Loaded(Module):
 class LoadedCallable(Loaded):
     """A loaded Module whose `__call__` was a decorated function."""
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Call the function that was saved."""
-        return vars(self)["__call__"](*args, **kwargs)
+    @property
+    def __call__(self) -> Any:
+        """The function that was saved."""
+        return vars(self)["__call__"]
 
 
 class LoadedFunction:
-    """A decorated function from a saved model. It has no source to trace, so each call must fit a trace that was saved."""
+    """A decorated function from a saved model. It has no source, so each call must fit a trace that was saved."""
 
     def __init__(
         self, name: str, traces: Sequence[ConcreteFunction], signature: inspect.Signature, input_signature: Any
@@ -97,7 +98,8 @@ class LoadedFunction:
         )
         saved = [f"  {each.pretty_printed_signature(verbose=False)}" for each in self.concrete_functions] or ["  none"]
         raise NoTraceError(
-            f"The loaded {self.__name__}() has no trace for the arguments {given[0]!r:.1000} and the keywords {given[1]!r:.1000}. "
+            f"The loaded {self.__name__}() has no trace for the arguments {given[0]!r:.1000} "
+            f"and the keywords {given[1]!r:.1000}. "
             "These were saved:\n"
             + "\n".join(saved)
             + "\nFix: before saving, give it an input_signature, or call it with such arguments."

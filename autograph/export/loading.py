@@ -1,4 +1,4 @@
-"""`saved_model.load`, for our own files and for TensorFlow's. All of a model is read and checked before any of it runs."""
+"""`saved_model.load`, for our own files and for TensorFlow's. All is read and checked before anything runs."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def _load(path: Path, tags: Any) -> Any:
                 f"{path} was written by TensorFlow 1. Fix: load it in TensorFlow 2 and save it again."
             )
         require(
-            not is_ours or hashlib.sha256(weights.index).digest() == model.weights_digest,
+            not is_ours or hashlib.sha256(weights.index_file).digest() == model.weights_digest,
             "its variables are those of another save",
         )
         return _Loader(meta, weights, document).root()
@@ -72,7 +72,8 @@ def _tagged(metas: Sequence[Any], tags: Any) -> Any:
     found = [meta for meta in metas if wanted in (None, set(meta.meta_info_def.tags))]
     if len(found) != 1:
         raise ValueError(
-            f"The model has graphs for the tags {[list(meta.meta_info_def.tags) for meta in metas]}. Pass one of them as `tags`."
+            f"The model has graphs for the tags {[list(meta.meta_info_def.tags) for meta in metas]}.\n"
+            "Fix: pass one of them as `tags`."
         )
     return found[0]
 

@@ -35,7 +35,7 @@ class Saved(NamedTuple):
     children: list[dict[str, int]]
     keys: dict[int, str]  # Of the nodes that hold something. It is in `arrays` if it is a Variable's value.
     arrays: dict[int, np.ndarray]
-    index: bytes
+    index_file: bytes
     is_ours: bool
 
     @classmethod
@@ -123,14 +123,14 @@ class Restoration:
         return set(met)
 
     def _slots(self, optimizer: Optimizer, number: int, found: dict[int, State]) -> dict[str, Any]:
-        """An optimiser's parts, with each slot where the checkpoint has that of the same Variable. They are made now."""
+        """An optimiser's parts, with each slot made now, and put where the checkpoint has that of its Variable."""
         edges = self.saved.children[number]
         saved = self.saved.children[edges[TRAINED]] if TRAINED in edges else {}
-        known = {
+        owners = {
             name: found[node] if node in found else self._owners.get(node, lambda: None)()
             for name, node in saved.items()
         }
-        known = {name: owner for name, owner in known.items() if isinstance(owner, variable.Variable)}
+        known = {name: owner for name, owner in owners.items() if isinstance(owner, variable.Variable)}
         optimizer.build(known.values())
         positions = {id(owner): name for name, owner in known.items()}
         names = [
@@ -146,8 +146,9 @@ class Restoration:
         kind = Type(dtypes.FROM_NUMPY[array.dtype], array.shape)
         if kind.dtype is not cell.dtype or not shapes.covers(cell.shape, kind.shape):
             raise ValueError(
-                f"The checkpoint {self.prefix} has a value of type {kind} and shape {array.shape} for {path_of(self.saved.keys[number])}, "
-                f"but the Variable {cell.name!r} is of type {Type(cell.dtype, cell.shape)} and shape {shapes.describe(cell.shape)}."
+                f"The checkpoint {self.prefix} has a value of type {kind} and shape {array.shape} "
+                f"for {path_of(self.saved.keys[number])}, but the Variable {cell.name!r} "
+                f"is of type {Type(cell.dtype, cell.shape)} and shape {shapes.describe(cell.shape)}."
             )
 
     def _assign(self, number: int, state: State) -> None:
@@ -210,7 +211,11 @@ class _WatchedCell(Cell):
         self._before_use()
         return Cell.read(self)
 
-    def write(self, array: np.ndarray) -> None:
+    def held(self) -> Any:
+        self._before_use()
+        return Cell.held(self)
+
+    def write(self, array: Any) -> None:
         self._before_use()
         Cell.write(self, array)
 
@@ -224,6 +229,6 @@ def _watch(cell: Cell) -> None:
         cell.__class__ = _WatchedCell
 
 
-def _stop_watching(cell: Cell) -> None:
-    if type(cell) is _WatchedCell:
+def _stop_watching(cell: Any) -> None:
+    if cell.__class__ is _WatchedCell:
         cell.__class__ = Cell

@@ -1,7 +1,7 @@
 """`saved_model.save`. The folder is a SavedModel of TensorFlow's, with fields of ours that TensorFlow passes over.
 
-Those hold each graph exactly as it was traced, and checksums. The objects and the signatures are described only once, in
-TensorFlow's terms.
+Those hold each graph exactly as it was traced, and checksums. The objects and the signatures are described only once,
+in TensorFlow's terms.
 """
 
 from __future__ import annotations
@@ -15,9 +15,11 @@ from typing import Any
 
 from autograph.api.module import Module
 from autograph.export import bundle, files, functions, restoring, streams, structures, tracking
+from autograph.export.checks import reading
+from autograph.export.decoding import Document
 from autograph.export.encoding import Encoder
-from autograph.export.functions import DEFAULT_SIGNATURE, AnyFunction, Closed
-from autograph.export.loaded import LoadedFunction
+from autograph.export.functions import DEFAULT_SIGNATURE, Closed
+from autograph.export.loaded import Loaded, LoadedFunction
 from autograph.export.tensorflow.session import add_session
 from autograph.export.tensorflow.writing import Library
 from autograph.export.tracking import ObjectGraph, Trackable, cell_of
@@ -108,6 +110,8 @@ class _Model:
             for function in fresh:
                 traces = [function] if isinstance(function, ConcreteFunction) else functions.traces_of(function)
                 self._traces[function] = [self._close(concrete) for concrete in traces]
+        if "signatures" in self.objects.children[0] and not isinstance(root, Loaded):
+            raise ValueError("A saved model keeps its entry points in the attribute `signatures`. Fix: rename yours.")
         if signatures is None:
             entries = self._default_signatures(root)
         self.signatures = {name: functions.as_signature(function, name) for name, function in entries.items()}
@@ -126,7 +130,8 @@ class _Model:
             function = function.get_concrete_function()
         if not isinstance(function, ConcreteFunction):
             raise ValueError(
-                f"The signature {name!r} must be a ConcreteFunction, or a tf.function with an input_signature, not {function!r:.80}.\n"
+                f"The signature {name!r} must be a ConcreteFunction, or a tf.function with an input_signature, "
+                f"not {function!r:.80}.\n"
                 "Fix: pass `function.get_concrete_function(tf.TensorSpec(...))`."
             )
         return self._close(function)
@@ -136,11 +141,12 @@ class _Model:
         inherited = tracking.parts(root).get("signatures")
         if isinstance(inherited, Mapping) and inherited:
             return {name: self._entry(name, function) for name, function in inherited.items()}
-        held = (self.objects.objects[number] for number in self.objects.children[0].values())
+        parts = (self.objects.objects[number] for number in self.objects.children[0].values())
+        held = (part for part in parts if isinstance(part, _FUNCTIONS))
         candidates = [
             each
             for each in held
-            if isinstance(each, ConcreteFunction) or (isinstance(each, _FUNCTIONS) and each.input_signature is not None)
+            if isinstance(each, ConcreteFunction) or getattr(each, "input_signature", None) is not None
         ]
         if len(candidates) != 1:
             return {}
@@ -162,7 +168,11 @@ class _Model:
                 if node.op is ops.constant and (array := node.attrs["value"]).nbytes > _LARGEST_CONSTANT:
                     self.stored.setdefault(id(array), Cell(array, node.output.dtype, array.shape, "constant"))
         known = {cell_of(state) for state in self.objects.states().values()} | {streams.entropy()}
-        self.unnamed = [cell.owner() or cell for cell in [*cells, *self.stored.values()] if cell not in known]
+        self.unnamed = [
+            cell if cell.owner() is None else cell.owner()
+            for cell in [*cells, *self.stored.values()]
+            if cell not in known
+        ]
         if self.unnamed:
             names = (UNNAMED + "_" * count for count in range(len(self.objects.children[0]) + 1))
             self.objects.attach(next(name for name in names if name not in self.objects.children[0]), self.unnamed)
@@ -189,6 +199,8 @@ class _Model:
         passing = [self.numbers[cell] for cell in [*self.stored.values(), *roles] if cell in self.numbers]
         weights = bundle.contents(WEIGHTS, arrays)
         model.graphs = self._encoder.finish(concrete_functions=numbers, bindings=bindings, not_variables=passing)
+        with reading("What was about to be saved"):  # Better no save than one that cannot be loaded.
+            Document(model.graphs).functions(list(self._encoder.cells))
         model.weights_digest = hashlib.sha256(weights[f"{WEIGHTS}.index"][0]).digest()
         data = model.SerializeToString(deterministic=True)
         return {**weights, MODEL_FILE: [data, seal(data)]}

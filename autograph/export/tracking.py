@@ -1,4 +1,4 @@
-"""Objects as a graph with named edges, which is how checkpoints and saved models know them. The names are TensorFlow's."""
+"""Objects as a graph with named edges, as checkpoints and saved models know them. The names are TensorFlow's."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def parts(value: Any) -> dict[str, Any]:
     if isinstance(value, EagerIterator):
         return _iterator_state(value)
     if isinstance(value, Optimizer):
-        return {**vars(value), TRAINED: list(value._slots.trained), "_variables": value.variables, **slot_lists(value)}
+        return {**vars(value), TRAINED: list(value._slots.trained), **slot_lists(value)}
     if isinstance(value, Module):
         return dict(vars(value))
     if isinstance(value, Mapping):
@@ -83,7 +83,7 @@ def _iterator_state(iterator: EagerIterator) -> dict[str, Any]:
     lease = iterator._part().lease
     if lease is None:
         raise UnsupportedError(
-            "This iterator cannot be saved or restored: its position is inside a Python generator, or it holds items of "
+            "This iterator cannot be saved or restored: its position is in a Python generator, or it holds items of "
             "no fixed size.\nFix: keep a count of steps in a tf.Variable, and `skip` that many on resuming."
         )
     return {f"state_{position}": cell for position, cell in enumerate(lease.cells)}

@@ -8,6 +8,7 @@ from runtime import dtypes, shapes
 from runtime.graph import Value
 
 _MOST_ELEMENTS = 2 * shapes.MAX_RANK
+_MOST_LISTED = 1024  # Far too many for a shape already. A file may claim billions.
 _DEEPEST = 12
 _MOVES_ELEMENTS = frozenset({"Pack", "ConcatV2", "StridedSlice", "Reshape", "Transpose", "BroadcastTo", "GatherV2"})
 
@@ -27,7 +28,7 @@ def known_integers(value: Value) -> shapes.Shape:
         return None
     found = _evaluate(value, _DEEPEST, {})
     if found is None:
-        return (None,) * count
+        return (None,) * min(count, _MOST_LISTED)
     return tuple(int(element) if known else None for element, known in zip(found[0].flat, found[1].flat))
 
 

@@ -61,15 +61,15 @@ def intercepted(carrier, calls):
         decorated, carried = real(python_function, **options), {}
 
         def call(*args, **kwargs):
-            bound = decorated
+            bound, instance = decorated, None
             if args and isinstance(args[0], tf.Module) and "self" in python_function.__code__.co_varnames[:1]:
-                bound, args = decorated.__get__(args[0], type(args[0])), args[1:]
+                bound, instance, args = decorated.__get__(args[0], type(args[0])), args[0], args[1:]
             if not tf.executing_eagerly():
                 return bound(*args, **kwargs)
             calls.append(python_function)
             leaves = tf.nest.flatten((args, kwargs))
             key = (
-                getattr(bound, "__self__", None),
+                _Same(instance),
                 *[_spec(leaf) if tf.is_tensor(leaf) else _Same(leaf) for leaf in leaves],
             )
             if key not in carried:
@@ -139,7 +139,7 @@ def through_arrays(run):
 
 
 def through_saved_model(folder, other=tf):
-    """The carrier that saves with this library and loads with another, or with the same. That one also differentiates."""
+    """The carrier that saves with this library and loads with another, or the same, which also differentiates."""
 
     def carrier(concrete, module):
         path = str(folder / f"model_{len(list(folder.iterdir()))}")
@@ -160,20 +160,18 @@ def through_saved_model(folder, other=tf):
         def call(tensors, variables):
             if other is tf and not variables:
                 return apply(tensors, [])
-            before = [variable.read_value() for variable in variables]
-
-            @tf.custom_gradient
-            def differentiable(*values):
-                def gradient(*upstreams):
-                    with other.GradientTape() as tape:
-                        again = apply([other.constant(x.numpy()) for x in tensors], [x.numpy() for x in before])
-                    found = tape.gradient(again, state, [other.constant(x.numpy()) for x in upstreams])
-                    return [None if each is None else tf.constant(each.numpy()) for each in found]
-
-                return outputs, gradient
-
+            operands = [tf.convert_to_tensor(x) for x in (*tensors, *variables)]
             outputs = through_arrays(run)(tensors, variables)
-            return differentiable(*before) if before else outputs
+
+            def gradient(*upstreams):
+                inputs = [other.constant(x.numpy()) for x in operands[: len(tensors)]]
+                with other.GradientTape() as tape:
+                    tape.watch([x for x in inputs if x.dtype.is_floating])
+                    again = apply(inputs, [x.numpy() for x in operands[len(tensors) :]])
+                found = tape.gradient(again, inputs + state, [other.constant(x.numpy()) for x in upstreams])
+                return [None if each is None else tf.constant(each.numpy()) for each in found]
+
+            return tf.custom_gradient(lambda *operands: (outputs, gradient))(*operands)
 
         return call
 

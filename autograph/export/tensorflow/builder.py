@@ -98,11 +98,12 @@ def attribute(value: Any) -> Any:
 
 
 class Builder:
-    """The nodes of one graph. TensorFlow orders nodes by their edges alone, so each effect gets edges to those before."""
+    """The nodes of one graph. TensorFlow orders nodes by their edges alone, so effects get edges between them."""
 
     def __init__(self, in_function: bool) -> None:
         self.nodes: list[Any] = []
         self.handles: dict[Cell, Port] = {}
+        self.unchanged: dict[Cell, Port] = {}  # The values of Variables that were read before the function was called.
         self._in_function = in_function
         self._names = Names()
         self._parameters: list[tuple[Any, Shape]] = []
@@ -116,6 +117,11 @@ class Builder:
         name = self._names.unique(stem if stem[0].isalpha() else f"argument_{stem}")
         self._parameters.append((message("ArgDef")(name=name, type=DATA_TYPES[kind.dtype.name]), kind.shape))
         return Port(self, name, kind.dtype)
+
+    @property
+    def parameter_shapes(self) -> list[Shape]:
+        """What is known of each parameter's shape."""
+        return [shape for _, shape in self._parameters]
 
     def handle(self, cell: Cell) -> Port:
         """A new parameter of the function, for a Variable."""
@@ -140,7 +146,9 @@ class Builder:
         )
 
     def read(self, cell: Cell) -> Port:
-        """A Variable's value. A cell that has no handle is the one that stands for fresh entropy."""
+        """A Variable's value. A cell that was not passed is the one that stands for fresh entropy."""
+        if cell in self.unchanged:
+            return self.unchanged[cell]
         if cell in self.handles:
             value = self.op("ReadVariableOp", self.handles[cell], dtype=cell.dtype, after_effects=True)
         else:
@@ -228,7 +236,7 @@ class Builder:
             node_def=self.nodes,
             ret={label: copy.name for label, copy in returned.items()},
             control_ret={effect: effect for effect in self._effects},
-            attr={"_input_shapes": attribute([ShapeAttr(shape) for _, shape in self._parameters])},
+            attr={"_input_shapes": attribute([ShapeAttr(shape) for shape in self.parameter_shapes])},
         )
 
 

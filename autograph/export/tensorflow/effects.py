@@ -1,4 +1,4 @@
-"""The translations of TensorFlow's ops that have state or effects: Variables, random numbers, assertions and printing."""
+"""The translations of TensorFlow's ops that have effects: Variables, random numbers, assertions and printing."""
 
 from __future__ import annotations
 

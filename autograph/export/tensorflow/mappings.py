@@ -32,16 +32,19 @@ def maps(*primitives: ops.Primitive) -> Callable[[Mapping], Mapping]:
 
 
 # fmt: off
-@maps(
-    ops.identity, ops.stop_gradient, ops.select, ops.subtract, ops.multiply, ops.divide, ops.floor_divide, ops.floor_mod,
-    ops.truncate_divide, ops.power, ops.maximum, ops.minimum, ops.negative, ops.floor, ops.ceil, ops.rint, ops.sqrt,
-    ops.exp, ops.expm1, ops.log, ops.log1p, ops.sigmoid, ops.sin, ops.cos, ops.tan, ops.asin, ops.acos, ops.atan,
-    ops.atan2, ops.sinh, ops.cosh, ops.tanh, ops.asinh, ops.acosh, ops.atanh, ops.erf, ops.erfc, ops.lgamma, ops.equal,
-    ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.logical_and, ops.logical_or,
-    ops.logical_not, ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor, ops.invert, ops.conjugate, ops.solve,
-    ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh,
+_NAMESAKES = (
+    ops.identity, ops.stop_gradient, ops.select, ops.subtract, ops.multiply, ops.divide, ops.floor_divide,
+    ops.floor_mod, ops.truncate_divide, ops.power, ops.maximum, ops.minimum, ops.negative, ops.floor, ops.ceil,
+    ops.rint, ops.sqrt, ops.exp, ops.expm1, ops.log, ops.log1p, ops.sigmoid, ops.sin, ops.cos, ops.tan, ops.asin,
+    ops.acos, ops.atan, ops.atan2, ops.sinh, ops.cosh, ops.tanh, ops.asinh, ops.acosh, ops.atanh, ops.erf, ops.erfc,
+    ops.lgamma, ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.logical_and,
+    ops.logical_or, ops.logical_not, ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor, ops.invert, ops.conjugate,
+    ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh,
 )
 # fmt: on
+
+
+@maps(*_NAMESAKES)
 def _namesake(b: Builder, node: Node, *operands: Port) -> Any:
     return b.op(node.op.name, *operands, **node.attrs)
 
@@ -225,7 +228,7 @@ def _overlap_add(b: Builder, node: Node, x: Port, length: Port) -> Port:
     return _reshape(b.op("Transpose", sums, [1, 0, 2]), _join(before, _cut(length, None), after))
 
 
-def _slice_operands(b: Builder, index: Index, scalars: Sequence[Port]) -> tuple[list[Port], dict[str, int]]:
+def _slice_operands(b: Builder, index: Index, scalars: Sequence[Port]) -> tuple[list[Port], dict[str, Any]]:
     """The begins, ends and strides that TensorFlow takes for an index, and its five masks."""
     dtype = int32 if all(scalar.dtype is int32 for scalar in scalars) else int64
     farthest, remaining = _FARTHEST if dtype is int32 else 2**62, iter(scalars)
@@ -250,7 +253,10 @@ def _slice_operands(b: Builder, index: Index, scalars: Sequence[Port]) -> tuple[
             rows.append((start, start + 1, 1))
             masks["shrink_axis_mask"] |= 1 << position
     is_known = [not any(isinstance(part, Port) for part in column) for column in zip(*rows)]
-    return [b.constant(np.array(column, dtype.dtype)) if known else b.op("Pack", *column) for column, known in zip(zip(*rows), is_known)], masks
+    return [
+        b.constant(np.array(column, dtype.dtype)) if known else b.op("Pack", *column)
+        for column, known in zip(zip(*rows), is_known)
+    ], masks
 
 
 @maps(ops.strided_slice)
@@ -264,7 +270,9 @@ def _slice_update(b: Builder, node: Node, x: Port, updates: Port, *scalars: Port
     bounds, masks = _slice_operands(b, node.attrs["index"], scalars)
     combiner = ops.indexing.COMBINERS[node.attrs["combine"]]
     if combiner is not None:
-        updates = MAPPINGS[combiner](b, Node(combiner, (), {}, None), b.op("StridedSlice", x, *bounds, **masks), updates)
+        updates = MAPPINGS[combiner](
+            b, Node(combiner, (), {}, None), b.op("StridedSlice", x, *bounds, **masks), updates
+        )
     return b.op("TensorStridedSliceUpdate", x, *bounds, updates, **masks)
 
 
@@ -290,7 +298,12 @@ def _gather(b: Builder, node: Node, x: Port, *indices: Port) -> Port:
 @maps(ops.scatter)
 def _scatter(b: Builder, node: Node, x: Port, updates: Port, *indices: Port) -> Port:
     axis, combine = node.attrs["axis"], node.attrs["combine"]
-    kernel = {"set": "TensorScatterUpdate", "add": "TensorScatterAdd", "min": "TensorScatterMin", "max": "TensorScatterMax"}
+    kernel = {
+        "set": "TensorScatterUpdate",
+        "add": "TensorScatterAdd",
+        "min": "TensorScatterMin",
+        "max": "TensorScatterMax",
+    }
     sizes = _shape(x)
     if axis == 0 and len(indices) == 1 and combine in kernel:
         places = _reshape(indices[0].as_index(), [-1, 1])
@@ -385,7 +398,9 @@ def _assert(b: Builder, node: Node, holds: Port, *data: Port) -> list[Port]:
     error = messages.error_of(node)
     parts = [part for item in error.arguments for part in (item if isinstance(item, tuple) else [str(item)])]
     place = f" ({node.location.file}:{node.location.line})" if node.location else ""
-    shown = [b.text(part) if isinstance(part, str) else data[part.operand] for part in [f"{error.name}{place}:", *parts]]
+    shown = [
+        b.text(part) if isinstance(part, str) else data[part.operand] for part in [f"{error.name}{place}:", *parts]
+    ]
     b.effect("Assert", holds, *shown)
     return []
 
@@ -397,6 +412,10 @@ def _print(b: Builder, node: Node, *data: Port) -> list[Port]:
     template = "".join(part if isinstance(part, str) else placeholder for part in line.template)
     edge = next((int(field.spec) for field in fields if field.style == "summary"), -1)
     shown = [data[field.operand] for field in fields]
-    text = b.op("StringFormat", *shown, template=template, placeholder=placeholder, summarize=edge) if fields else b.text(template)
+    text = (
+        b.op("StringFormat", *shown, template=template, placeholder=placeholder, summarize=edge)
+        if fields
+        else b.text(template)
+    )
     b.effect("PrintV2", text, output_stream=line.stream, end="")
     return []

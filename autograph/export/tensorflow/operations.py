@@ -1,7 +1,7 @@
 """The TensorFlow ops that we write: the attr that holds each operand's dtype, and each result's name and dtype.
 
-Among the operands, `_` has a fixed dtype, `T*` is any number of one dtype, and `T+` is any number of any dtypes. A result's
-dtype is an attr's name or a dtype's.
+Among the operands, `_` has a fixed dtype, `T*` is any number of one dtype, and `T+` is any number of any dtypes. A
+result's dtype is an attr's name or a dtype's.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ _SIGNATURES = {
         "Acosh Atanh Erf Erfc Lgamma Invert"
     ),
     "T T -> z:T": (
-        "Add AddV2 Sub Mul RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Pow Maximum Minimum Atan2 BitwiseAnd BitwiseOr "
-        "BitwiseXor LeftShift RightShift"
+        "Add AddV2 Sub Mul RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Pow Maximum Minimum Atan2 BitwiseAnd "
+        "BitwiseOr BitwiseXor LeftShift RightShift"
     ),
     "T T -> z:bool": "Equal NotEqual Less LessEqual Greater GreaterEqual",
     "_ _ -> z:bool": "LogicalAnd LogicalOr",

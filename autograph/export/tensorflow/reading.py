@@ -42,7 +42,7 @@ class _Function(NamedTuple):
 
 
 class Reader:
-    """The functions of one MetaGraphDef. `variables` has the Variable for each of its objects that is one, by number."""
+    """The functions of one MetaGraphDef. `variables` has its Variables, by their objects' numbers."""
 
     def __init__(self, meta: Any, variables: Mapping[int, Any], wanted: Iterable[str]) -> None:
         library = meta.graph_def.library
@@ -189,7 +189,7 @@ class Reader:
         return list(switch(arrays.select(index < 0, len(sides) - 1, index), sides))
 
     def _while(self, node: Any, operands: list[Any]) -> list[Any]:
-        """TensorFlow carries all that the body uses. What it hands on unchanged stays outside, where constants are known."""
+        """TensorFlow carries all that the body uses. What it never changes stays outside, so constants stay known."""
         test, body = (node.attr[name].func.name for name in ("cond", "body"))
         changing = [position for position, is_kept in enumerate(_kept(self._functions[body])) if not is_kept]
 

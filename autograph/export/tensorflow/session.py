@@ -28,7 +28,7 @@ def add_session(
     signatures: Mapping[str, tuple[str, Closed, list[Cell]]],
     object_graph: np.ndarray,
 ) -> None:
-    """Fill a MetaGraphDef with a handle for each Variable, a call for each signature, and nodes that save and restore."""
+    """Fill a MetaGraphDef with a handle for each Variable, a call for each signature, and a saver."""
     b = Builder(in_function=False)
     for position, cell in enumerate(keys):
         name = f"{identifier(cell.name)}_{position}"

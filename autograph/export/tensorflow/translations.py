@@ -1,7 +1,7 @@
 """TensorFlow's ops as our array functions.
 
-A translation takes the operands by position and the attrs that it needs by keyword. Their defaults are TensorFlow's, which
-it leaves out of its files. An op whose results have several names gives a dict.
+A translation takes the operands by position and the attrs that it needs by keyword. Their defaults are
+TensorFlow's, which it leaves out of its files. An op whose results have several names gives a dict.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 
 import autograph as tf
 from autograph.export import protos
-from autograph.export.tensorflow import effects
+from autograph.export.tensorflow import convolutions, effects
 from runtime import ops, shapes
 from runtime.dtypes import int32, int64
 from runtime.ops.partial import known_integers
@@ -70,7 +70,7 @@ def _cumulative(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _sliced(action: Callable[..., Any], first: int = 1) -> Callable[..., Any]:
-    """For an op whose operands from `first` on are begins, ends and strides. The action gets a Python subscript for them."""
+    """For an op whose operands from `first` on are begins, ends and strides. The action gets them as a subscript."""
 
     def translate(
         *operands: Any,
@@ -149,58 +149,6 @@ def _difference(x: Tensor, y: Tensor, *, out_idx: Any = int32) -> dict[str, Tens
     return {"out": tf.gather(x, positions), "idx": tf.cast(positions, out_idx)}
 
 
-def _window(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def convolve(
-        x: Tensor,
-        filters: Tensor,
-        *,
-        strides: Any,
-        padding: str,
-        explicit_paddings: Any = (),
-        data_format: Any = None,
-        dilations: Any = None,
-    ) -> Tensor:
-        layout = data_format or ("NDHWC" if len(strides) == 5 else "NHWC")
-        return function(x, filters, strides, _padding(padding, explicit_paddings), layout, dilations)
-
-    return convolve
-
-
-def _padding(padding: str, amounts: Any) -> Any:
-    return [list(pair) for pair in zip(amounts[::2], amounts[1::2])] if padding == "EXPLICIT" else padding
-
-
-def _pool(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, *, ksize, strides, padding, explicit_paddings=(), data_format="NHWC": function(
-        x, ksize, strides, _padding(padding, explicit_paddings), data_format
-    )
-
-
-def _space_to_batch(x: Tensor, block: Tensor, paddings: Tensor) -> Tensor:
-    """With its reverse, it is how TensorFlow dilates some convolutions."""
-    factors = arrays.axis_list(block)
-    count, rest = len(factors), arrays.rank(x, "SpaceToBatchND") - len(factors) - 1
-    x = tf.pad(x, tf.concat([[[0, 0]], paddings, tf.zeros([rest, 2], paddings.dtype)], 0))
-    batch, *sizes = arrays.dimensions(x)
-    blocks = [size // factor for size, factor in zip(sizes, factors)]
-    x = tf.reshape(x, [batch, *[part for pair in zip(blocks, factors) for part in pair], *sizes[count:]])
-    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, 2 * count + 1 + rest)]
-    return tf.reshape(tf.transpose(x, order), [batch * math.prod(factors), *blocks, *sizes[count:]])
-
-
-def _batch_to_space(x: Tensor, block: Tensor, crops: Tensor) -> Tensor:
-    factors, (batch, *sizes) = arrays.axis_list(block), arrays.dimensions(x, "BatchToSpaceND")
-    count, batch = len(factors), batch // math.prod(factors)
-    order = [
-        count,
-        *[axis for own in range(count) for axis in (count + 1 + own, own)],
-        *range(2 * count + 1, count + 1 + len(sizes)),
-    ]
-    whole = [size * factor for size, factor in zip(sizes, factors)]
-    x = tf.reshape(tf.transpose(tf.reshape(x, [*factors, batch, *sizes]), order), [batch, *whole, *sizes[count:]])
-    return x[(slice(None), *[slice(crops[axis, 0], size - crops[axis, 1]) for axis, size in enumerate(whole)])]
-
-
 def _few(count: int) -> int:
     if not 0 <= count <= _MOST_PIECES:
         raise ValueError(f"it has {count} results")
@@ -218,7 +166,9 @@ def _cross_entropy(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
 
 def _bincount(values: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False) -> Tensor:
     given = None if shapes.size(weights._shape) == 0 else weights
-    return tf.math.bincount(values, given, size, size, weights.dtype, -1 if values.ndim == 2 else None, binary_output)
+    return tf.math.bincount(
+        values, given, size, size, weights.dtype, axis=-1 if values.ndim == 2 else None, binary_output=binary_output
+    )
 
 
 def _no_gradient(x: Tensor, *, message: str = "") -> Tensor:
@@ -257,28 +207,36 @@ def _without_attrs(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands: function(*operands)
 
 
-# fmt: off
+_PLAIN = {
+    tf.math: """
+    Abs ComplexAbs=abs Neg=negative Sign Square Sqrt Rsqrt Reciprocal Inv=reciprocal Exp Expm1 Log Log1p Floor Ceil Rint
+    Round Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Sigmoid Erf Erfc Erfinv Ndtri Lgamma Digamma
+    Softplus IsNan IsInf IsFinite Real Imag Conj Angle Add AddV2=add Sub=subtract Mul=multiply RealDiv=divide
+    FloorDiv=floordiv FloorMod=floormod Pow Maximum Minimum SquaredDifference DivNoNan=divide_no_nan
+    MulNoNan=multiply_no_nan Xlogy Xlog1py Xdivy Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot
+    SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin
+    UnsortedSegmentProd InvertPermutation
+    """,
+    tf: """
+    TruncateDiv=truncatediv TruncateMod=truncatemod Mod=truncatemod Complex StopGradient ClipByValue SelectV2=where
+    Where Reshape ExpandDims Transpose BroadcastTo BroadcastArgs=broadcast_dynamic_shape Fill ZerosLike OnesLike Tile
+    Slice Pad ReverseV2=reverse Roll GatherNd ScatterNd LinSpace=linspace TensorScatterUpdate=tensor_scatter_nd_update
+    TensorScatterAdd=tensor_scatter_nd_add TensorScatterSub=tensor_scatter_nd_sub TensorScatterMin=tensor_scatter_nd_min
+    TensorScatterMax=tensor_scatter_nd_max
+    """,
+    tf.bitwise: "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift",
+    tf.nn: "Relu Relu6 Elu Selu Softsign Softmax LogSoftmax L2Loss=l2_loss",
+    tf.linalg: """
+    Cholesky Cross MatrixDeterminant=det MatrixBandPart=band_part MatrixDiag=diag MatrixDiagPart=diag_part
+    MatrixSetDiag=set_diag Diag=tensor_diag
+    """,
+    tf.signal: "FFT IFFT FFT2D IFFT2D RFFT IRFFT RFFT2D IRFFT2D",
+}
+
 TRANSLATIONS: dict[str, Callable[..., Any]] = {
+    **convolutions.TRANSLATIONS,
     **effects.TRANSLATIONS,
-    **_plainly(tf.math, """
-        Abs ComplexAbs=abs Neg=negative Sign Square Sqrt Rsqrt Reciprocal Inv=reciprocal Exp Expm1 Log Log1p Floor Ceil
-        Rint Round Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Sigmoid Erf Erfc Erfinv Ndtri Lgamma
-        Digamma Softplus IsNan IsInf IsFinite Real Imag Conj Angle Add AddV2=add Sub=subtract Mul=multiply RealDiv=divide
-        FloorDiv=floordiv FloorMod=floormod Pow Maximum Minimum SquaredDifference DivNoNan=divide_no_nan
-        MulNoNan=multiply_no_nan Xlogy Xlog1py Xdivy Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot
-        SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd UnsortedSegmentSum UnsortedSegmentMax
-        UnsortedSegmentMin UnsortedSegmentProd InvertPermutation"""),
-    **_plainly(tf, """
-        TruncateDiv=truncatediv TruncateMod=truncatemod Mod=truncatemod Complex StopGradient ClipByValue SelectV2=where
-        Where Reshape ExpandDims Transpose BroadcastTo BroadcastArgs=broadcast_dynamic_shape Fill ZerosLike OnesLike Tile
-        Slice Pad ReverseV2=reverse Roll GatherNd ScatterNd LinSpace=linspace
-        TensorScatterUpdate=tensor_scatter_nd_update TensorScatterAdd=tensor_scatter_nd_add
-        TensorScatterSub=tensor_scatter_nd_sub TensorScatterMin=tensor_scatter_nd_min
-        TensorScatterMax=tensor_scatter_nd_max"""),
-    **_plainly(tf.bitwise, "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift"),
-    **_plainly(tf.nn, "Relu Relu6 Elu Selu Softsign Softmax LogSoftmax L2Loss=l2_loss"),
-    **_plainly(tf.linalg, "Cholesky Cross MatrixDeterminant=det MatrixBandPart=band_part MatrixDiag=diag MatrixDiagPart=diag_part MatrixSetDiag=set_diag Diag=tensor_diag"),
-    **_plainly(tf.signal, "FFT IFFT FFT2D IFFT2D RFFT IRFFT RFFT2D IRFFT2D"),
+    **{op: each for namespace, names in _PLAIN.items() for op, each in _plainly(namespace, names).items()},
     "Const": constant,
     "NoOp": lambda: None,
     "Identity": lambda x: x,
@@ -315,10 +273,16 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "DynamicStitch": _stitch,
     "ListDiff": _difference,
     "BroadcastGradientArgs": _stretched_axes,
-    "Sum": _reduction(tf.reduce_sum), "Prod": _reduction(tf.reduce_prod), "Mean": _reduction(tf.reduce_mean),
-    "Max": _reduction(tf.reduce_max), "Min": _reduction(tf.reduce_min), "All": _reduction(tf.reduce_all),
-    "Any": _reduction(tf.reduce_any), "EuclideanNorm": _reduction(tf.math.reduce_euclidean_norm),
-    "Cumsum": _cumulative(tf.cumsum), "Cumprod": _cumulative(tf.math.cumprod),
+    "Sum": _reduction(tf.reduce_sum),
+    "Prod": _reduction(tf.reduce_prod),
+    "Mean": _reduction(tf.reduce_mean),
+    "Max": _reduction(tf.reduce_max),
+    "Min": _reduction(tf.reduce_min),
+    "All": _reduction(tf.reduce_all),
+    "Any": _reduction(tf.reduce_any),
+    "EuclideanNorm": _reduction(tf.math.reduce_euclidean_norm),
+    "Cumsum": _cumulative(tf.cumsum),
+    "Cumprod": _cumulative(tf.math.cumprod),
     "CumulativeLogsumexp": _cumulative(tf.math.cumulative_logsumexp),
     "ArgMax": lambda x, axis, *, output_type=int64: tf.argmax(x, axis, output_type),
     "ArgMin": lambda x, axis, *, output_type=int64: tf.argmin(x, axis, output_type),
@@ -331,35 +295,52 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "DenseBincount": _bincount,
     "InTopKV2": lambda predictions, targets, k: tf.math.in_top_k(targets, predictions, k),
     "MatMul": lambda a, b, *, transpose_a=False, transpose_b=False: tf.matmul(a, b, transpose_a, transpose_b),
-    **dict.fromkeys(["BatchMatMul", "BatchMatMulV2"], lambda a, b, *, adj_x=False, adj_y=False: tf.matmul(a, b, adjoint_a=adj_x, adjoint_b=adj_y)),
-    "BatchMatMulV3": lambda a, b, *, Tout, adj_x=False, adj_y=False: tf.matmul(tf.cast(a, Tout), tf.cast(b, Tout), adjoint_a=adj_x, adjoint_b=adj_y),
+    **dict.fromkeys(
+        ["BatchMatMul", "BatchMatMulV2"],
+        lambda a, b, *, adj_x=False, adj_y=False: tf.matmul(a, b, adjoint_a=adj_x, adjoint_b=adj_y),
+    ),
+    "BatchMatMulV3": lambda a, b, *, Tout, adj_x=False, adj_y=False: tf.matmul(
+        tf.cast(a, Tout), tf.cast(b, Tout), adjoint_a=adj_x, adjoint_b=adj_y
+    ),
     "Einsum": lambda *operands, equation: tf.einsum(equation, *operands),
     "MatrixInverse": lambda x, *, adjoint=False: tf.linalg.inv(x, adjoint),
     "MatrixSolve": lambda a, b, *, adjoint=False: tf.linalg.solve(a, b, adjoint),
-    "MatrixTriangularSolve": lambda a, b, *, lower=True, adjoint=False: tf.linalg.triangular_solve(a, b, lower, adjoint),
+    "MatrixTriangularSolve": lambda a, b, *, lower=True, adjoint=False: tf.linalg.triangular_solve(
+        a, b, lower, adjoint
+    ),
     "MatrixSolveLs": lambda a, b, weight, *, fast=True: tf.linalg.lstsq(a, b, static(weight, "l2_regularizer"), fast),
     "LogMatrixDeterminant": lambda x: _named("sign log_abs_determinant", tf.linalg.slogdet(x)),
     "Qr": lambda x, *, full_matrices=False: _named("q r", tf.linalg.qr(x, full_matrices)),
     "Svd": lambda x, *, full_matrices=False: _named("s u v", tf.linalg.svd(x, full_matrices)),
     "SelfAdjointEigV2": lambda x: _named("e v", tf.linalg.eigh(x)),
-    "MatrixDiagV3": lambda x, k, rows, columns, fill, *, align="RIGHT_LEFT": tf.linalg.diag(x, k=static(k, "k"), num_rows=static(rows, "num_rows"), num_cols=static(columns, "num_cols"), padding_value=fill, align=align),
-    "MatrixDiagPartV3": lambda x, k, fill, *, align="RIGHT_LEFT": tf.linalg.diag_part(x, k=static(k, "k"), padding_value=fill, align=align),
-    "MatrixSetDiagV3": lambda x, diagonal, k, *, align="RIGHT_LEFT": tf.linalg.set_diag(x, diagonal, k=static(k, "k"), align=align),
+    "MatrixDiagV3": lambda x, k, rows, columns, fill, *, align="RIGHT_LEFT": tf.linalg.diag(
+        x,
+        k=static(k, "k"),
+        num_rows=static(rows, "num_rows"),
+        num_cols=static(columns, "num_cols"),
+        padding_value=fill,
+        align=align,
+    ),
+    "MatrixDiagPartV3": lambda x, k, fill, *, align="RIGHT_LEFT": tf.linalg.diag_part(
+        x, k=static(k, "k"), padding_value=fill, align=align
+    ),
+    "MatrixSetDiagV3": lambda x, diagonal, k, *, align="RIGHT_LEFT": tf.linalg.set_diag(
+        x, diagonal, k=static(k, "k"), align=align
+    ),
     "LeakyRelu": lambda x, *, alpha=0.2: tf.nn.leaky_relu(x, alpha),
-    "BiasAdd": lambda x, bias, *, data_format="NHWC": tf.nn.bias_add(x, bias, "NC..." if data_format == "NCHW" else None),
+    "BiasAdd": lambda x, bias, *, data_format="NHWC": tf.nn.bias_add(
+        x, bias, "NC..." if data_format == "NCHW" else None
+    ),
     "SoftmaxCrossEntropyWithLogits": _cross_entropy,
     "SparseSoftmaxCrossEntropyWithLogits": _cross_entropy,
-    "Conv2D": _window(tf.nn.conv2d), "Conv3D": _window(tf.nn.conv3d),
-    "DepthwiseConv2dNative": lambda x, filters, *, strides, padding, explicit_paddings=(), data_format="NHWC", dilations=(1, 1, 1, 1): tf.nn.depthwise_conv2d(x, filters, strides, _padding(padding, explicit_paddings), data_format, list(dilations[1:3] if data_format == "NHWC" else dilations[2:])),
-    "Conv2DBackpropInput": lambda shape, filters, x, *, strides, padding, explicit_paddings=(), data_format="NHWC", dilations=None: tf.nn.conv2d_transpose(x, filters, shape, strides, _padding(padding, explicit_paddings), data_format, dilations),
-    "MaxPool": _pool(tf.nn.max_pool2d), "AvgPool": _pool(tf.nn.avg_pool2d),
-    "SpaceToBatchND": _space_to_batch, "BatchToSpaceND": _batch_to_space,
     "ReluGrad": lambda upstream, x: arrays.select(x > 0, upstream, 0),
+    "SoftplusGrad": lambda upstream, x: upstream * tf.sigmoid(x),
     "TanhGrad": lambda y, upstream: upstream * tf.math.conj(1 - y * y),
     "SigmoidGrad": lambda y, upstream: upstream * tf.math.conj(y * (1 - y)),
     "SqrtGrad": lambda y, upstream: upstream * 0.5 / tf.math.conj(y),
     "RsqrtGrad": lambda y, upstream: upstream * -0.5 * tf.math.conj(y * y * y),
     "ReciprocalGrad": lambda y, upstream: -upstream * tf.math.conj(y * y),
-    "BiasAddGrad": lambda x, *, data_format="NHWC": tf.reduce_sum(x, [axis for axis in range(x.ndim) if axis != (1 if data_format == "NCHW" else x.ndim - 1)]),
+    "BiasAddGrad": lambda x, *, data_format="NHWC": tf.reduce_sum(
+        x, [axis for axis in range(x.ndim) if axis != (1 if data_format == "NCHW" else x.ndim - 1)]
+    ),
 }
-# fmt: on

@@ -1,10 +1,10 @@
-"""Graphs as a library of TensorFlow's functions. Calls are inlined, and each branch and loop gets functions of its own."""
+"""Graphs as a library of TensorFlow's functions. Calls are inlined, and each branch and loop gets its own."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,27 +46,32 @@ class Library:
 
     def add(self, graph: Graph, stem: str, labels: Sequence[str]) -> str:
         """Write a graph that has no captures. Its function takes the inputs, and then `cells([graph])`."""
-        function = _Function(self, stem, graph.inputs, self.cells([graph]), labels)
+        function = _Function(self, stem, _Outside(graph.inputs, self.cells([graph])), labels)
         return function.finish(function.run(graph), graph.outputs).name
 
 
+class _Outside(NamedTuple):
+    """What a function is passed."""
+
+    values: Sequence[Value]
+    handles: Sequence[Cell]
+    unchanged: Sequence[Cell] = ()  # Variables that it only reads. TensorFlow differentiates their values more surely.
+
+
 class _Function:
-    """One function while it is written. Its parameters are those for `leading`, for `values` and for `cells`."""
+    """One function while it is written. Its parameters are those for `leading`, and then those for `outside`."""
 
     def __init__(
-        self,
-        library: Library,
-        stem: str,
-        values: Sequence[Value],
-        cells: Sequence[Cell],
-        labels: Sequence[str] = (),
-        leading: Sequence[Type] = (),
+        self, library: Library, stem: str, outside: _Outside, labels: Sequence[str] = (), leading: Sequence[Type] = ()
     ) -> None:
         self.library, self.name = library, library.name(stem)
         self.builder = b = Builder(in_function=True)
         self.leading = [b.parameter(kind) for kind in leading]
-        self._ports = {value: b.parameter(value.type, label) for value, label in itertools.zip_longest(values, labels)}
-        b.handles = {cell: b.handle(cell) for cell in cells}
+        self._ports = {
+            value: b.parameter(value.type, label) for value, label in itertools.zip_longest(outside.values, labels)
+        }
+        b.handles = {cell: b.handle(cell) for cell in outside.handles}
+        b.unchanged = {cell: b.parameter(Type(cell.dtype, cell.shape)) for cell in outside.unchanged}
 
     def port(self, value: Value) -> Port:
         if value in self._ports:
@@ -115,46 +120,53 @@ class _Function:
             self.builder.op("PreventGradient", x, message=reason) if x.dtype in dtypes.INEXACT else x for x in results
         ]
 
-    def _outside(self, node: Node) -> tuple[list[Value], list[Cell], list[Port]]:
-        """What a node's subgraphs need from here: values, Variables, and the ports of both."""
-        values = [value for value in node.captures() if not _is_repeated(value)]
+    def _outside(self, node: Node) -> _Outside:
         cells = self.library.cells(node.subgraphs)
-        return values, cells, [*map(self.port, values), *(self.builder.handles[cell] for cell in cells)]
+        written = {cell for graph in node.subgraphs for cell in graph.cells(written=True)}
+        values = [value for value in node.captures() if not _is_repeated(value)]
+        return _Outside(
+            values, [cell for cell in cells if cell in written], [cell for cell in cells if cell not in written]
+        )
 
-    def _region(self, node: Node, op: str, operands: list[Port], cells: list[Cell], **attrs: Any) -> list[Port]:
-        if node.is_pure() and not cells:
-            return self.builder.op(f"Stateless{op}", *operands, after_effects=True, **attrs)
-        return self.builder.effect(op, *operands, **attrs)
+    def _passed(self, outside: _Outside) -> list[Port]:
+        b = self.builder
+        return [
+            *map(self.port, outside.values),
+            *(b.handles[cell] for cell in outside.handles),
+            *map(b.read, outside.unchanged),
+        ]
+
+    def _region(self, node: Node, op: str, operands: list[Port], **attrs: Any) -> list[Port]:
+        if node.has_effects():
+            return self.builder.effect(op, *operands, **attrs)
+        return self.builder.op(f"Stateless{op}", *operands, after_effects=True, **attrs)
 
     def _branch(self, node: Node) -> list[Port]:
-        values, cells, ports = self._outside(node)
-        sides = []
+        outside, sides = self._outside(node), []
         for stem, graph in zip(("cond_true", "cond_false"), node.subgraphs):
-            side = _Function(self.library, stem, values, cells)
+            side = _Function(self.library, stem, outside)
             # TensorFlow's gradient of a branch needs it to have a result.
             sides.append(side.finish(side.run(graph) or [side.builder.constant(np.array(False))], graph.outputs))
         types = [value.type for value in node.outputs] or [_FLAG]
         attrs = {"Tout": [dtype for dtype, _ in types], "output_shapes": [ShapeAttr(shape) for _, shape in types]}
-        operands = [self.port(node.inputs[0]), *ports]
-        return self._region(node, "If", operands, cells, then_branch=sides[0], else_branch=sides[1], **attrs)
+        operands = [self.port(node.inputs[0]), *self._passed(outside)]
+        return self._region(node, "If", operands, then_branch=sides[0], else_branch=sides[1], **attrs)
 
     def _loop(self, node: Node) -> list[Port]:
-        """TensorFlow's gradients take the first two loop variables for a counter and for its limit, where -1 is none."""
-        values, cells, ports = self._outside(node)
-        graph, leading = node.attrs["body"], [_COUNT, _COUNT, _FLAG]
+        """TensorFlow's gradients take the first two loop variables for a counter and its limit, where -1 is none."""
+        outside, graph = self._outside(node), node.attrs["body"]
+        carried = outside._replace(values=[*graph.inputs, *outside.values])
         test, body = (
-            _Function(self.library, stem, [*graph.inputs, *values], cells, leading=leading)
+            _Function(self.library, stem, carried, leading=[_COUNT, _COUNT, _FLAG])
             for stem in ("while_cond", "while_body")
         )
         count, limit, _ = body.leading
-        results = [count + 1, limit, *body.run(graph), *map(body.port, values), *body.builder.handles.values()]
-        kept = [(), (), (), *(value.shape for value in [*graph.inputs, *values]), *[()] * len(cells)]
-        start = [self.builder.constant(np.array(number, np.int32)) for number in (0, -1)]
+        results = [count + 1, limit, *body.run(graph), *body._passed(outside)]
         functions = {"cond": test.finish(test.leading[2:]), "body": body.finish(results)}
-        operands = [*start, *map(self.port, node.inputs), *ports]
-        return self._region(
-            node, "While", operands, cells, output_shapes=[ShapeAttr(shape) for shape in kept], **functions
-        )[3:]
+        start = [self.builder.constant(np.array(number, np.int32)) for number in (0, -1)]
+        operands = [*start, *map(self.port, node.inputs), *self._passed(outside)]
+        kept = [ShapeAttr(shape) for shape in body.builder.parameter_shapes]
+        return self._region(node, "While", operands, output_shapes=kept, **functions)[3:]
 
 
 def _is_repeated(value: Value) -> bool:
