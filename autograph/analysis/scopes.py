@@ -142,7 +142,8 @@ class Scope:
         # Code that runs later, or that looks at the frame, can see a variable at any moment.
         deferred = (*FUNCTIONS, gast.ClassDef, gast.Lambda, gast.GeneratorExp)
         shared = set().union(*(_free(node) for node in nodes if isinstance(node, deferred)))
-        self.private = set() if _frame_use(nodes) else self.locals - shared
+        self.uses_frame = _frame_use(nodes) is not None
+        self.private = set() if self.uses_frame else self.locals - shared
         self.definitions = [node for node in nodes if isinstance(node, (*FUNCTIONS, gast.ClassDef))]
 
 

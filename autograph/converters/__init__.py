@@ -14,7 +14,7 @@ from autograph.converters.jumps import Jumps
 from autograph.converters.logic import Logic
 from autograph.converters.match import Matches
 from autograph.converters.text import Formatting
-from autograph.converters.variables import Declare, DeferredAssignments, DoubtfulReads, Simplify
+from autograph.converters.variables import Declare, DeferredAssignments, DoubtfulReads, Locals, Simplify
 
 PIPELINE = (
     # These need the statements as they were written, to analyse them.
@@ -34,6 +34,7 @@ PIPELINE = (
     Asserts,
     Handlers,
     ControlFlow,
+    Locals,
     Declare,
 )
 

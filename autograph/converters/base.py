@@ -20,6 +20,8 @@ class Unit:
         names = (getattr(node, field, None) for node in nodes for field in ("id", "name", "asname", "rest"))
         self._taken = {name.partition(".")[0] for name in names if isinstance(name, str)}
         self.uses_super = "super" in self._taken
+        self.added: set[str] = set()
+        """The names that conversion has made up."""
         self.operators = self.fresh("ag")
         self.generated: set[Node] = set()
         """The functions and lambdas that stand for a part of the user's function."""
@@ -27,7 +29,9 @@ class Unit:
     def spell(self, wanted: str) -> str:
         """A name like `wanted` that hides no other. Asking again gives the same one."""
         candidates = itertools.chain([wanted], (f"{wanted}_{count}" for count in itertools.count(2)))
-        return next(candidate for candidate in candidates if candidate not in self._taken)
+        chosen = next(candidate for candidate in candidates if candidate not in self._taken)
+        self.added.add(chosen)
+        return chosen
 
     def fresh(self, wanted: str) -> str:
         """A name like `wanted` that nothing else has."""
@@ -69,6 +73,7 @@ class Converter:
 
     @classmethod
     def has_work(cls, function: Function) -> bool:
+        """Whether running the converter could change the function."""
         return not cls.acts_on or not function.kinds.isdisjoint(cls.acts_on)
 
     def __init__(self, function: Function) -> None:
@@ -80,6 +85,7 @@ class Converter:
         self.function.node.body = self.visit_block(self.function.node.body)
 
     def visit_block(self, statements: list[Node]) -> list[Node]:
+        """Convert a list of statements. Each may become several."""
         return self.generic_visit(gast.Module(statements, [])).body
 
     def visit(self, node: Node) -> Any:
@@ -160,24 +166,30 @@ def header(node: Node) -> Node:
 
 
 def name(identifier: str, context: type = gast.Load) -> Node:
+    """A variable, by default one that is read."""
     return gast.Name(identifier, context(), None, None)
 
 
 def constant(value: Any) -> Node:
+    """A literal."""
     return gast.Constant(value, None)
 
 
 def strings(values: Iterable[str]) -> Node:
+    """A list of string literals."""
     return gast.List([constant(value) for value in values], gast.Load())
 
 
 def assign(target: str, value: Node, at: Node) -> Node:
+    """`target = value`."""
     return located(gast.Assign([name(target, gast.Store)], value, None), header(at))
 
 
 def signature(parameters: Sequence[str]) -> Node:
+    """Plain positional parameters."""
     return gast.arguments([name(parameter, gast.Param) for parameter in parameters], [], None, [], [], None, [])
 
 
 def define(identifier: str, parameters: Sequence[str], body: list[Node], at: Node) -> Node:
+    """A `def` with plain positional parameters."""
     return located(gast.FunctionDef(identifier, signature(parameters), body, [], None, None, []), header(at))

@@ -7,7 +7,7 @@ import gast
 from autograph.analysis.binding import doubtful_reads
 from autograph.analysis.exits import CONTROLS, chain
 from autograph.analysis.scopes import Node, all_nodes, assigned
-from autograph.converters.base import Converter, Function, header, located, name
+from autograph.converters.base import Converter, Function, header, located, name, strings
 
 
 class Simplify(Converter):
@@ -112,6 +112,20 @@ class DeferredAssignments(Converter):
             link.test = (self.generic_visit if link is node else self._visit_deferred)(wrapper).value
             link.body = self.visit_block(link.body)
         links[-1].orelse = self.visit_block(links[-1].orelse)
+        return node
+
+
+class Locals(Converter):
+    """Rewrite `locals()` as `ag.without(locals(), [...])`, which hides the variables that conversion added."""
+
+    @classmethod
+    def has_work(cls, function: Function) -> bool:
+        return function.scope.uses_frame
+
+    def visit_Call(self, node: Node) -> Node:
+        match self.generic_visit(node):
+            case gast.Call(func=gast.Call(args=[gast.Name(id="locals" | "vars")]), args=[]):
+                return self.call("without", node, strings(sorted(self.unit.added)), at=node)
         return node
 
 

@@ -54,6 +54,7 @@ class Accumulator:
 
 
 def len_(value: Any) -> Any:
+    """`len`."""
     if holds_run(value):
         return sequences.length(value)
     if mappings.has_doubtful_keys(value):
@@ -71,10 +72,12 @@ def len_(value: Any) -> Any:
 
 
 def range_(*bounds: Any) -> Any:
+    """`range`."""
     return StagedRange(*bounds) if any(isinstance(bound, TensorLike) for bound in bounds) else range(*bounds)
 
 
 def list_(iterable: Any = ()) -> list[Any]:
+    """`list`."""
     if isinstance(iterable, (list, tuple)) or not is_staged_iterable(iterable):
         iteration.claim(iterable)
         return list(iterable)
@@ -84,10 +87,12 @@ def list_(iterable: Any = ()) -> list[Any]:
 
 
 def tuple_(iterable: Any = ()) -> tuple[Any, ...]:
+    """`tuple`."""
     return iterable if type(iterable) is tuple else tuple(list_(iterable))
 
 
 def iter_(iterable: Any, *sentinel: Any) -> Any:
+    """`iter`."""
     if sentinel:
         return iter(_converted(iterable), *sentinel)
     iterable = list_(iterable) if mappings.has_doubtful_keys(iterable) else iterable
@@ -96,6 +101,8 @@ def iter_(iterable: Any, *sentinel: Any) -> Any:
 
 
 def next_(iterator: Any, default: Any = _NOT_GIVEN) -> Any:
+    """`next`."""
+
     def otherwise() -> Any:
         return next(iter(())) if default is _NOT_GIVEN else default
 
@@ -140,6 +147,7 @@ def _settled(iterable: Any) -> Any:
 
 
 def zip_(*iterables: Any, strict: bool = False) -> Any:
+    """`zip`."""
     if len(iterables) == 1 and type(iterables[0]) is Run:
         return iter(sequences.columns_of(iterables[0]))
     if Run in map(type, iterables):
@@ -168,6 +176,7 @@ def _has_known_length(iterable: Any) -> bool:
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
+    """`enumerate`."""
     first = sequences.as_index(start)
     if iteration.steps_of(iterable) is not None:
         counter = Accumulator(first - 1)
@@ -184,12 +193,14 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
 
 
 def reversed_(sequence: Any) -> Any:
+    """`reversed`."""
     sequence = list_(sequence) if mappings.has_doubtful_keys(sequence) else sequence
     cursor = cursor_of(sequence) if not isinstance(sequence, GraphIterator) else None
     return GraphIterator(cursor.reversed()) if isinstance(cursor, Indexed) else reversed(sequence)
 
 
 def product_(*iterables: Any, repeat: int = 1) -> Any:
+    """`itertools.product`."""
     if not any(map(is_staged_iterable, iterables)):
         return itertools.product(*map(iteration.python_items, iterables), repeat=repeat)
     factors = [each if isinstance(each, (StagedRange, TensorLike)) else list_(each) for each in iterables] * repeat
@@ -203,6 +214,7 @@ def product_(*iterables: Any, repeat: int = 1) -> Any:
 
 
 def map_(function: Any, *iterables: Any) -> Any:
+    """`map`."""
     apply = _converted(function)
     source = zip_(*iterables) if len(iterables) != 1 else iterables[0]
     make = functools.partial(itertools.starmap if len(iterables) != 1 else map, apply)
@@ -210,6 +222,7 @@ def map_(function: Any, *iterables: Any) -> Any:
 
 
 def filter_(function: Any, iterable: Any) -> Any:
+    """`filter`."""
     test = truth if function is None else _converted(function)
 
     def step(item: Any) -> Any:
@@ -219,18 +232,21 @@ def filter_(function: Any, iterable: Any) -> Any:
 
 
 def any_(iterable: Any) -> Any:
+    """`any`."""
     if isinstance(iterable, TensorLike) and iterable.ndim == 1:
         return weak(arrays.reduce(ops.reduce_any, iterable if iterable.dtype.is_bool else iterable != 0))
     return iteration.finds(iterable, truth)
 
 
 def all_(iterable: Any) -> Any:
+    """`all`."""
     if isinstance(iterable, TensorLike) and iterable.ndim == 1:
         return weak(arrays.reduce(ops.reduce_all, iterable if iterable.dtype.is_bool else iterable != 0))
     return not_(iteration.finds(iterable, not_))
 
 
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
+    """`sum`."""
     if isinstance(iterable, TensorLike) and iterable.ndim:
         addends = arrays.cast(iterable, "int32") if iterable.dtype.is_bool else iterable
         return start + arrays.reduce(ops.reduce_sum, addends, 0)
@@ -265,6 +281,7 @@ def _fold(combine: Callable[[Any, Any], Any], iterable: Any, initial: Any = NOTH
 
 
 def reduce_(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
+    """`functools.reduce`."""
     result = _fold(_converted(function), iterable, initial)
     check(result.has_value, TypeError("reduce() of empty iterable with no initial value"))
     return result.value
@@ -298,6 +315,7 @@ def _extreme(real: Any, beats: str) -> Callable[..., Any]:
 
 
 def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    """`sorted`."""
     if isinstance(iterable, TensorLike) and iterable.ndim == 1:
         items = comprehensions.list_of(comprehensions.each(iterable, iter))
     else:
@@ -320,11 +338,13 @@ def _python_type(value: Any) -> type | None:
 
 
 def isinstance_(value: Any, kinds: Any) -> bool:
+    """`isinstance`."""
     kind = _python_type(value)
     return isinstance(value, kinds) if kind is None else issubclass(kind, kinds)
 
 
 def type_(*args: Any, **kwargs: Any) -> Any:
+    """`type`."""
     if len(args) == 1:
         return _python_type(args[0]) or type(args[0])
     if len(args) == 3:
@@ -333,16 +353,19 @@ def type_(*args: Any, **kwargs: Any) -> Any:
 
 
 def getattr_(thing: Any, name: str, *default: Any) -> Any:
+    """`getattr`."""
     value = getattr(thing, name, *default)
     return branch(mappings.exists(value), lambda: present(value), lambda: default[0]) if default else present(value)
 
 
 def hasattr_(thing: Any, name: str) -> Any:
+    """`hasattr`."""
     value = getattr(thing, name, _NOT_GIVEN)
     return value is not _NOT_GIVEN and mappings.exists(value)
 
 
 def bool_(value: Any = False) -> Any:
+    """`bool`."""
     return truth(value)
 
 

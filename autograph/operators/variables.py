@@ -40,6 +40,11 @@ def assign(read: Any, value: Any) -> Any:
     return value
 
 
+def without(variables: dict[str, Any], generated: Iterable[str]) -> dict[str, Any]:
+    """What `locals()` gave, less the variables that the user never wrote."""
+    return {name: value for name, value in variables.items() if name not in generated}
+
+
 def captured(*values: Any) -> bool:
     """True. Its arguments are the `:=` that bind a pattern's names."""
     return True

@@ -414,7 +414,7 @@ def test_frame_readers_still_see_the_variables():
             y = 3
         if y is not None:
             z = eval("y + x")
-        return z, sorted(locals().keys() & {"x", "y", "z"})
+        return z, sorted(locals())
 
 
 def test_long_unrolling_warns_once():
@@ -450,7 +450,11 @@ def test_product_enumerate_and_sum_over_what_a_tensor_decides():
     @agrees(0, 3)
     def f(n):
         pairs = [i * 10 + j for i, j in itertools.product(range(n), (1, 2))]
-        return pairs, [at * p for at, p in enumerate((p for p in (1, 2, 3) if p < n), 1)], sum([(p,) for p in pairs], ())
+        return (
+            pairs,
+            [at * p for at, p in enumerate((p for p in (1, 2, 3) if p < n), 1)],
+            sum([(p,) for p in pairs], ()),
+        )
 
 
 def test_formulas_of_a_loop_index():

@@ -225,11 +225,13 @@ class Builder:
             self._may_be_absent = previous
 
     def missing(self, missing: Missing) -> Any:
+        """What stands for a value that does not exist."""
         if self._may_be_absent:
             return ABSENT
         raise missing.error
 
     def build(self, form: Structure) -> Any:
+        """A container, an object or a string, from its fields."""
         previous, is_sequence = self._may_be_absent, not issubclass(form.layout.kind, dict)
         fields = {}
         for key, field in form.fields.items():
@@ -242,6 +244,7 @@ class Builder:
         return made
 
     def choose(self, form: Union) -> Any:
+        """A OneOf while tracing, and after a run the alternative that it took."""
         flags = [self.take() for _ in form.options[1:]]
         if is_tracing():
             conditions = [weak(flag) for flag in flags]
@@ -257,5 +260,6 @@ class Builder:
         return result
 
     def unusable(self, conflict: Conflict) -> Unusable:
+        """What stands for values that could not be joined."""
         assert self.refusal is not None
         return Unusable(self.refusal(conflict))
