@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime import shapes
+from runtime import locks, shapes
 from runtime.arrays import aligned_copy
 from runtime.devices import catch_up, engaged, resolved
 from runtime.dtypes import DType
@@ -30,7 +30,7 @@ class Cell:
         self.shape = shape
         self.name = name
         self.owner: Callable[[], Any] = lambda: None  # A weak reference to the Variable.
-        self.lock = threading.RLock()
+        self.lock = locks.reentrant()
         self.order = next(_serial_numbers)  # Cells are locked in this order, so that writers cannot deadlock.
         self.pins = 0  # How many running native calls hold the array's address. They also hold the lock.
         self._array = array
@@ -114,8 +114,8 @@ class Locks:
             self._release(self._locks)
 
     @staticmethod
-    def _release(locks: list[threading.RLock]) -> None:
-        for lock in locks:
+    def _release(taken: list[threading.RLock]) -> None:
+        for lock in taken:
             lock.release()
 
 
@@ -123,10 +123,10 @@ class Locks:
 def unlocked() -> Iterator[None]:
     """Let go of the running call's locks. Users' code may want others, in any order, or wait for another thread."""
     held = _held.locks[-1:]
-    for locks in held:
-        locks.__exit__()
+    for each in held:
+        each.__exit__()
     try:
         yield
     finally:
-        for locks in held:
-            locks.__enter__()
+        for each in held:
+            each.__enter__()

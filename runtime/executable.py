@@ -54,7 +54,8 @@ class Executable:
     @functools.cached_property
     def on_cpu(self) -> Run:
         """What `run` comes to for NumPy arrays, while nothing is `engaged` and unless it `may_leave_cpu`."""
-        return self.prepared(self._prepare)
+        with compiling:  # So that threads which come together compile it once.
+            return vars(self).get("on_cpu") or vars(self).setdefault("on_cpu", self.prepared(self._prepare))
 
     def prepared(self, prepare: Callable[[Graph], Run]) -> Run:
         """What `prepare` makes of the optimised graph: now, or if ranks are unknown, for those of each call."""

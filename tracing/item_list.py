@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import threading
-
-from runtime import errors
+from runtime import errors, locks
 from tracing.tensor import Tensor
 
-_lock = threading.Lock()
+_lock = locks.reentrant()
 
 
 class ItemList:

@@ -153,6 +153,9 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
     known = static_value(counts)
     valid = arrays.reduce(ops.reduce_all, counts >= 0) if known is None else bool((known >= 0).all())
     expect(valid, "repeat", "the repeats {} must not be negative", counts if known is None else known)
+    most = 2**62 // at_least(sizes[axis], 1)  # So that their sum cannot overflow.
+    small = arrays.reduce(ops.reduce_all, counts <= most) if known is None else bool((known <= most).all())
+    expect(small, "repeat", "the repeats {} are too large", counts if known is None else known)
     if known is not None:
         return apply(ops.gather, x, as_tensor(np.repeat(np.arange(len(known)), known)), axis=axis)
     positions = arrays.arange(arrays.reduce(ops.reduce_sum, counts))
@@ -199,7 +202,8 @@ def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Tensor:
     for amount, position in zip(shifts, axes):
         position = axis_of(x, position, "roll")
         size = dimension(x, position)
-        cut = -amount % at_least(size, 1)
+        period = at_least(size, 1)
+        cut = -(amount % period) % period  # Negating first would overflow for the least integer.
         if isinstance(cut, int):
             x = arrays.concat([x[along(position, slice(cut, None))], x[along(position, slice(cut))]], position)
         else:  # Slices at a cut that the run chooses would forget the size of the axis.

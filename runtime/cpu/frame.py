@@ -51,6 +51,10 @@ class Frame(Statements):
                 memory.release(self._table.at(number * memory.Slot.size))
         function.return_(self._status.value)
 
+    def leave_if(self, raised: Value) -> None:
+        """Fail with the exception that Python has set, if it has."""
+        self.function.jump_if(raised, self._exit, likely=False)
+
     # Memory.
 
     def add_slot(self, buffer: Buffer) -> None:
@@ -121,7 +125,7 @@ class Frame(Statements):
             place.store(self.slot(array.buffer))
             places.append(place)
             place = place.at(1 + len(array.shape), I64)
-        self.function.jump_if(bridge.host_call(self.call, self._site(call), self.words), self._exit, likely=False)
+        self.leave_if(bridge.host_call(self.call, self._site(call), self.words))
         self.forget_memory()
         for array, place in zip(call.results, places):
             self.define_sizes(array, place)
@@ -132,4 +136,4 @@ class Frame(Statements):
         self._budget.value -= self.evaluate(work)
         with self.function.if_(self._budget.value < 0, likely=False):
             self._budget.value = WORK_BETWEEN_POLLS
-            self.function.jump_if(bridge.poll(self.call), self._exit, likely=False)
+            self.leave_if(bridge.poll(self.call))

@@ -1,18 +1,20 @@
 """A kernel as a function of its own, which runs one chunk of its trips: `i32 kernel(context, chunk, thread)`.
 
-The context holds a word for the trips in a chunk, one for each symbol and buffer that the kernel uses, and then the
-totals of each chunk. A result other than 0 means that the kernel could not get its scratch memory.
+The context holds a word for the trips in a chunk, one for each symbol and buffer that the kernel uses, one for the
+call, and then the totals of each chunk. A result other than 0 means that the kernel could not get its scratch memory,
+or was interrupted.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from runtime.cpu import widths
+from runtime.cpu import patience, widths
 from runtime.cpu.expressions import type_of
-from runtime.cpu.library import memory
+from runtime.cpu.library import bridge, memory
 from runtime.cpu.llvm.builder import Function, Module
-from runtime.cpu.llvm.types import I32, I64, POINTER
+from runtime.cpu.llvm.types import I32, I64, POINTER, U64
 from runtime.cpu.llvm.values import Value
 from runtime.cpu.statements import Statements
 from runtime.loops import costs, scalar
@@ -24,6 +26,7 @@ from runtime.loops.statements import Allocate, For, If, Statement, While, walk
 MOST_CHUNKS = 64
 _SCALAR_SLOWDOWN = 6
 _LARGEST_ON_STACK = 16 << 10
+_STACK_BUDGET = 64 << 10  # For all the arrays of a kernel. Some threads have small stacks.
 
 
 class Kernel:
@@ -40,12 +43,13 @@ class Kernel:
         self.symbols = sorted(footprint.uses, key=lambda symbol: symbol.serial)
         self.buffers = sorted(shared, key=lambda buffer: buffer.serial)
         self.trips = loop.extent
+        self.long_loops = patience.long_loops(loop)
         self.allocates = False  # Known once it is defined.
 
     @property
     def first_total(self) -> int:
         """Its place in the context, in words."""
-        return 1 + len(self.symbols) + len(self.buffers)
+        return 2 + len(self.symbols) + len(self.buffers)
 
     def work(self) -> Expression:
         in_vectors = any(isinstance(each, For) and widths.choose(each) for each in walk([self.loop]))
@@ -64,7 +68,7 @@ class Kernel:
             isinstance(each, (While, If, Allocate)) and not _is_row(each) for each in walk([self.loop])
         )
         context, chunk, _ = function.parameters
-        body = Body(function, self.parts)
+        body = Body(function, self, context.at(self.first_total - 1, POINTER))
         for place, symbol in enumerate(self.symbols, 1):
             body.define(symbol, context.at(place, I64).load(type_of(symbol.dtype)))
         for place, buffer in enumerate(self.buffers, 1 + len(self.symbols)):
@@ -103,15 +107,52 @@ def share(trips: Expression, chunks: Expression, step: int = 1) -> Expression:
 class Body(Statements):
     """The inside of a kernel's function."""
 
-    def __init__(self, function: Function, parts: dict[For, Kernel]) -> None:
+    def __init__(self, function: Function, kernel: Kernel, place_of_call: Value) -> None:
         super().__init__(function)
-        self.parts = parts
+        self.parts, self.long_loops, self.place_of_call = kernel.parts, kernel.long_loops, place_of_call
         self.slots: list[Value] = []
+        self._stack_left = _STACK_BUDGET
+        self._budget = function.local(U64, patience.WORK_BETWEEN_LOOKS)
+
+    @contextmanager
+    def trips(self, loop: For, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+        """A long loop counts its work: after each stretch of trips if their work is known, or else after each trip."""
+        function = self.function
+        if loop not in self.long_loops:
+            with function.loop(start, stop, step) as index:
+                yield index
+            return
+        work = costs.work(loop.body) + 1  # A trip takes time even if the loops in it are empty.
+        if work.op == "constant":
+            each = min(max(work.value, 1), patience.WORK_BETWEEN_LOOKS)
+            stretch = max(patience.WORK_BETWEEN_LOOKS // (each * step), 1) * step
+            with function.loop(start, stop, stretch) as first:
+                last = (first + stretch).minimum(stop)
+                with function.loop(first, last, step) as index:
+                    yield index
+                self.spend((last - first) * each)
+            return
+        fixed = None if loop.index in work.symbols else self.evaluate(work)
+        with function.loop(start, stop, step) as index:
+            yield index
+            with self.scope():
+                self.define(loop.index, index)
+                self.spend((self.evaluate(work) if fixed is None else fixed).extract(0))
+
+    def spend(self, work: Value) -> None:
+        """Count work towards the next look at whether to stop. A count that has overflowed is a large one."""
+        function = self.function
+        self._budget.value -= work.cast(U64)
+        with function.if_(self._budget.value > patience.WORK_BETWEEN_LOOKS, likely=False):
+            self._budget.value = patience.WORK_BETWEEN_LOOKS
+            with function.if_(bridge.must_stop(self.place_of_call.load(POINTER), function.parameters[2]), likely=False):
+                self.finish(status=1)
 
     def add_scratch(self, array: Array) -> None:
         """Give an array memory for as long as the chunk runs."""
         function, size = self.function, array.size * array.buffer.dtype.size
-        if size.op == "constant" and size.value <= _LARGEST_ON_STACK:
+        if size.op == "constant" and (size.value <= 8 or size.value <= min(_LARGEST_ON_STACK, self._stack_left)):
+            self._stack_left -= size.value
             self.pointers[array.buffer] = function.stack(size.value, 64 if array.shape else 8)
             return
         slot = function.stack(memory.Slot.size, 8)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from runtime.cpu.expressions import type_of
 from runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame
 from runtime.cpu.kernels import Kernel
-from runtime.cpu.library import threads
+from runtime.cpu.library import bridge, threads
 from runtime.cpu.llvm.builder import Function
 from runtime.cpu.llvm.types import BOOL, I32, I64
 from runtime.cpu.llvm.values import Local, Value
@@ -43,14 +43,17 @@ class Launcher:
         self._spend(work)
         code = self._only_copy(kernel.define(function.module, chunked=size is not None))
         arguments = [*map(frame.evaluate, kernel.symbols), *map(frame.pointer, kernel.buffers)]
-        for place, argument in enumerate(arguments, 1):
+        for place, argument in enumerate(arguments + [frame.call] * bool(kernel.long_loops), 1):
             frame.words.at(place, I64).store(argument)
         if size is None:
             chunks, status = None, function.call(code, I32, frame.words, 0, 0)
         else:
             frame.words.store(frame.evaluate(size))
             chunks = frame.evaluate(scalar.maximum((kernel.trips + (size - 1)) // size, 1))
-            status = threads.parallel(code, frame.words, chunks, threads.thread_count(function))
+            idle = (bridge.must_stop_routine(function), frame.call) if kernel.long_loops else None
+            status = threads.parallel(code, frame.words, chunks, threads.thread_count(function), idle)
+        if kernel.long_loops:
+            frame.leave_if(bridge.has_stopped(frame.call))
         if kernel.allocates:
             frame.require_memory(
                 status == 0, sum((x.size * x.buffer.dtype.size for x in kernel.scratch), ONE), loop.location

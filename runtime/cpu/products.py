@@ -94,6 +94,8 @@ class Product(Kernel):
             self._multiply(body, top, left, height, length)
             if self.target is None:
                 body.statement(self._epilogue(top, left, height, length))
+            if self.loop in body.long_loops:
+                body.spend(body.evaluate((self.dot.extent + 1) * (plan.rows * plan.columns)))
         return []
 
     def _plain_target(self) -> tuple[Expression | None, bool]:

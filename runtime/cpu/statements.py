@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from runtime.cpu import widths
 from runtime.cpu.expressions import Expressions, Lanes, type_of
@@ -50,6 +50,10 @@ class Statements(Expressions):
     def end_trip(self, loop: While) -> None:
         """A chance to do something on each trip of a While."""
 
+    def trips(self, loop: For, start: Value, stop: Value, step: int = 1) -> AbstractContextManager[Value]:
+        """The machine's loop for some trips of a For."""
+        return self.function.loop(start, stop, step)
+
     def _accumulate(self, total: Total, accumulator: Local) -> None:
         value = self.evaluate(total.value)
         if self.lanes is not None and self.lanes.mask is not None:
@@ -74,7 +78,7 @@ class Statements(Expressions):
         return [accumulator.value for accumulator in totals.values()]
 
     def _scalar_trips(self, loop: For, start: Value, stop: Value, totals: Accumulators) -> None:
-        with self.function.loop(start, stop) as index, self.scope():
+        with self.trips(loop, start, stop) as index, self.scope():
             self.define(loop.index, index)
             self.block(loop.body, totals)
 
@@ -92,7 +96,9 @@ class Statements(Expressions):
                 results[position] = folded if first else self.combine(total.combine, results[position], folded)
 
         def steps(begin: Value, end: Value, width: int, masked: bool = False) -> None:
-            with phase(width) as totals, function.loop(begin, end, width) as first:
+            is_main = width == chosen.widest and not masked
+            trips = self.trips(loop, begin, end, width) if is_main else function.loop(begin, end, width)
+            with phase(width) as totals, trips as first:
                 left = (end - first).cast(I32) if masked else None
                 self._lanes(
                     loop, first, width, None if left is None else function.iota(I32.with_lanes(width)) < left, totals

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -62,7 +63,8 @@ class Primitive:
             types: list[Type] = list(result) if self.multiple_results else [result]
             for dtype, shape in types:
                 shapes.require_rank(shape, "the result", 0)
-                if (shapes.size(shape) or 0) * dtype.size > _LARGEST_SIZE:
+                # An axis of size 0 must not hide the others: a reduction over it would leave them.
+                if math.prod(size or 1 for size in shape or ()) * dtype.size > _LARGEST_SIZE:
                     raise errors.out_of_memory(-1)
         except OpError as error:
             error._blame(self.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from runtime import stack
 from runtime.graph import Graph
 from runtime.shapes import Shape
 
@@ -15,4 +16,5 @@ def optimize(graph: Graph, input_shapes: Sequence[Shape] | None = None) -> Graph
     """
     from runtime.optimize.driver import run_to_fixed_point
 
-    return run_to_fixed_point(graph, input_shapes)
+    with stack.room():
+        return run_to_fixed_point(graph, input_shapes)

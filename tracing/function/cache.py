@@ -15,7 +15,7 @@ from runtime.errors import Location
 from runtime.graph import Type
 from tracing import nest
 from tracing.context import state, user_location
-from tracing.function.arguments import Arguments, Parameters, conform, difference, tensor_labels
+from tracing.function.arguments import Arguments, Parameters, conform, difference, is_spec, tensor_labels
 from tracing.function.entry import Entry, entry_for
 from tracing.function.observer import Abandoned, Observer
 from tracing.function.traced import Reason, Traced, signature_of
@@ -232,7 +232,7 @@ class Cache:
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
         outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
         try:
-            with stack.room():
+            with stack.room(may_be_endless=True):
                 made = self.tracer.trace(arguments, types, purpose)
         finally:
             _thread.tracers = outer
@@ -358,6 +358,6 @@ def check_specs(specs: Any) -> tuple[Any, ...] | None:
     if not isinstance(specs, (list, tuple)):
         raise TypeError(f"input_signature must be a list or tuple with a spec for each argument, not {specs!r:.80}.")
     for leaf in nest.flatten(specs):
-        if not isinstance(leaf, TensorSpec):
+        if not is_spec(leaf):
             raise TypeError(f"input_signature may hold only tf.TensorSpecs and nests of them, not {leaf!r:.80}.")
     return tuple(specs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import weakref
 from collections import abc
 from typing import Any, Self
@@ -14,6 +13,7 @@ from autograph.api.data.passes import Pass, SharedPass, without_gradients
 from autograph.api.data.registers import plain
 from autograph.api.data.stage import Stage
 from autograph.api.data.structure import Structure
+from runtime import locks
 from runtime.errors import OutOfRangeError
 from tracing import context
 from tracing.specs import TensorSpec
@@ -127,7 +127,7 @@ class EagerIterator(Iterator, Pipeline):
 
     def __init__(self, stage: Stage, structure: Structure, shared: SharedPass | None = None) -> None:
         super().__init__(stage, structure)
-        self._lock = threading.RLock()
+        self._lock = locks.reentrant()
         self._shared = shared
         self._pass = Pass.begun(stage) if shared is None else None
 

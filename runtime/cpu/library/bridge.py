@@ -7,8 +7,11 @@ One entry point, compiled once, serves every program by reading a table that des
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import functools
+import os
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -89,6 +92,21 @@ def poll(call: Value) -> Value:
     return _poll(call) != 0
 
 
+def must_stop(call: Value, thread: Operand) -> Value:
+    """Emit the `poll` of a kernel, on any of its threads. Thread 0 polls, and the others learn what it found."""
+    return _must_stop(call, thread) != 0
+
+
+def must_stop_routine(function: Function) -> Value:
+    """Return the address of `i32 must_stop(ptr call, i64 thread)`."""
+    return _must_stop.address(function)
+
+
+def has_stopped(call: Value) -> Value:
+    """Emit a test of whether `must_stop` has found an exception, which the program must then pass on."""
+    return _Call(call).stopped != 0
+
+
 def view(address: int, dtype: DTypeLike, shape: Sequence[int]) -> np.ndarray:
     """Return the memory at an address as an array, which must not be used after that memory is released."""
     buffer: Any = _AddressSpace.from_address(address) if address else None
@@ -123,6 +141,21 @@ class _Call(Record):
     context = Field(POINTER)
     thread_state = Field(POINTER)  # Null while the GIL is held.
     next_check = Field()
+    stopped = Field()
+
+
+class _Gate(Record):
+    """Python ends a daemon thread that asks for the GIL during exit. Inside a kernel, others are using its stack."""
+
+    closed = Field()
+    inside = Field()
+
+
+def _close_gate(gate: np.ndarray) -> None:
+    gate[0] = 1
+    time.sleep(0)  # A system call, so that the store is seen before the load.
+    while gate[1] > 0:
+        time.sleep(0.001)
 
 
 @functools.cache
@@ -131,6 +164,9 @@ def _method_definition() -> int:
     definition, name = addresses["definition"], addresses["definition"] + 32
     view(name, "S16", ())[...] = b"compiled"
     view(definition, np.int64, [3])[:] = name, addresses["entry"], cpython.FASTCALL
+    gate = view(addresses["gate"], np.int64, [2])
+    atexit.register(_close_gate, gate)
+    os.register_at_fork(after_in_child=lambda: gate.fill(0))
     return definition
 
 
@@ -146,6 +182,7 @@ def _entry_part() -> Module:
     module = Module(quick=True)
     module.imports |= cpython.numpy_symbols() | {"autograph_check_cancelled": id(cancellation.check)}
     module.variable("definition", 48, export=True)
+    module.variable("gate", _Gate.size, export=True)
 
     destructor = module.function("destructor", VOID, POINTER, export=False)
     memory.release_data(destructor.call("PyCapsule_GetPointer", POINTER, destructor.parameters[0], null(destructor)))
@@ -271,6 +308,16 @@ def _define_services(module: Module) -> None:
     function.call(_detach.name, VOID, call.address)
     function.return_(0)
 
+    function = module.function(_must_stop.name, I32, POINTER, I64)
+    call, thread, gate = _Call(function.parameters[0]), function.parameters[1], _Gate(function.address("gate"))
+    stopped = call.address_of("stopped")
+    with function.if_((thread == 0) & (stopped.atomic_load() == 0)):
+        gate.address_of("inside").atomic_update("add", 1)
+        with function.if_(gate.address_of("closed").atomic_load() == 0):
+            stopped.atomic_store(function.call(_poll.name, I32, call.address).cast(I64))
+        gate.address_of("inside").atomic_update("sub", 1)
+    function.return_(stopped.atomic_load().cast(I32))
+
     function = module.function(_host_call.name, I32, POINTER, I64, POINTER)
     address, site, words = function.parameters
     call, arguments, result = _Call(address), function.stack(16, alignment=8), function.local(POINTER, 0)
@@ -288,4 +335,6 @@ def _define_services(module: Module) -> None:
 _host_call = Routine(_entry_part, "autograph_host_call", I32)
 _detach = Routine(_entry_part, "autograph_detach", VOID)
 # Saying that a poll leaves the program's arrays alone lets a loop keep what it has just stored in a register.
-_poll = Routine(_entry_part, "autograph_poll", I32, "cold memory(argmem: readwrite, inaccessiblemem: readwrite)")
+_POLLING = "cold memory(argmem: readwrite, inaccessiblemem: readwrite)"
+_poll = Routine(_entry_part, "autograph_poll", I32, _POLLING)
+_must_stop = Routine(_entry_part, "autograph_must_stop", I32, _POLLING)

@@ -50,13 +50,17 @@ def thread_count(function: Function) -> Value:
     return function.address("autograph_thread_count").load(I64)
 
 
-def parallel(task: Function, context: Value, chunks: Operand, threads: Operand) -> Value:
+def parallel(
+    task: Function, context: Value, chunks: Operand, threads: Operand, idle: tuple[Value, Value] | None = None
+) -> Value:
     """Emit code that runs `i32 task(ptr context, i64 chunk, i64 thread)` for each chunk, and return an i32 status.
 
     `thread` is below `threads`, no two threads have the same at once, and 0 is the caller. Once a task returns other
     than zero no more chunks are begun, and that is the status. With the pool in use, the caller runs every chunk.
+    `idle` is `i32 routine(ptr argument, i64 0)` and its argument. The caller keeps calling it while it waits for long.
     """
-    return _parallel(context.function.address(task), context, chunks, threads)
+    function = context.function
+    return _parallel(function.address(task), context, chunks, threads, *(idle or [function.constant(POINTER, 0)] * 2))
 
 
 def _part() -> Module:
@@ -140,8 +144,8 @@ def _post(mailbox: _Mailbox, message: int) -> None:
 
 
 def _define_parallel(module: Module, work: Function, worker: Function) -> None:
-    function = module.function(_parallel.name, I32, POINTER, POINTER, I64, I64)
-    task, context, chunks, allowed = function.parameters
+    function = module.function(_parallel.name, I32, POINTER, POINTER, I64, I64, POINTER, POINTER)
+    task, context, chunks, allowed, idle, idle_argument = function.parameters
     pool, alone = _pool(function), function.block()
     wanted = allowed.minimum(chunks).minimum(MOST_THREADS)
     function.jump_if(wanted < 2, alone)
@@ -163,8 +167,11 @@ def _define_parallel(module: Module, work: Function, worker: Function) -> None:
         state = _mailbox(thread).address
         with function.if_(state.atomic_load() == _OFFERED):
             state.compare_and_swap(_OFFERED, _SPINNING)
-        with _spin_while(function, lambda: state.atomic_load() == _WORKING):
-            pass
+        with (
+            _spin_while(function, lambda: state.atomic_load() == _WORKING) as waited,
+            function.if_((waited > _PARK_AFTER) & (idle != 0)),
+        ):
+            function.call(idle, I32, idle_argument, 0)
     status = pool.status
     with function.if_(status != 0):
         pool.status = 0

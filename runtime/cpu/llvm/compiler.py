@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import atexit
 import functools
-import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import llvmlite
 import llvmlite.binding as llvm
 
+from runtime import locks
 from runtime.cpu.llvm import cache, target
 from runtime.cpu.llvm.builder import Module
 
-# Held while LLVM is in use. A child must not be forked, nor LLVM's globals destroyed, with another thread inside it.
-LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+# Held while LLVM is in use. Its globals must not be destroyed with another thread inside it.
+LOCK = locks.compiling
 atexit.register(LOCK.acquire)
 
 _PIPELINE_VERSION = 1  # Part of the cache's key: raise it when a change here gives other code for the same IR.

@@ -1,0 +1,47 @@
+"""Which loops of a kernel count their work, so that a kernel which runs for long can be stopped from inside."""
+
+from __future__ import annotations
+
+import math
+
+from runtime.loops.memory import Role, stride
+from runtime.loops.scalar import ZERO
+from runtime.loops.statements import Dot, For, Statement, While, walk
+
+WORK_BETWEEN_LOOKS = 1 << 22  # In the units of `costs.work`: at most a few milliseconds.
+_LONG = 1 << 27
+_TRIPS_OF_A_WHILE = 64  # In a kernel, one is a search, a merge or a bounded run of steps.
+
+
+def long_loops(kernel: For) -> set[For]:
+    """The loops that should count. There are none in a kernel that is certain to end soon.
+
+    Nor are there in one that writes to a Variable, which must not be left half updated.
+    """
+    if any(buffer.home.role is Role.VARIABLE for buffer in kernel.footprint.writes):
+        return set()
+    sizes = [size.value for access in kernel.accesses for size in access.detail.shape]
+    longest_axis = math.inf if None in sizes else max(sizes, default=0)
+    found = set()
+
+    def most_work(statement: Statement) -> float:
+        work = statement.own_weight + sum(most_work(each) for block in statement.blocks() for each in block)
+        if isinstance(statement, While):
+            return work * _TRIPS_OF_A_WHILE
+        if isinstance(statement, (For, Dot)):
+            unknown = longest_axis if statement.extent.symbols.isdisjoint(kernel.footprint.uses) else math.inf
+            work *= unknown if statement.extent.value is None else statement.extent.value
+        if isinstance(statement, For) and work > _LONG and (statement is kernel or not _is_one_row(statement)):
+            found.add(statement)
+        return work
+
+    most_work(kernel)
+    return found
+
+
+def _is_one_row(loop: For) -> bool:
+    """Whether it is one pass over memory, whose size bounds its time. The loop around it counts for it."""
+    steps = (stride(access, loop.index) for access in loop.accesses)
+    is_innermost = not any(isinstance(each, (For, While, Dot)) for each in walk(loop.body))
+    # A step that is a cast is 0 for an operand that turns out to be broadcast.
+    return is_innermost and any(step is not None and step is not ZERO and step.op != "cast" for step in steps)
