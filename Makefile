@@ -1,13 +1,32 @@
 # Each target installs what it needs into a virtual environment of its own. Choose a Python with PYTHON=python3.13.
 PYTHON ?= python3
 
-.PHONY: demo test test-interop test-cuda test-gpu install-distributed test-distributed lint bench bench-distributed bench-gpu clean
+.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu install-distributed test-distributed lint bench bench-distributed bench-gpu clean
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
 
+# The examples check their own answers. Those that need a large extra run in the environment that has it.
+examples: quick-examples gpt2 .venv-interop/installed install-distributed
+	.venv-interop/bin/python -m pytest tests/interop/test_deployment_examples.py
+	.venv-test-distributed/bin/python -m pytest --timeout=300 tests/distributed -k example
+
+quick-examples: .venv-examples/installed
+	for name in demo fit_ode beam_search mcmc digits; do .venv-examples/bin/python examples/$$name.py || exit; done
+	.venv-examples/bin/jupyter-execute examples/tour.ipynb
+
+gpt2: .venv-gpt2/installed
+	.venv-gpt2/bin/python examples/gpt2.py $(ARGS)
+
+reference: .venv/installed
+	.venv/bin/python tools/write_reference.py docs/api.md
+
 test: .venv-test/installed
 	.venv-test/bin/python -m pytest -n 2 $(ARGS)
+
+# Installing from a wheel and from a git URL, and what editors see.
+test-package: .venv-test-package/installed
+	.venv-test-package/bin/python -m pytest tests/package $(ARGS)
 
 test-interop: .venv-interop/installed
 	.venv-interop/bin/python -m pytest -n 2 --dist=loadfile tests/interop $(ARGS)
@@ -26,7 +45,7 @@ test-distributed: install-distributed
 	.venv-test-distributed/bin/python -m pytest --timeout=300 tests/distributed $(ARGS)
 
 bench-distributed: install-distributed
-	.venv-test-distributed/bin/python benchmarks/distributed.py
+	.venv-test-distributed/bin/python benchmarks/distributed.py $(ARGS)
 
 lint: .venv-lint/installed
 	.venv-lint/bin/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import threading
@@ -257,7 +258,7 @@ def test_training_resumes_from_a_checkpoint_after_a_replica_is_killed(strategy, 
     np.testing.assert_allclose(together.weights(), alone.weights(), rtol=1e-5)
 
 
-def test_three_replicas_sum_a_large_buffer(cluster):
+def test_three_replicas_sum_a_large_buffer_and_end_with_their_strategy(cluster):
     """In pieces, or where PyTorch is installed, through Gloo."""
     strategy, x = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1", "CPU:2"]), tf.range(100_001.0)
 
@@ -269,3 +270,13 @@ def test_three_replicas_sum_a_large_buffer(cluster):
         np.testing.assert_array_equal(total, x * 6)
     joined = strategy._team.crew().actors[0].__ray_call__.remote(lambda worker: worker._link._gloo is not None)
     assert cluster.get(joined) == collectives.has_gloo()
+
+    processes = [
+        int(x) for x in strategy.run(lambda: tf.numpy_function(lambda: np.int64(os.getpid()), [], tf.int64)).values
+    ]
+    del strategy, joined
+    deadline = time.monotonic() + 30
+    while (alive := [each for each in processes if os.path.exists(f"/proc/{each}")]) and time.monotonic() < deadline:
+        gc.collect()
+        time.sleep(0.2)
+    assert not alive

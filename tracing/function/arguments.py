@@ -11,6 +11,7 @@ import numpy as np
 
 from runtime import dtypes, shapes
 from tracing import arrays, nest
+from tracing.composite import Composite
 from tracing.function.layouts import Constant, Container, Flattener, Identity, Layout, Leaf, Sink, first_difference
 from tracing.function.uses import ONLY_APPENDED, uses_in
 from tracing.function.values import is_joined
@@ -78,10 +79,20 @@ class Parameters:
                 raise TypeError(f"The input_signature of {self.name}() has no spec for `{name}`, which has no default.")
 
 
+def is_spec(leaf: Any) -> bool:
+    """Whether it is a TensorSpec or a Composite of them, such as a distributed dataset's `element_spec` holds."""
+    parts = leaf._decompose()[1] if isinstance(leaf, Composite) else [leaf]
+    return bool(parts) and all(isinstance(part, TensorSpec) for part in parts)
+
+
 def conform(value: Any, expected: Any, label: str, function: str) -> Any:
     """The argument with a tensor wherever `expected` has a spec. One that does not fit is a TypeError."""
     if isinstance(expected, TensorSpec):
         return _conform_tensor(value, expected, label, function)
+    if is_spec(expected) and type(value) is type(expected):
+        (layout, tensors), (wanted, specs) = value._decompose(), expected._decompose()
+        if layout == wanted:
+            return value._recompose([_conform_tensor(*pair, label, function) for pair in zip(tensors, specs)])
     if isinstance(expected, Mapping) and isinstance(value, Mapping) and value.keys() == expected.keys():
         items = {key: conform(value[key], expected[key], f"{label}[{key!r}]", function) for key in value}
         return value if all(items[key] is value[key] for key in value) else items
@@ -91,7 +102,7 @@ def conform(value: Any, expected: Any, label: str, function: str) -> Any:
         if type(value) is type(model) and all(part is item for part, item in zip(parts, value)):
             return value
         return type(model)(*parts) if hasattr(model, "_fields") else type(model)(parts)
-    if any(isinstance(leaf, TensorSpec) for leaf in nest.flatten(expected)):
+    if any(map(is_spec, nest.flatten(expected))):
         raise TypeError(f"Argument `{label}` of {function}() must be nested like {expected}, but is {value!r:.200}.")
     return value
 

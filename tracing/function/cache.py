@@ -21,7 +21,6 @@ from tracing.function.observer import Abandoned, Observer
 from tracing.function.traced import Reason, Traced, signature_of
 from tracing.function.tracer import Made, Purpose, Tracer
 from tracing.places import ABSENT
-from tracing.specs import TensorSpec
 from tracing.staging.errors import explain
 from tracing.staging.failures import can_defer
 from tracing.staging.state import notes, under_tensor_control

@@ -19,9 +19,11 @@ from typing import Any
 
 from runtime import extras
 from runtime.cpu.llvm import cache
+from runtime.errors import UnavailableError
 
 lock = threading.RLock()
 _ours = contextlib.ExitStack()  # Undoes whatever `connect` did.
+_exiting = threading.Event()
 _addresses: set[str] = set()  # How the cluster that `connect` joined was spelled.
 
 
@@ -31,23 +33,24 @@ def connect(address: str | None = None) -> None:
     All else here calls it when it must. If Ray is already initialised, that cluster is used as it is.
     """
     with lock:
-        if "ray" in sys.modules and sys.modules["ray"] and sys.modules["ray"].is_initialized():
+        if _exiting.is_set():
+            raise UnavailableError("The process is exiting.")
+        if session() is not None:
             known = {None, "auto", *_addresses}
             if address not in known and address != sys.modules["ray"].get_runtime_context().gcs_address:
                 raise ValueError(f"Cannot join {address!r}: this process is in another Ray cluster. Fix: join first.")
+            _watch_for_exit()
             return
         shutdown()
         try:
             if address := address or os.environ.get("RAY_ADDRESS"):
                 _addresses.add(address)
-            _start_privately() if address in (None, "", "local") else _imported().init(address=address)
+            _start_privately() if address in (None, "", "local") else _start(address=address)
         except BaseException:
             shutdown()
             raise
-        _ours.callback(_imported().shutdown)
 
 
-@atexit.register
 def shutdown() -> None:
     """Leave the cluster that `connect` joined, or stop the one that it started. Values that workers hold are lost."""
     with lock:
@@ -64,7 +67,7 @@ def connected() -> Any:
 def session() -> object:
     """Something that differs for each cluster and job. Ray's handles mean nothing outside their own."""
     ray = sys.modules.get("ray")
-    return ray.get_runtime_context().get_worker_id() if ray and ray.is_initialized() else None
+    return ray.get_runtime_context().get_worker_id() if ray and ray.is_initialized() and not _exiting.is_set() else None
 
 
 def _imported() -> Any:
@@ -79,7 +82,20 @@ def _start_privately() -> None:
     _ours.callback(setattr, constants, "ENABLE_RAY_CLUSTER", sys.platform == "linux")
     constants.ENABLE_RAY_CLUSTER = False
     with _environment({"HOME": os.environ["AUTOGRAPH_RAY_HOME"]}):
-        _imported().init(address="local", include_dashboard=False, logging_level=logging.ERROR)
+        _start(address="local", include_dashboard=False, logging_level=logging.ERROR)
+
+
+def _start(**options: Any) -> None:
+    _ours.callback(_imported().shutdown)
+    _imported().init(**options)
+    _watch_for_exit()
+
+
+@functools.cache
+def _watch_for_exit() -> None:
+    """Registered after Ray's own handler, this runs before it. Our threads must not start another cluster then."""
+    atexit.register(shutdown)
+    atexit.register(_exiting.set)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Handing calls to the workers of a ParameterServerStrategy. Each call is a Ray task, run again if its worker is lost."""
+"""Handing calls to the workers of a ParameterServerStrategy. Each is a Ray task, run again if its worker is lost."""
 
 from __future__ import annotations
 

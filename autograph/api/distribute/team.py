@@ -25,6 +25,7 @@ from runtime.errors import CancelledError, UnavailableError
 _KEYS_A_STEP = 1 << 20
 _PATIENCE = 0.5  # Seconds that a replica may lag before it is told how the others ended.
 _keys = itertools.count(_KEYS_A_STEP, _KEYS_A_STEP)
+_untidy: queue.SimpleQueue[Crew] = queue.SimpleQueue()
 
 
 def new_key() -> int:
@@ -37,13 +38,14 @@ class Crew:
 
     def __init__(self, actors: Sequence[Any]) -> None:
         self.actors, self.session = actors, cluster.session()
+        self.is_disbanded = False
         self.dropped: collections.deque[int] = collections.deque()
         self.copies: dict[int, tuple[int, Any]] = {}  # By the id of an array of the driver's: its key there.
 
-    def drop(self, key: int) -> None:
+    def drop(self, key: int, untidy: Any = _untidy) -> None:
         """Have an array freed soon. It is called from finalisers, so it must not call Ray."""
         self.dropped.append(key)
-        _untidy.put(self)
+        untidy.put(self)
 
     def take_dropped(self) -> list[int]:
         """The keys that are to be freed, which the caller must send."""
@@ -52,9 +54,6 @@ class Crew:
             while True:
                 keys.append(self.dropped.popleft())
         return keys
-
-
-_untidy: queue.SimpleQueue[Crew] = queue.SimpleQueue()
 
 
 def _tidy() -> None:
@@ -70,9 +69,12 @@ def _tidy() -> None:
 
 def _free(crew: Crew) -> None:
     with cluster.lock:  # A call to a Ray that has been shut down would start another.
-        if (keys := crew.take_dropped()) and crew.session == cluster.session():
-            for actor in crew.actors:
+        keys = crew.take_dropped()
+        for actor in crew.actors if crew.session == cluster.session() else ():
+            if keys:
                 actor.free.remote(keys)
+            if crew.is_disbanded:  # Ray ends an actor when the last handle to it goes, and its peers hold some.
+                actor.meet.remote(0, (), "", False)
 
 
 @functools.cache
@@ -126,6 +128,11 @@ class Team:
         self._crew: Crew | None = None
         self._lost: set[int] = set()
         self._lock = threading.RLock()
+
+    def __del__(self, untidy: Any = _untidy) -> None:  # Bound early, since globals go first at exit.
+        if self._crew is not None:
+            self._crew.is_disbanded = True
+            untidy.put(self._crew)
 
     def crew(self) -> Crew:
         """The actors, with replacements for any that are known to be lost."""
@@ -213,7 +220,8 @@ class Team:
             try:
                 results = self._step(crew, key, "run_graph", calls, parcel.unwrap)
             except BaseException:
-                for made in range(key, key + len(parcel.written)):
+                sent = [each.key for each in shared.values() if each.key is not None and each.array is not None]
+                for made in (*sent, *range(key, key + len(parcel.written))):
                     crew.drop(made)
                 raise
             for cell, operand in shared.items():
@@ -274,7 +282,11 @@ def _operand(crew: Crew, array: Any, keep: bool = False) -> Operand:
 
 def _remember(crew: Crew, array: Any, operand: Operand) -> None:
     """Send a Variable's value once for as long as it lasts. A cell never changes an array that is weakly referenced."""
-    if operand.key is not None and operand.array is not None and id(array) not in crew.copies:
+    if operand.key is None or operand.array is None:
+        return
+    if id(array) in crew.copies:  # Two Variables have one value.
+        crew.drop(operand.key)
+    else:
         key, identity, owner = operand.key, id(array), weakref.ref(crew)
 
         def forget(_: Any) -> None:

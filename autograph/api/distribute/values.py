@@ -11,6 +11,7 @@ from autograph.api.data.structure import Structure
 from tracing import arithmetic, arrays, nest
 from tracing.composite import Composite
 from tracing.operands import as_tensor
+from tracing.specs import TensorSpec
 from tracing.tensor import Tensor
 
 
@@ -26,10 +27,10 @@ class ReduceOp(enum.Enum):
 
 
 class PerReplica(Composite):
-    """A tensor for each replica, in `values`."""
+    """A tensor for each replica, in `values`. In an `element_spec`, a TensorSpec for each."""
 
     def __init__(self, values: Sequence[Any]) -> None:
-        self.values = tuple(as_tensor(value) for value in values)
+        self.values = tuple[Any, ...](value if isinstance(value, TensorSpec) else as_tensor(value) for value in values)
 
     def _decompose(self) -> tuple[Hashable, list[Tensor]]:
         return len(self.values), list(self.values)
@@ -42,7 +43,7 @@ class PerReplica(Composite):
 
     def _as_tensor(self) -> Tensor:
         raise ValueError(
-            "A PerReplica is not one tensor. Fix: pass it to strategy.run, or combine it with strategy.reduce or gather."
+            "A PerReplica is not one tensor. Fix: pass it to strategy.run, or to strategy.reduce or gather."
         )
 
     def __repr__(self) -> str:
@@ -91,7 +92,7 @@ class _Grouped(Structure):
 
     def pack(self, leaves: Sequence[Any]) -> Any:
         items = super().pack(leaves)
-        return regroup(items) if all(isinstance(leaf, Tensor) for leaf in leaves) else items[0]
+        return regroup(items) if all(isinstance(leaf, (Tensor, TensorSpec)) for leaf in leaves) else items
 
 
 def _grouped(dataset: Dataset) -> Dataset:

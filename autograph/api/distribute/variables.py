@@ -64,7 +64,7 @@ def require_agreement(body: Graph) -> None:
 
 
 def _spread(graph: Graph, differing: set[Value], diverged: bool) -> Iterator[Node]:
-    """Add the values that may differ, and yield the writes of them. `diverged` says that only some replicas get here."""
+    """Add the values that may differ, and yield the writes of them. With `diverged`, only some replicas get here."""
 
     def link(sources: Sequence[Value], targets: Sequence[Value], always: bool = False) -> None:
         differing.update(target for source, target in zip(sources, targets) if always or source in differing)

@@ -92,7 +92,7 @@ class Worker:
         key: int,
         holds_outputs: bool,
     ) -> tuple[Outcome, int]:
-        """Run a graph. Hold the Variables' new values under the keys from `key` on, and after them maybe the outputs."""
+        """Run a graph. Hold the Variables' new values under the keys from `key` on, then maybe the outputs."""
 
         def work() -> Any:
             outputs, written = shipping.compiled(ticket).run(self._resolve(operands), self._resolve(variables))
