@@ -77,10 +77,11 @@ class Liveness:
             first = self._block(node.body, frozenset(), _NOWHERE)
             self._read_first[node] = first if is_while else first - assigned([node.target]) | read([node.target])
         leaving = live | self._block(node.orelse, live, targets)
-        carried = self._read_first[node] | leaving | _reached(exits.jumps(node.body) & {"return"}, targets)
-        self.between_trips[node] = carried
-        head = carried | read([node.test]) if is_while else carried
-        self._block(node.body, head, {**targets, "break": live, "continue": head})
+        leaving |= _reached(exits.jumps(node.body) & {"return"}, targets)
+        head = self._read_first[node] | leaving | read([node.test] if is_while else [])
+        needed = self._block(node.body, head, {**targets, "break": live, "continue": head})
+        # The test is made at the end of a trip, so what it reads is carried only if a trip may leave it as it was.
+        self.between_trips[node] = needed | leaving if is_while else head
         return head if is_while else head | read([node.iter])
 
     def _try(self, node: Node, live: Names, targets: Targets) -> Names:

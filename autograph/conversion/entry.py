@@ -49,6 +49,6 @@ def _must_wait(error: BaseException, start: int) -> bool:
     is_misuse = isinstance(error, OpError) or (
         isinstance(error, (TypeError, ValueError)) and tracebacks.raised_by_us(error)
     )
-    if not failures.can_defer(error) or (is_misuse and not failures.was_staged(error)):
+    if not failures.can_defer(error) or is_misuse:
         return False
     return is_staged(error) or any(node.has_effects() for node in state.graph.nodes[start:])

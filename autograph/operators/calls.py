@@ -16,12 +16,13 @@ from typing import Any
 from autograph.conversion import swapping
 from autograph.operators import builtins, exceptions, iteration, mappings, methods, numbers, output
 from tracing import nest
-from tracing.context import is_tracing
+from tracing.context import is_tracing, running
 from tracing.places import is_library
 from tracing.staging import sequences, text
 from tracing.staging.alternatives import OneOf, Unusable, split
 from tracing.staging.errors import no_value
 from tracing.staging.runs import Run, holds_run
+from tracing.staging.sides import is_staged
 from tracing.staging.watching import current
 from tracing.tensor import EagerTensor, GraphTensor, TensorLike
 from tracing.weak import WeakScalar
@@ -68,9 +69,18 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return output.formatted(callee, *args)
     if type(callee) is BuiltinMethodType and (method := methods.stand_in(callee)):
         return method(*args, **kwargs)
+    if _keeps_its_results(callee) and not any(map(is_staged, nest.flatten([args, list(kwargs.values())]))):
+        with running(None):  # A tensor of this graph would be of no use to later callers.
+            return callee(*args, **kwargs)
     if _only_stores(callee):
         return callee(*args, **kwargs)
     return _with_settled_arguments(callee, args, kwargs)
+
+
+def _keeps_its_results(callee: Any) -> bool:
+    """Whether a callable is under `functools.cache`, and will be called again after this trace."""
+    function = callee.__func__ if type(callee) is MethodType else callee
+    return type(function) is functools._lru_cache_wrapper and current.watcher.outlives(function)
 
 
 def _only_stores(callee: Any) -> bool:

@@ -37,6 +37,19 @@ FOUND = {
         elif all(e != b for e in ys): k += 1
         else: return 0
         return z""",
+    "variable that only the test of a while reads": """
+        x = a
+        while x < 3 and k < 4:
+            k += 1
+            if b == 0: x += 1
+        return k""",
+    "both sides raise, with tensors that they made": """
+        if b > 0:
+            if a > 1: raise KeyError
+            raise ValueError(f"bad {a + 1}")
+        return x""",
+    "global that a generator changes after a tensor may have stopped it": """
+        return all(e != box.add(G) for e in ys)""",
 }
 
 

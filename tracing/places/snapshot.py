@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import gc
+import io
 import operator
 import types
 import weakref
@@ -31,6 +33,10 @@ from tracing.tensor import EagerTensor, GraphTensor
 
 _LEAVES = frozenset({type(None), type(ABSENT), bool, int, float, complex, str, bytes, range, EagerTensor, GraphTensor})
 _PLAIN_HOLDERS = (types.SimpleNamespace, collections.UserDict, collections.UserList, collections.ChainMap)
+_SETTINGS = {
+    ("argparse", "Namespace"),
+    *(("configparser", name) for name in ("ConfigParser", "RawConfigParser", "SectionProxy")),
+}
 # A library's object is not looked into, but it may hand back something of the user's through one of these.
 DOORS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -225,8 +231,12 @@ class Snapshot:
                 self._reach_items(contents, label)
         elif kind is weakref.ref:
             self._pending.append((thing(), label))
-        elif kind is types.GeneratorType and thing.gi_frame is not None and not thing.gi_running:
-            self._pending.extend((value, name) for name, value in dict(thing.gi_frame.f_locals).items())
+        elif issubclass(kind, Iterator) and not holds_places(kind) and not issubclass(kind, io.IOBase):
+            # Only the collector can tell what a generator, or a `zip` of generators, will run when it is advanced.
+            inside = [each for each in gc.get_referents(thing) if type(each) not in (types.FrameType, types.CodeType)]
+            self._pending.extend(
+                (Local(each).read() if type(each) is types.CellType else each, label) for each in inside
+            )
 
     def _open_instance(self, thing: Any, kind: type, label: str) -> None:
         if holds_places(kind):
@@ -276,7 +286,7 @@ def holds_places(kind: type) -> bool:
         not is_library(kind)
         or issubclass(kind, _PLAIN_HOLDERS)
         or getattr(kind, "_holds_places", False)
-        or (kind.__module__ == "argparse" and kind.__name__ == "Namespace")
+        or (kind.__module__, kind.__name__) in _SETTINGS
     )
 
 

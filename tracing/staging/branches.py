@@ -14,7 +14,7 @@ from tracing.context import is_tracing, recording, state, user_location
 from tracing.dispatch import from_array, value_of
 from tracing.operands import as_tensor
 from tracing.regions import add_if, subgraph
-from tracing.staging import aliases, facts
+from tracing.staging import aliases, facts, failures
 from tracing.staging.errors import BranchError, explain
 from tracing.staging.facts import Condition
 from tracing.staging.forms import NOTHING, Conflict, join
@@ -43,8 +43,8 @@ def branch(test: Condition, then: Action, otherwise: Action) -> Any:
     forms = {place: join(described[0][place], described[1][place]) for place in places}
     tensors = _add_if(test, first.graph, first.flatten(forms), second.graph, second.flatten(forms))
     if first.error and second.error:
-        # Nothing after the branch can run. Whoever catches this stages it, where it is never reached.
-        raise second.error
+        kinds = " or ".join(sorted({type(path.error).__name__ for path in (first, second)}))
+        raise failures.Unreachable(f"both sides of a tensor condition raise: {kinds}")
     if first.error or second.error:
         facts.assume(test, not first.error)
 

@@ -17,7 +17,6 @@ from tracing.staging import facts
 from tracing.staging.errors import REFUSALS
 from tracing.staging.facts import Condition
 from tracing.staging.packing import Realiser, pack
-from tracing.staging.state import notes
 
 
 class Failure:
@@ -40,6 +39,10 @@ class Failure:
         return self.kind.__name__
 
 
+class Unreachable(Exception):
+    """Ends the tracing of a path after every way on has raised. The graph already holds those exceptions."""
+
+
 def can_defer(error: BaseException) -> bool:
     """Whether an exception is the program's own, so that Python too would raise it on reaching that point."""
     return isinstance(error, (Exception, SystemExit)) and not isinstance(error, (*REFUSALS, RecursionError))
@@ -57,18 +60,14 @@ def check(holds: Any, error: BaseException) -> None:
 
 def stage(error: BaseException) -> None:
     """Raise, when the run gets this far, an exception that was caught while tracing."""
+    if isinstance(error, Unreachable):
+        return
     location, entry = user_location(), error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
         location = location if is_ours(code.co_filename) else Location(code.co_filename, entry.tb_lineno, code.co_name)
         entry = entry.tb_next
     _add(False, error, location)
-    notes().last_staged = id(error)
-
-
-def was_staged(error: BaseException) -> bool:
-    """Whether this is the exception that was staged last. If it is still in flight, every path has raised."""
-    return notes().last_staged == id(error)
 
 
 def _add(holds: Condition, error: BaseException, location: Location | None) -> None:

@@ -43,8 +43,6 @@ class Notes:
     """Python iterators that an unrolled loop read to the end, though a tensor may have stopped it sooner."""
     staged_late: set[tuple[Any, ...]] = dataclasses.field(default_factory=set)
     """The call stacks of loops that began in Python and then had to be staged."""
-    last_staged: int = 0
-    """The id of the exception that was last made into a node."""
     outcomes: dict[tuple[Location, Outcome], None] = dataclasses.field(default_factory=dict)
     """What became of the branches and loops, as an ordered set."""
 

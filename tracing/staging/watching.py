@@ -18,6 +18,10 @@ class Watcher:
     def handed(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """Code that is not converted is about to be called."""
 
+    def outlives(self, thing: Any) -> bool:
+        """Whether the object is older than the trace, and so will be used after it."""
+        return False
+
     def iterated(self, iterable: Any) -> None:
         """Python is about to loop over an object."""
 
