@@ -46,6 +46,12 @@ class _Service:
         self._workers = concurrent.futures.ThreadPoolExecutor(limits.threads, "predict")
 
     async def answer(self, request: Request) -> Response:
+        try:
+            return await self._answer(request)
+        except asyncio.CancelledError:  # uvicorn would log a traceback, and answer in plain text.
+            raise HTTPException(503, "The server is stopping.") from None
+
+    async def _answer(self, request: Request) -> Response:
         deadline = asyncio.get_running_loop().time() + self._limits.seconds
         body = await self._body(request, deadline)
         number, action = self._target(request)

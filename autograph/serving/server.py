@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import signal
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -43,6 +45,8 @@ def serve(name: str, base: Path, host: str, port: int, poll_seconds: float, limi
             access_log=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
+        # uvicorn raises the signal again as it ends, which by default would kill us before the last answers are sent.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         try:
             uvicorn.Server(config).run([listener])
         finally:

@@ -74,5 +74,6 @@ def running(base, *flags):
             yield int(found[1])
             process.terminate()
             assert "Traceback" not in process.communicate(timeout=60)[1]
+            assert process.returncode == 0
         finally:
             process.kill()

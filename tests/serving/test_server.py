@@ -144,16 +144,25 @@ def test_the_size_of_a_body_is_limited(client):
 
 def test_an_endless_loop_and_a_stalled_body_are_stopped(tmp_path, backend):
     save_model(tmp_path / "1", 1)
-    with running(tmp_path, "--rest_api_timeout_in_ms=500", "--rest_api_num_threads=1") as port:
+    with running(tmp_path, "--rest_api_timeout_in_ms=1000", "--rest_api_num_threads=1") as port:
         client = Client(port)
         with socket.create_connection(("127.0.0.1", port), timeout=60) as stalled:
             stalled.sendall(b"POST /v1/models/m:predict HTTP/1.1\r\nHost: m\r\nContent-Length: 9\r\n\r\n{")
             code, answer = client(":predict", {"signature_name": "halvings", "inputs": 0})
-            assert (code, answer) == (504, {"error": "The model was stopped at the limit of 0.5 s."})
+            assert (code, answer) == (504, {"error": "The model was stopped at the limit of 1 s."})
             assert stalled.recv(100).startswith(b"HTTP/1.1 408")
         # The only thread is free again. On a busy machine this request too may run out of time.
         request = {"signature_name": "halvings", "inputs": 8}
         assert any(client(":predict", request) == (200, {"outputs": 3}) for _ in range(20))
+
+
+def test_stopping_the_server_ends_an_endless_request(tmp_path):
+    save_model(tmp_path / "1", 1)
+    with running(tmp_path, "--rest_api_timeout_in_ms=600000") as port:
+        endless = Client(port).connection
+        endless.request("POST", "/v1/models/m:predict", b'{"signature_name": "halvings", "inputs": 0}')
+        assert Client(port)(":predict", {"inputs": [[1, 2]]})[0] == 200  # It came later, so the other has begun.
+    assert endless.getresponse().status == 503
 
 
 def test_sixteen_clients_see_no_failure_through_a_switch(tmp_path):
@@ -210,7 +219,7 @@ def test_versions_that_arrive_break_mend_and_go(tmp_path):
         client.wait_for({10: SERVED, 1: RETIRED})
         assert scale() == 10
 
-        shutil.rmtree(base / "10")
+        (base / "10").rename(tmp_path / "withdrawn")
         client.wait_for({1: SERVED, 10: RETIRED})
         shutil.rmtree(base)
         assert scale() == 1
