@@ -6,10 +6,10 @@ PYTHON ?= python3
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
 
-# The examples check their own answers. Those that need a large extra run in the environment that has it.
+# Those that need a large extra run in the environment that has it. Ray is kept to loopback on Linux.
 examples: quick-examples gpt2 .venv-interop/installed install-distributed
 	.venv-interop/bin/python -m pytest tests/interop/test_deployment_examples.py
-	.venv-test-distributed/bin/python -m pytest --timeout=300 tests/distributed -k example
+	$(if $(filter Linux,$(shell uname)),.ci/loopback-only) $(MAKE) test-distributed ARGS='-k example'
 
 quick-examples: .venv-examples/installed
 	for name in demo fit_ode beam_search mcmc digits; do .venv-examples/bin/python examples/$$name.py || exit; done
@@ -29,7 +29,7 @@ test-package: .venv-test-package/installed
 	.venv-test-package/bin/python -m pytest tests/package $(ARGS)
 
 test-interop: .venv-interop/installed
-	.venv-interop/bin/python -m pytest -n 2 --dist=loadfile tests/interop $(ARGS)
+	.venv-interop/bin/python -m pytest -n 2 --dist=loadfile tests/interop tests/manual/test_pages.py::test_the_code_that_needs_an_extra_runs $(ARGS)
 
 # The CUDA back end, on an emulation of a GPU that g++ builds. SAMPLE=n runs one in n of the longest suites.
 test-cuda: .venv-test-cuda/installed

@@ -1,0 +1,89 @@
+"""The package as a new user gets it: in a new environment, outside the checkout, with no compiler on PATH."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("autograph", "tracing", "runtime")
+PIP = (sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check")
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A copy of the working tree, so that what is tested need not have been committed."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in PACKAGES:
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, copy)
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message=Copy"]):
+        subprocess.run([*git, *command], check=True)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([*PIP, "wheel", "--no-deps", "--wheel-dir", folder, repository], check=True)
+    (built,) = folder.iterdir()
+    return built
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def user(request, repository, wheel, tmp_path_factory):
+    """A function that runs a command as someone who has installed the package, and has nothing else on PATH."""
+    home = tmp_path_factory.mktemp("home")
+    commands = home / "environment" / "bin"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", commands.parent], check=True)
+    (commands / "git").symlink_to(shutil.which("git"))
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {"PATH": str(commands)}
+
+    def run(*command):
+        return subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
+
+    source = wheel if request.param == "wheel" else f"git+{repository.as_uri()}"
+    installed = run(*PIP, "--python", commands / "python", "install", "--no-compile", source)
+    assert installed.returncode == 0, installed.stderr
+    return run
+
+
+def test_the_wheel_is_pure_python_and_has_every_file(wheel, repository):
+    files = [path.relative_to(repository) for name in PACKAGES for path in (repository / name).rglob("*.*")]
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    assert wheel.name.endswith("-py3-none-any.whl")
+    assert packed == set(map(str, files)) >= {f"{name}/py.typed" for name in PACKAGES}
+
+
+def test_the_readmes_example_runs(user, tmp_path):
+    code, output = re.findall(r"```(?:python|text output)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[:2]
+    (tmp_path / "example.py").write_text(code)
+    result = user("python", tmp_path / "example.py")
+    assert (result.stdout, result.stderr) == (output, "")
+
+
+def test_the_command_is_installed(user):
+    assert {"code", "explain", "show", "run", "serve", "cache", "info"} <= set(
+        user("autograph", "--help").stdout.split()
+    )
+    assert user("autograph", "info").returncode == 0
+
+
+def test_a_missing_extra_names_the_command_that_installs_it(user):
+    def failure(code):
+        return user("python", "-c", f"import autograph as tf; {code}").stderr
+
+    assert "pip install 'autograph-jit[serve]'" in user("autograph", "serve", "--model_base_path=.").stderr
+    assert "pip install 'autograph-jit[onnx]'" in failure(
+        "tf.onnx.export(tf.function(tf.abs).get_concrete_function(tf.ones([])), 'model.onnx')"
+    )
+    assert "pip install 'autograph-jit[cuda]'" in failure(
+        "tf.config.set_soft_device_placement(False); tf.device('GPU:0').__enter__(); tf.ones([2]) + 1"
+    )
