@@ -10,7 +10,7 @@ import numpy as np
 
 from autograph.api.data.iterators import EagerIterator
 from autograph.api.module import Module
-from autograph.api.optimizers import Optimizer
+from autograph.api.optimizers import Adam, Optimizer
 from autograph.api.random import Generator
 from autograph.export.checks import FORMAT_VERSION, UnsupportedError
 from runtime.cells import Cell
@@ -51,7 +51,12 @@ def parts(value: Any) -> dict[str, Any]:
     if isinstance(value, EagerIterator):
         return _iterator_state(value)
     if isinstance(value, Optimizer):
-        return {**vars(value), TRAINED: list(value._slots.trained), **slot_lists(value)}
+        return {
+            **vars(value),
+            TRAINED: list(value._slots.trained),
+            "_variables": _as_keras_lists(value),
+            **slot_lists(value),
+        }
     if isinstance(value, Module):
         return dict(vars(value))
     if isinstance(value, Mapping):
@@ -77,6 +82,17 @@ def slot_lists(optimizer: Optimizer) -> dict[str, list[Variable]]:
         if isinstance(inspect.getattr_static(optimizer, name), property)
     }
     return {name: slots for name, slots in found.items() if type(slots) is list and slots}
+
+
+def _as_keras_lists(optimizer: Optimizer) -> list[Variable]:
+    """All of an optimiser's Variables in the order that Keras makes them, which is how it restores slots made later."""
+    tables = optimizer._slots.tables
+    groups = [[kind] for kind in (tables[0] if tables else ())]
+    if isinstance(optimizer, Adam) and ["velocity"] in groups:
+        groups.remove(["velocity"])
+        groups[groups.index(["momentum"])].append("velocity")
+    own = [each for each in (optimizer._iterations, optimizer._learning_rate) if isinstance(each, Variable)]
+    return own + [table[kind] for group in groups for table in tables for kind in group if kind in table]
 
 
 def _iterator_state(iterator: EagerIterator) -> dict[str, Any]:

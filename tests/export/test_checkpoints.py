@@ -20,7 +20,7 @@ def test_resumed_training_equals_uninterrupted_training(tmp_path, backend):
     wanted = [float(first.step()) for _ in range(5)]
     resumed = Training()
     status = resumed.checkpoint.restore(path)
-    with pytest.raises(AssertionError, match="optimizer/_momentums/0"):
+    with pytest.raises(AssertionError, match="optimizer/_trainable_variables/0"):
         status.assert_consumed()
     assert [float(resumed.step()) for _ in range(5)] == wanted
     status.assert_consumed()

@@ -46,7 +46,9 @@ def judge(name, carrier):
     path, calls = PROGRAMS[name], []
     with intercepted(carrier, calls):
         case = getattr(runner.load(path), name)
-        verdict = runner.judge(case, lambda: json.loads(path.with_suffix(".json").read_text())[name], casekit, True)
+        recorded = json.loads(path.with_suffix(".json").read_text())[name]
+        # The conformance tests may have imported `casekit` anew since, and the case was loaded with that one.
+        verdict = runner.judge(case, lambda: recorded, sys.modules["casekit"], verbose=True)
     return verdict if calls or verdict[0] != "ok" else ("error", "no call was carried")
 
 
