@@ -20,7 +20,7 @@ def cluster(private_code_cache):
         try:
             nodes.add_node(**node)
             nodes.wait_for_nodes()
-            ray.init(address=nodes.address, logging_level=logging.ERROR)
+            ray.init(address=nodes.address, logging_level=logging.ERROR, log_to_driver=False)
             yield ray
         finally:
             ray.shutdown()

@@ -83,7 +83,7 @@ def test_the_replicas_are_on_two_nodes(cluster, strategy):
     assert len({place.numpy() for place in places.values}) == strategy.num_replicas_in_sync == 2
 
 
-def test_variables_and_gradients_stay_on_the_replicas(strategy, monkeypatch):
+def test_variables_and_gradients_stay_on_the_replicas(cluster, strategy, monkeypatch):
     with strategy.scope():
         weights = [tf.Variable(tf.ones(100_000)), tf.Variable(tf.ones([2, 3]))]
         optimizer = tf.optimizers.SGD(0.25)
@@ -105,10 +105,11 @@ def test_variables_and_gradients_stay_on_the_replicas(strategy, monkeypatch):
 
     monkeypatch.setattr(team.Team, "_step", watch)
     train()
+    assert weights[0]._cell.stored._fetched is None
     assert traffic and all(array is None for array in traffic)
     assert set(weights[0].numpy()) == {-0.25} and set(before.numpy().flat) == {0.25}
-    (node,) = [node for node in train.get_concrete_function()._graph.walk() if "function" in node.attrs]
-    assert node.attrs["function"]._parcel._objects.count(collectives.all_reduce) <= 2  # And its gradient.
+    exchanges = strategy._team.crew().actors[0].__ray_call__.remote(lambda worker: worker._link.exchanges)
+    assert cluster.get(exchanges) == 1
     weights[1].assign(tf.zeros([2, 3]))
     monkeypatch.undo()
     train()
@@ -139,6 +140,27 @@ def test_collectives_reduce_and_gather(strategy):
         strategy.reduce("SUM", rows, axis=None)
     with pytest.raises(ValueError, match="PerReplica"):
         tf.square(rows)
+
+
+def test_a_tape_outside_run_refuses(strategy):
+    w = tf.Variable(2.0)
+
+    def gradient():
+        with tf.GradientTape() as tape:
+            total = strategy.reduce("SUM", strategy.run(lambda: w * w), axis=None)
+        return tape.gradient(total, w)
+
+    for call in (gradient, tf.function(gradient)):
+        with pytest.raises(NotImplementedError, match="open the tape inside"):
+            call()
+
+
+def test_an_element_spec_is_an_input_signature(strategy):
+    batches = strategy.experimental_distribute_dataset(tf.data.Dataset.range(7).batch(4))
+    total = tf.function(lambda batch: strategy.reduce("SUM", batch, axis=0), input_signature=[batches.element_spec])
+    assert [int(total(batch)) for batch in batches] == [6, 15] and total.experimental_get_tracing_count() == 1
+    with pytest.raises(TypeError, match="must fit"):
+        total(strategy.experimental_distribute_values_from_function(lambda _: 1.0))
 
 
 def test_aggregated_variables(strategy):
@@ -223,6 +245,7 @@ def test_ctrl_c_stops_the_replicas(strategy):
             n = n % 7 + 1
         return n
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     strategy.run(spin, [tf.constant(0)])
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):

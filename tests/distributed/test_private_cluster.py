@@ -10,7 +10,9 @@ from pathlib import Path
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "distributed.py"
 PROGRAM = """
-import os, ray, autograph as tf
+import os, signal, ray, autograph as tf
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def spin(n):
     while n > 0:
@@ -64,7 +66,11 @@ def test_it_stays_on_loopback_and_ctrl_c_leaves_no_process(tmp_path):
 def test_the_example_runs_in_the_users_cluster_and_leaves_it_alone(cluster, capsys):
     before = dict(os.environ)
     runpy.run_path(str(EXAMPLE), run_name="__main__")
-    lines = [line for line in capsys.readouterr().out.splitlines() if ": " in line and "pid=" not in line]
+    lines = [
+        line
+        for line in capsys.readouterr().out.splitlines()
+        if line.startswith(("sweep", "mirrored", "parameter", "remote"))
+    ]
     assert lines == [
         "sweep: 871 takes 178 steps",
         "mirrored: slope 3.0",

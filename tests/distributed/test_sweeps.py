@@ -1,5 +1,6 @@
 import inspect
 import os
+import re
 import signal
 import time
 
@@ -87,7 +88,7 @@ def test_prints_come_in_order_and_a_terminal_gets_a_bar(capsys, monkeypatch):
         return n
 
     tf.distribute.map(report, range(3))
-    assert capsys.readouterr().out.splitlines()[-3:] == ["item 0", "item 1", "item 2"]
+    assert re.findall(r"item \d", capsys.readouterr().out) == ["item 0", "item 1", "item 2"]
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     tf.distribute.map(report, range(3))
     assert "#] 3/3" in capsys.readouterr().err

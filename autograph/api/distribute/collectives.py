@@ -81,9 +81,9 @@ class Link:
         is_large, count = array.nbytes >= LARGE, len(self._peers)
         with_gloo = is_large and self._use_gloo and array.dtype.name in ("float32", "float64", "int32", "int64")
         in_pieces = is_large and count > 2
-        parts = [None] * count if with_gloo else np.array_split(array.ravel(), count) if in_pieces else [array] * count
+        pieces = np.array_split(array.ravel(), count) if in_pieces else [array] * count
         # Gloo cannot be interrupted, so it too begins with an exchange, which shows that everyone has come.
-        shapes, parts = zip(*self.exchange([(array.shape, part) for part in parts]))
+        shapes, parts = zip(*self.exchange([(array.shape, None if with_gloo else piece) for piece in pieces]))
         if len(set(shapes)) > 1:
             raise ShapeError(f"all_reduce needs one shape on every replica, but has {', '.join(map(str, shapes))}")
         if with_gloo:

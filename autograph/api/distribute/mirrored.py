@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -81,7 +81,15 @@ class MirroredStrategy(Strategy):
         operands = [*(part for parts in split for part in parts), *map(GraphTensor, _close(body))]
         types = tuple(value.type for value in body.outputs for _ in range(count))
         step = _Step(self._team, body, len(split))
-        outputs = iter(apply(ops.callback, *operands, function=step, types=types, label="strategy.run"))
+
+        @custom_gradient
+        def run(*operands: Tensor) -> Any:
+            # These reads are pruned. They show a tape what the results depend on, so that it refuses and gives no None.
+            for cell in body.cells():
+                apply(ops.read_variable, cell=cell)
+            return apply(ops.callback, *operands, function=step, types=types, label="strategy.run"), _no_gradient
+
+        outputs = iter(run(*operands))
 
         def regrouped() -> Any:
             return next(outputs) if count == 1 else PerReplica([next(outputs) for _ in range(count)])
@@ -109,6 +117,10 @@ class MultiWorkerMirroredStrategy(MirroredStrategy):
     @staticmethod
     def _nodes() -> list[str]:
         return list(cluster.nodes())
+
+
+def _no_gradient(*upstreams: Tensor, variables: Any = None) -> NoReturn:
+    raise NotImplementedError("Gradients do not flow through strategy.run. Fix: open the tape inside its function.")
 
 
 def _common_type(parts: Sequence[Tensor]) -> Type:

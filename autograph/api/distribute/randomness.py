@@ -9,9 +9,11 @@ import numpy as np
 from autograph.api import random
 from runtime import dtypes
 from runtime.cells import Cell
+from runtime.shapes import Shape
 
 _STRETCH = 1 << 36  # Elements that one call may draw before it meets the next one's.
-_COUNTERS = {("StateVar", (3,)): 0, ("op_seed", (2,)): 1}  # A Generator's state, and the progress of an op's seed.
+# Which element counts the draws: in a Generator's state, and in the progress of an op's seed.
+_COUNTERS: dict[tuple[str, Shape], int] = {("StateVar", (3,)): 0, ("op_seed", (2,)): 1}
 
 
 def is_stream(cell: Cell) -> bool:
@@ -24,7 +26,7 @@ def reserve(cells: Iterable[Cell], count: int) -> dict[Cell, list[np.ndarray]]:
     reserved = {}
     for cell in filter(is_stream, cells):
         with cell.lock:
-            states, counter = np.tile(cell.read(), (count + 1, 1)), _COUNTERS[cell.name, cell.shape or ()]
+            states, counter = np.tile(cell.read(), (count + 1, 1)), _COUNTERS[cell.name, cell.shape]
             if counter and states[0, 0] != (seeding := random._streams.seeding._cell.read()[0]):
                 states[:] = seeding, 0  # `set_seed` has been called since, so a worker would start again from 0.
             states[:, counter] += _STRETCH * np.arange(count + 1)

@@ -119,7 +119,9 @@ def _stand_in(slot: int, callback: Any) -> bytes:
     if callback is None or callback.attrs["label"] == "print":
         return pickle.dumps(functools.partial(_printed if callback else _raised, slot))
 
-    class Pickler(cluster.connected().cloudpickle.CloudPickler):  # type: ignore[name-defined]
+    base: Any = cluster.connected().cloudpickle.CloudPickler
+
+    class Pickler(base):
         def reducer_override(self, thing: Any) -> Any:
             if isinstance(thing, Cell) or isinstance(getattr(thing, "__dict__", {}).get("_cell"), Cell):
                 raise TypeError("it uses a Variable, of which a worker would have only a copy")
@@ -137,11 +139,11 @@ def _stand_in(slot: int, callback: Any) -> bytes:
 
 def attempt(work: Callable[[], Any]) -> Outcome:
     """Do some work on a worker."""
-    _output.printed = printed = []
+    _output.printed = []
     try:
-        return Outcome(work(), None, printed)
+        return Outcome(work(), None, _output.printed)
     except Exception as error:
-        return Outcome(None, _portable(error), printed)
+        return Outcome(None, _portable(error), _output.printed)
 
 
 def _portable(error: Exception) -> Exception:

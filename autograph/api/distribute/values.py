@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -115,7 +116,7 @@ def split_batches(dataset: Dataset, count: int) -> Dataset:
         return leaf[rank * share : (rank + 1) * share]
 
     def split(item: Any) -> tuple[Any, ...]:
-        return tuple(_each_leaf(lambda leaf, rank=rank: piece(leaf, rank), item) for rank in range(count))
+        return tuple(_each_leaf(functools.partial(piece, rank=rank), item) for rank in range(count))
 
     return _grouped(_map_whole(dataset, split))
 
@@ -133,7 +134,7 @@ def deal_batches(dataset: Dataset, count: int) -> Dataset:
             ends = [arrays.select(last < rank, 0, length), *(end if size is None else None for end, size in known)]
             return leaves[row][tuple(slice(end) for end in ends)]
 
-        return tuple(_each_leaf(lambda *pair, rank=rank: piece(*pair, rank), padded, sizes) for rank in range(count))
+        return tuple(_each_leaf(functools.partial(piece, rank=rank), padded, sizes) for rank in range(count))
 
     sized = _map_whole(dataset, lambda item: (item, _each_leaf(arrays.shape, item)))
     return _grouped(sized.padded_batch(count).map(deal))
