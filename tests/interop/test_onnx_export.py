@@ -166,6 +166,7 @@ def test_a_raise_fails_the_run_before_the_loop_that_it_guards(export):
         (lambda n: tf.tensor_scatter_nd_add([1, 2], [[n]], [5]), -1),
         (lambda n: 7 // n, 0),
         (lambda n: 7 % n, 0),
+        (lambda n: tf.cond(n > 5, lambda: n // 0, lambda: n), 6),
         (lambda n: 2**n, -1),
         (lambda n: tf.ensure_shape(tf.range(n), [1]), 2),
         (lambda n: tf.pad([1, 2], [[n, 0]]), -1),
@@ -242,6 +243,7 @@ def test_a_print_is_left_out_with_a_warning(export):
         (lambda x: tf.bitcast(x, tf.int32), VECTOR, "bitcast"),
         (lambda x: x, tf.TensorSpec(None), "`x`, having the shape <unknown>"),
         (lambda n: n if n > 0 else None, NUMBER, "not all tensors"),
+        (lambda n: tf.constant(b"\xff"), NUMBER, "not UTF-8"),
         (lambda n: None, NUMBER, "no tensor"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograph.export.onnx.registry import maps
-from autograph.export.onnx.wires import NoFormError, Wire, op, where
+from autograph.export.onnx.wires import NoFormError, Wire, op, require, where
 from runtime import dtypes, ops
 from runtime.graph import Node
 
@@ -88,6 +88,9 @@ def _truncated(node: Node, x: Wire, y: Wire) -> tuple[Wire, Wire]:
         ratio = x / y
         return where(ratio < 0, op("Ceil", ratio), op("Floor", ratio)), op("Mod", x, y, fmod=1)
     divisor = node.inputs[1].constant
+    if divisor is not None and not divisor.all():  # ONNX Runtime would not load the model, though this may never run.
+        require(x.writer.constant(False, dtypes.bool), "integer division by zero")
+        y = y.like(np.ones_like(divisor))
     if x.dtype.is_unsigned or (divisor is not None and not np.any(divisor == -1)):
         quotient = x / y
     else:  # The least integer over -1 would end the process.

@@ -45,13 +45,13 @@ def translate(graph: Graph, name: str, inputs: Sequence[str], outputs: Sequence[
     try:
         for label, value in [*zip(inputs, graph.inputs), *[(stem, cell) for cell, stem in stems.items()]]:
             require_plain([value], f"`{label}`")
+        constants = [writer.constant(array, value.dtype) for array, value in zip(captured, graph.inputs[len(inputs) :])]
     except NoFormError as error:
         raise refusal(error) from None
 
     arguments = [Wire(writer, label, value.dtype) for label, value in zip(inputs, graph.inputs)]
     state = {cell: Wire(writer, stem, cell.dtype) for cell, stem in stems.items()}
     writer.weights.update({stems[cell]: cell.read() for cell in [*graph.cells(), *written]})
-    constants = [writer.constant(array, value.dtype) for array, value in zip(captured, graph.inputs[len(inputs) :])]
     translation = Translation(writer, state)
     results = translation.graph(graph, arguments + constants)[: len(outputs)]
     for node in translation.dropped[:1]:

@@ -61,6 +61,8 @@ class Writer:
     def constant(self, value: Any, dtype: DType) -> Wire:
         """A value that is known now."""
         array = np.asarray(value, dtype.dtype)
+        if dtype is dtypes.string and any(item.decode(errors="ignore").encode() != item for item in array.flat):
+            raise NoFormError("A string that is not UTF-8", "keep binary data in a uint8 tensor.")
         if array.size > _LARGEST_INLINE:
             wire = self.wire("weights", dtype)
             self.weights[wire.name] = array
