@@ -5,6 +5,7 @@ Each probe runs in a fresh process, with the cache on disk turned off.
 """
 
 import argparse
+import concurrent.futures
 import contextlib
 import gc
 import os
@@ -23,6 +24,15 @@ from report import number, table
 import autograph as tf
 
 
+def seconds_to_interrupt(call):
+    sent = []
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.5, lambda: (sent.append(time.perf_counter()), os.kill(os.getpid(), signal.SIGINT))).start()
+    with contextlib.suppress(KeyboardInterrupt):
+        call()
+    return time.perf_counter() - sent[0]
+
+
 def interrupt():
     """Seconds from Ctrl-C to KeyboardInterrupt, in an endless loop on all threads."""
 
@@ -32,13 +42,41 @@ def interrupt():
             x = tf.tanh(x)
         return x
 
-    x, sent = tf.ones([1000, 1000]), []
+    x = tf.ones([1000, 1000])
     settle(x, tf.constant(0.9))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.5, lambda: (sent.append(time.perf_counter()), os.kill(os.getpid(), signal.SIGINT))).start()
-    with contextlib.suppress(KeyboardInterrupt):
-        settle(x, tf.constant(-1.0))
-    return time.perf_counter() - sent[0]
+    return seconds_to_interrupt(lambda: settle(x, tf.constant(-1.0)))
+
+
+def kernel():
+    """The same inside one kernel: the worst of a sum over 10¹⁴ pairs, a product of 10,000² matrices, and a sort."""
+
+    def seconds(subject, shape):
+        function = tf.function(subject, input_signature=[tf.TensorSpec([None] * len(shape))])
+        function(tf.ones([2] * len(shape)))
+        x = tf.ones(shape)
+        return seconds_to_interrupt(lambda: function(x))
+
+    pairs = seconds(lambda x: tf.reduce_sum(tf.abs(x[:, None] - x)), [10**7])
+    return max(pairs, seconds(lambda x: x @ x, [10_000, 10_000]), seconds(tf.sort, [5 * 10**7]))
+
+
+def threaded():
+    """Time for two Python threads to make a long scalar call each, over the time for one call."""
+
+    @tf.function
+    def settle(x):
+        for _ in tf.range(20_000_000):
+            x = tf.sin(x) + 1.0
+        return x
+
+    def seconds(count):
+        start = time.perf_counter()
+        with concurrent.futures.ThreadPoolExecutor(count) as pool:
+            list(pool.map(settle, [tf.constant(0.5)] * count))
+        return time.perf_counter() - start
+
+    seconds(1)
+    return seconds(2) / seconds(1)
 
 
 def growth_per_size(size, source_for, arguments_for=lambda size: [tf.constant(0.5)]):
@@ -123,7 +161,8 @@ def good():
     return megabytes_for(1_000_000, lambda _: double(x))
 
 
-BOUNDS = {interrupt: 1, unrolled: 1.5, arms: 1.5, nesting: 1.5, arguments: 1.5, dropped: 40, failing: 40, good: 40}
+BOUNDS = {interrupt: 1, kernel: 1, threaded: 1.5, unrolled: 1.5, arms: 1.5, nesting: 1.5, arguments: 1.5}
+BOUNDS |= {dropped: 40, failing: 40, good: 40}
 PROBES = {probe.__name__: probe for probe in BOUNDS}
 
 

@@ -139,6 +139,10 @@ class Body(Statements):
                 self.define(loop.index, index)
                 self.spend((self.evaluate(work) if fixed is None else fixed).extract(0))
 
+    def end_trip(self, loop: While) -> None:
+        if loop in self.long_loops:
+            self.spend(self.function.value(loop.weight))
+
     def spend(self, work: Value) -> None:
         """Count work towards the next look at whether to stop. A count that has overflowed is a large one."""
         function = self.function

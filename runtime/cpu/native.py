@@ -51,9 +51,9 @@ def _with_variables(entry: Run, used: list[cells.Cell], written: list[cells.Cell
         arrays = {cell: cell.read() for cell in read_only}
         with locks:
             arrays.update([(cell, cell.exclusive()) for cell in pinned])
+            for cell in pinned:  # Ctrl-C here leaves a pin too many, which costs copies. One too few would be unsafe.
+                cell.pins += 1
             try:
-                for cell in pinned:
-                    cell.pins += 1
                 return entry(*arguments, *[arrays[cell] for cell in used])
             finally:
                 for cell in pinned:

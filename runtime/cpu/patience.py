@@ -10,10 +10,11 @@ from runtime.loops.statements import Dot, For, Statement, While, walk
 
 WORK_BETWEEN_LOOKS = 1 << 22  # In the units of `costs.work`: at most a few milliseconds.
 _LONG = 1 << 27
-_TRIPS_OF_A_WHILE = 64  # In a kernel, one is a search, a merge or a bounded run of steps.
+_TRIPS_OF_A_WHILE = 64  # In a kernel, one is a search or a bounded run of steps. Only a sort has one inside another.
+_LONGEST_SORTED = 1 << 18
 
 
-def long_loops(kernel: For) -> set[For]:
+def long_loops(kernel: For) -> set[Statement]:
     """The loops that should count. There are none in a kernel that is certain to end soon.
 
     Nor are there in one that writes to a Variable, which must not be left half updated.
@@ -22,11 +23,13 @@ def long_loops(kernel: For) -> set[For]:
         return set()
     sizes = [size.value for access in kernel.accesses for size in access.detail.shape]
     longest_axis = math.inf if None in sizes else max(sizes, default=0)
-    found = set()
+    found: set[Statement] = set()
 
     def most_work(statement: Statement) -> float:
         work = statement.own_weight + sum(most_work(each) for block in statement.blocks() for each in block)
         if isinstance(statement, While):
+            if longest_axis > _LONGEST_SORTED:
+                found.update(each for each in walk(statement.body) if isinstance(each, While))
             return work * _TRIPS_OF_A_WHILE
         if isinstance(statement, (For, Dot)):
             unknown = longest_axis if statement.extent.symbols.isdisjoint(kernel.footprint.uses) else math.inf

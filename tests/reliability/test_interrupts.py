@@ -1,7 +1,9 @@
 """Ctrl-C: in compiled loops, inside single kernels, and at any moment of tracing and compiling."""
 
+import itertools
 import os
 import random
+import signal
 import sys
 import threading
 
@@ -11,6 +13,7 @@ from isolation import in_threads, interrupted, isolated
 
 import autograph as tf
 from runtime import cancellation, errors
+from tracing.places import Snapshot
 
 
 def count(n):
@@ -48,6 +51,14 @@ def all_pairs(n):
     return tf.reduce_max(tf.abs(x[:, None] - x[None, :]), axis=1)[0]
 
 
+def empty_rows(n):
+    return tf.reduce_sum(tf.cumsum(tf.zeros([n, n // 10**16]), axis=1))
+
+
+def long_sort(n):
+    return tf.argsort(tf.sin(ramp(tf.minimum(n, 20_000_000))))[0]
+
+
 def giant_product(n):
     size = tf.minimum(n, 8_000)
     x = tf.cast(ramp(size)[:, None] < ramp(size), tf.float32)
@@ -58,7 +69,7 @@ def giant_product(n):
 @isolated
 def test_ctrl_c_stops_loops_and_kernels_that_would_run_for_hours(threads):
     tf.config.threading.set_intra_op_parallelism_threads(threads)
-    for subject in (endless_scalars, endless_vectors, one_long_sum, two_long_rows, all_pairs):
+    for subject in (endless_scalars, endless_vectors, one_long_sum, two_long_rows, all_pairs, empty_rows):
         function = tf.function(subject)
         before = function(count(7))
         with interrupted(0.1):
@@ -76,13 +87,14 @@ def test_ctrl_c_stops_kernels_of_static_shape():
 
 
 @isolated
-def test_ctrl_c_stops_a_product_before_its_end():
-    finished = tf.Variable(0.0)
-    function = tf.function(lambda n: finished.assign(giant_product(n)))
-    assert function(count(7)) == 5
-    with interrupted(0.7):
-        function(count(10**15))
-    assert finished.numpy() == 5
+def test_ctrl_c_stops_a_product_or_a_sort_before_its_end():
+    for subject in (giant_product, long_sort):
+        finished = tf.Variable(0.0)
+        function = tf.function(lambda n: finished.assign(tf.cast(subject(n), tf.float32)))
+        assert function(count(7)) == 5
+        with interrupted(0.5):
+            function(count(10**15))
+        assert finished.numpy() == 5
 
 
 @isolated
@@ -142,7 +154,7 @@ def first_call(model, stop_at):
         seen += event == "call"
         if seen == stop_at:
             sys.settrace(None)
-            raise KeyboardInterrupt
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
     function = tf.function(model.step)
     sys.settrace(profile)
@@ -159,6 +171,7 @@ def first_call(model, stop_at):
 def test_ctrl_c_at_any_moment_of_a_first_call_leaves_nothing_behind():
     sys.unraisablehook = lambda _: None  # Python drops an interrupt that lands in a finaliser.
     codes, limit = (Model.step.__code__, Model.double.fget.__code__), sys.getrecursionlimit()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     first_call(Model(), -1)
     _, moments = first_call(Model(), -1)
     for moment in random.Random(0).sample(range(1, moments), int(os.environ.get("AUTOGRAPH_TEST_INTERRUPTS", 40))):
@@ -166,9 +179,45 @@ def test_ctrl_c_at_any_moment_of_a_first_call_leaves_nothing_behind():
         function, _ = first_call(model, moment)
         assert (Model.step.__code__, Model.double.fget.__code__) == codes, moment
         assert tf.executing_eagerly() and sys.getrecursionlimit() == limit, moment
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler, moment
         calls = model.calls
         assert type(calls) is int and model.log == ["step"] * calls, moment
         assert "last" not in vars(model) or model.last.numpy() == 0.5, moment
         # From another thread, which a lock that was left held would stop.
         assert in_threads(1, lambda _: function(tf.constant(32.0)).numpy()) == [0.5], moment
         assert model.calls == calls + 1, moment
+
+
+@isolated
+def test_ctrl_c_waits_for_python_state_to_be_put_back():
+    restore = Snapshot.restore
+
+    def press(frame, event, _):
+        nonlocal left
+        if event == "call" and frame.f_code is restore.__code__ and not (left := left - 1):
+            signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for turn in itertools.count(1):
+        model, left = Model(), turn
+        sys.setprofile(press)
+        try:
+            tf.function(model.step)(tf.constant(32.0))
+        except KeyboardInterrupt:
+            assert (model.calls, model.log) == (0, []) and "last" not in vars(model) and tf.executing_eagerly()
+        else:
+            assert left > 0 and turn > 3
+            break
+
+
+@isolated
+def test_ctrl_c_stops_a_trace_that_would_never_end():
+    def endless(x):
+        steps = 0
+        while steps >= 0:
+            steps = abs(steps) if x is None else steps + 1
+
+    for _ in range(5):
+        with interrupted(0.1):
+            tf.function(endless)(tf.constant(1))
+        assert tf.executing_eagerly() and sys.gettrace() is None

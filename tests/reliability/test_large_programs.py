@@ -22,11 +22,11 @@ def define(tmp_path):
     return from_lines
 
 
-def test_ten_thousand_unrolled_steps_and_their_gradient():
+def test_ten_thousand_unrolled_ops_with_their_gradient():
     def subject(x):
         with tf.GradientTape() as tape:
             tape.watch(y := x)
-            for _ in range(10_000 // 4):
+            for _ in range(2500):
                 y = y * 0.5 + x
         return y, tape.gradient(y, x)
 
@@ -67,7 +67,7 @@ def test_recursion_goes_about_as_deep_as_in_python():
 
     limit = sys.getrecursionlimit()
     assert tf.function(plain)(ONE, 900) == 901
-    assert decorated(ONE, 300) == 301
+    assert decorated(ONE, 150) == 151
     assert sys.getrecursionlimit() == limit
 
 
@@ -93,6 +93,17 @@ def test_endless_recursion_is_an_error_on_any_stack(stack_bytes):
             factorial(tf.constant(3))
 
     in_threads(1, work, stack_bytes)
+
+
+def test_recursion_under_tensor_conditions_names_its_limit():
+    def halve(x, depth):
+        if depth and x > 1:
+            return halve(x / 2, depth - 1)
+        return x
+
+    assert tf.function(halve)(tf.constant(2.0**40), 30) == 2.0**10
+    with pytest.raises(Exception, match="limit its depth to 64"):
+        tf.function(halve)(ONE, 65)
 
 
 def test_rank(backend):

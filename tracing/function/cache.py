@@ -17,6 +17,7 @@ from tracing import nest
 from tracing.context import state, user_location
 from tracing.function.arguments import Arguments, Parameters, conform, difference, is_spec, tensor_labels
 from tracing.function.entry import Entry, entry_for
+from tracing.function.interrupts import delivered_safely
 from tracing.function.observer import Abandoned, Observer
 from tracing.function.traced import Reason, Traced, signature_of
 from tracing.function.tracer import Made, Purpose, Tracer
@@ -231,7 +232,7 @@ class Cache:
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
         outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
         try:
-            with stack.room(may_be_endless=True):
+            with delivered_safely(), stack.room(may_be_endless=True):
                 made = self.tracer.trace(arguments, types, purpose)
         finally:
             _thread.tracers = outer
