@@ -22,7 +22,7 @@ INTRODUCTION = """\
 # API reference
 
 Every public name, with the first paragraph of its docstring; `help(tf.name)` has the rest. Arguments have TensorFlow's
-names and meanings, but for the differences that [the array library](library.md) lists. `make reference` writes this page.
+names and meanings, but for [a few differences](library.md#where-it-is-not-tensorflow). `make reference` writes this.
 """
 RESULTS = [Function, ConcreteFunction, Picture, Report]  # Users get objects of these classes, but never name them.
 

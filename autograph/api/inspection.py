@@ -44,5 +44,5 @@ def _shown(report: _Report) -> _Report:
     if shell is None:
         builtins.print(report)
     else:
-        report.display(shell)
+        report._display(shell)
     return report

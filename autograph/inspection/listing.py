@@ -125,7 +125,7 @@ class Report:
 
     _repr_html_ = to_html
 
-    def display(self, shell: Any) -> None:
+    def _display(self, shell: Any) -> None:
         """Show it in IPython now. If it is also the value of the running cell, it is not shown a second time."""
         shell.display_pub.publish({"text/plain": str(self), "text/html": self.to_html()})
         self._displayed_in = shell.execution_count
@@ -133,7 +133,7 @@ class Report:
     def _ipython_display_(self) -> None:
         shell = sys.modules["IPython"].get_ipython()
         if shell.execution_count != self._displayed_in:
-            self.display(shell)
+            self._display(shell)
 
 
 def _printable(text: str) -> str:

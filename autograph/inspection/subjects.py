@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from autograph.api.function import function as decorate
-from autograph.inspection.listing import Line
+from autograph.inspection.listing import Line, excerpt_at
+from tracing.concrete.function import ConcreteFunction
 from tracing.context import is_ours, is_tracing
 from tracing.function.polymorphic import Function
 
@@ -25,6 +26,9 @@ def decorated(function: Callable[..., Any]) -> Function[..., Any]:
 
 def start_of(function: Any) -> Line | None:
     """The first line of the user's code behind a callable."""
+    if isinstance(function, ConcreteFunction):  # It keeps no Python function, but its nodes know their lines.
+        lines = [node.location[:2] for node in function._graph.nodes if node.location]
+        return excerpt_at(lines[-1])[:2] if lines else None
     function = inspect.unwrap(getattr(function, "func", function))
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return None if code is None or is_ours(code.co_filename) else (code.co_filename, code.co_firstlineno)
