@@ -148,8 +148,9 @@ def rotation(task: int) -> Callable[[], list[str]]:
 
 
 def start_actor(kind: type, node: str, *arguments: Any) -> Any:
-    """An actor on a node, or elsewhere if that has gone. It reserves no CPU, so it never waits for ever to start."""
-    placement = connected().util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
+    """An actor on a node. It reserves no CPU, so it never waits for ever to start."""
+    # Ray places an actor that reserves nothing at random, unless its affinity is hard.
+    placement = connected().util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False)
     return remote(kind).options(num_cpus=0, max_concurrency=16, scheduling_strategy=placement).remote(*arguments)
 
 
