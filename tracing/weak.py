@@ -34,6 +34,9 @@ class WeakScalar(GraphTensor):
         super().__init__(value)
         self._bits = 1 if value.dtype.is_bool else min(bits, WIDEST)  # An integer lies in [-2**bits, 2**bits).
 
+    def _if_in_sight(self) -> WeakScalar | None:
+        return self if tracing.context.state.graph and tracing.context.state.graph.sees(self._value) else None
+
     def _as_dtype(self, dtype: DType) -> Tensor:
         """An ordinary tensor of this number."""
         tensor = GraphTensor(self._value)

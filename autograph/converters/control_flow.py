@@ -7,6 +7,7 @@ import gast
 from autograph.analysis.exits import CONTROLS, chain
 from autograph.analysis.scopes import Node, assigned
 from autograph.converters.base import Converter, constant, define, header, located, name, strings
+from autograph.converters.calls import Unpacking
 
 
 class ControlFlow(Converter):
@@ -66,7 +67,7 @@ class ControlFlow(Converter):
             node.iter = self.call("pinned_items", node.iter, constant(reason), at=node.iter)
             return self.generic_visit(node)
         item = self.unit.spell("item")
-        bind = located(gast.Assign([node.target], name(item), None), node.target)
+        bind = Unpacking(self.function).visit(located(gast.Assign([node.target], name(item), None), node.target))
         body = self._block("for_body", [bind, *node.body], node, item)
         return [body, self._loop("for_stmt", [node.iter, name(body.name)], node)]
 

@@ -69,7 +69,7 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return output.formatted(callee, *args)
     if type(callee) is BuiltinMethodType and (method := methods.stand_in(callee)):
         return method(*args, **kwargs)
-    if _keeps_its_results(callee) and not any(map(is_staged, nest.flatten([args, list(kwargs.values())]))):
+    if _keeps_its_results(callee) and not is_staged((args, kwargs, getattr(callee, "__self__", None))):
         with running(None):  # A tensor of this graph would be of no use to later callers.
             return callee(*args, **kwargs)
     if _only_stores(callee):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import operator
 from collections.abc import Callable
 from types import FunctionType
@@ -24,9 +25,11 @@ from tracing.staging.sides import is_staged
 from tracing.staging.state import notes
 from tracing.staging.text import has_fields
 from tracing.tensor import TensorLike
+from tracing.tensor_shape import TensorShape
 from tracing.weak import WeakScalar, is_number, weak
 
 _UNSETTLED = (OneOf, Unusable)
+_SHAPES = (TensorShape, list, tuple)
 
 
 def _for_each_alternative(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -73,12 +76,25 @@ def not_equal(left: Any, right: Any) -> Any:
 def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if type(left) in _UNSETTLED or type(right) in _UNSETTLED:
         return _for_each_alternative(lambda first, second: _equality(compare, first, second), left, right)
+    if type(left) is type(right) and _has_generated_equality(left) and is_staged((left, right), (TensorLike,)):
+        compared = [field.name for field in dataclasses.fields(left) if field.compare]
+        left, right = ([getattr(side, name) for name in compared] for side in (left, right))
+    if TensorShape in (type(left), type(right)):
+        sizes = [list(side) if isinstance(side, _SHAPES) and side else [None] for side in (left, right)]
+        if is_staged(sizes) and all(size is not None for side in sizes for size in side):
+            left, right = sizes
     for container in (list, tuple, dict):
         natively = type(left).__eq__ is container.__eq__ is type(right).__eq__
         if natively and is_staged((left, right), (TensorLike,)):
             same = _same_entries(left, right) if container is dict else _same_items(left, right)
             return same if compare is operator.eq else not_(same)
     return compare(left, right)
+
+
+def _has_generated_equality(value: Any) -> bool:
+    """Whether a dataclass's `__eq__` is the one that Python wrote for it, which has no source to convert."""
+    code = getattr(type(value).__eq__, "__code__", None)
+    return dataclasses.is_dataclass(value) and code is not None and code.co_filename == "<string>"
 
 
 def _same(first: Any, second: Any) -> Any:

@@ -24,6 +24,8 @@ def number(value: Any) -> Any:
     tensor = value._as_tensor()
     if shapes.size(tensor._shape) not in (1, None) or tensor.dtype not in dtypes.BOOLS + dtypes.REALS:
         raise TypeError(f"only a real tensor of one element is a Python number, not {tensor.dtype.name} {tensor.shape}")
+    if tensor.dtype.is_floating:
+        tensor = apply(ops.stop_gradient, tensor)  # No tape follows a Python number.
     return weak(tensor if tensor._shape == () else arrays.reshape(tensor, []))
 
 

@@ -430,3 +430,17 @@ def test_sorting_algorithm_on_a_list_of_unknown_length(backend):
                 j -= 1
             items[j + 1] = moving
         return items
+
+
+def test_rows_of_unknown_length_unpack_and_dataclasses_compare():
+    @dataclasses.dataclass
+    class Point:
+        x: object
+        y: object
+
+    @agrees([[1, 2], [3, 3]], [[1, 2, 3]], signature=[tf.TensorSpec([None, None], tf.int32)])
+    def f(rows):
+        count = 0
+        for x, y in rows:
+            count += Point(x, y) == Point(y, x)
+        return count

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import itertools
 import os
+import re
 import subprocess
 import sys
 import types
@@ -16,8 +17,8 @@ from autograph.conversion import swapping
 from tracing.context import Trace, running
 
 MODULES = ["textwrap", "difflib", "fractions", "statistics", "shlex"]
-# These only repeat the same code on very many inputs, which takes most of a minute.
-REPETITIVE = {"test_float_sqrt_of_frac", "test_kde", "test_kde_random", "test_kde_kernel_invcdfs", "test_cdf"}
+# These only repeat the same code on very many inputs, and run only with AUTOGRAPH_LONG_TESTS=1.
+REPETITIVE = re.compile(r"float_sqrt_of_frac|kde|cdf|pdf|overlap|recursion_limit|sqrtprod")
 
 
 def functions_of(module):
@@ -61,7 +62,7 @@ def run_converted(name, tracing):
 
     chosen = [case for case in cases(unittest.defaultTestLoader.loadTestsFromModule(tests))]
     if not os.environ.get("AUTOGRAPH_LONG_TESTS"):
-        chosen = [case for case in chosen if case.id().rpartition(".")[2] not in REPETITIVE]
+        chosen = [case for case in chosen if not REPETITIVE.search(case.id())]
     report = io.StringIO()
     with running(Trace() if tracing else None):
         sys.settrace(note)

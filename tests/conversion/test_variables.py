@@ -256,3 +256,35 @@ def test_dtypes_that_differ_between_branches_are_refused_on_use():
         else:
             y = tf.constant(0.5)
         return y + 1
+
+
+def test_a_size_that_data_decides_is_a_number(backend):
+    @agrees([-1, -2], [1, -2], [1, 2])
+    def _(x):
+        kept = x[x > 0][:, None]
+        (rows, columns), (first,) = kept.shape, kept.shape[:1]
+        if kept.shape[0] == 0:
+            return -1, 0, 0, tf.zeros([0, 1])
+        return rows, columns, tf.TensorShape([first, 2])[0], tf.ones(kept.shape)
+
+    @agrees([-1, -2], [1, -2], [1, 2])
+    def _(x):
+        return x[x > 0].shape == [1], x[x > 0].shape != x[x < 0].shape, x.shape == x[x > 0].shape
+
+    @agrees(0, 3)
+    def _(count):
+        grown, total = tf.zeros([1]), 0
+        for _ in tf.range(count):
+            total += grown.shape[-1]
+            grown = tf.concat([grown, [1.0]], 0)
+        return total
+
+
+def test_the_size_of_a_last_batch_is_a_number():
+    batches = tf.data.Dataset.range(5).batch(2)
+    assert tf.stack(tf.function(lambda data: [x.shape[0] for x in data])(batches)).numpy().tolist() == [2, 2, 1]
+
+
+def test_a_size_that_a_signature_leaves_open_is_none():
+    assert tf.function(lambda x: x.shape[0], [tf.TensorSpec([None])])(tf.ones([2])) is None
+    assert tf.function(lambda x: x.shape[0]).get_concrete_function(tf.TensorSpec([None]))(tf.ones([2])) is None

@@ -197,11 +197,11 @@ def python_number(scalar: Any) -> Any:
     return weak(scalar) if known is None else known.item()
 
 
-def length_of(tensor: Tensor) -> Any:
-    """`len(tensor)`."""
+def length_of(tensor: Tensor, axis: int = 0) -> Any:
+    """`len(tensor)`, or the size of another axis."""
     if tensor._shape == ():
         raise TypeError("A scalar tensor has no len() and cannot be iterated over.")
-    length = arrays.dimension(tensor, 0)
+    length = arrays.dimension(tensor, axis)
     return length if isinstance(length, int) else weak(length, LENGTH_BITS)
 
 

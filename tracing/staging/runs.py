@@ -18,7 +18,7 @@ import numpy as np
 from runtime import dtypes, ops, shapes
 from runtime.graph import Type
 from tracing import arrays
-from tracing.context import is_tracing
+from tracing.context import handing_over, is_tracing
 from tracing.dispatch import apply, from_array, value_of
 from tracing.operands import Stretch
 from tracing.rows import RaggedRows, Rows
@@ -55,6 +55,7 @@ class Run(Stretch):
         _alive[id(self)] = self
 
     @classmethod
+    @handing_over()
     def of(cls, contents: Sequence[Any], form: Form | None = None) -> Run:
         """One run for the contents of a list, which may be items and runs, in a form that covers them all."""
         from tracing.staging.sides import Side
@@ -107,6 +108,7 @@ class Run(Stretch):
         _, columns = loop(lambda carried: carried[0] < other.length, copy_one, (0, self.columns))
         return Run(self.form, self.length + other.length, columns)
 
+    @handing_over()
     def read(self, position: Any, watched: bool = True) -> Any:
         """The item at a position that exists. A mutable one is a copy, so changing it is refused."""
         from tracing.staging import aliases
@@ -127,6 +129,7 @@ class Run(Stretch):
             )
         )
 
+    @handing_over()
     def replaced(self, position: Any, item: Any) -> Run:
         """The run with another item at a position that exists."""
         from tracing.staging import aliases
@@ -138,10 +141,12 @@ class Run(Stretch):
         aliases.watch(thing for _, thing in side.opened)
         return Run(run.form, run.length, columns, self._refusal)
 
+    @handing_over()
     def without_last(self) -> Run:
         """The run, which is not empty, less its last item."""
         return Run(self.form, self.length - 1, [column.pop()[0] for column in self.columns], self._refusal)
 
+    @handing_over()
     def taken(self, positions: Tensor, length: Any) -> Run:
         """The items at a vector of positions."""
 
