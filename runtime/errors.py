@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 from typing import Any, NamedTuple, Self
 
 
@@ -17,6 +18,17 @@ class Location(NamedTuple):
         heading = f'  File "{self.file}", line {self.line}, in {self.function}'
         source = linecache.getline(self.file, self.line).strip()
         return f"{heading}\n    {source}" if source else heading
+
+    @property
+    def brief(self) -> str:
+        """The file's short name and the line."""
+        return f"{short_name(self.file)}:{self.line}"
+
+
+def short_name(file: str) -> str:
+    """A file's name without its folder. That of a notebook's cell is a hash, which would tell users nothing."""
+    folder, name = os.path.split(file)
+    return "cell" if os.path.basename(folder).startswith("ipykernel_") else name
 
 
 class OpError(Exception):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import collections
 import linecache
-import os
 import re
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -45,7 +44,7 @@ def explanation(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappi
     notes = _control_flow(traced)
     calls = []
     for name, location in dict.fromkeys(traced.program.executable.host_calls()):
-        calls.append(f"{name}, at {os.path.basename(location.file)}:{location.line}" if location else name)
+        calls.append(f"{name}, at {location.brief}" if location else name)
         if location:
             notes[location[:2]].append(Note(f"host call: {name}", "host", 0.5))
     title = signature_of(traced.program.name, traced)

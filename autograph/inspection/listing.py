@@ -7,12 +7,13 @@ import dataclasses
 import functools
 import html
 import linecache
-import os
 import sys
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
+
+from runtime.errors import short_name
 
 Line = tuple[str, int]  # A file, and a line number.
 
@@ -85,7 +86,7 @@ class Report:
     def _excerpts(self) -> Iterator[tuple[str, list[tuple[int, str, Sequence[Note]]]]]:
         for excerpt in excerpts([self._start, *self._notes] if self._start else self._notes):
             rows = [(number, text, self._notes.get((excerpt.file, number), ())) for number, text in excerpt.text()]
-            yield os.path.basename(excerpt.file), rows
+            yield short_name(excerpt.file), rows
 
     def __str__(self) -> str:
         lines = [self.title]

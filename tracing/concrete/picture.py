@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -126,7 +125,7 @@ def _subject(node: Node) -> list[str]:
 
 
 def _line(node: Node) -> list[str]:
-    return [f"{os.path.basename(node.location.file)}:{node.location.line}"] if node.location else []
+    return [node.location.brief] if node.location else []
 
 
 def _constant(value: Value) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -33,7 +32,7 @@ class Reason(NamedTuple):
         return f"{self.subject} {self.detail}" if self.subject else self.detail
 
     def __repr__(self) -> str:
-        caller = f" (at {os.path.basename(self.location.file)}:{self.location.line})" if self.location else ""
+        caller = f" (at {self.location.brief})" if self.location else ""
         return f"{self.signature}: {self}{caller}"
 
 
