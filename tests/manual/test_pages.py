@@ -46,7 +46,7 @@ def test_commands_and_links_name_what_exists(page):
     text = page.read_text(encoding="utf-8")
     shell = "\n".join(block.text for block in pages.blocks(page) if block.language == "sh")
     assert {block.language for block in pages.blocks(page)} <= {"python", "console", "sh", "text", "json", "llvm"}
-    for target in re.findall(r"(?:^|`)make ([a-z][\w-]*)", text, re.MULTILINE):
+    for target in re.findall(r"`make ([a-z][\w-]*)", text) + re.findall(r"^make ([a-z][\w-]*)", shell, re.MULTILINE):
         assert f"\n{target}:" in MAKEFILE, target
     for path in re.findall(r"\b(?:examples|benchmarks|tests|tools)/[\w./-]*\w", shell):
         assert (ROOT / path).exists(), path

@@ -14,7 +14,7 @@ _MOST_SHOWN_NODES = 1000  # Graphviz can take minutes over more, and a notebook 
 _LONGEST_TEXT = 48
 _TERMINAL = 'shape=ellipse, fillcolor="#e8e8e8"'
 _DECISION = "shape=diamond, style=filled"
-_TINTS = {ops.loop: "#e3effb", ops.branch: "#fdf1dc", ops.call: "#e9f5e6"}
+_TINTS: dict[ops.Primitive, str] = {ops.loop: "#e3effb", ops.branch: "#fdf1dc", ops.call: "#e9f5e6"}
 
 
 class Picture(str):
