@@ -144,12 +144,14 @@ def gamma(source: Source, shape: Any, alpha: Any, beta: Any, dtype: Any) -> Tens
     tiny = float(np.finfo(dtype.dtype).tiny)
 
     @custom_gradient
-    def sample(alpha: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        x = _standard_gamma(bits, alpha)
-        x = select(x < tiny, tiny, x)
-        return x, lambda upstream: upstream * _gamma_slope(alpha, x)
+    def at_its_quantile(alpha: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+        # The slope depends on the sample, which moves with `alpha` in the same way at the next order.
+        return drawn, lambda upstream: upstream * _gamma_slope(alpha, at_its_quantile(alpha))
 
-    samples = cast(select(is_valid, sample(select(is_valid, alpha, 1)), math.nan), dtype)
+    alpha = select(is_valid, alpha, 1)
+    drawn = _standard_gamma(bits, apply(ops.stop_gradient, alpha))
+    drawn = select(drawn < tiny, tiny, drawn)
+    samples = cast(select(is_valid, at_its_quantile(alpha), math.nan), dtype)
     return samples if beta is None else samples / as_tensor(beta, dtype)
 
 

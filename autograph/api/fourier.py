@@ -18,14 +18,19 @@ from tracing.operands import as_tensor, static
 from tracing.tensor import Tensor
 
 
+def _complex(value: Any) -> Tensor:
+    """Python's numbers need not be written as complex ones."""
+    return as_tensor(value, hint=dtypes.complex64 if isinstance(value, (list, tuple)) else None)
+
+
 def fft(input: Any, name: str | None = None) -> Tensor:
     """The discrete Fourier transform of complex numbers along the last axis."""
-    return apply(ops.fourier, as_tensor(input), inverse=False)
+    return apply(ops.fourier, _complex(input), inverse=False)
 
 
 def ifft(input: Any, name: str | None = None) -> Tensor:
     """The inverse of `fft`."""
-    return apply(ops.fourier, as_tensor(input), inverse=True)
+    return apply(ops.fourier, _complex(input), inverse=True)
 
 
 def _on_columns(transform: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -34,12 +39,12 @@ def _on_columns(transform: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 def fft2d(input: Any, name: str | None = None) -> Tensor:
     """The discrete Fourier transform of complex numbers over the last two axes."""
-    return _on_columns(fft, fft(ranked(input, "fft2d", "the signal", 2)))
+    return _on_columns(fft, fft(ranked(_complex(input), "fft2d", "the signal", 2)))
 
 
 def ifft2d(input: Any, name: str | None = None) -> Tensor:
     """The inverse of `fft2d`."""
-    return _on_columns(ifft, ifft(ranked(input, "ifft2d", "the signal", 2)))
+    return _on_columns(ifft, ifft(ranked(_complex(input), "ifft2d", "the signal", 2)))
 
 
 def _lengths(op: str, fft_length: Any, defaults: list[Size]) -> list[Size]:
@@ -65,7 +70,7 @@ def rfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> 
 
 def irfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
     """The inverse of `rfft`. The length is taken to be even unless it is given."""
-    x = ranked(typed(input_tensor, "irfft", dtypes.COMPLEX), "irfft", "the spectrum", 1)
+    x = ranked(typed(_complex(input_tensor), "irfft", dtypes.COMPLEX), "irfft", "the spectrum", 1)
     (length,) = _lengths("irfft", fft_length, [at_least(2 * (dimension(x, -1) - 1), 0)])
     half = _fitted(x, length // 2 + 1)
     return real(ifft(arrays.concat([half[..., :length], conj(half[..., 1 : (length + 1) // 2][..., ::-1])], -1)))
@@ -80,7 +85,7 @@ def rfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -
 
 def irfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
     """The inverse of `rfft2d`."""
-    x = ranked(input_tensor, "irfft2d", "the spectrum", 2)
+    x = ranked(_complex(input_tensor), "irfft2d", "the spectrum", 2)
     rows, columns = _lengths("irfft2d", fft_length, [dimension(x, -2), at_least(2 * (dimension(x, -1) - 1), 0)])
     return irfft(_on_columns(lambda x: ifft(_fitted(x, rows)), x), [columns])
 

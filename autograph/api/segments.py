@@ -26,8 +26,14 @@ def _combined(op: str, data: Any, ids: Any, count: Any, combine: str, start: Any
     is_dropped = ids < 0  # Such a row goes to segment 0, as elements that change nothing.
     harmless = neutral("mul" if combine == "multiply" else combine, x.dtype)
     rows = select(is_dropped[(..., *[None] * (len(sizes) - depth))], harmless, x)
-    initial = arrays.broadcast_to(as_tensor(start, x.dtype), [one_size(count, "number of segments"), *sizes[depth:]])
-    return apply(ops.scatter, initial, rows, select(is_dropped, 0, ids), axis=0, combine=combine)
+    count = room = one_size(count, "number of segments")
+    if not (isinstance(count, int) and count > 0):  # Dropped rows need a segment 0 even if the result has none.
+        fits = (count > 0) | (reduce_all(is_dropped) & (count == 0))
+        expect(fits, op, "{} segments are too few for the ids {}", count, ids)
+        room = at_least(count, 1)
+    initial = arrays.broadcast_to(as_tensor(start, x.dtype), [room, *sizes[depth:]])
+    totals = apply(ops.scatter, initial, rows, select(is_dropped, 0, ids), axis=0, combine=combine)
+    return totals if room is count else totals[:count]
 
 
 def _populations(ids: Any, totals: Tensor) -> Tensor:
@@ -131,8 +137,8 @@ def bincount(
         rows = arrays.dimension(ranked(values, "bincount", "the values", 2, 2), 0)
         shape, bins = [rows, length], values + arrays.arange(rows)[:, None] * length
     size = shape[0] * length if len(shape) > 1 else length
-    counts = _combined("bincount", amounts, select(values < length, bins, -1), at_least(size, 1), "add", 0)
-    counts = arrays.reshape(counts[:size], shape)
+    counts = _combined("bincount", amounts, select(values < length, bins, -1), size, "add", 0)
+    counts = arrays.reshape(counts, shape)
     return cast(counts > 0, dtype) if binary_output else counts
 
 

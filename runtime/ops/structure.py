@@ -61,7 +61,10 @@ class EnsureShape(Primitive):
 
 
 class Reshape(Primitive):
-    """One size may be -1, which stands for whatever keeps the number of elements."""
+    """One size may be -1, which stands for whatever keeps the number of elements.
+
+    Beside a size of 0 anything would, so the sizes of 0 are then left out on both sides, as in TensorFlow.
+    """
 
     sized_by = (1,)
 
@@ -71,16 +74,23 @@ class Reshape(Primitive):
             return Type(x.dtype, None)
         rest = shapes.size(tuple(size for size in sizes if size != -1))
         free = sizes.count(-1)
-        fits = free <= 1 and not (free and rest == 0)
+        fits = free <= 1
         if fits and count is not None and rest is not None:
-            fits = count % rest == 0 if free else count == rest or None in sizes
+            fits = count % rest == 0 if free and rest else count == rest or None in sizes
         if not fits:
             raise ShapeError(f"a tensor of shape {describe(x.shape)} cannot be reshaped to {describe(sizes)}")
         missing = count // rest if count is not None and rest else None
+        if free and rest == 0 and shapes.is_static(x.shape) and shapes.is_static(sizes):
+            missing = _beside_zero(x.shape, sizes)
         return Type(x.dtype, tuple(missing if size == -1 else size for size in sizes))
 
     def numpy(self, x: np.ndarray, shape: np.ndarray) -> Any:
-        return x.reshape(shape.tolist())
+        sizes = shape.tolist()
+        return x.reshape([_beside_zero(x.shape, sizes) if size == -1 and 0 in sizes else size for size in sizes])
+
+
+def _beside_zero(old: Any, new: Any) -> int:
+    return math.prod(size for size in old if size > 0) // math.prod(size for size in new if size > 0)
 
 
 class Resize(Primitive):

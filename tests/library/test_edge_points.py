@@ -82,3 +82,42 @@ def test_clipping_keeps_none_and_sparse_gradients():
     rows = tf.IndexedSlices(tf.constant([[3.0]]), tf.constant([1]), tf.constant([2, 1]))
     (nothing, sparse, dense), norm = tf.clip_by_global_norm([None, rows, tf.constant(4.0)], 2.5)
     assert (nothing, sparse.values.numpy().tolist(), dense.numpy(), norm.numpy()) == (None, [[1.5]], 2, 5)
+
+
+def every_way(function, *arguments):
+    """What a function gives eagerly, and compiled for known and for unknown sizes."""
+    specs = [tf.TensorSpec([None] * x.ndim, x.dtype) for x in arguments]
+    return [each(*arguments) for each in (function, tf.function(function), tf.function(function, specs))]
+
+
+@pytest.mark.parametrize(("old", "new", "wanted"), [([0, 3, 4], [0, -1], [0, 12]), ([6, 0], [-1, 0, 2], [3, 0, 2])])
+def test_reshaping_an_empty_tensor_leaves_out_the_sizes_of_zero(backend, old, new, wanted):
+    results = every_way(lambda x: tf.reshape(x, new), tf.zeros(old))
+    results += every_way(
+        lambda x, shape: tf.reshape(x, tf.ensure_shape(shape, len(new))), tf.zeros(old), tf.constant(new)
+    )
+    assert [result.shape for result in results] == [wanted] * 6
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot be reshaped"):
+        tf.function(lambda x: tf.reshape(x, new), [tf.TensorSpec([None])])(tf.zeros([2]))
+
+
+def test_an_empty_batch_can_be_flattened(backend):
+    results = every_way(lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), tf.zeros([0, 3, 4]))
+    assert [result.shape for result in results] == [[0, 12]] * 3
+
+
+def test_there_may_be_no_segments_if_every_row_is_dropped(backend):
+    for ids in (tf.constant([-1, -1]), tf.zeros([0], tf.int32)):
+        rows = tf.ones([len(ids), 3])
+        results = every_way(tf.math.unsorted_segment_mean, rows, ids, tf.constant(0))
+        results.append(tf.math.unsorted_segment_sum(rows, ids, 0))
+        assert [result.shape for result in results] == [[0, 3]] * 4
+    with pytest.raises(tf.errors.InvalidArgumentError, match="0 segments are too few"):
+        tf.math.unsorted_segment_sum([1.0], [0], 0)
+
+
+@pytest.mark.parametrize("name", ["fft", "ifft", "irfft", "fft2d", "ifft2d", "irfft2d"])
+def test_a_fourier_transform_takes_a_list_of_floats(name):
+    values = [[1.0, 2.0, 4.0], [3.0, 0.0, 5.0]]
+    wanted = getattr(np.fft, name.removesuffix("d"))(values)
+    np.testing.assert_allclose(getattr(tf.signal, name)(values), wanted, atol=1e-5)

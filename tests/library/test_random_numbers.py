@@ -136,3 +136,20 @@ def test_a_gamma_sample_moves_with_its_shape_at_a_fixed_quantile(backend):
     x, slope = sample(alpha)
     ahead, behind = (stats.gamma(alpha + step).ppf(stats.gamma(alpha).cdf(x)) for step in (1e-5, -1e-5))
     np.testing.assert_allclose(slope, (ahead - behind) / 2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("decorate", [lambda function: function, tf.function], ids=["eager", "graph"])
+def test_a_gamma_sample_has_a_second_derivative(decorate):
+    def sample(alpha):
+        with tf.GradientTape() as outer:
+            outer.watch(alpha)
+            with tf.GradientTape() as inner:
+                inner.watch(alpha)
+                x = tf.random.stateless_gamma([3], [1, 2], alpha, dtype=tf.float64)
+            slope = inner.gradient(x, alpha)
+        return x, outer.gradient(slope, alpha)
+
+    alpha = np.array([0.3, 1, 7])
+    x, curvature = (result.numpy() for result in decorate(sample)(tf.constant(alpha)))
+    ahead, behind = (stats.gamma(alpha + step).ppf(stats.gamma(alpha).cdf(x)) for step in (1e-4, -1e-4))
+    np.testing.assert_allclose(curvature, (ahead - 2 * x + behind) / 1e-8, rtol=1e-3, atol=1e-5)

@@ -47,17 +47,17 @@ def reshape(code: Lowering, x: Formula, vector: Formula) -> Formula:
     asked = [code.integer(element) for element in vector.elements()]
     free = [scalar.FALSE if scalar.is_size(size) else scalar.equal(size, -1) for size in asked]
     others = code.countable([scalar.select(is_free, 1, size) for is_free, size in zip(free, asked)])
-    count, rest = sum((scalar.cast(is_free, INDEX) for is_free in free), ZERO), scalar.product(others)
-    code.require(scalar.every(size >= 0 for size in others) & (count <= scalar.cast(scalar.not_equal(rest, 0), INDEX)))
-    missing = ONE if count is ZERO else _exact_quotient(code, x.size, rest)
+    count = sum((scalar.cast(is_free, INDEX) for is_free in free), ZERO)
+    code.require(scalar.every(size >= 0 for size in others) & (count <= 1))
+    missing = ONE if count is ZERO else _exact_quotient(code, x, others)
     shape = tuple(scalar.select(is_free, missing, size) for is_free, size in zip(free, asked))
     code.require(scalar.equal(scalar.product(shape), x.size))
     return reshaped(code, x, shape)
 
 
-def _exact_quotient(code: Lowering, size: Expression, divisor: Expression) -> Expression:
-    """`size // divisor`, by cancelling factors where that can be done, so that a batch size keeps its symbol."""
-    factors, divisors = scalar.factors(size), []
+def _exact_quotient(code: Lowering, x: Formula, others: Sizes) -> Expression:
+    """What -1 stands for, by cancelling factors where that can be done, so that a batch size keeps its symbol."""
+    factors, divisor, divisors = scalar.factors(x.size), scalar.product(others), []
     for factor in scalar.factors(divisor):
         if factor in factors:
             factors.remove(factor)
@@ -65,10 +65,11 @@ def _exact_quotient(code: Lowering, size: Expression, divisor: Expression) -> Ex
             divisors.append(factor)
     constants = scalar.product(factor for factor in factors if factor.op == "constant").value
     remaining = scalar.product(divisors)
-    if remaining.op == "constant" and remaining.value and constants % remaining.value == 0:
+    if divisor is not ZERO and remaining.op == "constant" and remaining.value and constants % remaining.value == 0:
         symbols = [factor for factor in factors if factor.op != "constant"]
         return scalar.product([*symbols, scalar.constant(constants // remaining.value)])
-    return code.let(size // scalar.maximum(divisor, 1), "size")
+    whole, part = (scalar.product(scalar.maximum(size, 1) for size in sizes) for sizes in (x.shape, others))
+    return code.let(scalar.select(scalar.equal(divisor, 0), whole, x.size) // part, "size")
 
 
 def reshaped(code: Lowering, x: Formula, shape: Sizes) -> Formula:
