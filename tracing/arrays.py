@@ -26,11 +26,13 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
 
 def integers(value: Any, role: str = "sizes") -> Tensor:
     """Sizes or positions as an int64 tensor. They may be given as any mix of Python ints and integer tensors."""
+    if isinstance(value, TensorShape):
+        value = list(value)
     if type(value) is list and all(type(item) is int for item in value):
         return from_array(np.array(value, np.int64))
     if holds_tensors(value) and not holds_stretch(value):
         return apply(ops.pack, *[integers(item, role) for item in value], axis=0)
-    if isinstance(value, (TensorShape, list, tuple)) and any(item is None for item in value):
+    if isinstance(value, (list, tuple)) and any(item is None for item in value):
         raise ValueError(f"the {role} {value} are not all known; use tf.shape(x) for those of the run")
     tensor = as_tensor(value, hint=dtypes.int64)
     if not tensor.dtype.is_integer or isinstance(value, bool):

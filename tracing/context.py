@@ -14,7 +14,7 @@ import numpy as np
 
 from runtime import ops
 from runtime.errors import Location
-from runtime.graph import Graph, Value
+from runtime.graph import Graph, Node, Value
 
 if TYPE_CHECKING:
     from tracing.tensor import EagerTensor, Tensor
@@ -31,10 +31,14 @@ class Recorder(Protocol):
 class Trace:
     """One run of a Python function on graph tensors."""
 
+    measures_sizes = False
+    """Whether `x.shape[0]` is the run's size if it is unknown. Whoever asks for unknown sizes expects None instead."""
+
     def __init__(self) -> None:
         self.graph = Graph()
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
         self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
+        self.handovers: set[Node] = set()  # They move tensors where Python runs no op, so every tape follows them.
 
     def capture(self, tensor: EagerTensor) -> Value:
         """The one value that stands for an outside tensor, in every subgraph. Unless set beforehand, a constant."""
@@ -85,6 +89,16 @@ def running(trace: Trace | None) -> contextlib.AbstractContextManager[None]:
 def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:
     """Send ops to a graph of the current trace. Tapes outside it will see only the node that comes to hold it."""
     return changed(graph=graph, tapes=state.tapes if graph is state.graph else ())
+
+
+@contextlib.contextmanager
+def handing_over() -> Iterator[None]:
+    """The ops in here stand for Python's keeping and fetching of tensors, as in a list."""
+    trace, graph = state.trace, state.graph
+    start = len(graph.nodes) if graph else 0
+    yield
+    if trace and graph:
+        trace.handovers.update(inner for node in graph.nodes[start:] for inner in node.walk())
 
 
 _ROOT = os.path.dirname(os.path.dirname(__file__))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -14,7 +15,7 @@ from runtime.devices import CPU, device_of, resolved
 from runtime.dtypes import FROM_NUMPY, DType
 from runtime.graph import Value
 from runtime.shapes import Shape
-from tracing.context import state
+from tracing.context import handing_over, state
 from tracing.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
@@ -292,9 +293,23 @@ class GraphTensor(Tensor):
     def _array(self) -> np.ndarray:  # type: ignore[override]
         raise out_of_scope(self)
 
+    @property
+    def shape(self) -> TensorShape:
+        """The sizes that are known now. `tf.shape` gives those of the run, as does `shape[0]` if data decides it."""
+        shape = TensorShape(self._shape)
+        if self._shape and None in self._shape and state.trace and state.trace.measures_sizes:
+            shape._measures = tuple(functools.partial(self._measured, axis) for axis in range(len(self._shape)))
+        return shape
+
+    def _measured(self, axis: int) -> Any:
+        from tracing.staging.cursors import length_of
+
+        return length_of(self, axis) if state.graph and state.graph.sees(self._value) else None
+
     def set_shape(self, shape: Any) -> None:
         """State more of the shape than could be inferred. The run checks it."""
-        self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
+        with handing_over():
+            self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
 
     def _refuse(self, use: str) -> NoReturn:
         from tracing.staging.errors import no_value

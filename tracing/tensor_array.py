@@ -12,7 +12,7 @@ from runtime.errors import InvalidArgumentError, ShapeError
 from runtime.shapes import Shape, describe
 from tracing import arithmetic, arrays
 from tracing.composite import Composite
-from tracing.context import is_tracing
+from tracing.context import handing_over, is_tracing
 from tracing.dispatch import apply, static_value
 from tracing.item_list import ItemList
 from tracing.operands import as_tensor
@@ -74,6 +74,7 @@ class TensorArray(Composite):
         """The number of items, as an int32 scalar."""
         return arrays.cast(self._storage.length, dtypes.int32)
 
+    @handing_over()
     def read(self, index: Any, name: str | None = None) -> Tensor:
         """The item at a position, counted from the front."""
         position = _scalar(index, "index")

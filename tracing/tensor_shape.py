@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from runtime import shapes
@@ -11,17 +11,23 @@ from runtime.shapes import Dimensions, Shape
 
 
 class TensorShape:
-    """A shape that may be partly known: any dimension may be None, and so may the whole."""
+    """A shape that may be partly known: any dimension may be None, and so may the whole.
 
-    __slots__ = ("_sizes",)
+    In a decorated function, indexing or unpacking a tensor's shape gives the run's value of a size that data decides.
+    """
+
+    __slots__ = ("_measures", "_sizes")
     _sizes: Shape
 
     def __init__(self, dims: Any) -> None:
+        self._measures: tuple[Callable[[], Any], ...] = ()  # For each axis, a way to get the run's size, or None.
         if dims is None or isinstance(dims, TensorShape):
-            self._sizes = dims if dims is None else dims._sizes
+            self._sizes, self._measures = (None, ()) if dims is None else (dims._sizes, dims._measures)
             return
-        sizes = dims if hasattr(dims, "__iter__") and getattr(dims, "ndim", 1) != 0 else [dims]
-        self._sizes = tuple(None if size is None else operator.index(size) for size in sizes)
+        sizes = list(dims) if hasattr(dims, "__iter__") and getattr(dims, "ndim", 1) != 0 else [dims]
+        self._sizes = tuple(None if size is None or _is_staged(size) else operator.index(size) for size in sizes)
+        if any(map(_is_staged, sizes)):
+            self._measures = tuple(size._if_in_sight if _is_staged(size) else _unknown for size in sizes)
         if any(size is not None and size < 0 for size in self._sizes):
             raise ValueError(f"shape {self} has a negative size; write None for a size that is unknown")
 
@@ -42,8 +48,8 @@ class TensorShape:
 
     def concatenate(self, other: Any) -> TensorShape:
         """This shape's axes followed by those of `other`."""
-        rest = TensorShape(other)._sizes
-        return TensorShape(None if self._sizes is None or rest is None else self._sizes + rest)
+        rest = TensorShape(other)
+        return TensorShape([*self, *rest] if self and rest else None)
 
     def is_fully_defined(self) -> bool:
         """Whether every size is known."""
@@ -68,15 +74,19 @@ class TensorShape:
         return TensorShape(other).concatenate(self)
 
     def __getitem__(self, key: Any) -> Any:
+        if self._sizes is None:
+            return self if isinstance(key, slice) else None
         if isinstance(key, slice):
-            return TensorShape(None if self._sizes is None else self._sizes[key])
-        return None if self._sizes is None else self._sizes[key]
+            part = TensorShape(self._sizes[key])
+            part._measures = self._measures[key]
+            return part
+        return self._measures[key]() if self._measures and self._sizes[key] is None else self._sizes[key]
 
     def __len__(self) -> int:
         return len(self._known("len()"))
 
-    def __iter__(self) -> Iterator[int | None]:
-        return iter(self._known("iteration"))
+    def __iter__(self) -> Iterator[Any]:
+        return iter([self[axis] for axis in range(len(self._known("iteration")))])
 
     def __bool__(self) -> bool:
         return self._sizes is not None
@@ -98,3 +108,12 @@ class TensorShape:
 
     def __repr__(self) -> str:
         return f"TensorShape({None if self._sizes is None else list(self._sizes)})"
+
+
+def _is_staged(size: Any) -> bool:
+    """Whether a size is a Python int that only the run decides."""
+    return hasattr(size, "_if_in_sight")
+
+
+def _unknown() -> None:
+    return None

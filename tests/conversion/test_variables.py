@@ -271,6 +271,11 @@ def test_a_size_that_data_decides_is_a_number(backend):
     def _(x):
         return x[x > 0].shape == [1], x[x > 0].shape != x[x < 0].shape, x.shape == x[x > 0].shape
 
+    @agrees([1, 2], [6, 1])
+    def _(x):
+        wide, narrow = x[x > 0], x[x > 1]
+        return (wide.shape if x[0] > 5 else narrow.shape)[0], tf.constant(narrow.shape.concatenate([1]))
+
     @agrees(0, 3)
     def _(count):
         grown, total = tf.zeros([1]), 0

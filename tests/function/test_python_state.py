@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import configparser
 import contextvars
 import copy
 import dataclasses
@@ -1125,6 +1126,44 @@ def random_initial_values(decorate):
             return x
 
         yield f(ONE * [1, 1]), f(ONE * [1, 2]), generator.normal([2])
+
+
+@scenario
+def containers_whose_attributes_only_a_library_names(decorate):
+    for box, key in [
+        (collections.UserDict(k=1), "k"),
+        (collections.ChainMap({"k": 1}), "k"),
+        (collections.UserList([1]), 0),
+    ]:
+        f = decorate(lambda x: x * box[key])
+        yield from after_each(functools.partial(f, ONE), functools.partial(operator.setitem, box, key, 5))
+
+
+@scenario
+def settings_in_a_config_parser(decorate):
+    settings = configparser.ConfigParser()
+    settings["model"] = {"k": "1"}
+    f = decorate(lambda x: x * settings.getint("model", "k"))
+    yield from after_each(lambda: f(ONE), lambda: settings.set("model", "k", "4"))
+
+
+@scenario
+def a_library_takes_the_second_of_a_pair_of_normals(decorate):
+    unconverted = tf.autograph.experimental.do_not_convert(lambda: np.random.standard_normal())
+    f = decorate(lambda x: x + unconverted())
+    np.random.seed(1)
+    np.random.standard_normal()
+    yield [f(ONE) for _ in range(3)]
+
+
+@scenario
+def tensors_kept_by_functools_cache(decorate):
+    @functools.cache
+    def table(size):
+        return tf.range(float(size)) * 2
+
+    f = decorate(lambda x: x * table(3))
+    yield f(ONE), f(ONE * [1, 2, 3]), table(3)
 
 
 @pytest.mark.parametrize("run", SCENARIOS, ids=lambda run: run.__name__)

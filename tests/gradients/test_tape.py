@@ -1,6 +1,7 @@
 """What a tape records and gives, eagerly and in a graph."""
 
 import gc
+import math
 import weakref
 
 import numpy as np
@@ -300,3 +301,129 @@ def test_a_tape_that_is_opened_again_on_each_trip():
     assert tf.function(f)(tf.constant(2.0), False).numpy() == f(tf.constant(2.0), False).numpy() == 14
     with pytest.raises(NotImplementedError, match="earlier iterations"):
         tf.function(f)(tf.constant(2.0), True)
+
+
+def powers(x, count):
+    found, y = [], x
+    for _ in tf.range(count):
+        y *= x
+        found.append(y)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("pick", "slope"),
+    [
+        (lambda found: found, 48),
+        (lambda found: found[-1], 32),
+        (lambda found: found[1:], 44),
+        (lambda found: {"rest": found[:-1], "last": found.pop()}, 48),
+        (lambda found: found[0] if found[0] > 0 else found[1], 4),
+        (lambda found: [item for item in found if item > 5], 44),
+    ],
+)
+def test_targets_are_picked_from_a_growing_list_after_the_tape_has_closed(mode, pick, slope):
+    def run(x, count):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            found = powers(x, count)
+        return tape.gradient(pick(found), x)
+
+    assert values(mode(run)(tf.constant(2.0), tf.constant(3))) == slope
+
+
+def test_a_growing_list_of_items_of_several_sizes_is_a_target(mode):
+    def run(x, count):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            found = [(x[:size] ** 2, size) for size in tf.range(count)]
+        return tape.gradient(found[:-1], x)
+
+    assert values(mode(run)(tf.ones([3]), tf.constant(4))) == [4, 2, 0]
+
+
+def test_a_target_is_chosen_after_the_tape_has_closed(mode):
+    def run(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            square, cube = x * x, x * x * x
+        return tape.gradient(square if x > 0 else cube, x)
+
+    assert [values(mode(run)(tf.constant(x))) for x in (3.0, -3.0)] == [6, 27]
+
+
+def with_activation(x):
+    hidden = 2 * x
+    return hidden, hidden * hidden
+
+
+def in_a_branch(x):
+    return with_activation(x) if x > 0 else (-x, x)
+
+
+def in_a_loop(x):
+    for _ in range(int(x)):
+        hidden, x = with_activation(x)
+    return hidden, x
+
+
+def in_a_list(x):
+    found = powers(x, int(x) + 1)
+    return found[0], found[1]
+
+
+def for_the_activation(model, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        hidden, result = model(x)
+    return tape.gradient(result, hidden)
+
+
+def test_a_source_that_a_nested_function_returns_has_its_uses_in_there():
+    assert values(tf.function(for_the_activation)(tf.function(with_activation), tf.constant(1.0))) == 4
+
+
+@pytest.mark.parametrize("model", [in_a_branch, in_a_loop, in_a_list])
+def test_a_source_whose_uses_are_out_of_sight_is_refused(model):
+    assert for_the_activation(model, tf.constant(1.0)) is not None
+    with pytest.raises(NotImplementedError, match="A source of this gradient comes out of"):
+        tf.function(for_the_activation)(model, tf.constant(1.0))
+
+
+def test_a_source_that_a_compiled_call_has_used_is_refused():
+    with pytest.raises(NotImplementedError, match=r"comes out of a tf\.function"):
+        for_the_activation(tf.function(with_activation), tf.constant(1.0))
+
+
+def test_the_result_of_a_loop_that_the_tape_did_not_follow_is_a_source(mode):
+    def run(x):
+        with tf.GradientTape() as tape:
+            hidden, result = in_a_loop(x)
+            tape.watch(hidden)
+            loss = hidden * result
+        return tape.gradient(loss, hidden)
+
+    assert values(mode(run)(tf.constant(1.0))) == 4
+
+
+def test_no_gradient_flows_through_a_python_number(mode):
+    def run(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x * float(x) + math.exp(x)
+        return tape.gradient(y, x)
+
+    assert values(mode(run)(tf.constant(2.0))) == 2
+
+
+def test_a_tensor_is_the_same_source_and_target_after_set_shape(mode):
+    def run(x):
+        x = x[x > 0]
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = x * x
+        x.set_shape([1])
+        y.set_shape([1])
+        return tape.gradient(y, x)
+
+    assert values(mode(run)(tf.constant([2.0, -1.0]))) == [4]

@@ -142,6 +142,8 @@ def _mark(thing: Any) -> Any:
         return operator.length_hint(thing)
     with contextlib.suppress(AttributeError, NotImplementedError):
         if is_generator(thing):
+            if hasattr(thing, "get_state"):  # RandomState draws normals in pairs, and keeps one for the next call.
+                return pickle.dumps(thing.get_state(legacy=False))
             own = getattr(thing, "_bit_generator", None)
             return thing.getstate() if own is None else pickle.dumps(own.state)
     return None

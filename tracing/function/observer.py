@@ -125,6 +125,9 @@ class Observer(Watcher):
                 observer.snapshot.include_globals(function)
                 observer.strangers.append(function)
 
+    def outlives(self, thing: Any) -> bool:
+        return self.root.snapshot.holds(thing)
+
     def iterated(self, iterable: Any) -> None:
         self.seen.dict_order |= isinstance(iterable, _DICTS)
         self._check_purity(iterable, "advances an iterator")

@@ -187,14 +187,19 @@ class Walk(GuardWriter):
                     if special and (name not in _NEVER_IMPLICIT or name in implicit):
                         expression = f"{table}.get({self._source.constant(name)}, ABSENT)"
                         self._read(Attribute(base, name, check.label), expression, ANYTHING, Visit(table, base, check))
-            elif base is not object and holds_places(base) and not live.keys().isdisjoint(self._names):
+            elif base is not object and holds_places(base):
                 self._follow_library_class(base)
 
     def _follow_library_class(self, cls: type) -> None:
-        """A library's methods are not followed, but the attributes that they name count as named."""
-        methods = [getattr(method, "fget", method) for name, method in vars(cls).items() if name not in _CONSTRUCTORS]
-        for method in methods:
-            if isinstance(method, types.FunctionType):
+        """A library's methods are not followed, but the attributes that they name count as named.
+
+        Unless the code names one of them, only the special methods can have run.
+        """
+        is_named = not vars(cls).keys().isdisjoint(self._names)
+        for key, member in vars(cls).items():
+            method = getattr(member, "fget", member)
+            may_run = key not in _CONSTRUCTORS if is_named else key.startswith("__") and key not in _NEVER_IMPLICIT
+            if may_run and isinstance(method, types.FunctionType):
                 for name in uses_in(method.__code__).attributes:
                     self._names.setdefault(name, set()).add(())
 

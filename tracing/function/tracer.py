@@ -158,6 +158,8 @@ class _Attempt:
         self.observer = Observer(outer, tentative=purpose is Purpose.TENTATIVE)
         self.initialisers = self.observer.initialisers
         self.trace = FunctionTrace(self.observer)
+        is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
+        self.trace.measures_sizes = is_exact if state.trace is None else state.trace.measures_sizes
         self.substitutes = Substitutes()
         origins = [value_of(tensor) for tensor in arguments.tensors] if self.nested else []
         with context.running(self.trace), watching(self.observer):

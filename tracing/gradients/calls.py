@@ -73,8 +73,9 @@ class Program:
                 rule = functools.partial(self._call_again, [variable._cell.held() for variable in self.variables])
             else:
                 return results
+        inside = (split._paths, split._results) if isinstance(split, Split) else None
         for tape in tapes:
-            tape.add(Step(ops.call, operands, {}, results, Rule(rule)))
+            tape.add(Step(ops.call, operands, {}, results, Rule(rule), inside=inside))
         return results
 
     def _split(self, watched: tuple[bool, ...]) -> Split | Exception:

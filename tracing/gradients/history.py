@@ -9,7 +9,7 @@ from typing import Any
 from runtime.graph import Graph, Node, Value
 from tracing.context import state
 from tracing.gradients.recording import GraphRecording
-from tracing.gradients.steps import Key
+from tracing.gradients.steps import Key, key_of
 from tracing.gradients.surgery import prepare
 from tracing.tensor import GraphTensor
 
@@ -59,6 +59,7 @@ class Replay(GraphRecording):
         self.listening = False
         self._events = events
         self._unfinished: list[Graph] = []
+        self.chosen: set[Key] = set()  # What it was told to watch. It also watches every loop's state, just in case.
 
     def passed(self, mark: Graph | Node) -> None:
         for event in self._events.get(mark, ()):
@@ -66,6 +67,7 @@ class Replay(GraphRecording):
                 self.listening = event
             else:
                 self.watch(event)
+                self.chosen.add(key_of(event))
 
     def enter_unfinished(self, graph: Graph) -> None:
         self._unfinished.append(graph)

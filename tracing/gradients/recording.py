@@ -79,7 +79,7 @@ class GraphRecording(Recording):
         for node in graph.nodes[start:]:
             if node.op is ops.branch or node.op is ops.loop:
                 self._read_regions(node)
-            elif self.listening:
+            elif self.listening or (state.trace is not None and node in state.trace.handovers):
                 step = self.record(node.op, _tensors(node.inputs), node.attrs, _tensors(node.outputs))
                 if step is not None:
                     step.location = node.location
@@ -99,7 +99,8 @@ class GraphRecording(Recording):
             self.read(graph)
             regions.append(Region(graph, self.steps, self._keys(_tensors(graph.outputs[node.op is ops.loop :]))))
         self.steps = outer
-        if listening or any(region.steps for region in regions):
+        # Choosing between tensors is no op in Python, so a tape follows that even while it is not listening.
+        if listening or any(region.steps or any(key is not None for key in region.exits) for region in regions):
             self.steps.append(Step(node.op, inputs, node.attrs, outputs, None, keys, node.location, node, regions))
             for output in outputs:
                 self.watch(output)

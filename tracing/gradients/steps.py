@@ -80,6 +80,7 @@ class Step:
     location: Location | None = None
     node: Node | None = None
     regions: Sequence[Region] = ()
+    inside: tuple[Paths, Sequence[Value]] | None = None  # For a compiled call, the paths in it and its results there.
     wanted: Sequence[bool] = ()  # For each input, whether the running backward pass needs its gradient.
 
     @property

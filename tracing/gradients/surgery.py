@@ -104,6 +104,8 @@ def _expansion(call: Node, home: Graph) -> list[Node]:
     for end, result, value in zip(ends, body.outputs, list(call.outputs)):
         end.op, end.inputs, end.attrs, end.outputs = ops.identity, [twins.get(result, result)], {}, [value]
         value.producer = end
+    if state.trace is not None:
+        state.trace.handovers.update(ends)
     return nodes + ends
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from runtime import shapes
+from runtime import ops, shapes
 from runtime.cells import Cell
 from runtime.errors import ShapeError
 from tracing import arrays, context, nest
@@ -18,9 +19,11 @@ from tracing.gradients.backward import Backward
 from tracing.gradients.cotangents import Cotangent
 from tracing.gradients.history import History, Replay
 from tracing.gradients.recording import Recording
+from tracing.gradients.sources import Origins
 from tracing.gradients.steps import Paths, is_inexact, key_of
 from tracing.indexed_slices import IndexedSlices
-from tracing.operands import as_tensor
+from tracing.operands import Stretch, as_tensor
+from tracing.rows import Rows
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
@@ -59,6 +62,8 @@ class GradientTape:
         """Record what depends on a tensor or Variable, or on any in a nest of them. Integers have no gradients."""
         for leaf in nest.flatten(tensor):
             x = leaf.values if isinstance(leaf, IndexedSlices) else leaf
+            if isinstance(x, Stretch):
+                raise _growing_list()
             if not isinstance(x, TensorLike):
                 raise ValueError(f"A tape can watch tensors and Variables, but not {x!r:.80}. Use tf.constant.")
             if isinstance(self._log, Recording):
@@ -102,6 +107,8 @@ class GradientTape:
         The result is nested as `sources` is. For a Variable whose rows were only gathered, it is IndexedSlices.
         """
         targets = [leaf.values if isinstance(leaf, IndexedSlices) else leaf for leaf in nest.flatten(target)]
+        if output_gradients is None:
+            targets = [x for leaf in targets for x in (self._totals(leaf) if isinstance(leaf, Stretch) else [leaf])]
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
             weights = [output_gradients]
@@ -143,6 +150,21 @@ class GradientTape:
             raise ShapeError(f"batch_jacobian needs ranks of 2 or more and one batch size, not {ours} and {theirs}")
         return jacobians.batch_jacobian(question)
 
+    def _totals(self, run: Any) -> list[Tensor]:
+        """Targets that stand for the items of a list whose length depends on a tensor."""
+        from tracing.staging.loops import loop
+
+        def add_item(column: Any, carried: Any) -> Any:
+            return carried[0] + 1, carried[1] + arrays.reduce(ops.reduce_sum, column.read(carried[0]))
+
+        def total(column: Any) -> Tensor:
+            start = 0, arrays.zero(column.flat.dtype)
+            return loop(lambda carried: carried[0] < run.length, functools.partial(add_item, column), start)[1]
+
+        with context.handing_over():
+            columns = [column for column in run.columns if is_inexact(column._decompose()[1][0])]
+            return [column.data if isinstance(column, Rows) else total(column) for column in columns]
+
     def _begin(self) -> None:
         self._trace, self._spent = state.trace, False
         self._variables: list[Any] = []
@@ -179,6 +201,8 @@ class GradientTape:
         leaves = nest.flatten(sources)
         for role, items in (("target", targets), ("source", leaves)):
             for x in items:
+                if isinstance(x, Stretch):
+                    raise _growing_list()
                 if not isinstance(x, TensorLike):
                     raise TypeError(f"Each {role} of a gradient must be a tensor or a Variable, not {x!r:.80}.")
         self._require_own_trace()
@@ -192,6 +216,13 @@ class GradientTape:
         return Question(recording, targets, leaves, zeros)
 
 
+def _growing_list() -> NotImplementedError:
+    return NotImplementedError(
+        "A list whose length depends on a tensor can only be a target of `gradient`, with no `output_gradients`.\n"
+        "Fix: make it one tensor with tf.stack, inside the tape, and go on with that."
+    )
+
+
 def _identified(x: TensorLike) -> TensorLike:
     """In a trace, a tensor is known by its value in the graph."""
     return GraphTensor(value_of(x)) if context.is_tracing() and isinstance(x, Tensor) else x
@@ -201,11 +232,13 @@ class Question:
     """Some targets and sources, and the steps between them. It can be answered for any weights of the targets."""
 
     def __init__(self, recording: Recording, targets: list[TensorLike], sources: list[TensorLike], zeros: bool) -> None:
-        self.targets, self.sources, self.zeros = targets, sources, zeros
         self._steps = list(recording.steps)  # A persistent tape may record the backward pass too.
-        self._keys = {key for key in map(key_of, sources) if key in recording.watched}
         paths = Paths(self._steps)
         before = paths.before(key_of(target) for target in targets if is_inexact(target))
+        origins = Origins(recording, paths, before)
+        self.targets, self.sources, self.zeros = targets, [origins.original(source) for source in sources], zeros
+        self._keys = {key for key in map(key_of, self.sources) if key in recording.watched}
+        origins.check(self._keys)
         self._relevant = before & paths.after(self._keys)
         if isinstance(recording, Replay):
             recording.check_reach(self._keys, before)

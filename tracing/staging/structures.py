@@ -13,6 +13,7 @@ from tracing.composite import Composite
 from tracing.places import ABSENT, Item, Slot, is_library
 from tracing.places.place import attributes, slots
 from tracing.places.snapshot import holds_places
+from tracing.tensor_shape import TensorShape
 
 Key = tuple[str, Hashable]
 """("item", position or key) or ("attribute", name)."""
@@ -116,6 +117,8 @@ def is_plain_value(value: Any) -> bool:
         return True
     if kind in (bool, int, float, str):
         return True
+    if kind is TensorShape:
+        return not value._measures
     if issubclass(kind, (tuple, slice, Composite)) or hasattr(kind, "_as_tensor") or holds_places(kind):
         return False
     if callable(value) and kind is not types.MethodType:
