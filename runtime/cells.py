@@ -113,6 +113,13 @@ class Locks:
             _held.locks.pop()
             self._release(self._locks)
 
+    def abandon(self) -> None:
+        """Give back whatever is still held, after a Ctrl-C that may have cut `__enter__` or `__exit__` short."""
+        _held.locks = [each for each in _held.locks if each is not self]
+        for lock in set(self._locks).difference(*[outer._locks for outer in _held.locks]):
+            with contextlib.suppress(RuntimeError):  # This thread does not hold it.
+                lock.release()
+
     @staticmethod
     def _release(taken: list[threading.RLock]) -> None:
         for lock in taken:

@@ -174,5 +174,9 @@ def _lower(graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> P
 
 
 def _interpret(graph: Graph, locks: cells.Locks, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-    with locks:
-        return interpret(graph, arrays)
+    try:
+        with locks:
+            return interpret(graph, arrays)
+    except KeyboardInterrupt:
+        locks.abandon()
+        raise

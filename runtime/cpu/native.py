@@ -49,15 +49,20 @@ def _with_variables(entry: Run, used: list[cells.Cell], written: list[cells.Cell
     def call(*arguments: Any) -> Sequence[np.ndarray]:
         # Reading waits for other writers, so it must be done before this call holds any lock.
         arrays = {cell: cell.read() for cell in read_only}
-        with locks:
-            arrays.update([(cell, cell.exclusive()) for cell in pinned])
-            for cell in pinned:  # Ctrl-C here leaves a pin too many, which costs copies. One too few would be unsafe.
-                cell.pins += 1
-            try:
-                return entry(*arguments, *[arrays[cell] for cell in used])
-            finally:
+        try:
+            with locks:
+                arrays.update([(cell, cell.exclusive()) for cell in pinned])
+                # Ctrl-C here leaves a pin too many, which costs copies. One too few would be unsafe.
                 for cell in pinned:
-                    cell.pins -= 1
+                    cell.pins += 1
+                try:
+                    return entry(*arguments, *[arrays[cell] for cell in used])
+                finally:
+                    for cell in pinned:
+                        cell.pins -= 1
+        except KeyboardInterrupt:
+            locks.abandon()
+            raise
 
     return call
 

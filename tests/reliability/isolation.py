@@ -83,7 +83,8 @@ def in_threads(count, work, stack_bytes=0):
 if __name__ == "__main__":
     import ast
 
-    resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
+    with contextlib.suppress(ValueError):  # There is a lower cap already.
+        resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     path, name, arguments = sys.argv[1:]
     runpy.run_path(path, run_name=Path(path).stem)[name].__wrapped__(**ast.literal_eval(arguments))

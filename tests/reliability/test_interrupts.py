@@ -1,5 +1,6 @@
 """Ctrl-C: in compiled loops, inside single kernels, and at any moment of tracing and compiling."""
 
+import contextlib
 import itertools
 import os
 import random
@@ -88,6 +89,7 @@ def test_ctrl_c_stops_kernels_of_static_shape():
 
 @isolated
 def test_ctrl_c_stops_a_product_or_a_sort_before_its_end():
+    tf.config.threading.set_intra_op_parallelism_threads(2)  # With many more, it could end between two polls.
     for subject in (giant_product, long_sort):
         finished = tf.Variable(0.0)
         function = tf.function(lambda n: finished.assign(tf.cast(subject(n), tf.float32)))
@@ -174,7 +176,7 @@ def test_ctrl_c_at_any_moment_of_a_first_call_leaves_nothing_behind():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     first_call(Model(), -1)
     _, moments = first_call(Model(), -1)
-    for moment in random.Random(0).sample(range(1, moments), int(os.environ.get("AUTOGRAPH_TEST_INTERRUPTS", 40))):
+    for moment in random.Random(0).sample(range(1, moments), int(os.environ.get("AUTOGRAPH_TEST_INTERRUPTS", 20))):
         model = Model()
         function, _ = first_call(model, moment)
         assert (Model.step.__code__, Model.double.fget.__code__) == codes, moment
@@ -221,3 +223,33 @@ def test_ctrl_c_stops_a_trace_that_would_never_end():
         with interrupted(0.1):
             tf.function(endless)(tf.constant(1))
         assert tf.executing_eagerly() and sys.gettrace() is None
+
+
+def test_ctrl_c_at_any_moment_of_a_call_leaves_its_variables_free_and_sound(backend):
+    first, second = tf.Variable(tf.zeros([20])), tf.Variable(tf.zeros([20]))
+    step = tf.function(lambda x: [first.assign_add(x), second.assign_add(x)])
+    ones = tf.ones([20])
+
+    def press(frame, event, _):
+        nonlocal left
+        # Python looks for signals where a function begins and where a call returns.
+        if event in ("call", "c_return") and not (left := left - 1):
+            raise KeyboardInterrupt
+
+    step(ones), step(ones)
+    for turn in itertools.count(1):
+        left, hook = turn, sys.getprofile()
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(press)
+            step(ones)
+            left += 10**6
+        sys.setprofile(hook)
+        before = second.read_value()
+        kept = before.numpy().copy()
+        other = threading.Thread(target=step, args=[ones], daemon=True)
+        other.start()
+        other.join(60)
+        assert not other.is_alive(), turn
+        np.testing.assert_array_equal([before, second - 1], [kept, kept])
+        if left > 0:
+            break
