@@ -20,6 +20,7 @@ from runtime.cells import Cell
 from runtime.graph import Graph, Type
 from tracing import arrays, context, nest, regions
 from tracing.dispatch import apply
+from tracing.function.polymorphic import Function
 from tracing.gradients.custom import custom_gradient
 from tracing.operands import as_tensor
 from tracing.tensor import GraphTensor, Tensor
@@ -43,11 +44,7 @@ class MirroredStrategy(Strategy):
         cluster.connect(address)
         names = [f"Replica {rank}" for rank in range(count or max(2, len(self._nodes())))]
         self._team = Team(names, self._nodes)
-
-        def run(fn: Any, args: Any, kwargs: Any) -> Any:
-            return self._stage(fn, args, kwargs)
-
-        self._run_eagerly = function(run)
+        self._wrappers: dict[Any, Function[..., Any]] = {}  # For eager calls, by the code of what they run.
 
     @staticmethod
     def _nodes() -> list[str]:
@@ -61,7 +58,13 @@ class MirroredStrategy(Strategy):
     def _run(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if context.is_tracing():
             return self._stage(fn, args, kwargs)
-        return self._run_eagerly._cache.call((fn, args, kwargs), {})  # Traced even if functions are run eagerly.
+
+        def run(fn: Any, args: Any, kwargs: Any) -> Any:
+            return self._stage(fn, args, kwargs)
+
+        code = getattr(getattr(fn, "__wrapped__", fn), "__code__", None)
+        wrapper = self._wrappers.get(code) or self._wrappers.setdefault(code, function(run))
+        return wrapper._cache.call((fn, args, kwargs), {})  # It is traced even if functions are run eagerly.
 
     def _stage(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Trace the replicas' graph, and add the node that runs it. Its inputs: a rank, the parts, and captures."""
