@@ -234,7 +234,9 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
     inherited = getattr(GraphTensor, name)
     compares = not hasattr(int, f"__r{name[2:]}") and not reflected
 
-    def method(self: WeakScalar, other: Any) -> Any:
+    def method(self: WeakScalar, other: Any, modulus: Any = None) -> Any:
+        if modulus is not None:
+            self._refuse("pow() with a modulus")
         if is_number(other):
             return function(other, self) if reflected else function(self, other)
         if isinstance(other, (list, tuple, str, bytes)):

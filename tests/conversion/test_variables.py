@@ -293,3 +293,9 @@ def test_the_size_of_a_last_batch_is_a_number():
 def test_a_size_that_a_signature_leaves_open_is_none():
     assert tf.function(lambda x: x.shape[0], [tf.TensorSpec([None])])(tf.ones([2])) is None
     assert tf.function(lambda x: x.shape[0]).get_concrete_function(tf.TensorSpec([None]))(tf.ones([2])) is None
+
+
+def test_a_modular_power_of_a_staged_int_is_refused():
+    @refused(TypeError, "pow() with a modulus")
+    def _(x):
+        return pow(int(x), 5, 7)
