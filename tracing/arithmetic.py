@@ -75,26 +75,47 @@ def binary(op: ops.Elementwise, name: str, summary: str, general: Callable[[Any,
 
 
 add = binary(ops.add, "add", "`x + y`.")
+"""`x + y`."""
 subtract = binary(ops.subtract, "subtract", "`x - y`.")
+"""`x - y`."""
 multiply = binary(ops.multiply, "multiply", "`x * y`.")
+"""`x * y`."""
 floordiv = binary(ops.floor_divide, "floordiv", "`x // y`, rounded down.")
+"""`x // y`, rounded down."""
 floormod = binary(ops.floor_mod, "floormod", "`x % y`, with the sign of `y`.")
+"""`x % y`, with the sign of `y`."""
 power = binary(ops.power, "pow", "`x ** y`.")
+"""`x ** y`."""
 maximum = binary(ops.maximum, "maximum", "The greater of `x` and `y`, or NaN if either is.")
+"""The greater of `x` and `y`, or NaN if either is."""
 minimum = binary(ops.minimum, "minimum", "The lesser of `x` and `y`, or NaN if either is.")
+"""The lesser of `x` and `y`, or NaN if either is."""
 equal = binary(ops.equal, "equal", "`x == y`.")
+"""`x == y`."""
 not_equal = binary(ops.not_equal, "not_equal", "`x != y`.")
+"""`x != y`."""
 less = binary(ops.less, "less", "`x < y`.")
+"""`x < y`."""
 less_equal = binary(ops.less_equal, "less_equal", "`x <= y`.")
+"""`x <= y`."""
 greater = binary(ops.greater, "greater", "`x > y`.")
+"""`x > y`."""
 greater_equal = binary(ops.greater_equal, "greater_equal", "`x >= y`.")
+"""`x >= y`."""
 logical_and = binary(ops.logical_and, "logical_and", "`x & y` for bools.")
+"""`x & y` for bools."""
 logical_or = binary(ops.logical_or, "logical_or", "`x | y` for bools.")
+"""`x | y` for bools."""
 left_shift = binary(ops.left_shift, "left_shift", "`x << y`. A negative or long shift gives 0.")
+"""`x << y`. A negative or long shift gives 0."""
 right_shift = binary(ops.right_shift, "right_shift", "`x >> y`. A negative or long shift leaves only the sign.")
+"""`x >> y`. A negative or long shift leaves only the sign."""
 negative = unary(ops.negative, "negative", "`-x`.")
+"""`-x`."""
 absolute = unary(ops.absolute, "abs", "`abs(x)`.")
+"""`abs(x)`."""
 logical_not = unary(ops.logical_not, "logical_not", "`~x` for bools.")
+"""`~x` for bools."""
 
 
 def _divide(x: Any, y: Any) -> Tensor:
@@ -106,6 +127,7 @@ def _divide(x: Any, y: Any) -> Tensor:
 
 
 divide = binary(ops.divide, "divide", "`x / y`. Integers of 32 bits or more give float64, others float32.", _divide)
+"""`x / y`. Integers of 32 bits or more give float64, others float32."""
 
 
 def round_to(x: TensorLike, ndigits: int) -> Tensor:

@@ -307,8 +307,14 @@ def _pooling(
 
 
 max_pool = _pooling("max_pool", _maximum, None, None)
+"""The maximum of each window of size `ksize`, leaving out the padding."""
 max_pool1d = _pooling("max_pool1d", _maximum, 1, "NWC")
+"""The maximum of each window of size `ksize`, leaving out the padding."""
 max_pool2d = _pooling("max_pool2d", _maximum, 2, "NHWC")
+"""The maximum of each window of size `ksize`, leaving out the padding."""
 avg_pool = _pooling("avg_pool", _average, None, None)
+"""The mean of each window of size `ksize`, leaving out the padding."""
 avg_pool1d = _pooling("avg_pool1d", _average, 1, "NWC")
+"""The mean of each window of size `ksize`, leaving out the padding."""
 avg_pool2d = _pooling("avg_pool2d", _average, 2, "NHWC")
+"""The mean of each window of size `ksize`, leaving out the padding."""

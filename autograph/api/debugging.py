@@ -84,14 +84,23 @@ def _sign_test(op: str, symbol: str, compare: Callable[[Any, Any], Tensor]) -> S
 
 
 assert_equal = _comparison("assert_equal", "==", arithmetic.equal)
+"""Check that `x == y` for every element."""
 assert_less = _comparison("assert_less", "<", arithmetic.less)
+"""Check that `x < y` for every element."""
 assert_less_equal = _comparison("assert_less_equal", "<=", arithmetic.less_equal)
+"""Check that `x <= y` for every element."""
 assert_greater = _comparison("assert_greater", ">", arithmetic.greater)
+"""Check that `x > y` for every element."""
 assert_greater_equal = _comparison("assert_greater_equal", ">=", arithmetic.greater_equal)
+"""Check that `x >= y` for every element."""
 assert_positive = _sign_test("assert_positive", ">", arithmetic.greater)
+"""Check that `x > 0` for every element."""
 assert_non_negative = _sign_test("assert_non_negative", ">=", arithmetic.greater_equal)
+"""Check that `x >= 0` for every element."""
 assert_negative = _sign_test("assert_negative", "<", arithmetic.less)
+"""Check that `x < 0` for every element."""
 assert_non_positive = _sign_test("assert_non_positive", "<=", arithmetic.less_equal)
+"""Check that `x <= 0` for every element."""
 
 
 def assert_none_equal(

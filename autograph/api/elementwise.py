@@ -19,36 +19,67 @@ from tracing.operands import as_tensor, holds_stretch, unify
 from tracing.tensor import Tensor
 
 sign = unary(ops.sign, "sign", "-1, 0 or 1; for a complex number, `x / abs(x)`.")
+"""-1, 0 or 1; for a complex number, `x / abs(x)`."""
 floor = unary(ops.floor, "floor", "The greatest whole number that is at most `x`.")
+"""The greatest whole number that is at most `x`."""
 ceil = unary(ops.ceil, "ceil", "The least whole number that is at least `x`.")
+"""The least whole number that is at least `x`."""
 rint = unary(ops.rint, "rint", "The nearest whole number. Halves go to the even one.")
+"""The nearest whole number. Halves go to the even one."""
 sqrt = unary(ops.sqrt, "sqrt", "The square root.")
+"""The square root."""
 exp = unary(ops.exp, "exp", "`e ** x`.")
+"""`e ** x`."""
 expm1 = unary(ops.expm1, "expm1", "`exp(x) - 1`, accurate near 0.")
+"""`exp(x) - 1`, accurate near 0."""
 log = unary(ops.log, "log", "The natural logarithm.")
+"""The natural logarithm."""
 log1p = unary(ops.log1p, "log1p", "`log(1 + x)`, accurate near 0.")
+"""`log(1 + x)`, accurate near 0."""
 sigmoid = unary(ops.sigmoid, "sigmoid", "`1 / (1 + exp(-x))`.")
+"""`1 / (1 + exp(-x))`."""
 sin = unary(ops.sin, "sin", "The sine.")
+"""The sine."""
 cos = unary(ops.cos, "cos", "The cosine.")
+"""The cosine."""
 tan = unary(ops.tan, "tan", "The tangent.")
+"""The tangent."""
 asin = unary(ops.asin, "asin", "The inverse sine.")
+"""The inverse sine."""
 acos = unary(ops.acos, "acos", "The inverse cosine.")
+"""The inverse cosine."""
 atan = unary(ops.atan, "atan", "The inverse tangent.")
+"""The inverse tangent."""
 sinh = unary(ops.sinh, "sinh", "The hyperbolic sine.")
+"""The hyperbolic sine."""
 cosh = unary(ops.cosh, "cosh", "The hyperbolic cosine.")
+"""The hyperbolic cosine."""
 tanh = unary(ops.tanh, "tanh", "The hyperbolic tangent.")
+"""The hyperbolic tangent."""
 asinh = unary(ops.asinh, "asinh", "The inverse hyperbolic sine.")
+"""The inverse hyperbolic sine."""
 acosh = unary(ops.acosh, "acosh", "The inverse hyperbolic cosine.")
+"""The inverse hyperbolic cosine."""
 atanh = unary(ops.atanh, "atanh", "The inverse hyperbolic tangent.")
+"""The inverse hyperbolic tangent."""
 erf = unary(ops.erf, "erf", "The error function.")
+"""The error function."""
 erfc = unary(ops.erfc, "erfc", "`1 - erf(x)`, accurate for large `x`.")
+"""`1 - erf(x)`, accurate for large `x`."""
 lgamma = unary(ops.lgamma, "lgamma", "The logarithm of the size of the gamma function.")
+"""The logarithm of the size of the gamma function."""
 truncatediv = binary(ops.truncate_divide, "truncatediv", "`x / y`, rounded towards zero.")
+"""`x / y`, rounded towards zero."""
 truncatemod = binary(ops.truncate_mod, "truncatemod", "The remainder of `truncatediv`, with the sign of `x`.")
+"""The remainder of `truncatediv`, with the sign of `x`."""
 bitwise_and = binary(ops.bitwise_and, "bitwise_and", "`x & y` for integers.")
+"""`x & y` for integers."""
 bitwise_or = binary(ops.bitwise_or, "bitwise_or", "`x | y` for integers.")
+"""`x | y` for integers."""
 bitwise_xor = binary(ops.bitwise_xor, "bitwise_xor", "`x ^ y` for integers.")
+"""`x ^ y` for integers."""
 invert = unary(ops.invert, "invert", "`~x` for integers.")
+"""`~x` for integers."""
 
 
 def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:

@@ -34,11 +34,17 @@ def _reducer(op: ops.Reduction, name: str, summary: str) -> Reducer:
 
 
 reduce_sum = _reducer(ops.reduce_sum, "reduce_sum", "The sum along axes. Integers keep their dtype, and wrap.")
+"""The sum along axes. Integers keep their dtype, and wrap."""
 reduce_prod = _reducer(ops.reduce_prod, "reduce_prod", "The product along axes.")
+"""The product along axes."""
 reduce_max = _reducer(ops.reduce_max, "reduce_max", "The greatest element along axes, or NaN if there is one.")
+"""The greatest element along axes, or NaN if there is one."""
 reduce_min = _reducer(ops.reduce_min, "reduce_min", "The least element along axes, or NaN if there is one.")
+"""The least element along axes, or NaN if there is one."""
 reduce_all = _reducer(ops.reduce_all, "reduce_all", "Whether all the bools along axes are true.")
+"""Whether all the bools along axes are true."""
 reduce_any = _reducer(ops.reduce_any, "reduce_any", "Whether any bool along axes is true.")
+"""Whether any bool along axes is true."""
 
 
 def _count(x: Tensor, axis: Any) -> Size:
@@ -128,5 +134,11 @@ def _scanner(op: ops.Cumulative, combine: str, name: str, totals: str) -> Scanne
 
 
 cumsum = _scanner(ops.cumsum, "add", "cumsum", "sums")
+"""Running sums along an axis. With `exclusive`, each leaves out its own element; with `reverse`, they run from the
+end."""
 cumprod = _scanner(ops.cumprod, "mul", "cumprod", "products")
+"""Running products along an axis. With `exclusive`, each leaves out its own element; with `reverse`, they run from the
+end."""
 cumulative_logsumexp = _scanner(ops.cumulative_logsumexp, "max", "cumulative_logsumexp", "values of `reduce_logsumexp`")
+"""Running values of `reduce_logsumexp` along an axis. With `exclusive`, each leaves out its own element; with
+`reverse`, they run from the end."""

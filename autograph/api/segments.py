@@ -94,9 +94,15 @@ def _sorted(op: str, combine: str, summary: str) -> SortedReducer:
 
 
 segment_sum = _sorted("segment_sum", "add", "The sum of the rows with each id.")
+"""The sum of the rows with each id. The ids are sorted, and the last one sets the number of segments."""
 segment_prod = _sorted("segment_prod", "multiply", "The product of the rows with each id.")
+"""The product of the rows with each id. The ids are sorted, and the last one sets the number of segments."""
 segment_max = _sorted("segment_max", "max", "The maximum of the rows with each id, or 0 if there are none.")
+"""The maximum of the rows with each id, or 0 if there are none. The ids are sorted, and the last one sets the number of
+segments."""
 segment_min = _sorted("segment_min", "min", "The minimum of the rows with each id, or 0 if there are none.")
+"""The minimum of the rows with each id, or 0 if there are none. The ids are sorted, and the last one sets the number of
+segments."""
 
 
 def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
