@@ -181,6 +181,12 @@ def test_what_fails_here_fails_there(function, bad, export):
         session.run(None, {"n": np.array(bad, np.int32)})
 
 
+def test_an_empty_batch_is_flattened(export):
+    session = export(lambda x: tf.reshape(x, [tf.shape(x)[0], -1]), tf.TensorSpec([None, 2, 3]))
+    for rows in (0, 4):
+        assert session.run(None, {"x": np.zeros([rows, 2, 3], np.float32)})[0].shape == (rows, 6)
+
+
 def test_slices_mean_what_they_do_in_python(export):
     session = export(lambda x, a, b, c: (x[a:b:c], x[a::c], x[:b:c], x.at[a:b:c].add(10)), VECTOR, *[NUMBER] * 3)
     bounds = [-9, -4, -1, 0, 2, 4, 2**31 - 1]

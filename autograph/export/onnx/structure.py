@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from autograph.export.onnx.reductions import all_of
+from autograph.export.onnx.reductions import all_of, any_of
 from autograph.export.onnx.registry import maps
-from autograph.export.onnx.wires import Wire, arange, concat, op, require
+from autograph.export.onnx.wires import Wire, arange, concat, op, require, where
 from runtime import dtypes, ops, shapes
 from runtime.graph import Node
+from runtime.ops.partial import known_integers
 from runtime.ops.primitive import zeros
 
 
@@ -25,7 +26,12 @@ def _ensure_shape(node: Node, x: Wire) -> Wire:
 
 @maps(ops.reshape)
 def _reshape(node: Node, x: Wire, shape: Wire) -> Wire:
-    return x.reshape(shape)
+    sizes = known_integers(node.inputs[1]) or ()
+    if len(sizes) < 2 or shapes.size(node.inputs[0].shape) or not ({-1, None} & {*sizes} and {0, None} & {*sizes}):
+        return x.reshape(shape)
+    shape = x.integers(shape)  # ONNX refuses -1 beside 0.
+    held, named = (op("ReduceProd", op("Max", each, 1)) for each in (x.sizes(), shape))
+    return x.reshape(where(shape.equals(-1) & any_of(shape.equals(0)), held / named, shape))
 
 
 @maps(ops.resize)
