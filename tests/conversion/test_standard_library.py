@@ -57,7 +57,7 @@ def run_converted(name, tracing):
     def note(frame, event, argument):
         if frame.f_code.co_filename == module.__file__ and frame.f_code.co_name not in ("<module>", "<lambda>"):
             ran[swapping.is_converted(frame.f_code)].add(frame.f_code.co_qualname)
-            if next(calls) > 30_000:  # Following them all would take ten times as long.
+            if next(calls) > 30_000 and len(ran[True]) >= 10:  # Following them all would take far longer.
                 sys.settrace(None)
 
     chosen = [case for case in cases(unittest.defaultTestLoader.loadTestsFromModule(tests))]
