@@ -23,7 +23,7 @@ from runtime.errors import UnavailableError
 
 lock = threading.RLock()
 _ours = contextlib.ExitStack()  # Undoes whatever `connect` did.
-_exiting = threading.Event()
+_exiting, _private = threading.Event(), threading.Event()
 _addresses: set[str] = set()  # How the cluster that `connect` joined was spelled.
 
 
@@ -70,6 +70,11 @@ def session() -> object:
     return ray.get_runtime_context().get_worker_id() if ray and ray.is_initialized() and not _exiting.is_set() else None
 
 
+def is_private() -> bool:
+    """Whether the cluster is one that `connect` started."""
+    return _private.is_set()
+
+
 def _imported() -> Any:
     extras.require("ray", "tf.distribute", "ray")
     return sys.modules["ray"]
@@ -77,6 +82,8 @@ def _imported() -> Any:
 
 def _start_privately() -> None:
     _ours.enter_context(confined())
+    _ours.callback(_private.clear)
+    _private.set()
     # Ray reads one of the settings as it is imported, which may have been before now, and is for good.
     constants = _imported()._private.ray_constants
     _ours.callback(setattr, constants, "ENABLE_RAY_CLUSTER", sys.platform == "linux")

@@ -144,6 +144,7 @@ class Team:
                 self._lost = set()
                 if len(crew.actors) > 1:
                     use_gloo = all(self._gather([actor.has_gloo.remote() for actor in crew.actors]))
+                    use_gloo &= not cluster.is_private()  # It listens on every interface, and looks up host names.
                     meeting = crew.actors, f"autograph-{secrets.token_hex(8)}", use_gloo
                     self._gather([actor.meet.remote(rank, *meeting) for rank, actor in enumerate(crew.actors)])
             return crew
