@@ -229,6 +229,5 @@ def _watch(cell: Cell) -> None:
         cell.__class__ = _WatchedCell
 
 
-def _stop_watching(cell: Any) -> None:
-    if cell.__class__ is _WatchedCell:
-        cell.__class__ = Cell
+def _stop_watching(cell: Cell) -> None:
+    cell.__class__ = Cell if type(cell) is _WatchedCell else type(cell)
