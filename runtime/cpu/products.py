@@ -118,23 +118,25 @@ class Product(Kernel):
         dot, row, column = self.dot, self.rows.index, self.columns.index
         corner = {row: top, column: left, dot.index: ZERO}
         a = _pointer(body, dot.left, corner), _stride(body, dot.left, row), _stride(body, dot.left, dot.index)
-        b: tuple[Value, Operand, Operand]
-        if not self.packs:
-            b = _pointer(body, dot.right, corner), _stride(body, dot.right, dot.index), self.width
-        else:
-            first = body.evaluate(ZERO if self.packs_strips else left * dot.extent)
-            panel = _operand(body, dot.extent * self.width)
-            b = body.pointer(self.panels.buffer).at(first, type_of(self.dtype)), self.width, panel
-        c: tuple[Value, Operand]
-        if self.target is None:
-            c = body.pointer(self.block.buffer), self.plan.columns
-        else:
-            c = _pointer(body, self.target, corner), _stride(body, self.target, row)
         sizes = _operand(body, height), _operand(body, length), _operand(body, dot.extent)
-        matmul.multiply(
-            self.dtype.dtype, *a, *b, *c, *sizes, self.adds, shape=(self.rows.extent.value, self.columns.extent.value)
-        )
+        whole = self.rows.extent.value, self.columns.extent.value
+        b, c = self._right_operand(body, corner), self._result(body, corner)
+        matmul.multiply(self.dtype.dtype, *a, *b, *c, *sizes, self.adds, shape=whole)
         body.forget_memory()
+
+    def _right_operand(self, body: Body, corner: dict[Expression, Expression]) -> tuple[Value, Operand, Operand]:
+        """Where a block's strip begins, and its strides between rows and between panels."""
+        dot = self.dot
+        if not self.packs:
+            return _pointer(body, dot.right, corner), _stride(body, dot.right, dot.index), self.width
+        first = body.evaluate(ZERO if self.packs_strips else corner[self.columns.index] * dot.extent)
+        start = body.pointer(self.panels.buffer).at(first, type_of(self.dtype))
+        return start, self.width, _operand(body, dot.extent * self.width)
+
+    def _result(self, body: Body, corner: dict[Expression, Expression]) -> tuple[Value, Operand]:
+        if self.target is None:
+            return body.pointer(self.block.buffer), self.plan.columns
+        return _pointer(body, self.target, corner), _stride(body, self.target, self.rows.index)
 
     def _epilogue(self, top: Expression, left: Expression, height: Expression, length: Expression) -> For:
         row, column = self.rows.index, self.columns.index

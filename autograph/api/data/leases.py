@@ -22,7 +22,8 @@ class Storage:
 
     def __init__(self, types: Sequence[Type]) -> None:
         self.types = list(types)
-        self.cells = [Cell(zeros(shape or (), dtype), dtype, shape, "dataset state") for dtype, shape in types]
+        blanks = [zeros([size or 0 for size in shape or ()], dtype) for dtype, shape in types]
+        self.cells = [Cell(blank, dtype, shape, "dataset state") for blank, (dtype, shape) in zip(blanks, types)]
         self.lease: Callable[[], Lease | None] = lambda: None
 
 

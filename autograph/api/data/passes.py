@@ -120,7 +120,7 @@ def _state_as_arrays(machine: Machine) -> list[np.ndarray] | None:
         capacity = 1 << (buffer.capacity() - 1).bit_length()  # Rounded up, so that more pipelines share a layout.
         if any(capacity * (shapes.size(kind.shape) or 1) > _LARGEST_CELL for kind in buffer.types):
             return None
-        tables = [np.zeros((capacity, *(shape or ())), dtype.dtype) for dtype, shape in buffer.types]
+        tables = [np.zeros([capacity, *[n or 0 for n in shape or ()]], dtype.dtype) for dtype, shape in buffer.types]
         for table, rows in zip(tables, buffer.stack()):
             table[: len(buffer.items)] = rows._array
         arrays += tables
