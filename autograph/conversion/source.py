@@ -35,7 +35,8 @@ def find(code: CodeType, namespace: dict[str, Any], verify: bool = True) -> Sour
     """The source of a code object whose globals are `namespace`."""
     path, reason = code.co_filename, "Python has no source text for it"
     for text in _texts(path, namespace):
-        reason = "its source file has changed since it was imported"
+        if path != "<string>":  # Python 3.13 keeps the text of `-c` under the name that all `exec` code has.
+            reason = "its source file has changed since it was imported"
         try:
             file = _parse(text, path)
         except (SyntaxError, ValueError):
