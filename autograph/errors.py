@@ -8,14 +8,15 @@ from runtime.errors import (
     ResourceExhaustedError, UnavailableError,
 )
 from tracing.staging.errors import (
-    BranchError, LoopVariableError, MutationError, SourceError, StagingError, UnstageableError,
+    BranchError, FallbackWarning, LoopVariableError, MutationError, SourceError, StagingError, UnstageableError,
 )
 from tracing.tensor import SymbolicValueError, SymbolicValueError as OperatorNotAllowedInGraphError
 
 __all__ = [
-    "BranchError", "CancelledError", "DataLossError", "InvalidArgumentError", "LoopVariableError", "MutationError",
-    "NotFoundError", "OpError", "OperatorNotAllowedInGraphError", "OutOfRangeError", "ResourceExhaustedError",
-    "SourceError", "StagingError", "SymbolicValueError", "UnavailableError", "UnstageableError",
+    "BranchError", "CancelledError", "DataLossError", "FallbackWarning", "InvalidArgumentError", "LoopVariableError",
+    "MutationError", "NotFoundError", "OpError", "OperatorNotAllowedInGraphError", "OutOfRangeError",
+    "ResourceExhaustedError", "SourceError", "StagingError", "SymbolicValueError", "UnavailableError",
+    "UnstageableError",
 ]
 
 _publish(__name__)

@@ -1,6 +1,17 @@
 """Fixtures that every test can use."""
 
+import os
+
 import pytest
+
+# A test of compiled behaviour must fail if the function ran in Python. Child processes inherit this.
+os.environ["AUTOGRAPH_STRICT"] = "1"
+
+
+@pytest.fixture
+def fallback(monkeypatch):
+    """Let functions fall back to Python, as they do by default."""
+    monkeypatch.delenv("AUTOGRAPH_STRICT")
 
 
 @pytest.fixture(params=["interpreter", "cpu"])

@@ -34,6 +34,9 @@ class Trace:
     measures_sizes = False
     """Whether `x.shape[0]` is the run's size if it is unknown. Whoever asks for unknown sizes expects None instead."""
 
+    fast_math = False
+    """Whether the compiler may fuse and reorder the float arithmetic that is traced."""
+
     def __init__(self) -> None:
         self.graph = Graph()
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.

@@ -23,6 +23,9 @@ def function(
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
+    *,
+    strict: bool | None = None,
+    fast_math: bool = False,
     **experimental: Any,
 ) -> Function[_Parameters, _Result]: ...
 
@@ -34,6 +37,9 @@ def function(
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
+    *,
+    strict: bool | None = None,
+    fast_math: bool = False,
     **experimental: Any,
 ) -> _Decorator: ...
 
@@ -44,6 +50,9 @@ def function(
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
+    *,
+    strict: bool | None = None,
+    fast_math: bool = False,
     **experimental: Any,
 ) -> Any:
     """Compile a Python function over tensors, branches and loops included.
@@ -51,6 +60,8 @@ def function(
     `input_signature` has a TensorSpec, or a nest of them, for each argument: one trace then serves every call that
     fits, and any other is a TypeError. With `reduce_retracing`, sizes that differ between calls become unknown. With
     `autograph=False`, the source is not converted, so a tensor condition needs `tf.cond` or `tf.while_loop`.
+    What has no form in a graph runs in Python, with one FallbackWarning. With `strict=True` it is an error instead;
+    the default is that of `AUTOGRAPH_STRICT`. `fast_math=True` lets the compiler fuse and reorder float arithmetic.
     `jit_compile` and TensorFlow's `experimental_` options are accepted, but every function is compiled.
     """
     if unknown := experimental.keys() - _EXPERIMENTAL:
@@ -60,7 +71,7 @@ def function(
     def decorate(func: Callable[..., Any]) -> Function[..., Any]:
         from tracing.function.polymorphic import Function
 
-        return Function(func, _converted if autograph else None, input_signature, relax)
+        return Function(func, _converted if autograph else None, input_signature, relax, strict, bool(fast_math))
 
     return decorate if func is None else decorate(func)
 

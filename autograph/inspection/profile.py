@@ -81,8 +81,7 @@ def _trace(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
         return Match(function._traced, function._arguments((*function._instance, *args), kwargs), function._found)
     polymorphic = subjects.decorated(function)
     own = polymorphic._cache  # A cache of our own makes tracing happen now, and leaves the function's as it was.
-    tracer = Tracer(own.tracer.function, own.tracer.name, own.tracer.transform)
-    cache = Cache(tracer, own.parameters, own.specs, own.reduce_retracing, own.has_instance)
+    cache = Cache(own.tracer.fresh(), own.parameters, own.specs, own.reduce_retracing, own.has_instance)
     cache.first = own.first
     return cache.for_a_call((*polymorphic._instance(), *args), kwargs)
 

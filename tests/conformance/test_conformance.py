@@ -25,6 +25,10 @@ MAY_REFUSE = {
 }
 
 
+# Every other case runs in strict mode, so it fails if it is not compiled.
+FALL_BACK = set()
+
+
 def import_beside_the_cases(name, filename):
     spec = importlib.util.spec_from_file_location(name, CASES / filename)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
@@ -62,6 +66,8 @@ def test_case(path, name, mode, fresh_configuration, monkeypatch):
         fresh_configuration.run_functions_eagerly(True)
     else:
         monkeypatch.setenv("AUTOGRAPH_BACKEND", mode)
+    if name in FALL_BACK:
+        monkeypatch.delenv("AUTOGRAPH_STRICT")
     case = getattr(runner.load(path), name)  # Loaded afresh, since some cases change their module's globals.
 
     def recorded():

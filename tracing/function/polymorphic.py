@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 
 from tracing import context
 from tracing.context import state
+from tracing.function import fallback
 from tracing.function.arguments import Parameters
 from tracing.function.cache import Cache, check_specs
 from tracing.function.entry import MISS
@@ -41,6 +42,8 @@ class Function(Generic[_Parameters, _Result]):
         transform: Transform | None = None,
         input_signature: Sequence[Any] | None = None,
         reduce_retracing: bool = False,
+        strict: bool | None = None,
+        fast_math: bool = False,
     ) -> None:
         if not callable(python_function) and not isinstance(python_function, classmethod):
             raise TypeError(f"tf.function needs something that can be called, not {python_function!r:.80}.")
@@ -50,7 +53,7 @@ class Function(Generic[_Parameters, _Result]):
         inner = getattr(python_function, "func", python_function)
         self.__name__ = getattr(inner, "__name__", None) or type(inner).__name__
         functools.update_wrapper(self, python_function, updated=())
-        tracer = Tracer(python_function, self.__name__, transform)
+        tracer = Tracer(python_function, self.__name__, transform, strict, fast_math)
         parameters = Parameters.of(python_function, self.__name__, input_signature is not None)
         self._cache = Cache(tracer, parameters, check_specs(input_signature), reduce_retracing)
         self._instances: dict[int, tuple[Cache, Any]] = {}
@@ -71,9 +74,13 @@ class Function(Generic[_Parameters, _Result]):
         try:
             return cache.call(args, kwargs)
         except Exception as error:
-            if state.graph is None:
-                tracebacks.clean(error)
-            raise
+            if state.graph is not None:
+                raise
+            tracebacks.clean(error)
+            if not fallback.may_fall_back(error, cache.tracer.strict):
+                raise
+            fallback.warn(cache.tracer.name, error)
+        return cache.tracer.function(*args, **kwargs)
 
     @property
     def python_function(self) -> Callable[_Parameters, _Result]:
@@ -144,7 +151,7 @@ class Function(Generic[_Parameters, _Result]):
         key, instances, model = id(instance), self._instances, self._cache
         settings = getattr(instance, "__dataclass_params__", None)
         is_record = isinstance(instance, tuple) or (settings is not None and settings.frozen)
-        tracer = Tracer(model.tracer.function, model.tracer.name, model.tracer.transform)
+        tracer = model.tracer.fresh()
         cache = Cache(tracer, model.parameters, model.specs, model.reduce_retracing, has_instance=not is_record)
         cache.first = 1
         if is_record or (not hasattr(instance, "__weakref__") and not isinstance(instance, type)):
@@ -152,10 +159,11 @@ class Function(Generic[_Parameters, _Result]):
         return instances.setdefault(key, (cache, weakref.ref(instance, lambda _: instances.pop(key, None))))[0]
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        cache = self._cache
+        cache, tracer = self._cache, self._cache.tracer
         if _look_up(self.__module__, getattr(self, "__qualname__", "")) is self:
             return self.__qualname__
-        return Function, (self.__wrapped__, cache.tracer.transform, cache.specs, cache.reduce_retracing)
+        options = cache.specs, cache.reduce_retracing, tracer.strict, tracer.fast_math
+        return Function, (self.__wrapped__, tracer.transform, *options)
 
     def __repr__(self) -> str:
         return f"<tf.function {getattr(self, '__qualname__', self.__name__)}>"

@@ -65,10 +65,16 @@ class Tracer:
     function: Callable[..., Any]
     name: str
     transform: Transform | None
+    strict: bool | None = None
+    fast_math: bool = False
     lifting: Lifting = dataclasses.field(default_factory=Lifting)
     warned: bool = False
     exact: bool = False  # Whether it is worth finding out exactly which functions run, to have fewer guards.
     is_careful: bool = False  # Whether it has changed a library's object, so that no trace may be made on trial.
+
+    def fresh(self) -> Tracer:
+        """A tracer of the same function that has learnt nothing yet."""
+        return Tracer(self.function, self.name, self.transform, self.strict, self.fast_math)
 
     def converted(self) -> Callable[..., Any]:
         """The function as a trace calls it."""
@@ -99,6 +105,7 @@ class _Attempt:
         self.observer = Observer(outer, purpose is Purpose.TENTATIVE, is_converted=tracer.transform is not None)
         self.initialisers = self.observer.initialisers
         self.trace = FunctionTrace(self.observer)
+        self.trace.fast_math = tracer.fast_math
         is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
         self.trace.measures_sizes = is_exact if state.trace is None else state.trace.measures_sizes
         self.substitutes = Substitutes()

@@ -35,6 +35,10 @@ class SourceError(StagingError):
     """A function needs converting, but its source cannot be found."""
 
 
+class FallbackWarning(RuntimeWarning):
+    """A decorated function has no form in a graph, so it runs in Python."""
+
+
 REFUSALS = (StagingError, SymbolicValueError)
 
 unconverted: dict[int, str] = {}
