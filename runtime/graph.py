@@ -58,13 +58,21 @@ class Value:
 class Node:
     """One use of a primitive."""
 
-    __slots__ = ("attrs", "device", "inputs", "location", "op", "outputs")
+    __slots__ = ("attrs", "device", "fast_math", "inputs", "location", "op", "outputs")
 
-    def __init__(self, op: Primitive, inputs: Sequence[Value], attrs: dict[str, Any], location: Location | None):
+    def __init__(
+        self,
+        op: Primitive,
+        inputs: Sequence[Value],
+        attrs: dict[str, Any],
+        location: Location | None,
+        fast_math: bool = False,
+    ):
         self.op = op
         self.inputs = list(inputs)
         self.attrs = attrs
         self.location = location
+        self.fast_math = fast_math  # Whether it may be fused or reordered with other nodes that allow it.
         self.outputs: list[Value] = []
         self.device: str | None = (
             None  # What a `tf.device` in the traced function named; "" if it left the choice open.
@@ -118,9 +126,16 @@ class Graph:
         self.inputs.append(Value(dtype, shape, self))
         return self.inputs[-1]
 
-    def add(self, op: Primitive, inputs: Sequence[Value], attrs: dict[str, Any], location: Location | None) -> Node:
+    def add(
+        self,
+        op: Primitive,
+        inputs: Sequence[Value],
+        attrs: dict[str, Any],
+        location: Location | None,
+        fast_math: bool = False,
+    ) -> Node:
         """Append a node, if its op's type rule accepts it."""
-        node = Node(op, inputs, attrs, location)
+        node = Node(op, inputs, attrs, location, fast_math)
         try:
             types = op.result_types(inputs, attrs)
         except OpError as error:
@@ -179,7 +194,7 @@ def _lines(graph: Graph, title: str, names: dict[Value, str]) -> Iterator[str]:
     yield f"{title}({declared(graph.inputs)}):"
     for node in graph.nodes:
         attrs = [f"{name}={_brief(attr)}" for name, attr in node.attrs.items() if name not in node.op.regions]
-        call = f"{node.op.name}({', '.join(used(node.inputs) + attrs)})"
+        call = f"{node.op.name}({', '.join(used(node.inputs) + attrs)}){' fast' * node.fast_math}"
         yield f"  {declared(node.outputs)} = {call}" if node.outputs else f"  {call}"
         for name in node.op.regions:
             yield from (f"    {line}" for line in _lines(node.attrs[name], name, names))

@@ -61,7 +61,8 @@ class _Copier:
     def _copy(self, node: Node, graph: Graph) -> None:
         copies = [self.graph(each.inputs, each.nodes, each.outputs, graph) for each in node.subgraphs]
         attrs = node.attrs | dict(zip(node.op.regions, copies))
-        for old, new in zip(node.outputs, graph.add(node.op, self._values(node.inputs), attrs, node.location).outputs):
+        twin = graph.add(node.op, self._values(node.inputs), attrs, node.location, node.fast_math)
+        for old, new in zip(node.outputs, twin.outputs):
             # Tracing may have worked a size out from a value that now comes from another device.
             self._twins[old] = new if new.shape == old.shape else ops.ensure_shape(new, shape=old.shape)
 

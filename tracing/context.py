@@ -71,6 +71,7 @@ class _State(threading.local):
     graph: Graph | None = None  # The trace's graph, or one inside it.
     tapes: tuple[Recorder, ...] = ()  # Those that were opened in `graph`, or outside any graph if it is None.
     location: Location | None = None  # If set, new nodes are blamed on it and not on the running line.
+    fast_math = False  # For new nodes. It is the trace's, but a gradient is as exact as the op that it comes from.
     replica: Any = None  # Inside `strategy.run`, the ReplicaContext.
 
 
@@ -94,7 +95,8 @@ def changed(**fields: Any) -> Iterator[None]:
 
 def running(trace: Trace | None) -> contextlib.AbstractContextManager[None]:
     """Send ops to a trace's graph or, with None, run them at once. Open tapes see none of them."""
-    return changed(trace=trace, graph=trace and trace.graph, tapes=(), location=None)
+    fast_math = trace is not None and trace.fast_math
+    return changed(trace=trace, graph=trace and trace.graph, tapes=(), location=None, fast_math=fast_math)
 
 
 def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:

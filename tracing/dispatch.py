@@ -22,7 +22,7 @@ def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:
         results = placement.run_op(op, arrays, attrs, user_location) if engaged else op.run(arrays, attrs)
         outputs = [EagerTensor(array) for array in results]
     else:
-        node = state.graph.add(op, [value_of(tensor) for tensor in inputs], attrs, user_location())
+        node = state.graph.add(op, [value_of(tensor) for tensor in inputs], attrs, user_location(), state.fast_math)
         outputs = [GraphTensor(value) for value in node.outputs]
     for tape in state.tapes:
         tape.record(op, inputs, attrs, outputs)

@@ -157,7 +157,8 @@ class _Decoder:
             attrs |= {"name": typed(data["name"], str)} if "name" in data else {}
             attrs |= {"gradient": self._gradient(data["gradient"], inputs, types)} if "gradient" in data else {}
         location = None if place is None else pick(self._locations, place, "location")
-        outputs = graph.add(word.op, inputs, attrs, location).outputs
+        fast_math = "fast_math" in data and typed(data["fast_math"], bool)
+        outputs = graph.add(word.op, inputs, attrs, location, fast_math).outputs
         require([value.dtype for value in outputs] == [kind.dtype for kind in types], f"{name} has other results")
         for value, (_, shape) in zip(outputs, types):
             if not shapes.covers(shape, value.shape):  # The writer knew more than can be shown, so the run checks it.

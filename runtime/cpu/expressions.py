@@ -110,6 +110,14 @@ class Expressions:
                 return operands[0].bitcast(type_of(x.dtype, operands[0].type.lanes))
             case "div":
                 return operands[0] / operands[1] if x.dtype.is_floating else operands[0] // operands[1]
+            case "add" | "sub" if x.is_fast and x.operands[1].is_fusable:
+                a, b = map(self._known, x.operands[1].operands)
+                return (a if x.op == "add" else -a).multiply_add(b, operands[0])
+            case "add" | "sub" if x.is_fast and x.operands[0].is_fusable:
+                a, b = map(self._known, x.operands[0].operands)
+                return a.multiply_add(b, operands[1] if x.op == "add" else -operands[1])
+            case "fma":
+                return operands[0].multiply_add(operands[1], operands[2], "fma")
             case "min" | "max":
                 return self._extreme(x, *function.unify(*operands))
             case "pick":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from runtime.cpu.expressions import Expressions, type_of
 from runtime.cpu.kernels import Body, Kernel
 from runtime.cpu.library import matmul
@@ -131,7 +133,9 @@ class Product(Kernel):
         place, value, product = store.target, scalar.substitute(store.value, values), self.dot.symbol
         if stride(place, self.columns.index) is not ONE or stride(place, self.rows.index) is None:
             return None, False
-        terms = [x for x in value.operands if x is not product] if value.op == "add" else []
+        # Each pass of the routine adds its part to the target, which reorders the sum unless there is only one.
+        may_add = value.is_fast or (self.dot.extent.value or math.inf) <= matmul.ONE_PASS
+        terms = [x for x in value.operands if x is not product] if value.op == "add" and may_add else []
         adds = len(terms) == 1 and terms[0].op == "load" and _location(terms[0]) == _location(place)
         return place if value is product or adds else None, adds
 

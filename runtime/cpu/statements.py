@@ -61,6 +61,10 @@ class Statements(Expressions):
         value = self.evaluate(total.value)
         if self.lanes is not None and self.lanes.mask is not None and total in self.lanes.totals:
             value = self.lanes.mask.select(value, self.evaluate(total.neutral))
+        elif total.combine == "add" and total.value.is_fusable:
+            a, b = map(self.evaluate, total.value.operands)
+            accumulator.value = a.multiply_add(b, accumulator.value)
+            return
         accumulator.value = self.combine(total.combine, *self.function.unify(accumulator.value, value))
 
     def _accumulators(self, loop: For, width: int) -> Accumulators:

@@ -141,8 +141,9 @@ def _arithmetic(x: Expression, operands: list[str], cannot_overflow: bool) -> st
     match x.op:
         case "neg":
             return f"(-{operands[0]})"
-        case "abs" | "maths":
-            return f"{x.detail or 'fabs'}{'' if x.dtype is dtypes.float64 else 'f'}({listed})"
+        case "abs" | "fma" | "maths":
+            name = "fabs" if x.op == "abs" else x.detail or x.op
+            return f"{name}{'' if x.dtype is dtypes.float64 else 'f'}({listed})"
         case "min" | "max":
             return f"{'float_' * x.dtype.is_floating}{'lesser' if x.op == 'min' else 'greater'}({listed})"
     if x.dtype.is_integer and x.op in _MAY_OVERFLOW and not cannot_overflow:  # Only unsigned integers wrap in C.

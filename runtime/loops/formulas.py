@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from runtime import dtypes
 from runtime.dtypes import DType
-from runtime.loops.scalar import Expression, cast, constant, equal, maths, not_equal, select
+from runtime.loops.scalar import Expression, cast, constant, equal, fma, maths, not_equal, select
+
+_MOST_FACTORS = 5  # Of a power that is multiplied out.
 
 
 def _is_power_of_two(x: Expression) -> bool:
@@ -61,12 +64,53 @@ def floor_divide(x: Expression, y: Expression) -> Expression:
 
 def power(x: Expression, y: Expression) -> Expression:
     if x.dtype.is_floating:
-        return maths("pow")(x, y)
+        count = factors_in_power(y.value) if y.op == "constant" else None
+        return maths("pow")(x, y) if count is None else _small_power(x, y.value, count)
     result = constant(1, x.dtype)
     for bit in range(8 * x.dtype.size):
         result = select(not_equal((y >> bit) & 1, 0), result * x, result)
         x = x * x
     return result
+
+
+def factors_in_power(exponent: float) -> int | None:
+    """For a small whole or half exponent, how many of the base or of its square root make up the power."""
+    count = abs(exponent if exponent % 1 == 0 else 2 * exponent)
+    return int(count) if count % 1 == 0 and 0 < count <= _MOST_FACTORS else None
+
+
+class _Pair(NamedTuple):
+    """A float and what its rounding lost, which together have twice the precision."""
+
+    rounded: Expression
+    error: Expression | None = None
+
+    def times(self, other: _Pair) -> _Pair:
+        product = self.rounded * other.rounded
+        error = fma(self.rounded, other.rounded, -product)
+        for first, second in ((self, other), (other, self)):
+            error = error if first.error is None else fma(first.error, second.rounded, error)
+        return _Pair(product, error)
+
+    def inverse(self) -> _Pair:
+        quotient = 1 / self.rounded
+        shortfall = fma(-quotient, self.rounded, 1)
+        return _Pair(quotient, quotient * (shortfall if self.error is None else fma(-quotient, self.error, shortfall)))
+
+
+def _small_power(x: Expression, exponent: float, count: int) -> Expression:
+    """As accurate as `pow`, at a fraction of its cost. Plain multiplies would each add half an ulp."""
+    base = _Pair(x)
+    if exponent % 1:
+        root = select(equal(x, -math.inf), math.inf, abs(maths("sqrt")(x)))
+        base = _Pair(root, fma(-root, root, x) * (1 / root) * 0.5)
+    # Inverting first keeps a product that is out of range from spoiling a result that is not.
+    result = base = base if exponent > 0 else base.inverse()
+    for bit in f"{count:b}"[1:]:
+        result = result.times(result).times(base) if bit == "1" else result.times(result)
+    rounded, error = result
+    # The test fails at zeros, infinities and NaN, which need no correction and would be spoiled by one.
+    return rounded if error is None else select(abs(error) < abs(rounded), rounded + error, rounded)
 
 
 def sign(x: Expression) -> Expression:

@@ -21,9 +21,9 @@ class Expression:
     """An operation on other expressions. `==` is identity; use `equal` to compare values.
 
     The operations are `constant`, `symbol`, `load` (its operands are the indices), `cast`, `bitcast`, `select`,
-    `pick`, `maths` (by name), `neg`, `abs`, and those in `_FOLDERS`.
-    None can trap: `div` and `rem` of integers need a divisor that is
-    neither 0 nor -1, and shifts a count below the width.
+    `pick`, `maths` (by name), `neg`, `abs`, `fma`, and those in `_FOLDERS`. Each rounds once, as IEEE 754 says,
+    unless it is `fast`. None can trap: `div` and `rem` of integers need a divisor that is neither 0 nor -1, and shifts
+    a count below the width.
     """
 
     __slots__ = ("__weakref__", "arrays", "depth", "detail", "dtype", "op", "operands", "serial", "symbols")
@@ -31,7 +31,7 @@ class Expression:
     op: str
     dtype: DType
     operands: tuple[Expression, ...]
-    detail: Any  # A constant's value, a symbol's name, a load's array, or a function's name.
+    detail: Any  # A constant's value, a symbol's name, a load's array, a function's name, or _FAST.
     symbols: frozenset[Expression]  # The symbols inside, at any depth.
     arrays: frozenset[Any]  # The arrays that are loaded from, at any depth.
     depth: int
@@ -41,6 +41,15 @@ class Expression:
     def value(self) -> Any:
         """The value of a constant, or None."""
         return self.detail if self.op == "constant" else None
+
+    @property
+    def is_fast(self) -> bool:
+        return self.detail is _FAST
+
+    @property
+    def is_fusable(self) -> bool:
+        """Whether it is a product that a fast sum may take in without rounding it."""
+        return self.is_fast and self.op == "mul"
 
     def __add__(self, other: Operand) -> Expression:
         return binary("add", self, other)
@@ -110,10 +119,12 @@ class Expression:
         if self.op in ("constant", "symbol"):
             return str(self.detail)
         operands = ", ".join(map(repr, self.operands))
-        return f"{self.detail}[{operands}]" if self.op == "load" else f"{self.detail or self.op}({operands})"
+        name = self.detail if self.op == "maths" else "fast " * self.is_fast + self.op
+        return f"{self.detail}[{operands}]" if self.op == "load" else f"{name}({operands})"
 
 
 Operand = Expression | int | float
+_FAST = "fast"
 _NOTHING: frozenset[Any] = frozenset()
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expression] = weakref.WeakValueDictionary()
@@ -313,6 +324,17 @@ def maths(name: str) -> Callable[..., Expression]:
     return lambda *operands: make("maths", operands[0].dtype, *operands, detail=name)
 
 
+def fast(x: Expression) -> Expression:
+    """Let a sum, difference or product of floats be fused or reordered with others that allow it."""
+    is_arithmetic = x.op in ("add", "sub", "mul") and x.dtype.is_floating
+    return make(x.op, x.dtype, *x.operands, detail=_FAST) if is_arithmetic else x
+
+
+def fma(a: Expression, b: Expression, c: Operand) -> Expression:
+    """`a * b + c`, rounded once."""
+    return make("fma", a.dtype, a, b, lift(c, a.dtype))
+
+
 def combined(op: str, terms: Iterable[Expression]) -> Expression:
     return functools.reduce(functools.partial(binary, op), terms)
 
@@ -335,7 +357,7 @@ def product(sizes: Iterable[Expression]) -> Expression:
 
 def rebuild(x: Expression, operands: list[Expression]) -> Expression:
     """The operation of `x` on other operands."""
-    if x.op in _FOLDERS:
+    if x.op in _FOLDERS and not x.is_fast:
         return binary(x.op, *operands)
     if x.op == "select":
         return select(*operands)

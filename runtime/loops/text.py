@@ -58,7 +58,7 @@ class _Printer:
         if x.op == "load":
             return f"{self.buffer(x.detail.buffer)}[{', '.join(operands)}]"
         if x.op in _INFIX:
-            return f"({operands[0]} {_INFIX[x.op]} {operands[1]})"
+            return f"({operands[0]} {'~' * x.is_fast}{_INFIX[x.op]} {operands[1]})"
         return f"{x.dtype.name if x.op == 'cast' else x.detail or x.op}({', '.join(operands)})"
 
     def block(self, block: language.Block) -> Iterator[str]:

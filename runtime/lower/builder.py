@@ -216,4 +216,9 @@ def written_out(combine: str, terms: Sequence[Expression], dtype: DType) -> Expr
     """A reduction of a few terms. A sum of floats starts from +0 like any other, which matters if all are -0."""
     start = [scalar.constant(ops.neutral(combine, dtype), dtype)]
     needed = not terms or (combine == "add" and dtype.is_floating)
-    return scalar.combined(combine, start * needed + list(terms))
+
+    def step(total: Expression, term: Expression) -> Expression:
+        result = scalar.binary(combine, total, term)
+        return scalar.fast(result) if term.is_fusable else result
+
+    return functools.reduce(step, start * needed + list(terms))

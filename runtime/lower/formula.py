@@ -85,8 +85,7 @@ class Formula:
         loads = [x for x in parts if x.op == "load" and axes <= x.symbols]
         plain = all(x.op in _QUICK or (x.op == "load" and not any(index.arrays for index in x.operands)) for x in parts)
         # A product might be fused with an add in only one of its uses, and then `y - max(y)` would not reach 0.
-        rounds_alike = not (self.element.op == "mul" and self.dtype.is_floating)
-        return plain and rounds_alike and bool(parts) and len(loads) <= 1
+        return plain and not self.element.is_fusable and bool(parts) and len(loads) <= 1
 
     @property
     def is_strided(self) -> bool:

@@ -151,7 +151,8 @@ class Lowering(Builder):
         if sizes != x.shape:
             x = x.moved(sizes, lambda at: at)
         uses = self.values.uses_left(value)
-        if uses and (is_tiny(x.shape) or x.cost > _COSTLIEST_FORMULA or (uses > 1 and not x.is_cheap)):
+        in_registers = is_tiny(x.shape) and not (uses == 1 and x.element.is_fusable)
+        if uses and (in_registers or x.cost > _COSTLIEST_FORMULA or (uses > 1 and not x.is_cheap)):
             return self.settled(x)
         if x.cost:
             self.origins.setdefault(x.element, self.location)

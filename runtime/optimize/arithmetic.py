@@ -1,4 +1,4 @@
-"""Identities of arithmetic and logic. Each one holds for NaN, the infinities and both zeros."""
+"""Identities of arithmetic and logic. Each one holds to the last bit, and for NaN, the infinities and both zeros."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import numpy as np
 
 from runtime import dtypes, ops
 from runtime.graph import Node, Value
+from runtime.loops import formulas
 from runtime.optimize.facts import lacks_negative_zero, never_stretches, scalar, uniform
 from runtime.optimize.options import Switch
 from runtime.optimize.rules import literal, rewrites
 
-_HIGHEST_FLOAT_POWER = 5  # Each multiply adds half an ulp. Integers are exact at any power.
+_ROUNDED_ONCE = (1, 2, -1, 0.5)  # The powers of a float that are at most one operation.
 
 
 def _is_real(node: Node) -> bool:
@@ -105,7 +106,7 @@ def drop_division_by_one(node: Node) -> Value | None:
 
 @rewrites(ops.power, switch=Switch.ARITHMETIC)
 def expand_small_power(node: Node) -> Value | None:
-    """Compute a small whole or half power with multiplies and a square root."""
+    """Compute a power with multiplies and a square root: if that rounds only once, or under `fast_math`."""
     x, exponent = node.inputs[0], scalar(node.inputs[1])
     if exponent is None or not _is_real(node):
         return None
@@ -113,12 +114,12 @@ def expand_small_power(node: Node) -> Value | None:
         return _filled_like(x, literal(1, x.dtype))
     if x.dtype.is_integer:
         return _repeated_product(x, exponent)
-    count = abs(exponent if exponent % 1 == 0 else 2 * exponent)
-    if count % 1 != 0 or count > _HIGHEST_FLOAT_POWER or (x.dtype is dtypes.float16 and exponent not in (0.5, 1, 2)):
+    count, may_round_often = formulas.factors_in_power(exponent), node.fast_math and x.dtype is not dtypes.float16
+    if count is None or not (exponent in _ROUNDED_ONCE or may_round_often):
         return None
     base = x if exponent % 1 == 0 else _half_power(x)
     # Inverting first keeps a product that is out of range from spoiling a result that is not.
-    return _repeated_product(base if exponent > 0 else ops.divide(literal(1, x.dtype), base), int(count))
+    return _repeated_product(base if exponent > 0 else ops.divide(literal(1, x.dtype), base), count)
 
 
 def _half_power(x: Value) -> Value:

@@ -31,10 +31,10 @@ def add_update_in_place(node: Node) -> Value | None:
             case Node(op=ops.Update() as op, inputs=[base, updates, *indices], attrs=attrs) if is_positive_zero(base):
                 if not (shapes.is_static(total.shape) and total.shape == addend.shape) or total is addend:
                     continue
-                if attrs["combine"] == "add":
+                hits_each_once = all(shapes.size(index.shape) == 1 for index in indices)
+                if attrs["combine"] == "add" and (hits_each_once or node.fast_math or total.dtype.is_integer):
                     start = ops.add(total, literal(0, total.dtype))  # It goes too, unless there may be a -0.
                     return op(start, updates, *indices, **attrs)
-                hits_each_once = all(index.shape == () for index in indices)
                 if attrs["combine"] == "set" and hits_each_once and lacks_negative_zero(total):
                     return op(total, updates, *indices, **attrs | {"combine": "add"})
     return None

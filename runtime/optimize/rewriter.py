@@ -150,7 +150,8 @@ class Rewriter:
         if op.has_effects or op.reads_state:
             return self._add_stateful(self._make(op, inputs, attrs, location, original))
         commutes = op in _COMMUTATIVE and inputs[0].dtype is not dtypes.string
-        key = (op, frozenset(inputs)) if commutes else (op, *inputs, *attrs.items())
+        fast_math = original is not None and original.fast_math
+        key = (op, fast_math, frozenset(inputs)) if commutes else (op, fast_math, *inputs, *attrs.items())
         if self._shares and (found := self._available.get(key)):
             return found
         node, home = self._make(op, inputs, attrs, location, original), self.scope
@@ -181,7 +182,7 @@ class Rewriter:
                 types = op.result_types(inputs, attrs)
             except OpError as error:  # The program may never get here, so this is no error of the compiler's.
                 self._fail(error, Node(op, inputs, attrs, at))
-        node = Node(op, inputs, dict(attrs), at)
+        node = Node(op, inputs, dict(attrs), at, like is not None and like.fast_math)
         node.outputs = [Value(result.dtype, result.shape, self.scope.graph, node) for result in types]
         if op.can_fail(node):
             self.fallible.add(node)
@@ -210,6 +211,8 @@ class Rewriter:
                 replacement, cursor.graph.nodes = None, []
             if replacement is not None:
                 built, cursor.graph.nodes = cursor.graph.nodes, []
+                for each in built:
+                    each.fast_math = node.fast_math
                 self._rewrite_depth += 1
                 try:
                     self.copy(built)

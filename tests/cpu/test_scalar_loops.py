@@ -13,8 +13,8 @@ from runtime.loops import scalar
 from runtime.lower.passes import vectorise
 
 
-def loops_of(function, *arrays):
-    return tf.function(function).get_concrete_function(*arrays).compiler_ir("loops")
+def loops_of(function, *arrays, fast_math=False):
+    return tf.function(function, fast_math=fast_math).get_concrete_function(*arrays).compiler_ir("loops")
 
 
 def test_independent_trips_and_their_sums_become_a_kernel():
@@ -28,8 +28,8 @@ def test_independent_trips_and_their_sums_become_a_kernel():
         return y, total, count
 
     x = np.arange(-30, 70, dtype=np.float32)
-    assert loops_of(smooth, x, x).count("total add") == 2
-    y, total, count = tf.function(smooth)(x, x)
+    assert loops_of(smooth, x, x, fast_math=True).count("total add") == 2
+    y, total, count = tf.function(smooth, fast_math=True)(x, x)
     np.testing.assert_array_equal(y, [x[0], *(2 * x[1:-1]), x[-1]])
     assert (total, count) == (x[31:-1].sum(), 68)
 
@@ -73,7 +73,7 @@ def test_a_sum_that_gets_no_terms_keeps_its_negative_zero():
                 total += item
         return total
 
-    assert np.signbit(tf.function(positives)(-np.ones(50, np.float32), np.float32(-0.0)))
+    assert np.signbit(tf.function(positives, fast_math=True)(-np.ones(50, np.float32), np.float32(-0.0)))
 
 
 def test_a_scalar_variable_is_updated_on_every_trip():
@@ -191,7 +191,7 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
     outcomes = []
     for backend in ("interpreter", "cpu"):
         monkeypatch.setenv("AUTOGRAPH_BACKEND", backend)
-        function, v, seen = tf.function(names["subject"]), tf.Variable(y), []
+        function, v, seen = tf.function(names["subject"], fast_math=seed % 4 < 2), tf.Variable(y), []
         for n, k in [(35, 0), (69, 1), (34, -2), (70, 2), (71, 0), (5, 1)]:
             try:
                 seen += [each.numpy() for each in function(x, y, m, v, tf.constant(n), tf.constant(k))]

@@ -140,9 +140,15 @@ def test_identities_are_used_only_where_they_keep_special_values(op, number, lef
     assert names(checked(lambda x: op(x, constant(number)), AWKWARD).nodes) == left
 
 
-@pytest.mark.parametrize("exponent", [0, 0.5, 1.5, 2.5, 3, 4, -0.5, -1.5, -2, -3])
-def test_small_powers_need_no_pow(exponent):
-    assert "Pow" not in names(checked(lambda x: ops.power(x, constant(exponent, FLOAT)), AWKWARD).nodes)
+@pytest.mark.parametrize("exponent", [0, 0.5, 2, -1, 1.5, 2.5, 3, 4, -0.5, -1.5, -2, -3])
+def test_a_small_power_is_expanded_if_that_rounds_once_or_under_fast_math(exponent):
+    graph = graph_of(lambda x: ops.power(x, constant(exponent, FLOAT)), AWKWARD)
+    assert ("Pow" not in names(optimize(graph).nodes)) == (exponent in (0, 0.5, 2, -1))
+    only(graph, ops.power).fast_math = True
+    assert "Pow" not in names((optimised := optimize(graph)).nodes)
+    (got,), (wanted,) = interpret(optimised, [AWKWARD]), interpret(graph, [AWKWARD])
+    np.testing.assert_allclose(got, wanted, rtol=1e-15)
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0]))
 
 
 def test_nothing_large_is_folded():

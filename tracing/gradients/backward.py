@@ -45,10 +45,10 @@ class Backward:
             upstreams = [self._take(key_of(output)) for output in step.outputs]
             if not any(upstreams):
                 continue
-            if step.location is None:
+            if step.location is None and not context.is_tracing():
                 self._differentiate(step, upstreams)
             else:
-                with context.changed(location=step.location):
+                with context.changed(location=step.location or context.state.location, fast_math=_is_fast(step)):
                     self._differentiate(step, upstreams)
 
     def _take(self, key: Key) -> Cotangent | None:
@@ -72,3 +72,9 @@ class Backward:
                 unmasked.add(term)
                 term = unmasked.masked(live)
             self.add(key, primal, term, live)
+
+
+def _is_fast(step: Step) -> bool:
+    """Whether the op was traced under `fast_math`, whichever function now takes its gradient."""
+    result = key_of(step.output)
+    return isinstance(result, Value) and result.producer is not None and result.producer.fast_math

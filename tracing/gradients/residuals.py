@@ -133,8 +133,8 @@ class Residuals:
         if node is None or value not in repeated:
             return self.save(value)
         assert state.graph is not None
-        again = state.graph.add(node.op, [found.get(x, x) for x in node.inputs], node.attrs, node.location)
-        return GraphTensor(again.output)
+        operands = [found.get(x, x) for x in node.inputs]
+        return GraphTensor(state.graph.add(node.op, operands, node.attrs, node.location, node.fast_math).output)
 
 
 def known_integer(value: Value) -> Any:

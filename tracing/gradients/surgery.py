@@ -77,7 +77,7 @@ def copied(graph: Graph, parent: Graph | None = None, twins: dict[Value, Value] 
 
 def _copied_node(node: Node, home: Graph, twins: dict[Value, Value]) -> Node:
     attrs = node.attrs | {name: copied(node.attrs[name], home, twins) for name in node.op.regions}
-    result = Node(node.op, [twins.get(value, value) for value in node.inputs], attrs, node.location)
+    result = Node(node.op, [twins.get(value, value) for value in node.inputs], attrs, node.location, node.fast_math)
     result.outputs = [Value(value.dtype, value.shape, home, result, value.constant) for value in node.outputs]
     result.device = node.device
     twins.update(zip(node.outputs, result.outputs))
@@ -161,7 +161,7 @@ def _invariant_views(loop: Node, inner: list[Node], home: Graph) -> list[Node]:
 
 def _moved(node: Node, home: Graph) -> Node:
     """A node in `home` that takes over this one's work. This one stays as a constant, since a tape may mark by it."""
-    result = Node(node.op, node.inputs, node.attrs, node.location)
+    result = Node(node.op, node.inputs, node.attrs, node.location, node.fast_math)
     value, nothing = node.output, np.array(False)
     node.op, node.inputs, node.attrs = ops.constant, [], {"value": nothing}
     node.outputs, result.outputs = [Value(dtypes.bool, (), value.graph, node, nothing)], [value]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from runtime.cpu.library import coefficients
 from runtime.cpu.llvm import target
 from runtime.cpu.llvm.types import F32, F64, U8, U16
-from runtime.cpu.llvm.values import Operand, Value
+from runtime.cpu.llvm.values import Value
 
 
 class _Format(NamedTuple):
@@ -43,6 +43,7 @@ _FORMATS = {
         2.0**40,
     ),
 }
+_fma = Value.multiply_add
 _SPLIT = 64  # Powers of two beyond a float's range are applied in two steps, of which one is 2**±_SPLIT.
 
 
@@ -72,7 +73,7 @@ def expm1(x: Value) -> Value:
     near_zero = _fma(rest * rest, _polynomial(rest, coefficients.EXP[x.type.bits]), rest)
     # Working with half of the power of two keeps the largest results from overflowing on the way.
     half = (_bits(shifted) - (form.bias + 1) << form.fraction_bits).bitcast(x.type)
-    return (abs(x) < 2.0 ** -(form.fraction_bits + 2)).select(x, _product(_fma(half, near_zero, half - 0.5), 2))
+    return (abs(x) < 2.0 ** -(form.fraction_bits + 2)).select(x, _fma(half, near_zero, half - 0.5) * 2)
 
 
 def sigmoid(x: Value) -> Value:
@@ -94,7 +95,7 @@ def erf(x: Value) -> Value:
     if x.type.bits == 32:
         return _saturating_quotient(x, *coefficients.ERF[32], limit=3.9)
     size = _clamp(abs(x), high=6)
-    square = _product(size, size)
+    square = size * size
     near = _fma(size, _polynomial(square, coefficients.ERF_NEAR[64]), size)
     above, below = (_polynomial(size, each) for each in coefficients.ERF_FAR[64])
     return _copy_sign((size < 1).select(near, _fma(_exp_of_negative(-square), -above / below, 1)), x)
@@ -128,8 +129,8 @@ def rsqrt(x: Value) -> Value:
     if x.type.bits == 64 or target.current().vector_bytes < 64:
         return 1 / function.intrinsic("sqrt", x)
     estimate = _estimate_rsqrt(x)
-    error = _fma(-_product(x, estimate), estimate, 1)
-    return (error == error).select(_fma(_product(estimate, 0.5), error, estimate), estimate)  # It is NaN at 0 and ∞.
+    error = _fma(-x * estimate, estimate, 1)
+    return (error == error).select(_fma(estimate * 0.5, error, estimate), estimate)  # It is NaN at 0 and ∞.
 
 
 def _estimate_rsqrt(x: Value) -> Value:
@@ -156,7 +157,7 @@ def pow(x: Value, y: Value) -> Value:
     magnitude = (_float_power if x.type.bits == 32 else _double_power)(size, y)
     magnitude = ((y == 0) | (size == 1)).select(1, magnitude)
     is_whole = _is_whole(y)
-    signed = (is_whole & ~_is_whole(_product(y, 0.5))).select(_copy_sign(magnitude, x), magnitude)
+    signed = (is_whole & ~_is_whole(y * 0.5)).select(_copy_sign(magnitude, x), magnitude)
     return ((x < 0) & (size < math.inf) & ~is_whole).select(math.nan, signed)
 
 
@@ -190,7 +191,7 @@ def _scale(value: Value, shifted: Value, is_shrinking: Value | None = None) -> V
     if is_shrinking is not None:
         last = is_shrinking.select(last, 2.0**split)
     first = ((_bits(shifted) << _format(value).fraction_bits) - _bits(last)).bitcast(value.type)
-    return _product(_product(value, first), last)
+    return value * first * last
 
 
 def _exp_of_negative(x: Value) -> Value:
@@ -225,7 +226,7 @@ def _log_of_positive(x: Value, correction: Value | None = None) -> Value:
     # log(1 + f) = 2 atanh(s) for s = f / (2 + f). Since 2 s = f - s f, the largest term is f itself, which is exact.
     s = fraction / (2 + fraction)
     square, (high, low) = s * s, _format(x).ln2
-    small = _product(exponent, low) if correction is None else _fma(exponent, low, correction)
+    small = exponent * low if correction is None else _fma(exponent, low, correction)
     small = _fma(s, _fma(square, _polynomial(square, coefficients.LOG[x.type.bits]), -fraction), small)
     return _fma(exponent, high, fraction + small)
 
@@ -242,7 +243,7 @@ def _float_power(x: Value, y: Value) -> Value:
     exponent, fraction = _with_log_limits(x, exponent).cast(F64), fraction.cast(F64)
     s = fraction / (2 + fraction)
     series = _polynomial(s * s, (2, 2 / 3, *coefficients.POWER_LOG[32]))
-    power = _product(y.cast(F64), _fma(exponent, math.log(2), s * series))
+    power = y.cast(F64) * _fma(exponent, math.log(2), s * series)
     shifted, rest = _reduce_by_ln2(_clamp(power, -_FORMATS[32].exp_limit, _FORMATS[32].exp_limit))
     return _scale(_exp_near_zero(rest, 32), shifted).cast(F32)
 
@@ -253,18 +254,18 @@ def _double_power(x: Value, y: Value) -> Value:
     exponent, fraction = _split_exponent(x)
     divisor, divisor_error = _exact_sum(x.function.constant(x.type, 2), fraction)
     reciprocal = 1 / divisor
-    s = _product(fraction, reciprocal)
+    s = fraction * reciprocal
     s_error = _fma(-s, divisor_error, _fma(-s, divisor, fraction)) * reciprocal
     square, square_error = _exact_product(s, s)
     factor, factor_error = _exact_sum(
-        x.function.constant(x.type, 2 / 3), _product(square, _polynomial(square, coefficients.POWER_LOG[64]))
+        x.function.constant(x.type, 2 / 3), square * _polynomial(square, coefficients.POWER_LOG[64])
     )
     cube, cube_error = _exact_product(square, s)
     tail, tail_error = _exact_product(cube, factor)
     two_thirds_error = 2.0**-53 / 3
     tail_error += _fma(square_error, s, cube_error) * factor + cube * (factor_error + two_thirds_error)
-    series, series_error = _exact_sum(_product(s, 2), tail)
-    rough, rough_error = _exact_sum(_product(exponent, form.ln2[0]), series)
+    series, series_error = _exact_sum(s * 2, tail)
+    rough, rough_error = _exact_sum(exponent * form.ln2[0], series)
     slope = _polynomial(square, (2, 2, 2))
     errors = _fma(exponent, form.ln2[1], _fma(s_error, slope, tail_error) + series_error + rough_error)
     logarithm, logarithm_error = _exact_sum(rough, errors)
@@ -347,18 +348,8 @@ def _clamp(x: Value, low: float | None = None, high: float | None = None) -> Val
     return x if high is None else x.function.constant(x.type, high).minimum(x)
 
 
-def _fma(a: Value, b: Operand, c: Operand) -> Value:
-    """Return a * b + c, rounded once where the target can."""
-    return a.function.intrinsic("fmuladd", a, a.function.value(b, a.type), a.function.value(c, a.type))
-
-
-def _product(a: Value, b: Operand) -> Value:
-    """Return a * b, rounded, and never fused with a later addition."""
-    return a.function.emit(a.type, f"fmul {a}, {a.function.value(b, a.type).text}")
-
-
 def _exact_product(a: Value, b: Value) -> tuple[Value, Value]:
-    product = _product(a, b)
+    product = a * b
     return product, _fma(a, b, -product)
 
 

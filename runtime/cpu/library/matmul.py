@@ -26,6 +26,7 @@ _DEPTH = 256  # Terms summed in one pass: a tile's rows of the left operand then
 _STRIP_BYTES = 192 << 10  # The part of the right operand that stays in the second-level cache.
 _FAR = 1024  # Rows this many bytes apart fall in few sets of a cache, and each needs its own stream of prefetches.
 _STREAMS = 16  # How many such streams the hardware follows.
+ONE_PASS = _STREAMS  # So few terms are summed before the result is touched, whatever the other sizes.
 _FEW_ROWS = 32
 _CHUNK_WORK = 1 << 19  # Multiply-adds that are worth handing to another thread: about 10 microseconds.
 _BAND = 8  # The most rows in a tile.
@@ -262,7 +263,7 @@ def _define_kernel(function: Function, tile: _Tile, vector: Type, panel: int) ->
             for a_row, row_sums in zip(a_rows, sums):
                 left = a_row.load(element, a_offset).splat(lanes)
                 for total, right in zip(row_sums, rights):
-                    total.value = function.intrinsic("fmuladd", left, right, total.value)
+                    total.value = left.multiply_add(right, total.value)
         places = [
             (c_row.at(index * lanes, element), mask, total)
             for c_row, row_sums in zip(c_rows, sums)

@@ -57,10 +57,10 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("A value is not known until the code runs: use `if_` or `select`.")
 
-    # `contract` lets a multiply fuse with an add. No other fast-maths flag keeps NaN, infinity and signed zero.
-    __add__ = _operator({"f": "fadd contract", "iu": "add"}, 0)
-    __sub__ = _operator({"f": "fsub contract", "iu": "sub"}, 0)
-    __mul__ = _operator({"f": "fmul contract", "iu": "mul"}, 1)
+    # No fast-maths flags: LLVM spreads them to neighbouring instructions. What may fuse says so with `multiply_add`.
+    __add__ = _operator({"f": "fadd", "iu": "add"}, 0)
+    __sub__ = _operator({"f": "fsub", "iu": "sub"}, 0)
+    __mul__ = _operator({"f": "fmul", "iu": "mul"}, 1)
     __truediv__ = _operator({"f": "fdiv"})
     __floordiv__ = _operator({"i": "sdiv", "u": "udiv"}, 1)
     __mod__ = _operator({"f": "frem", "i": "srem", "u": "urem"})
@@ -94,6 +94,12 @@ class Value:
         if self.type.kind == "i":
             return self.function.intrinsic("abs", self, self.function.constant(BOOL, False))
         return self.function.intrinsic("fabs", self) if self.type.kind == "f" else self
+
+    def multiply_add(self, factor: Operand, addend: Operand, intrinsic: str = "fmuladd") -> Value:
+        """Return `self * factor + addend`, rounded once where the target can. The intrinsic "fma" always does."""
+        operands = self, factor, addend
+        widest = max((each.type for each in operands if isinstance(each, Value)), key=lambda type: type.lanes)
+        return self.function.intrinsic(intrinsic, *[self.function.value(each, widest) for each in operands])
 
     def minimum(self, other: Operand) -> Value:
         """Return `self if self < other else other`: one instruction, which gives `other` if either is NaN."""

@@ -225,7 +225,7 @@ def _term(new: Expression, old: Expression, op: str, neutral: Expression) -> Exp
         subtracts = op == "add" and x.op == "sub" and using[0] is x.operands[0]
         if x.op == "select" and using == list(x.operands[1:]):
             terms[x] = scalar.select(x.operands[0], *[terms[side] for side in using])
-        elif len(using) == 1 and (x.op == op or subtracts):
+        elif len(using) == 1 and (x.op == op or subtracts) and (x.is_fast or not x.dtype.is_floating):
             inner, other = terms[using[0]], x.operands[x.operands[0] is using[0]]
             other = -other if subtracts else other
             terms[x] = other if inner is neutral else scalar.binary(op, inner, other)

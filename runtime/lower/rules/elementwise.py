@@ -72,7 +72,10 @@ def elementwise(code: Lowering, *operands: Formula, **attrs: Any) -> Formula:
     elements = [x.element for x in full]
     if op not in _EXACT_ON_FLOAT16:
         elements = [scalar.cast(x, ops.accumulator_dtype(x.dtype)) for x in elements]
-    element = scalar.cast(op.element(*elements, **attrs), code.node.output.dtype)
+    element = op.element(*elements, **attrs)
+    if code.node.fast_math and op in (ops.add, ops.subtract, ops.multiply):
+        element = scalar.fast(element)
+    element = scalar.cast(element, code.node.output.dtype)
     return Formula(shape, element, sum(x.cost for x in dict.fromkeys(full)) + (element not in elements))
 
 

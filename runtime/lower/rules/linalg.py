@@ -43,7 +43,7 @@ def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpo
     if not tiled:
 
         def product(at: Indices) -> Expression:
-            return a[at[:-1]] * b[[*at[:-3], *at[-2:]]]
+            return scalar.fast(a[at[:-1]] * b[[*at[:-3], *at[-2:]]])
 
         terms = Formula.of((*batch, rows, depth, columns), product, a.cost + b.cost + 1)
         if is_tiny(shape) and is_tiny((depth,)) and depth is not ZERO:
@@ -85,6 +85,10 @@ def _load(code: Lowering, at: Indices, size: Expression, *matrices: Formula) -> 
     return work
 
 
+def _less_product(total: Expression, a: Expression, b: Expression) -> Expression:
+    return scalar.fast(total - scalar.fast(a * b))
+
+
 def _eliminate(code: Lowering, work: Array) -> Expression:
     """Make the square part upper triangular, with partial pivoting. Gives the sign of the permutation."""
     size, width = work.shape
@@ -107,7 +111,7 @@ def _eliminate(code: Lowering, work: Array) -> Expression:
             factor = code.let(work[step + below + 1, step] / pivot)
             with code.loop(width) as column:  # Whole rows make whole vectors. Nothing reads left of the diagonal.
                 target = work[step + below + 1, column]
-                code.store(target, target - factor * work[step, column])
+                code.store(target, _less_product(target, factor, work[step, column]))
     return sign
 
 
@@ -120,7 +124,7 @@ def _substitute(code: Lowering, work: Array, result: Array, at: Indices, lower: 
 
             def known(inner: Indices) -> Expression:
                 solved = inner[0] if lower else row + 1 + inner[0]
-                return work[row, solved] * result[[*at, solved, column]]
+                return scalar.fast(work[row, solved] * result[[*at, solved, column]])
 
             rest = work[row, size + column] - code.total("add", (step,), known, result.buffer.dtype)
             code.store(result[[*at, row, column]], rest / work[row, row])
@@ -174,7 +178,7 @@ def cholesky(code: Lowering, x: Formula) -> Any:
         with code.loop(size, serial=True) as row, code.loop(row + 1, serial=True) as column:
             rest = code.register(x.dtype, work[row, column])
             with code.loop(column, serial=True) as inner:
-                code.store(rest, rest - work[row, inner] * work[column, inner])
+                code.store(rest, _less_product(rest, work[row, inner], work[column, inner]))
             on_diagonal = scalar.equal(row, column)
             code.store(definite, definite & (~on_diagonal | (rest > 0)))
             entry = scalar.select(on_diagonal, scalar.maths("sqrt")(rest), rest / work[column, column])
