@@ -65,6 +65,22 @@ class Copied(Layout):
 
 
 @dataclass(frozen=True)
+class Succeeded(Layout):
+    """An object that serves only in a trace, as a dataset's iterator does, and says what takes its place afterwards."""
+
+    inside: Layout
+
+    def build(self, parts: Parts) -> Any:
+        position, made = len(parts.made), self.inside.build(parts)
+        if not is_tracing():
+            parts.made[position] = made._after_the_run()
+        return parts.made[position]
+
+    def children(self, label: str) -> Iterator[tuple[str, Layout]]:
+        yield label, self.inside
+
+
+@dataclass(frozen=True)
 class Cell(Layout):
     """A variable of the call's that a closure keeps."""
 
@@ -233,7 +249,8 @@ class Recipes(Flattener):
             model = _function_like(value, tuple(types.CellType() for _ in value.__closure__))
             return Closure(model, self.flatten((value.__closure__, value.__defaults__, value.__kwdefaults__)))
         if not isinstance(value, (BaseException, slice)) and take_apart(value) is not None:
-            return self.container(value)
+            layout = self.container(value)
+            return Succeeded(layout) if hasattr(type(value), "_after_the_run") else layout
         self.repeatable &= not isinstance(value, Iterator) or hasattr(value, "_cursor")
         return Constant(None, value)
 
