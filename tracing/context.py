@@ -43,7 +43,6 @@ class Trace:
         self.also_passed: dict[int, Value] = {}  # By the id of an outside tensor, the argument that it is as well.
         self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
         self.when_closed: dict[Graph, list[Callable[[Node], None]]] = {}  # What waits for the While of each body.
-        self.reached: dict[Value, Tensor] = {}  # For a gradient, whether the run took any path that it comes by.
         self.handovers: set[Node] = set()  # They move tensors where Python runs no op, so every tape follows them.
         self.streams = {"stdout": sys.stdout, "stderr": sys.stderr}  # The caller's. The function may redirect them.
 

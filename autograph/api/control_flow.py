@@ -12,6 +12,7 @@ from tracing.composite import Composite
 from tracing.context import is_tracing
 from tracing.dispatch import apply
 from tracing.operands import as_tensor
+from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
 from tracing.tensor import Tensor, TensorLike
 
 
@@ -21,7 +22,12 @@ def as_tensors(structure: Any, model: Any = None) -> Any:
     matches = nest.flatten(model) if model is not None else [None] * len(leaves)
 
     def convert(leaf: Any, match: Any) -> Any:
-        if leaf is None or isinstance(leaf, Composite) or getattr(leaf, "__dataclass_fields__", None):
+        if (
+            leaf is None
+            or is_optional(leaf)
+            or isinstance(leaf, Composite)
+            or getattr(leaf, "__dataclass_fields__", None)
+        ):
             return leaf
         return as_tensor(leaf, hint=match.dtype if isinstance(match, TensorLike) else None)
 
@@ -36,8 +42,6 @@ def _condition(value: Any) -> Any:
 
 def _in_one_order(leaf: Any) -> Any:
     """One dict for branches that give the same keys in different orders, as TensorFlow allows."""
-    from tracing.staging.alternatives import OneOf, possible, split
-
     options = [option for _, option in possible(leaf)] if type(leaf) is OneOf else [leaf]
     if not all(type(option) is dict and option.keys() == options[0].keys() for option in options):
         return leaf
@@ -46,7 +50,6 @@ def _in_one_order(leaf: Any) -> Any:
 
 def _settled(result: Any, name: str) -> Any:
     """A branch's result, after a check that every branch gave one of the same structure and dtypes."""
-    from tracing.staging.alternatives import OneOf, Unusable
     from tracing.staging.errors import BranchError, explain
     from tracing.staging.runs import Run
 
@@ -54,7 +57,7 @@ def _settled(result: Any, name: str) -> Any:
     for leaf in nest.flatten(result):
         if type(leaf) is Unusable:
             leaf._refuse()
-        if type(leaf) in (OneOf, Run):
+        if type(leaf) in (OneOf, Run) and not is_optional(leaf):
             summary = f"The branches of {name} give results of different structures or kinds: {leaf!r}."
             raise BranchError(
                 explain(summary, "The code after it is compiled once.", "return the same structure from each.")
@@ -177,8 +180,6 @@ def like(before: Any, after: Any) -> Any:
 
 def results_of(state: Any, back_prop: bool = True) -> Any:
     """A loop's last state, unless a part of it could not be carried. Without `back_prop`, it has no gradient."""
-    from tracing.staging.alternatives import Unusable
-
     for leaf in nest.flatten(state):
         if type(leaf) is Unusable:
             leaf._refuse()

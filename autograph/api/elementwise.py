@@ -113,7 +113,7 @@ def squared_difference(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 def reciprocal(x: Any, name: str | None = None) -> Tensor:
     """`1 / x`."""
-    return 1 / typed(x, "reciprocal", dtypes.INEXACT)
+    return apply(ops.reciprocal, typed(x, "reciprocal", dtypes.INEXACT))
 
 
 def rsqrt(x: Any, name: str | None = None) -> Tensor:

@@ -57,7 +57,7 @@ class RegisterGradient:
             message = f"No op has the type {op_type!r}, so this gradient will never be used. Use tf.custom_gradient."
             warnings.warn(message, stacklevel=2)
 
-        def rule(step: Step, *upstreams: Tensor | None) -> list[Tensor | None]:
+        def rule(step: Step, *upstreams: Tensor | None) -> list[Any]:
             filled = [arrays.zeros_like(x) if each is None else each for each, x in zip(upstreams, step.outputs)]
             gradients = nest.flatten(f(_Operation(step), *filled))
             if len(gradients) != len(step.inputs):

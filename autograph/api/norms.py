@@ -17,6 +17,7 @@ from tracing.arrays import cast, select
 from tracing.dispatch import apply
 from tracing.indexed_slices import IndexedSlices
 from tracing.operands import as_tensor
+from tracing.staging.alternatives import split, unless_none
 from tracing.tensor import Tensor
 
 
@@ -97,10 +98,14 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
     return _with_values(t, x * select(fits, 1, cast(clip_norm, x.dtype)) / select(fits, 1, length))
 
 
+def _squared_norm(item: Any) -> Any:
+    return 0.0 if item is None else _sum_of_squares(typed(_values(item), "global_norm"))
+
+
 def global_norm(t_list: Iterable[Any], name: str | None = None) -> Tensor:
     """The Euclidean norm of the elements of several tensors together. None is skipped."""
-    squares = [_sum_of_squares(typed(_values(item), "global_norm")) for item in t_list if item is not None]
-    return root(functools.reduce(arithmetic.add, squares)) if squares else arrays.zero(dtypes.float32)
+    squares = [split(item, _squared_norm) for item in t_list if item is not None]
+    return root(as_tensor(functools.reduce(arithmetic.add, squares))) if squares else arrays.zero(dtypes.float32)
 
 
 def clip_by_global_norm(
@@ -112,7 +117,8 @@ def clip_by_global_norm(
     exceeds = length > clip_norm
     # The difference makes everything NaN if the norm is not finite, as a sign of trouble.
     scale = select(exceeds, cast(clip_norm, length.dtype), 1) / select(exceeds, length, 1) + (length - length)
-    scaled = [
-        None if item is None else _with_values(item, _values(item) * cast(scale, _values(item).dtype)) for item in items
-    ]
-    return scaled, length
+
+    def scaled(item: Any) -> Any:
+        return _with_values(item, _values(item) * cast(scale, _values(item).dtype))
+
+    return [unless_none(item, scaled) for item in items], length

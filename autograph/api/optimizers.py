@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 from autograph.api.elementwise import clip_by_value, sqrt
@@ -13,10 +12,12 @@ from autograph.api.norms import clip_by_global_norm, clip_by_norm
 from runtime import dtypes, shapes
 from runtime.errors import ShapeError
 from tracing import arithmetic, arrays, context
-from tracing.gradients.tape import exists
 from tracing.indexed_slices import IndexedSlices
 from tracing.operands import as_tensor
+from tracing.staging import facts
+from tracing.staging.alternatives import is_not_none, optional, unless_none
 from tracing.staging.branches import branch
+from tracing.staging.failures import check
 from tracing.tensor import Tensor
 from tracing.variable import Variable
 
@@ -166,25 +167,18 @@ class Optimizer:
         pairs = list(grads_and_vars)
         self.build(variable for _, variable in pairs)
         variables = [variable for gradient, variable in pairs if gradient is not None]
-        if not variables:
-            raise ValueError(
-                f"There is no gradient for any of the Variables {[variable.name for _, variable in pairs]}.\n"
-                "Fix: compute the loss from them inside `with tf.GradientTape()`, using tf ops."
-            )
         with context.changed(tapes=()):
-            gradients = [self._checked(gradient, variable) for gradient, variable in pairs if gradient is not None]
-            present = [exists(gradient) for gradient, _ in pairs if gradient is not None]
+            gradients = [unless_none(each, partial(self._checked, x)) for each, x in pairs if each is not None]
             if context.state.replica is not None:
-                gradients, present = context.state.replica._sum_gradients(gradients, variables), []
-            if self.gradient_accumulation_steps:
-                self._accumulate(gradients, variables)
-            else:
-                self._step(gradients, variables, present)
+                gradients = context.state.replica._sum_gradients(gradients, variables)
+            if (has_any := facts.any_of(map(is_not_none, gradients))) is not True:
+                check(has_any, _no_gradients(variable for _, variable in pairs))
+            (self._accumulate if self.gradient_accumulation_steps else self._step)(gradients, variables)
             if self.use_ema:
                 self._average()
-            for variable in variables:
+            for gradient, variable in zip(gradients, variables):
                 if variable.constraint is not None:
-                    variable.assign(variable.constraint(variable._as_tensor()))
+                    branch(is_not_none(gradient), partial(_constrain, variable), lambda: None)
             return self._iterations.assign_add(1)
 
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
@@ -202,7 +196,7 @@ class Optimizer:
         shared = ["average"] * bool(self.use_ema) + ["gradient_accumulator"] * bool(self.gradient_accumulation_steps)
         return self._slots.of(variable, shared + self._slot_kinds())
 
-    def _checked(self, gradient: Any, variable: Variable) -> Any:
+    def _checked(self, variable: Variable, gradient: Any) -> Any:
         if isinstance(gradient, IndexedSlices):
             values = self._unscaled(arrays.cast(gradient.values, variable.dtype))
             return IndexedSlices(values, gradient.indices, arrays.shape(variable))
@@ -219,41 +213,42 @@ class Optimizer:
     def _clipped(self, gradients: list[Any]) -> list[Any]:
         if not (self.clipnorm or self.clipvalue or self.global_clipnorm):
             return gradients
-        dense = [as_tensor(gradient) for gradient in gradients]  # The limits apply to the sums of repeated rows.
+        dense = [unless_none(each, as_tensor) for each in gradients]  # The limits apply to the sums of repeated rows.
         if self.global_clipnorm:
             return clip_by_global_norm(dense, self.global_clipnorm)[0]
         if self.clipvalue:
-            return [clip_by_value(gradient, -self.clipvalue, self.clipvalue) for gradient in dense]
-        return [clip_by_norm(gradient, self.clipnorm) for gradient in dense]
+            clip = partial(clip_by_value, clip_value_min=-self.clipvalue, clip_value_max=self.clipvalue)
+        else:
+            clip = partial(clip_by_norm, clip_norm=self.clipnorm)
+        return [unless_none(gradient, clip) for gradient in dense]
 
-    def _step(self, gradients: list[Any], variables: list[Variable], present: Sequence[Any] = ()) -> None:
+    def _step(self, gradients: list[Any], variables: list[Variable]) -> None:
         shared_rate = as_tensor(self.learning_rate)
 
-        def update(gradient: Any, variable: Variable) -> None:
+        def update(variable: Variable, gradient: Any) -> None:
             rate = arrays.cast(shared_rate, variable.dtype)
             if self.weight_decay is not None:
                 variable.assign_sub(variable * self.weight_decay * rate)
             self._update(gradient, variable, rate, self._slots_of(variable))
 
-        # Zeros that stand for None would still move a Variable, by way of its averages or its decay.
-        remembers = self._slot_kinds() or self.weight_decay is not None
-        for gradient, variable, is_there in zip(self._clipped(gradients), variables, present or repeat(True)):
-            if remembers and is_there is not True:
-                branch(is_there, partial(update, gradient, variable), lambda: None)
-            else:
-                update(gradient, variable)
+        for gradient, variable in zip(self._clipped(gradients), variables):
+            unless_none(gradient, partial(update, variable))
 
     def _accumulate(self, gradients: list[Any], variables: list[Variable]) -> None:
         steps = self.gradient_accumulation_steps
         totals = [self._slots_of(variable)["gradient_accumulator"] for variable in variables]
-        for total, gradient in zip(totals, gradients):
+
+        def add(total: Variable, gradient: Any) -> None:
             (total.scatter_add if isinstance(gradient, IndexedSlices) else total.assign_add)(gradient)
 
         def step() -> None:
-            self._step([total / steps for total in totals], variables)
+            means = [optional(is_not_none(gradient), total / steps) for gradient, total in zip(gradients, totals)]
+            self._step(means, variables)
             for total in self._accumulated_gradients:
                 total.assign(arrays.zeros_like(total))
 
+        for total, gradient in zip(totals, gradients):
+            unless_none(gradient, partial(add, total))
         branch((self._iterations + 1) % steps == 0, step, lambda: None)
 
     def _average(self) -> None:
@@ -264,6 +259,18 @@ class Optimizer:
         if self.ema_overwrite_frequency:
             is_due = (self.iterations + 1) % self.ema_overwrite_frequency == 0
             branch(is_due, lambda: self.finalize_variable_values(self._slots.trained), lambda: None)
+
+
+def _no_gradients(variables: Iterable[Variable]) -> ValueError:
+    return ValueError(
+        f"There is no gradient for any of the Variables {[variable.name for variable in variables]}.\n"
+        "Fix: compute the loss from them inside `with tf.GradientTape()`, using tf ops."
+    )
+
+
+def _constrain(variable: Variable) -> None:
+    assert variable.constraint is not None
+    variable.assign(variable.constraint(variable._as_tensor()))
 
 
 def _fraction(value: Any, name: str) -> Any:

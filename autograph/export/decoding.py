@@ -187,6 +187,7 @@ class _Decoder:
             return CustomGradient(Graph(), differentiable, failure)
         backward = self._callee(data["backward"])
         wanted = [value.dtype for value, flag in zip(inputs, differentiable) if flag]
-        fits = [value.dtype for value in backward.outputs] == wanted and len(backward.inputs) >= len(results)
+        given = [value.dtype for value in backward.outputs]
+        fits = given in (wanted, wanted + [dtypes.bool] * len(wanted)) and len(backward.inputs) >= len(results)
         require(fits, "a custom gradient does not fit its call")
         return CustomGradient(backward, differentiable)

@@ -18,6 +18,7 @@ from autograph.export.loaded import LoadedFunction
 from runtime import ops
 from runtime.graph import Graph, Node, Value
 from tracing import nest
+from tracing.arrays import Complaint
 from tracing.concrete.function import ConcreteFunction
 from tracing.concrete.operations import Names
 from tracing.function import layouts
@@ -86,7 +87,20 @@ def close(concrete: ConcreteFunction) -> Closed:
         ) from None
     graph.inputs = [inputs[spec] for spec in specs_in((args, kwargs))]
     graph.outputs = [by_id[id(spec)] for spec in specs_in(result)]
+    kept = set(map(id, specs_in(result)))
+    _require_present(graph, traced.result, [value for key, value in by_id.items() if key not in kept])
     return Closed(graph, (args, kwargs), result)
+
+
+def _require_present(graph: Graph, result: Layout, flags: Sequence[Value]) -> None:
+    """A saved function gives the same tensors in every run, so a run in which one would be None has to fail."""
+    complaint = Complaint(
+        "A result is None in this run, which a saved function cannot give. For a gradient, ask the tape with "
+        'unconnected_gradients="zero".'
+    )
+    for part, flag in zip((part for _, part in result.walk("") if isinstance(part, Joined)), flags):
+        holds = flag if part.flag_if_present else graph.add(ops.logical_not, [flag], {}, None).output
+        graph.add(ops.check, [holds], {"error": complaint}, None)
 
 
 def _arguments(key: Any, specs: Sequence[TensorSpec], skipped: int) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -102,6 +116,8 @@ def _arguments(key: Any, specs: Sequence[TensorSpec], skipped: int) -> tuple[tup
 def _built(layout: Layout, parts: Parts) -> Any:
     for _, part in layout.walk(""):
         if isinstance(part, Joined):
+            if part.flag_if_present is not None:
+                continue
             raise UnsupportedError("a value whose kind or length depends on a tensor, such as a list that a loop grows")
         if not isinstance(part, (layouts.Leaf, layouts.Constant, layouts.Container, layouts.Alias)):
             raise UnsupportedError(

@@ -38,6 +38,7 @@ WORDS: dict[str, Word] = {
         atanh=ops.atanh, erf=ops.erf, erfc=ops.erfc, lgamma=ops.lgamma, logical_not=ops.logical_not, invert=ops.invert,
         real=ops.real, imag=ops.imaginary, conj=ops.conjugate, shape=ops.shape, nonzero=ops.nonzero,
         cholesky=ops.cholesky, det=ops.determinant, slogdet=ops.log_determinant, eigh=ops.eigh, rsqrt=ops.rsqrt,
+        reciprocal=ops.reciprocal,
     ),
     **_alike(
         2, add=ops.add, subtract=ops.subtract, multiply=ops.multiply, divide=ops.divide, floor_divide=ops.floor_divide,

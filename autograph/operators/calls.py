@@ -22,7 +22,7 @@ from tracing.context import is_tracing, running
 from tracing.places import is_library
 from tracing.places.ownership import is_converted
 from tracing.staging import sequences, text
-from tracing.staging.alternatives import OneOf, Unusable, possible, split
+from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
 from tracing.staging.errors import no_value
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
@@ -142,7 +142,9 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
     values = (*args, *kwargs.values())
     stand_in, is_ours = _STAND_INS.get(id(callee)), _is_ours(callee)
     found = [] if stand_in else list(_nested(values, _DEEPEST_SEARCH))
-    unsettled = [value for value in (found if is_ours else values) if type(value) in (OneOf, Unusable)]
+    # Our functions take lists of optional tensors as they are. A branch for each would double the graph at every item.
+    inside = [value for value in found if not is_optional(value)] if is_ours else []
+    unsettled = [value for value in (*values, *inside) if type(value) in (OneOf, Unusable)]
     if unsettled and id(callee) in _MAKE_ITERATORS and _is_one_of_some_sequences(unsettled[0]):
         # An iterator that a branch made could not be advanced after it, so the sequences are joined instead.
         joined = split(unsettled[0], lambda each: list(each))

@@ -199,6 +199,7 @@ ceil = _maths("Ceil", np.ceil, FLOATS)
 rint = _maths("Rint", np.rint, FLOATS)
 sqrt = _maths("Sqrt", np.sqrt)
 rsqrt = _maths("Rsqrt", lambda x: 1 / np.sqrt(x))
+reciprocal = Elementwise("Reciprocal", INEXACT, lambda x: 1 / x, lambda x: 1 / x)  # For its gradient's sake.
 exp = _maths("Exp", np.exp)
 expm1 = _maths("Expm1", np.expm1)
 log = _maths("Log", np.log)

@@ -21,7 +21,7 @@ def test_cond_with_a_python_test_makes_no_node():
     assert op_names(lambda x: tf.cond(True, lambda: -x, lambda: 1 / 0), tf.constant(1)) == ["Neg"]
 
 
-@pytest.mark.parametrize("other", [lambda x: (x, x), lambda x: tf.cast(x, tf.float32), lambda x: None, lambda x: [x]])
+@pytest.mark.parametrize("other", [lambda x: (x, x), lambda x: tf.cast(x, tf.float32), lambda x: [x]])
 def test_cond_needs_branches_that_agree(other):
     with pytest.raises(tf.errors.BranchError):
         tf.function(lambda x: tf.cond(x > 0, lambda: x, lambda: other(x)))(tf.constant(1))

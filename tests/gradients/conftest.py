@@ -70,3 +70,23 @@ def interpreter_unless_asked(monkeypatch):
 @pytest.fixture(scope="session")
 def oracle():
     return Oracle
+
+
+def _assert_alike(found, expected, arguments):
+    found, expected = tf.nest.flatten(found), tf.nest.flatten(expected)
+    assert [each is None for each in found] == [each is None for each in expected], arguments
+    for ours, pythons in zip(found, expected):
+        if ours is not None:
+            np.testing.assert_allclose(tf.convert_to_tensor(ours), tf.convert_to_tensor(pythons), rtol=1e-5)
+
+
+@pytest.fixture
+def agree():
+    """Checks that a function gives the same tensors and the same Nones, decorated or not."""
+
+    def check(function, calls, decorated=None):
+        decorated = decorated or tf.function(function)
+        for arguments in calls:
+            _assert_alike(decorated(*arguments), function(*arguments), arguments)
+
+    return check

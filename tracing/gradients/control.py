@@ -12,7 +12,7 @@ from runtime.graph import Graph, Value
 from tracing import arrays, regions
 from tracing.context import recording
 from tracing.dispatch import apply
-from tracing.gradients.cotangents import Cotangent, rows_patch, settled
+from tracing.gradients.cotangents import Cotangent, chosen, either, rows_patch, settled
 from tracing.gradients.residuals import BranchResiduals, dependents
 from tracing.gradients.stacks import LoopResiduals
 from tracing.gradients.steps import Key, Region, Step, key_of, owner_of
@@ -135,8 +135,11 @@ def through_branch(backward: Backward, step: Step, upstreams: list[Cotangent | N
             regions.set_outputs(graph, _packed(carriers, results))
         BranchResiduals(step.node, region.graph, backward.costly, backward.in_loop).detach(graph)
     outputs = iter(apply(ops.branch, step.inputs[0], then=graphs[0], otherwise=graphs[1]))
-    for carrier in carriers:
-        backward.add(carrier.key, carrier.primal, carrier.unpack(outputs))
+    for carrier, *sides in zip(carriers, *sums):
+        result = carrier.unpack(outputs)
+        if all(isinstance(side.live, bool) for side in sides):  # Gradients that share a flag need only one test of it.
+            result.live = chosen(step.inputs[0], sides[0].live, sides[1].live)
+        backward.add(carrier.key, carrier.primal, result)
 
 
 def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | None]) -> None:
@@ -149,7 +152,8 @@ def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | Non
     outer = _outer_carriers(backward, step)
     carriers = own + outer
     starts = [upstreams[slot] or Cotangent(step.outputs[slot]) for slot in slots]
-    initial = _packed(carriers, starts + [carrier.withdraw(backward.cotangents[carrier.key]) for carrier in outer])
+    starts += [carrier.withdraw(backward.cotangents[carrier.key]) for carrier in outer]
+    initial = _packed(carriers, starts)
 
     residuals = LoopResiduals(step.node, backward.costly)
     inner = backward.inside(dependents(region.graph, {*residuals.changing, *backward.costly}), in_loop=True)
@@ -162,15 +166,18 @@ def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | Non
         by_slot = dict(zip(slots, carried))
         _seed(inner, region, [by_slot.get(slot) for slot in range(len(state))])
         inner.run(region.steps)
-        results = _packed(carriers, [inner.of(carrier.key, carrier.primal) for carrier in carriers])
-        regions.set_outputs(graph, [trip > 0, trip - 1, *results])
+        ends = [inner.of(carrier.key, carrier.primal) for carrier in carriers]
+        regions.set_outputs(graph, [trip > 0, trip - 1, *_packed(carriers, ends)])
     residuals.detach(graph)
 
     outputs = iter(apply(ops.loop, residuals.trips > 0, residuals.trips - 1, *initial, body=graph)[1:])
-    for slot, carrier in zip(slots, own):
-        backward.add(step.keys[1 + slot], step.inputs[1 + slot], carrier.unpack(outputs))
-    for carrier in outer:
-        backward.add(carrier.key, carrier.primal, carrier.unpack(outputs))
+    entries = [(step.keys[1 + slot], step.inputs[1 + slot]) for slot in slots]
+    entries += [(carrier.key, carrier.primal) for carrier in outer]
+    for (key, primal), carrier, start, end in zip(entries, carriers, starts, ends):
+        result = carrier.unpack(outputs)
+        if end.live is True:
+            result.live = either(start.live, residuals.has_run)
+        backward.add(key, primal, result)
 
 
 def _packed(carriers: Sequence[Carrier], cotangents: Sequence[Cotangent]) -> list[Tensor]:

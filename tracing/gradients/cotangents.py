@@ -32,6 +32,11 @@ def both(first: Live, second: Live) -> Live:
     return second if second is False or first is True else first & second
 
 
+def chosen(test: Tensor, then: Live, otherwise: Live) -> Live:
+    """`then if test else otherwise`."""
+    return then if then is otherwise else either(both(test, then), both(~test, otherwise))
+
+
 def masked(x: Tensor, live: Live) -> Tensor:
     """`x`, or zeros if it is not live."""
     if live is True:

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -18,11 +19,13 @@ from runtime.graph import Graph
 from tracing import arrays, context, nest, regions
 from tracing.context import recording, state
 from tracing.dispatch import apply
+from tracing.gradients.cotangents import Cotangent
 from tracing.gradients.recording import Recording, open_recordings
 from tracing.gradients.steps import Rule, Step, is_inexact
 from tracing.gradients.surgery import close
 from tracing.operands import as_tensor
 from tracing.places import Snapshot
+from tracing.staging.alternatives import is_not_none, split
 from tracing.tensor import EagerTensor, Tensor, TensorLike
 
 _MOST_ORDERS = 4  # A gradient function may call its own op, so tracing them ahead of need has to stop somewhere.
@@ -77,7 +80,7 @@ class _UserRule:
                 "`variables=` and return (gradients_of_arguments, gradients_of_variables)."
             )
 
-    def __call__(self, upstreams: Sequence[Tensor]) -> list[Tensor | None]:
+    def __call__(self, upstreams: Sequence[Tensor]) -> list[Cotangent | None]:
         """A gradient for each operand."""
         if self.variables:
             for_arguments, for_variables = self.function(*upstreams, variables=self.variables)
@@ -96,14 +99,14 @@ class _UserRule:
         return [checked(gradient, x) for gradient, x in zip([*kept, *for_variables], self.operands)]
 
 
-def checked(gradient: Any, x: TensorLike) -> Tensor | None:
-    """What a user's function gave as the gradient of `x`."""
-    if gradient is None or not is_inexact(x):
+def checked(gradient: Any, x: TensorLike) -> Cotangent | None:
+    """What a user's function gave as the gradient of `x`. It may be None in only some runs."""
+    if (exists := is_not_none(gradient)) is False or not is_inexact(x):
         return None
-    tensor = as_tensor(gradient, x.dtype)
+    tensor = split(gradient, lambda each: Cotangent(x).dense() if each is None else as_tensor(each, x.dtype))
     if not shapes.compatible(tensor._shape, x._shape):
         raise ShapeError(f"a gradient function gave a gradient of shape {tensor.shape} for a tensor of {x.shape}")
-    return tensor
+    return Cotangent(x, tensor, live=exists if exists is True else as_tensor(exists))
 
 
 def _takes_variables(function: Callable[..., Any], has_some: bool) -> bool:
@@ -134,7 +137,8 @@ class CustomGradient:
     """The note on a Call that hands on its first inputs. Its other inputs are the operands, and then the residuals.
 
     `backward` has no captures. It maps the results' gradients and the residuals to the gradients of those operands that
-    are `differentiable`. So the note outlives the Python function, and is valid in any copy of the graph.
+    are `differentiable` and then, if some may be missing, to whether each is there. So the note outlives the Python
+    function, and is valid in any copy of the graph.
     """
 
     backward: Graph
@@ -143,14 +147,16 @@ class CustomGradient:
     # If it could not be traced ahead of need, it can still be called where it was made, as eager code would call it.
     fallback: tuple[Graph | None, _UserRule] | None = None
 
-    def __call__(self, step: Step, *upstreams: Tensor | None) -> list[Tensor | None]:
+    def __call__(self, step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
         if self.fallback is not None and self.fallback[0] is state.graph:
             return [*[None] * len(upstreams), *self.fallback[1](_filled(upstreams, step.outputs))]
         if self.failure is not None:
             raise self.failure
         residuals = step.inputs[len(step.inputs) - (len(self.backward.inputs) - len(upstreams)) :]
-        gradients = iter(apply(ops.call, *_filled(upstreams, step.outputs), *residuals, body=self.backward))
-        return [next(gradients) if differentiable else None for differentiable in self.differentiable]
+        outputs = apply(ops.call, *_filled(upstreams, step.outputs), *residuals, body=self.backward)
+        pairs = zip(outputs, outputs[sum(self.differentiable) :] or itertools.repeat(True))
+        found = (next(pairs) if differentiable else None for differentiable in self.differentiable)
+        return [pair and Cotangent(x, pair[0], live=pair[1]) for x, pair in zip(step.inputs, found)]
 
 
 class _Nesting(threading.local):
@@ -168,7 +174,9 @@ def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
             raise NotImplementedError(f"In a tf.function, custom gradients can be nested only {_MOST_ORDERS} deep.")
         with recording(backward), _without_python_effects(rule.function):
             gradients = rule([regions.placeholder(result.dtype, result._shape) for result in results])
-            regions.set_outputs(backward, [gradient for gradient in gradients if gradient is not None])
+            given = [gradient for gradient in gradients if gradient is not None]
+            exist = [as_tensor(each.live) for each in given] if any(each.live is not True for each in given) else []
+            regions.set_outputs(backward, [*(each.dense() for each in given), *exist])
         differentiable = [gradient is not None for gradient in gradients]
     except Exception as error:
         backward, failure, differentiable = Graph(), error, [True] * len(rule.operands)

@@ -33,6 +33,12 @@ class LoopResiduals(Residuals):
         self.trips = counted if self._planned is None else self._planned
 
     @property
+    def has_run(self) -> Tensor | bool:
+        """Whether the loop makes any trip."""
+        go = self.node.inputs[0]
+        return any(value.constant for value in (go, value_of(self.trips))) or GraphTensor(go)
+
+    @property
     def changing(self) -> set[Value]:
         """The state that trips do not just hand on."""
         return {value for value, result in zip(self.forward.inputs, self.forward.outputs[1:]) if result is not value}

@@ -11,7 +11,6 @@ from typing import Any, Self
 from runtime import ops, shapes
 from runtime.cells import Cell
 from runtime.errors import ShapeError
-from runtime.graph import Value
 from tracing import arrays, context, nest
 from tracing.context import state
 from tracing.dispatch import value_of
@@ -24,6 +23,7 @@ from tracing.gradients.steps import is_inexact, key_of
 from tracing.indexed_slices import IndexedSlices
 from tracing.operands import Stretch
 from tracing.rows import Rows
+from tracing.staging.alternatives import optional, split
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
@@ -60,8 +60,7 @@ class GradientTape:
 
     def watch(self, tensor: Any) -> None:
         """Record what depends on a tensor or Variable, or on any in a nest of them. Integers have no gradients."""
-        for leaf in (x for each in nest.flatten(tensor) for x in _tensors_of(each)):
-            x = leaf.values if isinstance(leaf, IndexedSlices) else leaf
+        for x in (x for leaf in _leaves(tensor) for x in _tensors_of(leaf)):
             if not isinstance(x, TensorLike):
                 raise ValueError(f"A tape can watch tensors and Variables, but not {x!r:.80}. Use tf.constant.")
             if isinstance(self._log, Recording):
@@ -104,7 +103,7 @@ class GradientTape:
 
         The result is nested as `sources` is. For a Variable whose rows were only gathered, it is IndexedSlices.
         """
-        targets = [leaf.values if isinstance(leaf, IndexedSlices) else leaf for leaf in nest.flatten(target)]
+        targets = _leaves(target)
         if output_gradients is None:
             targets = [x for leaf in targets for x in (self._totals(leaf) if isinstance(leaf, Stretch) else [leaf])]
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
@@ -112,12 +111,15 @@ class GradientTape:
             weights = [output_gradients]
         if len(weights) != len(targets):
             raise ValueError(f"There are {len(targets)} targets, but {len(weights)} output_gradients.")
-        leaves = nest.flatten(sources)
+        leaves = _leaves(sources)
         question = self._ask(targets, [x for leaf in leaves for x in _tensors_of(leaf)], unconnected_gradients)
         for items in (x for leaf in leaves if isinstance(leaf, Stretch) for x in _tensors_of(leaf)):
             question.origins.check_list(key_of(items))
-        results = (_public(cotangent, question.zeros) for cotangent in question.answer(weights))
-        found = [_gradients_of(leaf, results) if isinstance(leaf, Stretch) else next(results) for leaf in leaves]
+        results = iter(question.answer(weights))
+        found = [
+            _gradients_of(leaf, results) if isinstance(leaf, Stretch) else _public(next(results), question.zeros)
+            for leaf in leaves
+        ]
         return nest.pack_sequence_as(sources, found)
 
     def jacobian(
@@ -200,7 +202,7 @@ class GradientTape:
         if self._spent:
             raise RuntimeError("This tape has answered once already. Fix: make it with GradientTape(persistent=True).")
         zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
-        leaves = nest.flatten(sources)
+        leaves = _leaves(sources)
         for role, items in (("target", targets), ("source", leaves)):
             for x in items:
                 if isinstance(x, Stretch):
@@ -210,6 +212,9 @@ class GradientTape:
         self._require_own_trace()
         targets, leaves = [_identified(x) for x in targets], [_identified(x) for x in leaves]
         recording = self._recording()
+        for key in map(key_of, targets):
+            if isinstance(key, Cell):  # To be a target, a Variable has to be read.
+                recording.access(key)
         # Under a tensor condition, the same line may be traced again, or the other branch may ask.
         if not self._persistent and (isinstance(self._log, Recording) or self._log.home is state.graph):
             self.__exit__()
@@ -218,18 +223,29 @@ class GradientTape:
         return Question(recording, targets, leaves, zeros)
 
 
+def _leaves(structure: Any) -> list[Any]:
+    """The tensors and Variables in a nest. Of a gradient that may be missing, the run checks that it is there."""
+
+    def tensor(leaf: Any) -> Any:
+        if leaf is None:
+            raise TypeError("A tape needs a tensor or a Variable here, not None.")
+        return leaf.values if isinstance(leaf, IndexedSlices) else leaf
+
+    return [leaf if leaf is None else split(leaf, tensor) for leaf in nest.flatten(structure)]
+
+
 def _tensors_of(leaf: Any) -> list[Any]:
     """A leaf itself, or the tensors in which a list whose length depends on a tensor keeps its items."""
     return [column._decompose()[1][0] for column in leaf.columns] if isinstance(leaf, Stretch) else [leaf]  # type: ignore[attr-defined]
 
 
-def _gradients_of(run: Any, results: Iterator[Any]) -> Any:
+def _gradients_of(run: Any, results: Iterator[Cotangent | None]) -> Any:
     """A list like one whose length depends on a tensor, with the next results in place of its `_tensors_of`."""
     columns = []
     for column in run.columns:
         items, *rest = column._decompose()[1]
         gradient = next(results)
-        columns.append(column._recompose([arrays.zeros_like(items) if gradient is None else gradient, *rest]))
+        columns.append(column._recompose([arrays.zeros_like(items) if gradient is None else gradient.dense(), *rest]))
     return type(run)(run.form, run.length, columns)
 
 
@@ -245,23 +261,10 @@ def _identified(x: TensorLike) -> TensorLike:
     return GraphTensor(value_of(x)) if context.is_tracing() and isinstance(x, Tensor) else x
 
 
-def _public(cotangent: Cotangent | None, zeros: bool) -> Tensor | IndexedSlices | None:
-    # Outside a trace it is known whether the branch or the loop that uses the source has run.
-    if cotangent is None or not (zeros or context.is_tracing() or cotangent.live):
+def _public(cotangent: Cotangent | None, zeros: bool) -> Any:
+    """A gradient as its user gets it. If only the run can tell whether there is one, it is an optional value."""
+    if cotangent is None:
         return None
     is_sparse = cotangent.is_rows and isinstance(key_of(cotangent.primal), Cell)
     gradient = IndexedSlices(*cotangent.rows(), arrays.shape(cotangent.primal)) if is_sparse else cotangent.dense()
-    if state.trace is not None and not zeros and isinstance(cotangent.live, GraphTensor):
-        state.trace.reached[_value_in(gradient)] = cotangent.live
-    return gradient
-
-
-def exists(gradient: Any) -> Tensor | bool:
-    """Whether the run has this gradient. In a graph it is zeros where undecorated code would have had None."""
-    if state.trace is None or not isinstance(gradient, (GraphTensor, IndexedSlices)):
-        return True
-    return state.trace.reached.get(_value_in(gradient), True)
-
-
-def _value_in(gradient: Tensor | IndexedSlices) -> Value:
-    return value_of(gradient.values if isinstance(gradient, IndexedSlices) else gradient)
+    return gradient if zeros else optional(cotangent.live, gradient)

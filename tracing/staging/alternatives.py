@@ -7,12 +7,14 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from tracing.composite import Composite
 from tracing.operands import as_tensor
 from tracing.staging import facts
 from tracing.staging.errors import StagingError, no_value
 from tracing.staging.facts import Condition
 from tracing.staging.forms import Missing
 from tracing.tensor import GraphTensor, Tensor
+from tracing.weak import WeakScalar, weak
 
 _BINARY = ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
 _OTHERS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem", "delitem"]
@@ -145,6 +147,33 @@ def holds_where(value: OneOf, predicate: Callable[[Any], bool]) -> Condition:
     choices = possible(value)
     matching = [condition for condition, option in choices if predicate(option)]
     return len(matching) == len(choices) or facts.any_of(matching)
+
+
+def optional(exists: Condition, value: Any) -> Any:
+    """`value if exists else None`. It needs no branch, and works eagerly too."""
+    exists = facts.decide(exists)
+    if not isinstance(exists, GraphTensor):
+        return value if exists else None
+    return OneOf([(weak(exists), value), (facts.negation(exists), None)])
+
+
+def is_optional(value: Any) -> bool:
+    """Whether a value is a tensor in some runs and None in the others, as a gradient may be."""
+    options = [option for _, option in value._choices] if type(value) is OneOf else []
+    others = [option for option in options if option is not None]
+    return len(others) < len(options) and all(
+        isinstance(each, (Tensor, Composite)) and not isinstance(each, WeakScalar) for each in others
+    )
+
+
+def is_not_none(value: Any) -> Condition:
+    """`value is not None`."""
+    return holds_where(value, lambda option: option is not None) if type(value) is OneOf else value is not None
+
+
+def unless_none(value: Any, action: Callable[[Any], Any]) -> Any:
+    """`None if value is None else action(value)`."""
+    return split(value, lambda option: None if option is None else action(option))
 
 
 class Unusable:

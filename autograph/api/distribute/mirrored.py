@@ -23,6 +23,7 @@ from tracing.function.polymorphic import Function
 from tracing.gradients import surgery
 from tracing.gradients.custom import custom_gradient
 from tracing.operands import as_tensor
+from tracing.staging.alternatives import is_not_none, is_optional, optional, split
 from tracing.tensor import Tensor
 from tracing.variable import Variable, VariableAggregation, VariableSynchronization
 
@@ -188,7 +189,18 @@ class _Replica(ReplicaContext):
 
     def _sum_gradients(self, gradients: list[Any], variables: Sequence[Any]) -> list[Any]:
         self._trained.update(variable._cell for variable in variables)
-        return list(self._sum([as_tensor(gradient) for gradient in gradients]))
+
+        def dense(variable: Any, gradient: Any) -> Tensor:
+            return arrays.zeros_like(variable) if gradient is None else as_tensor(gradient)
+
+        # Every replica must take the same step, so a gradient is missing only if none of them has it.
+        votes = {
+            at: arrays.cast(is_not_none(x), variables[at].dtype) for at, x in enumerate(gradients) if is_optional(x)
+        }
+        parts = [split(gradient, functools.partial(dense, x)) for gradient, x in zip(gradients, variables)]
+        totals = self._sum([*parts, *votes.values()])
+        exist = {at: count != 0 for at, count in zip(votes, totals[len(parts) :])}
+        return [optional(exist.get(at, True), total) for at, total in enumerate(totals[: len(parts)])]
 
     def _agreed(self, variable: Variable, value: Tensor) -> Tensor:
         # An optimiser's updates come from gradients that have been summed already.

@@ -116,6 +116,7 @@ _FOR_FLOAT64: dict[ops.Primitive, Callable[..., Wire]] = {
 }
 _FOR_ALL: dict[ops.Primitive, Callable[..., Wire]] = {
     ops.sigmoid: _sigmoid,
+    ops.reciprocal: lambda x: 1 / x,
     ops.rsqrt: lambda x: 1 / op("Sqrt", x),
     ops.expm1: _expm1,
     ops.log1p: _log1p,

@@ -40,7 +40,7 @@ _NAMESAKES = (
     ops.erfc, ops.lgamma, ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal,
     ops.logical_and, ops.logical_or, ops.logical_not, ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor, ops.invert,
     ops.conjugate, ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd,
-    ops.eigh,
+    ops.eigh, ops.reciprocal,
 )
 # fmt: on
 

@@ -19,7 +19,7 @@ class Operation(NamedTuple):
 _SIGNATURES = {
     "T -> y:T": (
         "Neg Abs Sign Floor Ceil Rint Sqrt Rsqrt Exp Expm1 Log Log1p Sigmoid Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh "
-        "Asinh Acosh Atanh Erf Erfc Lgamma Invert"
+        "Asinh Acosh Atanh Erf Erfc Lgamma Invert Reciprocal"
     ),
     "T T -> z:T": (
         "Add AddV2 Sub Mul RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Pow Maximum Minimum Atan2 BitwiseAnd "

@@ -44,6 +44,14 @@ def _sqrt(x: Tensor) -> Tensor:
     return apply(ops.sqrt, x)
 
 
+def _tamed(result: Tensor, upstream: Tensor, is_regular: Tensor) -> Tensor:
+    """The result, with 1 where it would turn a gradient of zero into NaN. TensorFlow too passes that on as zero.
+
+    Regular points are left as they are, so that a higher order sees the slope even where this one is zero.
+    """
+    return arrays.select(is_regular | (upstream != 0), result, 1)
+
+
 def _bell(x: Tensor) -> Tensor:
     return 2 / math.sqrt(math.pi) * apply(ops.exp, -x * x)
 
@@ -94,8 +102,9 @@ for _op, _wins in ((ops.maximum, ops.greater_equal), (ops.minimum, ops.less_equa
         linear=True,
     )
 
-_analytic(ops.sqrt, lambda g, r, x: 0.5 * g / r)
-_analytic(ops.rsqrt, lambda g, r, x: -0.5 * g * r * r * r)
+_analytic(ops.sqrt, lambda g, r, x: 0.5 * g / _tamed(r, g, abs(r) > 0))
+_analytic(ops.rsqrt, lambda g, r, x: -0.5 * g * (r := _tamed(r, g, abs(r) < math.inf)) * r * r)
+_analytic(ops.reciprocal, lambda g, r, x: -g * (r := _tamed(r, g, abs(r) < math.inf)) * r)
 _analytic(ops.exp, lambda g, r, x: g * r)
 _analytic(ops.expm1, lambda g, r, x: g * apply(ops.exp, x))
 _analytic(ops.log, lambda g, r, x: g / x)
