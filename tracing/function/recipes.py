@@ -24,7 +24,7 @@ from tracing.function.values import is_joined, is_plain
 from tracing.operands import as_tensor
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
 from tracing.specs import TensorSpec
-from tracing.staging import defaults, orders
+from tracing.staging import defaults, forms, orders
 from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.structures import take_apart
 from tracing.tensor import EagerTensor, GraphTensor, TensorLike
@@ -40,10 +40,21 @@ class Joined(Layout):
     count: int
     is_result: bool
 
+    @property
+    def flag_if_present(self) -> bool | None:
+        """For a tensor that may be None, which travels as a flag and a tensor, the flag's value when it is there."""
+        match self.realise.form:
+            case forms.Union(options=[forms.Array(), forms.Constant(value=None)]):
+                return True
+            case forms.Union(options=[forms.Constant(value=None), forms.Array()]):
+                return False
+        return None
+
     def build(self, parts: Parts) -> Any:
         tensors = parts.take(self.count)
         if any(isinstance(tensor, (Output, TensorSpec)) for tensor in tensors):
-            return tuple(tensors)  # A ConcreteFunction is describing its result.
+            # A ConcreteFunction is describing its result.
+            return tuple(tensors) if self.flag_if_present is None else tensors[1]
         if is_tracing():
             return self.realise.rebuild(tensors, for_place=True)
         value = self.realise(tensors, for_place=True)
