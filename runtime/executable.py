@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import cells, ops, placement, shapes, stack
+from runtime import cells, flags, ops, placement, shapes, stack
 from runtime.cuda import discovery
 from runtime.devices import CPU, Device, engaged
 from runtime.graph import Graph
@@ -76,7 +76,7 @@ class Executable:
 
     def _prepare(self, graph: Graph) -> Run:
         if self.backend == "interpreter":
-            return functools.partial(_interpret, graph, cells.Locks(graph.cells(written=True)))
+            return functools.partial(_interpret, graph, cells.Locks(flags.locked_by(graph)))
         general = _lower(graph)
         if not general.alike:
             return self._load(general)

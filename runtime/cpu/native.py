@@ -33,27 +33,32 @@ def load(program: Program) -> Run:
 
     call: Callable[..., Sequence[np.ndarray]] = entry
     if program.variables or program.written:
-        call = _with_variables(entry, list(program.variables.values()), program.written)
+        call = _with_variables(entry, list(program.variables.values()), program.written, program.flags)
     if program.uses_objects:
         return _with_objects(call, context, _keys(program.inputs), _keys(program.outputs))
     return functools.partial(call, context({}))
 
 
-def _with_variables(entry: Run, used: list[cells.Cell], written: list[cells.Cell]) -> Run:
-    """Pass the Variables' arrays too. Those that the program writes are its own until it returns."""
-    if not written:
+def _with_variables(entry: Run, used: list[cells.Cell], written: list[cells.Cell], flags: list[cells.Cell]) -> Run:
+    """Pass the Variables' arrays too. Those that it writes, but for stop flags, are its own until it returns."""
+    if not written and not flags:
         return lambda *arguments: entry(*arguments, *[cell.read() for cell in used])
-    pinned, locks = [cell for cell in used if cell in written], cells.Locks(written)
-    read_only = [cell for cell in used if cell not in written]
+    owned, shared = [cell for cell in used if cell in written], [cell for cell in used if cell in flags]
+    pinned, locks = owned + shared, cells.Locks(written)
+    read_only = [cell for cell in used if cell not in pinned]
 
     def call(*arguments: Any) -> Sequence[np.ndarray]:
         # Reading waits for other writers, so it must be done before this call holds any lock.
         arrays = {cell: cell.read() for cell in read_only}
+        # Ctrl-C from here on may leave a pin too many, which costs copies. One too few would be unsafe.
+        for cell in shared:
+            with cell.lock:
+                arrays[cell] = cell.exclusive()
+                cell.pins += 1
         try:
             with locks:
-                arrays.update([(cell, cell.exclusive()) for cell in pinned])
-                # Ctrl-C here leaves a pin too many, which costs copies. One too few would be unsafe.
-                for cell in pinned:
+                arrays.update([(cell, cell.exclusive()) for cell in owned])
+                for cell in owned:
                     cell.pins += 1
                 try:
                     return entry(*arguments, *[arrays[cell] for cell in used])

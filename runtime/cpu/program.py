@@ -12,7 +12,7 @@ from runtime.cpu.kernels import MOST_CHUNKS
 from runtime.cpu.launch import Launcher, products_in
 from runtime.cpu.library import bridge, clock, maths, memory
 from runtime.cpu.llvm.builder import Function, Module
-from runtime.cpu.llvm.types import I32, I64, POINTER
+from runtime.cpu.llvm.types import I8, I32, I64, POINTER
 from runtime.cpu.llvm.values import Value
 from runtime.loops import scalar
 from runtime.loops.memory import Array, Role
@@ -21,6 +21,7 @@ from runtime.loops.statements import (
     Allocate,
     Block,
     Check,
+    Fetch,
     For,
     Host,
     Program,
@@ -110,6 +111,8 @@ class _Main(Frame):
                 self.fail_unless(self.evaluate(holds), statement)
             case Host():
                 self.call_host(statement)
+            case Fetch(symbol, source):
+                self._fetch(symbol, self.pointer(source.buffer))
             case Tick():
                 self._tick(statement)
             case For():
@@ -131,6 +134,12 @@ class _Main(Frame):
             self.fail_unless(self.evaluate(check.holds), check)
             known.value = self.evaluate(result)
         self.define(result, known.value)
+
+    def _fetch(self, symbol: Expression, pointer: Value) -> None:
+        if symbol.dtype.is_bool:  # An atomic load takes whole bytes.
+            self.define(symbol, pointer.atomic_load(I8, "monotonic") != 0)
+        else:
+            self.define(symbol, pointer.atomic_load(type_of(symbol.dtype), "monotonic"))
 
     def _tick(self, tick: Tick) -> None:
         self.function.module.imports["ledger"] = tick.ledger.ctypes.data

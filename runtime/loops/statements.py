@@ -154,6 +154,22 @@ class Let(Statement):
 
 
 @dataclasses.dataclass(eq=False)
+class Fetch(Statement):
+    """Name the value of a scalar that another thread may set. It counts as a write, so that no pass moves it."""
+
+    symbol: Expression
+    source: Array
+
+    def defines(self) -> Iterable[Expression]:
+        return (self.symbol,)
+
+    def reads(self) -> Iterable[Array]:
+        return (self.source,)
+
+    writes = reads
+
+
+@dataclasses.dataclass(eq=False)
 class Store(Statement):
     target: Expression  # The load that would read the element.
     value: Expression
@@ -339,7 +355,7 @@ class Program:
     inputs: list[Array | object]  # The sizes that are symbols are defined by the arguments.
     constants: dict[Array, np.ndarray]
     variables: dict[Array, Cell]
-    written: list[Cell]  # The Variables that the program may change.
+    written: list[Cell]  # The Variables that the program may change, and so locks.
     body: Block
     outputs: list[Array | object]
     host_calls: list[HostCall]
@@ -347,3 +363,4 @@ class Program:
     # Unknown sizes of inputs that are broadcast together, and so are nearly always equal.
     alike: list[tuple[InputAxis, InputAxis]] = dataclasses.field(default_factory=list)
     for_cpu: bool = True  # Whether passes should arrange its kernels for a CPU's caches and threads.
+    flags: list[Cell] = dataclasses.field(default_factory=list)  # Stop flags, which it shares with other threads.

@@ -77,6 +77,8 @@ class _Printer:
         match statement:
             case language.Let(symbol, value) | language.Store(symbol, value):
                 return f"{text(symbol)} = {text(value)}"
+            case language.Fetch(symbol, source):
+                return f"{text(symbol)} = fetch {self.buffer(source.buffer)}"
             case language.Total(symbol, combine, _, value):
                 return f"{text(symbol)} = total {combine} of {text(value)}"
             case language.Dot(symbol, index, extent, left, right):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from runtime import dtypes, errors, ops, shapes
+from runtime import dtypes, errors, flags, ops, shapes
 from runtime.cells import Cell
 from runtime.errors import OpError
 from runtime.graph import Graph, Node, Value
@@ -61,6 +61,7 @@ class Lowering(Builder):
         self.constants: dict[Array, np.ndarray] = {}
         self.variables: dict[Cell, Array] = {}
         self.written: list[Cell] = []
+        self.flags: list[Cell] = []
         self.host_calls: dict[Node, HostCall] = {}
         self.uses_objects = False
         self.input_axes: dict[Expression, InputAxis] = {}  # For sizes that are an input's, unless that is 1.
@@ -69,7 +70,9 @@ class Lowering(Builder):
         self.changing_sizes: set[tuple[Value, int]] = set()  # The axes of loop state that were found to change.
 
     def program(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
-        self.written = graph.cells(written=not any(map(host.may_use_variables, graph.walk())))
+        self.flags = flags.stop_flags(graph)
+        written = graph.cells(written=not any(map(host.may_use_variables, graph.walk())))
+        self.written = [cell for cell in written if cell not in self.flags]
         inputs = self._inputs(graph, equal)
         outputs: list[Array | object] = []
         arguments = [Formula.view(each) if isinstance(each, Array) else each for each in inputs]
@@ -79,7 +82,7 @@ class Lowering(Builder):
         variables = {array: cell for cell, array in self.variables.items()}
         calls = list(self.host_calls.values())
         parts = self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
-        return Program(list(inputs), *parts, self.alike, self.options.for_cpu)
+        return Program(list(inputs), *parts, self.alike, self.options.for_cpu, self.flags)
 
     def _inputs(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]]) -> list[Array | Opaque]:
         inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
@@ -187,8 +190,8 @@ class Lowering(Builder):
         return array
 
     def variable(self, cell: Cell) -> Array | None:
-        """A Variable's memory, unless it can change its shape."""
-        if not shapes.is_static(cell.shape) or is_opaque(cell):
+        """A Variable's memory, unless it can change its shape, or is a stop flag that a GPU would not see change."""
+        if not shapes.is_static(cell.shape) or is_opaque(cell) or (cell in self.flags and not self.options.for_cpu):
             return None
         if cell not in self.variables:
             self.variables[cell] = Buffer(cell.dtype, Role.VARIABLE).shaped(map(scalar.constant, cell.shape))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime import ops, shapes
+from runtime import flags, ops, shapes
 from runtime.graph import Node, Value
 from runtime.optimize.facts import Total, implied_by, lacks_negative_zero, scalar
 from runtime.optimize.options import Switch
@@ -95,16 +95,16 @@ def _flags_settled_by_the_test(loop: Node) -> dict[Value, bool]:
 
 
 def _read_unwritten_variables(rewriter: Rewriter, loop: Node) -> None:
-    """Forget the Variables that a loop may write, and read before it those that it cannot."""
+    """Forget the Variables that a loop may write or may wait for, and read the others before it."""
     variables = rewriter.scope.variables
     stateful = [node for node in loop.attrs["body"].walk() if node.op.has_effects or node.op.reads_state]
     if any("cell" not in node.attrs and node.op is not ops.check for node in stateful):
         variables.clear()
         return
-    written = {node.attrs.get("cell") for node in stateful if node.op.has_effects}
+    changing = {*(node.attrs.get("cell") for node in stateful if node.op.has_effects), *flags.tested_by(loop)}
     for node in stateful:
         cell = node.attrs.get("cell")
-        if cell in written:
+        if cell in changing:
             variables.pop(cell, None)
         elif Switch.LOOPS in rewriter.switches:
             (variables[cell],) = rewriter.add(node.op, (), node.attrs, node.location)

@@ -255,6 +255,27 @@ def test_a_callback_sees_and_changes_the_variables_of_the_call(gpu):
     assert (seen[0].numpy()[0], v.numpy()[0]) == (1, 11)
 
 
+def test_a_loop_sees_a_stop_flag_that_a_thread_sets(gpu):
+    stop, started = tf.Variable(False), threading.Event()
+
+    @tf.function
+    def spin(x):
+        stop.assign(False)
+        tf.py_function(started.set, [], [])
+        for _ in tf.range(2000):
+            if stop:
+                return x, True
+            x = tf.sin(x)
+        return x, False
+
+    setter = threading.Thread(target=lambda: started.wait(60) and stop.assign(True))
+    setter.start()
+    with tf.device("GPU:0"):
+        x, stopped = spin(tf.ones([8]))
+    setter.join()
+    assert stopped and "GPU" in x.device
+
+
 def test_threads_lose_no_update(gpu):
     v = tf.Variable(tf.zeros([300]))
     bump = tf.function(lambda x: v.assign_add(x / tf.reduce_max(x)))

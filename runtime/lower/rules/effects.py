@@ -7,7 +7,7 @@ from typing import Any
 from runtime import ops
 from runtime.cells import Cell
 from runtime.loops import scalar
-from runtime.loops.statements import Check
+from runtime.loops.statements import Check, Fetch
 from runtime.lower import host
 from runtime.lower.formula import Formula
 from runtime.lower.lowering import Lowering, Unreachable, lowers
@@ -17,8 +17,12 @@ from runtime.lower.scopes import Lowered
 
 @lowers(ops.read_variable)
 def read_variable(code: Lowering, *, cell: Cell) -> Any:
-    array = code.variable(cell)
-    return NotImplemented if array is None else Formula.view(array)
+    if (array := code.variable(cell)) is None:
+        return NotImplemented
+    if cell not in code.flags:
+        return Formula.view(array)
+    code.emit(fetch := Fetch(scalar.symbol(cell.dtype), array))
+    return Formula((), fetch.symbol)
 
 
 @lowers(ops.assign_variable)
