@@ -316,7 +316,10 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
     iterable = iteration.opened(iterable)
     if isinstance(iterable, TensorLike) and iterable.ndim:
         addends = arrays.cast(iterable, "int32") if iterable.dtype.is_bool else iterable
-        return start + arrays.reduce(ops.reduce_sum, addends, 0)
+        if state.fast_math or addends.dtype.is_integer:
+            return start + arrays.reduce(ops.reduce_sum, addends, 0)
+        # Floats add in order. Taking away the sum of no rows changes nothing, but gives the start their type.
+        return _fold(operator.add, addends, start - arrays.reduce(ops.reduce_sum, addends[:0], 0)).value
     if not is_staged_iterable(iterable):
         iteration.claim(iterable)
         return sum(iterable, start)

@@ -10,7 +10,8 @@ import pytest
 import autograph as tf
 from runtime.errors import OpError
 from runtime.loops import scalar
-from runtime.lower.passes import vectorise
+from runtime.loops.statements import For, If, walk
+from runtime.lower.passes import sums, vectorise
 
 
 def loops_of(function, *arrays, fast_math=False):
@@ -36,19 +37,19 @@ def test_independent_trips_and_their_sums_become_a_kernel():
 
 def test_trips_with_loops_of_their_own_become_a_kernel():
     def subject(x):
-        sums, most = tf.zeros_like(x), 0
+        digits, most = tf.zeros_like(x), 0
         for i in tf.range(len(x)):
             rest, total = x[i], 0
             while rest > 0:
                 rest, total = rest // 10, total + rest % 10
-            sums, most = sums.at[i].set(total), max(most, total)
-        return sums, most
+            digits, most = digits.at[i].set(total), max(most, total)
+        return digits, most
 
     x = np.arange(0, 70_000, 7, dtype=np.int32)
     assert re.search(r"(?s)for all .* while .*total max", loops_of(subject, x))
-    sums, most = tf.function(subject)(x)
+    digits, most = tf.function(subject)(x)
     expected = [sum(map(int, str(each))) for each in x]
-    assert (sums.numpy().tolist(), most) == (expected, max(expected))
+    assert (digits.numpy().tolist(), most) == (expected, max(expected))
 
 
 def test_a_kernel_that_meets_bad_indices_raises_for_the_first():
@@ -170,10 +171,10 @@ def run_kernels_backwards(monkeypatch):
 
     def backwards(*arguments):
         statements = shortcut(*arguments)
-        for branch in statements[-1:]:
-            kernel = branch.then[0]
+        for branch in [each for each in walk(statements) if isinstance(each, If)][:1]:
+            position, kernel = next(pair for pair in enumerate(branch.then) if isinstance(pair[1], For))
             order = {kernel.index: kernel.extent - 1 - kernel.index}
-            branch.then[0] = kernel.rewritten(lambda x: scalar.substitute(x, order))
+            branch.then[position] = kernel.rewritten(lambda x: scalar.substitute(x, order))
         return statements
 
     monkeypatch.setattr(vectorise, "_shortcut", backwards)
@@ -186,12 +187,17 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
     exec(compile(source, path, "exec"), names := {"tf": tf})
     dtype = chooser.choice([np.float32, np.float64, np.int32, np.int64])
     x, y, m = (numbers.integers(0, 6, shape).astype(dtype) for shape in (70, 70, (3, 70)))
+    fast_math = seed % 4 == 0
+    if x.dtype.kind == "f" and not fast_math and "reduce_sum" not in source:  # Any other order would round otherwise.
+        x, y, m = (array + numbers.random(array.shape, dtype) / 3 for array in (x, y, m))
+    monkeypatch.setattr(sums, "STRETCH", 20)
+    monkeypatch.setattr(vectorise, "_WORTH_STORING", 0)
     if seed % 2:
         run_kernels_backwards(monkeypatch)
     outcomes = []
     for backend in ("interpreter", "cpu"):
         monkeypatch.setenv("AUTOGRAPH_BACKEND", backend)
-        function, v, seen = tf.function(names["subject"], fast_math=seed % 4 < 2), tf.Variable(y), []
+        function, v, seen = tf.function(names["subject"], fast_math=fast_math), tf.Variable(y), []
         for n, k in [(35, 0), (69, 1), (34, -2), (70, 2), (71, 0), (5, 1)]:
             try:
                 seen += [each.numpy() for each in function(x, y, m, v, tf.constant(n), tf.constant(k))]

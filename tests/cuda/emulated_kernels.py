@@ -11,6 +11,7 @@ import subprocess
 HERE = pathlib.Path(__file__).parent
 BUILDS = HERE.parent.parent / "build" / "emulated"  # Kept between runs, since compiling takes most of the time.
 FLAGS = ["-std=c++17", "-shared", "-fPIC", "-w", "-pipe", "-U_FORTIFY_SOURCE", "-fcf-protection=none"]
+FLAGS += ["-ffp-contract=off"]  # As NVRTC is told.
 KERNEL = re.compile(r"__global__ void __launch_bounds__\((\d+)\) (\w+)\(Words<(\d+)> in\) \{(.*?)^\}", re.S | re.M)
 
 

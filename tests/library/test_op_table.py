@@ -113,7 +113,7 @@ def run(function, call, path):
 
 def assert_close(got, expected, slack):
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind not in "fc":
+    if expected.dtype.kind not in "fc" or slack == 0:
         np.testing.assert_array_equal(got, expected)
         return
     tolerance = min(8 * slack * float(np.finfo(expected.dtype).eps), 0.05)
@@ -127,8 +127,9 @@ def assert_close(got, expected, slack):
 def test_values_match_the_definition(op, path, examples):
     def check(data):
         call = Call(op, Draw(data))
+        slack = op.slack or any(array.dtype.kind == "c" for array in call.arrays)
         for got, expected in zip(run(call, call, path), call.expected(), strict=True):
-            assert_close(np.array(got), expected, op.slack)
+            assert_close(np.array(got), expected, slack)
 
     for_examples(examples, check)
 

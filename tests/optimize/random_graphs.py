@@ -15,7 +15,7 @@ from runtime.ops.indexing import OPERAND, Span
 FLOAT, INT, BOOL = dtypes.float64, dtypes.int64, dtypes.bool
 SHAPES = [(), (), (), (3,), (3,), (3, 3)]
 NUMBERS = {
-    FLOAT: [0.0, 0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 3.0, -2.5, np.inf, -np.inf, np.nan],
+    FLOAT: [0.0, 0.0, -0.0, 1.0, -1.0, 2.0, 0.5, 3.0, -2.5, 0.1, 1e16, np.inf, -np.inf, np.nan],
     INT: [0, 0, 1, 1, -1, 2, 3],
     BOOL: [False, True],
 }
@@ -221,16 +221,21 @@ class Program:
         return list(zip(ops.call(*[self.pick(*kind) for kind in kinds], body=body), [shape for _, shape in results]))
 
 
-def assert_same(got, want):
-    """Equal to rounding, with NaN, the infinities and the signs of zeros in the same places."""
+def tolerance_for(graph):
+    """A power may become a product or a root, and NumPy's is not always rounded to the nearest."""
+    return 1e-6 if any(node.op is ops.power and node.output.dtype.is_floating for node in graph.walk()) else 0
+
+
+def assert_same(got, want, tolerance=0):
+    """Equal, with NaN, the infinities and the signs of zeros in the same places."""
     if isinstance(want, (list, tuple)):
         assert isinstance(got, (list, tuple)) and len(got) == len(want), (got, want)
         for pair in zip(got, want):
-            assert_same(*pair)
+            assert_same(*pair, tolerance)
     elif isinstance(want, str) or want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want, strict=True)
     else:
-        np.testing.assert_allclose(got, want, rtol=1e-6, strict=True)
+        np.testing.assert_allclose(got, want, rtol=tolerance, strict=True)
         np.testing.assert_array_equal(np.signbit(got) & (got == 0), np.signbit(want) & (want == 0))
 
 

@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from random_graphs import Program, assert_same, assert_well_formed
+from random_graphs import Program, assert_same, assert_well_formed, tolerance_for
 
 from runtime.optimize import optimize, options
 
@@ -25,7 +25,8 @@ def test_optimising_changes_no_result_effect_or_failure(group, monkeypatch):
             assert_well_formed(optimised)
             for _ in range(4):
                 arguments = program.arguments()
-                assert_same(program.run(optimised, arguments), program.run(program.graph, arguments))
+                outcomes = program.run(optimised, arguments), program.run(program.graph, arguments)
+                assert_same(*outcomes, tolerance_for(program.graph))
         except Exception as error:
             error.add_note(f"seed {seed}, {switches}\n{before}\n{optimize(program.graph)}")
             raise

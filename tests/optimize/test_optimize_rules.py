@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from random_graphs import BOOL, FLOAT, INT, assert_same, assert_well_formed, constant, subgraph
+from random_graphs import BOOL, FLOAT, INT, assert_same, assert_well_formed, constant, subgraph, tolerance_for
 
 from runtime import dtypes, ops
 from runtime.cells import Cell
@@ -35,7 +35,7 @@ def checked(function, *arguments, shapes=None):
     graph = graph_of(function, *arguments, shapes=shapes)
     optimised, arrays = optimize(graph), [np.asarray(argument) for argument in arguments]
     assert_well_formed(optimised)
-    assert_same(interpret(optimised, arrays), interpret(graph, arrays))
+    assert_same(interpret(optimised, arrays), interpret(graph, arrays), tolerance_for(graph))
     return optimised
 
 
@@ -145,7 +145,8 @@ def test_a_small_power_is_expanded_if_that_rounds_once_or_under_fast_math(expone
     graph = graph_of(lambda x: ops.power(x, constant(exponent, FLOAT)), AWKWARD)
     assert ("Pow" not in names(optimize(graph).nodes)) == (exponent in (0, 0.5, 2, -1))
     only(graph, ops.power).fast_math = True
-    assert "Pow" not in names((optimised := optimize(graph)).nodes)
+    optimised = optimize(graph)
+    assert "Pow" not in names(optimised.nodes)
     (got,), (wanted,) = interpret(optimised, [AWKWARD]), interpret(graph, [AWKWARD])
     np.testing.assert_allclose(got, wanted, rtol=1e-15)
     np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0]))

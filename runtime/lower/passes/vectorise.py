@@ -8,6 +8,8 @@
 The While stays. It runs the last trip, which leaves the other registers right; and all the trips of a loop that is
 short, counts from the end of an axis, or is going to fail. A trip may hold loops, branches and other checks, as a
 search for each element does. Threads then share the trips, even if vectors cannot.
+
+Where a sum must keep its order, the If is repeated, and its kernel takes a stretch of the trips each time.
 """
 
 from __future__ import annotations
@@ -15,17 +17,18 @@ from __future__ import annotations
 import contextlib
 import math
 
-from runtime import dtypes, ops
+from runtime import dtypes
 from runtime.loops import costs, scalar
-from runtime.loops.memory import Role, slope
-from runtime.loops.scalar import INDEX, ZERO, Expression
+from runtime.loops.memory import Buffer, Role, slope
+from runtime.loops.scalar import FALSE, INDEX, TRUE, ZERO, Expression
 from runtime.loops.statements import Allocate, Block, Check, For, If, Let, Program, Statement, Store, Total, While, walk
-from runtime.lower.passes import attempts
+from runtime.lower.passes import attempts, sums
 from runtime.lower.passes.counting import Counting, recognise, scratch
 
 _FEWEST_TRIPS, _MOST_TRIPS, _LONGEST_STEP = 16, 1 << 40, 1 << 16  # So that no position overflows.
 _MOST_ATTEMPTED = 1 << 26  # An error is raised only after all the trips have been tried.
 _HEAVIEST, _MOST_SCRATCH = 400, 1 << 16
+_WORTH_STORING = 32  # The weight of a trip that takes well over the wait for one addition.
 
 
 class _Unsuitable(Exception):
@@ -64,22 +67,28 @@ def _suits_a_kernel(statement: Statement) -> bool:
 
 
 def _shortcut(loop: While, counting: Counting, before: Block, for_threads: bool) -> Block:
-    named: Block = []
-    if (start := _initial(counting.register, before)) is None:
-        named.append(Let(start := scalar.symbol(counting.register.dtype), counting.register))
     try:
-        kernel = _Kernel(counting, start)
+        kernel = _Kernel(counting, _initial(counting.register, before))
     except _Unsuitable:
         return []
     guard = scalar.every(kernel.conditions)
-    if guard is scalar.FALSE or not any(each.accesses or isinstance(each, Total) for each in kernel.body):
+    if guard is FALSE or not any(each.accesses or isinstance(each, Total) for each in kernel.body):
         return []
     work = For(kernel.index, kernel.trips, kernel.body, location=loop.location)
     if any(each.regions for each in kernel.body) != for_threads:
         return []
     if for_threads and (costs.work([work]).value or math.inf) * costs.SCALAR_SLOWDOWN < 2 * costs.GRAIN:
         return []
-    return [*named, If(loop.test & guard, [work, *kernel.after], [], likely=True)]
+    steps = [*kernel.named, If(loop.test & guard, [*kernel.before, work, *kernel.after], [], likely=True)]
+    if (again := kernel.again) is None:
+        return steps
+    stretches = loop.changed(test=again, body=[Store(again, FALSE), *steps], most_trips=None)
+    return [Allocate(again.detail), Store(again, TRUE), stretches] if _is_slow(work) else []
+
+
+def _is_slow(kernel: For) -> bool:
+    parts = scalar.walk(x for each in walk(kernel.body) for x in each.expressions())
+    return kernel.weight >= _WORTH_STORING or any(x.op == "maths" for x in parts)
 
 
 def _initial(register: Expression, before: Block) -> Expression | None:
@@ -93,14 +102,27 @@ def _initial(register: Expression, before: Block) -> Expression | None:
 class _Kernel:
     """The body of the For, the conditions under which it does what the trips would, and what to do after it."""
 
-    def __init__(self, counting: Counting, start: Expression) -> None:
+    def __init__(self, counting: Counting, start: Expression | None) -> None:
+        if (found := sums.find(counting)) is None:
+            raise _Unsuitable
+        # If it takes a stretch of trips at a time, this register says that it has done one, and may do another.
+        self.again = Buffer(dtypes.bool).shaped(())[()] if any(each.is_ordered for each in found[0]) else None
+        self.named: Block = []
+        if start is None or self.again is not None:
+            self.named.append(Let(start := scalar.symbol(counting.register.dtype), counting.register))
         self.counter, self.start, self.index = counting.counter, start, scalar.symbol(name="i")
         self.inside = {symbol for each in walk(counting.body) for symbol in (*each.defines(), *each.binds())}
-        last = counting.limit - 1
-        self.trips = scalar.cast(last, INDEX) - scalar.cast(start, INDEX)
+        self.trips = scalar.cast(counting.limit - 1, INDEX) - scalar.cast(start, INDEX)
         self.conditions = [start < counting.limit, self.trips >= _FEWEST_TRIPS, self.trips < _MOST_TRIPS]
         self.values = {self.counter: start + scalar.cast(self.index, start.dtype)}
-        self.after: Block = [Store(counting.register, last)]
+        self.before: Block = []
+        self.after: Block = [Store(counting.register, counting.limit - 1)]
+        if self.again is not None:
+            self.trips = scalar.minimum(self.trips, sums.STRETCH)
+            self.after = [
+                Store(counting.register, start + scalar.cast(self.trips, start.dtype)),
+                Store(self.again, TRUE),
+            ]
         self.settled: set[Statement] = set()  # The checks that the conditions imply.
         for check in walk(counting.body):
             if isinstance(check, Check):
@@ -108,7 +130,7 @@ class _Kernel:
                     self._check_ends(check)
                     self.settled.add(check)
         self.body: Block = []
-        self._translate(counting)
+        self._translate(counting, *found)
         self._require_independence()
         self._allow_for_stopping()
 
@@ -152,42 +174,31 @@ class _Kernel:
     def _unsettled(self, block: Block) -> Block:
         return [each.with_blocks(self._unsettled) for each in block if each not in self.settled]
 
-    def _translate(self, counting: Counting) -> None:
+    def _translate(self, counting: Counting, totals: list[sums.Sum], running: set[Expression]) -> None:
         """Registers other than the counter must be sums, or not be read."""
-        carried = set(counting.state.values()) - {self.counter}
-        for each in self._unsettled(counting.body):
-            if isinstance(each, Let) and each.value in counting.state:
-                continue
-            if isinstance(each, Let) and not carried.isdisjoint(each.value.symbols):
-                if each.value.arrays:  # It would be read after later stores.
-                    raise _Unsuitable
-                self.values[each.symbol] = scalar.substitute(each.value, self.values)
-                carried.add(each.symbol)
-            elif not (isinstance(each, Store) and each.target in counting.following):
-                self.body.append(each.rewritten(lambda x: scalar.substitute(x, self.values)))
-        for register, old in counting.state.items():
-            if old is not self.counter:
-                self._add_total(register, old, scalar.substitute(counting.following[register], self.values))
+        steps = [
+            each
+            for each in self._unsettled(counting.body)
+            if not (isinstance(each, Let) and (each.symbol is self.counter or each.symbol in running))
+            and not (isinstance(each, Store) and each.target in counting.following)
+        ]
+        for total in totals:
+            before, inside, after = total.parts(self.index, self.trips)
+            self.before += before
+            steps += inside
+            self.after += after
+        self.body = [each.rewritten(lambda x: scalar.substitute(x, self.values)) for each in steps]
         registers = {register.detail.buffer for register in counting.following}
         if any(new.arrays for new in counting.following.values()) or any(
-            carried & each.footprint.uses or registers & each.footprint.reads for each in self.body
+            running & each.footprint.uses or registers & each.footprint.reads for each in self.body
         ):
             raise _Unsuitable
-
-    def _add_total(self, register: Expression, old: Expression, new: Expression) -> None:
-        # A kernel's minimum does not tell the two zeros apart, and its sum of nothing must leave -0 as it is.
-        for op in ["add"] if old.dtype.is_floating else ["and", "or"] if old.dtype.is_bool else ["add", "min", "max"]:
-            neutral = scalar.constant(-0.0 if old.dtype.is_floating else ops.neutral(op, old.dtype), old.dtype)
-            if (term := _term(new, old, op, neutral)) is not None:
-                self.body.append(Total(total := scalar.symbol(old.dtype), op, neutral, term))
-                self.after.append(Store(register, scalar.binary(op, register, total)))
-                return
-        raise _Unsuitable
 
     def _require_independence(self) -> None:
         """No trip may touch an element that another one writes."""
         accesses, own = [access for each in self.body for access in each.accesses], scratch(self.body)
         moving = {x for x in self.values.values() if x.dtype is INDEX and slope(x, self.index) not in (None, ZERO)}
+        moving.add(self.index)
         for target in (each.target for each in walk(self.body) if isinstance(each, Store)):
             if target.detail.buffer in own:
                 continue
@@ -215,20 +226,3 @@ class _Kernel:
             self.conditions.append(self.trips < _MOST_ATTEMPTED)
             self.body = attempts.attempt(self.body, succeeded := scalar.symbol(dtypes.bool))
             self.after = [If(succeeded, self.after, [], likely=True)]
-
-
-def _term(new: Expression, old: Expression, op: str, neutral: Expression) -> Expression | None:
-    """What `new` combines with `old` by `op`, if that is all that it does with it."""
-    terms = {old: neutral}
-    for x in scalar.walk([new], lambda x: x is not old and old in x.symbols):
-        using = [operand for operand in x.operands if old in operand.symbols]
-        subtracts = op == "add" and x.op == "sub" and using[0] is x.operands[0]
-        if x.op == "select" and using == list(x.operands[1:]):
-            terms[x] = scalar.select(x.operands[0], *[terms[side] for side in using])
-        elif len(using) == 1 and (x.op == op or subtracts) and (x.is_fast or not x.dtype.is_floating):
-            inner, other = terms[using[0]], x.operands[x.operands[0] is using[0]]
-            other = -other if subtracts else other
-            terms[x] = other if inner is neutral else scalar.binary(op, inner, other)
-        else:
-            return None
-    return terms.get(new)

@@ -15,9 +15,13 @@ for name, definition, dtypes, low, high in [
     ("abs", np.abs, NUMBERS, -4, 4),
     ("square", np.square, NUMBERS, -4, 4),
     ("sqrt", np.sqrt, INEXACT, 0.1, 9),
-    ("math.rsqrt", lambda x: 1 / np.sqrt(x), INEXACT, 0.1, 9),
     ("math.reciprocal", lambda x: 1 / x, INEXACT, 0.1, 9),
     ("math.reciprocal_no_nan", lambda x: np.where(x == 0, 0, 1 / x), INEXACT, 0.1, 9),
+]:
+    op(name, definition, one(dtypes, low, high), slack=0)
+
+for name, definition, dtypes, low, high in [
+    ("math.rsqrt", lambda x: 1 / np.sqrt(x), INEXACT, 0.1, 9),
     ("exp", np.exp, INEXACT, -4, 4),
     ("math.expm1", np.expm1, INEXACT, -2, 2),
     ("math.log", np.log, INEXACT, 0.1, 9),
@@ -92,24 +96,24 @@ def power_arguments(d):
     return x, np.array(y % 5) if y.dtype.kind in "iu" else y
 
 
-op("add", np.add, two(NUMBERS))
-op("subtract", np.subtract, two(NUMBERS))
-op("multiply", np.multiply, two(NUMBERS))
-op("divide", divide, two(NUMBERS, 0.2))
+op("add", np.add, two(NUMBERS), slack=0)
+op("subtract", np.subtract, two(NUMBERS), slack=0)
+op("multiply", np.multiply, two(NUMBERS), slack=0)
+op("divide", divide, two(NUMBERS, 0.2), slack=0)
 op("pow", lambda x, y: np.power(x, y + np.zeros_like(x)), power_arguments, slack=4)
-op("maximum", np.maximum, two(REALS))
-op("minimum", np.minimum, two(REALS))
+op("maximum", np.maximum, two(REALS), slack=0)
+op("minimum", np.minimum, two(REALS), slack=0)
 op("atan2", np.arctan2, two(FLOATS))
 op("complex", np.vectorize(complex, otypes=[complex]), two(WIDE_FLOATS))
 op("math.squared_difference", lambda x, y: (x - y) * np.conj(x - y), two(SIGNED + INEXACT))
-op("math.divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), two(INEXACT, 0.2))
-op("math.multiply_no_nan", lambda x, y: np.where(y == 0, 0, x * y), two(INEXACT))
+op("math.divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), two(INEXACT, 0.2), slack=0)
+op("math.multiply_no_nan", lambda x, y: np.where(y == 0, 0, x * y), two(INEXACT), slack=0)
 op("math.xlogy", lambda x, y: np.where(x == 0, 0, x * np.log(y)), two(INEXACT, 0.2))
 op("math.xlog1py", lambda x, y: np.where(x == 0, 0, x * np.log1p(y)), two(INEXACT, 0.2))
-op("math.xdivy", lambda x, y: np.where(x == 0, 0, x / y), two(INEXACT, 0.2))
+op("math.xdivy", lambda x, y: np.where(x == 0, 0, x / y), two(INEXACT, 0.2), slack=0)
 op("math.floormod", np.remainder, two(REALS, divisor=True), exact=True)
 op("truncatemod", np.fmod, two(REALS, divisor=True), exact=True)
-op("scalar_mul", np.multiply, lambda d: (2.5, d.tensor(FLOATS)))
+op("scalar_mul", np.multiply, lambda d: (2.5, d.tensor(FLOATS)), slack=0)
 op("add_n", lambda xs: functools.reduce(np.add, xs), lambda d: ([x := d.tensor(NUMBERS), d.like(x), d.like(x)],))
 op("math.polyval", np.polyval, lambda d: ([0.5, d.like(x := d.tensor(FLOATS, low=-2, high=2), ()), -1.0], x))
 op("clip_by_value", np.clip, lambda d: (x := d.tensor(REALS, wild=True), d.like(x, high=1), d.like(x, (), low=2)))

@@ -14,7 +14,7 @@ class Op:
     arguments: Callable  # From a Draw to a tuple of arguments, whose last may be a dict of keywords.
     differentiable: bool = True
     exact: bool = False
-    slack: float = 1  # How many times the usual rounding error is allowed.
+    slack: float = 1  # How many times the usual rounding error is allowed. With 0, real results are NumPy's very bits.
     fixed: tuple = ()  # The positions of arguments whose sizes must be known while tracing.
     ragged: bool = False  # Whether the result's shape depends on the elements.
     view: Callable = lambda tf, result: result  # What of the result is uniquely defined.
