@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from autograph.api.holdings import Holdings, as_object, holdings, is_container
+from autograph.api.optimizers import Optimizer
 from autograph.api.scopes import name_scope
 from tracing.staging import watching
 from tracing.variable import Variable
@@ -16,7 +18,7 @@ attribute_hooks: list[Callable[[Any], None]] = []
 
 
 class Module:
-    """Finds the Variables and Modules in its attributes, and in the lists, tuples and dicts that they hold.
+    """Finds the Variables and Modules in its attributes, and in whatever containers and objects of yours they hold.
 
     A subclass need not call `__init__`.
     """
@@ -73,35 +75,45 @@ class Module:
     @property
     def submodules(self) -> tuple[Module, ...]:
         """The Modules that it holds, at any depth."""
-        return tuple(part for part in _parts(self, {id(self)}) if isinstance(part, Module))
+        return tuple(part for part in _parts(self) if isinstance(part, Module))
 
 
 def _variables(module: Module) -> list[Variable]:
-    return [part for part in _parts(module, {id(module)}) if isinstance(part, Variable)]
+    return [part for part in _parts(module) if isinstance(part, Variable)]
 
 
-def _parts(module: Module, seen: set[int]) -> Iterator[Variable | Module]:
-    watching.current.watcher.handed(vars, [module], {})  # A trace that asks must be made again if the answer changes.
-    own = list(_leaves(vars(module), seen))
-    yield from own
-    for part in own:
-        if isinstance(part, Module):
-            yield from _parts(part, seen)
+def _parts(module: Module) -> list[Variable | Module]:
+    """All that it holds. What has no name comes last, with its Variables in the order in which they were created."""
+    search = _Search(module)
+    named = list(search.below(module))
+    rest = [part for start in search.nameless for part in search.starting_at(start)]
+    return named + sorted(rest, key=lambda part: part._cell.order if isinstance(part, Variable) else -1)
 
 
-def _leaves(value: Any, seen: set[int]) -> Iterator[Variable | Module]:
-    if not isinstance(value, (Variable, Module, Mapping, list, tuple)) or id(value) in seen:
-        return
-    seen.add(id(value))
-    if isinstance(value, (Variable, Module)):
-        yield value
-    else:
-        for item in [value[key] for key in _ordered(value)] if isinstance(value, Mapping) else value:
-            yield from _leaves(item, seen)
+class _Search:
+    def __init__(self, root: Module) -> None:
+        self.nameless: list[Any] = []
+        self._seen = {id(root): root}
 
+    def below(self, module: Module) -> Iterator[Variable | Module]:
+        return self.starting_at(*self._named(module, as_object(module)))
 
-def _ordered(mapping: Mapping[Any, Any]) -> list[Any]:
-    try:
-        return sorted(mapping)
-    except TypeError:
-        return list(mapping)
+    def starting_at(self, *values: Any) -> Iterator[Variable | Module]:
+        found, pending = [], list(reversed(values))
+        while pending:
+            if id(value := pending.pop()) in self._seen or isinstance(value, Optimizer):
+                continue
+            self._seen[id(value)] = value
+            if isinstance(value, (Variable, Module)):
+                found.append(value)
+            elif held := holdings(value):
+                pending += reversed(self._named(value, held))
+        yield from found
+        yield from (part for each in found if isinstance(each, Module) for part in self.below(each))
+
+    def _named(self, holder: Any, held: Holdings) -> list[Any]:
+        if isinstance(holder, Module) or not is_container(holder):
+            # A trace that asks must be made again if the answer changes.
+            watching.current.watcher.handed(vars, [holder], {})
+        self.nameless += held.nameless
+        return list(held.named.values())

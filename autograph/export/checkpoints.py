@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from autograph.api.holdings import is_container
 from autograph.api.scopes import get_logger
 from autograph.export import bundle, files, listings, restoring, tracking
-from autograph.export.checks import MissingError
+from autograph.export.checks import MissingError, UnsupportedError
 from autograph.export.restoring import Restoration, path_of
 from autograph.export.tracking import ObjectGraph, Trackable
 from runtime import dtypes
@@ -34,10 +35,10 @@ class Checkpoint(Trackable):
 
     def __init__(self, root: Any = None, **objects: Any) -> None:
         for name, value in {**objects, **({} if root is None else {"root": root})}.items():
-            if not tracking.is_trackable(value):
+            if not _can_save(value):
                 raise ValueError(
                     f"Checkpoint cannot save `{name}`, which is a {type(value).__name__}. It takes Variables, Modules, "
-                    "optimisers, Generators and dataset iterators, and lists, tuples and dicts of them."
+                    "optimisers, Generators and dataset iterators, and containers and objects that hold them."
                 )
         vars(self).update(objects, _root=root)
 
@@ -89,7 +90,10 @@ class Checkpoint(Trackable):
         refuse_in_a_trace("saved")
         restoring.look_again()
         folder, name = os.path.split(prefix)
-        files.replace(Path(folder), {**bundle.contents(name, ObjectGraph(self).arrays()), **others})
+        graph = ObjectGraph(self)
+        for path, value in graph.left_out():
+            raise UnsupportedError(tracking.why_left_out(path, value))
+        files.replace(Path(folder), {**bundle.contents(name, graph.arrays()), **others})
         return prefix
 
     def read(self, save_path: str | os.PathLike[str] | None, options: Any = None) -> Status:
@@ -113,6 +117,11 @@ class Checkpoint(Trackable):
         return self.read(save_path)
 
 
+def _can_save(value: Any) -> bool:
+    """An object that holds no state is taken for a mistake. A container may be filled later."""
+    return is_container(value) or isinstance(value, (Set, *tracking.HOLDERS)) or bool(ObjectGraph(value).children[0])
+
+
 def refuse_in_a_trace(verb: str) -> None:
     """Files are no part of a graph."""
     if context.is_tracing():
@@ -132,7 +141,8 @@ class Status:
     def _unmatched(self) -> list[str]:
         graph, restored = ObjectGraph(self._root), self._current().restored
         missed = (number for number, state in graph.states().items() if tracking.cell_of(state) not in restored)
-        return [path for number in missed if (path := path_of(graph.key(number))) != _COUNTER]
+        paths = [path for number in missed if (path := path_of(graph.key(number))) != _COUNTER]
+        return paths + list(dict.fromkeys(path for path, _ in graph.left_out()))
 
     def _current(self) -> Restoration:
         self._left_out = []  # Whoever asks needs no warning.

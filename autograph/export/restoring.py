@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.api import module
+from autograph.api.data.iterators import POSITION, Iterator, TracedIterator
 from autograph.api.optimizers import Optimizer
 from autograph.export import files, protos, tracking
 from autograph.export.bundle import Bundle
@@ -25,6 +26,7 @@ from runtime import dtypes, shapes
 from runtime.cells import Cell
 from runtime.graph import Type
 from tracing import variable
+from tracing.staging.errors import UnstageableError, explain
 
 _MOST_USES = 1000  # After so many, a Variable that has found no place in the checkpoint runs at full speed again.
 
@@ -96,6 +98,7 @@ class Restoration:
         optimizers: collections.deque[Any] = collections.deque()  # They come last, since they refer to the others.
         met: dict[int, Any] = {}
         found: dict[int, State] = {}
+        iterators: list[tuple[Iterator, int]] = []
         incomplete = {}
         while queue or optimizers:
             is_last = not queue
@@ -106,17 +109,25 @@ class Restoration:
                 met[id(value)] = value
                 if isinstance(value, State) and number in self.saved.arrays and cell_of(value) not in self.restored:
                     found.setdefault(number, value)
-                holder = holder if isinstance(value, (list, tuple, dict)) else (value, number)
+                if isinstance(value, Iterator):
+                    iterators.append((value, number))
+                holder = (value, number) if isinstance(value, tracking.HOLDERS) else holder
                 parts = self._slots(value, number, found) if isinstance(value, Optimizer) else tracking.parts(value)
                 for name, child in self.saved.children[number].items():
                     if tracking.is_trackable(parts.get(name)):
                         queue.append((parts[name], child, holder))
                     else:
                         incomplete[id(holder[0])] = holder
+        for iterator, number in iterators:
+            self._check_iterator(iterator, number)
         for number, state in found.items():
             self._check(number, cell_of(state))
         for number, state in found.items():
             self._assign(number, state)
+        for iterator, number in iterators:
+            saved = self.saved.children[number]
+            if saved.get(POSITION) in found:
+                self.restored.update(dict.fromkeys(iterator._infer_cells(saved.keys()), number))
         self._incomplete = [
             (weakref.ref(holder), number) for holder, number in incomplete.values() if hasattr(holder, "__weakref__")
         ]
@@ -140,6 +151,22 @@ class Restoration:
         lists = {TRAINED: optimizer._slots.trained, **tracking.slot_lists(optimizer)}
         placed = {label: {name: slot for name, slot in zip(names, slots) if name} for label, slots in lists.items()}
         return {**vars(optimizer), **placed}
+
+    def _check_iterator(self, iterator: Iterator, number: int) -> None:
+        saved = self.saved.children[number]
+        if saved.get(POSITION) not in self.saved.arrays:
+            return
+        path = path_of(self.saved.keys[saved[POSITION]]).rpartition("/")[0]
+        if isinstance(iterator, TracedIterator):
+            raise UnstageableError(
+                explain(
+                    f"This function makes the iterator `{path}`, whose position a checkpoint is waiting to restore.",
+                    "The position of an iterator that a graph makes does not exist until the graph runs.",
+                    "make the iterator outside the function.",
+                )
+            )
+        if not iterator._fits(saved.keys()):
+            raise ValueError(f"The checkpoint {self.prefix} has an iterator over another pipeline for {path}.")
 
     def _check(self, number: int, cell: Cell) -> None:
         array = self.saved.arrays[number]

@@ -9,10 +9,12 @@ from __future__ import annotations
 import hashlib
 import inspect
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from autograph.api.holdings import is_container
 from autograph.api.module import Module
 from autograph.export import bundle, files, functions, restoring, streams, structures, tracking
 from autograph.export.checks import reading
@@ -167,6 +169,11 @@ class _Model:
                     graphs.append(node.attrs["gradient"].backward)
                 if node.op is ops.constant and (array := node.attrs["value"]).nbytes > _LARGEST_CONSTANT:
                     self.stored.setdefault(id(array), Cell(array, node.output.dtype, array.shape, "constant"))
+        for path, value in self.objects.left_out():
+            if isinstance(value, tracking.State):
+                cells[cell_of(value)] = None
+            else:
+                warnings.warn(f"{tracking.why_left_out(path, value)} The model is saved without it.", stacklevel=4)
         known = {cell_of(state) for state in self.objects.states().values()} | {streams.entropy()}
         self.unnamed = [
             cell if cell.owner() is None else cell.owner()
@@ -250,9 +257,11 @@ def _named(signatures: Any) -> Mapping[str, Any]:
 def _kind(value: Any) -> str:
     if isinstance(value, _Holder):
         return value.identifier
+    if isinstance(value, Module):
+        return "object"
     if isinstance(value, tuple):
         return "object" if hasattr(value, "_fields") else "tuple"
-    return "dict" if isinstance(value, Mapping) else "list" if isinstance(value, list) else "object"
+    return "dict" if isinstance(value, Mapping) else "list" if is_container(value) else "object"
 
 
 def _variable_name(name: str) -> str:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import collections
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograph.api.data.iterators import EagerIterator
+from autograph.api.data import iterators
 from autograph.api.generators import Generator
+from autograph.api.holdings import Holdings, as_object, holdings
 from autograph.api.module import Module
 from autograph.api.optimizers import Adam, Optimizer
-from autograph.export.checks import FORMAT_VERSION, UnsupportedError
+from autograph.export.checks import FORMAT_VERSION
 from runtime.cells import Cell
 from tracing import context
 from tracing.concrete.schema import message
@@ -24,7 +26,6 @@ VALUE = "VARIABLE_VALUE"
 TRAINED = "_trainable_variables"
 
 State = Variable | Cell  # What has a value to save.
-_CONTAINERS = (list, tuple, Mapping)
 
 
 class Trackable:
@@ -34,39 +35,35 @@ class Trackable:
         raise NotImplementedError
 
 
-_HOLDERS = (Variable, Cell, Module, Optimizer, Generator, EagerIterator, Trackable)
+HOLDERS = (Variable, Cell, Module, Optimizer, Generator, iterators.Iterator, Trackable)
 
 
 def is_trackable(value: Any) -> bool:
-    """Whether the value can be a node: it has state, or is a container that might hold some."""
-    return isinstance(value, _HOLDERS + _CONTAINERS)
+    """Whether the value can be a node: it has state, or is a structure that might hold some."""
+    return isinstance(value, HOLDERS) or holdings(value) is not None
 
 
 def parts(value: Any) -> dict[str, Any]:
-    """All that an object holds, by name, trackable or not."""
+    """What an object holds, by name, trackable or not."""
+    return _holdings(value).named
+
+
+def _holdings(value: Any) -> Holdings:
     if isinstance(value, Trackable):
-        return value._tracked()
+        return Holdings(value._tracked(), [])
     if isinstance(value, Generator):
-        return {"_state_var": value.state}
-    if isinstance(value, EagerIterator):
-        return _iterator_state(value)
+        return Holdings({"_state_var": value.state}, [])
+    if isinstance(value, iterators.Iterator):
+        return Holdings(value._cells(), [])
     if isinstance(value, Optimizer):
-        return {
-            **vars(value),
-            TRAINED: list(value._slots.trained),
-            "_variables": _as_keras_lists(value),
-            **slot_lists(value),
-        }
+        trained = {TRAINED: list(value._slots.trained), "_variables": _as_keras_lists(value)}
+        return Holdings({**vars(value), **trained, **slot_lists(value)}, [])
     if isinstance(value, Module):
-        return dict(vars(value))
-    if isinstance(value, Mapping):
-        return {str(key): item for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return {
-            **{str(position): item for position, item in enumerate(value)},
-            **dict(zip(getattr(value, "_fields", ()), value)),
-        }
-    return {}
+        return as_object(value)
+    held = None if isinstance(value, State) else holdings(value)
+    if held and isinstance(value, tuple):
+        held.named.update(zip(getattr(value, "_fields", ()), value))
+    return held or Holdings({}, [])
 
 
 def slot_lists(optimizer: Optimizer) -> dict[str, list[Variable]]:
@@ -86,16 +83,6 @@ def _as_keras_lists(optimizer: Optimizer) -> list[Variable]:
         groups[groups.index(["momentum"])].append("velocity")
     own = [each for each in (optimizer._iterations, optimizer._learning_rate) if isinstance(each, Variable)]
     return own + [table[kind] for group in groups for table in tables for kind in group if kind in table]
-
-
-def _iterator_state(iterator: EagerIterator) -> dict[str, Any]:
-    lease = iterator._part().lease
-    if lease is None:
-        raise UnsupportedError(
-            "This iterator cannot be saved or restored: its position is in a Python generator, or it holds items of "
-            "no fixed size.\nFix: keep a count of steps in a tf.Variable, and `skip` that many on resuming."
-        )
-    return {f"state_{position}": cell for position, cell in enumerate(lease.cells)}
 
 
 def cell_of(state: State) -> Cell:
@@ -128,7 +115,9 @@ class ObjectGraph:
         self.paths: list[tuple[str, ...]] = [()]
         self.children: list[dict[str, int]] = []
         self._numbers = {id(root): 0}
-        self._wanted, self._more = _HOLDERS + leaves, more
+        self._wanted, self._more = HOLDERS + leaves, more
+        self._barren: dict[int, Any] = {}  # Objects that lead to no node.
+        self._nameless: list[tuple[tuple[str, ...], Any]] = []  # Each with the path of what holds it.
         self._explore()
 
     def attach(self, name: str, value: Any) -> None:
@@ -139,6 +128,14 @@ class ObjectGraph:
     def states(self) -> dict[int, State]:
         """The nodes that have values."""
         return {number: value for number, value in enumerate(self.objects) if isinstance(value, State)}
+
+    def left_out(self) -> list[tuple[str, Any]]:
+        """The Variables that no name leads to and the iterators that cannot be saved, with the paths to look at."""
+        seen = {id(value): value for value in self.objects}
+        found = [(path, value) for path, value in zip(self.paths, self.objects) if _is_unsavable(value)]
+        for path, start in self._nameless:
+            found += [(path, each) for each in _reached(start, seen) if isinstance(each, State) or _is_unsavable(each)]
+        return [("/".join(path), value) for path, value in found]
 
     def key(self, number: int) -> str:
         """The name that a node's value has in a bundle."""
@@ -160,16 +157,10 @@ class ObjectGraph:
     def _explore(self) -> None:
         while len(self.children) < len(self.objects):
             value, path = self.objects[len(self.children)], self.paths[len(self.children)]
-            held = {
-                name: part
-                for name, part in {**self._more(value), **parts(value)}.items()
-                if self._matters([part], set())
-            }
-            if isinstance(value, Mapping) and len(parts(value)) < len(value):
-                raise UnsupportedError(
-                    f"Two keys of the dict at {'.'.join(path)} have the same text, so it cannot be saved."
-                )
-            names = list(held) if isinstance(value, (list, tuple, Optimizer)) else sorted(held)
+            named, nameless = _holdings(value)
+            held = {name: part for name, part in {**self._more(value), **named}.items() if self._matters(part)}
+            self._nameless += [(path, part) for part in nameless]
+            names = list(held) if isinstance(value, (Sequence, Optimizer)) else sorted(held)
             self.children.append({name: self._number(held[name], (*path, name)) for name in names})
 
     def _number(self, value: Any, path: tuple[str, ...]) -> int:
@@ -179,16 +170,42 @@ class ObjectGraph:
             self.paths.append(path)
         return self._numbers[id(value)]
 
-    def _matters(self, values: Iterable[Any], seen: set[int]) -> bool:
-        """Whether any of the values is a node. A container is one only if it holds another."""
-        for value in values:
-            if isinstance(value, self._wanted):
-                return True
-            if isinstance(value, _CONTAINERS) and id(value) not in seen:
-                seen.add(id(value))
-                if self._matters(value.values() if isinstance(value, Mapping) else value, seen):
-                    return True
+    def _matters(self, value: Any) -> bool:
+        """Whether the value is a node. A structure is one only if it leads to another."""
+        seen: dict[int, Any] = {}
+        if any(isinstance(each, self._wanted) for each in _reached(value, collections.ChainMap(seen, self._barren))):
+            return True
+        self._barren |= seen
         return False
+
+
+def _reached(start: Any, seen: MutableMapping[int, Any]) -> Iterator[Any]:
+    """A value and all that it leads to, but for what has been seen."""
+    pending = [start]
+    for value in pending:
+        if id(value) not in seen:
+            seen[id(value)] = value
+            yield value
+            named, nameless = _holdings(value)
+            pending += [*named.values(), *nameless]
+
+
+def _is_unsavable(value: Any) -> bool:
+    return isinstance(value, iterators.Iterator) and not value._cells()
+
+
+def why_left_out(path: str, value: Any) -> str:
+    """The complaint about something that `ObjectGraph.left_out` gave."""
+    if isinstance(value, State):
+        return (
+            f"The Variable {cell_of(value).name!r} cannot be saved: `{path}` holds it in a set, in a dict's key or "
+            "beside its items, where it has no name to be restored by.\n"
+            "Fix: keep it in an attribute, a list or a dict's value as well."
+        )
+    return (
+        f"An iterator cannot be saved or restored, at `{path}`: it gets its items from Python, or holds items of "
+        "no fixed size.\nFix: keep a count of steps in a tf.Variable, and `skip` that many on resuming."
+    )
 
 
 def references(children: Mapping[str, int]) -> list[dict[str, Any]]:

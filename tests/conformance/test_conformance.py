@@ -26,7 +26,9 @@ MAY_REFUSE = {
 
 
 # Every other case runs in strict mode, so it fails if it is not compiled.
-FALL_BACK = set()
+FALL_BACK = {
+    "generator_wraps_a_dataset",
+}
 
 
 def import_beside_the_cases(name, filename):

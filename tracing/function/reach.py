@@ -6,6 +6,7 @@ it, or any function that it can get to, names that attribute.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import enum
 import functools
@@ -26,7 +27,7 @@ from tracing.places.interiors import ObjectImage, has_interior, is_consumed
 from tracing.places.ownership import DOORS, OUR_PACKAGES, holds_places, is_installed
 from tracing.places.place import attributes, slots
 from tracing.staging.state import original_code
-from tracing.tensor import EagerTensor, GraphTensor
+from tracing.tensor import EagerTensor, GraphTensor, Reference
 from tracing.variable import Variable
 
 _CONSTRUCTORS = ("__init__", "__new__")
@@ -150,7 +151,7 @@ class Walk(GuardWriter):
             table = self._source.let(f"{visit.variable}.__dict__" if plain else f"attributes({visit.variable})")
             self._open_namespace(visit, Attribute, value, table, attributes(value))
         for name in slots(kind):
-            if name in self._names or visit.depth is Depth.WHOLE:
+            if name in self._names or visit.depth is not Depth.NAMED:
                 expression = f"{self._source.constant(Slot)}({visit.variable}, {name!r}).read()"
                 self._read(Slot(value, name, visit.check.label), expression, self._paths(name, visit), visit)
 
@@ -336,6 +337,6 @@ def _add_names(names: dict[str, set[Path]], known: Uses) -> None:
 
 
 def _may_hold_variables(value: Any) -> bool:
-    if isinstance(value, (list, tuple, dict)):
+    if isinstance(value, (list, tuple, collections.deque, dict, set, frozenset)):
         return not value or any(map(_may_hold_variables, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, Variable) or getattr(type(value), "_holds_places", False)
+    return isinstance(value, (Variable, Reference)) or is_instance(value)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autograph.api.data.numbers import Leaf, Number, greatest, tensor
-from autograph.api.data.registers import Register, load, plain, store
+from autograph.api.data.registers import NUMBER, Register, load, plain, store
 from runtime import dtypes, ops, shapes
 from runtime.cells import Cell
 from runtime.graph import Type
@@ -16,11 +16,14 @@ from tracing.dispatch import apply, from_array
 from tracing.rows import RaggedRows, Rows
 from tracing.tensor import Tensor
 
+RowsPlace = tuple[int, tuple[Type, ...]]  # How many of a machine's registers came before a buffer, and its types.
+
 
 class Buffer:
     """A list that only grows."""
 
     capacity: Callable[[], Number] | None = None  # The most items that it can come to hold.
+    place: RowsPlace
 
     def get(self, position: Number) -> list[Leaf]:
         """An item."""
@@ -99,6 +102,10 @@ class RowsBuffer(Buffer):
     def stack(self) -> list[Tensor]:
         return [column.rows().stack() for column in self._columns]
 
+    def items(self) -> list[list[Leaf]]:
+        """All the items, once the registers hold eager tensors."""
+        return [list(item) for item in zip(*[column.items() for column in self._columns])]
+
 
 class _Column:
     """One leaf of each item."""
@@ -120,6 +127,12 @@ class _Column:
 
     def get(self, position: Tensor) -> Tensor:
         return self.rows().read(position)
+
+    def items(self) -> list[Leaf]:
+        rows = self.rows()
+        if isinstance(rows, Rows) and (rows.data.dtype, rows.item_shape) == NUMBER:
+            return rows.data.numpy().tolist()  # Positions, of which a shuffle may hold millions.
+        return [plain(self.get(tensor(position))) for position in range(rows.length)]
 
     def put(self, position: Tensor, leaf: Tensor, may_grow: bool) -> None:
         rows = self.rows()

@@ -10,7 +10,7 @@ from autograph.api.data.batching import PaddedBatches, WholeBatches, batched
 from autograph.api.data.combining import Concatenation, FlatMap, zipped
 from autograph.api.data.functions import Lookup, Traced
 from autograph.api.data.hosted import Generated
-from autograph.api.data.iterators import EagerIterator, Iterator, NumpyIterator, TracedIterator, specs_of
+from autograph.api.data.iterators import EagerIterator, Iterator, NumpyIterator, TracedIterator
 from autograph.api.data.leases import Lease
 from autograph.api.data.numbers import ENDLESS, HUGE, Leaf, Number, greatest, least, tensor, where
 from autograph.api.data.ordering import Filter, Repeat, Shuffle, fresh_seed
@@ -111,7 +111,7 @@ class Dataset(Pipeline):
     @property
     def element_spec(self) -> Any:
         """A TensorSpec for each tensor of an item."""
-        return specs_of(self._stage, self._structure)
+        return self._structure.specs(self._stage.types())
 
     def map(
         self,
@@ -202,13 +202,14 @@ class Dataset(Pipeline):
         size = one_size(buffer_size, "buffer size")
         size = _positive(where(size == UNKNOWN_CARDINALITY, ENDLESS, size), "buffer size")
         seed = None if seed is None else one_size(seed, "seed")
-        passes = None
+        passes, is_seed_drawn = None, False
         if reshuffle_each_iteration is not None and not static(reshuffle_each_iteration, "reshuffle_each_iteration"):
+            is_seed_drawn = seed is None and not context.is_tracing()  # In a `flat_map`, each item draws its own.
             seed = fresh_seed() if seed is None else seed
         elif seed is not None:
             passes = Lease.new([NUMBER])
             CellRegister(*passes.cells).value = 0
-        return self._rearranged(lambda source: Shuffle(source, size, seed, passes))
+        return self._rearranged(lambda source: Shuffle(source, size, seed, passes, is_seed_drawn))
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """`count` passes, or endless ones if it is None or negative."""

@@ -13,7 +13,8 @@ from autograph.api.data.machines import Machine
 from autograph.api.data.numbers import Flag, Leaf, Number, tensor
 from autograph.api.data.registers import FLAG, plain
 from autograph.api.data.stage import Stage
-from runtime import dtypes, ops
+from runtime import dtypes, locks, ops
+from runtime.errors import OutOfRangeError
 from runtime.graph import Type
 from tracing import context
 from tracing.dispatch import apply, from_array
@@ -43,17 +44,22 @@ class Lookahead:
     def __init__(self, items: Iterable[list[Leaf]]) -> None:
         self._items = iter(items)
         self._held: list[Leaf] | None = None
+        self._lock = locks.reentrant()
 
     def poll(self) -> bool:
         """Whether there is another item."""
-        if self._held is None:
-            self._held = next(self._items, None)
-        return self._held is not None
+        with self._lock:
+            if self._held is None:
+                self._held = next(self._items, None)
+            return self._held is not None
 
     def next(self) -> Any:
-        """The item that `poll` promised."""
-        item, self._held = self._held, None
-        return item
+        """The item that `poll` promised or, if another thread has taken that, the one after."""
+        with self._lock:
+            if not self.poll():
+                raise OutOfRangeError("End of sequence")
+            item, self._held = self._held, None
+            return item
 
 
 def _open(opener: np.ndarray, *arguments: np.ndarray) -> list[np.ndarray]:
@@ -83,6 +89,9 @@ class Resumed(Stage):
 
     def types(self) -> list[Type]:
         return list(self.item_types)
+
+    def length(self) -> Number | None:
+        return None
 
     def is_repeatable(self) -> bool:
         return False

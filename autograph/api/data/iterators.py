@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import inspect
+import sys
+import types
 import weakref
 from collections import abc
 from typing import Any, Self
 
-from autograph.api.data.numbers import tensor
+from autograph.api import module
+from autograph.api.data.machines import Machine
+from autograph.api.data.numbers import HUGE, Leaf, counter_of, tensor
+from autograph.api.data.optional import Optional
 from autograph.api.data.parts import Pipeline
 from autograph.api.data.passes import Pass, SharedPass, without_gradients
-from autograph.api.data.registers import plain
+from autograph.api.data.registers import blank, plain
 from autograph.api.data.stage import Stage
 from autograph.api.data.structure import Structure
-from runtime import locks
+from runtime import cells, locks
+from runtime.cells import Cell
 from runtime.errors import OutOfRangeError
 from tracing import context
-from tracing.specs import TensorSpec
 from tracing.staging.cursors import Cursor
 from tracing.staging.errors import UnstageableError, explain
 from tracing.staging.failures import check
+from tracing.tensor import EagerTensor
 
+POSITION = "state_0"  # The name, in a checkpoint, of a cell that every iterator has.
 _MOST_UNROLLED = 500
 
 
@@ -31,14 +40,13 @@ class EndOfData(OutOfRangeError, StopIteration):
 class Iterator:
     """A pass over a dataset, as `iter(dataset)` gives it. `next` and `for` work on it, in a graph too."""
 
-    def __init__(self, stage: Stage, structure: Structure) -> None:
-        self._stage, self._structure = stage, structure
-        self._unrolled = _Tally()
+    _stage: Stage
+    _structure: Structure
 
     @property
     def element_spec(self) -> Any:
         """A TensorSpec for each tensor of an item."""
-        return specs_of(self._stage, self._structure)
+        return self._structure.specs(self._stage.types())
 
     def __iter__(self) -> Self:
         return self
@@ -47,7 +55,7 @@ class Iterator:
         with self._advancing() as current:
             found = current.poll()
             if context.is_tracing():
-                self._unrolled.count()
+                _require_an_end(self, found, sys._getframe(1))
                 check(found, EndOfData("End of sequence"))
             elif not found:
                 raise EndOfData("End of sequence")
@@ -57,29 +65,63 @@ class Iterator:
         """The next item. At the end it raises an error that is both OutOfRangeError and StopIteration."""
         return next(self)
 
+    def get_next_as_optional(self) -> Optional:
+        """The next item, in an Optional that is empty at the end."""
+        with self._advancing() as current:
+            found, kinds = current.poll(), self._stage.types()
+            item = current.machine.either(found, current.next, lambda: list(map(blank, kinds)))
+            return Optional(self._structure, tuple(kinds), tensor(found), without_gradients(item))
+
     def _advancing(self) -> contextlib.AbstractContextManager[Pass]:
         raise NotImplementedError
+
+    def _cells(self) -> dict[str, Cell]:
+        """Its position, as a checkpoint holds it. There is none if it cannot be saved."""
+        return {}
+
+    def _fits(self, names: abc.Collection[str]) -> bool:
+        """Whether a checkpoint with cells of these names could be of its pipeline."""
+        own = self._cells().keys()
+        return own >= set(names) and all(name in names for name in own if name.startswith("state_"))
+
+    def _infer_cells(self, names: abc.Collection[str]) -> list[Cell]:
+        """Work out the cells that a checkpoint lacked from those that it had, and give the ones that could be."""
+        return []
 
     def _cursor(self) -> Cursor:
         return _IteratorCursor(self)
 
 
-class _Tally:
-    """Stops code that is not converted, such as `itertools.permutations`, from waiting for ever for a StopIteration."""
+_unrolled: weakref.WeakKeyDictionary[context.Trace, abc.MutableMapping[Iterator, int]] = weakref.WeakKeyDictionary()
 
-    def __init__(self) -> None:
-        self._counts: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
-    def count(self) -> None:
-        self._counts[context.state.trace] = count = self._counts.get(context.state.trace, 0) + 1
-        if count > _MOST_UNROLLED:
-            raise UnstageableError(
-                explain(
-                    f"`next` was traced {_MOST_UNROLLED} times for one dataset.",
-                    "Its end is far off or is not known until the graph runs, so Python cannot unpack it now.",
-                    "loop over the dataset with `for`, or call `next` in a loop over `tf.range`.",
-                )
+def _require_an_end(iterator: Iterator, found: Leaf, caller: types.FrameType) -> None:
+    """Refuse code that is not converted and waits for a StopIteration, which only the run could give it."""
+    assert context.state.trace is not None
+    counts = _unrolled.setdefault(context.state.trace, weakref.WeakKeyDictionary())
+    counts[iterator] = counts.get(iterator, 0) + 1
+    code, length = caller.f_code, iterator._stage.length()
+    is_loop = dis.opname[code.co_code[caller.f_lasti]] in ("FOR_ITER", "SEND") and not context.is_ours(code.co_filename)
+    may_end = type(found) is not bool and not (type(length) is int and length >= HUGE)
+    if counts[iterator] <= _MOST_UNROLLED and not (is_loop and may_end):
+        return
+    if is_loop and code.co_flags & inspect.CO_GENERATOR:
+        raise UnstageableError(
+            explain(
+                f"`{code.co_name}` has a `yield` in a loop over a dataset.",
+                "The dataset's end is far off or is not known until the graph runs, and a graph cannot pause a loop.",
+                "use the dataset's `map`, `filter` or `flat_map`, or a generator expression.",
             )
+        )
+    raise UnstageableError(
+        explain(
+            "Code that is not converted goes through a dataset."
+            if is_loop
+            else f"`next` was traced {_MOST_UNROLLED} times for one dataset.",
+            "Its end is far off or is not known until the graph runs, so Python cannot unpack it now.",
+            "loop over the dataset with `for` in a converted function, or call `next` in a loop over `tf.range`.",
+        )
+    )
 
 
 class _IteratorCursor(Cursor):
@@ -102,34 +144,75 @@ class _IteratorCursor(Cursor):
             return self._iterator._structure.pack(without_gradients(current.next())), state
 
 
+class _Source(Pipeline):
+    """The stages of a TracedIterator, whose tensors leave a graph with it."""
+
+    def __init__(self, stage: Stage, structure: Structure) -> None:
+        self.stage, self._structure = stage, structure
+
+    def _part(self) -> Stage:
+        return self.stage
+
+    @classmethod
+    def _of_part(cls, part: Stage, structure: Structure) -> _Source:
+        return cls(part, structure)
+
+
 class TracedIterator(Iterator):
     """An iterator that was made in a trace. Its position is an attribute, which branches and loops carry."""
 
     _holds_places = True
+    _stage = property(lambda self: self._source.stage)  # type: ignore[assignment]
+    _structure = property(lambda self: self._source._structure)  # type: ignore[assignment]
 
     def __init__(self, stage: Stage, structure: Structure) -> None:
-        super().__init__(stage, structure)
-        self._trace, self._pass = context.state.trace, Pass.begun(stage)
-        self._position = tuple(self._pass.machine.save())
+        machine = Pass.begun(stage).machine
+        self._source, self._trace = _Source(stage, structure), weakref.ref(context.state.trace)
+        self._position, self._buffers = tuple(machine.save()), tuple(buffer.place for buffer in machine.buffers)
 
     @contextlib.contextmanager
     def _advancing(self) -> abc.Iterator[Pass]:
+        if not context.is_tracing():
+            raise UnstageableError(
+                explain(
+                    "Python advances an iterator that this function made.",
+                    "Its position is in the graph, where `tf.init_scope` and `tf.py_function` cannot get at it.",
+                    "make the iterator outside the function, or pass its items instead.",
+                )
+            )
+        _let_a_checkpoint_look(self)
         # Where the position is known, so is the end, and Python can unpack the items. A callee's trace may be used
         # again at another position, so it must not know.
-        is_callee = context.is_tracing() and context.state.trace is not self._trace
-        self._pass.machine.restore(self._position if is_callee else [plain(value) for value in self._position])
-        yield self._pass
-        self._position = tuple(self._pass.machine.save())
+        is_callee, current = context.state.trace is not self._trace(), Pass(self._stage, Machine())
+        current.machine.restore(self._position if is_callee else [plain(value) for value in self._position])
+        yield current
+        self._position = tuple(current.machine.save())
+
+    def _after_the_run(self) -> Iterator:
+        """The iterator that outlives the call, once this one's attributes hold what the graph gave."""
+        if not all(isinstance(value, EagerTensor) for value in self._position):
+            return self  # A ConcreteFunction is describing its result.
+        current = Pass(self._stage, Machine())
+        current.machine.take_over(self._position, self._buffers)
+        return EagerIterator(self._stage, self._structure, current)
+
+
+def _let_a_checkpoint_look(iterator: Iterator) -> None:
+    """A restore may be waiting for an iterator, and nothing else tells it when one is put in a list."""
+    for hook in list(module.attribute_hooks):
+        hook(iterator)
 
 
 class EagerIterator(Iterator, Pipeline):
-    """An iterator that was made outside any trace. Python advances it until a graph first needs it."""
+    """An iterator that exists outside any trace. Python advances it until a graph first needs it."""
 
-    def __init__(self, stage: Stage, structure: Structure, shared: SharedPass | None = None) -> None:
-        super().__init__(stage, structure)
+    __slots__ = ("_is_new", "_pass", "_shared")  # A snapshot reaches an iterator's `__dict__`, and would undo these.
+
+    def __init__(self, stage: Stage, structure: Structure, at: Pass | SharedPass | None = None) -> None:
+        self._stage, self._structure = stage, structure
         self._lock = locks.reentrant()
-        self._shared = shared
-        self._pass = Pass.begun(stage) if shared is None else None
+        self._shared, self._pass = (at, None) if isinstance(at, SharedPass) else (None, at or Pass.begun(stage))
+        self._is_new = not isinstance(at, SharedPass)
 
     def _part(self) -> SharedPass:
         with self._lock:
@@ -141,12 +224,38 @@ class EagerIterator(Iterator, Pipeline):
 
     @contextlib.contextmanager
     def _advancing(self) -> abc.Iterator[Pass]:
+        if self._is_new:
+            self._is_new = False
+            _let_a_checkpoint_look(self)
         if context.is_tracing():
             yield self._part().resume()
-        else:
-            with self._lock:
-                self._pass = self._pass or self._part().resume()
+            return
+        with self._lock:
+            self._pass = self._pass or self._part().resume()
+            lease = self._shared and self._shared.lease
+            # A graph that advances it on another thread holds these.
+            with cells.Locks(lease.cells) if lease else contextlib.nullcontext():
                 yield self._pass
+
+    def _cells(self) -> dict[str, Cell]:
+        with context.running(None):
+            shared = self._part()
+            if shared.lease is None:
+                return {}
+            counters = [counter.lease.cells[0] for counter in shared.resume().machine.counters]
+            kinds = {"state": shared.lease.cells, "passes": counters}
+            return {f"{kind}_{number}": cell for kind in kinds for number, cell in enumerate(kinds[kind])}
+
+    def _infer_cells(self, names: abc.Collection[str]) -> list[Cell]:
+        """The first checkpoints have no count of a shuffle's passes, but the key of the present one gives it away."""
+        passes: dict[Cell, int] = {}
+        with context.running(None):
+            for number, (lease, seed, key) in enumerate(self._part().resume().machine.counters):
+                if f"passes_{number}" not in names and (present := counter_of(seed, key.value)) is not None:
+                    passes[lease.cells[0]] = max(passes.get(lease.cells[0], 0), present + 1)
+            for cell, count in passes.items():
+                cell.write(tensor(count)._array)
+        return list(passes)
 
     @classmethod
     def _of_part(cls, part: SharedPass, structure: Structure) -> EagerIterator:
@@ -166,8 +275,3 @@ class NumpyIterator:
         return self._structure.pack([tensor(leaf).numpy() for leaf in next(self._items)])
 
     next = __next__
-
-
-def specs_of(stage: Stage, structure: Structure) -> Any:
-    """A TensorSpec for each tensor of an item."""
-    return structure.pack([TensorSpec(shape, dtype) for dtype, shape in stage.types()])

@@ -11,6 +11,8 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from runtime.cells import Cell
 from runtime.graph import Type
 from runtime.ops.primitive import zeros
@@ -25,8 +27,11 @@ class Storage:
         blanks = [zeros([size or 0 for size in shape or ()], dtype) for dtype, shape in types]
         self.cells = [Cell(blank, dtype, shape, "dataset state") for blank, (dtype, shape) in zip(blanks, types)]
         self.lease: Callable[[], Lease | None] = lambda: None
+        self.is_local = is_tracing()  # Whether a graph starts it afresh on each run.
+        self.moved: Callable[[], Lease | None] = lambda: None
 
 
+_MOVED = -1
 _vacant: deque[Storage] = deque(maxlen=8)
 
 
@@ -48,6 +53,21 @@ class Lease:
     def of(cls, storage: Storage) -> Lease:
         """The lease for an object that is rebuilt from its layout. In a trace, it stands for the caller's."""
         return (not is_tracing() and storage.lease()) or cls(storage, hands_on=False)
+
+    @classmethod
+    def after_a_call(cls, storage: Storage) -> Lease:
+        """The lease for a counter that is in a result. A graph's own moves out, as the next run starts it again."""
+        if is_tracing() or not storage.is_local:
+            return cls.of(storage)
+        (counter,) = storage.cells
+        # Two results of one call may share it. The mark lasts until the next run.
+        if counter.read() == _MOVED and (moved := storage.moved()):
+            return moved
+        lease = cls.new(storage.types)
+        lease.cells[0].write(counter.read())
+        counter.write(np.array(_MOVED, np.int64))
+        storage.moved = weakref.ref(lease)
+        return lease
 
     def note_use(self) -> None:
         """Once a trace has captured the cells, its graph may use them for ever."""

@@ -8,15 +8,25 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from autograph.api.data.buffers import Buffer, CellBuffer, ListBuffer, RowsBuffer
-from autograph.api.data.numbers import Flag, Leaf, tensor
-from autograph.api.data.registers import FLAG, NUMBER, CellRegister, Register, blank
+from autograph.api.data.buffers import Buffer, CellBuffer, ListBuffer, RowsBuffer, RowsPlace
+from autograph.api.data.leases import Lease
+from autograph.api.data.numbers import Flag, Leaf, Number, tensor
+from autograph.api.data.registers import FLAG, NUMBER, CellRegister, Register, blank, plain
 from runtime.cells import Cell
 from runtime.graph import Graph, Type
 from tracing import regions
 from tracing.context import is_tracing, recording
 from tracing.tensor import Tensor
+
+
+class Counter(NamedTuple):
+    """The count of a seeded shuffle's passes, which all iterators over it share, and the key of the present pass."""
+
+    lease: Lease
+    seed: Number
+    key: Register
 
 
 class Machine:
@@ -25,6 +35,7 @@ class Machine:
     def __init__(self) -> None:
         self.registers: list[Register] = []
         self.buffers: list[Buffer] = []
+        self.counters: list[Counter] = []
 
     def register(self, kind: Type) -> Register:
         """A new register. Whatever it is given must fit its type."""
@@ -41,7 +52,9 @@ class Machine:
 
     def buffer(self, types: Sequence[Type], ragged: bool = True) -> Buffer:
         """A new list of items. Unless it is `ragged`, they must all have one shape."""
+        start = len(self.registers)
         self.buffers.append(RowsBuffer(types, self.register, ragged) if is_tracing() else ListBuffer(types))
+        self.buffers[-1].place = start, tuple(types)
         return self.buffers[-1]
 
     @contextlib.contextmanager
@@ -61,6 +74,18 @@ class Machine:
         """Fill the registers."""
         for register, value in zip(self.registers, values, strict=True):
             register.value = value
+
+    def take_over(self, values: Sequence[Tensor], places: Sequence[RowsPlace]) -> None:
+        """Go on in Python from what a graph's machine saved. That kept its buffers in registers, at these places."""
+        rest = list(values)
+        for buffer, (start, types) in reversed(list(zip(self.buffers, places, strict=True))):
+            assert isinstance(buffer, ListBuffer)
+            holder = Machine()
+            rows = RowsBuffer(types, holder.register, ragged=True)
+            span = slice(start, start + len(holder.registers))
+            holder.restore(rest[span])
+            buffer.items, rest[span] = rows.items(), []
+        self.restore([plain(value) for value in rest])
 
     def either(self, test: Flag, then: Callable[[], list[Leaf]], otherwise: Callable[[], list[Leaf]]) -> list[Leaf]:
         """`then() if test else otherwise()`."""

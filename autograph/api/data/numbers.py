@@ -23,6 +23,7 @@ ENDLESS = 2**62  # A count that is never reached, and that can be added to witho
 HUGE = ENDLESS // 2  # A count that is at least this came from ENDLESS.
 
 _DRAWN_AT_ONCE = 1024
+_BLOCKS_SEARCHED = 4096
 
 
 def tensor(leaf: Leaf) -> Tensor:
@@ -62,6 +63,14 @@ def random_bits(key: Number, counter: Number) -> Number:
         return _block_of_bits(key, block)[offset]
     bits = apply(ops.threefry, *[arrays.cast(tensor(part), dtypes.uint64) for part in (key, counter)])
     return arrays.cast(bits >> 1, dtypes.int64)
+
+
+def counter_of(key: int, bits: int) -> int | None:
+    """The counter for which `random_bits` gives these bits, if it is among the first few million."""
+    for block in range(_BLOCKS_SEARCHED):
+        if bits in (drawn := _block_of_bits(key, block)):
+            return block * _DRAWN_AT_ONCE + drawn.index(bits)
+    return None
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from autograph.api.data.functions import Traced
 from autograph.api.data.leases import Lease
-from autograph.api.data.machines import Machine
-from autograph.api.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least, negated, product, random_bits
+from autograph.api.data.machines import Counter, Machine
+from autograph.api.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least, negated, product, random_bits, where
 from autograph.api.data.registers import CellRegister, load, plain, store
 from autograph.api.data.stage import Stage
 from autograph.api.random import uniform
@@ -70,14 +70,15 @@ def fresh_seed() -> Number:
 class Shuffle(Stage):
     """Each item is drawn from a buffer of the next `size`.
 
-    With no seed, each pass takes one from the global generator. With a seed, each pass has the same order, unless
-    `passes` is there to count them.
+    A pass's order follows from its key. With a seed, each pass has the same, unless `passes` is there to count them.
+    What came from the global generator is drawn once, and from then on is in the key, which a checkpoint holds.
     """
 
     source: Stage
     size: Number
     seed: Number | None
     passes: Lease | None
+    is_seed_drawn: bool
     counts: ClassVar = ("size", "seed")
 
     def is_repeatable(self) -> bool:
@@ -86,20 +87,30 @@ class Shuffle(Stage):
     def allocate(self, machine: Machine) -> State:
         source, items = self.source.allocate(machine), machine.buffer(self.types())
         items.capacity = self._capacity
-        return State(source=source, items=items, held=machine.number(), key=machine.number(), drawn=machine.number())
+        state = State(source=source, items=items, held=machine.number(), key=machine.number(), drawn=machine.number())
+        if self.passes is not None:
+            machine.counters.append(Counter(self.passes, self.seed, state.key))
+        return state
 
     def _capacity(self) -> Number:
         length = self.source.length()
         return self.size if length is None else least(self.size, length)
 
     def open(self, machine: Machine, state: State) -> None:
-        key = fresh_seed() if self.seed is None else self.seed
-        if self.passes is not None:
-            passes = CellRegister(*self.passes.cells)
-            key = random_bits(key, passes.value)
-            passes.value += 1
+        key = self._key(machine, state.key.value)
         self.source.open(machine, state.source)
         state.held.value, state.key.value, state.drawn.value = 0, key, 0
+
+    def _key(self, machine: Machine, last: Number) -> Number:
+        """The key of a new pass. That of the last is 0 if this is the first."""
+        if self.seed is None:
+            return machine.either(last == 0, lambda: [fresh_seed()], lambda: [random_bits(last, ENDLESS)])[0]
+        if self.passes is None:
+            return where(last == 0, self.seed, last) if self.is_seed_drawn else self.seed
+        passes = CellRegister(*self.passes.cells)
+        key = random_bits(self.seed, passes.value)
+        passes.value += 1
+        return key
 
     def poll(self, machine: Machine, state: State) -> Flag:
         def hold() -> Flag:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from autograph.api.data import numbers
-from autograph.api.data.leases import Lease
+from autograph.api.data.leases import Lease, Storage
 from autograph.api.data.structure import Structure
 from runtime.dtypes import int64
 from runtime.shapes import Shape
@@ -61,19 +61,19 @@ class Decomposition:
         return (int64 if is_count else Tensor,)
 
 
-def rebuild(layout: Any, tensors: Iterator[Any]) -> Any:
+def rebuild(layout: Any, tensors: Iterator[Any], lease: Callable[[Storage], Lease] = Lease.of) -> Any:
     """The part that has this layout and these tensors."""
     kind, *contents = layout
     if kind is None:
         return contents[0]
     if kind is Lease:
-        return Lease.of(*contents)
+        return lease(*contents)
     if kind is Tensor:
         return numbers.tensor(next(tensors))
     if kind is int64:
         count = next(tensors)
         return int(count) if isinstance(count, EagerTensor) else count
-    children = [rebuild(child, tensors) for child in contents]
+    children = [rebuild(child, tensors, lease) for child in contents]
     return tuple(children) if kind is tuple else kind(*children)
 
 
@@ -116,4 +116,4 @@ class _Skeleton(Composite):
     layout: Hashable
 
     def _recompose(self, tensors: Sequence[Tensor]) -> Any:
-        return self.make(rebuild(self.layout, iter(tensors)), self.structure)
+        return self.make(rebuild(self.layout, iter(tensors), Lease.after_a_call), self.structure)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from runtime.graph import Type
 from tracing import nest
+from tracing.specs import TensorSpec
 
 
 class Structure:
@@ -53,6 +55,10 @@ class Structure:
             raise TypeError(f"{role} must have the structure {self}, but is {value!r:.200}")
 
         return parts(self._template, value)
+
+    def specs(self, types: Sequence[Type]) -> Any:
+        """An item of TensorSpecs."""
+        return self.pack([TensorSpec(shape, dtype) for dtype, shape in types])
 
     def arguments(self, leaves: Sequence[Any]) -> tuple[Any, ...]:
         """An item as the arguments of a user's function: a plain tuple is spread."""
