@@ -27,7 +27,7 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
 def integers(value: Any, role: str = "sizes") -> Tensor:
     """Sizes or positions as an int64 tensor. They may be given as any mix of Python ints and integer tensors."""
     if isinstance(value, TensorShape):
-        value = list(value)
+        value = value._operand()
     if type(value) is list and all(type(item) is int for item in value):
         return from_array(np.array(value, np.int64))
     if holds_tensors(value) and not holds_stretch(value):

@@ -32,7 +32,7 @@ class Trace:
     """One run of a Python function on graph tensors."""
 
     measures_sizes = False
-    """Whether `x.shape[0]` is the run's size if it is unknown. Whoever asks for unknown sizes expects None instead."""
+    """Whether the text of a shape has the run's sizes. Whoever asks for unknown sizes expects to see None instead."""
 
     fast_math = False
     """Whether the compiler may fuse and reorder the float arithmetic that is traced."""

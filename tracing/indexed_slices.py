@@ -9,11 +9,9 @@ import numpy as np
 
 from runtime import ops
 from runtime.dtypes import DType
-from runtime.ops.partial import known_integers
 from tracing import arrays
 from tracing.composite import Composite
-from tracing.context import is_tracing
-from tracing.dispatch import apply, value_of
+from tracing.dispatch import apply
 from tracing.operands import as_tensor
 from tracing.tensor import Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
@@ -48,12 +46,8 @@ class IndexedSlices(Composite):
 
     @property
     def shape(self) -> TensorShape:
-        """What is known of the dense tensor's shape."""
-        if self._dense_shape is None:
-            return TensorShape(None)
-        if is_tracing():
-            return TensorShape(known_integers(value_of(self._dense_shape)))
-        return TensorShape(self._dense_shape.numpy())
+        """The dense tensor's shape."""
+        return TensorShape(None) if self._dense_shape is None else TensorShape._of_vector(self._dense_shape)
 
     def _as_tensor(self) -> Tensor:
         if self._dense_shape is None:

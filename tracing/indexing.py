@@ -12,7 +12,7 @@ from runtime.errors import DTypeError
 from runtime.ops.indexing import OPERAND, Index, Span
 from tracing import arrays
 from tracing.dispatch import apply, static_value
-from tracing.operands import as_tensor, holds_tensors
+from tracing.operands import as_tensor, has_axes, holds_tensors
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
@@ -28,7 +28,8 @@ def parse(key: Any) -> Subscript:
     scalars: list[Tensor] = []
 
     def position(item: Any) -> Any:
-        if isinstance(item, (TensorLike, np.ndarray)) and not (item.ndim in (0, None) and _is_integer(item)):
+        item = _chosen_integer(item)
+        if isinstance(item, (TensorLike, np.ndarray)) and (has_axes(item) or not _is_integer(item)):
             raise DTypeError(
                 f"an index must be an integer scalar, not {dtypes.as_dtype(item.dtype).name} of shape {item.shape}; "
                 "to pick several rows, use tf.gather"
@@ -52,6 +53,16 @@ def parse(key: Any) -> Subscript:
     if index.count(...) > 1:
         raise IndexError("an index can hold only one ellipsis (...)")
     return Subscript(index, scalars)
+
+
+def _chosen_integer(item: Any) -> Any:
+    """A number of the run's in place of a choice among integers that are objects too, as an IntEnum's members are."""
+    if isinstance(item, TensorLike) or not hasattr(type(item), "_as_tensor"):
+        return item
+    from tracing.staging.alternatives import OneOf, possible, split
+
+    are_integers = type(item) is OneOf and all(isinstance(each, (int, TensorLike)) for _, each in possible(item))
+    return split(item, operator.pos) if are_integers else item
 
 
 def _is_integer(item: Any) -> bool:
@@ -99,7 +110,7 @@ def update(x: Tensor, key: Any, value: Any, combine: str = "set") -> tuple[ops.U
     """The op, operands after `x`, and attrs that update `x[key]`. Integer tensors of any shape may be the key."""
     updates = as_tensor(value, hint=x.dtype)
     keys = key if isinstance(key, tuple) else (key,)
-    if _is_mask(key) or any(getattr(item, "ndim", 0) for item in keys):
+    if _is_mask(key) or any(map(has_axes, keys)):
         if _is_mask(key):
             axis, indices = 0, _masked_positions(x, as_tensor(key), 0)
         else:

@@ -15,7 +15,7 @@ from runtime.errors import DTypeError
 from tracing.dispatch import apply, from_array, static_value
 from tracing.tensor import EagerTensor, GraphTensor, SymbolicValueError, Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
-from tracing.weak import WeakScalar
+from tracing.weak import WeakScalar, require_room
 
 _NUMPY_VALUES = (np.ndarray, np.generic)
 _PYTHON_VALUES = (int, float, complex, str, bytes, list, tuple, range, TensorShape)
@@ -34,6 +34,7 @@ _PLAIN_RANGES: dict[tuple[type, np.dtype], tuple[float, float]] = {
     **{(kind, dtype.dtype): (float(dtype.min), float(dtype.max)) for kind in (int, float) for dtype in dtypes.FLOATS},
     (bool, dtypes.bool.dtype): (False, True),
 }
+_NUMBER, _ARRAY, _LIST_OF_TENSORS, _TENSOR = range(4)  # In a mix, the dtype of a later one wins.
 _USUAL_DTYPES = {bool: dtypes.bool, int: dtypes.int32, float: dtypes.float32}
 
 
@@ -72,7 +73,9 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
         return as_tensor(value._as_tensor(), wanted)
     if isinstance(value, TensorShape):
         hint = hint or dtypes.int32  # Even if it is empty.
-        value = list(value) if value._measures else value
+        value = value._operand()
+        if isinstance(value, Tensor):
+            return apply(ops.cast, value, dtype=wanted or hint)
     if holds_stretch(value):
         from tracing.staging.sequences import stacked
 
@@ -89,6 +92,11 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
 def is_python_number(value: Any) -> bool:
     """Whether the value takes the dtype of any tensor that it meets."""
     return type(value) in (bool, int, float, complex) or isinstance(value, WeakScalar)
+
+
+def has_axes(value: Any) -> bool:
+    """Whether the value is a tensor or an array that is known not to be a scalar."""
+    return bool(value._shape if isinstance(value, TensorLike) else getattr(value, "ndim", 0))
 
 
 def holds_tensors(value: Any) -> bool:
@@ -201,10 +209,11 @@ def _choose(natural: DType, dtype: DType | None, hint: DType | None, value: Any)
 
 
 def _firmness(value: Any) -> int:
-    """A tensor's dtype wins over an array's, and an array's over a Python number's."""
     if isinstance(value, TensorLike):
-        return 0 if isinstance(value, WeakScalar) else 2
-    return max(map(_firmness, _leaves(value))) if holds_tensors(value) else int(_holds_numpy(value))
+        return _NUMBER if isinstance(value, WeakScalar) else _TENSOR
+    if holds_tensors(value):
+        return min(max(map(_firmness, _leaves(value))), _LIST_OF_TENSORS)
+    return _ARRAY if _holds_numpy(value) else _NUMBER
 
 
 def _natural_dtype(value: Any) -> DType:
@@ -233,8 +242,8 @@ def _promote(first: DType, second: DType) -> DType:
 def result_dtype(values: Sequence[Any], hint: DType | None = None) -> DType:
     """The dtype in which an op on the values is done. A less firm value matters only if it is of a higher kind."""
     ranked = [(_firmness(value), _natural_dtype(value)) for value in map(_settled, values)]
-    if hint is not None and all(firmness < 2 for firmness, _ in ranked):
-        ranked.append((2, hint))
+    if hint is not None and all(firmness < _LIST_OF_TENSORS for firmness, _ in ranked):
+        ranked.append((_TENSOR, hint))
     firmest = max(firmness for firmness, _ in ranked)
     result = functools.reduce(_promote, [dtype for firmness, dtype in ranked if firmness == firmest])
     for firmness, dtype in ranked:
@@ -249,7 +258,15 @@ def promoted(value: Any, dtype: DType) -> Tensor:
     if type(value) is int and not (dtype.is_integer or dtype.is_bool) and value.bit_length() > 63:
         value = float(value)
     tensor = as_tensor(value, hint=dtype)
-    return tensor if tensor.dtype is dtype else apply(ops.cast, tensor, dtype=dtype)
+    if tensor.dtype is dtype:
+        return tensor
+    result = apply(ops.cast, tensor, dtype=dtype)
+    if tensor.dtype.is_integer and dtype.is_integer and isinstance(value, (list, tuple)):
+        is_kept = (apply(ops.cast, result, dtype=tensor.dtype) == tensor) & ((result < 0) == (tensor < 0))
+        require_room(
+            apply(ops.reduce_all, is_kept, axes=None, keepdims=False), dtype, "an item of the list", "use tf.cast"
+        )
+    return result
 
 
 def unify(*values: Any) -> Sequence[Tensor]:
@@ -262,7 +279,8 @@ def unify(*values: Any) -> Sequence[Tensor]:
     ):
         return [promoted(value, hint) for value in values]
     settled = [_settled(value, hint) for value in values]
-    dtype = result_dtype(settled)
+    # A list that a tensor loop has grown is stacked by now, but is no firmer than any other list.
+    dtype = result_dtype([[now] if holds_stretch(value) else now for value, now in zip(values, settled)])
     return [promoted(value, dtype) for value in settled]
 
 

@@ -71,7 +71,7 @@ class TensorLike:
 
     @property
     def shape(self) -> TensorShape:
-        """The sizes that are known now. `tf.shape` gives those of the run."""
+        """The size of each axis."""
         return TensorShape(self._shape)
 
     def get_shape(self) -> TensorShape:
@@ -79,8 +79,13 @@ class TensorLike:
         return self.shape
 
     @property
-    def ndim(self) -> int | None:
-        """The number of axes, or None if it is unknown."""
+    def ndim(self) -> Any:
+        """The number of axes."""
+        return self.shape.rank
+
+    @property
+    def _rank(self) -> int | None:
+        """The number of axes, if it is known before the graph runs."""
         return None if self._shape is None else len(self._shape)
 
     @property
@@ -301,16 +306,23 @@ class GraphTensor(Tensor):
 
     @property
     def shape(self) -> TensorShape:
-        """The sizes that are known now. `tf.shape` gives those of the run, as does `shape[0]` if data decides it."""
+        """The size of each axis. One that is not known yet is a Python int of the run's."""
         shape = TensorShape(self._shape)
-        if self._shape and None in self._shape and state.trace and state.trace.measures_sizes:
+        if shapes.is_static(self._shape) or self._if_in_sight() is None:
+            return shape
+        if self._shape is None:
+            shape._measure_all = self._measured
+        else:
             shape._measures = tuple(functools.partial(self._measured, axis) for axis in range(len(self._shape)))
         return shape
 
-    def _measured(self, axis: int) -> Any:
-        from tracing.staging.cursors import length_of
+    def _if_in_sight(self) -> Self | None:
+        return self if state.graph and state.graph.sees(self._value) else None
 
-        return length_of(self, axis) if state.graph and state.graph.sees(self._value) else None
+    def _measured(self, axis: int | None = None) -> Any:
+        if self._if_in_sight() is None:
+            return None
+        return tracing.arrays.shape(self) if axis is None else tracing.staging.cursors.length_of(self, axis)
 
     def set_shape(self, shape: Any) -> None:
         """State more of the shape than could be inferred. The run checks it."""

@@ -25,6 +25,7 @@ from tracing.dispatch import apply, from_array
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 WIDEST = 63
+_AN_INT = "a Python int that depends on a tensor"
 _COUNTING_STEP_BITS = 20  # Counting in such steps would take months to overflow.
 _LARGEST_PRODUCT = 2.0**WIDEST * (1 - 2.0**-50)  # Below it, rounding the factors to floats cannot hide an overflow.
 
@@ -38,9 +39,6 @@ class WeakScalar(GraphTensor):
         super().__init__(value)
         self._bits = 1 if value.dtype.is_bool else min(bits, WIDEST)  # An integer lies in [-2**bits, 2**bits).
 
-    def _if_in_sight(self) -> WeakScalar | None:
-        return self if tracing.context.state.graph and tracing.context.state.graph.sees(self._value) else None
-
     def _as_dtype(self, dtype: DType) -> Tensor:
         """An ordinary tensor of this number."""
         tensor = GraphTensor(self._value)
@@ -49,7 +47,7 @@ class WeakScalar(GraphTensor):
         result = apply(ops.cast, tensor, dtype=dtype)
         if self.dtype.is_integer and dtype.is_integer and (dtype.min == 0 or self._bits >= 8 * dtype.size):
             fits = tensor >= 0 if dtype.size == 8 else apply(ops.cast, result, dtype=self.dtype) == tensor
-            _require_room(fits, dtype)
+            require_room(fits, dtype)
         return result
 
     def _as_tensor(self) -> Tensor:
@@ -116,7 +114,7 @@ def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
     plain = GraphTensor(tracing.dispatch.value_of(tensor))
     wide = dtype if dtype.is_bool else dtypes.int64 if dtype.is_integer else dtypes.float64
     if dtype is dtypes.uint64:
-        _require_room(plain <= dtypes.int64.max, dtypes.int64)
+        require_room(plain <= dtypes.int64.max, dtypes.int64)
     result = plain if wide is dtype else apply(ops.cast, plain, dtype=wide)
     natural = int(dtype.max).bit_length() if dtype.is_integer else WIDEST
     return WeakScalar(result._value, natural if bits is None else bits)
@@ -147,17 +145,15 @@ def _wide(number: Any, kind: type) -> Tensor:
     if isinstance(number, WeakScalar):
         return number._as_dtype(dtype)
     if kind is int and not -(2**WIDEST) <= number < 2**WIDEST:
-        raise _overflow(dtypes.int64)
+        raise OverflowError(f"{_AN_INT} does not fit in int64; use a float")
     return from_array(np.array(number, dtype.dtype))
 
 
-def _overflow(dtype: DType, where: str = "") -> OverflowError:
-    return OverflowError(f"a Python int that depends on a tensor does not fit in {dtype.name}; use a float{where}")
-
-
-def _require_room(fits: Tensor, dtype: DType) -> None:
+def require_room(fits: Tensor, dtype: DType, what: str = _AN_INT, fix: str = "use a float") -> None:
+    """Raise OverflowError, now or in the run, unless a bool scalar is true."""
     location = tracing.context.user_location()
-    apply(ops.check, fits, error=functools.partial(_overflow, dtype, f"\n\n{location}" if location else ""))
+    message = f"{what} does not fit in {dtype.name}; {fix}" + (f"\n\n{location}" if location else "")
+    apply(ops.check, fits, error=functools.partial(OverflowError, message))
 
 
 def _require(holds: Any, error: Exception) -> None:
@@ -177,7 +173,7 @@ def _sum(op: ops.Primitive, x: Any, y: Any) -> WeakScalar:
         smaller, larger = sorted((bits_of(x), bits_of(y)))
         if larger >= WIDEST and smaller > _COUNTING_STEP_BITS:
             a, b, total = _wide(x, int), _wide(y, int), _wide(result, int)
-            _require_room((a ^ total) & (b ^ total if op is ops.add else a ^ b) >= 0, dtypes.int64)
+            require_room((a ^ total) & (b ^ total if op is ops.add else a ^ b) >= 0, dtypes.int64)
     return result
 
 
@@ -186,7 +182,7 @@ _add, _subtract = functools.partial(_sum, ops.add), functools.partial(_sum, ops.
 
 def _multiply(x: Any, y: Any) -> WeakScalar:
     if _common(x, y) is int and bits_of(x) + bits_of(y) >= WIDEST:
-        _require_room(abs(_wide(x, float) * _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
+        require_room(abs(_wide(x, float) * _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
     return _apply(ops.multiply, x, y, lambda a, b: a + b + 1)
 
 
@@ -217,7 +213,7 @@ def _modulo(x: Any, y: Any) -> WeakScalar:
 def _power(x: Any, y: Any) -> WeakScalar:
     if _common(x, y) is int and not _is_negative(y):
         _require(y >= 0, ValueError("a negative power that depends on a tensor needs a float base, such as 2.0"))
-        _require_room(abs(_wide(x, float) ** _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
+        require_room(abs(_wide(x, float) ** _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
         return _apply(ops.power, x, y, lambda a, b: WIDEST)
     for holds, otherwise, error in [
         (y >= 0, lambda: x != 0, ZeroDivisionError("0.0 cannot be raised to a negative power")),
@@ -248,7 +244,7 @@ def _shift(op: ops.Primitive, x: Any, y: Any) -> Any:
     growth = 0 if op is ops.right_shift else WIDEST + 1 if isinstance(y, WeakScalar) else y
     result = _apply(op, x, y, lambda a, b: a + growth)
     if bits_of(x) + growth > WIDEST:
-        _require_room(_wide(result, int) >> _wide(y, int) == _wide(x, int), dtypes.int64)
+        require_room(_wide(result, int) >> _wide(y, int) == _wide(x, int), dtypes.int64)
     return result
 
 

@@ -74,7 +74,8 @@ def axis_of(x: Tensor, axis: Any, op: str, extra: int = 0) -> int:
 
 def size_list(value: Any, role: str, count: int | None = None) -> list[Size]:
     """The entries of a vector of integers. `count` is their number, in case the vector's length is not known."""
-    if isinstance(value, (list, tuple, TensorShape)) and not any(item is None for item in value):
+    value = value._operand() if isinstance(value, TensorShape) else value
+    if isinstance(value, (list, tuple)) and not any(item is None for item in value):
         return [one_size(item, role) for item in value]
     vector = arrays.sizes(value)
     if count is not None and not shapes.is_static(vector._shape):

@@ -128,8 +128,8 @@ def _spread(
 ) -> Tensor:
     x, filters, sizes = geometry.operands(input, filters)
     windows = geometry.windows(sizes, strides, padding, dilations)
-    wanted = size_list(output_shape, "output shape", x.ndim)
-    expect(len(wanted) == x.ndim, geometry.op, f"the output shape needs {x.ndim} entries, not {len(wanted)}")
+    wanted = size_list(output_shape, "output shape", x._rank)
+    expect(len(wanted) == x._rank, geometry.op, f"the output shape needs {x._rank} entries, not {len(wanted)}")
     channels, batch, *lengths = wanted.pop(geometry.channel_axis), *wanted
     amounts = [window.amounts(length) for window, length in zip(windows, lengths)]
     totals = [length + before + after for length, (before, after) in zip(lengths, amounts)]

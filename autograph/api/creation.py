@@ -22,7 +22,7 @@ from tracing.arrays import along, cast
 from tracing.dispatch import apply, static_value
 from tracing.operands import as_tensor, is_python_number, promoted, result_dtype, unify
 from tracing.tensor import Tensor, TensorLike
-from tracing.tensor_shape import TensorShape
+from tracing.tensor_shape import TensorShape, is_measured, is_whole
 
 newaxis = None
 
@@ -187,7 +187,10 @@ def _narrowed(sizes: Tensor, dtype: Any) -> Tensor:
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
     """The TensorShape that two shapes broadcast to."""
-    return TensorShape(shapes.broadcast(TensorShape(shape_x)._sizes, TensorShape(shape_y)._sizes))
+    x, y = TensorShape(shape_x), TensorShape(shape_y)
+    if is_whole(x) and is_whole(y) and (is_measured(x) or is_measured(y)):
+        return (arrays.zeros(x) + arrays.zeros(y)).shape
+    return TensorShape(shapes.broadcast(x._sizes, y._sizes))
 
 
 def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:

@@ -24,7 +24,7 @@ from runtime import dtypes, ops, shapes
 from tracing import arrays
 from tracing.arrays import along, dimension, dimensions
 from tracing.dispatch import apply, static_value
-from tracing.operands import as_tensor, holds_stretch, static
+from tracing.operands import as_tensor, has_axes, holds_stretch, static
 from tracing.tensor import Tensor
 
 _BACKWARDS = slice(None, None, -1)
@@ -104,7 +104,7 @@ def split(
     x = as_tensor(value)
     axis = axis_of(x, axis, "split")
     total = dimension(x, axis)
-    if isinstance(num_or_size_splits, (list, tuple)) or getattr(num_or_size_splits, "ndim", 0) not in (0, None):
+    if isinstance(num_or_size_splits, (list, tuple)) or has_axes(num_or_size_splits):
         sizes = size_list(num_or_size_splits, "sizes", num)
         rest = total - sum(sizes) - 1
         sizes = [
@@ -132,7 +132,7 @@ def span(x: Tensor, axis: int, start: Size, size: Size) -> Tensor:
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """Repeat the whole tensor `multiples[i]` times along each axis `i`."""
     x = as_tensor(input)
-    counts = size_list(multiples, "multiples", x.ndim)
+    counts = size_list(multiples, "multiples", x._rank)
     x = ranked(x, "tile", f"a tensor with {len(counts)} multiples", len(counts), len(counts))
     pairs = list(zip(counts, dimensions(x)))
     copies = arrays.broadcast_to(x[(None, slice(None)) * len(pairs)], [size for pair in pairs for size in pair])

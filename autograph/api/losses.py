@@ -30,10 +30,10 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any, name: str
     """Minus the log-probability that `softmax(logits)` gives to each class in `labels`."""
     op = "sparse_softmax_cross_entropy_with_logits"
     scores, labels = log_softmax(typed(logits, op)), typed(as_indices(labels), op, dtypes.INTEGERS)
-    if labels.ndim is not None:
-        scores = scores if scores.ndim is not None else arrays.ensure_shape(scores, [None] * (labels.ndim + 1))
-    elif scores.ndim is not None:
-        labels = arrays.ensure_shape(labels, [None] * (scores.ndim - 1))
+    if labels._rank is not None:
+        scores = scores if scores._rank is not None else arrays.ensure_shape(scores, [None] * (labels._rank + 1))
+    elif scores._rank is not None:
+        labels = arrays.ensure_shape(labels, [None] * (scores._rank - 1))
     rows = dimensions(scores, op)[:-1]
     expect_same_sizes(op, "the shapes of the labels and of the rows of logits", dimensions(labels), rows)
     return -take_along(scores, labels, len(rows))
@@ -44,7 +44,7 @@ def _paired(op: str, labels: Any, logits: Any) -> tuple[Tensor, Tensor]:
         raise ValueError(f"{op}: both `labels` and `logits` must be given")
     logits = typed(logits, op)
     labels = cast(labels, logits.dtype)
-    if labels.ndim is not None and logits.ndim is not None:
+    if labels._rank is not None and logits._rank is not None:
         expect_same_sizes(op, "the shapes of the labels and the logits", dimensions(labels), dimensions(logits))
     return labels, logits
 

@@ -87,7 +87,7 @@ def searchsorted(
     """Where each value would be inserted along the last axis to keep it sorted: before its equals, or after."""
     table, values = unify(sorted_sequence, values)
     one_of(side, ("left", "right"), "searchsorted", "side")
-    if table.ndim == 1 and values.ndim != 1:
+    if table._rank == 1 and values._rank != 1:
         return arrays.reshape(searchsorted(table, arrays.reshape(values, [-1]), side, out_type), arrays.shape(values))
     return cast(apply(ops.search_sorted, table, values, side=side), out_type)
 

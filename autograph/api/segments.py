@@ -137,7 +137,7 @@ def bincount(
         length = length if most is None else -at_least(-length, -most)
     amounts = arrays.broadcast_like(as_tensor(1, dtype), values) if weights is None else as_tensor(weights)
     shape, bins = [length], values
-    if one_of(axis, (None, 0, -1), "bincount", "axis") == -1 and values.ndim != 1:
+    if one_of(axis, (None, 0, -1), "bincount", "axis") == -1 and values._rank != 1:
         rows = arrays.dimension(ranked(values, "bincount", "the values", 2, 2), 0)
         shape, bins = [rows, length], values + arrays.arange(rows)[:, None] * length
     size = shape[0] * length if len(shape) > 1 else length

@@ -18,7 +18,7 @@ from tracing.tensor import SymbolicValueError, Tensor
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """The block of shape `size` whose corner is at `begin`. A size of -1 reaches to the end of its axis."""
     x = as_tensor(input_)
-    starts, counts = size_list(begin, "corner", x.ndim), size_list(size, "sizes", x.ndim)
+    starts, counts = size_list(begin, "corner", x._rank), size_list(size, "sizes", x._rank)
     expect(len(starts) == len(counts), "slice", f"`begin` has {len(starts)} entries, but `size` has {len(counts)}")
     x = ranked(x, "slice", f"a tensor with a corner of {len(starts)} entries", len(starts), len(starts))
     for axis, (start, count, total) in enumerate(zip(starts, counts, dimensions(x))):

@@ -299,14 +299,14 @@ def filter_(function: Any, iterable: Any) -> Any:
 
 def any_(iterable: Any) -> Any:
     """`any`."""
-    if isinstance(iterable, TensorLike) and iterable.ndim == 1:
+    if isinstance(iterable, TensorLike) and iterable._rank == 1:
         return weak(arrays.reduce(ops.reduce_any, iterable if iterable.dtype.is_bool else iterable != 0))
     return iteration.finds(iterable, truth)
 
 
 def all_(iterable: Any) -> Any:
     """`all`."""
-    if isinstance(iterable, TensorLike) and iterable.ndim == 1:
+    if isinstance(iterable, TensorLike) and iterable._rank == 1:
         return weak(arrays.reduce(ops.reduce_all, iterable if iterable.dtype.is_bool else iterable != 0))
     return not_(iteration.finds(iterable, not_))
 
@@ -314,7 +314,7 @@ def all_(iterable: Any) -> Any:
 def sum_(iterable: Any, /, start: Any = 0) -> Any:
     """`sum`."""
     iterable = iteration.opened(iterable)
-    if isinstance(iterable, TensorLike) and iterable.ndim:
+    if isinstance(iterable, TensorLike) and iterable._rank:
         addends = arrays.cast(iterable, "int32") if iterable.dtype.is_bool else iterable
         if state.fast_math or addends.dtype.is_integer:
             return start + arrays.reduce(ops.reduce_sum, addends, 0)
@@ -392,7 +392,7 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
         for each in sorted(entries, reverse=reverse):
             iteration.When(*entries[each]).run(items.append, iteration.Control())
         return items
-    if isinstance(iterable, TensorLike) and iterable.ndim == 1:
+    if isinstance(iterable, TensorLike) and iterable._rank == 1:
         items = comprehensions.list_of(comprehensions.each(iterable, iter))
     else:
         items = list_(iterable)

@@ -27,7 +27,9 @@ _RESULTS: dict[int, DType] = {
     **{id(each): dtypes.float64 for each in (math.exp2, math.log2, math.log10)},  # Exact at whole powers.
     **{id(getattr(statistics, name)): dtypes.float64 for name in _STATISTICS},
 }
-_OF_NUMPY = {id(each) for each in (np.clip, np.max, np.mean, np.median, np.min, np.round, np.std, np.sum, np.var)}
+_OF_NUMPY = {
+    id(each) for each in (np.clip, np.max, np.mean, np.median, np.min, np.prod, np.round, np.std, np.sum, np.var)
+}
 
 
 def offers(function: Any) -> bool:

@@ -159,7 +159,7 @@ def test_a_miss_reuses_a_more_general_trace():
 
 
 def test_reduce_retracing_keeps_the_sizes_that_agree():
-    f = tf.function(lambda x: (x.shape[0] is None, x.shape[1]), reduce_retracing=True)
+    f = tf.function(lambda x: (not x.shape.is_fully_defined(), x.shape[1]), reduce_retracing=True)
     assert [[each.numpy() for each in f(tf.ones([n, 3]))] for n in (1, 2, 5)] == [[False, 3], [True, 3], [True, 3]]
     assert traces(f) == 2
 

@@ -134,7 +134,7 @@ def _conform_tensor(value: Any, spec: TensorSpec, label: str, function: str) -> 
             tensor = as_tensor(value, hint=spec.dtype)
         except (TypeError, ValueError, OverflowError) as error:
             raise TypeError(f"Argument `{label}` of {function}() must fit {spec}, but {error}.") from None
-    if isinstance(tensor, GraphTensor) and spec.is_compatible_with(tensor):
+    if isinstance(tensor, GraphTensor) and tensor.dtype is spec.dtype and shapes.compatible(spec._shape, tensor._shape):
         return arrays.ensure_shape(tensor, spec.shape)
     if tensor.dtype is not spec.dtype or not shapes.covers(spec._shape, tensor._shape):
         raise misfit(label, function, spec, TensorSpec(tensor._shape, tensor.dtype))

@@ -38,10 +38,11 @@ from tracing.staging.forms import (
 from tracing.staging.runs import Growing, Run, holds_run
 from tracing.staging.structures import Key, Layout, is_plain_value, take_apart
 from tracing.tensor import GraphTensor, Tensor, TensorLike
-from tracing.tensor_shape import TensorShape, is_measured
+from tracing.tensor_shape import TensorShape, is_measured, is_whole
 from tracing.weak import WIDEST, WeakScalar, bits_of, weak
 
 _DEEPEST = 40
+_OF_UNKNOWN_RANK = Layout(TensorShape, "one vector of sizes")
 
 
 class Side:
@@ -165,8 +166,10 @@ class Side:
 
     def _shape(self, shape: TensorShape) -> Form | None:
         """The sizes are not measured yet, since that takes ops, which belong at the end of the path."""
-        if shape._sizes is None or (None in shape._sizes and not is_measured(shape)):
+        if not is_whole(shape):
             return None
+        if shape._sizes is None:
+            return Structure(_OF_UNKNOWN_RANK, {("item", 0): Array(Type(dtypes.int64, (None,)))})
         size = Number(dtypes.int64, LENGTH_BITS)
         sizes = [size if known is None else self.describe(known) for known in shape._sizes]
         return Structure(Layout(TensorShape), {("item", axis): form for axis, form in enumerate(sizes)})
@@ -207,6 +210,8 @@ def _take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
     if type(value) in closures.KINDS:
         return closures.take_apart(value)
     if type(value) is TensorShape:
+        if value._sizes is None:
+            return _OF_UNKNOWN_RANK, {("item", 0): value._operand()}
         return Layout(TensorShape), {("item", axis): size for axis, size in enumerate(value)}
     return text.take_apart(value) if text.has_fields(value) else take_apart(value)
 
@@ -214,6 +219,8 @@ def _take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
 def _build(layout: Layout, fields: dict[Key, Any]) -> Any:
     if layout.kind in closures.KINDS:
         return closures.build(layout, fields)
+    if layout == _OF_UNKNOWN_RANK:
+        return TensorShape._of_vector(*fields.values())
     return text.build(layout, fields) if layout.kind is str else layout.build(fields)
 
 
@@ -221,7 +228,7 @@ def _is_inert(value: Any) -> bool:
     return not isinstance(value, (list, tuple, dict, BaseException)) and not is_staged(value)
 
 
-def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,)) -> bool:
+def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool = True) -> bool:
     """Whether there is something inside a value that only the run decides: an instance of `kinds`, or a join's."""
     pending, seen = [value], set()
     for each in pending:
@@ -229,7 +236,7 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,)) -> bool:
         if kind in (int, float, bool) or id(each) in seen:
             continue
         seen.add(id(each))
-        if issubclass(kind, (*kinds, OneOf, Run, Unusable)) or text.has_fields(each) or is_measured(each):
+        if issubclass(kind, (*kinds, OneOf, Run, Unusable)) or text.has_fields(each) or (shapes and is_measured(each)):
             return True
         if isinstance(each, Composite):
             pending += each._decompose()[1]
@@ -276,6 +283,8 @@ class Builder:
         self._may_be_absent = previous
         made = _build(form.layout, fields)
         orders.settle(made)
+        if hasattr(type(made), "_after_the_run") and not is_tracing():
+            return made._after_the_run()
         if form.layout.is_mutable:
             self.made.append((form, made))
         return made

@@ -110,7 +110,7 @@ def _items(vector: Tensor) -> list[Any]:
 
 
 def _select_rows(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    if condition.ndim == 1:
+    if condition._rank == 1:
         condition = condition[(..., *[None] * (arrays.rank(x, "Select") - 1))]
     return arrays.select(condition, x, y)
 
@@ -160,7 +160,7 @@ def _cross_entropy(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
 def _bincount(values: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False) -> Tensor:
     given = None if shapes.size(weights._shape) == 0 else weights
     return tf.math.bincount(
-        values, given, size, size, weights.dtype, axis=-1 if values.ndim == 2 else None, binary_output=binary_output
+        values, given, size, size, weights.dtype, axis=-1 if values._rank == 2 else None, binary_output=binary_output
     )
 
 
@@ -334,6 +334,6 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "RsqrtGrad": lambda y, upstream: upstream * -0.5 * tf.math.conj(y * y * y),
     "ReciprocalGrad": lambda y, upstream: -upstream * tf.math.conj(y * y),
     "BiasAddGrad": lambda x, *, data_format="NHWC": tf.reduce_sum(
-        x, [axis for axis in range(x.ndim) if axis != (1 if data_format == "NCHW" else x.ndim - 1)]
+        x, [axis for axis in range(x._rank) if axis != (1 if data_format == "NCHW" else x._rank - 1)]
     ),
 }

@@ -53,7 +53,7 @@ def matmul_gradient(step: Step, upstream: Tensor) -> list[Tensor | None]:
         for_a = matmul(b, upstream, flip_b, True) if flip_a else matmul(upstream, b, False, not flip_b)
         for_a = _over_batches(for_a, a, b)
     if step.wanted[1]:
-        if b.ndim == 2 and (a.ndim or 0) > 2 and not flip_a:  # One product, and not one for each batch and a sum.
+        if b._rank == 2 and (a._rank or 0) > 2 and not flip_a:  # One product, and not one for each batch and a sum.
             a, upstream = _as_rows(a), _as_rows(upstream)
         for_b = matmul(upstream, a, True, flip_a) if flip_b else matmul(a, upstream, not flip_a, False)
         for_b = _over_batches(for_b, b, a)
@@ -61,7 +61,7 @@ def matmul_gradient(step: Step, upstream: Tensor) -> list[Tensor | None]:
 
 
 def _over_batches(product: Tensor, x: Tensor, other: Tensor) -> Tensor:
-    return unbroadcast(product, x, [other._shape and (*other._shape[:-2], 1, 1) if other.ndim != 2 else ()])
+    return unbroadcast(product, x, [other._shape and (*other._shape[:-2], 1, 1) if other._rank != 2 else ()])
 
 
 @gradient(ops.solve)
