@@ -213,7 +213,7 @@ def test_a_custom_gradient_that_calls_python_is_an_error_only_when_needed(round_
 
 
 def test_results_and_arguments_that_a_file_cannot_hold(round_trip):
-    maybe = tf.function(lambda x: x if x > 0 else None, [tf.TensorSpec([])])
+    maybe = tf.function(lambda x: x if x > 0 else (x, x), [tf.TensorSpec([])])
     with pytest.raises(ValueError, match="returns a value whose kind or length depends on a tensor"):
         round_trip(holding(maybe=maybe))
     applied = tf.function(lambda layer: layer.w + 1)
