@@ -29,7 +29,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return statistics.median(times)
 
 
-@tf.function
+@tf.function(strict=True)
 def logistic_map(x, steps):
     for _ in tf.range(steps):
         x = 3.9 * x * (1 - x)
@@ -59,7 +59,7 @@ def step_seconds(strategy: tf.distribute.Strategy, size: int) -> float:
         optimizer.apply_gradients([(weights * x, weights)])
         return x
 
-    step = tf.function(lambda x: strategy.reduce("SUM", strategy.run(replica_step, args=(x,)), axis=None))
+    step = tf.function(lambda x: strategy.reduce("SUM", strategy.run(replica_step, args=(x,)), axis=None), strict=True)
     x = tf.constant(0.5)
     if isinstance(strategy, tf.distribute.ParameterServerStrategy):
         coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)

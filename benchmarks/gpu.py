@@ -15,6 +15,7 @@ import numpy as np
 import autograph as tf
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX would leave the others no memory.
+os.environ["AUTOGRAPH_STRICT"] = "1"
 
 
 def gelu(xp, x):

@@ -23,6 +23,8 @@ from report import number, table
 
 import autograph as tf
 
+SETTINGS = {"AUTOGRAPH_CACHE_DIR": "", "AUTOGRAPH_STRICT": "1"}
+
 
 def seconds_to_interrupt(call):
     sent = []
@@ -168,7 +170,7 @@ PROBES = {probe.__name__: probe for probe in BOUNDS}
 
 def run_probe(name):
     """Return the probe's figure, or None, and a note."""
-    command, environment = [sys.executable, "-B", __file__, name, "--child"], os.environ | {"AUTOGRAPH_CACHE_DIR": ""}
+    command, environment = [sys.executable, "-B", __file__, name, "--child"], os.environ | SETTINGS
     try:
         child = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     except subprocess.TimeoutExpired:

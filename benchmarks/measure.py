@@ -5,6 +5,7 @@ A case is a workload's name, or `name:variant` for one of these:
     tenfold      ten times the data or the trips
     other_batch  an unknown first dimension where the workload has a fixed one, and the reverse
     one_thread   with threads turned off
+    fast_math    with `fast_math=True`
     eager        undecorated
     once         the first call alone
 """
@@ -62,7 +63,7 @@ class Cases:
         options = {}
         if hasattr(workloads, "tf"):
             unknown_batch = (name in inputs.UNKNOWN_BATCH) != (variant == "other_batch")
-            options = {"unknown_batch": unknown_batch, "eager": variant == "eager"}
+            options = {"unknown_batch": unknown_batch, "eager": variant == "eager", "fast_math": variant == "fast_math"}
         arguments = inputs.arguments(name, variant == "tenfold")
         run = self.runs[case] = workloads.prepare(getattr(workloads, name), arguments, **options)
         self.set_threads(case)

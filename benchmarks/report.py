@@ -30,20 +30,27 @@ def table(header, rows, text_columns=(0,)):
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def times_table(times, libraries):
+def times_table(times, libraries, with_fast_math=False):
     """Tabulate milliseconds for each workload, and the geometric means of each set."""
-    rows = []
+    rows, has_fast_math = [], any(case.endswith(":fast_math") for case in times) and with_fast_math
+
+    def line(name):
+        row = times[name]
+        figures = [row[library] * 1e3 if library in row else None for library in libraries] + [ratio(row)]
+        fast = {library: row[library] for library in row if library != OURS} | times.get(f"{name}:fast_math", {})
+        return figures + [fast[OURS] * 1e3 if OURS in fast else None, ratio(fast)] * has_fast_math
+
+    def ratio(row):
+        return speedup(row) if OURS in row and best_peer(row) else None
+
     for title, group in [("first", inputs.FIRST), ("second", inputs.SECOND)]:
-        present = {f"`{name}`": times[name] for name in group if name in times}
-        lines = {
-            label: [row[library] * 1e3 if library in row else None for library in libraries]
-            + [speedup(row) if OURS in row and best_peer(row) else None]
-            for label, row in present.items()
-        }
-        if columns := list(zip(*[line for label, line in lines.items() if label != "`call`"])):
+        lines = {f"`{name}`": line(name) for name in group if name in times}
+        if columns := list(zip(*[each for label, each in lines.items() if label != "`call`"])):
             lines[f"mean, {title} set"] = [statistics.geometric_mean(each) if all(each) else None for each in columns]
-        rows += [[label, *map(number, line)] for label, line in lines.items()]
-    return table(["Workload", *libraries, "best peer / ours"], rows)
+        rows += [[label, *map(number, each)] for label, each in lines.items()]
+    return table(
+        ["Workload", *libraries, "best peer / ours", *["`fast_math`", "best peer / that"] * has_fast_math], rows
+    )
 
 
 def details_table(results):
@@ -85,7 +92,7 @@ def goals_table(results):
 def tables(results):
     """Write all of a run's figures as Markdown."""
     sections = {
-        "Milliseconds a call": times_table(results["steady"], results["libraries"]),
+        "Milliseconds a call": times_table(results["steady"], results["libraries"], with_fast_math=True),
         "Milliseconds for the first call": times_table(results["first"], results["libraries"]),
     }
     if OURS in results["libraries"]:

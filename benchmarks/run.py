@@ -36,9 +36,10 @@ LIBRARIES = {  # name: (package, file of workloads, environment)
     "jax": ("jax", "with_jax", {}),
     "numba": ("numba", "with_numba", {}),
 }
-# These would hold the peers' BLAS to an older CPU's kernels.
-UNSET = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET} | {"CUDA_VISIBLE_DEVICES": ""}
+# These would hold the peers' BLAS to an older CPU's kernels, or keep us off our usual machine code.
+UNSET = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "AUTOGRAPH_BACKEND", "AUTOGRAPH_TARGET", "AUTOGRAPH_DEBUG_MEMORY"}
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in UNSET}
+ENVIRONMENT |= {"CUDA_VISIBLE_DEVICES": "", "AUTOGRAPH_STRICT": "1"}
 
 
 def variants_for(library, name):
@@ -118,7 +119,7 @@ class Records:
             child.ask("drop", case)
 
 
-def run_round(records, libraries, names, quick):
+def run_round(records, libraries, names, quick, fast_math):
     with contextlib.ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory())
 
@@ -136,6 +137,7 @@ def run_round(records, libraries, names, quick):
         for name in names:
             print("timing", name, file=sys.stderr)
             variants = [] if quick else [(each, case) for each in children for case in variants_for(each.library, name)]
+            variants += [(each, f"{name}:fast_math") for each in children if fast_math and each.library == OURS]
             variants = [entrant for entrant in variants if records.start(*entrant)]
             records.time_in_turn(sorted(entrants[name] + variants, key=lambda entrant: entrant[0].library))
 
@@ -174,6 +176,9 @@ def main():
     parser.add_argument("--libraries", default=",".join(LIBRARIES), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=2, help="the best counts; default: %(default)s")
     parser.add_argument("--quick", action="store_true", help="time only the workloads, not their variants")
+    parser.add_argument(
+        "--fast-math", action=argparse.BooleanOptionalAction, default=True, help="also time ours with fast_math=True"
+    )
     parser.add_argument("--strict", action="store_true", help="fail if a goal is missed")
     parser.add_argument("--json", type=pathlib.Path, help="where to write every figure, for report.py")
     options = parser.parse_args()
@@ -186,7 +191,7 @@ def main():
         write_bytecode()
     records = Records()
     for _ in range(options.rounds):
-        run_round(records, libraries, options.names, options.quick)
+        run_round(records, libraries, options.names, options.quick, options.fast_math)
     problems = sorted(records.problems)
     results = records.figures | {"libraries": libraries, "problems": problems, "machine": describe_machine(libraries)}
     results["import"] = import_seconds() if OURS in libraries and not options.quick else {}

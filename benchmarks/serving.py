@@ -22,7 +22,7 @@ def save_model(folder):
     model = tf.Module()
     model.kernels = [tf.Variable(tf.random.normal(shape, stddev=0.1)) for shape in itertools.pairwise(SIZES)]
 
-    @tf.function(input_signature=[tf.TensorSpec([None, SIZES[0]])])
+    @tf.function(input_signature=[tf.TensorSpec([None, SIZES[0]])], strict=True)
     def classify(x):
         for kernel in model.kernels[:-1]:
             x = tf.nn.relu(x @ kernel)

@@ -7,16 +7,17 @@ tf = importlib.import_module(os.environ["BENCH_MODULE"])
 OPTIONS = {"jit_compile": True} if os.environ.get("BENCH_XLA") else {}
 
 
-def decorate(function, args, unknown_batch=False):
+def decorate(function, args, unknown_batch=False, fast_math=False):
+    options = {"fast_math": True} if fast_math else OPTIONS
     if not unknown_batch:
-        return tf.function(function, **OPTIONS)
+        return tf.function(function, **options)
     shapes = [(None, *args[0].shape[1:]), *[arg.shape for arg in args[1:]]]
     specs = [tf.TensorSpec(shape, arg.dtype) for shape, arg in zip(shapes, args)]
-    return tf.function(function, input_signature=specs, **OPTIONS)
+    return tf.function(function, input_signature=specs, **options)
 
 
-def prepare(function, args, unknown_batch=False, eager=False):
-    compiled = function if eager else decorate(function, args, unknown_batch)
+def prepare(function, args, unknown_batch=False, eager=False, fast_math=False):
+    compiled = function if eager else decorate(function, args, unknown_batch, fast_math)
     args = [tf.constant(arg) for arg in args]
 
     def run():

@@ -59,7 +59,7 @@ def main():
 
     amplitude = 3.0
     arguments = tf.constant(amplitude, tf.float64), tf.constant(1e-11, tf.float64)
-    compiled = tf.function(time_to_vertical)
+    compiled = tf.function(time_to_vertical, strict=True)
     runs = {
         "undecorated": timed(time_to_vertical, *arguments),
         "decorated, first call": timed(compiled, *arguments),

@@ -38,6 +38,14 @@ def test_goals_are_met_only_by_complete_figures(results):
     assert goal("import") == (None, False, "")
 
 
+def test_fast_math_is_compared_with_the_peers_and_is_not_one(results):
+    results["steady"]["dtw:fast_math"] = {"autograph": 0.25}
+    lines = importlib.import_module("report").tables(results).splitlines()
+    first, second, _ = (line for line in lines if "`dtw`" in line)
+    assert first.replace("|", "").split() == ["`dtw`", "1000", "8000", "2000", "2.00", "250", "8.00"]
+    assert second.replace("|", "").split() == ["`dtw`", "1000", "8000", "2000", "2.00"]
+
+
 def test_the_report_replaces_only_its_part_of_the_page(results, tmp_path):
     figures, page = tmp_path / "results.json", tmp_path / "page.md"
     figures.write_text(json.dumps(results))
