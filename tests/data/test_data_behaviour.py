@@ -191,13 +191,13 @@ def test_a_dataset_can_be_returned_and_chosen_by_a_tensor(backend):
     assert [items(build(tf.constant(n, tf.int64))) for n in (1, 3)] == [list(range(9)), [18, 21, 24]]
 
 
-def test_map_is_traced_once_and_reads_variables_for_each_item():
-    scale, traces, data = tf.Variable(1, dtype=tf.int64), [], Dataset.range(2)
+def test_map_is_traced_once_and_reads_variables_for_each_item(capsys):
+    scale, data = tf.Variable(1, dtype=tf.int64), Dataset.range(2)
     for offset in (10, 100):
-        data = data.map(lambda x: traces.append(None) or (x + offset) * scale)
+        data = data.map(lambda x: print("traced") or (x + offset) * scale)
     assert items(data) == [110, 111]
     scale.assign(2)
-    assert items(data) == [240, 244] and len(traces) == 2
+    assert items(data) == [240, 244] and capsys.readouterr().out == "traced\n" * 2
 
 
 @pytest.mark.parametrize("seed", [None, 3])

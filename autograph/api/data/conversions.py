@@ -1,22 +1,18 @@
-"""Between users' values and functions, and the flat lists of leaves that stages work on."""
+"""Between users' values and the flat lists of leaves that stages work on."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from autograph.api.data.functions import Traced
-from autograph.api.data.numbers import Flag, Leaf
-from autograph.api.data.passes import Pass, without_gradients
-from autograph.api.data.registers import load, store
-from autograph.api.data.stage import Stage
+from autograph.api.data.numbers import Leaf
 from autograph.api.data.structure import Structure
-from runtime import dtypes, shapes
-from runtime.errors import DTypeError, ShapeError
+from runtime import shapes
+from runtime.errors import ShapeError
 from runtime.graph import Type
 from runtime.shapes import Dimensions
 from tracing import arrays, nest
-from tracing.operands import as_tensor, promoted, static
+from tracing.operands import as_tensor, static
 from tracing.specs import TensorSpec
 from tracing.tensor import Tensor, TensorLike
 from tracing.tensor_shape import TensorShape
@@ -28,67 +24,6 @@ def flattened(value: Any, role: str) -> tuple[Structure, list[Tensor]]:
     if not structure.size:
         raise ValueError(f"{role} must hold at least one tensor, but is {value!r:.200}")
     return structure, [as_tensor(leaf) for leaf in structure.unpack(value)]
-
-
-def _converted(function: Any, role: str) -> Callable[..., Any]:
-    from autograph.conversion import converted
-
-    if not callable(function):
-        raise TypeError(f"{role} must be a function, not {function!r:.80}")
-    return converted(function)
-
-
-def traced(
-    function: Any, role: str, stage: Stage, structure: Structure, flatten: Callable[[Any], tuple[Any, Sequence[Leaf]]]
-) -> tuple[Traced, Any]:
-    """Convert and trace a user's function of an item. `flatten` gives a description of its result, and the leaves."""
-    descriptions = []
-
-    def of_leaves(item: list[Tensor]) -> Sequence[Leaf]:
-        description, leaves = flatten(_converted(function, role)(*structure.arguments(item)))
-        descriptions.append(description)
-        return leaves
-
-    return Traced.of(of_leaves, stage.types()), descriptions[0]
-
-
-def reduced(stage: Stage, structure: Structure, initial_state: Any, function: Any) -> Any:
-    """Fold a user's function over a pass."""
-    state_structure, initial = flattened(initial_state, "initial_state")
-    given, count = state_structure.unpack(initial_state), len(initial)
-
-    def step(leaves: list[Tensor]) -> list[Tensor]:
-        result = _converted(function, "reduce_func")(state_structure.pack(leaves), structure.pack(leaves[count:]))
-        parts = state_structure.unpack(result, "the result of reduce_func")
-        return [as_tensor(part, hint=before.dtype) for part, before in zip(parts, leaves)]
-
-    types = [Type(leaf.dtype, leaf._shape) for leaf in initial]
-    while True:
-        traced_step = Traced.of(step, types + stage.types())
-        wider = list(map(_widened, types, traced_step.result_types(()), given))
-        if wider == types:
-            break
-        types = wider
-
-    begun = Pass.begun(stage)
-    machine = begun.machine
-    state = [machine.register(kind) for kind in types]
-    store(state, [promoted(value, kind.dtype) for value, kind in zip(given, types)])
-
-    def fold() -> Flag:
-        store(state, traced_step(load(state) + begun.next()))
-        return True
-
-    machine.repeat(True, lambda: machine.when(begun.poll(), fold))
-    return state_structure.pack(without_gradients(load(state)))
-
-
-def _widened(before: Type, after: Type, initial: Any) -> Type:
-    """A Python number takes the dtype that it meets, as it does in a loop."""
-    may_widen = type(initial) in (int, float) and dtypes.promote(before.dtype, after.dtype) is after.dtype
-    if after.dtype is not before.dtype and not may_widen:
-        raise DTypeError(f"reduce_func turns a {before.dtype.name} state into {after.dtype.name}; use tf.cast on one")
-    return Type(after.dtype, shapes.join(before.shape, after.shape))
 
 
 def generator_types(output_types: Any, output_shapes: Any, output_signature: Any) -> tuple[Structure, list[Type]]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autograph.api.data import conversions
+from autograph.api.data import conversions, in_python
 from autograph.api.data.batching import PaddedBatches, WholeBatches, batched
 from autograph.api.data.combining import Concatenation, FlatMap, zipped
+from autograph.api.data.freezing import frozen
 from autograph.api.data.functions import Lookup, Traced
 from autograph.api.data.hosted import Generated
 from autograph.api.data.iterators import EagerIterator, Iterator, NumpyIterator, TracedIterator
@@ -17,6 +18,7 @@ from autograph.api.data.ordering import Filter, Repeat, Shuffle, fresh_seed
 from autograph.api.data.parts import Decomposition, Pipeline
 from autograph.api.data.passes import PassCursor, cached
 from autograph.api.data.ranges import Range
+from autograph.api.data.reducing import reduced
 from autograph.api.data.registers import FLAG, NUMBER, CellRegister
 from autograph.api.data.stage import Map, Stage
 from autograph.api.data.structure import Structure
@@ -27,6 +29,7 @@ from tracing import arrays, context
 from tracing.arrays import one_size
 from tracing.operands import as_tensor, static
 from tracing.staging.cursors import Cursor
+from tracing.staging.errors import REFUSALS
 from tracing.tensor import Tensor
 from tracing.weak import weak
 
@@ -124,23 +127,29 @@ class Dataset(Pipeline):
     ) -> Dataset:
         """A function of each item. It is converted and traced once, now. A tuple is spread over its arguments."""
 
-        def flatten(result: Any) -> tuple[Structure, list[Tensor]]:
-            return conversions.flattened(tuple(result) if type(result) is list else result, "the result of map_func")
+        def as_item(result: Any) -> Any:
+            return tuple(result) if type(result) is list else result
 
-        function, structure = conversions.traced(map_func, "map_func", self._stage, self._structure, flatten)
-        return Dataset(Map(self._stage, function), structure)
+        def flatten(result: Any) -> tuple[Structure, list[Tensor]]:
+            return conversions.flattened(as_item(result), "the result of map_func")
+
+        if staged := self._staged(map_func, "map_func", flatten):
+            return Dataset(Map(self._stage, staged[0]), staged[1])
+        return self._derived(lambda *item: [as_item(map_func(*item))], self._stage.length())
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """The items for which a function, traced as for `map`, gives true."""
 
-        def flatten(result: Any) -> tuple[None, list[Tensor]]:
+        def as_flag(result: Any) -> Tensor:
             holds = as_tensor(result)
             if holds.dtype is not FLAG.dtype or not shapes.compatible(holds._shape, ()):
                 raise ValueError(f"the predicate must give a bool scalar, not {Type(holds.dtype, holds._shape)}")
-            return None, [arrays.ensure_shape(holds, ())]
+            return arrays.ensure_shape(holds, ())
 
-        function, _ = conversions.traced(predicate, "predicate", self._stage, self._structure, flatten)
-        return Dataset(Filter(self._stage, function), self._structure)
+        if staged := self._staged(predicate, "predicate", lambda result: (None, [as_flag(result)])):
+            return Dataset(Filter(self._stage, staged[0]), self._structure)
+        stage = in_python.filtered(self._stage, lambda item: as_flag(predicate(*self._structure.arguments(item))))
+        return Dataset(stage, self._structure)
 
     def flat_map(self, map_func: Callable[..., Any], name: str | None = None) -> Dataset:
         """The items of the dataset that a function, traced as for `map`, gives for each item."""
@@ -152,9 +161,9 @@ class Dataset(Pipeline):
             parts = Decomposition(inner._stage)
             return (inner, parts.layout, tuple(inner._stage.types())), parts.leaves
 
-        function, (inner, layout, types) = conversions.traced(
-            map_func, "map_func", self._stage, self._structure, flatten
-        )
+        if not (staged := self._staged(map_func, "map_func", flatten)):
+            return self._derived(lambda *item: _require_dataset(map_func(*item), "the result of map_func"), None)
+        function, (inner, layout, types) = staged
         stage = FlatMap(self._stage, function, layout, types, each_length, inner._stage.is_repeatable())
         return Dataset(stage, inner._structure)
 
@@ -260,7 +269,7 @@ class Dataset(Pipeline):
 
     def reduce(self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None) -> Any:
         """The state after `state = reduce_func(state, item)` for each item. The function is traced as for `map`."""
-        return conversions.reduced(self._stage, self._structure, initial_state, reduce_func)
+        return reduced(self._stage, self._structure, initial_state, reduce_func)
 
     def cardinality(self) -> Tensor:
         """The number of items as an int64 scalar, or else INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
@@ -288,6 +297,17 @@ class Dataset(Pipeline):
 
     def __repr__(self) -> str:
         return f"<Dataset element_spec={self.element_spec}>"
+
+    def _staged(self, function: Any, role: str, flatten: Callable[[Any], Any]) -> tuple[Traced, Any] | None:
+        """A function of an item as a graph, with what `flatten` says of its result. None if Python is to run it."""
+        try:
+            return frozen(function, role, self._stage.types(), self._structure.arguments, flatten)
+        except REFUSALS as error:
+            in_python.announce(function, error)
+        return None
+
+    def _derived(self, produce: Callable[..., Iterable[Any]], count: Number | None) -> Dataset:
+        return Dataset(*in_python.derived(self._stage, self._structure, produce, count))
 
     def _rearranged(self, change: Callable[[Stage], Stage]) -> Dataset:
         return Dataset(self._stage.rearranged(change), self._structure)

@@ -162,8 +162,8 @@ class TracedIterator(Iterator):
     """An iterator that was made in a trace. Its position is an attribute, which branches and loops carry."""
 
     _holds_places = True
-    _stage = property(lambda self: self._source.stage)  # type: ignore[assignment]
-    _structure = property(lambda self: self._source._structure)  # type: ignore[assignment]
+    _stage = property(lambda self: self._source.stage)
+    _structure = property(lambda self: self._source._structure)
 
     def __init__(self, stage: Stage, structure: Structure) -> None:
         machine = Pass.begun(stage).machine
@@ -211,8 +211,9 @@ class EagerIterator(Iterator, Pipeline):
     def __init__(self, stage: Stage, structure: Structure, at: Pass | SharedPass | None = None) -> None:
         self._stage, self._structure = stage, structure
         self._lock = locks.reentrant()
-        self._shared, self._pass = (at, None) if isinstance(at, SharedPass) else (None, at or Pass.begun(stage))
-        self._is_new = not isinstance(at, SharedPass)
+        self._shared = at if isinstance(at, SharedPass) else None
+        self._pass = None if isinstance(at, SharedPass) else at or Pass.begun(stage)
+        self._is_new = self._shared is None
 
     def _part(self) -> SharedPass:
         with self._lock:
