@@ -110,13 +110,13 @@ def test_a_gradient_through_the_earlier_trips_of_an_open_loop_is_refused():
                 slope = tape.gradient(y, x)
         return slope
 
-    with pytest.raises(NotImplementedError, match="earlier iterations"):
+    with pytest.raises(tf.errors.UnstageableError, match="earlier iterations"):
         f(tf.constant(2.0))
 
 
 def test_a_tape_does_not_cross_into_a_function():
     x = tf.constant(1.0)
-    with tf.GradientTape() as tape, pytest.raises(RuntimeError, match="same function"):
+    with tf.GradientTape() as tape, pytest.raises(tf.errors.UnstageableError, match="same function"):
         tape.watch(x)
         tf.function(lambda: tape.gradient(x * x, x))()
 
@@ -299,7 +299,7 @@ def test_a_tape_that_is_opened_again_on_each_trip():
         return total
 
     assert tf.function(f)(tf.constant(2.0), False).numpy() == f(tf.constant(2.0), False).numpy() == 14
-    with pytest.raises(NotImplementedError, match="earlier iterations"):
+    with pytest.raises(tf.errors.UnstageableError, match="earlier iterations"):
         tf.function(f)(tf.constant(2.0), True)
 
 
@@ -386,7 +386,7 @@ def test_a_source_that_a_nested_function_returns_has_its_uses_in_there():
 @pytest.mark.parametrize("model", [in_a_branch, in_a_loop, in_a_list])
 def test_a_source_whose_uses_are_out_of_sight_is_refused(model):
     assert for_the_activation(model, tf.constant(1.0)) is not None
-    with pytest.raises(NotImplementedError, match="A source of this gradient comes out of"):
+    with pytest.raises(tf.errors.UnstageableError, match="A source of this gradient comes out of"):
         tf.function(for_the_activation)(model, tf.constant(1.0))
 
 

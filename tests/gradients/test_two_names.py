@@ -163,7 +163,7 @@ def test_growing_list_whose_items_were_also_used_before_is_refused():
             y = tf.add_n(states)
         return tape.gradient(y, states)
 
-    with pytest.raises(NotImplementedError, match="depends on how it was used before"):
+    with pytest.raises(tf.errors.UnstageableError, match="depends on how it was used before"):
         f(X, tf.constant(2))
 
 

@@ -15,14 +15,15 @@ from runtime.executable import Executable
 from runtime.graph import Graph, Value
 from tracing import arrays, context, regions
 from tracing.context import recording
-from tracing.dispatch import apply
+from tracing.dispatch import apply, value_of
 from tracing.gradients.backward import Backward
 from tracing.gradients.control import Carrier, is_table
 from tracing.gradients.cotangents import Cotangent
+from tracing.gradients.namesakes import Namesakes
 from tracing.gradients.recording import GraphRecording, Recording, open_recordings
 from tracing.gradients.residuals import Residuals
 from tracing.gradients.rules import registered
-from tracing.gradients.steps import Key, Paths, Rule, Step, Stored, key_of, owner_of
+from tracing.gradients.steps import Key, Paths, Rule, Step, Stored, is_inexact, key_of, owner_of
 from tracing.gradients.surgery import copied, prepare
 from tracing.tensor import EagerTensor, Tensor
 
@@ -30,15 +31,15 @@ from tracing.tensor import EagerTensor, Tensor
 def call_under_tapes(graph: Graph, inputs: Sequence[Tensor], cache: dict[Any, Any]) -> list[Tensor]:
     """Run a graph that has no captures, and tell the open tapes. `cache` is for this graph's compiled forms."""
     if Program not in cache:
-        cache[Program] = Program(graph)
+        cache[Program] = Program(graph, keeps_identity=True)
     return cache[Program].call(inputs)
 
 
 class Program:
-    """A graph that can be called under tapes."""
+    """A graph that can be called under tapes. With `keeps_identity`, a tensor that it hands on is the same object."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, keeps_identity: bool = False) -> None:
+        self.graph, self.keeps_identity = graph, keeps_identity
         reads = (node.attrs["cell"] for node in graph.walk() if node.op is ops.read_variable)
         self.variables = [Stored(cell) for cell in dict.fromkeys(reads)]
         self.has_effects = any(node.op.has_effects and node.op is not ops.check for node in graph.walk())
@@ -76,7 +77,12 @@ class Program:
         inside = (split._paths, split._results) if isinstance(split, Split) else None
         for tape in tapes:
             tape.add(Step(ops.call, operands, {}, results, Rule(rule), inside=inside))
-        return results
+        if not isinstance(split, Split):
+            return results
+        named = [*inputs, *results]
+        for (earlier, later), are_same in zip(split.namesakes, outputs[len(results) :]):
+            named[later] = named[earlier] if are_same else named[later]
+        return named[len(inputs) :]
 
     def _split(self, watched: tuple[bool, ...]) -> Split | Exception:
         key = watched, len(registered)
@@ -129,6 +135,16 @@ class _CallResiduals(Residuals):
         return regions.placeholder(value.dtype, value.shape)
 
 
+def _output_namesakes(graph: Graph) -> list[tuple[int, int]]:
+    """The pairs, among inputs and then outputs, that are one tensor in some runs. Each adds an output that says so."""
+    namesakes, values, pairs = Namesakes(), [*graph.inputs, *graph.outputs], []
+    for later in range(len(graph.inputs), len(values)):
+        others = set(namesakes.of(values[later])) if is_inexact(values[later]) else set()
+        pairs += [(earlier, later) for earlier in range(later) if values[earlier] in others]
+    graph.outputs += [value_of(namesakes.same(values[earlier], values[later])) for earlier, later in pairs]
+    return pairs
+
+
 class Split:
     """A program in two halves, for one choice of the operands that are watched."""
 
@@ -138,6 +154,8 @@ class Split:
         prepare(forward)
         self._operands: list[Key] = [*forward.inputs, *[variable._cell for variable in program.variables]]
         self._results = list(forward.outputs)
+        with context.running(trace):
+            self.namesakes = _output_namesakes(forward) if program.keeps_identity else []
         sources = [key for key, chosen in zip(self._operands, watched) if chosen]
         tape = GraphRecording(watches_variables=False)
         for key in sources:

@@ -105,7 +105,7 @@ def _only_gathered(step: Step, names: set[Key], backward: Backward) -> bool:
     if step.op is ops.read_variable or step.op is ops.identity:
         names.add(key_of(step.output))
         return True
-    return step.op is ops.gather and step.attrs["axis"] == 0 and len(step.inputs) == 2 and step.output.ndim is not None
+    return step.op is ops.gather and step.attrs["axis"] == 0 and len(step.inputs) == 2 and step.output._rank is not None
 
 
 def _seed(inner: Backward, region: Region, upstreams: Sequence[Cotangent | None]) -> None:
@@ -202,6 +202,10 @@ def _surely_reached(region: Region, exits: set[int]) -> set[Key | None]:
         live = {position for position, output in enumerate(step.outputs) if key_of(output) in reached}
         if live and step.op is ops.branch:
             reached |= set.intersection(*[_surely_reached(side, live) for side in step.regions])
-        elif live and step.op is not ops.loop:
+        elif live and step.op is not ops.loop and step.heard is True and not _may_give_none(step):
             reached.update(step.keys)
     return reached
+
+
+def _may_give_none(step: Step) -> bool:
+    return "gradient" in step.attrs and step.attrs["gradient"].is_optional

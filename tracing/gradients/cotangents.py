@@ -111,6 +111,10 @@ class Cotangent:
         patches = [patch._replace(values=masked(patch.values, live)) for patch in self.patches]
         return Cotangent(self.primal, None if self.whole is None else masked(self.whole, live), patches, self.live)
 
+    def only_if(self, holds: Live) -> Cotangent:
+        """This gradient in the runs in which a condition holds, and none in the others."""
+        return dataclasses.replace(self.masked(holds), live=both(self.live, holds))
+
     @property
     def is_rows(self) -> bool:
         return self.whole is None and bool(self.patches) and all(patch.is_rows for patch in self.patches)
@@ -182,7 +186,7 @@ def _tiled(patches: list[Patch], primal: TensorLike, gaps: bool) -> Tensor | Non
         return None
     parts: dict[int, Tensor] = {}
     for patch, (_, start, _) in zip(patches, bands):
-        part = patch.values if patch.values.ndim == len(shape) else arrays.expand_dims(patch.values, axis)
+        part = patch.values if patch.values._rank == len(shape) else arrays.expand_dims(patch.values, axis)
         parts[start] = parts[start] + part if start in parts else part
     for start, stop in holes:
         sizes = shapes.replace_axis(tuple(arrays.dimensions(primal)), axis, stop - start)

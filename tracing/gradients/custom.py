@@ -147,6 +147,11 @@ class CustomGradient:
     # If it could not be traced ahead of need, it can still be called where it was made, as eager code would call it.
     fallback: tuple[Graph | None, _UserRule] | None = None
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether it may give None for a differentiable operand."""
+        return self.failure is not None or len(self.backward.outputs) > sum(self.differentiable)
+
     def __call__(self, step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
         if self.fallback is not None and self.fallback[0] is state.graph:
             return [*[None] * len(upstreams), *self.fallback[1](_filled(upstreams, step.outputs))]

@@ -6,13 +6,23 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
+from runtime import ops
+from runtime.cells import Cell
 from runtime.graph import Graph, Node, Value
 from tracing.context import state
+from tracing.dispatch import apply
+from tracing.gradients import flags
+from tracing.gradients.cotangents import Live
 from tracing.gradients.namesakes import Namesakes
 from tracing.gradients.recording import GraphRecording
-from tracing.gradients.steps import Key, key_of
+from tracing.gradients.rules import PASS_THROUGH
+from tracing.gradients.steps import Key, Region, Step, key_of
 from tracing.gradients.surgery import prepare
+from tracing.operands import as_tensor
+from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor
+
+_LISTENING = "listening"
 
 
 class History:
@@ -30,6 +40,8 @@ class History:
         graph = state.graph
         assert graph is not None
         self.home = self.home or graph
+        if graph.parent is not None and all(node.op is ops.constant for node in graph.nodes):
+            apply(ops.identity, as_tensor(True))  # A branch with nothing in it would be left out of the graph.
         self._events[graph.nodes[-1] if graph.nodes else graph].append(event)
 
     def replay(self) -> Replay:
@@ -57,21 +69,75 @@ class Replay(GraphRecording):
 
     def __init__(self, watches_variables: bool, events: dict[Node | Graph, list[Any]]) -> None:
         super().__init__(watches_variables)
-        self.listening = False
         self._events = events
+        # Whether it is listening, and whether it has been told to watch a key. They join as a program's variables do.
+        self._switches: dict[Key, Live] = {_LISTENING: False}
+        self._switched: set[Key] = set()  # The keys that it watches for no other reason, on any path read so far.
         self._unfinished: list[Graph] = []
         self.namesakes = Namesakes()
         self.chosen: set[Key] = set()  # What it was told to watch. It also watches every loop's state, just in case.
+        self.twins: dict[Key, list[Value]] = {}  # What it watches as perhaps another name of those values.
+        self.operands: set[Value] = set()  # Of the nodes that it heard, watched or not.
+
+    def hears(self, node: Node) -> Live:
+        heard = _is_handover(node) or self._switches[_LISTENING]
+        if heard is not False and node.op is not ops.stop_gradient:
+            self.operands.update(node.inputs, *(graph.outputs for graph in node.subgraphs))
+        return heard
 
     def passed(self, mark: Graph | Node) -> None:
         for event in self._events.get(mark, ()):
             if isinstance(event, bool):
-                self.listening = event
-            else:
-                self.watch(event)
-                self.chosen.add(key_of(event))
-                for value in self.namesakes.of(event._value) if isinstance(event, GraphTensor) else ():
+                self._switches[_LISTENING] = event
+                continue
+            if isinstance(key := key_of(event), Cell):
+                self.access(key)
+            if key not in self.watched or key in self._switched:
+                self._switched.add(key)
+                self._switches[key] = True
+            self.watch(event)
+            self.chosen.add(key)
+            for value in self.namesakes.of(key) if isinstance(key, Value) else ():
+                if value not in self.watched or value in self.twins:
                     self.watch(GraphTensor(value))
+                    self.twins.setdefault(value, []).append(event._value)
+
+    def _key(self, x: Any) -> Key | None:
+        """What is watched in only some runs is used by way of a copy, which is heard in only those."""
+        is_watched = self._switches.get(key_of(x), key_of(x) not in self._switched)
+        if isinstance(is_watched, bool):
+            return key_of(x) if is_watched else None
+        with flags.before(*self.position):
+            copy = apply(ops.identity, x._as_tensor())
+        self.watch(copy)
+        self.steps.append(Step(ops.identity, [x], {}, [copy], PASS_THROUGH, [key_of(x)], heard=is_watched))
+        return key_of(copy)
+
+    def _regions(self, node: Node) -> list[Region]:
+        for output in node.outputs:  # It is made after the watching began, so the steps say what it comes from.
+            self.twins.pop(output, None)
+        before, regions, ends = self._switches, [], []
+        for graph in node.subgraphs:
+            self._switches = before.copy()
+            regions.append(self._region(node, graph))
+            ends.append(self._switches)
+        home = regions[0].graph.parent
+        assert home is not None
+        lasting = [key for key in ends[0] | ends[-1] if not isinstance(key, Value) or home.sees(key)]
+        changed = [key for key in lasting if any(end.get(key, False) is not before.get(key, False) for end in ends)]
+        if node.op is ops.branch:
+            after = {key: flags.out_of_branch(node, [end.get(key, False) for end in ends]) for key in changed}
+        elif changed:  # Later trips begin as the last one ended, so the body is read again.
+            self._switches = before | {key: flags.into_loop(node, before.get(key, False)) for key in changed}
+            regions = [self._region(node, regions[0].graph)]
+            after = {key: flags.out_of_loop(node, self._switches[key]) for key in changed}
+        self._switches = before | after if changed else before
+        return regions
+
+    def _region(self, node: Node, graph: Graph) -> Region:
+        for value in graph.inputs:
+            self.twins.pop(value, None)
+        return super()._region(node, graph)
 
     def enter_unfinished(self, graph: Graph) -> None:
         self._unfinished.append(graph)
@@ -85,8 +151,14 @@ class Replay(GraphRecording):
             assert outside is not None
             from_outside = any(not isinstance(key, Value) or outside.sees(key) for key in sources)
             if from_outside and not before_targets.isdisjoint(graph.inputs):
-                raise NotImplementedError(
-                    "This gradient is asked for inside a loop that runs in the graph, but the tape was opened outside "
-                    "it and the target depends on earlier iterations.\n"
-                    "Fix: open the tape inside the loop, or ask for the gradient after the loop."
+                raise UnstageableError(
+                    explain(
+                        "A gradient is asked for inside a loop that runs in the graph, on a tape opened outside it.",
+                        "The target depends on earlier iterations, which the graph has not kept.",
+                        "open the tape inside the loop, or ask for the gradient after the loop.",
+                    )
                 )
+
+
+def _is_handover(node: Node) -> bool:
+    return state.trace is not None and node in state.trace.handovers

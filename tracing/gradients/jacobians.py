@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,20 +11,24 @@ from runtime import dtypes, ops, shapes
 from tracing import arrays, regions
 from tracing.context import is_tracing, recording
 from tracing.dispatch import apply
+from tracing.gradients.cotangents import Cotangent
+from tracing.operands import as_tensor
+from tracing.staging.alternatives import optional, unless_none
 from tracing.tensor import Tensor
 
 if TYPE_CHECKING:
     from tracing.gradients.questions import Question
 
 
-def jacobian(question: Question) -> list[Tensor | None]:
+def jacobian(question: Question) -> list[Any]:
     shape = arrays.shape(question.targets[0])
     count = arrays.size(question.targets[0])
     tables = _passes(question, count, lambda one_hot: arrays.reshape(one_hot, shape))
-    return [
-        None if table is None else arrays.reshape(table, arrays.concat([shape, arrays.shape(source)]))
-        for table, source in zip(tables, question.sources)
-    ]
+
+    def shaped(source: Any, table: Tensor) -> Tensor:
+        return arrays.reshape(table, arrays.concat([shape, arrays.shape(source)]))
+
+    return [unless_none(table, functools.partial(shaped, x)) for table, x in zip(tables, question.sources)]
 
 
 def batch_jacobian(question: Question) -> Tensor | None:
@@ -31,18 +36,16 @@ def batch_jacobian(question: Question) -> Tensor | None:
     (batch, *row), (other, *source_row) = (arrays.dimensions(x, "batch_jacobian") for x in (target, source))
     arrays.require(batch == other, "batch_jacobian needs one batch size, not {} and {}", batch, other)
     (table,) = _passes(question, math.prod(row), lambda one_hot: arrays.reshape(one_hot, row))
-    if table is None:
-        return None
-    by_batch = arrays.transpose(table, (1, 0, *range(2, 2 + len(source_row))))
-    return arrays.reshape(by_batch, [batch, *row, *source_row])
+    order = (1, 0, *range(2, 2 + len(source_row)))
+    return unless_none(table, lambda rows: arrays.reshape(arrays.transpose(rows, order), [batch, *row, *source_row]))
 
 
-def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor]) -> list[Tensor | None]:
+def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor]) -> list[Any]:
     """For each source, a row for each of `count` one-hot vectors: its gradient under the weights made of that."""
 
-    def gradients(position: Any) -> list[Tensor | None]:
+    def gradients(position: Any) -> list[Cotangent | None]:
         one_hot = arrays.cast(arrays.arange(count) == position, question.targets[0].dtype)
-        return [each.dense() if each else None for each in question.answer([weights(one_hot)])]
+        return question.answer([weights(one_hot)])
 
     def blank(source: Any) -> Tensor:
         sizes = arrays.concat([arrays.sizes([count]), arrays.shape(source)])
@@ -53,16 +56,26 @@ def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor])
 
     if not is_tracing():
         columns = zip(*[gradients(position) for position in range(max(count, 1))])
-        return [None if rows[0] is None else arrays.stack(rows)[:count] for rows in columns]
+        return [
+            rows[0] and optional(question.zeros or rows[0].live, arrays.stack([row.dense() for row in rows])[:count])
+            for rows in columns
+        ]
     body = regions.subgraph()
     with recording(body):
         position = regions.placeholder(dtypes.int64, ())
         found = gradients(position)
         connected = [(source, row) for source, row in zip(question.sources, found) if row is not None]
-        tables = [regions.placeholder(source.dtype, table_shape(source)) for source, _ in connected]
-        filled = [apply(ops.scatter, t, row, position, axis=0, combine="set") for t, (_, row) in zip(tables, connected)]
         following = position + 1
+        results = [following]
+        for source, row in connected:
+            table, _ = regions.placeholder(source.dtype, table_shape(source)), regions.placeholder(dtypes.bool, ())
+            results += [apply(ops.scatter, table, row.dense(), position, axis=0, combine="set"), as_tensor(row.live)]
         go_again = following < count
-    initial = [arrays.zero(dtypes.int64), *[blank(source) for source, _ in connected]]
-    results = iter(regions.add_while(initial[0] < count, initial, body, go_again, [following, *filled])[1:])
-    return [None if row is None else next(results) for row in found]
+    initial = [arrays.zero(dtypes.int64), *[x for source, _ in connected for x in (blank(source), as_tensor(True))]]
+    outputs = iter(regions.add_while(initial[0] < count, initial, body, go_again, results)[1:])
+
+    def result(row: Cotangent) -> Any:
+        table, exists = next(outputs), next(outputs)
+        return optional(question.zeros or row.live is True or exists, table)
+
+    return [row and result(row) for row in found]

@@ -6,17 +6,20 @@ made to carry a tag beside each such value, which says what tensor it is in this
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import itertools
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from runtime import dtypes, ops
 from runtime.graph import Graph, Node, Value
-from tracing.context import state
+from tracing.context import state, user_location
 from tracing.dispatch import from_array, value_of
 from tracing.gradients.residuals import add_result
 from tracing.gradients.steps import is_inexact
 from tracing.gradients.surgery import inserting
+from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor, Tensor
 
 
@@ -42,14 +45,56 @@ class Namesakes:
         one, other = (GraphTensor(self._tag(value, self._graph)) for value in (first, second))
         return (one == other) & (one >= 0)
 
+    def require_all_known(self, source: Value, used: Collection[Value]) -> None:
+        """Refuse a source that may be one of the used values in a way that tags cannot tell.
+
+        That is when a branch or a loop computes a tensor and leaves it under both names.
+        """
+        if not self._choices(source):
+            return
+        known, location = self._roots_of(source), user_location()
+        others = [each for each in used if each is not source and each.dtype is source.dtype and self._graph.sees(each)]
+
+        def check(loop: Node | None = None) -> None:
+            self._loops.update({x.attrs["body"]: x for x in (loop.walk() if loop else ()) if x.op is ops.loop})
+            if not known.issuperset(self._shared_roots([(source, other) for other in others])):
+                raise UnstageableError(
+                    explain(
+                        "A source of this gradient is, in some runs, a tensor that the tape also sees by another name.",
+                        "A branch or a loop leaves it in two variables, and the graph keeps a copy for each.",
+                        "copy one of them with tf.identity.",
+                        location,
+                    )
+                )
+
+        check()
+        for graph in _outwards(self._graph):  # What a loop hands to its next trip is known only at its end.
+            self._trace.when_closed.setdefault(graph, []).append(check)
+
+    def _shared_roots(self, pairs: list[tuple[Value, Value]]) -> Iterator[Value]:
+        """The tensors that both values of a pair may be at once."""
+        positions = functools.cache(lambda graph: {node: at for at, node in enumerate(graph.nodes)})
+
+        def moment(value: Value) -> tuple[int, int]:
+            return len(list(_outwards(value.graph))), positions(value.graph).get(value.producer, -1)
+
+        seen = set(pairs)
+        for pair in pairs:
+            earlier, later = sorted(pair, key=moment)
+            choices = self._choices(later)
+            if earlier is later and not choices:
+                yield later
+            are_joined_together = earlier.graph is later.graph and earlier.producer is later.producer
+            more = set(zip(self._choices(earlier) if are_joined_together else itertools.repeat(earlier), choices))
+            pairs += more - seen
+            seen |= more
+
     def _joins(self) -> Iterator[Value]:
-        graph: Graph | None = self._graph
-        while graph is not None:
+        for graph in _outwards(self._graph):
             yield from filter(is_inexact, graph.inputs)
             for node in graph.nodes:
                 if node.op is ops.branch or node.op is ops.loop:
                     yield from filter(is_inexact, node.outputs)
-            graph = graph.parent
 
     def _choices(self, value: Value) -> list[Value]:
         """What a branch or a loop may hand on as this value."""
@@ -119,6 +164,12 @@ class Namesakes:
         body.outputs.append(carried)
         initial, following = self._tag(loop.inputs[1 + slot], outside), self._tag(body.outputs[1 + slot], body)
         loop.inputs[1 + position], body.outputs[1 + position] = initial, following
+
+
+def _outwards(graph: Graph | None) -> Iterator[Graph]:
+    while graph is not None:
+        yield graph
+        graph = graph.parent
 
 
 def is_renaming(node: Node) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 from runtime.graph import Value
 from tracing import arrays, context, regions
 from tracing.gradients.backward import Backward
-from tracing.gradients.cotangents import Cotangent, Live, both
+from tracing.gradients.cotangents import Cotangent, Live, both, either
+from tracing.gradients.followed import Followed
 from tracing.gradients.history import Replay
 from tracing.gradients.recording import Recording
 from tracing.gradients.sources import Origins
@@ -30,10 +31,14 @@ class Question:
         keys = {key for key in map(key_of, self.sources) if key in recording.watched}
         origins.check(keys)
         self._shares: dict[Key, dict[Key, Live]] = {}
+        self._followed: dict[Key, Live] = {}
         if isinstance(recording, Replay):
             recording.check_reach(keys, before)
             values = [key for key in map(key_of, self.sources) if key in keys and isinstance(key, Value)]
             self._shares = {value: _shares(value, recording, paths, before) for value in values}
+            self._followed = _followed([value for value in values if value not in recording.chosen], recording, paths)
+            for value in recording.chosen.intersection(values):
+                recording.namesakes.require_all_known(value, recording.operands)
         self._keys = keys.union(*self._shares.values())
         self._relevant = before & paths.after(self._keys)
 
@@ -51,12 +56,22 @@ class Question:
         shares = {name: counts for name, counts in self._shares.get(key, {key: True}).items() if name in found}
         if not shares:
             return Cotangent(source) if self.zeros else None
-        if list(shares) == [key] and shares[key] is True:
-            return found[key]
         total = Cotangent(source)
         for name, counts in shares.items():
-            total.add(_if(counts, found[name], source), both(counts, found[name].live))
-        return total
+            term = found[name] if counts is True else _if(counts, found[name], source)
+            total.add(term, both(counts, found[name].live))
+        return total.only_if(self._followed.get(key, True))
+
+
+def _followed(sources: list[Value], replay: Replay, paths: Paths) -> dict[Key, Live]:
+    """For each source that was not itself watched, whether it comes from something that was, in this run."""
+    followed = Followed(replay.steps, replay.chosen | replay.twins.keys(), paths.before(sources))
+    return {
+        source: functools.reduce(either, [replay.namesakes.same(source, each) for each in replay.twins[source]])
+        if source in replay.twins
+        else followed.of(source)
+        for source in sources
+    }
 
 
 def _shares(source: Value, replay: Replay, paths: Paths, before_targets: set[Key]) -> dict[Key, Live]:
@@ -76,8 +91,6 @@ def _shares(source: Value, replay: Replay, paths: Paths, before_targets: set[Key
 
 def _if(counts: Live, cotangent: Cotangent, source: TensorLike) -> Tensor:
     """A gradient, or zeros. It takes a branch, since a tensor that is not the source may have another shape."""
-    if counts is True:
-        return cotangent.dense()
     gradient, sides = cotangent.dense(), [regions.subgraph(), regions.subgraph()]
     with context.recording(sides[1]):
         zeros = Cotangent(source).dense()

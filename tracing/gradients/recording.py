@@ -65,45 +65,59 @@ class Recording:
         return step
 
     def _keys(self, tensors: Iterable[Any]) -> list[Key | None]:
-        return [key if key in self.watched else None for key in map(key_of, tensors)]
+        return [self._key(x) if key_of(x) in self.watched else None for x in tensors]
+
+    def _key(self, x: Any) -> Key | None:
+        """What is to have the gradient of this use of something that is watched."""
+        return key_of(x)
 
 
 class GraphRecording(Recording):
     """A recording that is made afterwards, from nodes. The calls among them must have been inlined."""
 
-    listening = True
+    position: tuple[Node | None, Graph]  # The node that is being read, or None at the end of the graph.
 
     def read(self, graph: Graph, start: int = 0) -> None:
         if start == 0:
             self.passed(graph)
         for node in graph.nodes[start:]:
+            self.position = node, graph
             if node.op is ops.branch or node.op is ops.loop:
                 self._read_regions(node)
-            elif self.listening or (state.trace is not None and node in state.trace.handovers):
+            elif (heard := self.hears(node)) is not False:
                 step = self.record(node.op, _tensors(node.inputs), node.attrs, _tensors(node.outputs))
                 if step is not None:
-                    step.location = node.location
+                    step.location, step.heard = node.location, heard
             self.passed(node)
+        self.position = None, graph
+
+    def hears(self, node: Node) -> Any:
+        """Whether a node is recorded: a bool, or a bool scalar if that depends on the run."""
+        return True
 
     def passed(self, mark: Graph | Node) -> None:
         """Called at the start of each graph, and after each node."""
 
     def _read_regions(self, node: Node) -> None:
-        outer, listening, regions = self.steps, self.listening, []
         inputs, outputs = _tensors(node.inputs), _tensors(node.outputs)
-        keys = self._keys(inputs)
-        for graph in node.subgraphs:
-            self.steps = []
-            for placeholder in _tensors(graph.inputs):
-                self.watch(placeholder)
-            self.read(graph)
-            regions.append(Region(graph, self.steps, self._keys(_tensors(graph.outputs[node.op is ops.loop :]))))
-        self.steps = outer
+        keys, is_heard, regions = self._keys(inputs), self.hears(node) is not False, self._regions(node)
         # Choosing between tensors is no op in Python, so a tape follows that even while it is not listening.
-        if listening or any(region.steps or any(key is not None for key in region.exits) for region in regions):
+        if is_heard or any(region.steps or any(key is not None for key in region.exits) for region in regions):
             self.steps.append(Step(node.op, inputs, node.attrs, outputs, None, keys, node.location, node, regions))
             for output in outputs:
                 self.watch(output)
+
+    def _regions(self, node: Node) -> list[Region]:
+        return [self._region(node, graph) for graph in node.subgraphs]
+
+    def _region(self, node: Node, graph: Graph) -> Region:
+        outer, self.steps = self.steps, []
+        for placeholder in _tensors(graph.inputs):
+            self.watch(placeholder)
+        self.read(graph)
+        region = Region(graph, self.steps, self._keys(_tensors(graph.outputs[node.op is ops.loop :])))
+        self.steps = outer
+        return region
 
 
 def _tensors(values: Iterable[Any]) -> list[Tensor]:

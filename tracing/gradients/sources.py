@@ -11,11 +11,12 @@ from collections.abc import Iterator, Sequence
 
 from runtime.cells import Cell
 from runtime.graph import Value
-from tracing.context import state
+from tracing.context import is_tracing, state
 from tracing.gradients.history import Replay
 from tracing.gradients.namesakes import is_renaming
 from tracing.gradients.recording import Recording
 from tracing.gradients.steps import Key, Paths, Step, key_of
+from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor, TensorLike
 
 
@@ -82,9 +83,13 @@ class Origins:
             yield Paths(region.steps), region.exits
 
 
-def _refusal(where: str) -> NotImplementedError:
-    return NotImplementedError(
-        f"A source of this gradient comes out of {where}, and the target depends on how it was used before that.\n"
-        "Fix: compute the target from the source afterwards, or add a watched tensor of zeros to the source where it "
-        "is computed, and ask for the gradient of that."
+def _refusal(where: str) -> Exception:
+    """In a trace the function can still run in Python. Outside one, it has run already."""
+    return (UnstageableError if is_tracing() else NotImplementedError)(
+        explain(
+            f"A source of this gradient comes out of {where}.",
+            "The target depends on how it was used before that, when the graph knew it by another name.",
+            "compute the target from the source afterwards, or add a watched tensor of zeros to the source where it "
+            "is computed, and ask for the gradient of that.",
+        )
     )

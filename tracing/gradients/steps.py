@@ -81,6 +81,7 @@ class Step:
     node: Node | None = None
     regions: Sequence[Region] = ()
     inside: tuple[Paths, Sequence[Value]] | None = None  # For a compiled call, the paths in it and its results there.
+    heard: Any = True  # Whether the tape recorded it: a bool scalar, if that depends on the run.
     wanted: Sequence[bool] = ()  # For each input, whether the running backward pass needs its gradient.
 
     @property

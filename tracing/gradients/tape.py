@@ -11,6 +11,7 @@ from typing import Any, Self
 from runtime import ops, shapes
 from runtime.cells import Cell
 from runtime.errors import ShapeError
+from runtime.graph import Graph
 from tracing import arrays, context, nest
 from tracing.context import state
 from tracing.dispatch import value_of
@@ -21,9 +22,10 @@ from tracing.gradients.questions import Question
 from tracing.gradients.recording import Recording
 from tracing.gradients.steps import is_inexact, key_of
 from tracing.indexed_slices import IndexedSlices
-from tracing.operands import Stretch
+from tracing.operands import Stretch, holds_stretch
 from tracing.rows import Rows
 from tracing.staging.alternatives import optional, split
+from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
@@ -44,10 +46,11 @@ class GradientTape:
         self._persistent = persistent
         self._watches_variables = watch_accessed_variables
         self._open = False
+        self._switched_in: Graph | None = None  # Where it last started or stopped.
         self._begin()
 
     def __enter__(self) -> Self:
-        if self._open:
+        if self._open and self._is_certain():
             raise ValueError("This tape is already recording. Fix: make a second tape to nest inside it.")
         if self._spent or state.trace is not self._trace:
             self._begin()
@@ -55,7 +58,7 @@ class GradientTape:
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        if self._open:
+        if self._open or not self._is_certain():
             self._listen(False)
 
     def watch(self, tensor: Any) -> None:
@@ -77,7 +80,7 @@ class GradientTape:
     @contextlib.contextmanager
     def stop_recording(self) -> Iterator[None]:
         """Hide the ops inside `with tape.stop_recording():` from this tape."""
-        if not self._open:
+        if not self._open and self._is_certain():
             raise RuntimeError("This tape is not recording. Fix: use stop_recording inside `with tape:`.")
         self._listen(False)
         try:
@@ -87,9 +90,15 @@ class GradientTape:
 
     def reset(self) -> None:
         """Forget all that was recorded and watched."""
+        if isinstance(self._log, History) and self._log.home not in (None, state.graph):
+            raise UnstageableError(
+                explain(
+                    "A tape is reset under a tensor condition or in a tensor loop.",
+                    "The graph would have to hold two histories for it.",
+                    "open a new tape there.",
+                )
+            )
         with self.stop_recording() if self._open else contextlib.nullcontext():
-            if isinstance(self._log, History) and self._log.home not in (None, state.graph):
-                raise NotImplementedError("A tape cannot be reset under a tensor condition. Fix: open a new one there.")
             self._begin()
 
     def gradient(
@@ -109,6 +118,8 @@ class GradientTape:
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
             weights = [output_gradients]
+        if output_gradients is not None and any(isinstance(x, Stretch) for x in (*targets, *weights)):
+            raise _growing_list()
         if len(weights) != len(targets):
             raise ValueError(f"There are {len(targets)} targets, but {len(weights)} output_gradients.")
         leaves = _leaves(sources)
@@ -176,8 +187,15 @@ class GradientTape:
         if self._trace is None:
             self._log = Recording(self._watches_variables, persistent=self._persistent)
 
+    def _is_certain(self) -> bool:
+        """Whether `_open` holds in every run. It may not, if it was set in a branch or a loop that has since ended."""
+        graph = state.graph
+        while graph is not None and graph is not self._switched_in:
+            graph = graph.parent
+        return graph is self._switched_in or state.trace is not self._trace
+
     def _listen(self, listening: bool) -> None:
-        self._open = listening
+        self._open, self._switched_in = listening, state.graph
         if isinstance(self._log, History):
             self._require_own_trace()
             self._log.note(listening)
@@ -187,9 +205,12 @@ class GradientTape:
 
     def _require_own_trace(self) -> None:
         if state.trace is not self._trace:
-            raise RuntimeError(
-                "This tape was opened on the other side of a tf.function's boundary.\n"
-                "Fix: open the tape and ask for its gradients in the same function."
+            raise (UnstageableError if context.is_tracing() else RuntimeError)(
+                explain(
+                    "This tape was opened on the other side of a tf.function's boundary.",
+                    "A graph cannot add to a record that Python keeps, nor Python read the graph's.",
+                    "open the tape and ask for its gradients in the same function.",
+                )
             )
 
     def _recording(self) -> Recording:
@@ -205,7 +226,7 @@ class GradientTape:
         leaves = _leaves(sources)
         for role, items in (("target", targets), ("source", leaves)):
             for x in items:
-                if isinstance(x, Stretch):
+                if isinstance(x, Stretch) or holds_stretch(x):
                     raise _growing_list()
                 if not isinstance(x, TensorLike):
                     raise TypeError(f"Each {role} of a gradient must be a tensor or a Variable, not {x!r:.80}.")
@@ -249,10 +270,13 @@ def _gradients_of(run: Any, results: Iterator[Cotangent | None]) -> Any:
     return type(run)(run.form, run.length, columns)
 
 
-def _growing_list() -> NotImplementedError:
-    return NotImplementedError(
-        "A list whose length depends on a tensor has no Jacobian, and takes no `output_gradients`.\n"
-        "Fix: make it one tensor with tf.stack, inside the tape, and go on with that."
+def _growing_list() -> UnstageableError:
+    return UnstageableError(
+        explain(
+            "A list whose length depends on a tensor is given to `jacobian`, or is a target with `output_gradients`.",
+            "The graph would need a separate pass for each of its items.",
+            "make it one tensor with tf.stack, inside the tape, and go on with that.",
+        )
     )
 
 

@@ -1,0 +1,49 @@
+"""Carrying a bool out of a branch, or around a loop, that has been traced already."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from runtime import dtypes
+from runtime.graph import Graph, Node
+from tracing import regions
+from tracing.context import recording
+from tracing.dispatch import value_of
+from tracing.gradients.cotangents import Live
+from tracing.gradients.residuals import add_result
+from tracing.gradients.surgery import inserting
+from tracing.operands import as_tensor
+from tracing.tensor import Tensor
+
+
+def out_of_branch(node: Node, flags: Sequence[Live]) -> Live:
+    """The flag of whichever side of an If has run."""
+    if flags[0] is flags[1]:
+        return flags[0]
+    for side, flag in zip(node.subgraphs, flags):
+        with recording(side):
+            side.outputs.append(value_of(as_tensor(flag)))
+    return add_result(node, side.parent, side.outputs[-1], ())
+
+
+def into_loop(node: Node, initial: Live) -> Tensor:
+    """Add a flag to a While's state, and give it as the body sees it. `out_of_loop` must follow, in the same order."""
+    body = node.attrs["body"]
+    with before(node, body.parent):
+        node.inputs.append(value_of(as_tensor(initial)))
+    with recording(body):
+        return regions.placeholder(dtypes.bool, ())
+
+
+def out_of_loop(node: Node, following: Live) -> Tensor:
+    """Give such a flag its value for the next trip, and get its last."""
+    body = node.attrs["body"]
+    with recording(body):
+        body.outputs.append(value_of(as_tensor(following)))
+    return add_result(node, body.parent, body.outputs[-1], ())
+
+
+def before(node: Node | None, home: Graph) -> contextlib.AbstractContextManager[None]:
+    """Send ops to just before a node of a graph or, with None, to its end."""
+    return inserting(home, len(home.nodes) if node is None else home.nodes.index(node))
