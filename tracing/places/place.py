@@ -109,11 +109,17 @@ class Item(Place):
 
 def put_in_order(mapping: dict[Any, Any], keys: list[Any]) -> None:
     """Give a dict's keys this order again. Deleting one and putting it back moves it to the end."""
-    if list(mapping) != keys:
+    if list(mapping) != keys and not _are_in_order(mapping, keys):
         for place in [Item(mapping, key) for key in keys]:
             value = place.read()
             place.write(ABSENT)
             place.write(value)
+
+
+def _are_in_order(mapping: dict[Any, Any], keys: list[Any]) -> bool:
+    """Whether the keys that the dict has come first and in this order. Another thread may have added others."""
+    kept = [key for key in keys if dict.__contains__(mapping, key)]
+    return list(mapping)[: len(kept)] == kept
 
 
 class Global(Item):

@@ -10,7 +10,7 @@ import itertools
 import operator
 import types
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -62,10 +62,11 @@ class _Table:
                 if now.get(key, ABSENT) is not recorded.get(key, ABSENT):
                     yield self.place(key), now.get(key, ABSENT)
 
-    def restore(self) -> None:
-        for place, _ in list(self.changes()):
+    def restore(self, is_others: Callable[[Place], bool]) -> None:
+        changed = [place for place, _ in self.changes()]
+        for place in itertools.filterfalse(is_others, changed):
             place.write(self.recorded.get(place.key, ABSENT))
-        if self.kind is Item:
+        if self.kind is Item and list(self._now()) != list(self.recorded) and not is_others(Contents(self.holder)):
             put_in_order(self.holder, list(self.recorded))
 
 
@@ -84,8 +85,15 @@ class Snapshot:
         """The user's functions that were reached."""
         self.classes: list[type] = []
         """The user's classes that were reached."""
+        self.ran: dict[types.FunctionType, None] = {}
+        """The functions that have run since."""
+        self.links: list[tuple[Any, Any, str | Place]] = []
+        """Each step that was taken: from a holder, or from None to a root, to a thing in a place or under a label."""
+        self.is_others: Callable[[Place], bool] = lambda place: False
+        """Whether a change to a place is another thread's. It is then neither reported nor undone."""
         self.reaches_installed_code = False
         self._objects: dict[int, Any] = {}
+        self._labels: dict[int, str] = {}
         self._followed: dict[tuple[int, int], types.CodeType] = {}  # By the ids of the code and of its globals.
         self._waiting = Waiting()
         self._images: dict[Interior, ObjectImage] = {}
@@ -103,7 +111,8 @@ class Snapshot:
         self._walk()
 
     def include_globals(self, function: types.FunctionType) -> None:
-        """Also record the globals that a function names. The function itself may be new."""
+        """Also record the globals that a function names, since it is about to run. The function itself may be new."""
+        self.ran[function] = None
         self._record_globals(function)
         self._walk()
 
@@ -121,9 +130,13 @@ class Snapshot:
         """Whether the object was reached, and so is older than the snapshot."""
         return id(thing) in self._objects
 
+    def has(self, place: Place) -> bool:
+        """Whether the place was reached, though it may have been empty."""
+        return place in self._places or (type(place) is not Global and self.holds(place.holder))
+
     def label_of(self, holder: Any) -> str:
-        """How the user would spell a list, a set or an array that was reached."""
-        return next((place.label for place in self._places if place.holder is holder), "")
+        """How the user would spell an object that was reached."""
+        return self._labels.get(id(holder), "")
 
     def objects(self) -> list[Any]:
         """Every object that was reached, apart from numbers, strings and tensors."""
@@ -143,6 +156,17 @@ class Snapshot:
 
     def changes(self, large_arrays: bool = True) -> dict[Place, Any]:
         """The places that hold something else now, with what they hold. Reading `large_arrays` may take long."""
+        return self.own(self._differences(large_arrays))
+
+    def own(self, changes: Mapping[Place, Any]) -> dict[Place, Any]:
+        """The changes, without those of other threads."""
+        return {place: value for place, value in changes.items() if not self.is_others(place)}
+
+    def others_changes(self) -> list[Place]:
+        """The places that other threads have changed."""
+        return list(filter(self.is_others, self._differences(large_arrays=False)))
+
+    def _differences(self, large_arrays: bool) -> dict[Place, Any]:
         places = (pair for pair in self._places.items() if large_arrays or type(pair[0]) is not Interior)
         readings = ((place, recorded, place.read()) for place, recorded in places)
         changed = {
@@ -161,10 +185,10 @@ class Snapshot:
     def restore(self) -> None:
         """Make every place hold what it held."""
         for place, recorded in self._places.items():
-            if not place.same(recorded, place.read()):
+            if not place.same(recorded, place.read()) and not self.is_others(place):
                 place.write(recorded)
         for table in self._tables.values():
-            table.restore()
+            table.restore(self.is_others)
 
     def accept(self, changes: Mapping[Place, Any]) -> None:
         """Take these values for what the places always held, so that they are neither reported nor undone."""
@@ -183,16 +207,21 @@ class Snapshot:
     def _walk(self) -> None:
         # Breadth first, so that each object is labelled with its shortest spelling.
         pending = self._pending
-        self._waiting.link(None, pending)
+        self._link(None, pending)
         while pending or self._record_interiors():
             thing, origin = pending.popleft()
             if type(thing) not in LEAVES and id(thing) not in self._objects:
                 self._objects[id(thing)], earlier = thing, len(pending)
-                label = origin if isinstance(origin, str) else origin.label
+                label = self._labels[id(thing)] = origin if isinstance(origin, str) else origin.label
                 if type(thing) not in _COMMON and has_interior(thing):
                     self._waiting.interiors[id(thing)] = Interior(thing, None, label)
                 self._open(thing, label)
-                self._waiting.link(thing, itertools.islice(reversed(pending), len(pending) - earlier))
+                self._link(thing, itertools.islice(reversed(pending), len(pending) - earlier))
+
+    def _link(self, holder: Any, pairs: Iterable[tuple[Any, str | Place]]) -> None:
+        if steps := [pair for pair in pairs if type(pair[0]) not in LEAVES]:
+            self._waiting.link(holder, steps)
+            self.links += [(holder, *pair) for pair in steps]
 
     def _record_interiors(self) -> bool:
         """Record those that are due. Says whether they lead any further."""
@@ -203,7 +232,7 @@ class Snapshot:
                 self._reach_items(image.referents, place.label)
             else:
                 self._places[place] = image
-        self._waiting.link(None, self._pending)
+        self._link(None, self._pending)
         return bool(self._pending)
 
     def _open(self, thing: Any, label: str) -> None:
@@ -233,7 +262,7 @@ class Snapshot:
         self._pending.extend((value, f"a default of {label}") for value in function.__defaults__ or ())
         self._pending.extend((value, name) for name, value in (function.__kwdefaults__ or {}).items())
         if is_library(function) and not is_converted(function.__code__):
-            self._pending.extend((cell.read(), cell) for cell in cells)
+            self._pending.extend((cell.read(), cell.label) for cell in cells)
             self._pending.append((vars(function).get("__wrapped__"), label))
             return
         self.functions.append(function)

@@ -9,12 +9,12 @@ from typing import Any
 
 from runtime.graph import Graph
 from tracing.context import recording, user_location
-from tracing.places import ABSENT, Attribute, Contents, Local, Place, Snapshot
+from tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
 from tracing.staging import aliases, defaults, failures, loans
 from tracing.staging.alternatives import may_be_missing
 from tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
 from tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, Structure
-from tracing.staging.orders import MARK, KeyOrder, orders_in
+from tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
 from tracing.staging.runs import Growing
 from tracing.staging.sides import Builder, Side
 from tracing.staging.state import Outcome, notes, record, thread
@@ -43,6 +43,7 @@ class Region:
         self.in_loop = in_loop
         self.location = user_location()
         self.snapshot = Snapshot({"": tuple(roots)})
+        self.snapshot.is_others, self._loops = notes().is_others, len(notes().loops)
         # A branch's result and a loop's explicit state go through a place too, so they need no code of their own.
         self.carried = Local(types.CellType(carried), None, label)
         self.snapshot.track(self.carried)
@@ -102,7 +103,16 @@ class Region:
             and place.key is not MARK
         }
         orders = {place: place.read() for place in self._orders}
-        return changes | {place: now for place, now in orders.items() if not place.same(now, self._orders[place])}
+        moved = {place: now for place, now in orders.items() if not place.same(now, self._orders[place])}
+        return changes | {place: now for place, now in self.snapshot.own(moved).items() if self._has_moved(now, place)}
+
+    def _has_moved(self, now: Keys, place: Place) -> bool:
+        """Whether a dict's order has changed by more than the keys that other threads have added or deleted."""
+        before = self._orders[place]
+        others = {key for key in {*now.order} ^ {*before.order} if self.snapshot.is_others(Item(place.holder, key))}
+        return not others or not place.same(
+            *(Keys(tuple(k for k in x.order if k not in others), x.stamps) for x in (now, before))
+        )
 
     def is_old(self, thing: Any) -> bool:
         """Whether an object was there before the region."""
@@ -155,6 +165,8 @@ class Region:
         names = {id(place.read()): place.label for place in forms if originals and place != self.carried}
         aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)], names)
         carried = [place.label for place, form in forms.items() if form.types() and place != self.carried]
+        if self.in_loop:
+            notes().loops[self._loops :] = [(self.snapshot, self.location)]
         record(self.location, Outcome("loop" if self.in_loop else "branch", carried=tuple(carried)))
         return originals
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import threading
 import weakref
+from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
@@ -13,7 +14,7 @@ from runtime.graph import Graph, Value
 from tracing.context import Trace, is_tracing, state, user_location
 
 if TYPE_CHECKING:
-    from tracing.places import Attribute, Snapshot
+    from tracing.places import Attribute, Place, Snapshot
     from tracing.staging.aliases import Watch
     from tracing.staging.defaults import Cover
     from tracing.staging.loans import Ledger
@@ -29,6 +30,14 @@ class Outcome(NamedTuple):
     jump. A loop was left to "python" unconverted, or "unrolled". A "branch" or a "loop" is a node of the graph."""
     trips: int = 0
     carried: tuple[str, ...] = ()
+
+
+class Concern(NamedTuple):
+    """Why a place must not change while the graph runs."""
+
+    location: Location | None
+    is_polled: bool  # Whether a loop reads it. Otherwise a callback may change it.
+    reset: tuple[Any, ...] = ()  # The value that the function gives it before the loop, if there is one.
 
 
 @dataclasses.dataclass
@@ -51,6 +60,12 @@ class Notes:
     """The call stacks of loops that began in Python and then had to be staged."""
     outcomes: dict[tuple[Location, Outcome], None] = dataclasses.field(default_factory=dict)
     """What became of the branches and loops, as an ordered set."""
+    is_others: Callable[[Place], bool] = lambda place: False
+    """Whether a change to a place is another thread's."""
+    loops: list[tuple[Snapshot, Location | None]] = dataclasses.field(default_factory=list)
+    """What each outermost loop could reach."""
+    concerns: dict[Place, Concern] = dataclasses.field(default_factory=dict)
+    """The places that the decorated callees rely on while they run."""
 
 
 class _Thread(threading.local):

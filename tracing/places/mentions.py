@@ -1,0 +1,172 @@
+"""The variables and attributes that some bytecode names, and what it does with each."""
+
+from __future__ import annotations
+
+import dis
+import enum
+import itertools
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any, Final, NamedTuple
+
+from tracing.code_cache import once_per_code
+
+Definition = tuple[str, int, str]
+
+ANY: Final[Any] = ...
+"""Stands for a name or a key that only the run knows."""
+
+
+class Use(enum.Flag):
+    """What is done with a name, and with the object that it leads to."""
+
+    STORE = enum.auto()  # The name is set or deleted.
+    LOAD = enum.auto()
+    READ = enum.auto()  # The object's contents are looked at.
+    CHANGE = enum.auto()  # The statement itself changes them.
+    ESCAPE = enum.auto()  # The object goes where anything may be done to it.
+
+
+READS, CHANGES, ESCAPES = Use.LOAD | Use.READ, Use.LOAD | Use.CHANGE, Use.LOAD | Use.READ | Use.ESCAPE
+
+
+class Mention(NamedTuple):
+    """One occurrence of a name."""
+
+    name: Any
+    use: Use
+    is_attribute: bool = False
+    key: Any = ANY  # The one item that is read or changed, as in `name["key"]`.
+    receiver: str | None = None  # The variable whose attribute it is, as in `self.name`.
+    line: int = 0
+    code: Definition | None = None
+    is_optional: bool = False  # Whether the code allows for its being absent, as `hasattr` does.
+
+
+class _Instruction(NamedTuple):
+    operation: str
+    argument: Any
+    line: int
+
+
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_OUTER = ("_GLOBAL", "_NAME", "_DEREF", "_GLOBALS", "_CLASSDEREF")
+_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_CONST")
+_LOOKS = ("GET_ITER", "CONTAINS_OP", "POP_JUMP", "TO_BOOL", "UNARY_NOT", "IS_OP", "UNPACK_", "FORMAT_", "COMPARE_OP")
+_READERS = frozenset("len bool sum min max any all list tuple sorted enumerate reversed isinstance".split())  # noqa: SIM905
+_METHODS = {
+    **dict.fromkeys(("get", "items", "keys", "values", "index", "count", "copy"), READS),
+    **dict.fromkeys(("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "clear"), CHANGES),
+    **dict.fromkeys(("pop", "popleft", "popitem", "remove", "discard", "setdefault", "sort"), READS | CHANGES),
+}
+_PASS_THROUGH = ("on", "through", "read")  # Converted code says `ag.on(xs)[i]` for `xs[i]`.
+_SETS_BY_NAME = Use.STORE | ESCAPES
+_SEE_VARIABLES = ("globals", "locals", "eval", "exec", "__globals__", "__closure__")
+BY_NAME = {
+    **dict.fromkeys(("getattr", "hasattr", "attrgetter", "methodcaller", "__getattribute__"), ESCAPES),
+    **dict.fromkeys(("setattr", "delattr", "vars", "__dict__", "__setattr__", "__delattr__"), _SETS_BY_NAME),
+    **dict.fromkeys(_SEE_VARIABLES, _SETS_BY_NAME),
+}
+"""What gets to names that the code does not spell, with what it may do to them."""
+
+
+def definition(code: CodeType) -> Definition:
+    """What a piece of code has in common with its converted form."""
+    return code.co_filename, code.co_firstlineno, code.co_name
+
+
+@once_per_code
+def mentions_in(code: CodeType) -> Sequence[Mention]:
+    """The mentions in one piece of code, and not in those that it defines. Its fast locals are left out."""
+    instructions, where = list(_instructions(code)), definition(code)
+    found = (mention for position in range(len(instructions)) for mention in _mentions_at(instructions, position))
+    return [mention._replace(code=where) for mention in found]
+
+
+def first_line_after(code: CodeType, line: int) -> int:
+    """The first line that can still run once this one has been reached, which in a loop is an earlier one."""
+    instructions = list(dis.get_instructions(code))
+    lines = {each.offset: each.positions.lineno for each in instructions if each.positions and each.positions.lineno}
+    jumps = (each for each in instructions if "BACKWARD" in each.opname)
+    loops = [[at for offset, at in lines.items() if jump.argval <= offset <= jump.offset] for jump in jumps]
+    return min([line, *(min(loop) for loop in loops if line in loop)])
+
+
+def _instructions(code: CodeType) -> Iterator[_Instruction]:
+    for each in dis.get_instructions(code):
+        line = (each.positions and each.positions.lineno) or 0
+        if each.is_jump_target:
+            yield _Instruction("LABEL", None, line)
+        if each.opname.count("_FAST") == 2:  # Python 3.13 fuses neighbours, as in LOAD_FAST_LOAD_FAST.
+            for action, name in zip(each.opname.split("_")[::2], each.argval):
+                yield _Instruction(f"{action}_FAST", name, line)
+        elif each.opname not in ("EXTENDED_ARG", "PRECALL", "PUSH_NULL"):
+            yield _Instruction(each.opname, each.argval, line)
+
+
+def _mentions_at(instructions: list[_Instruction], position: int) -> Iterator[Mention]:
+    operation, name, line = instructions[position]
+    is_attribute = operation in (*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR")
+    if operation == "MATCH_CLASS":
+        yield Mention(ANY, ESCAPES, is_attribute=True)
+    if not (is_attribute or operation.endswith(_OUTER)):
+        return
+    before = instructions[position - 1 - (instructions[position - 1].operation == "COPY")]
+    receiver = before.argument if is_attribute and before.operation in ("LOAD_FAST", "LOAD_DEREF") else None
+    use, key = (Use.STORE, ANY) if operation.startswith(("STORE", "DELETE")) else _use(instructions, position)
+    yield Mention(name, use, is_attribute, key, receiver, line)
+    if name in BY_NAME:
+        # What follows is the object and then the name. In converted code, the call of `ag.call` comes first.
+        following = [each for each in instructions[position + 1 : position + 9] if each.operation != "LOAD_ATTR"]
+        following = following[following[0].operation == "CALL" :]
+        is_simple = name.endswith("attr") and following and following[0].operation in _LOADS
+        spelled = _text_argument(following[1:]) if is_simple else ANY
+        yield Mention(spelled, BY_NAME[name], True, line=line, is_optional=True)
+        if name in _SEE_VARIABLES:
+            yield Mention(ANY, BY_NAME[name], False, line=line)
+
+
+def _text_argument(instructions: list[_Instruction]) -> Any:
+    """The string that the first instruction loads, if that is the whole of a call's argument."""
+    match instructions:
+        case [("LOAD_CONST", str(text), _), ("CALL", _, _), *_] | [("LOAD_CONST", str(text), _), _, ("CALL", _, _), *_]:
+            return text if instructions[1].operation in ("CALL", *_LOADS) else ANY
+    return ANY
+
+
+def _use(instructions: list[_Instruction], position: int) -> tuple[Use, Any]:
+    """What becomes of the value that an instruction loads. It escapes unless a short look ahead shows otherwise."""
+    above: list[Any] = []  # What has been pushed on top of it: constants, or ANY.
+    for operation, argument, _ in itertools.islice(instructions, position + 1, position + 12):
+        if operation in _LOADS:
+            above.append(argument if operation == "LOAD_CONST" and type(argument) is str else ANY)
+        elif operation == "LOAD_ATTR" and above:
+            above[-1] = ANY
+        elif operation in ("BINARY_OP", "BINARY_SUBSCR") and len(above) > 1:
+            above[-2:] = [ANY]
+        elif len(above) == 1:
+            uses = {"BINARY_SUBSCR": READS, "STORE_SUBSCR": CHANGES, "DELETE_SUBSCR": CHANGES, "IS_OP": Use.LOAD}
+            use = READS | CHANGES if (operation, argument) == ("COPY", 2) else uses.get(operation)  # `xs[i] += 1`.
+            return (use, above[0]) if use else (ESCAPES, ANY)
+        elif above:
+            break
+        elif operation in _ATTRIBUTE_LOADS:
+            following = instructions[position + 2 : position + 6]
+            following = following[following[0].operation == "CALL" :]
+            return _METHODS.get(argument, Use.LOAD), _text_argument(following) if argument == "get" else ANY
+        elif (operation, argument) != ("CALL", 1):
+            return READS if operation.startswith(_LOOKS) else ESCAPES, ANY
+        elif (callee := _callee(instructions, position)) not in _PASS_THROUGH:
+            return READS if callee in _READERS else ESCAPES, ANY
+    return ESCAPES, ANY
+
+
+def _callee(instructions: list[_Instruction], position: int) -> Any:
+    """The name of the builtin or the operator that is given `a.b.c` as its one argument."""
+    while instructions[position].operation == "LOAD_ATTR":
+        position -= 1
+    if position < 2 or instructions[position].operation not in _LOADS:
+        return None
+    owner, (operation, name, _) = instructions[position - 2 : position]
+    is_operator = operation in _ATTRIBUTE_LOADS and owner.operation == "LOAD_CONST"
+    return name if (is_operator if name in _PASS_THROUGH else operation == "LOAD_GLOBAL") else None
