@@ -16,7 +16,7 @@ from autograph.export.decoding import Document
 from autograph.export.functions import specs_in
 from autograph.export.loaded import Loaded, LoadedCallable, LoadedFunction
 from autograph.export.restoring import Saved, children_of
-from autograph.export.saving import IDENTIFIERS, MODEL_FILE, UNNAMED, WEIGHTS, seal
+from autograph.export.saving import CONSTRAINT, IDENTIFIERS, MODEL_FILE, UNNAMED, WEIGHTS, seal
 from runtime import dtypes, shapes
 from runtime.cells import Cell
 from runtime.graph import Graph
@@ -129,6 +129,10 @@ class _Loader:
         for number in range(len(self._nodes)):
             if self._kind(number) in ("object", "dict", "list", "signatures"):
                 self._fill(number, self._objects[number])
+            elif self._nodes[number].HasField("variable") and CONSTRAINT in self._children[number]:
+                self._objects[number]._constraint = typed(
+                    self._objects[self._children[number][CONSTRAINT]], LoadedFunction
+                )
         root = self._objects[0]
         if isinstance(root, Loaded):
             signatures = vars(root).get("signatures", {})

@@ -34,10 +34,12 @@ from tracing.concrete.graph_def import shape_proto
 from tracing.concrete.operations import identifier
 from tracing.concrete.schema import DATA_TYPES, message
 from tracing.function.polymorphic import Function
+from tracing.specs import TensorSpec
 from tracing.variable import Variable
 
 MODEL_FILE, WEIGHTS = "saved_model.pb", "variables/variables"
 UNNAMED = "_unnamed_state"  # The root's child for what functions use, but no attribute leads to.
+CONSTRAINT = "_constraint"  # A Variable's child, which TensorFlow too makes an attribute of that name.
 IDENTIFIERS = {
     "object": "_generic_user_object",
     "signatures": "signature_map",
@@ -101,9 +103,10 @@ class _Model:
     def __init__(self, root: Any, signatures: Any) -> None:
         self._closed: dict[int, tuple[ConcreteFunction, Closed]] = {}
         self._traces: dict[Any, list[Closed]] = {}
+        self._constraints: dict[Cell, Any] = {}
         entries = {name: self._entry(name, function) for name, function in _named(signatures).items()}
         while True:  # Tracing may make Variables, and Modules with functions of their own.
-            self.objects = ObjectGraph(root, _FUNCTIONS, _methods)
+            self.objects = ObjectGraph(root, _FUNCTIONS, self._functions_of)
             fresh = [
                 value for value in self.objects.objects if isinstance(value, _FUNCTIONS) and value not in self._traces
             ]
@@ -121,6 +124,16 @@ class _Model:
             "signatures", _Holder({name: _Signature(each) for name, each in self.signatures.items()}, "signatures")
         )
         self._gather_state([function.graph for _, function in self._closed.values()])
+
+    def _functions_of(self, value: Any) -> dict[str, Any]:
+        if not isinstance(value, Variable) or value.constraint is None:
+            return _methods(value)
+        if (cell := value._cell) not in self._constraints:
+            from autograph.conversion import converted
+
+            constraint, spec = converted(value.constraint), TensorSpec(cell.shape, cell.dtype)
+            self._constraints[cell] = Function(lambda x: constraint(x), converted, [spec])
+        return {CONSTRAINT: self._constraints[cell]}
 
     def _close(self, concrete: ConcreteFunction) -> Closed:
         if id(concrete) not in self._closed:

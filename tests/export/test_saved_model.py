@@ -135,7 +135,7 @@ def test_each_trace_serves_its_own_arguments(round_trip):
 
 
 def test_the_most_specific_trace_is_chosen(round_trip):
-    function = tf.function(lambda x: tf.constant(x.shape[0] or -1))
+    function = tf.function(lambda x: tf.constant(x.shape.as_list()[0] or -1))
     function.get_concrete_function(tf.TensorSpec([None])), function.get_concrete_function(tf.TensorSpec([2]))
     loaded = round_trip(holding(function=function)).function
     assert [int(loaded(tf.ones([size]))) for size in (2, 3)] == [2, -1]
@@ -256,3 +256,11 @@ def test_a_near_miss_names_the_folder_that_has_a_model(tmp_path, wrong):
     with pytest.raises(FileNotFoundError) as caught:
         tf.saved_model.load(tmp_path / wrong)
     assert f"There is one in {tmp_path / '10'}." in str(caught.value)
+
+
+def test_fine_tuning_keeps_a_variable_within_its_constraint(round_trip):
+    model = holding(w=tf.Variable([1.0, 3.0], constraint=lambda w: w if tf.reduce_min(w) > 0 else tf.abs(w)))
+    loaded = round_trip(round_trip(model))
+    for each in (model, loaded):
+        tf.optimizers.SGD(1.0).apply_gradients([(tf.constant([2.0, 1.0]), each.w)])
+    assert as_lists(loaded.w) == as_lists(model.w) == [1, 2]
