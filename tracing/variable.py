@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import copy
 import enum
+import sys
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -67,6 +69,14 @@ class Variable(TensorLike):
     aggregation = VariableAggregation.NONE
     synchronization = VariableSynchronization.AUTO
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # If a trace that failed has made it, an optimiser may already have slots for that one.
+        from tracing.staging import replay
+
+        if replay.thread.journal is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
+            return object.__new__(cls)
+        return replay.reused((cls, context.user_location()), lambda: object.__new__(cls))
+
     def __init__(
         self,
         initial_value: Any = None,
@@ -90,6 +100,8 @@ class Variable(TensorLike):
         sizes = TensorShape(shape)._sizes if shape is not None or not validate_shape else array.shape
         if state.trace is None:
             watching.current.watcher.created(self, eagerly=True)
+        if "_cell" in vars(self) and (self.dtype, self._shape) == (tensor.dtype, sizes):
+            return
         self._cell = Cell(placement.place(array), tensor.dtype, sizes, name or "Variable")
         self._cell.owner = weakref.ref(self)
         self._trainable = True if trainable is None else bool(trainable)
@@ -275,6 +287,12 @@ def _rebuild(kind: type[Variable], value: np.ndarray | Tensor, name: str, shape:
     variable = kind.__new__(kind)
     Variable.__init__(variable, value, name=name, shape=shape)
     return variable
+
+
+def _is_made_by_us(caller: FrameType) -> bool:
+    """Whether it is for an optimiser, say, to keep. Our operators make calls for the user."""
+    module = caller.f_globals.get("__name__", "")
+    return context.is_ours(caller.f_code.co_filename) and not module.startswith("autograph.operators")
 
 
 def _columns(indices: Any) -> list[Tensor]:

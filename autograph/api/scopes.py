@@ -19,6 +19,11 @@ def executing_eagerly() -> bool:
 
 def init_scope() -> contextlib.AbstractContextManager[None]:
     """Inside this context, ops run at once, even while a function is being traced."""
+    if context.is_tracing():
+        from tracing.staging import errors, replay
+
+        errors.raise_swallowed()
+        replay.expect_block()
     return context.running(None)
 
 

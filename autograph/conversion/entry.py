@@ -19,7 +19,7 @@ from tracing.staging.state import thread
 def _traced_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, converted. `tracebacks.ENTRY` knows this frame by its name."""
     if state.graph is None:
-        return function(*args, **kwargs)
+        return operators.call(function)(*args, **kwargs)
     start = len(state.graph.nodes)
     outer, thread.swallowed = thread.swallowed, None
     try:

@@ -15,12 +15,14 @@ from autograph.converters.jumps import Jumps
 from autograph.converters.logic import Logic
 from autograph.converters.match import Matches
 from autograph.converters.merges import Merges
+from autograph.converters.scopes import InitScopes
 from autograph.converters.text import Formatting
 from autograph.converters.variables import Declare, DeferredAssignments, DoubtfulReads, Locals, Simplify
 
 PIPELINE = (
     # These need the statements as they were written, to analyse them.
     Simplify,
+    InitScopes,
     Matches,
     DoubtfulReads,
     Jumps,

@@ -66,10 +66,20 @@ class ControlFlow(Converter):
         if reason := self.function.pinned.get(node):
             node.iter = self.call("pinned_items", node.iter, constant(reason), at=node.iter)
             return self.generic_visit(node)
+        self._mark_header(node.iter)
         item = self.unit.spell("item")
         bind = Unpacking(self.function).visit(located(gast.Assign([node.target], name(item), None), node.target))
         body = self._block("for_body", [bind, *node.body], node, item)
         return [body, self._loop("for_stmt", [node.iter, name(body.name)], node)]
+
+    def _mark_header(self, node: Node) -> None:
+        """Nothing but the loop sees what `zip` and the like give here, so they can be left for it to call."""
+        match node:
+            case gast.Call(func=gast.Call(func=gast.Attribute(attr="call") as operator, args=[gast.Name(id=callee)])):
+                if callee in ("range", "zip", "enumerate", "reversed") and self.is_operator(operator):
+                    operator.attr = "header"
+                    for argument in node.args:
+                        self._mark_header(argument)
 
     def _loop(self, operator: str, arguments: list[Node], node: Node) -> Node:
         lists = {"stop": self.function.stop_flags[node], "dead": self.function.dead[node][0]}

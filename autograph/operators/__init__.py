@@ -11,17 +11,17 @@ from autograph.operators.exceptions import assert_stmt, handled_by, raised
 from autograph.operators.logic import and_, both, either, if_expression, none_of, not_, or_
 from autograph.operators.methods import certain, merged, union
 from autograph.operators.output import modulo, shown, text
-from autograph.operators.statements import delegated, for_stmt, if_stmt, pinned, pinned_items, while_stmt
+from autograph.operators.statements import ONCE, delegated, for_stmt, header, if_stmt, pinned, pinned_items, while_stmt
 from autograph.operators.subscripts import addend, keywords, mapped, on, spread, through, unpack
 from autograph.operators.variables import assign, bound, captured, parts, without
 from tracing.staging.defaults import read
 from tracing.staging.forms import NOTHING
 
 __all__ = [
-    "NOTHING", "addend", "and_", "assert_stmt", "assign", "both", "bound", "call", "call_spread", "captured", "certain",
-    "chain", "delegated", "description", "dict_of", "each", "either", "equal", "for_stmt", "generator", "handled_by",
-    "having", "if_expression", "if_stmt", "in_", "inspected", "is_", "is_instance", "is_not", "keywords", "list_of",
-    "mapped", "merged", "modulo", "none_of", "not_", "not_equal", "not_in", "on", "or_", "ordered", "parts", "pinned",
-    "pinned_items", "raised", "read", "set_of", "shown", "spread", "text", "through", "union", "unpack", "when",
-    "while_stmt", "without",
+    "NOTHING", "ONCE", "addend", "and_", "assert_stmt", "assign", "both", "bound", "call", "call_spread", "captured",
+    "certain", "chain", "delegated", "description", "dict_of", "each", "either", "equal", "for_stmt", "generator",
+    "handled_by", "having", "header", "if_expression", "if_stmt", "in_", "inspected", "is_", "is_instance", "is_not",
+    "keywords", "list_of", "mapped", "merged", "modulo", "none_of", "not_", "not_equal", "not_in", "on", "or_",
+    "ordered", "parts", "pinned", "pinned_items", "raised", "read", "set_of", "shown", "spread", "text", "through",
+    "union", "unpack", "when", "while_stmt", "without",
 ]  # fmt: skip

@@ -17,13 +17,24 @@ from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
 from autograph.conversion import swapping
-from autograph.operators import builtins, exceptions, host, iteration, library, mappings, methods, numbers, output
+from autograph.operators import (
+    builtins,
+    eager,
+    exceptions,
+    host,
+    iteration,
+    library,
+    mappings,
+    methods,
+    numbers,
+    output,
+)
 from tracing.context import is_tracing, running
 from tracing.places import is_library
 from tracing.places.ownership import is_converted
 from tracing.staging import sequences, text
 from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
-from tracing.staging.errors import no_value
+from tracing.staging.errors import UnstageableError, explain, no_value, unmissable
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.watching import current
@@ -35,7 +46,7 @@ _ROUTINES = (FunctionType, MethodType, BuiltinMethodType)
 _DEEPEST_SEARCH = 4
 
 # These look at the frame that calls them, so nothing may come in between.
-_SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, eval, exec, breakpoint, sys._getframe)}
+_SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, eval, exec, sys._getframe)}
 _SEE_THEIR_CALLER.add(id(collections.namedtuple))
 _FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps)}
 _MAKE_ITERATORS = {id(each) for each in (enumerate, filter, iter, map, reversed, zip)}
@@ -52,7 +63,11 @@ _OF_PYTHON_NUMBERS = {id(real): ours for real, ours in numbers.OF_PYTHON_NUMBERS
 
 def call(callee: Any) -> Any:
     """What to call in the callee's place."""
-    if not is_tracing() or id(callee) in _SEE_THEIR_CALLER:
+    if not is_tracing():
+        return eager.call(callee)
+    if callee is breakpoint or (type(callee) is FunctionType and callee.__name__ == "set_trace"):
+        raise unmissable(_debugger())
+    if id(callee) in _SEE_THEIR_CALLER:
         return callee
     kind = type(callee)
     if kind is OneOf:
@@ -68,6 +83,16 @@ def call(callee: Any) -> Any:
     if kind in _ROUTINES and output.is_output(callee):
         return functools.partial(output.write_output, callee)
     return functools.partial(_hand_over, callee)
+
+
+def _debugger() -> UnstageableError:
+    return UnstageableError(
+        explain(
+            "The function starts a debugger.",
+            "While a function is traced, its tensors have no values for the debugger to show.",
+            "remove the breakpoint when you are done.",
+        )
+    )
 
 
 def call_spread(callee: Any) -> Any:

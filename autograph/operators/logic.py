@@ -10,6 +10,7 @@ from autograph.operators import mappings
 from runtime import dtypes, shapes
 from tracing import arrays
 from tracing.context import is_tracing
+from tracing.function import fallback
 from tracing.staging import facts, sequences
 from tracing.staging.alternatives import OneOf, split
 from tracing.staging.branches import branch
@@ -27,7 +28,10 @@ _LONGEST_NEST = 4
 def truth(value: Any) -> Condition:
     """`bool(value)`: a Python bool if that is known while tracing, and otherwise a weak one."""
     kind = type(value)
-    if kind is bool or not is_tracing():
+    if kind is bool:
+        return value
+    if not is_tracing():
+        fallback.thread.tests += isinstance(value, TensorLike)
         return bool(value)
     if isinstance(value, TensorLike):
         return facts.decide(_of_tensor(value))

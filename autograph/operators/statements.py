@@ -6,20 +6,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from autograph.operators import iteration, mappings
+from autograph.operators import eager, iteration, mappings
+from autograph.operators.calls import call
 from autograph.operators.logic import Thunk, truth
 from autograph.operators.variables import assigned_by, places
 from tracing.context import is_tracing, state, user_location
 from tracing.dispatch import static_value
+from tracing.function import fallback, parts
 from tracing.places import Local
-from tracing.staging import facts, failures
+from tracing.staging import facts, failures, replay
 from tracing.staging.alternatives import OneOf
 from tracing.staging.branches import branch, first_match
-from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.errors import UnstageableError, explain, raise_swallowed
 from tracing.staging.facts import Condition
 from tracing.staging.forms import NOTHING
 from tracing.staging.loops import repeat
@@ -33,6 +36,13 @@ from tracing.tensor import GraphTensor, TensorLike
 Names = Sequence[str]
 
 _TRIPS_BEFORE_STAGING_A_RAISE = 200
+
+
+class _Once:
+    """The test that conversion puts around the block of an `init_scope`."""
+
+
+ONCE = _Once()
 
 
 def if_stmt(
@@ -49,6 +59,8 @@ def if_stmt(
 
     An `implicit` statement is not the user's: it skips what follows a jump.
     """
+    if test is ONCE:
+        return replay.block(body)
     if implicit and is_tracing():
         record(user_location(), Outcome("implicit"))
     condition, chosen, passed = truth(test) if implicit else answered(truth(test)), body, 0
@@ -92,7 +104,13 @@ def _forget(variables: Sequence[Local]) -> None:
 class _Limit:
     """A loop's `maximum_iterations`. It is set from inside the body, but is not state for the loop to carry."""
 
-    value: Any = None
+    def __init__(self) -> None:
+        self.value: Any = None
+        self.is_traced = is_tracing()
+
+
+class _NoTrips(BaseException):
+    """Ends the first trip of a loop that runs in Python, and turns out to allow none."""
 
 
 class _Running(threading.local):
@@ -104,16 +122,18 @@ _running = _Running()
 
 def limit_iterations(maximum: Any) -> None:
     """Set `maximum_iterations` for the innermost loop of the user's."""
-    if _running.limit is not None and is_tracing():
+    if _running.limit is not None and _running.limit.is_traced == is_tracing():
         known = static_value(maximum._as_tensor()) if isinstance(maximum, TensorLike) else None
-        _running.limit.value = maximum if known is None else int(known)
+        is_first, _running.limit.value = _running.limit.value is None, maximum if known is None else int(known)
+        if is_first and not is_tracing() and maximum <= 0:
+            raise _NoTrips
 
 
 class _Loop(iteration.Control):
-    """A loop of the user's that is being traced."""
+    """A loop of the user's."""
 
     def __init__(self, blocks: Sequence[Callable[..., Any]], stop: Names, dead: Names) -> None:
-        self._body = blocks[0]
+        self._body, self._blocks = blocks[0], blocks
         self._flags = places(stop, blocks)
         self._dead = places([name for name in dead if name not in stop], blocks)
         self._dead_flags = places([name for name in dead if name in stop], blocks)
@@ -121,6 +141,7 @@ class _Loop(iteration.Control):
         self.trips: Any = 0
 
     def run_body(self, *item: Any) -> None:
+        raise_swallowed()  # The loop may be trying the refused code again and again.
         outer, _running.limit = _running.limit, self._limit
         try:
             self._body(*item)
@@ -150,18 +171,47 @@ class _Loop(iteration.Control):
     def tidy(self, is_outermost: bool) -> None:
         _forget(self._dead + self._dead_flags if is_outermost else self._dead)
 
+    def python_trip(self, *item: Any) -> bool:
+        """Run the body with no trace, and say whether the loop goes on."""
+        with contextlib.suppress(_NoTrips):
+            self.run_body(*item)
+            limit = self._limit.value
+            return not any(flag.read() for flag in self._flags) and (limit is None or bool(self.trips < limit))
+        return False
+
+    def hand_over(self, action: Callable[..., None], *args: Any) -> bool:
+        """In a function that has fallen back, run the rest of the loop compiled. Says whether that could be done."""
+        if fallback.thread.running is None:
+            return False
+        self.tidy(False)  # What those hold is then no concern of the guards.
+        if not eager.can_cross([*args, *(place.read() for place in self.assigned())]):
+            return False
+        return parts.run(id(self._body.__code__), action, list(self._blocks), (*args, self.trips))
+
 
 def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) -> None:
     """Run in Python for as long as Python values decide, and then, if a tensor does, as a While."""
     if not is_tracing():
-        flags = places(stop, [body])
-        while test():
-            body()
-            if flags and any(flag.read() for flag in flags):
-                break
-        return
+        return _while_in_python(test, body, stop, dead)
+    _stage_while([body, test], stop, dead)
 
-    loop = _Loop([body, test], stop, dead)
+
+def _while_in_python(test: Thunk, body: Thunk, stop: Names, dead: Names) -> None:
+    """Once a tensor has decided its test or, if it has a jump, a branch in it, the loop is a tensor loop."""
+    loop, tests, may_hand_over = _Loop([body, test], stop, dead), fallback.thread.tests, True
+    while truth(test()):
+        if may_hand_over and fallback.thread.tests != tests:
+            if loop.hand_over(_stage_while, tuple(stop), tuple(dead)):
+                return
+            may_hand_over = False
+        if not loop.python_trip():
+            return
+        tests = tests if stop else fallback.thread.tests
+
+
+def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, trips: int | None = None) -> None:
+    """With `trips`, Python has made so many, and has found that the test holds once more."""
+    loop, test = _Loop(blocks, stop, dead), blocks[1]
 
     def again() -> Condition:
         return truth(branch(loop.goes_on(), lambda: truth(test()), lambda: False))
@@ -173,6 +223,9 @@ def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) 
         loop.tidy(True)
         return go, None
 
+    if trips is not None:
+        loop.trips = trips
+        return repeat(loop.within_limit, trip, None, loop.assigned())
     go, counter = truth(test()), iteration.Unrolling()
     # Peeling a trip off at each level of nesting would double the work, so a loop that needed staging once gets it now.
     is_known = under_tensor_control() and bool(notes().staged_late) and call_stack() in notes().staged_late
@@ -197,13 +250,30 @@ def _ends_only_by_raising(test: Thunk, counter: iteration.Unrolling) -> bool:
 def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dead: Names = ()) -> None:
     """Unroll a loop over Python values, and make a While of one over a tensor, or anything else that has a cursor."""
     if is_tracing():
-        loop = _Loop([body], stop, dead)
-        return iteration.drive(iterable, loop.run_body, loop)
-    flags = places(stop, [body])
-    for item in iterable:
-        body(item)
-        if flags and any(flag.read() for flag in flags):
-            break
+        return _stage_for([body], iterable, stop, dead)
+    loop, names = _Loop([body], stop, dead), (tuple(stop), tuple(dead))
+    if eager.is_tensor_loop(iterable) and loop.hand_over(_stage_for, iterable, *names):
+        return
+    # As in a trace, the rest of a long range is a tensor loop if a tensor may stop it.
+    tests, may_hand_over = fallback.thread.tests, bool(stop) and type(iterable) is range
+    for done, item in enumerate(iterable, 1):
+        if not loop.python_trip(item):
+            return
+        if may_hand_over and fallback.thread.tests != tests:
+            if (rest := eager.rest_of(iterable, done)) and loop.hand_over(_stage_for, rest, *names):
+                return
+            may_hand_over = False
+
+
+def _stage_for(blocks: Sequence[Callable[..., Any]], iterable: Any, stop: Names, dead: Names, trips: int = 0) -> None:
+    loop = _Loop(blocks, stop, dead)
+    loop.trips = trips
+    iteration.drive(eager.made(iterable, call), loop.run_body, loop)
+
+
+def header(callee: Any) -> Any:
+    """`call`, for `range`, `zip` and the like in the header of a `for`."""
+    return eager.header(callee) or call(callee)
 
 
 def pinned(test: Any, reason: str) -> bool:

@@ -6,28 +6,38 @@ import collections
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from runtime import locks, shapes, stack
+from runtime import dtypes, locks, shapes, stack
 from runtime.errors import Location
 from runtime.graph import Type
 from tracing import nest
 from tracing.context import state, user_location
-from tracing.function import retracing
+from tracing.function import fallback, retracing
 from tracing.function.arguments import Arguments, Parameters, conform, is_spec
 from tracing.function.entry import Entry, entry_for
+from tracing.function.guards import Guards
 from tracing.function.interrupts import delivered_safely
 from tracing.function.observer import Abandoned, Observer
+from tracing.function.refusals import Refusal, Refusals, Refused
 from tracing.function.traced import Reason, Traced, signature_of
-from tracing.function.tracer import Made, Purpose, Tracer
-from tracing.staging.errors import explain
+from tracing.function.tracer import Failed, Made, Purpose, Tracer
+from tracing.staging import replay
+from tracing.staging.errors import REFUSALS, explain, final, is_about_a_condition, location_of
 from tracing.staging.failures import can_defer
 from tracing.staging.state import notes, under_tensor_control
 from tracing.staging.watching import current
 
 MOST_TRACES = 128
 _MOST_ENTRIES = 6
+_CANNOT_REPEAT = (
+    "The function does not fall back to Python, which would run this `init_scope` a second time:\n{}\n"
+    "Fix: write `with tf.init_scope():` in converted code, and use none of the function's tensors inside it."
+)
+
+
+Tolerance = Callable[[BaseException], bool]
 
 
 class Match(NamedTuple):
@@ -73,6 +83,7 @@ class Cache:
         self.entries: tuple[Entry, ...] = ()
         # Least recently used first, each with the weak references whose death ends it.
         self.traces: collections.OrderedDict[Traced, list[Any]] = collections.OrderedDict()
+        self.refusals = Refusals()
         self.count = 0
         self.reasons: collections.deque[Reason] = collections.deque(maxlen=MOST_TRACES)
         self.lock = locks.reentrant()
@@ -103,8 +114,8 @@ class Cache:
         args, kwargs = self.bind(args, kwargs)
         return Arguments(self.parameters, args, kwargs, abstract, {id(args[0])} if self.has_instance else ())
 
-    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Make a call that no entry has taken."""
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any], tolerates: Tolerance | None = None) -> Any:
+        """Make a call that no entry has taken. If tracing fails in a way that it `tolerates`, it raises Refused."""
         arguments = self.arguments(args, kwargs)
         if state.graph is not None:
             return self._call_in_a_trace(arguments)
@@ -113,7 +124,7 @@ class Cache:
             # Tracing changes Python's state for a while, and a trace with writes reads it, runs, and then writes it.
             with self.lock:
                 match = self._find(arguments)
-                match, made = (match, None) if match else self._make(arguments, Purpose.CALL)
+                match, made = (match, None) if match else self._make_or_refuse(arguments, tolerates)
                 if match.traced.writes or not match.traced.repeatable:
                     result = self._run(match, args, kwargs)
                     if made and made.sites:
@@ -126,6 +137,10 @@ class Cache:
         arguments = self.arguments(args, kwargs, abstract=True)
         with self.lock:
             return self._find(arguments, exact) or self._make(arguments, Purpose.CONCRETE)[0]
+
+    def serves(self, args: Sequence[Any]) -> bool:
+        """Whether a call would find a trace."""
+        return self._find(self.arguments(args, {})) is not None
 
     def for_a_call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Match:
         """The trace that a call would use. A new one must then be run, if it creates Variables."""
@@ -150,7 +165,8 @@ class Cache:
 
     def _call_in_a_trace(self, arguments: Arguments) -> Any:
         def inline() -> Any:
-            return self.tracer.converted()(*arguments.args, **arguments.kwargs)
+            with self._judging():
+                return self.tracer.converted()(*arguments.args, **arguments.kwargs)
 
         assert state.trace is not None
         if arguments.staged or _thread.inlining or self.tracer in _thread.tracers:  # The last is recursion.
@@ -213,6 +229,49 @@ class Cache:
             Arguments(self.parameters, arguments.args, arguments.kwargs, arguments.abstract, whole) if shared else None
         )
 
+    def _make_or_refuse(self, arguments: Arguments, tolerates: Tolerance | None) -> tuple[Match, Made]:
+        if tolerates is None:
+            return self._make(arguments, Purpose.CALL)
+        if refusal := self.refusals.find(arguments):
+            raise Refused(refusal)
+        journal = replay.Journal(tolerates, replay.thread.journal)
+        try:
+            with replay.using(journal, True):
+                return self._make(arguments, Purpose.CALL)
+        except Exception as error:
+            if not tolerates(error):
+                raise
+            if journal.missed:
+                error.add_note(_CANNOT_REPEAT.format(journal.missed[0]))
+                raise
+            refusal = self._refuse(arguments, error, journal.failed)
+        raise Refused(refusal, journal)
+
+    def _refuse(self, arguments: Arguments, error: Exception, failed: Failed | None) -> Refusal:
+        types = self.described(arguments).types
+        if self.reduce_retracing:
+            types = [Type(each.dtype, each.shape and (None,) * len(each.shape)) for each in types]
+        is_wide = any(each.dtype is dtypes.float64 for each in types) or bool(failed and failed.reaches_float64())
+        refusal = Refusal(
+            str(error), location_of(error), arguments.key, arguments.labels, types, Guards(tuple), is_wide
+        )
+        reason = self._explain(arguments)
+        self.refusals.add(refusal, arguments, failed.guards if failed else lambda ignored: refusal.guards)
+        signature = signature_of(self.tracer.name, refusal)  # type: ignore[arg-type]
+        self.count += 1
+        detail = f"{reason.detail}. It runs in Python: {refusal.summary}"
+        self.reasons.append(reason._replace(signature=signature, detail=detail))
+        return refusal
+
+    @contextlib.contextmanager
+    def _judging(self) -> Iterator[None]:
+        """Let the function's own options say whether a refusal is final, whichever caller it gets to."""
+        try:
+            yield
+        except REFUSALS as error:
+            final(error, bool(self.tracer.strict) or (self.tracer.transform is None and is_about_a_condition(error)))
+            raise
+
     def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made]:
         reason = self._explain(arguments)
         types = self.described(arguments).types
@@ -232,14 +291,14 @@ class Cache:
         match = Match(made.traced, arguments, made.found)
         if made.traced.repeatable and (whole := self._shared(match)):
             return (found, made) if (found := self._find(whole)) else self._make(whole, purpose)
-        if purpose is Purpose.CALL and state.graph is None and not self.tracer.warned:
+        if purpose is Purpose.CALL and state.graph is None and not (self.tracer.warned or self.tracer.is_part):
             self._blame.note(reason, self.tracer.name, self.count)
         return match, made
 
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
         outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
         try:
-            with delivered_safely(), stack.room(may_be_endless=True):
+            with delivered_safely(), stack.room(may_be_endless=True), fallback.inside(None), self._judging():
                 made = self.tracer.trace(arguments, types, purpose)
         finally:
             _thread.tracers = outer
@@ -309,8 +368,12 @@ class Cache:
                 if check.place is not None and state.graph is None:
                     self.tracer.lifting.note(check.place, check.weight)
                 return retracing.changed_state(check)
+        if check := self.refusals.changed(arguments):
+            return retracing.changed_state(check)
         if traces := list(self.traces)[::-1]:
             return retracing.changed_arguments(traces, arguments)
+        if self.refusals.any():
+            return Reason("the signature", "is new", user_location())
         if self.count:
             return Reason("an object among the arguments", "is new, or no trace could be kept", user_location())
         return Reason(None, "this is the first call", user_location())

@@ -1,23 +1,95 @@
-"""When a function that cannot be staged may run in Python instead, and the warning that says so."""
+"""Running a function in Python because it cannot be staged: when that is allowed, the warning, and the call itself."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+import threading
 import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracing.staging.errors import REFUSALS, FallbackWarning
+from runtime import stack
+from runtime.errors import Location
+from tracing.context import user_location
+from tracing.function import boundary
+from tracing.function.refusals import Refusal, Refused
+from tracing.staging import replay
+from tracing.staging.errors import REFUSALS, FallbackWarning, is_final, location_of
+
+if TYPE_CHECKING:
+    from tracing.function.tracer import Tracer
+
+
+class Running(NamedTuple):
+    """A call that has fallen back, and has not yet returned."""
+
+    tracer: Tracer
+    outer: Mapping[Tracer, Refusal]  # This call's function, and those of the calls around it.
+
+
+class _Thread(threading.local):
+    running: Running | None = None  # The innermost. There is none inside a trace.
+    tests = 0  # How many times Python has taken a tensor as a condition.
+
+
+thread = _Thread()
+
+
+@contextlib.contextmanager
+def inside(running: Running | None) -> Iterator[None]:
+    """Say which call the code in here is a part of."""
+    outer, thread.running = thread.running, running
+    try:
+        yield
+    finally:
+        thread.running = outer
 
 
 def is_strict(strict: bool | None = None) -> bool:
-    """A function's own choice or, if it made none, that of the environment."""
-    return os.environ.get("AUTOGRAPH_STRICT", "") not in ("", "0") if strict is None else strict
+    """A function's own choice. If it made none, it follows a caller that has fallen back, or else the environment."""
+    if strict is None:
+        return thread.running is None and os.environ.get("AUTOGRAPH_STRICT", "") not in ("", "0")
+    return strict
 
 
 def may_fall_back(error: BaseException, strict: bool | None = None) -> bool:
     """Whether an error in tracing says only that a graph has no form for the code, so that Python should run it."""
-    return isinstance(error, REFUSALS) and not is_strict(strict)
+    return isinstance(error, REFUSALS) and not is_final(error) and not is_strict(strict)
 
 
 def warn(name: str, error: BaseException) -> None:
     """Say that a function runs in Python, and why."""
-    warnings.warn(f"`{name}` runs in Python. {error}", FallbackWarning, stacklevel=4)
+    _warn(name, str(error), location_of(error))
+
+
+def _warn(name: str, message: str, location: Location | None) -> bool:
+    if thread.running and any(refusal.location == location for refusal in thread.running.outer.values()):
+        return False  # A caller has fallen back for the same cause.
+    file, line, _ = location or user_location() or (__file__, 0, "")
+    warnings.warn_explicit(f"`{name}` runs in Python. {message}", FallbackWarning, file, line)
+    return True
+
+
+def run(tracer: Tracer, refused: Refused, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Make a call in Python. It is converted all the same, so that its loops and callees can be compiled."""
+    refusal, caller = refused.refusal, thread.running
+    outer = caller.outer if caller else {}
+    if refusal.location not in tracer.announced and _warn(tracer.name, refusal.message, refusal.location):
+        tracer.announced.add(refusal.location)
+    journal = refused.journal or replay.thread.journal or replay.Journal(may_fall_back, None)
+    with inside(Running(tracer, {**outer, tracer: refusal})), replay.using(journal, False):
+        if caller is not None:
+            result = tracer.converted()(*args, **kwargs)
+        else:
+            with stack.room(may_be_endless=True), boundary.tensors_in((args, kwargs)) as (args, kwargs):
+                result = tracer.converted()(*args, **kwargs)
+    if refused.journal and refused.journal.failed:
+        refusal.written = refused.journal.failed.changed()
+    return result if caller else boundary.tensors_out(result, (tracer.function, args, kwargs), refusal.has_float64)
+
+
+def recursion(tracer: Tracer) -> Refused | None:
+    """The refusal that a function is already running under, if any. To trace each level would cost too much."""
+    refusal = thread.running.outer.get(tracer) if thread.running else None
+    return Refused(refusal) if refusal else None

@@ -23,7 +23,7 @@ from tracing.function.lifting import ENOUGH, Substitutes
 from tracing.function.observer import Seen
 from tracing.function.source import Source, tuple_of
 from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Key, Paths
-from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
+from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
 from tracing.places.interiors import ArrayImage
 from tracing.places.ownership import holds_places
 from tracing.places.place import attributes
@@ -75,6 +75,8 @@ class Evidence:
     changes: Mapping[Place, Any]
     overwritten: Collection[Place]
     rewritten: Collection[Place]
+    roots_are_replaced: bool = False  # Whether the functions and instances that they hold are made anew for each call.
+    ignored: tuple[str, ...] = ()  # The labels of the places that need not be checked.
 
 
 class Depth(enum.Enum):
@@ -150,24 +152,41 @@ class GuardWriter:
         return task not in self._done and not self._done.add(task)  # type: ignore[func-returns-value]
 
     def _require(self, condition: str, check: Check) -> None:
+        if any(check.label == each or check.label.startswith(f"{each}[") for each in self._evidence.ignored):
+            return
         self._source.add(f"if not ({condition}): return {len(self._checks)}")
         self._checks.append(check)
 
     def _identify(self, visit: Visit) -> None:
         """Check that the object is the same one or, where only what is in it counts, of the same type."""
         value, variable, constant = visit.value, visit.variable, self._source.constant
-        kind = type(value)
+        kind, is_replaced = type(value), visit.replaced or self._evidence.roots_are_replaced
         if isinstance(value, EagerTensor):
             return self._identify_tensor(visit)
-        if is_structure(kind) or _is_changeable_data(value) or (visit.replaced and is_instance(value)):
+        if is_structure(kind) or _is_changeable_data(value) or (is_replaced and is_instance(value)):
             self._require(f"type({variable}) is {constant(kind)}", visit.check)
             self.containers += [] if issubclass(kind, (tuple, types.MethodType, values.Bound)) else [value]
+        elif self._evidence.roots_are_replaced and kind is types.FunctionType and not is_library(value):
+            self._identify_closure(visit)
         elif isinstance(value, (type, types.ModuleType)):
             self._require(f"{variable} is {constant(value)}", visit.check)
         else:
             check = visit.check._replace(weight=ENOUGH) if isinstance(value, Composite) else visit.check
             self._require(f"{variable} is {constant(reference(value))}() is not None", check)
         self._rivals[kind].append(variable)
+
+    def _identify_closure(self, visit: Visit) -> None:
+        """Check that a function comes from the same definition, and shares its variables with the same others."""
+        function, variable, constant = visit.value, visit.variable, self._source.constant
+        same_code = f"original_code({variable}) is {constant(original_code(function))}"
+        self._require(f"{same_code} and {variable}.__globals__ is {constant(function.__globals__)}", visit.check)
+        for position, cell in enumerate(function.__closure__ or ()):
+            expression = f"{variable}.__closure__[{position}]"
+            if self._found.setdefault(id(cell), expression) != expression:
+                self._require(f"{expression} is {self._found[id(cell)]}", visit.check)
+            else:
+                self.containers.append(cell)
+                self._rivals[types.CellType].append(expression)
 
     def _identify_tensor(self, visit: Visit) -> None:
         variable, array, constant = visit.variable, visit.value._array, self._source.constant

@@ -3,6 +3,7 @@
 The innermost branch that Python chose around `tf.Variable(...)` is an initialiser. What it does to Python's state is
 never undone. The trace that holds it serves for one call, and the next trace takes the other side of the branch.
 Under tensor control, or for a ConcreteFunction, the trace cannot serve at all, so the initialiser's ops run at once.
+Only if the call falls back is it all undone, so that Python takes the same branch, and comes to the same Variables.
 """
 
 from __future__ import annotations
@@ -56,6 +57,8 @@ class Initialisers:
         self._branch = self._loose = Branch()  # `_loose` stands in for the branch of a Variable that has none.
         self._pending: list[Branch] = []
         self._done: set[Node] = set()
+        self._earlier: dict[Snapshot | None, dict[Place, Any]] = {}  # What the places that were kept held before.
+        self._earlier_arrays: dict[Cell, np.ndarray] = {}
 
     def note(self, variable: Any) -> tuple[tuple[str, int], ...]:
         """Take note of a new Variable, and give the lines that led to it."""
@@ -118,6 +121,13 @@ class Initialisers:
             for snapshot, place, values, realise in branch.stores:
                 self._accept(snapshot, {place: realise([arrays[value] for value in values])})
 
+    def undo(self, outermost: Snapshot) -> None:
+        """Take back what was kept, and what was run, once the snapshot has been restored."""
+        for place, value in (self._earlier.get(outermost, {}) | self._earlier.get(None, {})).items():
+            place.write(value)
+        for cell, array in self._earlier_arrays.items():
+            cell.write(array)
+
     def _keep(self, branch: Branch, snapshot: Snapshot, earlier: dict[Place, Any], outermost: Snapshot | None) -> None:
         kept = {}
         for place, value in snapshot.changes(large_arrays=False).items():
@@ -134,10 +144,13 @@ class Initialisers:
         self._accept(snapshot, kept)
 
     def _accept(self, snapshot: Snapshot, changes: dict[Place, Any]) -> None:
-        snapshot.accept(changes)
         for place, value in changes.items():
+            self._earlier.setdefault(snapshot, {}).setdefault(place, snapshot.recorded(place))
             if id(place.holder) in self.originals:
-                type(place)(self.originals[id(place.holder)], place.key).write(value)
+                original = type(place)(self.originals[id(place.holder)], place.key)
+                self._earlier.setdefault(None, {}).setdefault(original, original.read())
+                original.write(value)
+        snapshot.accept(changes)
 
     def _holds_one(self, value: Any) -> bool:
         return not is_staged(value) and any(map(Snapshot({"": value}).holds, self.variables))
@@ -162,6 +175,7 @@ class Initialisers:
                 raise _unknown_value("an argument that has no value yet")
         known = dict(self.arrays)
         borrowed = {cell for node in steps for cell in _cells(node, written=True)} - lasting
+        self._earlier_arrays = {cell: cell.read() for cell in lasting} | self._earlier_arrays
         with cells.Locks(borrowed):
             saved = {cell: cell.read() for cell in borrowed}
             try:

@@ -16,6 +16,7 @@ from tracing.function import fallback
 from tracing.function.arguments import Parameters
 from tracing.function.cache import Cache, check_specs
 from tracing.function.entry import MISS
+from tracing.function.refusals import Refused
 from tracing.function.switches import switch
 from tracing.function.traced import Reason, Reasons
 from tracing.function.tracer import Tracer, Transform
@@ -72,15 +73,22 @@ class Function(Generic[_Parameters, _Result]):
             args, kwargs = (args, kwargs) if cache.specs is None else cache.bind(args, kwargs)
             return cache.tracer.function(*args, **kwargs)
         try:
-            return cache.call(args, kwargs)
+            return self._call_or_fall_back(args, kwargs)
         except Exception as error:
-            if state.graph is not None:
-                raise
-            tracebacks.clean(error)
-            if not fallback.may_fall_back(error, cache.tracer.strict):
-                raise
-            fallback.warn(cache.tracer.name, error)
-        return cache.tracer.function(*args, **kwargs)
+            if state.graph is None:
+                tracebacks.clean(error)
+            raise
+
+    def _call_or_fall_back(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        cache, tracer = self._cache, self._cache.tracer
+        if state.graph is not None or fallback.is_strict(tracer.strict):
+            return cache.call(args, kwargs)
+        if (refused := fallback.recursion(tracer)) is None:
+            try:
+                return cache.call(args, kwargs, tolerates=functools.partial(fallback.may_fall_back, strict=False))
+            except Refused as caught:
+                refused = caught.with_traceback(None)
+        return fallback.run(tracer, refused, *((args, kwargs) if cache.specs is None else cache.bind(args, kwargs)))
 
     @property
     def python_function(self) -> Callable[_Parameters, _Result]:

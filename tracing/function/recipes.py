@@ -23,6 +23,7 @@ from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts
 from tracing.function.values import is_joined, is_plain
 from tracing.operands import as_tensor
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
+from tracing.places.ownership import holds_places
 from tracing.specs import TensorSpec
 from tracing.staging import defaults, forms, orders
 from tracing.staging.packing import Realiser, is_staged, pack
@@ -189,6 +190,7 @@ class Recipes(Flattener):
         super().__init__()
         self.outside = list(copies)  # The trace's copies of the arguments' containers come first.
         self.repeatable = True  # Whether all that the call made can be made again.
+        self.keeps_objects = False  # Whether a join may give one particular object, and not each call's own.
         self.overwritten: set[Place] = set()  # The places that every run replaces, whatever they held.
         self.rewritten: list[Place] = []  # The lists that were changed in other ways than by appending.
         self._is_old = is_old
@@ -230,6 +232,8 @@ class Recipes(Flattener):
         if is_joined(value):
             tensors, realise = pack(value, read_variables=self._in_result)
             self.tensors += tensors
+            constants = (part.value for part in realise.form.walk() if isinstance(part, forms.Constant))
+            self.keeps_objects |= any(callable(each) or holds_places(type(each)) for each in constants)
             return Joined(realise, len(tensors), self._in_result)
         if self._in_result:
             if isinstance(value, _BECOME_TENSORS) and not isinstance(value, enum.Enum):

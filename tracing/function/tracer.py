@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from runtime import ops
+from runtime import dtypes, ops
 from runtime.graph import Graph, Type, Value
 from tracing import context, regions
 from tracing.concrete.operations import input_names
@@ -29,12 +29,12 @@ from tracing.function.uses import uses_in
 from tracing.function.values import is_plain
 from tracing.places import Interior, Local, Place, Snapshot
 from tracing.places.snapshot import names_in
-from tracing.staging import defaults
-from tracing.staging.errors import UnstageableError, explain
+from tracing.staging import defaults, replay
+from tracing.staging.errors import UnstageableError, explain, raising_swallowed
 from tracing.staging.packing import is_staged
 from tracing.staging.state import notes, original_code
 from tracing.staging.watching import current, watching
-from tracing.tensor import EagerTensor
+from tracing.tensor import EagerTensor, TensorLike
 from tracing.variable import Variable
 
 Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -71,14 +71,17 @@ class Tracer:
     warned: bool = False
     exact: bool = False  # Whether it is worth finding out exactly which functions run, to have fewer guards.
     is_careful: bool = False  # Whether it has changed a library's object, so that no trace may be made on trial.
+    is_part: bool = False  # Whether it traces a part of a function that runs in Python: see `parts`.
+    parts: dict[Any, Any] = dataclasses.field(default_factory=dict)  # Those of this function, by their sites.
+    announced: set[Any] = dataclasses.field(default_factory=set)  # The lines of the refusals that it has warned of.
 
     def fresh(self) -> Tracer:
         """A tracer of the same function that has learnt nothing yet."""
-        return Tracer(self.function, self.name, self.transform, self.strict, self.fast_math)
+        return Tracer(self.function, self.name, self.transform, self.strict, self.fast_math, announced=self.announced)
 
     def converted(self) -> Callable[..., Any]:
         """The function as a trace calls it."""
-        return self.transform(self.function) if self.transform else self.function
+        return self.transform(self.function) if self.transform else raising_swallowed(self.function)
 
     def trace(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose) -> Made:
         """A trace for arguments of these types, with its counters lifted if they can be."""
@@ -91,6 +94,25 @@ class Tracer:
                 self.lifting.succeeded(labels)
                 return made
         return _Attempt(self, arguments, kinds, purpose, None).finish()
+
+
+class Failed(NamedTuple):
+    """What is known of a trace that has failed."""
+
+    evidence: guards.Evidence
+
+    def guards(self, ignored: Collection[str]) -> guards.Guards:
+        """Guards for what it had read, but for the places with some labels."""
+        return reach.walk(dataclasses.replace(self.evidence, ignored=tuple(ignored))).guards(())
+
+    def changed(self) -> set[str]:
+        """The labels of the places that have changed since the trace began."""
+        return {place.label for place in self.evidence.snapshot.changes(large_arrays=False)}
+
+    def reaches_float64(self) -> bool:
+        places = self.evidence.snapshot.places()
+        held = (each for _, value in places for each in (value if type(value) is tuple else (value,)))
+        return any(isinstance(each, TensorLike) and each.dtype is dtypes.float64 for each in held)
 
 
 class _Attempt:
@@ -116,16 +138,20 @@ class _Attempt:
             roots = {f"{tracer.name}()": tracer.function, **dict(zip(arguments.labels, values))}
             self.snapshot = self.observer.snapshot = Snapshot(roots)
             self.snapshot.attend(self.observer.root.named)
+            self.exact, failed = False, None
             try:
                 self._run(values)
-            except BaseException:
-                if outer is None:
+            except BaseException as error:
+                if outer is None and (failed := replay.rewound(error)) is None:
                     with contextlib.suppress(Exception):
                         self.initialisers.run_now()
                 raise
             finally:
                 self.snapshot.restore()
                 self.substitutes.remove()
+                if failed:
+                    self.initialisers.undo(self.snapshot)
+                    failed.failed = Failed(self._evidence({}, (), ()))
 
     def _stand_ins(self, origins: list[Value]) -> list[Any]:
         inputs = [regions.placeholder(*each) for each in self.kinds]
@@ -167,6 +193,8 @@ class _Attempt:
 
         if self.observer.root.abandoned:  # The user's code has caught it.
             raise self.observer.root.abandoned
+        if self.tracer.is_part and initialisers.sites:
+            raise UnstageableError("Python can create the Variable on the very trip that it should.")
         self._note_lasting_changes(progress)
         if self.observer.outer is None:
             self.spoiled = bool(initialisers.sites) and (initialisers.spoiled or self.purpose is Purpose.CONCRETE)
@@ -243,9 +271,9 @@ class _Attempt:
         spoiled = observer.outer is None and self.spoiled
         return Made(traced, (*lifted, *wanted), self.initialisers.sites, spoiled)
 
-    def _guard(self, traced: Traced, wanted: list[Any]) -> reach.Walk:
-        observer, recipes, lifting = self.observer, self.recipes, self.tracer.lifting
-        evidence = guards.Evidence(
+    def _evidence(self, changes: Any, overwritten: Collection[Place], rewritten: Collection[Place]) -> guards.Evidence:
+        observer = self.observer
+        return guards.Evidence(
             getattr(self.tracer.function, "__func__", self.tracer.function),
             list(self._roots()),
             classes_in(self.arguments.layouts),
@@ -256,10 +284,16 @@ class _Attempt:
             self.snapshot,
             self.substitutes,
             self.trace.pinned,
-            self.changes,
-            recipes.overwritten,
-            recipes.rewritten,
+            changes,
+            overwritten,
+            rewritten,
+            roots_are_replaced=self.tracer.is_part,
         )
+
+    def _guard(self, traced: Traced, wanted: list[Any]) -> reach.Walk:
+        observer, recipes, lifting = self.observer, self.recipes, self.tracer.lifting
+        evidence = self._evidence(self.changes, recipes.overwritten, recipes.rewritten)
+        evidence.roots_are_replaced &= not (observer.seen.callbacks or recipes.keeps_objects)
         walk = reach.walk(evidence)
         if self.lift is not None and (
             walk.read.intersection(self.substitutes.emptied) or _always_fails(self.trace.graph)

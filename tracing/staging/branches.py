@@ -15,7 +15,7 @@ from tracing.dispatch import from_array, value_of
 from tracing.operands import as_tensor
 from tracing.regions import add_if, subgraph
 from tracing.staging import facts, failures
-from tracing.staging.errors import BranchError, explain
+from tracing.staging.errors import BranchError, explain, final
 from tracing.staging.facts import Condition
 from tracing.staging.forms import NOTHING, Conflict, join
 from tracing.staging.joins import Path, Region
@@ -95,7 +95,7 @@ def _refusal(label: str, conflict: Conflict) -> BranchError:
     fix = f"give {name} the same type on both sides, for example with tf.cast."
     if conflict.aspect == "value":
         fix = "carry a tensor or a number in its place, or collect the pieces of a string in a list and join them."
-    return BranchError(
+    error = BranchError(
         explain(
             f"{name[0].upper()}{name[1:]} has a different {conflict.aspect} on each side of a tensor condition.",
             f"It is {conflict.first} on one side and {conflict.second} on the other.\n"
@@ -104,6 +104,7 @@ def _refusal(label: str, conflict: Conflict) -> BranchError:
             user_location(),
         )
     )
+    return final(error, conflict.aspect == "dtype")
 
 
 def select(arms: Sequence[tuple[Condition, Action]]) -> Any:

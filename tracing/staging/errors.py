@@ -1,14 +1,24 @@
-"""Refusals: the errors for Python that cannot be staged. Each says where, what, why, and how to fix it."""
+"""Refusals: the errors for Python that cannot be staged. Each says where, what, why, and how to fix it.
+
+A call that meets one falls back to Python, unless it is strict or the refusal is `final`.
+"""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from runtime.errors import Location
-from tracing.context import is_ours, user_location
+from tracing.context import is_ours, state, user_location
+from tracing.staging.state import thread
+from tracing.staging.tracebacks import raised_at
 from tracing.tensor import SymbolicValueError
+
+_Error = TypeVar("_Error", bound=BaseException)
+
+CONDITION = "a Python condition"
 
 
 class StagingError(TypeError, ValueError):
@@ -45,14 +55,74 @@ unconverted: dict[int, str] = {}
 """By the id of a live code object: why it has no source."""
 
 
+class _Message(str):
+    location: Location | None = None
+
+
 def explain(summary: str, reason: str, fix: str, location: Location | None = None) -> str:
     """The text of a refusal."""
     location = location or user_location()
-    return "\n\n".join([summary, *([str(location)] if location else []), f"{reason}\nFix: {fix}"])
+    message = _Message("\n\n".join([summary, *([str(location)] if location else []), f"{reason}\nFix: {fix}"]))
+    message.location = location
+    return message
+
+
+def location_of(error: BaseException) -> Location | None:
+    """The user's line that a refusal quotes, or else the one that raised it."""
+    return next((each.location for each in error.args if type(each) is _Message), None) or raised_at(error)
+
+
+def final(error: _Error, holds: bool = True) -> _Error:
+    """Mark a refusal as one that stays an error, and does not fall back."""
+    vars(error)["_is_final"] = holds or is_final(error)
+    return error
+
+
+def is_final(error: BaseException) -> bool:
+    return bool(vars(error).get("_is_final"))
+
+
+def is_about_a_condition(error: BaseException) -> bool:
+    """Whether Python has taken a graph's tensor as the test of a branch or a loop."""
+    return vars(error).get("_use") == CONDITION
+
+
+def unmissable(error: _Error) -> _Error:
+    """A refusal that is about to be raised. Code that we cannot see may catch it, so the trace raises it again."""
+    if state.graph is not None:
+        thread.swallowed = thread.swallowed or error
+    return error
+
+
+def raise_swallowed() -> None:
+    """Go no further with a trace in which a refusal has been caught."""
+    if state.graph is not None and thread.swallowed is not None:
+        raise thread.swallowed
+
+
+def raising_swallowed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that is not converted, made to raise any refusal that it has caught."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        outer, thread.swallowed = thread.swallowed, None
+        try:
+            return function(*args, **kwargs)
+        finally:
+            error, thread.swallowed = thread.swallowed, outer
+            if error is not None:
+                raise error
+
+    return call
 
 
 def no_value(thing: Any, use: str) -> TypeError:
     """The error for Python asking, in order to do `use`, for a value that exists only in the run."""
+    error = _no_value(thing, use)
+    vars(error)["_use"] = use
+    return unmissable(error)
+
+
+def _no_value(thing: Any, use: str) -> TypeError:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_ours(frame.f_code.co_filename):
         frame = frame.f_back

@@ -17,7 +17,7 @@ from tracing.regions import add_while, placeholder, subgraph
 from tracing.staging import aliases, facts, loans
 from tracing.staging.branches import branch
 from tracing.staging.cursors import Cursor
-from tracing.staging.errors import LoopVariableError, explain
+from tracing.staging.errors import LoopVariableError, explain, final
 from tracing.staging.facts import Condition
 from tracing.staging.forms import Array, Conflict, Constant, Form, Missing, Union, is_variable, join, widen
 from tracing.staging.joins import Forms, Path, Region
@@ -249,7 +249,7 @@ def _refusal(label: str, conflict: Conflict) -> LoopVariableError:
     else:
         reason = f"It goes from {conflict.first} to {conflict.second}, and no tensor can carry that."
         fix = f"keep only tensors, numbers and containers of them in {name}, or loop over a Python range."
-    return LoopVariableError(
+    error = LoopVariableError(
         explain(
             f"{name[0].upper()}{name[1:]} changes {conflict.aspect} inside a loop that runs in the graph.",
             f"{reason}\nThe loop is compiled once, so every iteration must see the same type.",
@@ -257,6 +257,7 @@ def _refusal(label: str, conflict: Conflict) -> LoopVariableError:
             user_location(),
         )
     )
+    return final(error, conflict.aspect == "dtype")
 
 
 def loop(test: Callable[[Any], Condition], body: Callable[[Any], Any], carried: Any) -> Any:

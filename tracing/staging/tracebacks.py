@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import TypeVar
 
+from runtime.errors import Location
 from tracing.context import is_ours
+from tracing.places import is_library_code
 
 BLOCK = "<block>"
 """The name of a parameter that only generated functions have. They stand for a part of the function around them."""
@@ -56,6 +58,16 @@ def raised_by_us(error: BaseException) -> bool:
     while entry is not None and entry.tb_next is not None:
         entry = entry.tb_next
     return entry is not None and is_ours(entry.tb_frame.f_code.co_filename)
+
+
+def raised_at(error: BaseException) -> Location | None:
+    """The innermost line of the user's in the error's traceback."""
+    location, entry = None, error.__traceback__
+    while entry is not None:
+        if not is_library_code(code := entry.tb_frame.f_code):
+            location = Location(code.co_filename, entry.tb_lineno, code.co_name)
+        entry = entry.tb_next
+    return location
 
 
 def user_frames() -> Iterator[FrameType]:

@@ -1,0 +1,125 @@
+"""Calls and loop headers in a function that has fallen back. It runs converted, but with no trace."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from autograph.conversion import swapping
+from runtime import dtypes
+from tracing.code_cache import once_per_code
+from tracing.context import user_location
+from tracing.function import fallback, parts
+from tracing.operands import as_tensor
+from tracing.places import is_library, is_library_code
+from tracing.places.ownership import is_converted, is_installed
+from tracing.places.snapshot import names_in
+from tracing.staging.state import original_code
+from tracing.tensor import TensorLike
+
+_FEW_TRIPS = 16
+_HEADERS = (range, zip, enumerate, reversed)
+_EXPLICIT_LOOPS = frozenset({"while_loop", "map_fn", "scan", "foldl", "foldr"})
+
+
+def call(callee: Any) -> Any:
+    """What to call in the callee's place. The user's functions are converted, since they may hold tensor loops."""
+    if fallback.thread.running is None:
+        return callee
+    kind = type(callee)
+    if kind is MethodType:
+        function = call(callee.__func__)
+        return callee if function is callee.__func__ else MethodType(function, callee.__self__)
+    if kind is functools.partial:
+        return functools.partial(call(callee.func), *callee.args, **callee.keywords)
+    if kind is not FunctionType:
+        method = None if is_library(callee) else next(filter(None, map(_own_call, kind.__mro__)), None)
+        return MethodType(call(method), callee) if type(method) is FunctionType else callee
+    code = original_code(callee)
+    if code.co_name in _EXPLICIT_LOOPS and callee.__module__ == "autograph.api.control_flow":
+        return functools.partial(_explicit_loop, callee)
+    return swapping.converted_copy(callee) if _is_worth_converting(code) else callee
+
+
+def _own_call(cls: type) -> Any:
+    return vars(cls).get("__call__")
+
+
+@once_per_code
+def _is_worth_converting(code: CodeType) -> bool:
+    if is_converted(code) or is_library_code(code):
+        return False
+    names = set(names_in(code))
+    if "set_loop_options" in names:
+        return True
+    # A debugger is to see the function's own frame. Most of an installed package has nothing to do with tensors.
+    return names.isdisjoint({"breakpoint", "set_trace"}) and not (is_installed(code) and "tf" not in names)
+
+
+def _explicit_loop(loop: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    values = [loop, args, kwargs]
+    return values[-1] if parts.run((user_location(), loop), _call_part, values) else loop(*args, **kwargs)
+
+
+def _call_part(values: list[Any]) -> None:
+    from autograph import operators
+
+    function, args, kwargs = values
+    values.append(operators.call(function)(*args, **kwargs))
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """`zip(xs, ys)` or the like after `for`. It is not yet made, since over tensors the compiled loop will make it."""
+
+    make: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(made(self, lambda make: make))
+
+
+def header(callee: Any) -> Any:
+    """What to call in the callee's place, in the header of a `for`, or None if nothing else is needed."""
+    if fallback.thread.running is None or not any(callee is each for each in _HEADERS):
+        return None
+    return lambda *args, **kwargs: (
+        Header(callee, args, kwargs) if any(map(is_tensor_loop, args)) else callee(*args, **kwargs)
+    )
+
+
+def rest_of(numbers: range, done: int) -> Header | None:
+    """What is left of a range, if that is long, with tensors for bounds so that one trace serves for all."""
+    rest = numbers[done:]
+    if not rest[_FEW_TRIPS:] or max(abs(rest.start), abs(rest.stop)) > dtypes.int64.max:
+        return None
+    return Header(range, (as_tensor(rest.start, dtypes.int64), as_tensor(rest.stop, dtypes.int64), rest.step), {})
+
+
+def made(iterable: Any, call: Callable[[Any], Any]) -> Any:
+    """The iterable itself, or what a Header stands for."""
+    if type(iterable) is not Header:
+        return iterable
+    return call(iterable.make)(*(made(each, call) for each in iterable.args), **iterable.kwargs)
+
+
+def is_tensor_loop(iterable: Any) -> bool:
+    """Whether a trace would stage a loop over this."""
+    return (
+        type(iterable) is Header
+        or isinstance(iterable, TensorLike)
+        or (is_library(iterable) and hasattr(type(iterable), "_cursor"))
+    )
+
+
+def can_cross(value: Any) -> bool:
+    """Whether a compiled loop can take a value and leave it as it is. NumPy's would become tensors."""
+    if type(value) in (Header, list, tuple):
+        return all(map(can_cross, value.args if type(value) is Header else value))
+    return not isinstance(value, (np.ndarray, np.generic))

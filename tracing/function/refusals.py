@@ -1,0 +1,91 @@
+"""The calls for which a function could not be traced. Like traces, they are kept under guards."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from runtime import shapes
+from runtime.errors import Location
+from runtime.graph import Type
+from tracing.function.arguments import Arguments
+from tracing.function.guards import Check, Guards
+from tracing.staging.replay import Journal
+
+_MOST_KEPT = 128
+_CHANGES_BEFORE_IGNORING = 4
+_CHANGES_BEFORE_GIVING_UP = 16
+
+
+@dataclasses.dataclass(eq=False)
+class Refusal:
+    """Why a trace failed, and for which calls it would fail again. It keeps no exception, which would keep frames."""
+
+    message: str
+    location: Location | None
+    key: Any
+    labels: Sequence[str]
+    types: Sequence[Type]
+    guards: Guards
+    has_float64: bool  # Whether the function can reach such a tensor.
+    written: set[str] = dataclasses.field(default_factory=set)  # The labels of what its first call in Python changed.
+
+    @property
+    def summary(self) -> str:
+        """The cause and its line, in one line."""
+        return self.message.partition("\n")[0] + (f" ({self.location.brief})" if self.location else "")
+
+    def is_for(self, arguments: Arguments) -> bool:
+        return self.key == arguments.key and all(
+            mine.dtype is theirs.dtype and shapes.covers(mine.shape, theirs.shape)
+            for mine, theirs in zip(self.types, arguments.types)
+        )
+
+
+class Refused(Exception):
+    """Tells whoever made a call to run it in Python. The journal is that of a trace which has just failed."""
+
+    def __init__(self, refusal: Refusal, journal: Journal | None = None) -> None:
+        self.refusal, self.journal = refusal, journal
+
+
+class Refusals:
+    """Those of one function, the most recent first."""
+
+    def __init__(self) -> None:
+        self._kept: collections.deque[Refusal] = collections.deque(maxlen=_MOST_KEPT)
+        self._blamed: collections.Counter[str] = collections.Counter()  # The changes that have made no difference.
+        self._ignored: set[str] = set()
+
+    def any(self) -> bool:
+        return bool(self._kept)
+
+    def find(self, arguments: Arguments) -> Refusal | None:
+        """The refusal that a new trace would only repeat."""
+        return next((each for each in self._like(arguments) if type(each.guards.test()) is tuple), None)
+
+    def changed(self, arguments: Arguments) -> Check | None:
+        """The guard that keeps the latest refusal of these arguments from holding."""
+        for refusal in self._like(arguments)[:1]:
+            if type(position := refusal.guards.test()) is int:
+                return refusal.guards.checks[position]
+        return None
+
+    def add(self, refusal: Refusal, arguments: Arguments, guard: Callable[[Collection[str]], Guards]) -> None:
+        """Keep a refusal, with the guards that `guard` writes, given the labels of the places to leave out.
+
+        Running in Python is always right, so these guards may miss a change. They learn to miss those, such as a
+        counter's, that lead to the same refusal again.
+        """
+        if (check := self.changed(arguments)) and (last := self._like(arguments)[0]).location == refusal.location:
+            self._ignored |= last.written
+            self._blamed[check.label] += 1
+            self._ignored.update([check.label] if self._blamed[check.label] >= _CHANGES_BEFORE_IGNORING else ())
+        if self._blamed.total() < _CHANGES_BEFORE_GIVING_UP:
+            refusal.guards = guard(self._ignored)
+        self._kept.appendleft(refusal)
+
+    def _like(self, arguments: Arguments) -> list[Refusal]:
+        return [refusal for refusal in list(self._kept) if refusal.is_for(arguments)]

@@ -1,0 +1,192 @@
+"""What a trace does that no snapshot can undo, such as an `init_scope`. If the trace fails, that is not done again.
+
+Each such action is written in a journal, with its result and its changes to Python's state. Those changes are undone
+with the rest of the trace. When the code runs again and comes to the same line, the entry stands in for the action.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from types import FunctionType
+from typing import Any
+
+from runtime.errors import Location
+from tracing.context import state, user_location
+from tracing.places import Contents, Global, Local, Place, Snapshot
+from tracing.staging.errors import REFUSALS
+from tracing.staging.sides import is_staged
+from tracing.staging.structures import is_plain_value, take_apart
+
+Path = tuple[Hashable, ...]
+
+
+class Journal:
+    """The actions of the traces that one call has made so far."""
+
+    def __init__(self, tolerates: Callable[[BaseException], bool], outer: Journal | None) -> None:
+        self.tolerates = tolerates  # Whether the code will be run again after this error.
+        self.failed: Any = None  # The last trace that ended so.
+        self.done: list[tuple[Hashable, Any]] = []  # The entries of the trace in progress, each after its site.
+        self.pending: dict[Hashable, collections.deque[Any]] = outer.pending if outer else {}
+        self.missed: list[Location | None] = []  # Where actions have begun that have no entry.
+
+    def take(self, site: Hashable) -> Any:
+        """The oldest pending entry of a site, or None."""
+        return entries.popleft() if (entries := self.pending.get(site)) else None
+
+
+class _Thread(threading.local):
+    journal: Journal | None = None
+    is_recording = False
+
+
+thread = _Thread()
+
+
+@contextlib.contextmanager
+def using(journal: Journal | None, is_recording: bool) -> Iterator[None]:
+    """Replay a journal's pending entries. While a function is traced, new ones are to be recorded too."""
+    outer = thread.journal, thread.is_recording
+    try:
+        thread.journal, thread.is_recording = journal, is_recording
+        yield
+    finally:
+        thread.journal, thread.is_recording = outer
+
+
+def rewound(error: BaseException) -> Journal | None:
+    """A trace has failed, so whatever runs next comes to its actions again. Gives the journal if that is Python."""
+    journal = thread.journal if thread.is_recording else None
+    while journal and journal.done:
+        site, entry = journal.done.pop()
+        journal.pending.setdefault(site, collections.deque()).appendleft(entry)
+    return journal if journal and journal.tolerates(error) and not journal.missed else None
+
+
+def reused(site: Hashable, make: Callable[[], Any]) -> Any:
+    """A new object, or the one that a failed trace made at this site, which may have been handed on for good."""
+    journal = thread.journal
+    if journal is None:
+        return make()
+    thing = journal.take(site)
+    thing = make() if thing is None else thing
+    if thread.is_recording and state.trace is not None:
+        journal.done.append((site, thing))
+    return thing
+
+
+def expect_block() -> None:
+    """An `init_scope` begins in a trace. Unless its block then comes to `block`, the code cannot be run again."""
+    if thread.journal and thread.is_recording:
+        thread.journal.missed.append(user_location())
+
+
+def block(body: Callable[[], Any]) -> None:
+    """Run the block of an `init_scope`."""
+    if thread.journal and thread.is_recording:
+        del thread.journal.missed[-1:]
+    once(body, (body,))
+
+
+def is_pending(name: str) -> bool:
+    """Whether `once` would replay an action of this name on the running line."""
+    journal = thread.journal
+    return bool(journal and journal.pending and journal.pending.get((user_location(), name)))
+
+
+def once(action: Callable[[], Any], roots: tuple[Any, ...], name: str = "") -> Any:
+    """`action()`, unless a failed trace has done it. It may change only such Python state as `roots` reach."""
+    journal, is_recording = thread.journal, thread.is_recording
+    if journal is None:
+        return action()
+    site = user_location(), name
+    entry = journal.take(site)
+    if entry is None and not is_recording:
+        with using(None, False):
+            return action()
+    if entry is None:
+        journal.missed.append(site[0])
+        entry = _Entry(action, roots)
+        if entry.is_whole:
+            journal.missed.pop()
+        outcome = entry.outcome
+    else:
+        outcome = entry.replay(roots)
+    if is_recording:
+        journal.done.append((site, entry))
+    if isinstance(outcome, _Raised):
+        raise outcome.error
+    return outcome
+
+
+class _Raised:
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _Entry:
+    """One action. The next run has other local objects, so it knows them by their paths from the roots."""
+
+    def __init__(self, action: Callable[[], Any], roots: tuple[Any, ...]) -> None:
+        self._before = before = _snapshot(roots)
+        self._paths = {id(thing): (path, thing) for path, thing in _reached(roots)}
+        try:
+            with using(None, False):
+                self.outcome = action()
+        except REFUSALS:
+            raise
+        except Exception as error:
+            self.outcome = _Raised(error)
+        self._changes = before.changes()
+        self._made = _snapshot((self.outcome, *self._changes.values()))
+        values = [part for place, value in self._changes.items() for part in self._parts(place, value)]
+        self.is_whole = not any(is_staged(value) for value in values if id(value) not in self._paths)
+
+    def replay(self, roots: tuple[Any, ...]) -> Any:
+        """Make the action's changes again, and give its outcome."""
+        now = dict(_reached(roots))
+
+        def counterpart(thing: Any) -> Any:
+            return now.get(self._paths[id(thing)][0], thing) if id(thing) in self._paths else thing
+
+        for place in self._made.changes():  # The trace went on to change what the action had made.
+            if not (isinstance(place, (Local, Global)) or self._before.holds(place.holder)):
+                place.write(self._made.recorded(place))
+        for old, value in self._changes.items():
+            place = type(old)(counterpart(old.holder), old.key)
+            if isinstance(place, Contents) and isinstance(value, tuple):
+                parts = self._parts(old, value)
+                place.write((*(place.read() if len(parts) < len(value) else ()), *map(counterpart, parts)))
+            else:
+                place.write(counterpart(value))
+        return counterpart(self.outcome)
+
+    def _parts(self, place: Place, value: Any) -> tuple[Any, ...]:
+        """What the action put in a place. Of a list that it appended to, that is only the new items."""
+        if not (isinstance(place, Contents) and isinstance(value, tuple)):
+            return (value,)
+        earlier = self._before.recorded(place)
+        return value[len(earlier) :] if place.same(earlier, value[: len(earlier)]) else value
+
+
+def _snapshot(roots: tuple[Any, ...]) -> Snapshot:
+    snapshot = Snapshot({"": roots})
+    snapshot.attend()
+    return snapshot
+
+
+def _reached(roots: tuple[Any, ...]) -> Iterator[tuple[Path, Any]]:
+    pending: list[tuple[Path, Any]] = [((), roots)]
+    seen = set()
+    for path, thing in pending:
+        if id(thing) not in seen and not is_plain_value(thing):
+            seen.add(id(thing))
+            yield path, thing
+            if type(thing) is FunctionType:
+                inside: Any = zip(thing.__code__.co_freevars, thing.__closure__ or ())
+            else:
+                inside = parts[1].items() if (parts := take_apart(thing)) else ()
+            pending += [((*path, key), each) for key, each in inside]
