@@ -95,6 +95,16 @@ def test_filling_a_cache_is_no_change(monkeypatch):
     assert tf.function(lambda: sum(Dataset.range(3).map(lambda x: x * inside.scale)))() == 9
 
 
+@pytest.mark.parametrize("kind", ["counter", "generator"])
+def test_a_decorated_function_that_builds_one_falls_back(kind):
+    def total():
+        counter, generator = Counter(), np.random.default_rng(0)
+        function = counter.count if kind == "counter" else lambda x: x + int(generator.integers(100))
+        return sum(Dataset.range(3).map(function)) + counter.calls
+
+    assert warned(tf.function(total)) == warned(total)
+
+
 def test_an_iterator_goes_on_after_an_item_fails():
     iterator = iter(warned(lambda: Dataset.range(3).map(lambda x: 6 // (x.numpy().item() - 1))))
     assert next(iterator) == -6

@@ -135,7 +135,7 @@ def test_each_trace_serves_its_own_arguments(round_trip):
 
 
 def test_the_most_specific_trace_is_chosen(round_trip):
-    function = tf.function(lambda x: tf.constant(x.shape.as_list()[0] or -1))
+    function = tf.function(lambda x: tf.constant(2 if x.shape.is_fully_defined() else -1))
     function.get_concrete_function(tf.TensorSpec([None])), function.get_concrete_function(tf.TensorSpec([2]))
     loaded = round_trip(holding(function=function)).function
     assert [int(loaded(tf.ones([size]))) for size in (2, 3)] == [2, -1]
