@@ -108,7 +108,7 @@ class TensorLike:
         return Reference(self)
 
     def _concrete(self, use: str) -> np.ndarray:
-        tensor = self._as_tensor()
+        tensor = self if isinstance(self, GraphTensor) else self._as_tensor()
         if isinstance(tensor, GraphTensor):
             tensor._refuse(use)
         if state.trace is not None:

@@ -91,7 +91,10 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None 
     axis = axis_of(x, axis, "unstack")
     size = dimension(x, axis)
     if num is None and not isinstance(size, int):
-        raise ValueError(f"unstack: the size of axis {axis} of shape {x.shape} is unknown; pass it as `num`")
+        from tracing.staging.errors import UnstageableError, explain
+
+        summary = f"unstack: the size of axis {axis} of shape {x.shape} is unknown."
+        raise UnstageableError(explain(summary, "The list's length is needed while tracing.", "pass it as `num`."))
     if num is not None:
         expect(size == num, "unstack", f"axis {axis} has size {{}}, but `num` is {num}", size)
     return [x[along(axis, position)] for position in range(size if num is None else num)]

@@ -46,6 +46,11 @@ class StagedRange:
     def __len__(self) -> int:
         raise no_value(self, "its length in code that is not converted")
 
+    def index(self, number: Any) -> int:
+        raise no_value(self, "searching it")
+
+    count = index
+
     def __eq__(self, other: object) -> bool:
         if isinstance(other, (range, StagedRange)):
             raise no_value(self, "comparing it")

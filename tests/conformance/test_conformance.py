@@ -3,6 +3,7 @@
 A case's right value is what TensorFlow gives for it, and is recorded in the JSON file beside it.
 """
 
+import contextlib
 import faulthandler
 import importlib.util
 import json
@@ -15,18 +16,15 @@ from runtime.optimize import options
 
 CASES = pathlib.Path(__file__).parent / "cases"
 
-# Other cases marked `or_refuses` must give the right value.
-MAY_REFUSE = {
-    "except_catches_a_conditional_raise",
-    "recursion_on_a_tensor",
-    "generator_with_a_tensor_loop",
-    "function_without_a_source_file",
-    "branches_disagree_on_dtype",
-}
+# These raise the error that they name. Other cases marked `or_refuses` must give the right value.
+STAY_ERRORS = {"branches_disagree_on_dtype"}
 
-
-# Every other case runs in strict mode, so it fails if it is not compiled.
+# These give the right value, with a FallbackWarning. Every other case runs in strict mode, so it must be compiled.
 FALL_BACK = {
+    "except_catches_a_conditional_raise",
+    "function_without_a_source_file",
+    "generator_with_a_tensor_loop",
+    "recursion_on_a_tensor",
     "generator_wraps_a_dataset",
 }
 
@@ -68,12 +66,15 @@ def test_case(path, name, mode, fresh_configuration, monkeypatch):
         fresh_configuration.run_functions_eagerly(True)
     else:
         monkeypatch.setenv("AUTOGRAPH_BACKEND", mode)
-    if name in FALL_BACK:
+    if name in FALL_BACK | STAY_ERRORS:
         monkeypatch.delenv("AUTOGRAPH_STRICT")
     case = getattr(runner.load(path), name)  # Loaded afresh, since some cases change their module's globals.
 
     def recorded():
         return json.loads(path.with_suffix(".json").read_text())[name]
 
-    verdict, detail = runner.judge(case, recorded, casekit, verbose=True)
-    assert verdict == "ok" or (verdict == "refused" and name in MAY_REFUSE), f"{verdict} {detail}"
+    is_decorated = mode != "undecorated"
+    warns = is_decorated and name in FALL_BACK
+    with pytest.warns(casekit.tf.errors.FallbackWarning) if warns else contextlib.nullcontext():
+        verdict, detail = runner.judge(case, recorded, casekit, verbose=True)
+    assert verdict == ("refused" if is_decorated and name in STAY_ERRORS else "ok"), f"{verdict} {detail}"

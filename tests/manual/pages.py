@@ -3,6 +3,7 @@
 | Fence | What is done with it |
 |---|---|
 | `python` | It is run |
+| `python fallback` | It is run with strict mode off, which the tests otherwise have on |
 | `python file=NAME` | It is written to that file, for later blocks to use |
 | `text output` | It must equal what the block before it printed. `...` matches anything |
 | `console` | Each `$ command` is run, and must print the lines that follow it |
@@ -23,6 +24,7 @@ import textwrap
 import types
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -62,7 +64,9 @@ def run_python(block, namespace):
     path = Path("blocks", str(block.line), "example.py").absolute()
     path.parent.mkdir(parents=True)
     path.write_text(block.text, encoding="utf-8")
-    with contextlib.redirect_stdout(io.StringIO()) as output:
+    lenient = {"AUTOGRAPH_STRICT": "0"} if "fallback" in block.options else {}
+    environment = mock.patch.dict(os.environ, lenient) if lenient else contextlib.nullcontext()
+    with environment, contextlib.redirect_stdout(io.StringIO()) as output:
         exec(compile(block.text, str(path), "exec"), namespace)
     return output.getvalue()
 

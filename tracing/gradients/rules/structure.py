@@ -12,7 +12,7 @@ from tracing.dispatch import apply
 from tracing.gradients.rules.common import total, unbroadcast
 from tracing.gradients.rules.registry import gradient
 from tracing.gradients.steps import Step
-from tracing.tensor import Tensor
+from tracing.tensor import SymbolicValueError, Tensor
 
 
 @gradient(ops.reshape, ops.resize, linear=True)
@@ -79,7 +79,7 @@ def overlap_add_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
     x, attrs, axis = step.inputs[0], step.attrs, step.attrs["axis"]
     positions, taps = arrays.dimension(x, axis), arrays.dimension(x, axis + 1)
     if not isinstance(taps, int):
-        raise NotImplementedError("This gradient needs the size of the window to be known while tracing.")
+        raise SymbolicValueError("This gradient needs the size of the window. Fix: state it with tf.ensure_shape.")
     # Taps that fell beyond the end were dropped, so they read zeros.
     reach = positions * attrs["stride"] + (taps - 1) * attrs["dilation"]
     missing = reach - arrays.dimension(upstream, axis)
