@@ -6,6 +6,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 
+from runtime import interrupts
 from runtime.errors import CancelledError
 
 
@@ -29,8 +30,14 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
 
 
 def check() -> None:
-    """Raise if this thread's call has been cancelled, or must not go on."""
-    if current.event is not None and current.event.is_set():
-        raise CancelledError("the call was cancelled")
-    if current.watch is not None:
-        current.watch()
+    """Raise if this thread's call has been cancelled, or must not go on. A loop with cleanup raises it itself."""
+    if interrupts.is_waiting():
+        return
+    try:
+        if current.event is not None and current.event.is_set():
+            raise CancelledError("the call was cancelled")
+        if current.watch is not None:
+            current.watch()
+    except Exception as error:
+        if not interrupts.hold(error):
+            raise

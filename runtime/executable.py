@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import cells, flags, ops, placement, shapes, stack
+from runtime import cells, flags, interrupts, ops, placement, shapes, stack
 from runtime.cuda import discovery
 from runtime.devices import CPU, Device, engaged
 from runtime.graph import Graph
@@ -59,6 +59,12 @@ class Executable:
 
     def prepared(self, prepare: Callable[[Graph], Run]) -> Run:
         """What `prepare` makes of the optimised graph: now, or if ranks are unknown, for those of each call."""
+        run = self._for_any_ranks(prepare)
+        if not any(node.op is ops.interrupt for node in self.graph.walk()):
+            return run
+        return interrupts.deferring(run, _always_polls(self.graph))
+
+    def _for_any_ranks(self, prepare: Callable[[Graph], Run]) -> Run:
         if all(value.shape is not None for value in self.graph.inputs):
             return prepare(self.optimized)
         by_ranks: dict[tuple[int, ...], Run] = {}
@@ -164,6 +170,16 @@ class Executable:
 
             module, _ = generate(program)
         return compiler.optimised_ir(module) if stage == "llvm" else compiler.assembly(module)
+
+
+def _always_polls(graph: Graph) -> bool:
+    """Whether each outermost loop of a graph looks for a waiting interrupt."""
+    return all(
+        any(inner.op is ops.interrupt for inner in node.attrs["body"].nodes)
+        if node.op is ops.loop
+        else all(map(_always_polls, node.subgraphs))
+        for node in graph.nodes
+    )
 
 
 def _lower(graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:

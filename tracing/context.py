@@ -18,6 +18,7 @@ from runtime.graph import Graph, Node, Value
 
 if TYPE_CHECKING:
     from tracing.tensor import EagerTensor, Tensor
+    from tracing.unwinding.sites import Sites
 
 
 class Recorder(Protocol):
@@ -44,7 +45,17 @@ class Trace:
         self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
         self.when_closed: dict[Graph, list[Callable[[Node], None]]] = {}  # What waits for the While of each body.
         self.handovers: set[Node] = set()  # They move tensors where Python runs no op, so every tape follows them.
+        self.listeners: list[Sites] = []  # Each notes Python's state at the nodes that may fail.
         self.streams = {"stdout": sys.stdout, "stderr": sys.stderr}  # The caller's. The function may redirect them.
+
+    @contextlib.contextmanager
+    def unheard(self) -> Iterator[None]:
+        """The nodes that are added in here are out of the program's order, so Python's state says nothing of them."""
+        listeners, self.listeners = self.listeners, []
+        try:
+            yield
+        finally:
+            self.listeners = listeners
 
     def capture(self, tensor: EagerTensor) -> Value:
         """The one value that stands for an outside tensor, in every subgraph. Unless set beforehand, a constant."""

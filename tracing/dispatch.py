@@ -24,6 +24,8 @@ def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:
     else:
         node = state.graph.add(op, [value_of(tensor) for tensor in inputs], attrs, user_location(), state.fast_math)
         outputs = [GraphTensor(value) for value in node.outputs]
+        for listener in state.trace.listeners if state.trace else ():
+            listener.added(node)
     for tape in state.tapes:
         tape.record(op, inputs, attrs, outputs)
     return outputs if op.multiple_results else outputs[0]

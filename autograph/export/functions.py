@@ -14,6 +14,7 @@ import numpy as np
 
 from autograph.export import structures
 from autograph.export.checks import UnsupportedError
+from autograph.export.handlers import without_unwinding
 from autograph.export.loaded import LoadedFunction
 from runtime import ops
 from runtime.graph import Graph, Node, Value
@@ -51,7 +52,7 @@ def specs_in(structure: Any) -> list[TensorSpec]:
 
 def closed_graph(concrete: ConcreteFunction) -> Graph:
     """A view of the graph, for writing out: it has constants for the captured tensors, and gives only the result."""
-    source, graph, captured = concrete._graph, Graph(), concrete.captured_inputs
+    source, graph, captured = without_unwinding(concrete._graph), Graph(), concrete.captured_inputs
     count = len(source.inputs) - len(captured)
     for value, tensor in zip(source.inputs[count:], captured):
         graph.nodes.append(Node(ops.constant, (), {"value": tensor._concrete("saving")}, None))
@@ -218,7 +219,7 @@ def parts_of(concrete: ConcreteFunction) -> tuple[Graph, str, Sequence[str], lis
         )
     outputs = ["/".join(key) or f"output_{position}" for position, key in enumerate(keys)]
     captured = [np.asarray(tensor) for tensor in concrete.captured_inputs]
-    return concrete._graph, concrete.name, concrete._labels, outputs, captured
+    return without_unwinding(concrete._graph), concrete.name, concrete._labels, outputs, captured
 
 
 def _keys(layout: Layout, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

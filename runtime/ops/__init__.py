@@ -3,6 +3,7 @@
 from runtime.ops.control import *
 from runtime.ops.effects import *
 from runtime.ops.elementwise import *
+from runtime.ops.failures import *
 from runtime.ops.indexing import *
 from runtime.ops.linalg import *
 from runtime.ops.ordering import *

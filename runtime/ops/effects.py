@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from runtime import cells, dtypes, shapes
+from runtime import cells, dtypes, interrupts, shapes
 from runtime.cells import Cell
 from runtime.errors import DTypeError, InvalidArgumentError
 from runtime.graph import Node, Type, Value
+from runtime.handles import handle_for
 from runtime.ops import indexing
-from runtime.ops.primitive import Primitive, common_dtype
+from runtime.ops.primitive import Primitive, common_dtype, zeros
+
+_AS_IT_IS = contextlib.nullcontext()
 
 
 class ReadVariable(Primitive):
@@ -90,15 +93,25 @@ class Callback(_Effect):
     """Call `function` on the operands' arrays, which it must not change or keep. It returns arrays of `types`.
 
     `label` names the call for users: "print", "py_function" and so on. The function may read and write Variables.
+    If it `catches`, it has one more result: the handle of what the function raised, beside zeros for the others.
     """
 
     calls_user_code = True
 
-    def infer(self, *operands: Value, function: Callable[..., Any], types: Sequence[Type], label: str) -> list[Type]:
-        return list(types)
+    def infer(self, *operands: Value, types: Sequence[Type], catches: bool = False, **attrs: Any) -> list[Type]:
+        return [*types, *[Type(dtypes.int64, ())] * catches]
 
-    def numpy(self, *operands: np.ndarray, function: Callable[..., Any], types: Sequence[Type], label: str) -> Any:
-        with cells.unlocked() if self.runs_users_code(label) else contextlib.nullcontext():
+    def numpy(self, *operands: np.ndarray, types: Sequence[Type], catches: bool = False, **attrs: Any) -> Any:
+        if not catches:
+            return self._call(operands, types, **attrs)
+        try:
+            return [*self._call(operands, types, **attrs), 0]
+        except BaseException as error:
+            return [*(zeros([size or 0 for size in shape or ()], dtype) for dtype, shape in types), handle_for(error)]
+
+    def _call(self, operands: Any, types: Sequence[Type], function: Callable[..., Any], label: str) -> list[np.ndarray]:
+        is_users = self.runs_users_code(label)
+        with cells.unlocked() if is_users else _AS_IT_IS, interrupts.waiting_for(None) if is_users else _AS_IT_IS:
             results = [np.asarray(result) for result in function(*operands)]
         got = [Type(dtypes.as_dtype(result.dtype), result.shape) for result in results]
         fits = [a.dtype is b.dtype and shapes.covers(a.shape, b.shape) for a, b in zip(types, got)]

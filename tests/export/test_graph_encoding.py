@@ -11,6 +11,7 @@ from autograph.export import vocabulary
 from autograph.export.decoding import decode, slot_types
 from autograph.export.encoding import encode
 from autograph.export.functions import closed_graph
+from autograph.export.handlers import LEFT_OUT
 from autograph.export.tensorflow.mappings import MAPPINGS
 from runtime import ops
 from runtime.executable import Executable
@@ -35,7 +36,9 @@ def outline(graph):
 
 def test_every_primitive_has_a_word_and_a_mapping_to_tensorflow():
     assert (
-        set(ops.REGISTRY.values()) == set(vocabulary.NAMES) == {*MAPPINGS, ops.constant, ops.call, ops.branch, ops.loop}
+        set(ops.REGISTRY.values()) - LEFT_OUT
+        == set(vocabulary.NAMES)
+        == {*MAPPINGS, ops.constant, ops.call, ops.branch, ops.loop}
     )
 
 

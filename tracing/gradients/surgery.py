@@ -30,7 +30,7 @@ def inserting(graph: Graph, position: int) -> Iterator[None]:
     later = graph.nodes[position:]
     del graph.nodes[position:]
     try:
-        with recording(graph):
+        with recording(graph), state.trace.unheard() if state.trace else contextlib.nullcontext():
             yield
     finally:
         graph.nodes += later
@@ -116,6 +116,8 @@ def _expansion(call: Node, home: Graph) -> list[Node]:
         value.producer = end
     if state.trace is not None:
         state.trace.handovers.update(ends)
+        for states in (listener.states for listener in state.trace.listeners if call in listener.states):
+            states.update(dict.fromkeys(nodes, states[call]))
     return nodes + ends
 
 

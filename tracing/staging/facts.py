@@ -5,8 +5,9 @@ Inside `if best is not None:` the tensor that says whether `best` is None is kno
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from runtime import ops
 from runtime.graph import Value
@@ -38,6 +39,16 @@ def assume(condition: Tensor, holds: bool) -> None:
     if value.producer is not None and value.producer.op is (ops.logical_and if holds != negated else ops.logical_or):
         for half in value.producer.inputs:
             assume(GraphTensor(half), holds != negated)
+
+
+@contextlib.contextmanager
+def forgotten() -> Iterator[None]:
+    """Know nothing for a while, as when adding nodes before the point at which something was found out."""
+    known, notes().facts = notes().facts, {}
+    try:
+        yield
+    finally:
+        notes().facts = known
 
 
 def decide(condition: Condition) -> Condition:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,28 +10,35 @@ import numpy as np
 from runtime import ops
 from runtime.errors import Location, OpError
 from runtime.graph import Node
-from tracing.context import is_ours, user_location
+from tracing.composite import Composite
+from tracing.context import changed, is_ours, user_location
 from tracing.dispatch import apply
 from tracing.operands import as_tensor
 from tracing.staging import facts
 from tracing.staging.errors import REFUSALS, UnstageableError, explain
 from tracing.staging.facts import Condition
-from tracing.staging.packing import Realiser, pack
+from tracing.staging.forms import Constant
+from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.tracebacks import user_frames
+from tracing.tensor import Tensor
 
 
 class Failure:
     """Makes an exception anew, from the values that its tensors have in the run. It is an Assert's `error`."""
 
-    def __init__(self, error: BaseException, realise: Realiser, location: Location | None) -> None:
-        self.kind = type(error)
+    def __init__(self, kind: type[BaseException], realise: Realiser, cause: Realiser, location: Location | None):
+        self.kind = kind
         self.location = location
-        self._realise = realise
-        self._cause = error.__cause__
+        self._realise, self._cause = realise, cause
+        self._count = len(realise.form.types())  # The operands after these are the cause's.
+
+    def rebuild(self, tensors: Sequence[Tensor]) -> tuple[Any, Any]:
+        """The exception and its cause, as a trace would hold them."""
+        return self._realise.rebuild(tensors), self._cause.rebuild(tensors[self._count :])
 
     def __call__(self, *arrays: np.ndarray) -> BaseException:
         error: BaseException = self._realise.from_arrays(arrays)
-        error.__cause__ = self._cause
+        error.__cause__ = self._cause.from_arrays(arrays[self._count :])
         if self.location and not isinstance(error, OpError):
             error.__notes__ = [*getattr(error, "__notes__", ()), f"Raised here, in the graph:\n{self.location}"]
         return error
@@ -59,11 +66,11 @@ def check(holds: Any, error: BaseException) -> None:
         facts.assume(condition, True)
 
 
-def stage(error: BaseException) -> None:
-    """Raise, when the run gets this far, an exception that was caught while tracing."""
+def stage(error: BaseException, origin: Location | None = None) -> None:
+    """Raise, when the run gets this far, an exception that was caught while tracing. It is blamed on any `origin`."""
     if isinstance(error, Unreachable):
         return
-    location, entry = user_location(), error.__traceback__
+    location, entry = origin or user_location(), None if origin else error.__traceback__
     while entry is not None:
         code = entry.tb_frame.f_code
         location = location if is_ours(code.co_filename) else Location(code.co_filename, entry.tb_lineno, code.co_name)
@@ -72,6 +79,10 @@ def stage(error: BaseException) -> None:
 
 
 def _add(holds: Condition, error: BaseException, location: Location | None) -> None:
+    if isinstance(error, Composite):  # It stands for one that the run has caught, and its layout raises that again.
+        layout, handle = error._decompose()
+        apply(ops.check, as_tensor(holds), *handle, error=layout)
+        return
     if isinstance(error, StopIteration) and any(frame.f_code.co_name == "__next__" for frame in user_frames()):
         raise UnstageableError(
             explain(
@@ -82,7 +93,11 @@ def _add(holds: Condition, error: BaseException, location: Location | None) -> N
             )
         )
     tensors, realise = pack(error, read_variables=True)
-    apply(ops.check, as_tensor(holds), *tensors, error=Failure(error, realise, location))
+    cause = error.__cause__
+    causes, realise_cause = pack(cause, read_variables=True) if is_staged(cause) else ([], Realiser(Constant(cause)))
+    with changed(location=location):
+        failure = Failure(type(error), realise, realise_cause, location)
+        apply(ops.check, as_tensor(holds), *tensors, *causes, error=failure)
 
 
 def staged_in(nodes: Iterable[Node]) -> Iterator[Failure]:

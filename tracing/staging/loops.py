@@ -25,6 +25,7 @@ from tracing.staging.state import notes, thread
 from tracing.staging.structures import is_plain_value
 from tracing.staging.tracebacks import call_stack
 from tracing.tensor import Tensor
+from tracing.unwinding import sites
 from tracing.weak import is_number
 
 Trip = Callable[[Any], tuple[Condition, Any]]
@@ -161,6 +162,7 @@ class _Loop:
             self._given = {place: place.read() for place in self._forms}
             before = [(form, aliases.Watch.of(thing)) for form, thing in made]
             self._go = False
+            sites.poll(list(self._forms))
             self._go, carried = self._trip(region.carried.read())
             region.carried.write(carried)
             self._copies = [(form, watch) for form, watch in before if watch.is_broken()]

@@ -60,6 +60,8 @@ class Notes:
     """The call stacks of loops that began in Python and then had to be staged."""
     outcomes: dict[tuple[Location, Outcome], None] = dataclasses.field(default_factory=dict)
     """What became of the branches and loops, as an ordered set."""
+    is_entered: bool = False
+    """Whether the traced function has begun, so that any other decorated function is a part of it."""
     is_others: Callable[[Place], bool] = lambda place: False
     """Whether a change to a place is another thread's."""
     loops: list[tuple[Snapshot, Location | None]] = dataclasses.field(default_factory=list)
@@ -71,6 +73,7 @@ class Notes:
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.regions: list[tuple[Snapshot, Location | None]] = []
+        self.attempts: list[Snapshot] = []  # Those of the `try` and `with` statements that are open.
         self.loop: Snapshot | None = None  # That of the innermost loop, while its body's values are dealt with.
         self.swallowed: BaseException | None = None
 

@@ -19,6 +19,7 @@ import numpy as np
 
 from autograph.api.distribute import cluster
 from autograph.export import decoding, encoding
+from autograph.export.handlers import without_unwinding
 from runtime import ops
 from runtime.arrays import aligned_copy
 from runtime.cells import Cell
@@ -33,6 +34,7 @@ class Parcel:
     """A graph without captures, ready to be sent."""
 
     def __init__(self, graph: Graph) -> None:
+        graph = without_unwinding(graph)
         self._data, self.cells, self._objects = encoding.encode(graph, keep_python=True)
         self.written, self.only_added_to = graph.cells(written=True), _only_added_to(graph)
         callbacks = [node for node in graph.walk() if node.op is ops.callback]

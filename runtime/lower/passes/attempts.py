@@ -39,7 +39,7 @@ def attempt(body: Block, succeeded: Expression) -> Block:
     steps = [Store(terms[each], each.value) if isinstance(each, Total) else each for each in body]
     return [
         *[each for register, value in first for each in (Allocate(register.detail), Store(register, value))],
-        *_until_a_failure(steps, fine),
+        *until_a_failure(steps, fine),
         *[total.changed(value=term) for total, term in terms.items()],
         Total(succeeded, "and", TRUE, fine),
     ]
@@ -49,15 +49,16 @@ def _register(dtype: dtypes.DType) -> Expression:
     return Buffer(dtype).shaped(())[()]
 
 
-def _until_a_failure(block: Block, fine: Expression) -> Block:
+def until_a_failure(block: Block, fine: Expression) -> Block:
+    """A block that, where a check would fail, clears the register `fine` and skips the rest."""
     position = next((position for position, each in enumerate(block) if has_checks([each])), None)
     if position is None:
         return block
     doubtful: Statement = block[position]
-    rest = _until_a_failure(block[position + 1 :], fine)
+    rest = until_a_failure(block[position + 1 :], fine)
     if isinstance(doubtful, Check):
         return [*block[:position], If(doubtful.holds, rest, [Store(fine, FALSE)], likely=True)]
-    doubtful = doubtful.with_blocks(lambda inner: _until_a_failure(inner, fine))
+    doubtful = doubtful.with_blocks(lambda inner: until_a_failure(inner, fine))
     if isinstance(doubtful, While):
         doubtful = doubtful.changed(test=scalar.every([doubtful.test, fine]))
     return [*block[:position], doubtful, If(fine, rest, [], likely=True)]

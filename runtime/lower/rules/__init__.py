@@ -1,5 +1,15 @@
 """The loop form of each primitive that has one. The files mirror those of `runtime.ops`."""
 
-from runtime.lower.rules import control, effects, elementwise, indexing, linalg, ordering, reductions, structure
+from runtime.lower.rules import (
+    control,
+    effects,
+    elementwise,
+    failures,
+    indexing,
+    linalg,
+    ordering,
+    reductions,
+    structure,
+)
 
-__all__ = ["control", "effects", "elementwise", "indexing", "linalg", "ordering", "reductions", "structure"]
+__all__ = ["control", "effects", "elementwise", "failures", "indexing", "linalg", "ordering", "reductions", "structure"]

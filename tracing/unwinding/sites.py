@@ -1,0 +1,158 @@
+"""Sites: the nodes that may fail in the run, with what each would raise and what Python's state is when it does."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from runtime import ops, shapes
+from runtime.errors import InvalidArgumentError, ShapeError
+from runtime.graph import Graph, Node
+from runtime.ops.failures import Trial, decisive_operands
+from runtime.ops.primitive import zeros
+from tracing.composite import Composite
+from tracing.context import state
+from tracing.dispatch import apply
+from tracing.gradients.surgery import copied
+from tracing.places import Place, is_library
+from tracing.staging import closures
+from tracing.staging.failures import Failure
+from tracing.staging.runs import Run
+from tracing.staging.structures import is_plain_value, take_apart
+from tracing.tensor import GraphTensor, Tensor
+from tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
+
+Changes = Mapping[Place, Any]
+
+
+def kind_of(node: Node) -> Kind | None:
+    """What a node without subgraphs may raise, if anything."""
+    op = node.op
+    if op.regions or not op.can_fail(node):
+        return None
+    if op is ops.callback:
+        is_harmless = node.attrs["label"] == "print" or node.attrs.get("catches")
+        return None if is_harmless else Kind(BaseException, is_exact=False)
+    if op is ops.check:
+        return None if node.inputs[0].constant is not None and node.inputs[0].constant else _kind_of_assertion(node)
+    operands = [*node.inputs, node.attrs["cell"]] if "cell" in node.attrs else node.inputs
+    is_static = all(shapes.is_static(x.shape) for x in operands)
+    if not decisive_operands(node):
+        return None if is_static else Kind(ShapeError)
+    return Kind(InvalidArgumentError, is_exact=is_static and not op.sized_by and op is not ops.slice_update)
+
+
+def _kind_of_assertion(node: Node) -> Kind:
+    error = node.attrs["error"]
+    if isinstance(error, (Kind, Failure)):
+        return error if isinstance(error, Kind) else Kind(error.kind)
+    kind = type(error(*[zeros([size or 0 for size in x.shape or ()], x.dtype) for x in node.inputs[1:]]))
+    return OVERFLOW if kind is OverflowError else Kind(kind)
+
+
+def fails(node: Node) -> Tensor:
+    """Add the test of whether a node, which is no callback, is about to fail."""
+    if node.op is ops.check:
+        return apply(ops.logical_not, GraphTensor(node.inputs[0]))
+    return tried(ops.probe, node)
+
+
+def tried(op: ops.Primitive, node: Node) -> Tensor:
+    """Add a Probe or a Catch for a node."""
+    decisive, attrs, real = decisive_operands(node), dict(node.attrs), node.op
+    operands = [(GraphTensor(value), position in decisive) for position, value in enumerate(node.inputs)]
+    if isinstance(real, ops.UpdateVariable):
+        operands.insert(0, (apply(ops.read_variable, cell=attrs.pop("cell")), False))
+        real = real.update
+    measured = tuple(None if is_decisive else x.dtype for x, is_decisive in operands)
+    given = [x if is_decisive else apply(ops.shape, x) for x, is_decisive in operands]
+    return apply(op, *given, trial=Trial(real, tuple(attrs.items()), measured, node.location))
+
+
+def poll(carried: Sequence[Place]) -> None:
+    """At the start of a trip, raise any Ctrl-C that is waiting, if there is something to do before the call ends."""
+    assert state.trace is not None
+    if any(listener.takes_interrupts(carried) for listener in state.trace.listeners):
+        handle = apply(ops.interrupt)
+        apply(ops.check, handle == 0, handle, error=INTERRUPTION)
+
+
+def are_same(first: Changes, second: Changes) -> bool:
+    return first.keys() == second.keys() and all(place.same(first[place], second[place]) for place in first)
+
+
+class Sites:
+    """Notes what has changed in Python's state whenever a node is added that may fail in a `wanted` way."""
+
+    def __init__(self, changes: Callable[[], Changes], is_old: Callable[[Any], bool], wanted: Callable[[Kind], bool]):
+        self.states: dict[Node, Changes] = {}
+        """By node. That of a call holds for all the nodes inside it."""
+        self._changes, self._is_old, self._wanted = changes, is_old, wanted
+        self._last: Changes = {}
+
+    def added(self, node: Node) -> None:
+        if any(map(self.is_site, node.walk() if node.op is ops.call else [node])):
+            self.states[node] = self._now()
+
+    def is_site(self, node: Node) -> bool:
+        return (kind := kind_of(node)) is not None and self._wanted(kind)
+
+    def has_changes(self) -> bool:
+        return bool(self._changes())
+
+    def takes_interrupts(self, carried: Sequence[Place]) -> bool:
+        """Whether Ctrl-C is a site in a loop that changes these places."""
+        return self._wanted(INTERRUPTION)
+
+    def _now(self) -> Changes:
+        """Sites between which nothing has changed share one state."""
+        copies: dict[int, Any] = {}
+        now = {place: self._copied(value, copies) for place, value in self._changes().items()}
+        if not are_same(now, self._last):
+            self._last = now
+        return self._last
+
+    def _copied(self, value: Any, copies: dict[int, Any]) -> Any:
+        """The value as it is now. Changes to old objects are among the places, so only new ones need copying."""
+        if id(value) in copies:
+            return copies[id(value)]
+        if isinstance(value, (Tensor, Composite, Run)) or self._is_old(value):
+            return value
+        if type(value) is FunctionType and value.__closure__ and not is_library(value):
+            layout, fields = closures.take_apart(value)
+            copies[id(value)] = value
+            return closures.build(layout, {key: self._copied(field, copies) for key, field in fields.items()})
+        if is_plain_value(value):
+            return value
+        if isinstance(value, (set, bytearray, np.ndarray)):
+            return copies.setdefault(id(value), value.copy())
+        if (parts := take_apart(value)) is None:
+            return value
+        copies[id(value)] = value  # A reference that leads back to it is left for a join to refuse.
+        layout, fields = parts
+        inside = {key: self._copied(field, copies) for key, field in fields.items()}
+        if layout.is_mutable or not all(map(operator.is_, inside.values(), fields.values())):
+            copies[id(value)] = layout.build(inside)
+        return copies[id(value)]
+
+    def within(self, nodes: list[Node], inherited: Changes | None = None) -> Iterator[tuple[Node, Changes]]:
+        """The sites at any depth among some nodes, each with its state."""
+        for node in nodes:
+            changes = self.states.get(node, inherited)
+            for graph in node.subgraphs:
+                yield from self.within(graph.nodes, changes)
+            if changes is not None and self.is_site(node):
+                yield node, changes
+
+    def own_bodies(self, nodes: list[Node], home: Graph, inherited: Changes | None = None) -> None:
+        """Give each call that holds sites a body of its own, which can be changed and can use the values around it."""
+        for node in nodes:
+            if node.op is ops.call and any(self.within([node], inherited)):
+                node.attrs = node.attrs | {"body": copied(node.attrs["body"], home)}
+            for graph in node.subgraphs:
+                if any(self.within(graph.nodes, changes := self.states.get(node, inherited))):
+                    self.own_bodies(graph.nodes, graph, changes)
