@@ -27,7 +27,8 @@ _PUTS = ("put", "put_nowait")
 
 def involves_tensors(value: Any) -> bool:
     """Whether the text of a value would depend on the run."""
-    return is_tracing() and is_staged(value, (TensorLike,))
+    trace = state.trace
+    return trace is not None and is_staged(value, (TensorLike,), shapes=trace.measures_sizes or under_tensor_control())
 
 
 def formatted(function: Callable[..., str], *arguments: Any) -> str:

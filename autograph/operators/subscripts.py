@@ -23,9 +23,8 @@ from tracing.staging.runs import holds_run
 from tracing.staging.state import open_snapshots, under_tensor_control
 from tracing.staging.text import has_fields
 from tracing.tensor import TensorLike
-from tracing.tensor_shape import TensorShape
 
-_CONTAINERS = (list, tuple, dict, str, range, np.ndarray, collections.deque, TensorShape, OneOf)
+_CONTAINERS = (list, tuple, dict, str, range, np.ndarray, collections.deque, OneOf)
 _NATIVE = {
     vars(base).get(f"__{action}item__")
     for base in (*_CONTAINERS, collections.OrderedDict, collections.Counter)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from tracing.context import running
 from tracing.staging.errors import BranchError, explain
 from tracing.staging.forms import Conflict, Form, is_variable, tangled, widen
+from tracing.staging.runs import Growing
 from tracing.staging.sides import Builder, Side, is_staged
 from tracing.tensor import EagerTensor, Tensor
 
@@ -21,14 +23,15 @@ class Realiser(NamedTuple):
 
     form: Form
 
-    def __call__(self, tensors: Sequence[Tensor], for_place: bool = False) -> Any:
+    def __call__(self, tensors: Sequence[Tensor], for_place: bool = False, outside: Sequence[Any] = ()) -> Any:
         """The true Python value, after a run. For a place that is to be empty it is ABSENT; otherwise that raises."""
         with running(None):
-            return self.rebuild(tensors, for_place)
+            return self.rebuild(tensors, for_place, outside)
 
-    def rebuild(self, tensors: Sequence[Tensor], for_place: bool = False) -> Any:
+    def rebuild(self, tensors: Sequence[Tensor], for_place: bool = False, outside: Sequence[Any] = ()) -> Any:
         """The value as a trace would hold it."""
-        return Builder(tensors).for_place(self.form) if for_place else self.form.rebuild(Builder(tensors))
+        builder = Builder(tensors, outside=outside)
+        return builder.for_place(self.form) if for_place else self.form.rebuild(builder)
 
     def from_arrays(self, arrays: Sequence[np.ndarray]) -> Any:
         """The true Python value, from arrays that are only lent."""
@@ -46,10 +49,36 @@ class Packed(NamedTuple):
         return self.realise.rebuild(tensors, for_place)
 
 
-def pack(value: Any, read_variables: bool = False) -> Packed:
-    """Take a value apart. Containers are copied, but other objects only if there are graph tensors in them."""
-    side = Side()
+@dataclasses.dataclass(frozen=True)
+class _Outside(Form):
+    """An object that each call finds for itself."""
+
+    position: int
+
+    def rebuild(self, builder: Builder) -> Any:
+        return builder.outside[self.position]
+
+
+class _Keeping(Side):
+    def __init__(self, position_of: Callable[[Any], int | None]) -> None:
+        super().__init__()
+        self._position_of = position_of
+
+    def describe(self, value: Any) -> Form:
+        position = self._position_of(value)
+        return super().describe(value) if position is None else _Outside(position)
+
+
+def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int | None] | None = None) -> Packed:
+    """Take a value apart. Containers are copied, but other objects only if there are graph tensors in them.
+
+    `outside` gives a position for each object that is not to be copied. The Realiser will be given those objects.
+    """
+    side = _Keeping(outside) if outside else Side()
     form = side.describe(value)
+    rows = (item for part in form.walk() if isinstance(part, Growing) for item in part.walk())
+    if any(isinstance(item, _Outside) for item in rows):  # The items of a growing list are always copies.
+        return pack(value, read_variables)
     if read_variables:
         form = widen(form, is_variable)
     for part in form.walk():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -248,8 +248,15 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
 class Builder:
     """Makes values from forms and a supply of tensors: graph tensors while tracing, and eager ones after a run."""
 
-    def __init__(self, tensors: Iterable[Tensor], refusal: Callable[[Conflict], StagingError] | None = None) -> None:
+    def __init__(
+        self,
+        tensors: Iterable[Tensor],
+        refusal: Callable[[Conflict], StagingError] | None = None,
+        outside: Sequence[Any] = (),
+    ) -> None:
         self.refusal = refusal
+        self.outside = outside
+        """The objects that are older than the call."""
         self.made: list[tuple[Form, Any]] = []
         """The mutable objects that were built."""
         self._tensors = iter(tensors)
