@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracing.context import running
+from tracing.staging.cycles import Linking
 from tracing.staging.errors import BranchError, explain
 from tracing.staging.forms import Conflict, Form, is_variable, tangled, widen
 from tracing.staging.runs import Growing
-from tracing.staging.sides import Builder, Side, is_staged
+from tracing.staging.sides import Builder, is_staged
 from tracing.tensor import EagerTensor, Tensor
 
 __all__ = ["Packed", "Realiser", "frozen", "is_staged", "pack"]
@@ -59,7 +60,7 @@ class _Outside(Form):
         return builder.outside[self.position]
 
 
-class _Keeping(Side):
+class _Keeping(Linking):
     def __init__(self, position_of: Callable[[Any], int | None]) -> None:
         super().__init__()
         self._position_of = position_of
@@ -74,7 +75,7 @@ def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int 
 
     `outside` gives a position for each object that is not to be copied. The Realiser will be given those objects.
     """
-    side = _Keeping(outside) if outside else Side()
+    side = _Keeping(outside) if outside else Linking()
     form = side.describe(value)
     rows = (item for part in form.walk() if isinstance(part, Growing) for item in part.walk())
     if any(isinstance(item, _Outside) for item in rows):  # The items of a growing list are always copies.

@@ -259,6 +259,8 @@ class Builder:
         """The objects that are older than the call."""
         self.made: list[tuple[Form, Any]] = []
         """The mutable objects that were built."""
+        self.unfinished: dict[int, Any] = {}
+        """The objects that are being built, and that their own fields refer to."""
         self._tensors = iter(tensors)
         self._may_be_absent = False
 

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     def build(self, fields: Mapping[Key, Any]) -> Any:
         """A new object, made without running any of the user's code."""
         kind: Any = self.kind
-        items = {key: value for (role, key), value in fields.items() if role == "item" and value is not ABSENT}
+        items = _items(fields)
         if kind is slice:
             return slice(*items.values())
         if kind is types.CellType:
@@ -55,6 +55,11 @@ class Layout(NamedTuple):
             base.__init__(made, *items.values())
         else:
             made = _native_base(kind).__new__(kind)
+        return self.fill(made, fields)
+
+    def fill(self, made: Any, fields: Mapping[Key, Any]) -> Any:
+        """Give a new object its attributes and, if it is mutable, its items."""
+        items = _items(fields)
         if isinstance(made, list):
             list.extend(made, items.values())
         elif isinstance(made, collections.deque):
@@ -68,6 +73,10 @@ class Layout(NamedTuple):
             if role == "attribute":
                 set_field(made, name, value)
         return made
+
+
+def _items(fields: Mapping[Key, Any]) -> dict[Any, Any]:
+    return {key: value for (role, key), value in fields.items() if role == "item" and value is not ABSENT}
 
 
 def take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
