@@ -25,6 +25,7 @@ from tracing.dispatch import apply, from_array
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 WIDEST = 63
+_EXACT_BITS = 53  # Up to here, every int is a float.
 _AN_INT = "a Python int that depends on a tensor"
 _COUNTING_STEP_BITS = 20  # Counting in such steps would take months to overflow.
 _LARGEST_PRODUCT = 2.0**WIDEST * (1 - 2.0**-50)  # Below it, rounding the factors to floats cannot hide an overflow.
@@ -251,9 +252,31 @@ def _shift(op: ops.Primitive, x: Any, y: Any) -> Any:
 def _comparison(op: ops.Primitive) -> Callable[[Any, Any], Any]:
     def function(x: Any, y: Any) -> WeakScalar:
         kind = float if _common(x, y) is float or max(bits_of(x), bits_of(y)) > WIDEST else int
-        return weak(apply(op, _wide(x, kind), _wide(y, kind)))
+        if kind is int or not (_may_be_rounded(x, y) or _may_be_rounded(y, x)):
+            return weak(apply(op, _wide(x, kind), _wide(y, kind)))
+        # Python compares exactly. Rounding keeps the order, so only a tie needs what was rounded off.
+        (first, its_rest), (second, rest) = _rounded(x), _rounded(y)
+        return weak(tracing.arrays.select(first == second, apply(op, its_rest, rest), apply(op, first, second)))
 
     return function
+
+
+def _may_be_rounded(number: Any, other: Any) -> bool:
+    """Whether making a float of an int could change how it compares with another number."""
+    is_near = isinstance(other, WeakScalar) or abs(other) >= 2**_EXACT_BITS
+    return _kind(number) is int and bits_of(number) > _EXACT_BITS and is_near
+
+
+def _rounded(number: Any) -> tuple[Tensor, Tensor]:
+    """The nearest float, and an int for how far the number lies above it."""
+    if _kind(number) is not int:
+        return _wide(number, float), _wide(0, int)
+    if not isinstance(number, WeakScalar):
+        nearest = float(max(-sys.float_info.max, min(number, sys.float_info.max)))
+        return _wide(nearest, float), _wide(max(-(2**62), min(number - int(nearest), 2**62)), int)
+    near = _wide(number, float)
+    is_past_the_end = apply(ops.cast, near >= 2.0**WIDEST, dtype=dtypes.int64)  # There the cast below gives 1 less.
+    return near, _wide(number, int) - apply(ops.cast, near, dtype=dtypes.int64) - is_past_the_end
 
 
 def _plain(number: Any) -> int | float | None:

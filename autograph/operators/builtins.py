@@ -14,6 +14,7 @@ import numpy as np
 
 from autograph.operators import comprehensions, iteration, library, mappings
 from autograph.operators.comparisons import in_, ordered
+from autograph.operators.early import Early
 from autograph.operators.exceptions import handled_by
 from autograph.operators.iteration import Deferred, GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
 from autograph.operators.logic import not_, truth
@@ -22,24 +23,21 @@ from runtime import ops
 from tracing import arrays
 from tracing.context import state
 from tracing.operands import as_tensor
-from tracing.places import Local, Snapshot
-from tracing.staging import facts, sequences
-from tracing.staging.alternatives import OneOf, Unusable, possible, present
+from tracing.staging import facts, identity, sequences
+from tracing.staging.alternatives import OneOf, Unusable, possible, present, split
 from tracing.staging.branches import branch
 from tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
-from tracing.staging.errors import UnstageableError, explain, no_value
+from tracing.staging.errors import no_value
 from tracing.staging.failures import check
 from tracing.staging.forms import NOTHING
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
-from tracing.staging.state import notes
 from tracing.staging.text import Text
 from tracing.staging.tracebacks import user_frames
 from tracing.tensor import TensorLike
 from tracing.weak import WeakScalar, weak
 
 _NOT_GIVEN: Any = object()
-_MOST_ITEMS = 100_000
 
 
 def _converted(function: Any) -> Any:
@@ -141,44 +139,14 @@ def _cursor(iterable: Any) -> Cursor:
         return _cursor(as_tensor(iterable))
     if type(iterable) is itertools.repeat and operator.length_hint(iterable, -1) < 0:
         return Zipped([Endless(0)], functools.partial(lambda item, positions: item, next(iterable)))
-    return sequences.cursor(listed_early(iterable) if isinstance(iterable, Iterator) else _as_sequence(iterable))
+    if not isinstance(iterable, Iterator):
+        return sequences.cursor(_as_sequence(iterable))
+    early = Early(iterable)
+    return Zipped([sequences.cursor(early.items)], lambda row: early.checked(row[0]))
 
 
 def _as_sequence(iterable: Any) -> Any:
     return iterable if isinstance(iterable, (list, tuple)) else list_(iterable)
-
-
-def listed_early(iterator: Iterator[Any], is_returned: bool = False) -> list[Any]:
-    """All of an iterator's items now, though Python would make each only if and when it was asked for."""
-    assert state.graph is not None
-    before, start = Snapshot({"": iterator}), len(state.graph.nodes)
-    if is_staged_iterable(iterator):
-        items = list_(iterator)
-    else:
-        items = list(itertools.islice(iteration.python_items(iterator), _MOST_ITEMS))
-        notes().overrun[id(iterator)] = iterator
-    if len(items) == _MOST_ITEMS:
-        raise UnstageableError(
-            explain(
-                "A Python iterator that may be endless goes in step with something whose length a tensor decides.",
-                "The graph would need all of its items at once.",
-                "use `enumerate`, and work out each item from its position.",
-            )
-        )
-    nodes = [inner for node in state.graph.nodes[start:] for inner in node.walk() if inner.op is not ops.check]
-    impure = [node for node in nodes if node.op.has_effects or (node.op.reads_state and is_returned)]
-    changes = (place for place in before.changes() if type(place.holder) not in (GraphIterator, Accumulator))
-    # While the function goes on, the variables that changed are most likely the generator's own.
-    if impure or any(is_returned or type(place) is not Local for place in changes):
-        raise UnstageableError(
-            explain(
-                f"A generator {'that is returned reads a Variable or ' if is_returned else ''}has effects.",
-                "Its items are all made at once, but Python would make each only when it is asked for.",
-                "use a list in its place.",
-                impure[0].location if impure else None,
-            )
-        )
-    return items
 
 
 def _zip_lazily(iterables: tuple[Any, ...], lead: int) -> Iterator[Any]:
@@ -209,19 +177,25 @@ def zip_(*iterables: Any, strict: bool = False) -> Any:
     others = [each for position, each in enumerate(iterables) if position not in deferred[:1]]
     if deferred and not strict and all(map(_is_plain_sequence, others)):
         return _zip_lazily(iterables, deferred[0])
-    iterables = tuple(listed_early(each) if at in deferred else each for at, each in enumerate(iterables))
+    early = {position: Early(iterables[position]) for position in deferred}
+    iterables = tuple(early[at].items if at in early else each for at, each in enumerate(iterables))
+
+    def checked(row: Any) -> tuple[Any, ...]:
+        return tuple(early[at].checked(item) if at in early else item for at, item in enumerate(row))
+
     staged = [each for each in iterables if has_cursor(each)]
     beside = [each for each in iterables if not has_cursor(each) and type(each) not in (range, itertools.count)]
     # Beside a Python list, a tensor of known length is unrolled, since the list may hold anything at all.
     if not staged or (beside and all(map(_has_known_length, staged))):
-        return zip(*(iteration.python_items(sequences.expanded(each)) for each in iterables), strict=strict)
+        rows = zip(*(iteration.python_items(sequences.expanded(each)) for each in iterables), strict=strict)
+        return map(checked, rows) if early else rows
     _require_separate(staged)
     cursors = [_cursor(each) for each in iterables]
     if strict:
         lengths = [len_(each) for each in iterables]
         for position, length in enumerate(lengths[1:], 2):
             check(length == lengths[0], ValueError(f"zip() argument {position} differs in length from argument 1"))
-    return GraphIterator(Zipped(cursors))
+    return GraphIterator(Zipped(cursors, checked))
 
 
 def _require_separate(iterables: list[Any]) -> None:
@@ -474,6 +448,7 @@ OF_ANYTHING: dict[Any, Callable[..., Any]] = {
     filter: filter_,
     getattr: getattr_,
     hasattr: hasattr_,
+    id: lambda thing: split(thing, identity.id_),
     isinstance: isinstance_,
     iter: iter_,
     len: len_,

@@ -16,11 +16,12 @@ from runtime import ops
 from tracing import arrays
 from tracing.context import is_tracing
 from tracing.places import is_library
-from tracing.staging import facts, loans, sequences
+from tracing.staging import facts, sequences
 from tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
 from tracing.staging.branches import branch
 from tracing.staging.cursors import Zipped
-from tracing.staging.errors import UnstageableError, explain, no_value
+from tracing.staging.errors import no_value
+from tracing.staging.identity import require_distinct
 from tracing.staging.runs import holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.text import has_fields
@@ -54,21 +55,8 @@ def is_(left: Any, right: Any) -> Any:
             other = left if flag is right else right
             return other if flag else facts.negation(other)
         return len(kinds) == 1 and left == right
-    _require_distinct(left, right)
+    require_distinct(left, right)
     return False
-
-
-def _require_distinct(left: Any, right: Any) -> None:
-    """Refuse to tell two objects apart if they may be copies of one, or one a copy of the other."""
-    if left is not right and type(left) is type(right) and loans.may_be_copied(left) and loans.may_be_copied(right):
-        raise UnstageableError(
-            explain(
-                f"Two objects (each a {type(left).__name__}) are compared by identity, and a tensor decides which "
-                "objects they are.",
-                "The graph carries copies of them, and keeps no record of which was which.",
-                "compare their positions in the list, or a field that tells them apart.",
-            )
-        )
 
 
 def is_not(left: Any, right: Any) -> Any:
@@ -105,7 +93,7 @@ def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
             same = _same_entries(left, right) if container is dict else _same_items(left, right)
             return same if compare is operator.eq else not_(same)
     if type(left).__eq__ is object.__eq__:
-        _require_distinct(left, right)
+        require_distinct(left, right)
     if compare is operator.ne and type(left).__ne__ is object.__ne__ and type(type(left).__eq__) is FunctionType:
         return not_(left == right)  # Python would insist on a real bool.
     return compare(left, right)

@@ -16,6 +16,7 @@ from typing import Any
 
 from autograph.operators.comparisons import ordered
 from autograph.operators.comprehensions import While, generator
+from autograph.operators.early import Early, is_generator
 
 Key = Callable[[Any], Any] | None
 
@@ -211,9 +212,14 @@ def _islice(iterable: Iterable[Any], *bounds: Any) -> Iterator[Any]:
 
 
 def _zip_longest(*iterables: Iterable[Any], fillvalue: Any = None) -> Iterator[Any]:
-    lists = [list(iterable) for iterable in iterables]
+    early = [Early(each) if is_generator(each) else None for each in iterables]
+    lists = [made.items if made else list(each) for made, each in zip(early, iterables)]
+    checks = [made.checked if made else (lambda item: item) for made in early]
     longest = max(len(items) for items in lists)
-    return (tuple(items[at] if at < len(items) else fillvalue for items in lists) for at in range(longest))
+    return (
+        tuple(check(items[at]) if at < len(items) else fillvalue for check, items in zip(checks, lists))
+        for at in range(longest)
+    )
 
 
 def _combinations(iterable: Iterable[Any], r: int) -> Iterator[Any]:

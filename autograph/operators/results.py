@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograph.operators import builtins, iteration
+from autograph.operators import iteration
+from autograph.operators.early import Early
 from tracing.staging.alternatives import present
 from tracing.staging.errors import no_value
 from tracing.staging.runs import holds_run
@@ -37,4 +38,4 @@ def returned(result: Any) -> Any:
         return tuple(map(returned, result))
     if isinstance(result, dict) or not (type(result) is iteration.GraphIterator or iteration.is_deferred(result)):
         return result
-    return Items(builtins.listed_early(result, is_returned=True))
+    return Items(Early(result, is_returned=True).items)

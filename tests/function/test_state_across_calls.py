@@ -273,7 +273,7 @@ def test_place_that_a_py_function_changes_as_well_is_refused():
         bump()
         tf.py_function(bump, [], [])
 
-    with pytest.raises(tf.errors.MutationError, match=r"`box\.count` is changed both"):
+    with pytest.raises(tf.errors.MutationError, match=r"`box\.count` is changed by Python code"):
         f()
 
 

@@ -1,11 +1,18 @@
-"""Showing a `py_function` the writes that come before it, though a call makes its writes only when the graph ends."""
+"""Python state that a trace shares with the Python code which its graph calls: a `py_function`, or a generator.
+
+A call makes its writes only when the graph ends, so a callback is shown those that come before it. The graph cannot
+follow a callback's writes, so a trace that would see one is refused.
+"""
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import operator
 import threading
-from collections.abc import Iterator
-from typing import Any
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,61 +20,143 @@ from runtime import ops
 from runtime.errors import Location
 from tracing.context import user_location
 from tracing.dispatch import apply
-from tracing.places import Attribute, Contents, Place, Snapshot
+from tracing.function.vigil import flags_in, shared_with_a_callback
+from tracing.places import ABSENT, Contents, Global, Interior, Place, Snapshot
+from tracing.places.footprint import Footprint
+from tracing.places.mentions import Use, definition, first_line_after
 from tracing.places.snapshot import names_in
 from tracing.staging.errors import MutationError, explain
-from tracing.staging.packing import Realiser, pack
-from tracing.staging.state import original_code
+from tracing.staging.packing import Realiser, is_staged, pack
+from tracing.staging.state import Concern, notes, original_code
+from tracing.staging.tracebacks import user_frames
 
 
-@contextlib.contextmanager
-def showing_writes(snapshot: Snapshot, function: Any) -> Iterator[None]:
-    """Have the run fill the places that have changed, and that a callback could read, around the nodes in here."""
-    changes = {at: now for at, now in snapshot.changes(large_arrays=False).items() if not isinstance(at, Contents)}
-    shown = _in_reach(changes, function) if changes else {}
-    if not shown:
+class _Callback(NamedTuple):
+    footprint: Footprint
+    location: Location | None
+    first_line: int  # Of the decorated function's own lines, the first that may run after it.
+    is_older: bool  # Whether it was made before the trace, and so shares none of the trace's own objects.
+
+
+class Callbacks:
+    """The callbacks of one trace."""
+
+    def __init__(self, snapshot: Snapshot, function: Any, copies: Sequence[Any]) -> None:
+        function = getattr(function, "__func__", function)
+        self._snapshot, self._copies = snapshot, set(map(id, copies))
+        self._code = original_code(function) if type(function) is types.FunctionType else None
+        self.root = self._code and definition(self._code)
+        self._added: list[_Callback] = []
+
+    @contextlib.contextmanager
+    def calling(self, function: Any, is_older: bool) -> Iterator[None]:
+        """Have the run fill the places that have changed, and that a callback could read, around the nodes in here."""
+        footprint = Footprint(Snapshot({"": function}))
+        self._added.append(_Callback(footprint, user_location(), self._first_line(), is_older))
+        changes = self._snapshot.changes(large_arrays=False).items()
+        shown = {at: now for at, now in changes if footprint.snapshot.has(at) and _may_see(footprint, at)}
+        if not shown:
+            yield
+            return
+        kept = {at: _appended_to(self._snapshot.recorded(at), now) for at, now in shown.items() if type(at) is Contents}
+        values = (list(now[kept[at] :]) if type(now) is tuple and at in kept else now for at, now in shown.items())
+        tensors, realise = pack(tuple(value for value in values if value is not ABSENT))
+        deleted, extended = [at for at in shown if shown[at] is ABSENT], {at for at in kept if kept[at] is not None}
+        preview = _Preview([at for at in shown if at not in deleted], deleted, extended, realise, user_location())
+        apply(ops.callback, *tensors, function=preview.begin, types=(), label="py_function")
         yield
-        return
-    tensors, realise = pack(tuple(shown.values()))
-    preview = _Preview(list(shown), realise, user_location())
-    apply(ops.callback, *tensors, function=preview.begin, types=(), label="py_function")
-    yield
-    apply(ops.callback, function=preview.end, types=(), label="py_function")
+        apply(ops.callback, function=preview.end, types=(), label="py_function")
+
+    def _first_line(self) -> int:
+        if (code := self._code) is None or code.co_name in names_in(code):  # The second is recursion.
+            return 0
+        frames = (each for each in user_frames() if each.f_code.co_filename == code.co_filename)
+        lines = [frame.f_lineno for frame in frames if frame.f_code.co_name == code.co_name]
+        return first_line_after(code, lines[-1]) if lines else 0
+
+    def concerns(self, changes: Mapping[Place, Any]) -> dict[Place, Concern]:
+        """The places that must not change while the graph runs, given those that the trace has changed."""
+        if not (self._added or notes().loops):
+            return notes().concerns
+        entries = {entry for callback in self._added for entry in callback.footprint.entries}
+        traced = Footprint(self._snapshot, skipped=entries - {self.root})
+        flags = {place: concern for place, concern in flags_in(traced, changes) if not self._may_change(place, changes)}
+        return notes().concerns | flags | dict(self._conflicts(traced, changes))
+
+    def _conflicts(self, traced: Footprint, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Concern]]:
+        """Refuse what is certain to go wrong, and give the places that the callbacks only may change."""
+        for callback in self._added:
+            footprint = callback.footprint
+            for place in footprint.snapshot.changes(large_arrays=False):
+                if self._is_temporary(place, callback) and footprint.reads(place):
+                    raise _changed_afterwards(place, callback.location)
+            for place in filter(footprint.may_write, footprint.places()):
+                reads = [x for x in traced.reads(place) if x.code != self.root or x.line >= callback.first_line]
+                is_used = place in changes or self._is_temporary(place, callback)
+                if not self._snapshot.has(place):
+                    reads = []
+                if footprint.writes(place) and (is_used or reads):
+                    raise shared_with_a_callback(place, callback.location)
+                # An object that is only handed on, as to `partial`, may be on its way to the callback.
+                is_read = any(Use.ESCAPE not in each.use or type(place) is not Contents for each in reads)
+                if (is_used or is_read) and type(place) is not Interior and _is_data(place):
+                    yield place, Concern(callback.location, False)
+
+    def _may_change(self, place: Place, changes: Mapping[Place, Any]) -> bool:
+        """Whether a callback may write to a place as the graph runs, or be shown the trace's write to it."""
+        reaching = (each.footprint for each in self._added if each.footprint.snapshot.has(place))
+        return any(each.may_write(place) or (place in changes and _may_see(each, place)) for each in reaching)
+
+    def _is_temporary(self, place: Place, callback: _Callback) -> bool:
+        """Whether Python would make the place anew on each call. The callback keeps the trace's."""
+        is_new = not (callback.is_older or type(place) is Global or self._snapshot.has(place))
+        return is_new or id(place.holder) in self._copies
 
 
-def _in_reach(changes: dict[Place, Any], callback: Any) -> dict[Place, Any]:
-    reach = Snapshot({"": callback})
-    names = {name for function in reach.functions for name in names_in(original_code(function))}
-    variables = {place for place, _ in reach.places()}
-    return {
-        place: value
-        for place, value in changes.items()
-        if (reach.holds(place.holder) or place in variables)
-        and (not isinstance(place, Attribute) or place.key in names)
-    }
+def _may_see(footprint: Footprint, place: Place) -> bool:
+    return any(Use.LOAD in mention.use for mention in footprint.uses(place))
+
+
+def _is_data(place: Place) -> bool:
+    return not is_staged(place.read())
+
+
+def _appended_to(before: Any, now: Any) -> int | None:
+    """How many items a list had, if it has only been appended to. The guards let such a list hold any others."""
+    is_longer = type(now) is tuple and len(now) > len(before) and all(map(operator.is_, before, now))
+    return len(before) if is_longer else None
+
+
+def _changed_afterwards(place: Place, location: Location | None) -> MutationError:
+    return MutationError(
+        explain(
+            f"`{place.label}` is read by Python code that the graph calls, and it changes after this line.",
+            "That code runs with the graph, when the function's own variables have their last values.",
+            "pass the value in as an argument, or bind it with functools.partial.",
+            location,
+        )
+    )
 
 
 class _Preview(threading.local):
-    def __init__(self, places: list[Place], realise: Realiser, location: Location | None) -> None:
-        self._places, self._realise, self._location = places, realise, location
+    def __init__(
+        self, places: list[Place], deleted: list[Place], extended: set[Place], realise: Realiser, at: Location | None
+    ) -> None:
+        self._places, self._extended, self._realise, self._location = [*places, *deleted], extended, realise, at
 
     def begin(self, *arrays: np.ndarray) -> tuple[()]:
-        self._before, self._shown = [place.read() for place in self._places], self._realise.from_arrays(arrays)
-        for place, value in zip(self._places, self._shown):
-            place.write(value)
+        values = collections.deque(self._realise.from_arrays(arrays))
+        self._before = [place.read() for place in self._places]
+        for place, before in zip(self._places, self._before):
+            value = values.popleft() if values else ABSENT
+            place.write((*before, *value) if place in self._extended else value)
+        self._shown = [place.read() for place in self._places]
         return ()
 
     def end(self) -> tuple[()]:
-        changed = [place.label for place, value in zip(self._places, self._shown) if place.read() is not value]
+        changed = [place for place, value in zip(self._places, self._shown) if not place.same(value, place.read())]
         for place, value in zip(self._places, self._before):
             place.write(value)
         if changed:
-            raise MutationError(
-                explain(
-                    f"`{changed[0]}` is changed both by a decorated function and by its py_function.",
-                    "The graph carries its own value for it, and would miss the py_function's change.",
-                    "keep it in a tf.Variable, or change it in only one of the two.",
-                    self._location,
-                )
-            )
+            raise shared_with_a_callback(changed[0], self._location)
         return ()

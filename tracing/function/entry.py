@@ -94,11 +94,12 @@ class _Writer:
         run = constant(executable.run)
         if not (engaged or executable.may_leave_cpu):
             run = f"({run} if {constant(engaged)} else {constant(executable.on_cpu)})"
-        source.add(f"outputs = {run}({', '.join(arrays)})")
+        outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
+        start = f"{constant(traced.vigil.around)}({outside}, {run}, " if traced.vigil else f"{run}("
+        source.add(f"outputs = {start}{', '.join(arrays)})")
         adopted = [f"({x} if type({x}) is EagerTensor else EagerTensor({a}))" for x, a in zip(self._given, arrays)]
         tensors = self._outputs([*adopted, *extra])
         result = None if traced.writes else self._result(traced.result, iter(tensors))
-        outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
         source.add(f"return {result or f'{constant(traced.finish)}({tuple_of(tensors)}, {outside})'}")
         return source.compile("args, kwargs")
 

@@ -11,8 +11,8 @@ import numpy as np
 from runtime import ops, shapes
 from runtime.graph import Node, Value
 from tracing.context import Trace, state
-from tracing.dispatch import static_value
-from tracing.function.callbacks import showing_writes
+from tracing.dispatch import static_value, value_of
+from tracing.function.callbacks import Callbacks
 from tracing.function.observer import Observer
 from tracing.function.traced import can_have_twins
 from tracing.tensor import EagerTensor, Tensor
@@ -37,6 +37,8 @@ class _Captured(Value):
 
 class FunctionTrace(Trace):
     """The trace of a decorated function. Inside another trace, it can see the values of that one's graphs."""
+
+    callbacks: Callbacks
 
     def __init__(self, observer: Observer) -> None:
         super().__init__()
@@ -64,9 +66,18 @@ class FunctionTrace(Trace):
     def pin(self, tensor: Tensor) -> None:
         self.pinned[id(tensor)] = tensor
 
-    def calling_back(self, function: Any) -> contextlib.AbstractContextManager[None]:
+    def calling_back(self, function: Any, is_older: bool = False) -> contextlib.AbstractContextManager[None]:
         self.observer.seen.callbacks.append(function)
-        return showing_writes(self.observer.snapshot, function)
+        return self.callbacks.calling(function, is_older)
+
+    def array_of(self, tensor: Tensor) -> np.ndarray | None:
+        """What a constant, an argument or an outside tensor is in the call that is being traced."""
+        if isinstance(tensor, EagerTensor):
+            return tensor._array
+        value, arrays = value_of(tensor), self.observer.initialisers.arrays
+        while value not in arrays and value in self.origins:
+            value = self.origins[value]
+        return arrays.get(value, value.constant)
 
     def initial_value(self, variable: Any, value: Tensor) -> np.ndarray:
         self.observer.created(variable)

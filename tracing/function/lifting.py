@@ -7,7 +7,7 @@ That is a guess: if the code needs the true value after all, the trace is abando
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,25 +80,28 @@ class Substitutes:
         self.inputs: dict[Place, list[tuple[GraphTensor, Tensor]]] = {}  # Each with its value in this call.
         self._originals: dict[Place, Any] = {}
 
-    def install(self, snapshot: Snapshot, lift: Collection[str], empty: Collection[str]) -> None:
-        """Lift the places with some labels, and empty the lists with others."""
+    def install(
+        self, snapshot: Snapshot, lift: Collection[str], empty: Collection[str], is_shared: Callable[[Place], bool]
+    ) -> None:
+        """Lift the places with some labels, unless another thread would see that, and empty the lists with others."""
         for place, value in list(snapshot.places()) if lift or empty else ():
             if place.label in empty and isinstance(place, Contents):
                 self.emptied.append(place)
                 self._replace(snapshot, place, ())
-            elif place.label in lift and (found := _Lifter(value)).fits:
+            elif place.label in lift and (found := _Lifter(value)).fits and not is_shared(place):
                 inputs = [placeholder(*each) for each in found.types]
                 self.lifted[place] = Lifted(found.layout, found.types)
                 self.inputs[place] = list(zip(inputs, found.tensors))
                 self._replace(snapshot, place, found.layout.build(Parts(inputs)))
 
     def remove(self) -> None:
-        """Give the places their own values back."""
-        for place, value in self._originals.items():
-            place.write(value)
+        """Give the places their own values back, but for those that another thread has set meanwhile."""
+        for place, (original, substitute) in self._originals.items():
+            if isinstance(place, Contents) or place.read() is substitute:
+                place.write(original)
 
     def _replace(self, snapshot: Snapshot, place: Place, substitute: Any) -> None:
-        self._originals[place] = snapshot.recorded(place)
+        self._originals[place] = snapshot.recorded(place), substitute
         place.write(substitute)
         snapshot.accept({place: substitute})
 

@@ -16,6 +16,7 @@ from tracing.function.layouts import Identity, Layout, Leaf, Parts
 from tracing.function.observer import Seen
 from tracing.function.program import Program
 from tracing.function.recipes import Write
+from tracing.function.vigil import Vigil
 from tracing.tensor import Tensor
 
 
@@ -67,6 +68,7 @@ class Traced:
     sees_aliases: bool = False  # Whether it matters that a container among the arguments can be reached in other ways.
     twins: tuple[int, ...] | None = None  # The `twins_among` its inputs, if the function can tell.
     pinned: Sequence[int] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
+    vigil: Vigil | None = None
     seen: Seen = dataclasses.field(default_factory=Seen)
     outcomes: Mapping[Any, None] = dataclasses.field(default_factory=dict)  # Of the branches and loops.
     entries: dict[Hashable, Callable[..., Any] | None] = dataclasses.field(default_factory=dict)
@@ -108,8 +110,11 @@ class Traced:
 
     def run(self, arguments: Arguments, found: Sequence[Any]) -> tuple[Sequence[Tensor], Sequence[Any]]:
         """The first half of a call, which gives what `finish` takes."""
-        outputs = self.program.call([*arguments.tensors, *found[: self.extra_inputs]])
-        return outputs, (*arguments.containers, *found[self.extra_inputs :])
+        inputs = [*arguments.tensors, *found[: self.extra_inputs]]
+        outside = (*arguments.containers, *found[self.extra_inputs :])
+        return self.vigil.around(outside, self.program.call, inputs) if self.vigil else self.program.call(
+            inputs
+        ), outside
 
     def finish(self, outputs: Sequence[Tensor], outside: Sequence[Any]) -> Any:
         """Build the result from the graph's outputs, and make the writes."""

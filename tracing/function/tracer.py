@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
-import threading
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from tracing.context import state
 from tracing.dispatch import value_of
 from tracing.function import guards, impurity, listening, reach
 from tracing.function.arguments import Arguments, classes_in, tensor_labels
+from tracing.function.callbacks import Callbacks
 from tracing.function.function_trace import FunctionTrace
 from tracing.function.layouts import Constant, Container, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
@@ -27,11 +27,12 @@ from tracing.function.recipes import Orders, Recipes
 from tracing.function.traced import Traced, twins_among
 from tracing.function.uses import uses_in
 from tracing.function.values import is_plain
+from tracing.function.vigil import Vigil
 from tracing.places import Interior, Local, Place, Snapshot
 from tracing.places.snapshot import names_in
 from tracing.staging import defaults, replay
+from tracing.staging.bystanders import Bystanders
 from tracing.staging.errors import UnstageableError, explain, raising_swallowed
-from tracing.staging.packing import is_staged
 from tracing.staging.state import notes, original_code
 from tracing.staging.watching import current, watching
 from tracing.tensor import EagerTensor, TensorLike
@@ -137,6 +138,9 @@ class _Attempt:
             values = self._stand_ins(origins)
             roots = {f"{tracer.name}()": tracer.function, **dict(zip(arguments.labels, values))}
             self.snapshot = self.observer.snapshot = Snapshot(roots)
+            self.bystanders = Bystanders(self.snapshot)
+            self.snapshot.is_others = notes().is_others = self.bystanders.wrote
+            self.trace.callbacks = Callbacks(self.snapshot, tracer.function, self.copies)
             self.snapshot.attend(self.observer.root.named)
             self.exact, failed = False, None
             try:
@@ -176,7 +180,8 @@ class _Attempt:
     def _run(self, values: list[Any]) -> None:
         snapshot, initialisers, count = self.snapshot, self.initialisers, len(self.arguments.args)
         if self.lift is not None:
-            self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied)
+            is_shared = self.bystanders.users(self.trace.callbacks.root)
+            self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied, is_shared)
         names = {name for function in snapshot.functions for name in names_in(original_code(function))}
         is_partial = snapshot.reaches_installed_code  # Then more names will come.
         initialisers.expected |= is_partial or snapshot.holds(Variable) or not _MAKE_VARIABLES.isdisjoint(names)
@@ -204,7 +209,8 @@ class _Attempt:
             self.observer.check_files()
             self._judge_impurities()
         defaults.uncover_all()
-        self.changes = snapshot.changes(large_arrays=False) | orders.changes()
+        self.changes = snapshot.changes(large_arrays=False) | snapshot.own(orders.changes())
+        self.concerns = self.trace.callbacks.concerns(self.changes)
         cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
         self.recipes = Recipes(lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies)
         self.result = self.recipes.result(result)
@@ -266,6 +272,8 @@ class _Attempt:
             walk = self._guard(traced, wanted)
             if self.merges_twins or self.trace.also_passed or any(uses.tells_twins for uses in walk.code):
                 traced.twins = twins_among([*arguments.tensors, *lifted, *inputs], arguments)
+        else:
+            self._keep_vigil(traced, wanted, None)
         if traced.repeatable or not self.nested:
             graph.parent = None
         spoiled = observer.outer is None and self.spoiled
@@ -302,29 +310,32 @@ class _Attempt:
             raise Abandoned
         lifting.emptied.update(place.label for place in recipes.rewritten if place in walk.only_appended)
         lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
-        if threading.active_count() > 1:
-            self._disown(traced, walk)
         traced.sees_aliases = bool(self.copies and (self.writes or any(uses.compares_identity for uses in walk.code)))
         if traced.sees_aliases:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
+        self._keep_vigil(traced, wanted, walk)
         traced.guards = walk.guards(wanted)
-        traced.repeatable = not walk.meets_the_graph
+        traced.repeatable = not (walk.meets_the_graph or self.bystanders.have_overtaken())
         traced.prints = any("print" in uses.globals for uses in walk.code)
         sees_order = observer.seen.dict_order or recipes.orders or any(uses.sees_dict_order for uses in walk.code)
         traced.orders = self.arguments.orders if sees_order or self.tracer.transform is None else None
         return walk
 
-    def _disown(self, traced: Traced, walk: reach.Walk) -> None:
-        """Changes that the function had no way to make are another thread's. Make them again, this once."""
-        own, copies = [], set(map(id, self.copies))
-        for (place, value), write in zip(self.changes.items(), self.writes):
-            if walk.spells(place) or id(place.holder) in copies or is_staged(value):
-                own.append(write)
-            elif write.appends:
-                place.holder.extend(value[len(self.snapshot.recorded(place)) :])
-            elif place.same(place.read(), self.snapshot.recorded(place)):
-                place.write(value)
-        traced.writes = own
+    def _keep_vigil(self, traced: Traced, wanted: list[Any], walk: reach.Walk | None) -> None:
+        """Have calls find, and watch, the places that must not change while the graph runs."""
+        copies = set(map(id, self.copies))
+        # A loop's place that the guards cannot spell is none that it reads, and holding it would keep it alive.
+        concerns = {
+            place: concern
+            for place, concern in self.concerns.items()
+            if walk is None or not concern.is_polled or walk.spells(place) or id(place.holder) in copies
+        }
+        if concerns:
+            first = (
+                len(self.copies) + len(wanted) - traced.extra_inputs + sum(map(len, self.substitutes.inputs.values()))
+            )
+            traced.vigil = Vigil(concerns, first, self.copies)
+            wanted += traced.vigil.holders
 
     def _roots(self) -> Iterator[tuple[str, Any]]:
         yield f"{self.tracer.name}()", self.tracer.function

@@ -14,7 +14,7 @@ from typing import Any
 
 from tracing.places.mentions import ANY, BY_NAME, ESCAPES, Definition, Mention, Use, definition, mentions_in
 from tracing.places.ownership import holds_places, is_converted, is_library, is_our_class
-from tracing.places.place import ABSENT, Attribute, Contents, Global, Item, Local, Place, slots
+from tracing.places.place import ABSENT, Attribute, Global, Item, Local, Place, slots
 from tracing.places.snapshot import Snapshot, names_in
 from tracing.staging.state import original_code
 
@@ -41,6 +41,7 @@ class Footprint:
         self._uses: dict[int, set[Mention]] = collections.defaultdict(set)
         self._pending: collections.deque[tuple[Any, Mention]] = collections.deque()
         self._functions: list[types.FunctionType] = []
+        self._modules = {id(vars(each)) for each in snapshot.objects() if issubclass(type(each), types.ModuleType)}
         self._managed = functools.cache(_managed_names)
         # Converted code that is new lies inside a function which has run, and says less clearly what it does.
         ran = [each for each in snapshot.ran if snapshot.holds(each) or not is_converted(original_code(each))]
@@ -61,10 +62,9 @@ class Footprint:
         if not isinstance(place, (Attribute, Global, Local)):
             uses = self._uses.get(id(place.holder), ())
             return [each for each in uses if each.key is ANY or type(place) is not Item or each.key == place.key]
-        name = place.label if type(place) is Local else place.key
-        kinds = (True, False) if type(place) is Global else (type(place) is not Local,)
-        found = (pair for kind in kinds for key in (name, ANY) for pair in self._mentions.get((kind, key), ()))
-        return [mention for mention, owners in found if _is_one_of(place.holder, owners)]
+        found = (pair for spelling in self._spellings(place) for pair in self._mentions.get(spelling, ()))
+        is_inherited = isinstance(place.holder, type)
+        return [x for x, owners in found if _is_one_of(place.holder, owners) or (is_inherited and Use.LOAD in x.use)]
 
     def may_write(self, place: Place) -> bool:
         """Whether the code has any way to change what a place holds."""
@@ -78,12 +78,14 @@ class Footprint:
     def writes(self, place: Place) -> bool:
         """Whether a statement of the code spells out a change to a place."""
         wanted = Use.STORE if isinstance(place, (Attribute, Global, Local)) else Use.CHANGE
-        return any(wanted in each.use and each.name is not ANY for each in self.uses(place))
+        is_in_reach = not isinstance(place, Attribute) or id(place.holder) in self._uses
+        return is_in_reach and any(wanted in each.use and each.name is not ANY for each in self.uses(place))
 
     def reads(self, place: Place) -> list[Mention]:
         """The mentions that look at what a place holds."""
         if isinstance(place, (Attribute, Global, Local)):
-            return [each for each in self.uses(place) if Use.LOAD in each.use and each.name is not ANY]
+            uses = self.uses(place) if self._gets_to(place) else ()
+            return [each for each in uses if Use.LOAD in each.use and each.name is not ANY]
         return [each for each in self.uses(place) if Use.READ in each.use]
 
     def places(self) -> Iterator[Place]:
@@ -98,6 +100,11 @@ class Footprint:
             if uses and holds_places(type(thing)) and not isinstance(thing, type):
                 empty += [Attribute(thing, name, label) for name in names if self._may_appear(thing, name)]
             yield from (place for place in empty if place not in recorded)
+
+    def _spellings(self, place: Place) -> list[tuple[bool, Any]]:
+        """The names for a place, each after whether it is an attribute. A module's variable may be either."""
+        kinds = {isinstance(place, Attribute), isinstance(place, Attribute) or id(place.holder) in self._modules}
+        return [(kind, name) for kind in kinds for name in (place.label if type(place) is Local else place.key, ANY)]
 
     def _gets_to(self, place: Place) -> bool:
         return isinstance(place, (Global, Local)) or isinstance(place.holder, type) or id(place.holder) in self._uses
@@ -119,10 +126,9 @@ class Footprint:
 
     def _link(self, holder: Any, thing: Any, origin: str | Place) -> None:
         if isinstance(origin, (Attribute, Global, Local)):
-            name = origin.label if type(origin) is Local else origin.key
-            for kind in (True, False) if type(origin) is Global else (type(origin) is not Local,):
-                for key in (name, ANY):
-                    self._named[kind, key].append((thing, origin))
+            name = origin.key
+            for spelling in self._spellings(origin):
+                self._named[spelling].append((thing, origin))
             if isinstance(holder := origin.holder, type):
                 self._owners[id(thing)].append(holder)
             if name in _CONSTRUCTORS or self._is_managed(origin):
@@ -181,7 +187,7 @@ class Footprint:
 
 def _is_one_of(holder: Any, owners: tuple[type, ...]) -> bool:
     """Whether `self`, in a method of these classes, may be the holder."""
-    return not owners or isinstance(holder, type) or any(owner in type(holder).__mro__ for owner in owners)
+    return not owners or any(owner in type(holder).__mro__ for owner in owners)
 
 
 def _managed_names(kind: type) -> set[str] | None:

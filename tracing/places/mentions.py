@@ -111,19 +111,28 @@ def _mentions_at(instructions: list[_Instruction], position: int) -> Iterator[Me
         yield Mention(ANY, ESCAPES, is_attribute=True)
     if not (is_attribute or operation.endswith(_OUTER)):
         return
-    before = instructions[position - 1 - (instructions[position - 1].operation == "COPY")]
-    receiver = before.argument if is_attribute and before.operation in ("LOAD_FAST", "LOAD_DEREF") else None
+    receiver = _receiver(instructions, position) if is_attribute else None
     use, key = (Use.STORE, ANY) if operation.startswith(("STORE", "DELETE")) else _use(instructions, position)
     yield Mention(name, use, is_attribute, key, receiver, line)
     if name in BY_NAME:
         # What follows is the object and then the name. In converted code, the call of `ag.call` comes first.
         following = [each for each in instructions[position + 1 : position + 9] if each.operation != "LOAD_ATTR"]
         following = following[following[0].operation == "CALL" :]
-        is_simple = name.endswith("attr") and following and following[0].operation in _LOADS
+        has_value = name == "__setattr__" and [each.operation for each in following[2:3]] != ["CALL"]
+        is_simple = (name.endswith("attr") or has_value) and following and following[0].operation in _LOADS
         spelled = _text_argument(following[1:]) if is_simple else ANY
         yield Mention(spelled, BY_NAME[name], True, line=line, is_optional=True)
         if name in _SEE_VARIABLES:
             yield Mention(ANY, BY_NAME[name], False, line=line)
+
+
+def _receiver(instructions: list[_Instruction], position: int) -> str | None:
+    operation, name, _ = instructions[position]
+    if operation == "STORE_ATTR" and instructions[position - 1].operation == "SWAP":  # The end of `a.name += 1`.
+        loads = (at for at in range(position, 0, -1) if instructions[at][:2] == ("LOAD_ATTR", name))
+        position = next((at for at in loads if instructions[at - 1].operation == "COPY"), position)
+    before = instructions[position - 1 - (instructions[position - 1].operation == "COPY")]
+    return before.argument if before.operation in ("LOAD_FAST", "LOAD_DEREF") else None
 
 
 def _text_argument(instructions: list[_Instruction]) -> Any:

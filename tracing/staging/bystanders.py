@@ -35,12 +35,12 @@ class Bystanders:
         """Whether they have changed what the trace reads, so that it is out of date as soon as it is made."""
         return any(self._current().reads(place) for place in self._snapshot.others_changes())
 
-    def users(self, traced: Definition) -> Callable[[Place], bool]:
+    def users(self, traced: Definition | None) -> Callable[[Place], bool]:
         """A test for the places that the traced function only reads, and that their code names."""
 
         @functools.cache
         def theirs() -> Footprint:
-            return Footprint(Snapshot({"": (self._handlers, list(_running_elsewhere()))}), [traced])
+            return Footprint(Snapshot({"": (self._handlers, list(_running_elsewhere()))}), [traced] if traced else ())
 
         return lambda place: self.wrote(place) and theirs().snapshot.has(place) and bool(theirs().uses(place))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace as State
@@ -18,6 +19,7 @@ from runtime.errors import OutOfRangeError
 from runtime.graph import Type
 from tracing import context
 from tracing.dispatch import apply, from_array
+from tracing.function.function_trace import FunctionTrace
 from tracing.tensor import Tensor
 
 _HANDLE = Type(dtypes.string, ())
@@ -27,12 +29,13 @@ class _Handle(bytes):
     """A Python object in a string tensor. It is then data, not layout, and lives just as long as a graph needs it."""
 
     target: Any
+    is_older: bool  # Whether it was made outside any trace.
 
 
 def handle(target: Any) -> np.ndarray:
     """A string scalar that stands for an object."""
     text = _Handle(b"%#x" % id(target))
-    text.target = target
+    text.target, text.is_older = target, not context.is_tracing()
     array = np.empty((), object)
     array[()] = text
     return array
@@ -132,4 +135,16 @@ class Generated(Resumed):
         return State(reader=machine.register(_HANDLE))
 
     def open(self, machine: Machine, state: State) -> None:
-        (state.reader.value,) = _call(_open, [_HANDLE], self.source_handle, *self.arguments)
+        with self._calling_back():
+            (state.reader.value,) = _call(_open, [_HANDLE], self.source_handle, *self.arguments)
+
+    def poll(self, machine: Machine, state: State) -> Flag:
+        with self._calling_back():
+            return super().poll(machine, state)
+
+    def _calling_back(self) -> contextlib.AbstractContextManager[None]:
+        """Tell the trace of the generator, which may share Python state with it."""
+        trace = context.state.trace
+        if isinstance(trace, FunctionTrace) and (source := trace.array_of(self.source_handle)) is not None:
+            return trace.calling_back(source.item().target, source.item().is_older)
+        return contextlib.nullcontext()

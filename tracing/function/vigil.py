@@ -1,0 +1,130 @@
+"""Python state that a graph holds as a constant, and that may change while it runs. The call then ends with an error.
+
+Guards check the state when a call begins. That is not enough for a flag that a loop waits for, which another thread
+or a signal handler may set, nor for what a callback changes before the graph's next use of it.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from runtime import cancellation
+from runtime.errors import Location
+from tracing.context import state
+from tracing.function.values import same_value
+from tracing.places import ABSENT, Contents, Global, Interior, Item, Place
+from tracing.places.footprint import Footprint
+from tracing.places.mentions import ANY
+from tracing.staging.errors import MutationError, explain
+from tracing.staging.orders import KeyOrder
+from tracing.staging.state import Concern, notes
+from tracing.tensor import Tensor
+
+_MOST_ITEMS, _MOST_BYTES = 8, 64  # Of a container that may stand for a flag. Each call reads it.
+
+
+class _Spot(NamedTuple):
+    kind: type[Place]
+    holder: int  # Its position among the outside objects of a call.
+    key: Any
+    owner_label: str
+    concern: Concern
+
+
+class Vigil:
+    """The places that one trace relies on for the length of a run."""
+
+    def __init__(self, concerns: Mapping[Place, Concern], first: int, copies: Sequence[Any]) -> None:
+        """Calls will find the `holders` from position `first` on, and the arguments that were `copies` at the start."""
+        positions = {id(each): at for at, each in enumerate(copies)}
+        self.holders = list({id(x.holder): x.holder for x in concerns if id(x.holder) not in positions}.values())
+        positions |= {id(each): at for at, each in enumerate(self.holders, first)}
+        self._spots = [_Spot(type(x), positions[id(x.holder)], x.key, x.owner_label, concerns[x]) for x in concerns]
+        self._early = [at for at, spot in enumerate(self._spots) if spot.concern.reset]
+        self._called_back = [at for at, spot in enumerate(self._spots) if not spot.concern.is_polled]
+        self._polled = [at for at, spot in enumerate(self._spots) if spot.concern.is_polled]
+
+    def around(self, outside: Sequence[Any], run: Callable[..., Any], *operands: Any) -> Any:
+        """`run(*operands)`, under watch. Inside another trace, that trace takes the watch over."""
+        places = [kind(outside[holder], key, label) for kind, holder, key, label, _ in self._spots]
+        if state.graph is not None:
+            notes().concerns.update(zip(places, (spot.concern._replace(reset=()) for spot in self._spots)))
+            return run(*operands)
+        for at in self._early:  # Or a handler that sets a flag which the last call left set would go unnoticed.
+            places[at].write(*self._spots[at].concern.reset)
+        before = [place.read() for place in places]
+
+        def check(positions: list[int] = self._polled) -> None:
+            for at in positions:
+                if not (places[at].same(before[at], now := places[at].read()) or same_value(now, before[at])):
+                    raise _changed(places[at], self._spots[at].concern)
+
+        thread = cancellation.current
+        outer, thread.watch = thread.watch, check
+        try:
+            results = run(*operands)
+        finally:
+            thread.watch = outer
+        check(self._called_back)
+        return results
+
+
+def flags_in(traced: Footprint, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Concern]]:
+    """The small things that a trace's loops read."""
+    wanted = {place: place for place in _small_places(traced)}
+    for snapshot, location in notes().loops if wanted else ():
+        loop = Footprint(snapshot)
+        for place in (wanted[place] for place in _small_places(loop) if place in wanted):
+            seen = snapshot.recorded(place)
+            is_reset = _is_scalar(seen) and not isinstance(seen, Tensor) and changes.get(place, ABSENT) is seen
+            yield place, Concern(location, True, (seen,) * is_reset)
+
+
+def _small_places(footprint: Footprint) -> Iterator[Place]:
+    snapshot = footprint.snapshot
+    for place in filter(footprint.reads, footprint.places()):
+        value = snapshot.recorded(place)
+        if type(place) is Contents:
+            is_small = len(value) <= (_MOST_BYTES if type(value) is bytes else _MOST_ITEMS)
+        elif type(place) is Item and len(place.holder) > _MOST_ITEMS:
+            is_small = any(each.key is not ANY for each in footprint.reads(place))
+        else:
+            is_small = type(place) is not Interior and (_is_scalar(value) or value is ABSENT)
+        if is_small and not (type(place) is Global and value is ABSENT):  # That is a builtin.
+            yield place
+    for thing in snapshot.objects():
+        if isinstance(thing, dict) and len(thing) <= _MOST_ITEMS:
+            keys = KeyOrder(thing, None, snapshot.label_of(thing))
+            yield from [keys] * any(each.key is ANY for each in footprint.reads(keys))
+
+
+def _is_scalar(value: Any) -> bool:
+    is_plain = value is None or isinstance(value, (int, float, str, enum.Enum))
+    return is_plain or (isinstance(value, Tensor) and value._shape == ())
+
+
+def _changed(place: Place, concern: Concern) -> MutationError:
+    if not concern.is_polled:
+        return shared_with_a_callback(place, concern.location)
+    return MutationError(
+        explain(
+            f"`{place.label}` has changed while a compiled loop that reads it was running, so the call was stopped.",
+            "The loop was compiled for the value that it had when the call began, and cannot see another.",
+            "keep it in a tf.Variable, and set it with `assign`.",
+            concern.location,
+        )
+    )
+
+
+def shared_with_a_callback(place: Place, location: Location | None) -> MutationError:
+    """The error for a place that a callback changes, and that the decorated function uses too."""
+    return MutationError(
+        explain(
+            f"`{place.label}` is changed by Python code that the graph calls, and the decorated function uses it too.",
+            "The graph carries its own value for it, and would miss the change.",
+            "keep it in a tf.Variable, or have that code return the new value.",
+            location,
+        )
+    )
