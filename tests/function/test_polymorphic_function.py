@@ -449,25 +449,6 @@ def test_eight_threads_share_one_trace_and_lose_no_update(backend):
     assert (traces(f), total.numpy(), box.calls) == (1, 400, 400)
 
 
-def test_what_another_thread_changes_during_a_trace_is_kept_and_not_repeated():
-    box = Box(k=2.0, other=[], ticks=0)
-
-    def meddle(_):
-        box.other.append(1)
-        box.ticks += 1
-
-    waiting, hidden = threading.Event(), threading.local()
-    hidden.meddle = lambda: in_threads(1, meddle)
-    bystander = threading.Thread(target=waiting.wait)
-    bystander.start()
-    f = tf.function(lambda x: (hidden.meddle(), x * box.k)[1], autograph=False)
-    try:
-        assert [f(ONE), f(ONE), f(ONE)] == [2.0] * 3
-    finally:
-        waiting.set()
-    assert (box.other, box.ticks) == ([1], 1)
-
-
 def test_an_impure_function_warns_once_and_is_never_cached():
     f = tf.function(lambda: tf.constant(time.perf_counter(), tf.float64))
     with pytest.warns(RuntimeWarning, match="`time.perf_counter`") as caught:

@@ -315,7 +315,7 @@ class _Attempt:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
         self._keep_vigil(traced, wanted, walk)
         traced.guards = walk.guards(wanted)
-        traced.repeatable = not (walk.meets_the_graph or self.bystanders.have_overtaken())
+        traced.repeatable = not (walk.meets_the_graph or self.bystanders.have_overtaken(self.substitutes.lifted))
         traced.prints = any("print" in uses.globals for uses in walk.code)
         sees_order = observer.seen.dict_order or recipes.orders or any(uses.sees_dict_order for uses in walk.code)
         traced.orders = self.arguments.orders if sees_order or self.tracer.transform is None else None

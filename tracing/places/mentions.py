@@ -72,7 +72,7 @@ BY_NAME = {
 
 def definition(code: CodeType) -> Definition:
     """What a piece of code has in common with its converted form."""
-    return code.co_filename, code.co_firstlineno, code.co_name
+    return code.co_filename, code.co_firstlineno, code.co_qualname
 
 
 @once_per_code

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from tracing.places import Place, Snapshot, is_library_code
@@ -31,9 +31,9 @@ class Bystanders:
         # A footprint only grows, so an earlier one is enough to show that the place is the trace's.
         return not (self._footprint and self._footprint.may_write(place)) and not self._current().may_write(place)
 
-    def have_overtaken(self) -> bool:
-        """Whether they have changed what the trace reads, so that it is out of date as soon as it is made."""
-        return any(self._current().reads(place) for place in self._snapshot.others_changes())
+    def have_overtaken(self, inputs: Collection[Place]) -> bool:
+        """Whether they have changed what the trace takes for constant, so that it is out of date once it is made."""
+        return any(self._current().reads(place) for place in self._snapshot.others_changes() if place not in inputs)
 
     def users(self, traced: Definition | None) -> Callable[[Place], bool]:
         """A test for the places that the traced function only reads, and that their code names."""
