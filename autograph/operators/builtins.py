@@ -16,9 +16,10 @@ from autograph.operators import comprehensions, iteration, library, mappings
 from autograph.operators.comparisons import in_, ordered
 from autograph.operators.early import Early
 from autograph.operators.exceptions import handled_by
-from autograph.operators.iteration import Deferred, GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
+from autograph.operators.iteration import GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
 from autograph.operators.logic import not_, truth
 from autograph.operators.ranges import StagedRange
+from autograph.operators.summation import COMPENSATES, Sum
 from runtime import ops
 from tracing import arrays
 from tracing.context import state
@@ -294,23 +295,12 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
             return start + arrays.reduce(ops.reduce_sum, addends, 0)
         # Floats add in order. Taking away the sum of no rows changes nothing, but gives the start their type.
         return _fold(operator.add, addends, start - arrays.reduce(ops.reduce_sum, addends[:0], 0)).value
-    if not is_staged_iterable(iterable):
+    if not is_staged_iterable(iterable) and not (COMPENSATES and is_staged((iterable, start))):
         iteration.claim(iterable)
         return sum(iterable, start)
-    # Python's own `sum` is more exact than adding one by one, so it gets every item that it can.
-    if (steps := iteration.steps_of(iterable)) is None:
-        return _fold(operator.add, iterable, start).value
-    iteration.claim(iterable)
-    plain: list[Any] = []
-    for step in steps:
-        if isinstance(step, Deferred):
-            steps = itertools.chain([step], steps)
-            break
-        plain.append(step)
-    total = Accumulator(sum(plain, start))
-    for step in steps:
-        iteration.take_step(step, lambda item: setattr(total, "value", total.value + item), iteration.Control())
-    return total.value
+    total = Sum(start)
+    drive(iterable, total.add)
+    return total.total()
 
 
 def _fold(combine: Callable[[Any, Any], Any], iterable: Any, initial: Any = NOTHING) -> Accumulator:

@@ -141,8 +141,9 @@ def _hypot(*coordinates: Any) -> float:
     sizes = [abs(float(coordinate)) for coordinate in coordinates]
     if any(math.isinf(size) for size in sizes):
         return math.inf
-    scale = max(sizes) or 1.0  # Dividing by it keeps the squares from overflowing.
-    return scale * math.sqrt(sum((size / scale) ** 2 for size in sizes))
+    largest = max(sizes)  # A power of two keeps the squares in range, and rounds nothing.
+    scale = 2.0**-600 if largest > 1e140 else 2.0**600 if largest < 1e-140 else 1.0
+    return math.sqrt(sum((size * scale) ** 2 for size in sizes)) / scale
 
 
 def _dist(p: Any, q: Any) -> float:

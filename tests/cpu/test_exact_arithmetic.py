@@ -1,5 +1,6 @@
 """Arithmetic is NumPy's to the last bit, unless `fast_math` says that it need not be."""
 
+import math
 import os
 import pickle
 import random
@@ -136,6 +137,25 @@ def test_slow_terms_are_computed_in_a_kernel_and_added_in_order(length):
     assert re.search(r"for all .*\n(.*\n){0,2}.*sqrt", concrete.compiler_ir("loops"))
     x = numbers.random(length, np.float32)
     assert_same_bits(concrete(x), np.cumsum(np.sqrt(np.append(np.float32(0), x)))[-1])
+
+
+def test_builtin_sum_of_python_floats_is_as_exact_as_this_pythons(backend):
+    def totals(x):
+        grown = [float(item) for item in x if item != 0]
+        fixed = [float(x[0]), 1, float(x[1]), 0.1, float(x[2])]
+        found = sum(grown), sum(fixed), sum(float(item) for item in x if item < 5), sum([0.1] * 10, float(x[1]))
+        return [tf.cast(0, tf.float64) + each for each in (*found, sum(item for item in [*fixed, x[0], 0.3]))]
+
+    staged = tf.function(totals)
+    for x in ([1e16, 1.0, -1e16, 0.1], [0.1, 0.2, 0.3, 0.0], [np.inf, 1.0, 1e308, 1e308], [0.0, 0.0, 0.0, 0.0]):
+        assert_same_bits(staged(np.array(x)), totals(tf.constant(x, tf.float64)))
+
+
+@pytest.mark.parametrize("scale", [1.0, 2.0**-1040, 2.0**1000])
+def test_hypot_is_exact_where_the_squares_are(scale, backend):
+    staged = tf.function(lambda x: math.hypot(float(x[0]), float(x[1])) == float(x[2]))
+    sides = [(m * m - n * n, 2 * m * n, m * m + n * n) for m in range(2, 12) for n in range(m)]
+    assert all(staged(np.array(each) * scale) for each in sides)
 
 
 def test_builtin_sum_of_unknown_rows_has_the_shape_of_one(backend):
