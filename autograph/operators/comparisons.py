@@ -26,12 +26,10 @@ from tracing.staging.runs import holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.text import has_fields
 from tracing.tensor import TensorLike
-from tracing.tensor_shape import TensorShape
 from tracing.weak import WeakScalar, is_number, weak
 
 _UNSETTLED = (OneOf, Unusable)
 _KEYED = (dict, MappingProxyType, set, frozenset, *mappings.VIEWS)
-_SHAPES = (TensorShape, list, tuple)
 
 
 def _for_each_alternative(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
@@ -83,10 +81,6 @@ def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     are_alike = all(isinstance(side, _KEYED) and is_library(type(side).__eq__) for side in (left, right))
     if are_alike and any(map(mappings.has_doubtful_keys, (left, right))):
         raise no_value(left, "comparing keys that a tensor decides")
-    if TensorShape in (type(left), type(right)):
-        sizes = [list(side) if isinstance(side, _SHAPES) and side else [None] for side in (left, right)]
-        if is_staged(sizes) and all(size is not None for side in sizes for size in side):
-            left, right = sizes
     for container in (list, tuple, dict):
         natively = type(left).__eq__ is container.__eq__ is type(right).__eq__
         if natively and is_staged((left, right), (TensorLike,)):
@@ -134,7 +128,7 @@ def in_(item: Any, container: Any) -> Any:
     if type(item) in _UNSETTLED or type(container) in _UNSETTLED:
         return _for_each_alternative(in_, item, container)
     method = getattr(type(container), "__contains__", None)
-    if isinstance(container, TensorLike) and container.ndim == 1:
+    if isinstance(container, TensorLike) and container._rank == 1:
         return item is not None and weak(arrays.reduce(ops.reduce_any, container == item))
     if isinstance(container, StagedRange) or (type(container) is range and isinstance(item, TensorLike)):
         return StagedRange(container.start, container.stop, container.step).holds(item)

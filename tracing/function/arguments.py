@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import inspect
 import operator
@@ -14,7 +15,9 @@ import numpy as np
 from runtime import dtypes, shapes
 from tracing import arrays, nest
 from tracing.composite import Composite
+from tracing.context import is_tracing
 from tracing.function.layouts import Constant, Container, Flattener, Identity, Layout, Leaf, Sink, first_difference
+from tracing.function.results import Boundary
 from tracing.function.uses import ONLY_APPENDED, uses_in
 from tracing.function.values import is_joined
 from tracing.operands import as_tensor
@@ -22,6 +25,7 @@ from tracing.places import is_library
 from tracing.specs import TensorSpec
 from tracing.staging.state import original_code
 from tracing.tensor import GraphTensor, Tensor, TensorLike
+from tracing.variable import Variable
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
@@ -105,19 +109,24 @@ def is_spec(leaf: Any) -> bool:
     return bool(parts) and all(isinstance(part, TensorSpec) for part in parts)
 
 
-def conform(value: Any, expected: Any, label: str, function: str) -> Any:
-    """The argument with a tensor wherever `expected` has a spec. One that does not fit is a TypeError."""
+def conform(value: Any, expected: Any, label: str, function: str, by_reference: bool = False) -> Any:
+    """The argument with a tensor wherever `expected` has a spec. One that does not fit is a TypeError.
+
+    `by_reference`, a Variable that is sure to fit stays as it is.
+    """
     if isinstance(expected, TensorSpec):
-        return _conform_tensor(value, expected, label, function)
+        stays = by_reference and isinstance(value, Variable) and TensorSpec.from_tensor(value).is_subtype_of(expected)
+        return value if stays else _conform_tensor(value, expected, label, function)
     if is_spec(expected) and type(value) is type(expected):
         (layout, tensors), (wanted, specs) = value._decompose(), expected._decompose()
         if layout == wanted:
             return value._recompose([_conform_tensor(*pair, label, function) for pair in zip(tensors, specs)])
     if isinstance(expected, Mapping) and isinstance(value, Mapping) and value.keys() == expected.keys():
-        items = {key: conform(value[key], expected[key], f"{label}[{key!r}]", function) for key in value}
+        items = {key: conform(value[key], expected[key], f"{label}[{key!r}]", function, by_reference) for key in value}
         return value if all(items[key] is value[key] for key in value) else items
     if isinstance(expected, (list, tuple)) and isinstance(value, (list, tuple)) and len(value) == len(expected):
-        parts = [conform(*pair, f"{label}[{index}]", function) for index, pair in enumerate(zip(value, expected))]
+        pairs = enumerate(zip(value, expected))
+        parts = [conform(*pair, f"{label}[{index}]", function, by_reference) for index, pair in pairs]
         model = value if hasattr(value, "_fields") and not hasattr(expected, "_fields") else expected
         if type(value) is type(model) and all(part is item for part, item in zip(parts, value)):
             return value
@@ -139,6 +148,22 @@ def _conform_tensor(value: Any, spec: TensorSpec, label: str, function: str) -> 
     if tensor.dtype is not spec.dtype or not shapes.covers(spec._shape, tensor._shape):
         raise misfit(label, function, spec, TensorSpec(tensor._shape, tensor.dtype))
     return tensor
+
+
+def with_specs(value: Any, expected: Any, whole: Collection[int], done: dict[int, Any]) -> Any:
+    """An argument that conforms, with the specs in place of the tensors that the graph will take."""
+    if id(value) in whole or isinstance(value, Variable):
+        return value
+    if is_spec(expected):
+        return expected
+    if isinstance(value, tuple):
+        return tuple(with_specs(*pair, whole, done) for pair in zip(value, expected))
+    if id(value) not in done and isinstance(value, Mapping):
+        kind = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
+        done[id(value)] = kind({key: with_specs(value[key], expected[key], whole, done) for key in value})
+    elif id(value) not in done and isinstance(value, list):
+        done[id(value)] = [with_specs(*pair, whole, done) for pair in zip(value, expected)]
+    return done.get(id(value), value)
 
 
 def misfit(label: str, function: str, expected: Any, given: Any) -> TypeError:
@@ -176,7 +201,9 @@ class Arguments(Flattener):
         super().__init__()
         self.args, self.kwargs, self.whole = args, kwargs, whole
         self.abstract = abstract
-        self.staged = False  # Whether some argument is a value that only a join in the caller's trace could make.
+        self.boundary = Boundary.CONCRETE if abstract else Boundary.INNER if is_tracing() else Boundary.OUTER
+        self.staged = False  # Whether some argument could be handed on as it is only within the caller's own trace.
+        self.passed: dict[int, Tensor] = {}  # By position, those of `tensors` that the caller itself gave.
         self.labels = [*parameters.labels(len(args)), *sorted(kwargs)]
         values = [*args, *(kwargs[name] for name in sorted(kwargs))]
         self.layouts = [self._argument(value, name in parameters.sinks) for name, value in zip(self.labels, values)]
@@ -193,12 +220,16 @@ class Arguments(Flattener):
         return self.flatten(value)
 
     def special(self, value: Any) -> Layout | None:
-        if isinstance(value, Tensor) or (self.abstract and isinstance(value, TensorSpec)):
+        if isinstance(value, Tensor) and id(value) not in self.whole:
+            self.passed[len(self.tensors)] = value
             return self.leaf(value)
-        self.staged |= is_joined(value)
+        if self.abstract and isinstance(value, TensorSpec):
+            return self.leaf(value)
+        is_inner = self.boundary is Boundary.INNER
+        self.staged |= is_joined(value) or (is_inner and is_array(value) and not isinstance(value, np.generic))
         if id(value) in self.whole or self.staged:
             return Identity(value)
-        return self.leaf(as_tensor(value)) if is_array(value) else None
+        return self.leaf(as_tensor(value)) if is_array(value) and not is_inner else None
 
     def other(self, value: Any) -> Layout:
         if isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType)):

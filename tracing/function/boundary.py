@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import enum
 from collections.abc import Callable, Iterator
 from typing import Any
-
-import numpy as np
 
 from runtime import dtypes
 from tracing.function.arguments import is_array
 from tracing.function.layouts import is_structure
+from tracing.function.results import becomes_a_tensor, returned
 from tracing.operands import as_tensor
 from tracing.places import Contents, Item, Place, Snapshot
 from tracing.places.place import set_field
 from tracing.staging.structures import Key, take_apart
-from tracing.tensor import TensorLike
-
-_BECOME_TENSORS = (bool, int, float, complex, str, bytes, np.ndarray, np.generic, TensorLike)
 
 
 @contextlib.contextmanager
@@ -52,9 +47,7 @@ def tensors_out(result: Any, roots: Any, has_float64: bool) -> Any:
     reached: list[Snapshot] = []
 
     def leaf(value: Any) -> Any:
-        if not isinstance(value, _BECOME_TENSORS) or isinstance(value, enum.Enum):
-            return value
-        return as_tensor(value, dtypes.float64 if has_float64 and type(value) is float else None)
+        return returned(value, dtypes.float64 if has_float64 else dtypes.float32) if becomes_a_tensor(value) else value
 
     def copy(container: Any, old: dict[Key, Any], new: dict[Key, Any]) -> Any:
         reached[:] = reached or [Snapshot({"": roots})]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runtime import dtypes, locks, shapes, stack
@@ -15,9 +16,10 @@ from runtime.graph import Type
 from tracing import nest
 from tracing.context import state, user_location
 from tracing.function import fallback, retracing
-from tracing.function.arguments import Arguments, Parameters, conform, is_spec
+from tracing.function.arguments import Arguments, Parameters, conform, is_spec, with_specs
 from tracing.function.entry import Entry, entry_for
 from tracing.function.guards import Guards
+from tracing.function.identities import Recognised
 from tracing.function.interrupts import delivered_safely
 from tracing.function.observer import Abandoned, Observer
 from tracing.function.refusals import Refusal, Refusals, Refused
@@ -88,10 +90,13 @@ class Cache:
         self.reasons: collections.deque[Reason] = collections.deque(maxlen=MOST_TRACES)
         self.lock = locks.reentrant()
         self._entered: dict[Entry, Traced] = {}
+        self._recognised: dict[int, Any] = {}  # Weak references to the arguments that are passed as they are.
         self._blame = retracing.Blame()
         self._unchecked_sites: set[Any] = set()
 
-    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool = False
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments of a call, made to fit the `input_signature` if there is one."""
         if self.parameters.is_outdated():
             self.parameters = Parameters.of(self.tracer.function, self.tracer.name, self.specs is not None)
@@ -107,12 +112,14 @@ class Cache:
             given = len(args) - self.first
             raise TypeError(f"{self.tracer.name}() has {len(self.specs)} specs, but was given {given} arguments.")
         described = zip(args[self.first : end], self.specs, labels[self.first :])
-        return (*args[: self.first], *(conform(*each, self.tracer.name) for each in described), *args[end:]), kwargs
+        fitted = [conform(*each, self.tracer.name, by_reference=not abstract) for each in described]
+        return (*args[: self.first], *fitted, *args[end:]), kwargs
 
     def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool = False) -> Arguments:
         """The arguments of a call, taken apart."""
-        args, kwargs = self.bind(args, kwargs)
-        return Arguments(self.parameters, args, kwargs, abstract, {id(args[0])} if self.has_instance else ())
+        args, kwargs = self.bind(args, kwargs, abstract)
+        whole = {*self._recognised, *([id(args[0])] if self.has_instance else [])}
+        return Arguments(self.parameters, args, kwargs, abstract, whole)
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any], tolerates: Tolerance | None = None) -> Any:
         """Make a call that no entry has taken. If tracing fails in a way that it `tolerates`, it raises Refused."""
@@ -178,7 +185,10 @@ class Cache:
                 raise
         else:
             if isinstance(current.watcher, Observer):
-                current.watcher.seen.update(match.traced.seen)
+                # To the caller, a function that it has just made is no part of the state to be guarded.
+                for function in filter(None, [get() for get in match.traced.seen.functions.values()]):
+                    current.watcher.ran(function)
+                current.watcher.seen.update(dataclasses.replace(match.traced.seen, functions={}))
             for position in match.traced.pinned:
                 state.trace.pin(match.found[position])
             notes().outcomes.update(match.traced.outcomes)
@@ -194,7 +204,10 @@ class Cache:
         """The arguments with the specs of the `input_signature`, if there is one, in place of their tensors."""
         if self.specs is None:
             return arguments
-        args = (*arguments.args[: self.first], *self.specs, *arguments.args[self.first + len(self.specs) :])
+        args, end, done = list(arguments.args), self.first + len(self.specs), dict[int, Any]()
+        args[self.first : end] = [
+            with_specs(*pair, arguments.whole, done) for pair in zip(args[self.first :], self.specs)
+        ]
         return Arguments(self.parameters, args, arguments.kwargs, True, arguments.whole)
 
     def _candidates(self, arguments: Arguments, exact: bool = False) -> Iterator[Traced]:
@@ -218,18 +231,28 @@ class Cache:
         return None
 
     def _shared(self, match: Match) -> Arguments | None:
-        """If the call could tell that a container is reached in two ways, arguments that pass it uncopied."""
+        """If the call could tell that an argument is reached in two ways, arguments that pass it as it is."""
         traced, arguments, found = match
-        if not traced.sees_aliases:
+        if not (traced.sees_aliases or traced.keys):
             return None
         counts = collections.Counter(map(id, arguments.containers))
-        shared = {key for key, count in counts.items() if count > 1} | (counts.keys() & map(id, found))
-        whole = {*arguments.whole, *shared}
-        return (
-            Arguments(self.parameters, arguments.args, arguments.kwargs, arguments.abstract, whole) if shared else None
+        shared = traced.keys.intersection([*counts, *map(id, arguments.passed.values())])
+        if traced.sees_aliases:
+            shared |= {key for key, count in counts.items() if count > 1} | (counts.keys() & map(id, found))
+        return self._passing(arguments, shared) if shared else None
+
+    def _passing(self, arguments: Arguments, whole: Iterable[int]) -> Arguments:
+        return Arguments(
+            self.parameters, arguments.args, arguments.kwargs, arguments.abstract, {*arguments.whole, *whole}
         )
 
-    def _make_or_refuse(self, arguments: Arguments, tolerates: Tolerance | None) -> tuple[Match, Made]:
+    def _recognise(self, things: Sequence[Any]) -> None:
+        known = self._recognised
+        for key, thing in zip(map(id, things), things):
+            with contextlib.suppress(TypeError):  # A list or a dict, which each call must then recognise anew.
+                known[key] = weakref.ref(thing, lambda _, key=key: known.pop(key, None))  # type: ignore[misc]
+
+    def _make_or_refuse(self, arguments: Arguments, tolerates: Tolerance | None) -> tuple[Match, Made | None]:
         if tolerates is None:
             return self._make(arguments, Purpose.CALL)
         if refusal := self.refusals.find(arguments):
@@ -272,7 +295,18 @@ class Cache:
             final(error, bool(self.tracer.strict) or (self.tracer.transform is None and is_about_a_condition(error)))
             raise
 
-    def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made]:
+    def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made | None]:
+        try:
+            match, made = self._make_for(arguments, purpose)
+            whole = self._shared(match) if made.traced.repeatable else None
+            if whole is None:
+                return match, made
+        except Recognised as recognised:
+            self._recognise(recognised.arguments)
+            whole = self._passing(arguments, map(id, recognised.arguments))
+        return (found, None) if (found := self._find(whole)) else self._make(whole, purpose)
+
+    def _make_for(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made]:
         reason = self._explain(arguments)
         types = self.described(arguments).types
         if self.reduce_retracing and self.specs is None and purpose is not Purpose.CONCRETE:
@@ -280,20 +314,15 @@ class Cache:
         made = self._trace(arguments, types, purpose, reason)
         if made.spoiled:
             first, reason = made, Reason(None, "the last trace created Variables", reason.location)
-            arguments = Arguments(
-                self.parameters, arguments.args, arguments.kwargs, arguments.abstract, arguments.whole
-            )
+            arguments = self._passing(arguments, ())
             made = self._trace(
                 arguments, types if self.specs or self.reduce_retracing else arguments.types, purpose, reason
             )
             if made.spoiled:
                 raise self._creates_every_time(min(made.sites & first.sites or made.sites))  # type: ignore[operator]
-        match = Match(made.traced, arguments, made.found)
-        if made.traced.repeatable and (whole := self._shared(match)):
-            return (found, made) if (found := self._find(whole)) else self._make(whole, purpose)
         if purpose is Purpose.CALL and state.graph is None and not (self.tracer.warned or self.tracer.is_part):
             self._blame.note(reason, self.tracer.name, self.count)
-        return match, made
+        return Match(made.traced, arguments, made.found), made
 
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
         outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
@@ -339,7 +368,7 @@ class Cache:
         except Abandoned as abandoned:
             if abandoned.site in made.sites or repeated:
                 raise self._creates_every_time(abandoned.site or min(repeated)) from None
-        except Exception:  # The next call will raise it, if it is ever made in this state.
+        except (Exception, Recognised):  # The next call will raise it, if it is ever made in this state.
             self._unchecked_sites.clear()
 
     def _creates_every_time(self, site: Sequence[tuple[str, int]]) -> ValueError:

@@ -57,6 +57,10 @@ def _adopt(value: Any, wanted: Type) -> np.ndarray | None:
     return aligned_copy(np.asarray(value)) if fits else None
 
 
+def _ids(variables: list[str]) -> str:
+    return f"{{{', '.join(f'id({each})' for each in variables)}}}"
+
+
 class _Writer:
     def __init__(self, traced: Traced) -> None:
         self._traced = traced
@@ -81,11 +85,13 @@ class _Writer:
             self._require(f"not {constant(parameters.is_outdated)}()" if by_keyword else same)
         for value, layout in zip([*args, *(kwargs[name] for name in sorted(kwargs))], traced.key[0]):
             self._match(source.let(value.expression) if type(value) is _Given else constant(value), layout)
-        if self._containers and traced.sees_aliases:
-            raise _UnusualError  # One of them may also be reached through the guards.
         self._require_distinct(self._containers)
         source.add(f"found = {constant(traced.guards.test)}()")
         self._require("type(found) is tuple")
+        if self._containers and traced.sees_aliases:
+            self._require(f"{_ids(self._containers)}.isdisjoint(map(id, found))")
+        if traced.keys and (self._containers or self._given):
+            self._require(f"{constant(traced.keys)}.isdisjoint({_ids([*self._containers, *self._given])})")
         extra = [f"found[{position}]" for position in range(traced.extra_inputs)]
         if traced.twins is not None:
             self._match_twins(traced.twins, [*self._given, *extra])
@@ -150,7 +156,7 @@ class _Writer:
 
     def _require_distinct(self, variables: list[str]) -> None:
         if len(variables) > 1:
-            self._require(f"len({{{', '.join(f'id({each})' for each in variables)}}}) == {len(variables)}")
+            self._require(f"len({_ids(variables)}) == {len(variables)}")
 
     def _outputs(self, inputs: list[str]) -> list[str]:
         """The expression for each of the graph's outputs."""

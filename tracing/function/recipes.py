@@ -6,7 +6,6 @@ The trace makes both from graph tensors. Their layouts are kept, and filled in a
 from __future__ import annotations
 
 import collections
-import enum
 import operator
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,22 +14,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import ops
+from runtime import dtypes, ops
+from runtime.dtypes import DType
+from runtime.graph import Value
 from tracing.composite import Composite
 from tracing.concrete.operations import Output
-from tracing.context import is_tracing
+from tracing.context import is_tracing, state
 from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
+from tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
 from tracing.function.values import is_joined, is_plain
-from tracing.operands import as_tensor
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
 from tracing.places.ownership import holds_places
 from tracing.specs import TensorSpec
 from tracing.staging import defaults, forms, orders
 from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.structures import take_apart
-from tracing.tensor import EagerTensor, GraphTensor, TensorLike
-
-_BECOME_TENSORS = (bool, int, float, complex, str, bytes, np.ndarray, np.generic, TensorLike)
+from tracing.tensor import EagerTensor, GraphTensor
+from tracing.weak import WeakScalar
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Joined(Layout):
 
     realise: Realiser = field(compare=False)
     count: int
-    is_result: bool
+    floats: DType | None  # If its numbers are to become tensors, the dtype of the floats.
 
     @property
     def flag_if_present(self) -> bool | None:
@@ -57,11 +57,11 @@ class Joined(Layout):
             # A ConcreteFunction is describing its result.
             return tuple(tensors) if self.flag_if_present is None else tensors[1]
         if is_tracing():
-            return self.realise.rebuild(tensors, for_place=True)
-        value = self.realise(tensors, for_place=True)
-        if not self.is_result or value is ABSENT:
+            return self.realise.rebuild(tensors, True, parts.outside)
+        value = self.realise(tensors, True, parts.outside)
+        if self.floats is None or value is ABSENT:
             return value
-        recipes = Recipes(lambda thing: not is_structure(type(thing)), ())
+        recipes = Recipes(lambda thing: not is_structure(type(thing)), parts.outside, floats=self.floats)
         return recipes.result(value).build(Parts(recipes.tensors, recipes.outside))
 
 
@@ -186,8 +186,15 @@ class Orders:
 class Recipes(Flattener):
     """Takes apart a trace's result, and then its writes. Their tensors become the graph's outputs."""
 
-    def __init__(self, is_old: Callable[[Any], bool], copies: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        is_old: Callable[[Any], bool],
+        copies: Sequence[Any],
+        boundary: Boundary = Boundary.OUTER,
+        floats: DType = dtypes.float32,
+    ) -> None:
         super().__init__()
+        self.boundaries = set(Boundary)  # Those at which the result would have the same layout.
         self.outside = list(copies)  # The trace's copies of the arguments' containers come first.
         self.repeatable = True  # Whether all that the call made can be made again.
         self.keeps_objects = False  # Whether a join may give one particular object, and not each call's own.
@@ -195,15 +202,17 @@ class Recipes(Flattener):
         self.rewritten: list[Place] = []  # The lists that were changed in other ways than by appending.
         self._is_old = is_old
         self._outside = {id(thing): position for position, thing in enumerate(copies)}
+        self._boundary, self._floats = boundary, floats
         self._in_result = False
+        self._from_float64: set[Value] | None = None
 
     def result(self, value: Any) -> Layout:
-        """The layout of a result. Its structures are always copies, with tensors for their numbers."""
+        """The layout of a result."""
         self._in_result = True
         layout = self.flatten(value)
         self._in_result = False
-        for container in self.containers:
-            if is_structure(type(container)):
+        for container in self.containers if Boundary.INNER not in self.boundaries else ():
+            if is_structure(type(container)):  # What is stored is not converted, so it needs a container of its own.
                 del self._positions[id(container)]
         return layout
 
@@ -229,15 +238,21 @@ class Recipes(Flattener):
         return Outside(self._outside[id(thing)])
 
     def special(self, value: Any) -> Layout | None:
+        if (position := self._older_container(value)) is not None:
+            return Outside(position)
         if is_joined(value):
-            tensors, realise = pack(value, read_variables=self._in_result)
+            converts = self._converts()
+            tensors, realise = pack(value, converts, self._older_container)
             self.tensors += tensors
+            self._from_float64 = None
             constants = (part.value for part in realise.form.walk() if isinstance(part, forms.Constant))
             self.keeps_objects |= any(callable(each) or holds_places(type(each)) for each in constants)
-            return Joined(realise, len(tensors), self._in_result)
+            return Joined(realise, len(tensors), self._floats_for(tensors) if converts else None)
         if self._in_result:
-            if isinstance(value, _BECOME_TENSORS) and not isinstance(value, enum.Enum):
-                return self.leaf(as_tensor(value))
+            if isinstance(value, (EagerTensor, GraphTensor)) and not isinstance(value, WeakScalar):
+                return self.leaf(value)
+            if becomes_a_tensor(value) and self._converts():
+                return self.leaf(returned(value, self._floats_for([value])))
             if is_structure(type(value)):
                 return None
         if value is ABSENT or is_plain(value):
@@ -245,6 +260,32 @@ class Recipes(Flattener):
         if isinstance(value, (GraphTensor, tuple, Composite)) and is_staged(value):
             return None  # It may be what a lifted place holds, which is not the place's own value.
         return self.old(value) if isinstance(value, EagerTensor) or self._is_old(value) else None
+
+    def _is_at(self, boundary: Boundary) -> bool:
+        """Whether the call is made across this boundary. The result serves no call for which the answer differs."""
+        self.boundaries &= {boundary} if boundary is self._boundary else set(Boundary) - {boundary}
+        return boundary is self._boundary
+
+    def _converts(self) -> bool:
+        return self._in_result and not self._is_at(Boundary.INNER)
+
+    def _older_container(self, value: Any) -> int | None:
+        """The position in `outside` of a container that is to stay itself. A tuple is only a value."""
+        if isinstance(value, tuple) or not is_structure(type(value)):
+            return None
+        is_older = id(value) in self._outside or self._is_old(value)
+        return (
+            self.old(value).position if is_older and not (self._in_result and self._is_at(Boundary.CONCRETE)) else None
+        )
+
+    def _floats_for(self, numbers: Sequence[Any]) -> DType:
+        """The dtype for the Python floats that some tensors carry."""
+        values = [each._value for each in numbers if isinstance(each, GraphTensor) and each.dtype is dtypes.float64]
+        if not values or state.graph is None:
+            return self._floats
+        if self._from_float64 is None:
+            self._from_float64 = made_from_float64(state.graph)
+        return self._floats if self._from_float64.isdisjoint(values) else dtypes.float64
 
     def other(self, value: Any) -> Layout:
         in_result, self._in_result = self._in_result, False

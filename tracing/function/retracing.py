@@ -30,6 +30,10 @@ def changed_arguments(traces: Sequence[Traced], arguments: Arguments) -> Reason:
             if old.dtype is not new.dtype or not shapes.covers(old.shape, new.shape):
                 aspect = "shape" if old.dtype is new.dtype else "dtype"
                 return Reason(f"the {aspect} of `{label}`", f"has changed: it was {old}, and is {new}", location)
+        if arguments.boundary not in traced.boundaries:
+            return Reason(
+                None, f"the call is made {arguments.boundary.value}, so its result takes another form", location
+            )
         if not traced.is_like(arguments):
             return Reason("the order of a dict", "has changed", location)
         if traced.twins is not None:

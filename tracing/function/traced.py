@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from runtime import shapes
@@ -16,6 +16,7 @@ from tracing.function.layouts import Identity, Layout, Leaf, Parts
 from tracing.function.observer import Seen
 from tracing.function.program import Program
 from tracing.function.recipes import Write
+from tracing.function.results import Boundary
 from tracing.function.vigil import Vigil
 from tracing.tensor import Tensor
 
@@ -66,6 +67,8 @@ class Traced:
     repeatable: bool = True
     prints: bool = False
     sees_aliases: bool = False  # Whether it matters that a container among the arguments can be reached in other ways.
+    keys: frozenset[int] = frozenset()  # The ids of what the state knows by identity: see `identities`.
+    boundaries: Collection[Boundary] = frozenset(Boundary)  # Those whose calls its result suits.
     twins: tuple[int, ...] | None = None  # The `twins_among` its inputs, if the function can tell.
     pinned: Sequence[int] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
     vigil: Vigil | None = None
@@ -79,7 +82,7 @@ class Traced:
 
     def is_like(self, arguments: Arguments) -> bool:
         """Whether the arguments differ from those of the trace in no more than the types of their tensors."""
-        same_key = self.hash == arguments.hash and self.key == arguments.key
+        same_key = self.hash == arguments.hash and self.key == arguments.key and arguments.boundary in self.boundaries
         return same_key and (self.orders is None or self.orders == arguments.orders)
 
     def has_twins_of(self, arguments: Arguments, found: Sequence[Any]) -> bool:

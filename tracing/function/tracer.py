@@ -19,6 +19,7 @@ from tracing.function import guards, impurity, listening, reach
 from tracing.function.arguments import Arguments, classes_in, tensor_labels
 from tracing.function.callbacks import Callbacks
 from tracing.function.function_trace import FunctionTrace
+from tracing.function.identities import StandIns
 from tracing.function.layouts import Constant, Container, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
 from tracing.function.observer import Abandoned, Impurity, Observer
@@ -28,8 +29,9 @@ from tracing.function.traced import Traced, twins_among
 from tracing.function.uses import uses_in
 from tracing.function.values import is_plain
 from tracing.function.vigil import Vigil
-from tracing.places import Interior, Local, Place, Snapshot
+from tracing.places import Interior, Item, Local, Place, Snapshot
 from tracing.places.snapshot import names_in
+from tracing.specs import TensorSpec
 from tracing.staging import defaults, replay
 from tracing.staging.bystanders import Bystanders
 from tracing.staging.errors import UnstageableError, explain, raising_swallowed
@@ -153,6 +155,7 @@ class _Attempt:
             finally:
                 self.snapshot.restore()
                 self.substitutes.remove()
+                self.stand_ins.withdraw(self.snapshot)
                 if failed:
                     self.initialisers.undo(self.snapshot)
                     failed.failed = Failed(self._evidence({}, (), ()))
@@ -170,6 +173,9 @@ class _Attempt:
         values = [layout.build(parts) for layout in self.arguments.layouts]
         self.copies = parts.made
         self.initialisers.originals.update(zip(map(id, self.copies), self.arguments.containers))
+        tensors = [(inputs[position], tensor) for position, tensor in self.arguments.passed.items()]
+        has_specs = any(isinstance(each, TensorSpec) for each in self.arguments.tensors)
+        self.stand_ins = StandIns([*tensors, *(() if has_specs else zip(self.copies, self.arguments.containers))])
         return values
 
     def _can_tell_twins(self) -> bool:
@@ -183,6 +189,8 @@ class _Attempt:
             is_shared = self.bystanders.users(self.trace.callbacks.root)
             self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied, is_shared)
         names = {name for function in snapshot.functions for name in names_in(original_code(function))}
+        if self.stand_ins.could_be_told(names):
+            self.stand_ins.check(snapshot, names)
         is_partial = snapshot.reaches_installed_code  # Then more names will come.
         initialisers.expected |= is_partial or snapshot.holds(Variable) or not _MAKE_VARIABLES.isdisjoint(names)
         if (is_partial or "watch" in names) and not self.arguments.abstract:
@@ -211,8 +219,13 @@ class _Attempt:
         defaults.uncover_all()
         self.changes = snapshot.changes(large_arrays=False) | snapshot.own(orders.changes())
         self.concerns = self.trace.callbacks.concerns(self.changes)
+        if self.stand_ins.could_be_told(named := names | self.observer.root.named):
+            changed = [*self.changes.values(), *(place.holder for place in self.changes if type(place) is Item)]
+            self.stand_ins.check(Snapshot({"": (self.tracer.function, values, result, changed)}), named)
         cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
-        self.recipes = Recipes(lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies)
+        self.recipes = Recipes(
+            lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies, self.arguments.boundary
+        )
         self.result = self.recipes.result(result)
         self.result_count = len(self.recipes.tensors)
         self.writes = list(self.recipes.writes(self.changes, snapshot))
@@ -264,6 +277,8 @@ class _Attempt:
             extra_inputs=len(lifted) + len(inputs),
             writes=self.writes,
             repeatable=observer.repeatable and recipes.repeatable and not (self.nested and graph.captures()),
+            keys=self.stand_ins.keys,
+            boundaries=recipes.boundaries,
             pinned=pinned,
             seen=observer.seen,
             outcomes=notes(self.trace).outcomes,
@@ -310,7 +325,8 @@ class _Attempt:
             raise Abandoned
         lifting.emptied.update(place.label for place in recipes.rewritten if place in walk.only_appended)
         lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
-        traced.sees_aliases = bool(self.copies and (self.writes or any(uses.compares_identity for uses in walk.code)))
+        compares = self.stand_ins.have_identity or any(uses.compares_identity for uses in walk.code)
+        traced.sees_aliases = bool(self.copies and (self.writes or compares))
         if traced.sees_aliases:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
         self._keep_vigil(traced, wanted, walk)
