@@ -22,9 +22,10 @@ from runtime.interpreter import run_node
 from tracing.context import state, user_location
 from tracing.dispatch import value_of
 from tracing.places import ABSENT, Local, Place, Snapshot
+from tracing.places.snapshot import LEAVES
 from tracing.staging.errors import UnstageableError, explain
 from tracing.staging.packing import is_staged, pack
-from tracing.staging.state import open_snapshots, under_tensor_control
+from tracing.staging.state import notes, open_snapshots, under_tensor_control
 from tracing.staging.tracebacks import user_frames
 from tracing.tensor import Tensor
 
@@ -76,7 +77,17 @@ class Initialisers:
             self._loose.effects += [
                 node for node in self._loose.scope[0][1] if node.location == line and node.has_effects()
             ]
+        if under_tensor_control() and _depends_on_the_call(value_of(tensor)):
+            self._require_reached()
         return self._evaluate([value_of(tensor)], _scope())[0]
+
+    def _require_reached(self) -> None:
+        """Refuse to take an initial value from a call that, on the first trip of any loops, would not get here."""
+        scope = _scope()
+        facts = {value: holds for graph, _ in scope for value, holds in notes().facts.get(graph, {}).items()}
+        for value, holds in reversed(facts.items()):  # Outermost first, since an inner test may rely on those.
+            if bool(self._evaluate([value], scope)[0]) != holds:
+                raise _unknown_value("the call in which a tensor condition first holds")
 
     def _innermost(self) -> Branch:
         return self._branch if self._branch.depth == len(open_snapshots()) else self._loose
@@ -86,6 +97,8 @@ class Initialisers:
         """Follow a branch that Python chose, and keep what it did if it turns out to be an initialiser."""
         regions = open_snapshots()
         before = [(snapshot, snapshot.changes(large_arrays=False)) for snapshot in (*snapshots, *regions)]
+        stored = (value for _, earlier in before for place, value in earlier.items() if type(place) is not Local)
+        made = Snapshot({"": [value for value in stored if type(value) not in LEAVES]})
         nodes = state.graph.nodes if state.graph else []
         start, outer, self._branch = len(nodes), self._branch, Branch(len(regions))
         try:
@@ -94,8 +107,9 @@ class Initialisers:
             branch, self._branch = self._branch, outer
             if branch.initialises:
                 branch.scope, branch.effects = _scope(), [node for node in nodes[start:] if node.has_effects()]
+                filled = [place.holder for place in made.changes(large_arrays=False)]
                 for snapshot, earlier in before:
-                    self._keep(branch, snapshot, earlier, snapshots[-1] if snapshot in regions else None)
+                    self._keep(branch, snapshot, _apart_from(filled, earlier, snapshot), snapshots[-1] if snapshot in regions else None)
                 self._pending.append(branch)
                 if self.spoiled:
                     self.run_now()
@@ -187,12 +201,34 @@ class Initialisers:
         return [known[value] for value in values]
 
 
+def _apart_from(filled: Sequence[Any], changes: dict[Place, Any], snapshot: Snapshot) -> dict[Place, Any]:
+    """The changes that came before an initialiser, less those that stored a new object which it has then filled."""
+    new = [thing for thing in filled if not snapshot.holds(thing)]
+
+    def leads_to_one(place: Place) -> bool:
+        return bool(new) and type(place) is not Local and any(map(Snapshot({"": changes[place]}).holds, new))
+
+    return {place: value for place, value in changes.items() if not leads_to_one(place)}
+
+
 def _scope() -> Scope:
     scope, graph = [], state.graph
     while graph is not None:
         scope.append((graph, list(graph.nodes)))
         graph = graph.parent
     return scope
+
+
+def _depends_on_the_call(value: Value) -> bool:
+    """Whether a value comes from arguments or Variables, and not from constants and random numbers alone."""
+    seen = {value}
+    for each in (pending := [value]):
+        node = each.producer
+        if node is None or (node.op is ops.read_variable and node.attrs["cell"].dtype.is_floating):
+            return True
+        pending += (sources := {*node.inputs, *node.captures()} - seen)
+        seen |= sources
+    return False
 
 
 def _cells(node: Node, written: bool = False) -> Iterator[Cell]:
