@@ -290,7 +290,7 @@ def test_python_can_unpack_a_dataset_only_if_its_end_is_known(monkeypatch):
     assert both_ways(function, None) == [0, 1]
     monkeypatch.setattr("autograph.api.data.iterators._MOST_UNROLLED", 10)
     with pytest.raises(TypeError, match="(?s)traced 10 times.*Fix: loop over the dataset"):
-        tf.function(function)(Dataset.range(2))
+        tf.function(function)(Dataset.range(2).filter(lambda x: True))
 
 
 def test_datasets_can_be_chained():

@@ -1,5 +1,7 @@
 """Iterators that outlive the function that made them, optional items, and positions in checkpoints."""
 
+import functools
+import gc
 import threading
 import warnings
 
@@ -62,7 +64,9 @@ def test_each_call_returns_an_iterator_of_its_own(backend):
     agrees(program)
 
 
-def test_an_iterator_made_on_every_call_is_not_traced_for_again():
+def test_an_iterator_made_on_every_call_is_not_traced_for_again(request):
+    gc.disable()  # It must not matter when the collector happens to run.
+    request.addfinalizer(gc.enable)
     feed = tf.Module()
 
     @tf.function
@@ -112,6 +116,21 @@ def test_a_loop_begins_another_pass_when_one_ends(backend):
         return [*found, *items]
 
     assert agrees(program) == [0, 1, 2] * 3
+
+
+def test_a_cached_property_makes_an_iterator_under_a_tensor_condition():
+    def program(wrap):
+        class Lazy:
+            items = functools.cached_property(lambda self: iter(Dataset.range(9)))
+
+            @wrap
+            def step(self, wanted):
+                return next(self.items) if wanted else tf.constant(-1, tf.int64)
+
+        lazy = Lazy()
+        return [lazy.step(tf.constant(wanted)) for wanted in (False, True, False, True, True)]
+
+    assert agrees(program) == [-1, 0, -1, 1, 2]
 
 
 def test_a_callee_makes_an_iterator_beside_a_variable(backend):
@@ -249,3 +268,13 @@ def test_threads_that_share_an_iterator_get_each_item_once(hosted, backend):
     for thread in threads:
         thread.join()
     assert sorted(found) == list(range(600))
+
+
+def test_a_cache_that_a_function_makes_has_only_the_effects_of_the_items_taken(fallback):
+    calls = tf.Variable(0)
+
+    def first_two():
+        return sum(Dataset.range(5).map(lambda x: calls.assign_add(1)).cache().take(2))
+
+    with pytest.warns(tf.errors.FallbackWarning, match="caches a dataset"):
+        assert [int(tf.function(first_two)()), int(calls)] == [3, 2]

@@ -167,6 +167,8 @@ class Attribute(Place):
         """Whether Python fills the place by itself when it finds it empty, so that emptying it loses nothing."""
         if isinstance(self.holder, type):
             return self.key in ("__slotnames__", "__annotations__")
+        if hasattr(type(self.read()), "__next__"):  # Another would begin again.
+            return False
         return any(isinstance(vars(cls).get(self.key), functools.cached_property) for cls in type(self.holder).__mro__)
 
 

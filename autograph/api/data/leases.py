@@ -7,6 +7,7 @@ dropped pass to the next one that needs the same types.
 from __future__ import annotations
 
 import contextlib
+import gc
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -33,6 +34,7 @@ class Storage:
 
 _MOVED = -1
 _vacant: deque[Storage] = deque(maxlen=8)
+_traced_for: weakref.WeakSet[Storage] = weakref.WeakSet()
 
 
 class Lease:
@@ -52,6 +54,8 @@ class Lease:
     @classmethod
     def of(cls, storage: Storage) -> Lease:
         """The lease for an object that is rebuilt from its layout. In a trace, it stands for the caller's."""
+        if is_tracing():
+            _traced_for.add(storage)
         return (not is_tracing() and storage.lease()) or cls(storage, hands_on=False)
 
     @classmethod
@@ -85,6 +89,10 @@ class Lease:
 
 
 def _claim(types: list[Type]) -> Storage | None:
+    # What a trace leaves for the collector may hold a dropped iterator. New cells would mean one more such trace.
+    if all(each.types != types for each in list(_vacant)) and any(each.types == types for each in list(_traced_for)):
+        _traced_for.clear()
+        gc.collect()
     for storage in reversed(list(_vacant)):
         if storage.types == types:
             with contextlib.suppress(ValueError):  # Another thread was quicker.

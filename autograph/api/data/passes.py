@@ -19,11 +19,13 @@ from autograph.api.data.ranges import Range
 from autograph.api.data.registers import NUMBER
 from autograph.api.data.stage import Map, Stage
 from autograph.api.data.structure import Structure
+from autograph.api.generators import streams
 from runtime import dtypes, ops, shapes
-from runtime.graph import Type
+from runtime.graph import Node, Type
 from tracing import context
 from tracing.dispatch import apply, from_array
 from tracing.staging.cursors import Cursor
+from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import Tensor
 
 _LARGEST_CELL = 2**24  # Elements. A buffer that may need more stays a Python list, which grows as it fills.
@@ -153,6 +155,9 @@ def _cached_in_python(stage: Stage) -> Stage:
 
 
 def _cached_in_graph(stage: Stage) -> Stage:
+    """The graph makes the whole pass here and now, which is sooner and further than Python might go."""
+    assert context.state.graph is not None
+    nodes, start = context.state.graph.nodes, len(context.state.graph.nodes)
     begun = Pass.begun(stage)
     machine = begun.machine
     items, count = machine.buffer(stage.types()), machine.number()
@@ -163,4 +168,18 @@ def _cached_in_graph(stage: Stage) -> Stage:
         return True
 
     machine.repeat(True, lambda: machine.when(begun.poll(), keep))
+    if any(_can_be_noticed(inner) for node in nodes[start:] for inner in node.walk()):
+        raise UnstageableError(
+            explain(
+                "This function caches a dataset that calls Python, prints or changes a Variable.",
+                "A graph fills the cache all at once, but those effects belong to the items as they are taken.",
+                "build the dataset outside the function.",
+            )
+        )
     return Map(Range(count.value), Traced.of(lambda position: items.get(*position), [NUMBER]))
+
+
+def _can_be_noticed(node: Node) -> bool:
+    """Nobody can tell when a shuffle counted a pass, or when an unseeded number was drawn."""
+    owner = node.attrs["cell"].owner() if node.op.has_effects and "cell" in node.attrs else None
+    return node.op is ops.callback or not (owner is None or owner is streams.unseeded.state)
