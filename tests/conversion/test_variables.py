@@ -290,9 +290,9 @@ def test_the_size_of_a_last_batch_is_a_number():
     assert tf.stack(tf.function(lambda data: [x.shape[0] for x in data])(batches)).numpy().tolist() == [2, 2, 1]
 
 
-def test_a_size_that_a_signature_leaves_open_is_none():
-    assert tf.function(lambda x: x.shape[0], [tf.TensorSpec([None])])(tf.ones([2])) is None
-    assert tf.function(lambda x: x.shape[0]).get_concrete_function(tf.TensorSpec([None]))(tf.ones([2])) is None
+def test_a_size_that_a_signature_leaves_open_is_the_runs():
+    assert tf.function(lambda x: x.shape[0], [tf.TensorSpec([None])])(tf.ones([2])) == 2
+    assert tf.function(lambda x: x.shape[0]).get_concrete_function(tf.TensorSpec([None]))(tf.ones([2])) == 2
 
 
 def test_a_modular_power_of_a_staged_int():
