@@ -278,3 +278,18 @@ def test_a_cache_that_a_function_makes_has_only_the_effects_of_the_items_taken(f
 
     with pytest.warns(tf.errors.FallbackWarning, match="caches a dataset"):
         assert [int(tf.function(first_two)()), int(calls)] == [3, 2]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: zip(Dataset.range(5, 9), iter(Dataset.range(9))), lambda: iter([(5, 0), (6, 1)])]
+)
+def test_another_kind_of_iterator_that_outlives_the_call_is_made_in_python(make, fallback):
+    feed = tf.Module()
+
+    @tf.function
+    def restart():
+        feed.items = make()
+        return next(feed.items)
+
+    with pytest.warns(tf.errors.FallbackWarning, match="outlives the call"):
+        assert [plain(restart()), plain(next(feed.items))] == [[5, 0], [6, 1]]

@@ -27,6 +27,7 @@ from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
 from tracing.places.ownership import holds_places
 from tracing.specs import TensorSpec
 from tracing.staging import defaults, forms, orders
+from tracing.staging.errors import UnstageableError, explain
 from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.structures import take_apart
 from tracing.tensor import EagerTensor, GraphTensor
@@ -304,11 +305,27 @@ class Recipes(Flattener):
         if isinstance(value, types.FunctionType) and value.__closure__:
             model = _function_like(value, tuple(types.CellType() for _ in value.__closure__))
             return Closure(model, self.flatten((value.__closure__, value.__defaults__, value.__kwdefaults__)))
+        if isinstance(value, Iterator) and not hasattr(type(value), "_after_the_run"):
+            self._note_iterator(value)
         if not isinstance(value, (BaseException, slice)) and take_apart(value) is not None:
             layout = self.container(value)
             return Succeeded(layout) if hasattr(type(value), "_after_the_run") else layout
-        self.repeatable &= not isinstance(value, Iterator) or hasattr(value, "_cursor")
         return Constant(None, value)
+
+    def _note_iterator(self, iterator: Any) -> None:
+        """If its position is out of reach, it can serve a caller's trace, but cannot be made again after a run."""
+        is_copied = iterator._cursor().polls_freely if hasattr(iterator, "_cursor") else holds_places(type(iterator))
+        if is_copied or state.graph is None:
+            return
+        self.repeatable = False
+        if state.graph.parent is None:
+            raise UnstageableError(
+                explain(
+                    "The function makes an iterator, such as a generator or a `zip`, that outlives the call.",
+                    "Python advanced it while tracing, and a graph cannot hand on how far it has got.",
+                    "make it outside the function, or use `iter` of a tf.data.Dataset, with its `zip` and `map`.",
+                )
+            )
 
 
 def _comes_from_a_join(tensor: Any) -> bool:

@@ -10,7 +10,7 @@ import contextlib
 import gc
 import weakref
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -28,13 +28,14 @@ class Storage:
         blanks = [zeros([size or 0 for size in shape or ()], dtype) for dtype, shape in types]
         self.cells = [Cell(blank, dtype, shape, "dataset state") for blank, (dtype, shape) in zip(blanks, types)]
         self.lease: Callable[[], Lease | None] = lambda: None
+        self.is_traced_for = False
         self.is_local = is_tracing()  # Whether a graph starts it afresh on each run.
         self.moved: Callable[[], Lease | None] = lambda: None
 
 
 _MOVED = -1
 _vacant: deque[Storage] = deque(maxlen=8)
-_traced_for: weakref.WeakSet[Storage] = weakref.WeakSet()
+_lately_traced_for: weakref.WeakSet[Storage] = weakref.WeakSet()
 
 
 class Lease:
@@ -55,7 +56,8 @@ class Lease:
     def of(cls, storage: Storage) -> Lease:
         """The lease for an object that is rebuilt from its layout. In a trace, it stands for the caller's."""
         if is_tracing():
-            _traced_for.add(storage)
+            storage.is_traced_for = True
+            _lately_traced_for.add(storage)
         return (not is_tracing() and storage.lease()) or cls(storage, hands_on=False)
 
     @classmethod
@@ -89,13 +91,17 @@ class Lease:
 
 
 def _claim(types: list[Type]) -> Storage | None:
-    # What a trace leaves for the collector may hold a dropped iterator. New cells would mean one more such trace.
-    if all(each.types != types for each in list(_vacant)) and any(each.types == types for each in list(_traced_for)):
-        _traced_for.clear()
+    """Vacant storage, and if possible some for which there are traces."""
+
+    def fitting(storages: Iterable[Storage]) -> list[Storage]:
+        return sorted((each for each in list(storages) if each.types == types), key=lambda each: each.is_traced_for)
+
+    # What a trace leaves for the collector may hold a dropped iterator. Other cells would mean one more such trace.
+    if fitting(_lately_traced_for) and not any(each.is_traced_for for each in fitting(_vacant)):
+        _lately_traced_for.clear()
         gc.collect()
-    for storage in reversed(list(_vacant)):
-        if storage.types == types:
-            with contextlib.suppress(ValueError):  # Another thread was quicker.
-                _vacant.remove(storage)
-                return storage
+    for storage in reversed(fitting(_vacant)):
+        with contextlib.suppress(ValueError):  # Another thread was quicker.
+            _vacant.remove(storage)
+            return storage
     return None
