@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 class Recorder(Protocol):
     """A gradient tape, as dispatch sees it."""
 
+    steps: list[Any]
+
     def record(
         self, op: ops.Primitive, inputs: Sequence[Tensor], attrs: dict[str, Any], outputs: Sequence[Tensor]
     ) -> None: ...
@@ -43,8 +45,8 @@ class Trace:
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
         self.also_passed: dict[int, Value] = {}  # By the id of an outside tensor, the argument that it is as well.
         self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
+        self.at_end: list[Callable[[], None]] = []  # What waits for the function to return.
         self.when_closed: dict[Graph, list[Callable[[Node], None]]] = {}  # What waits for the While of each body.
-        self.handovers: set[Node] = set()  # They move tensors where Python runs no op, so every tape follows them.
         self.listeners: list[Sites] = []  # Each notes Python's state at the nodes that may fail.
         self.streams = {"stdout": sys.stdout, "stderr": sys.stderr}  # The caller's. The function may redirect them.
 
@@ -117,11 +119,12 @@ def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def handing_over() -> Iterator[None]:
     """The ops in here stand for Python's keeping and fetching of tensors, as in a list."""
-    trace, graph = state.trace, state.graph
-    start = len(graph.nodes) if graph else 0
+    logs: list[list[Any]] = [state.graph.nodes] if state.graph else [tape.steps for tape in state.tapes]
+    starts = [len(log) for log in logs]
     yield
-    if trace and graph:
-        trace.handovers.update(inner for node in graph.nodes[start:] for inner in node.walk())
+    for each in (each for log, start in zip(logs, starts) for each in log[start:]):
+        for inner in each.walk() if isinstance(each, Node) else [each]:
+            inner.handover = True
 
 
 _ROOT = os.path.dirname(os.path.dirname(__file__))

@@ -21,6 +21,11 @@ from tracing.dispatch import apply
 from tracing.tensor import Tensor
 
 
+def as_one(items: Tensor) -> Tensor:
+    """Stacked items as a tensor of its own. To a tape, it uses them all."""
+    return apply(ops.identity, items)
+
+
 def _resize(x: Tensor, shape: Any) -> Tensor:
     return apply(ops.resize, x, arrays.sizes(shape))
 

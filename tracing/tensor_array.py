@@ -16,7 +16,7 @@ from tracing.context import handing_over, is_tracing
 from tracing.dispatch import apply
 from tracing.item_list import ItemList
 from tracing.operands import as_tensor
-from tracing.rows import RaggedRows, Rows
+from tracing.rows import RaggedRows, Rows, as_one
 from tracing.tensor import Tensor
 from tracing.tensor_shape import TensorShape
 
@@ -94,14 +94,16 @@ class TensorArray(Composite):
         storage = self._shaped(item._shape)
         if isinstance(storage, Rows):
             _require_same_shape(item, storage)
-        return self._with(storage.write(position, item, self._grown_to(position + 1) if self._dynamic_size else None))
+        length = self._grown_to(position + 1) if self._dynamic_size else None
+        with handing_over():
+            return self._with(storage.write(position, item, length))
 
     def stack(self, name: str | None = None) -> Tensor:
         """The items along a new first axis."""
         if self._blank:
             arrays.require(self._storage.length == 0, _NO_SHAPE)
             return arrays.zeros([0], self._dtype)
-        return self._packed().stack()
+        return as_one(self._packed().stack())
 
     def concat(self, name: str | None = None) -> Tensor:
         """The items joined along their first axis."""
@@ -113,7 +115,11 @@ class TensorArray(Composite):
         positions = _vector(indices, "indices")
         if isinstance(self._storage, ItemList) and not is_tracing() and len(positions):
             return arrays.stack([self.read(position) for position in positions])
-        return self._read_blank() if self._blank else self._packed().gather(positions).stack()
+        if self._blank:
+            return self._read_blank()
+        with handing_over():
+            chosen = self._packed().gather(positions)
+        return as_one(chosen.stack())
 
     def unstack(self, value: Any, name: str | None = None) -> Self:
         """The array with the rows of a tensor as its first items."""

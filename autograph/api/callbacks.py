@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,13 +13,19 @@ from runtime import dtypes, ops, shapes
 from runtime.dtypes import DType
 from runtime.errors import DTypeError
 from runtime.graph import Type
-from tracing import context, nest
+from tracing import arrays, context, nest
 from tracing.dispatch import apply
 from tracing.gradients.custom import custom_gradient
+from tracing.gradients.errors import refusal
+from tracing.gradients.recording import open_recordings
+from tracing.gradients.steps import Key, is_inexact
 from tracing.gradients.tape import GradientTape
 from tracing.operands import as_tensor
+from tracing.places import Snapshot
 from tracing.specs import TensorSpec
+from tracing.staging.alternatives import optional
 from tracing.tensor import EagerTensor, Tensor
+from tracing.variable import Variable
 
 
 class _Declaration:
@@ -57,14 +62,23 @@ class _Declaration:
 
 
 def _call_back(
-    label: str, function: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], types: Sequence[Type]
+    label: str,
+    function: Callable[..., Sequence[Tensor]],
+    inputs: Sequence[Tensor],
+    types: Sequence[Type],
+    known: Collection[Key] | None = None,
 ) -> list[Tensor]:
-    """Add a node that calls a function of eager tensors."""
+    """Add a node that calls a function of eager tensors. Tapes learn if it uses more than the `known` Variables."""
 
     def run(*operands: np.ndarray) -> list[np.ndarray]:
-        with context.running(None):
+        tapes = [] if known is None else open_recordings()
+        spies = [tape.spy() for tape in tapes]
+        with context.running(None), context.changed(tapes=tuple(spies)):
             # The operands may be views of buffers that machine code will use again.
-            return [result._array for result in function(*[EagerTensor(operand.copy()) for operand in operands])]
+            results = function(*[EagerTensor(operand.copy()) for operand in operands])
+        for tape, spy in zip(tapes, spies):
+            tape.note_hidden(spy, results, known or ())
+        return [result._array for result in results]
 
     with context.state.trace.calling_back(function) if context.state.trace else contextlib.nullcontext():
         return apply(ops.callback, *inputs, function=run, types=tuple(types), label=label)
@@ -114,7 +128,7 @@ def py_function(
     """Call a function of eager tensors on the list `inp`. `Tout` gives the dtypes of its results.
 
     Without `inp`, this is a decorator. A TensorSpec in `Tout` also gives a shape, which is otherwise unknown.
-    In a graph, the call can be differentiated once, with respect to `inp`.
+    In a graph, the call can be differentiated once, with respect to `inp` and the Variables that it reads.
     """
     declared = _Declaration("py_function", Tout)
 
@@ -124,9 +138,12 @@ def py_function(
 
         if not context.is_tracing():
             return declared.packed(run(*inputs))
-        if _inexact(inputs) and _inexact(declared.types):
-            return declared.packed(_differentiable_call(run, inputs, declared.types))
-        return declared.packed(_call_back(declared.label, run, inputs, declared.types))
+        if not _inexact(declared.types):
+            return declared.packed(_call_back(declared.label, run, inputs, declared.types))
+        variables = [x for x in Snapshot({"": function}).objects() if isinstance(x, Variable) and is_inexact(x)]
+        if variables or _inexact(inputs):
+            return declared.packed(_differentiable_call(run, inputs, variables, declared.types))
+        return declared.packed(_call_back(declared.label, run, inputs, declared.types, known=()))
 
     return _usable_as_decorator(call, func, inp, Tout)
 
@@ -139,19 +156,21 @@ class _Recording(bytes):
     """The tape of one call. As the element of a string tensor, it lives exactly as long as a gradient may need it."""
 
     tape: GradientTape
-    sources: list[Tensor]
+    sources: list[Any]
     targets: list[Tensor]
 
 
 def _differentiable_call(
-    function: Callable[..., list[Tensor]], inputs: list[Tensor], types: list[Type]
+    function: Callable[..., list[Tensor]], inputs: list[Tensor], variables: list[Variable], types: list[Type]
 ) -> list[Tensor]:
-    sources, targets = _inexact(inputs), _inexact(types)
+    """The Variables are all that the function can reach. Those that a run does not use have no gradient in it."""
+    count, targets = len(inputs), _inexact(types)
+    sources, cells = _inexact([*inputs, *variables]), {variable._cell for variable in variables}
 
     def forward(*tensors: Tensor) -> list[Tensor]:
         recording, carrier = _Recording(), np.empty((), object)
-        recording.sources = [tensors[position] for position in sources]
-        with GradientTape(persistent=True) as recording.tape:
+        recording.sources = [[*tensors, *variables][position] for position in sources]
+        with GradientTape(persistent=True, watch_accessed_variables=False) as recording.tape:
             recording.tape.watch(recording.sources)
             results = function(*tensors)
         recording.targets, carrier[()] = [results[position] for position in targets], recording
@@ -159,36 +178,36 @@ def _differentiable_call(
 
     def backward(carrier: Tensor, *upstream: Tensor) -> list[Tensor]:
         recording: _Recording = carrier.numpy()
-        if recording.tape.watched_variables():
-            warnings.warn(
-                "py_function gives no gradient to the Variables that it reads; pass them in `inp`", stacklevel=1
-            )
-        gradients = recording.tape.gradient(recording.targets, recording.sources, list(upstream), "zero")
-        return [as_tensor(gradient) for gradient in gradients]
+        gradients = recording.tape.gradient(recording.targets, recording.sources, list(upstream))
+        filled = [arrays.zeros_like(x) if g is None else as_tensor(g) for g, x in zip(gradients, recording.sources)]
+        return [as_tensor([gradient is not None for gradient in gradients]), *filled]
 
     @custom_gradient
     def once(*operands: Tensor) -> tuple[list[Tensor], Callable[..., Any]]:
         carrier, *upstream = operands[len(sources) :]
-        wanted = [Type(x.dtype, x._shape) for x in operands[: len(sources)]]
+        wanted = [Type(dtypes.bool, (len(sources),)), *(Type(x.dtype, x._shape) for x in operands[: len(sources)])]
         return _call_back("py_function", backward, [carrier, *upstream], wanted), _no_second_gradient
 
     @custom_gradient
     def differentiable(*tensors: Tensor) -> tuple[list[Tensor], Callable[..., Any]]:
-        carrier, *results = _call_back("py_function", forward, tensors, [Type(dtypes.string, ()), *types])
+        carrier, *results = _call_back(
+            "py_function", forward, tensors[:count], [Type(dtypes.string, ()), *types], known=cells
+        )
 
-        def gradient(*upstream: Tensor) -> list[Tensor | None]:
-            operands = [
-                *(tensors[position] for position in sources),
-                carrier,
-                *(upstream[position] for position in targets),
-            ]
-            found = dict(zip(sources, once(*operands)))
+        def gradient(*upstream: Tensor) -> list[Any]:
+            given = [*(tensors[at] for at in sources), carrier, *(upstream[at] for at in targets)]
+            exist, *gradients = once(*given)
+            found = {position: optional(exist[at], gradients[at]) for at, position in enumerate(sources)}
             return [found.get(position) for position in range(len(tensors))]
 
         return results, gradient
 
-    return differentiable(*inputs)
+    return differentiable(*inputs, *map(as_tensor, variables))
 
 
 def _no_second_gradient(*upstream: Tensor) -> NoReturn:
-    raise NotImplementedError("In a tf.function, py_function can be differentiated only once. Use tf.custom_gradient.")
+    raise refusal(
+        "In a graph, py_function can be differentiated only once.",
+        "Its gradient is worked out in Python, out of the sight of other tapes.",
+        "use tf.custom_gradient.",
+    )

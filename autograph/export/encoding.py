@@ -106,6 +106,7 @@ class Encoder:
             attrs |= {"name": str(node.attrs["name"])} if "name" in node.attrs else {}
             attrs |= {"gradient": self._gradient(node.attrs["gradient"])} if "gradient" in node.attrs else {}
         attrs |= {"fast_math": True} if node.fast_math else {}
+        attrs |= {"handover": True} if node.handover else {}
         location = node.location and self._locations.setdefault(node.location, len(self._locations))
         return [name, [numbers[value] for value in node.inputs], attrs, _define(node.outputs, numbers), location]
 

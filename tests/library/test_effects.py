@@ -169,7 +169,6 @@ def test_py_function_says_which_gradients_it_cannot_give(backend):
             slope = inner.gradient(y, x)
         return outer.gradient(slope, x) if second else slope
 
-    with pytest.warns(UserWarning, match="pass them in `inp`"):
-        assert derivative(tf.constant(2.0), False).numpy() == 12
-    with pytest.warns(UserWarning), pytest.raises(NotImplementedError, match="only once"):
+    assert derivative(tf.constant(2.0), False).numpy() == 12
+    with pytest.raises(tf.errors.UnstageableError, match="only once"):
         derivative(tf.constant(2.0), True)

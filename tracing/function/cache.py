@@ -278,6 +278,7 @@ class Cache:
         refusal = Refusal(
             str(error), location_of(error), arguments.key, arguments.labels, types, Guards(tuple), is_wide
         )
+        refusal.compiles_parts = getattr(error, "compiles_parts", True)
         reason = self._explain(arguments)
         self.refusals.add(refusal, arguments, failed.guards if failed else lambda ignored: refusal.guards)
         signature = signature_of(self.tracer.name, refusal)  # type: ignore[arg-type]

@@ -53,6 +53,11 @@ def is_strict(strict: bool | None = None) -> bool:
     return strict
 
 
+def compiles_parts() -> bool:
+    """False inside a call that has fallen back so that a tape can see each op."""
+    return thread.running is None or all(refusal.compiles_parts for refusal in thread.running.outer.values())
+
+
 def may_fall_back(error: BaseException, strict: bool | None = None) -> bool:
     """Whether an error in tracing says only that a graph has no form for the code, so that Python should run it."""
     return isinstance(error, REFUSALS) and not is_final(error) and not is_strict(strict)

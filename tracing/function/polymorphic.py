@@ -69,7 +69,7 @@ class Function(Generic[_Parameters, _Result]):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         cache = self._cache
-        if switch.eager and state.graph is None:
+        if state.graph is None and (switch.eager or (state.tapes and not fallback.compiles_parts())):
             args, kwargs = (args, kwargs) if cache.specs is None else cache.bind(args, kwargs)
             return cache.tracer.function(*args, **kwargs)
         try:

@@ -30,6 +30,7 @@ class Refusal:
     types: Sequence[Type]
     guards: Guards
     has_float64: bool  # Whether the function can reach such a tensor.
+    compiles_parts: bool = True
     written: set[str] = dataclasses.field(default_factory=set)  # The labels of what its first call in Python changed.
 
     @property

@@ -217,6 +217,8 @@ class _Attempt:
             self.observer.check_files()
             self._judge_impurities()
         defaults.uncover_all()
+        for finish in self.trace.at_end:
+            finish()
         self.changes = snapshot.changes(large_arrays=False) | snapshot.own(orders.changes())
         self.concerns = self.trace.callbacks.concerns(self.changes)
         if self.stand_ins.could_be_told(named := names | self.observer.root.named):

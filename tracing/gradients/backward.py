@@ -23,17 +23,18 @@ class Backward:
 
     relevant: Collection[Key]  # Whatever lies on a path from a source to a target.
     sources: Collection[Key] = ()  # Their gradients are kept, even if steps made them.
+    lists: Collection[Key] = ()  # Their gradients have `uses`.
     costly: frozenset[Value] = frozenset()  # Values that would have to be copied to last until the backward pass.
     in_loop: bool = False
     cotangents: dict[Key, Cotangent] = dataclasses.field(default_factory=dict)
 
     def inside(self, costly: Collection[Value], in_loop: bool) -> Backward:
         """A pass over a subgraph."""
-        return Backward(self.relevant, (), self.costly.union(costly), self.in_loop or in_loop)
+        return Backward(self.relevant, (), self.lists, self.costly.union(costly), self.in_loop or in_loop)
 
     def of(self, key: Key, primal: TensorLike) -> Cotangent:
         if key not in self.cotangents:
-            self.cotangents[key] = Cotangent(primal)
+            self.cotangents[key] = Cotangent.blank(primal, with_uses=key in self.lists)
         return self.cotangents[key]
 
     def add(self, key: Key | None, primal: TensorLike, term: Any, live: Live = True) -> None:
@@ -52,7 +53,8 @@ class Backward:
                     self._differentiate(step, upstreams)
 
     def _take(self, key: Key) -> Cotangent | None:
-        return self.cotangents.get(key) if key in self.sources else self.cotangents.pop(key, None)
+        found = self.cotangents.get(key) if key in self.sources else self.cotangents.pop(key, None)
+        return found if found is None or context.is_tracing() or found.live else None
 
     def _differentiate(self, step: Step, upstreams: list[Cotangent | None]) -> None:
         if step.rule is None:
@@ -67,13 +69,33 @@ class Backward:
             self.add(step.keys[0], step.inputs[0], upstreams[0])
             return
         live = functools.reduce(either, [upstream.live for upstream in upstreams if upstream])
+        if step.inside:
+            step.upstream_uses = [upstream and upstream.uses and upstream.uses.dense() for upstream in upstreams]
         terms = step.rule.function(step, *[upstream.dense() if upstream else None for upstream in upstreams])
+        if step.is_move and self.lists and any(key in self.lists for key in (key_of(step.output), *step.keys)):
+            terms = _with_uses(step, upstreams[0], terms)
         for key, primal, term in zip(step.keys, step.inputs, terms):
             if live is not True and not step.rule.linear and term is not None and key in self.relevant:
-                unmasked = Cotangent(primal)
-                unmasked.add(term)
-                term = unmasked.masked(live)
+                term = _wrapped(term, primal).masked(live)
             self.add(key, primal, term, live)
+
+
+def _wrapped(term: Any, primal: TensorLike) -> Cotangent:
+    if isinstance(term, Cotangent):
+        return term
+    result = Cotangent(primal)
+    result.add(term)
+    return result
+
+
+def _with_uses(step: Step, upstream: Cotangent | None, terms: Sequence[Any]) -> list[Cotangent | None]:
+    """The gradients of a step's inputs, each with what the same rule makes of the `uses` of its result."""
+    uses = upstream and upstream.having_uses().uses
+    assert step.rule is not None and uses is not None
+    return [
+        None if term is None else dataclasses.replace(_wrapped(term, x), uses=_wrapped(moved, x))
+        for x, term, moved in zip(step.inputs, terms, step.rule.function(step, uses.dense()))
+    ]
 
 
 def _is_fast(step: Step) -> bool:

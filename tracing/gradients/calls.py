@@ -19,11 +19,14 @@ from tracing.dispatch import apply, value_of
 from tracing.gradients.backward import Backward
 from tracing.gradients.control import Carrier, is_table
 from tracing.gradients.cotangents import Cotangent
+from tracing.gradients.custom import readings_in
+from tracing.gradients.errors import TapeError
+from tracing.gradients.lists import Lists
 from tracing.gradients.namesakes import Namesakes
 from tracing.gradients.recording import GraphRecording, Recording, open_recordings
 from tracing.gradients.residuals import Residuals
 from tracing.gradients.rules import registered
-from tracing.gradients.steps import Key, Paths, Rule, Step, Stored, is_inexact, key_of, owner_of
+from tracing.gradients.steps import Inside, Key, Paths, Rule, Step, Stored, is_inexact, key_of, owner_of
 from tracing.gradients.surgery import copied, prepare
 from tracing.tensor import EagerTensor, Tensor
 
@@ -63,9 +66,10 @@ class Program:
             orders = sum(tape.orders for tape in tapes) + (persistent and self.has_effects)
         split = self._split(tuple(any(key in tape.watched for tape in tapes) for key in keys)) if orders else None
         if isinstance(split, Split):
+            before = [readings.now() for readings in split.readings]
             outputs = split.forward.call(inputs, orders - 1)
             results: list[Tensor] = [EagerTensor(output._array) for output in outputs[: len(self.graph.outputs)]]
-            rule: Any = functools.partial(split.pull_back, [*inputs, *outputs])
+            rule: Any = functools.partial(split.pull_back, [*inputs, *outputs], before)
         else:
             results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
             if split is not None:
@@ -74,7 +78,7 @@ class Program:
                 rule = functools.partial(self._call_again, [variable._cell.held() for variable in self.variables])
             else:
                 return results
-        inside = (split._paths, split._results) if isinstance(split, Split) else None
+        inside = split.inside if isinstance(split, Split) else None
         for tape in tapes:
             tape.add(Step(ops.call, operands, {}, results, Rule(rule), inside=inside))
         if not isinstance(split, Split):
@@ -115,6 +119,8 @@ class Program:
 
 
 def _fail(error: Exception, step: Step, *upstreams: Tensor | None) -> NoReturn:
+    if isinstance(error, TapeError):  # It is too late to fall back.
+        raise NotImplementedError(*error.args)
     raise error
 
 
@@ -163,19 +169,26 @@ class Split:
         tape.read(forward)
         self._paths = Paths(tape.steps)
         relevant = self._paths.after(sources) & self._paths.before(self._results)
+        self.readings = [readings for _, readings in readings_in(tape.steps, relevant)]
         self._connected = [position for position, value in enumerate(self._results) if value in relevant]
         reads = frozenset(node.output for node in forward.nodes if node.op is ops.read_variable)
-        backward, graph = Backward(relevant, costly=reads), Graph(parent=forward)
+        # A backward graph is given the stacks that its forward graph has filled.
+        stacks = [] if program.keeps_identity else [value for value in forward.inputs if value.shape]
+        lists = Lists(tape.steps, stacks).partly_used(self._results)
+        self.inside = Inside(self._paths, self._results, lists)
+        backward, graph = Backward(relevant, lists=lists, costly=reads), Graph(parent=forward)
         with context.running(trace):
             with recording(graph):
                 # One backward graph serves whichever results have gradients. Those that have none are not live.
                 for position in self._connected:
-                    carrier = Carrier(self._results[position], flagged=len(self._connected) > 1)
+                    result = self._results[position]
+                    carrier = Carrier(result, flagged=len(self._connected) > 1, with_uses=result in lists)
                     backward.add(carrier.key, carrier.primal, carrier.unpack(iter(carrier.placeholders())))
                 backward.run(tape.steps)
                 found = [(key, backward.cotangents[key]) for key in sources if key in backward.cotangents]
                 self._carriers = [
-                    Carrier(key, each.live is not True, is_table(key) and each.is_rows) for key, each in found
+                    Carrier(key, each.live is not True, is_table(key) and each.is_rows, key in lists)
+                    for key, each in found
                 ]
                 packed = [carrier.pack(each) for carrier, (_, each) in zip(self._carriers, found)]
                 regions.set_outputs(graph, [tensor for tensors in packed for tensor in tensors])
@@ -185,22 +198,31 @@ class Split:
         self.forward, self._backward, self._saved = Program(forward), graph, residuals.positions
         self._specialised: dict[tuple[int, ...], Program] = {}
 
-    def pull_back(self, tensors: list[Tensor], step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
+    def pull_back(
+        self, tensors: list[Tensor], before: list[Any], step: Step, *upstreams: Tensor | None
+    ) -> list[Cotangent | None]:
         given = {position: upstream for position in self._connected if (upstream := upstreams[position]) is not None}
         if not given:
             return []
+        for readings, values in zip(self.readings, before):
+            readings.check([*step.inputs, *step.outputs], values)
         present = tuple(given)
         if present not in self._specialised:
             self._specialised[present] = Program(self._for_results(present))
         results = [step.outputs[position] for position in self._connected if position not in given]
         saved = [tensors[position] for position in self._saved]
-        outputs = iter(self._specialised[present].call([*given.values(), *results, *saved]))
+        uses = [
+            arrays.broadcast_like(arrays.cast(1, x.dtype), x) if (use := step.upstream_uses[position]) is None else use
+            for position, x in given.items()
+            if self._results[position] in self.inside.lists
+        ]
+        outputs = iter(self._specialised[present].call([*given.values(), *results, *uses, *saved]))
         found = {carrier.key: carrier.unpack(outputs) for carrier in self._carriers}
         reached = self._paths.before(self._results[position] for position in present)
         return [found.get(key) if key in reached else None for key in self._operands]
 
     def _for_results(self, present: tuple[int, ...]) -> Graph:
-        """The backward graph with its flags fixed. It takes the gradients, the other results, and the residuals."""
+        """The backward graph with its flags fixed. It takes gradients, the other results, uses, and residuals."""
         trace = context.Trace()
         with context.running(trace):
             order = [*present, *[position for position in self._connected if position not in present]]
@@ -209,6 +231,8 @@ class Split:
             for position in self._connected:
                 x = taken[position]
                 arguments.append(x if position in present else arrays.ensure_shape(arrays.zeros_like(x), x.shape))
+                if self._results[position] in self.inside.lists:
+                    arguments.append(regions.placeholder(x.dtype, x._shape) if position in present else arguments[-1])
                 arguments += [arrays.cast(position in present, dtypes.bool)] * (len(self._connected) > 1)
             arguments += [regions.placeholder(*value.type) for value in self._backward.inputs[len(arguments) :]]
             regions.set_outputs(trace.graph, apply(ops.call, *arguments, body=self._backward))

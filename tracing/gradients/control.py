@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from runtime import dtypes, ops, shapes
@@ -26,34 +26,39 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass
 class Carrier:
-    """How one gradient crosses the boundary of a subgraph: whole or as rows, and then whether it is live."""
+    """How one gradient crosses the boundary of a subgraph: whole or as rows, its `uses`, and whether it is live."""
 
     key: Key
     flagged: bool
     as_rows: bool = False
+    with_uses: bool = False
 
     @property
     def primal(self) -> TensorLike:
         return owner_of(self.key)
 
     def pack(self, cotangent: Cotangent) -> list[Tensor]:
-        flag = [arrays.cast(cotangent.live, dtypes.bool)] if self.flagged else []
-        return [*(self._appended(cotangent) if self.as_rows else [cotangent.dense()]), *flag]
+        tensors = self._appended(cotangent) if self.as_rows else [cotangent.dense()]
+        if self.with_uses and (uses := cotangent.having_uses().uses):
+            tensors.append(uses.dense())
+        return [*tensors, arrays.cast(cotangent.live, dtypes.bool)] if self.flagged else tensors
 
     def unpack(self, tensors: Iterator[Tensor]) -> Cotangent:
         result = Cotangent(self.primal)
         result.add(rows_patch(next(tensors), next(tensors)) if self.as_rows else next(tensors))
+        result.uses = Cotangent(self.primal, next(tensors)) if self.with_uses else None
         result.live = settled(next(tensors)) if self.flagged else True
         return result
 
     def placeholders(self) -> list[Tensor]:
         dtype, shape = self.primal.dtype, self.primal._shape
         types = [(dtype, (None, *(shape or ())[1:])), (dtypes.int64, (None,))] if self.as_rows else [(dtype, shape)]
-        return [regions.placeholder(*type_) for type_ in types + [(dtypes.bool, ())] * self.flagged]
+        types += [(dtype, shape)] * self.with_uses + [(dtypes.bool, ())] * self.flagged
+        return [regions.placeholder(*type_) for type_ in types]
 
     def withdraw(self, outer: Cotangent) -> Cotangent:
         """Take the sum so far into the subgraph, which can then add a row in place and need not make zeros."""
-        taken = Cotangent(self.primal)
+        taken = Cotangent(self.primal, uses=outer.uses and self.withdraw(outer.uses))
         if not self.as_rows:
             taken.whole, outer.whole = outer.whole, None
         elif outer.is_rows:
@@ -82,7 +87,8 @@ def _outer_carriers(backward: Backward, step: Step) -> list[Carrier]:
     for key in dict.fromkeys(used):
         if isinstance(key, Cell) or (isinstance(key, Value) and home.sees(key)):
             flagged = backward.of(key, owner_of(key)).live is not True
-            carriers.append(Carrier(key, flagged, is_table(key) and _only_gathered(step, {key}, backward)))
+            as_rows = is_table(key) and _only_gathered(step, {key}, backward)
+            carriers.append(Carrier(key, flagged, as_rows, with_uses=key in backward.lists))
     return carriers
 
 
@@ -147,8 +153,8 @@ def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | Non
     (region,) = step.regions
     state = region.graph.inputs[: len(upstreams)]
     slots = [slot for slot, value in enumerate(state) if value in backward.relevant]
-    certain = _always_live(region, upstreams)
-    own = [Carrier(state[slot], flagged=slot not in certain) for slot in slots]
+    certain = _always_live(region, upstreams, backward.lists)
+    own = [Carrier(state[slot], slot not in certain, with_uses=state[slot] in backward.lists) for slot in slots]
     outer = _outer_carriers(backward, step)
     carriers = own + outer
     starts = [upstreams[slot] or Cotangent(step.outputs[slot]) for slot in slots]
@@ -184,24 +190,24 @@ def _packed(carriers: Sequence[Carrier], cotangents: Sequence[Cotangent]) -> lis
     return [tensor for carrier, cotangent in zip(carriers, cotangents) for tensor in carrier.pack(cotangent)]
 
 
-def _always_live(region: Region, upstreams: Sequence[Cotangent | None]) -> set[int]:
+def _always_live(region: Region, upstreams: Sequence[Cotangent | None], lists: Collection[Key]) -> set[int]:
     """The places in a loop's state whose gradients are live on every trip, and so need neither flags nor masks."""
     slots = {slot for slot, upstream in enumerate(upstreams) if upstream and upstream.live is True}
     while True:
-        reached = _surely_reached(region, slots)
-        kept = {slot for slot in slots if region.graph.inputs[slot] in reached}
+        reached = _surely_reached(region, slots, lists)
+        kept = {slot for slot in slots if (x := region.graph.inputs[slot]) in reached and x not in lists}
         if kept == slots:
             return slots
         slots = kept
 
 
-def _surely_reached(region: Region, exits: set[int]) -> set[Key | None]:
+def _surely_reached(region: Region, exits: set[int], lists: Collection[Key]) -> set[Key | None]:
     """What some of a region's results depend on, whichever way its branches go."""
     reached = {region.exits[position] for position in exits}
     for step in reversed(region.steps):
-        live = {position for position, output in enumerate(step.outputs) if key_of(output) in reached}
+        live = {at for at, key in enumerate(map(key_of, step.outputs)) if key in reached and key not in lists}
         if live and step.op is ops.branch:
-            reached |= set.intersection(*[_surely_reached(side, live) for side in step.regions])
+            reached |= set.intersection(*[_surely_reached(side, live, lists) for side in step.regions])
         elif live and step.op is not ops.loop and step.heard is True and not _may_give_none(step):
             reached.update(step.keys)
     return reached

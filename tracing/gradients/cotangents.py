@@ -92,11 +92,17 @@ class Cotangent:
     whole: Tensor | None = None
     patches: list[Patch] = dataclasses.field(default_factory=list)
     live: Live = False
+    uses: Cotangent | None = None  # For the items of a list, nonzero at those that are live. See `lists`.
+
+    @classmethod
+    def blank(cls, primal: TensorLike, with_uses: bool) -> Cotangent:
+        return cls(primal, uses=cls(primal) if with_uses else None)
 
     def add(self, term: Tensor | Patch | Cotangent, live: Live = True) -> None:
+        uses = None
         if isinstance(term, Cotangent):
             self.patches += term.patches
-            live, whole = both(live, term.live), term.whole
+            live, whole, uses = both(live, term.live), term.whole, term.uses
         elif isinstance(term, Patch):
             self.patches.append(term)
             whole = None
@@ -105,11 +111,22 @@ class Cotangent:
         if whole is not None:
             whole = self._fitted(whole)
             self.whole = whole if self.whole is None else self.whole + whole
+        if self.uses is not None and (uses or live is not False):
+            self.uses.add(uses or arrays.broadcast_like(arrays.cast(live, self.primal.dtype), self.primal))
+        elif uses is not None and self.live is not True:
+            live = both(live, is_used(uses.dense()))
         self.live = either(self.live, live)
+
+    def having_uses(self) -> Cotangent:
+        """The same gradient, with `uses`."""
+        result = Cotangent.blank(self.primal, with_uses=True)
+        result.add(self)
+        return result
 
     def masked(self, live: Live) -> Cotangent:
         patches = [patch._replace(values=masked(patch.values, live)) for patch in self.patches]
-        return Cotangent(self.primal, None if self.whole is None else masked(self.whole, live), patches, self.live)
+        whole = None if self.whole is None else masked(self.whole, live)
+        return Cotangent(self.primal, whole, patches, self.live, self.uses and self.uses.masked(live))
 
     def only_if(self, holds: Live) -> Cotangent:
         """This gradient in the runs in which a condition holds, and none in the others."""
@@ -137,6 +154,12 @@ class Cotangent:
         """As much is known of a gradient's shape as of its tensor's, so that it can be a loop's state."""
         known = self.primal._shape
         return x if x._shape == known else arrays.ensure_shape(x, known)
+
+
+def is_used(uses: Tensor) -> Tensor:
+    """Whether an item is live, from its part of `uses`. One with no elements counts as that."""
+    found = arrays.reduce(ops.reduce_any, uses != 0)
+    return found if shapes.size(uses._shape) else found | (arrays.size(uses) == 0)
 
 
 def _patched(whole: Tensor, patches: list[Patch]) -> Tensor:

@@ -8,7 +8,7 @@ import functools
 import inspect
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,13 @@ from tracing import arrays, context, nest, regions
 from tracing.context import recording, state
 from tracing.dispatch import apply
 from tracing.gradients.cotangents import Cotangent
+from tracing.gradients.errors import refusal
+from tracing.gradients.readings import Readings
 from tracing.gradients.recording import Recording, open_recordings
-from tracing.gradients.steps import Rule, Step, is_inexact
+from tracing.gradients.steps import Key, Rule, Step, is_inexact, key_of
 from tracing.gradients.surgery import close
 from tracing.operands import as_tensor
-from tracing.places import Snapshot
+from tracing.places import Snapshot, is_library
 from tracing.staging.alternatives import is_not_none, split
 from tracing.tensor import EagerTensor, Tensor, TensorLike
 
@@ -146,6 +148,7 @@ class CustomGradient:
     failure: Exception | None = None  # From tracing the gradient function. It matters only if a gradient is asked for.
     # If it could not be traced ahead of need, it can still be called where it was made, as eager code would call it.
     fallback: tuple[Graph | None, _UserRule] | None = None
+    readings: Readings | None = None
 
     @property
     def is_optional(self) -> bool:
@@ -172,12 +175,17 @@ _nesting = _Nesting()
 
 
 def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
-    backward, failure = regions.subgraph(), None
+    backward, failure, snapshot = regions.subgraph(), None, Snapshot({"the gradient function": rule.function})
+    readings = None if is_library(getattr(rule.function, "func", rule.function)) else Readings(snapshot)
     _nesting.orders += 1
     try:
         if _nesting.orders > _MOST_ORDERS:
-            raise NotImplementedError(f"In a tf.function, custom gradients can be nested only {_MOST_ORDERS} deep.")
-        with recording(backward), _without_python_effects(rule.function):
+            raise refusal(
+                f"A custom gradient function calls custom gradients more than {_MOST_ORDERS} deep.",
+                "Each is compiled before it is known to be needed, so that has to stop somewhere.",
+                "write the gradient in ordinary ops.",
+            )
+        with recording(backward), _without_python_effects(snapshot):
             gradients = rule([regions.placeholder(result.dtype, result._shape) for result in results])
             given = [gradient for gradient in gradients if gradient is not None]
             exist = [as_tensor(each.live) for each in given] if any(each.live is not True for each in given) else []
@@ -190,16 +198,18 @@ def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
     residuals = close(backward)
     inputs = [*results, *rule.operands, *residuals]
     flags = (*[False] * len(results), *differentiable, *[False] * len(residuals))
-    note = CustomGradient(backward, flags, failure, None if failure is None else (state.graph, rule))
+    if failure is None:
+        note = CustomGradient(backward, flags, readings=readings)
+    else:
+        note = CustomGradient(backward, flags, failure, (state.graph, rule))
     body = Graph()
     body.outputs = [body.add_input(x.dtype, x._shape) for x in inputs][: len(results)]
     return apply(ops.call, *inputs, body=body, gradient=note)
 
 
 @contextlib.contextmanager
-def _without_python_effects(function: Callable[..., Any]) -> Iterator[None]:
+def _without_python_effects(snapshot: Snapshot) -> Iterator[None]:
     """A gradient function is traced whether or not it will be needed, so what it does to Python objects cannot stay."""
-    snapshot = Snapshot({"the gradient function": function})
     snapshot.attend()
     try:
         yield
@@ -207,7 +217,18 @@ def _without_python_effects(function: Callable[..., Any]) -> Iterator[None]:
     finally:
         snapshot.restore()
     if changed:
-        raise NotImplementedError(
-            f"A custom gradient in a compiled branch, loop or call cannot change `{changed[0]}`.\n"
-            "Fix: keep that in a tf.Variable."
+        raise refusal(
+            f"A custom gradient in a compiled branch, loop or call cannot change `{changed[0]}`.",
+            "It is traced once, with the forward pass.",
+            "keep that in a tf.Variable.",
         )
+
+
+def readings_in(steps: Sequence[Step], relevant: Collection[Key]) -> Iterator[tuple[Step, Readings]]:
+    """What the custom gradient functions that a backward pass needs have read."""
+    for step in steps:
+        note = step.attrs.get("gradient")
+        if note is not None and note.readings and any(key_of(output) in relevant for output in step.outputs):
+            yield step, note.readings
+        for region in step.regions:
+            yield from readings_in(region.steps, relevant)

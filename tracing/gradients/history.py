@@ -13,13 +13,13 @@ from tracing.context import state
 from tracing.dispatch import apply
 from tracing.gradients import flags
 from tracing.gradients.cotangents import Live
+from tracing.gradients.errors import refusal
 from tracing.gradients.namesakes import Namesakes
 from tracing.gradients.recording import GraphRecording
 from tracing.gradients.rules import PASS_THROUGH
 from tracing.gradients.steps import Key, Region, Step, key_of
 from tracing.gradients.surgery import prepare
 from tracing.operands import as_tensor
-from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor
 
 _LISTENING = "listening"
@@ -80,7 +80,7 @@ class Replay(GraphRecording):
         self.operands: set[Value] = set()  # Of the nodes that it heard, watched or not.
 
     def hears(self, node: Node) -> Live:
-        heard = _is_handover(node) or self._switches[_LISTENING]
+        heard = node.handover or self._switches[_LISTENING]
         if heard is not False and node.op is not ops.stop_gradient:
             self.operands.update(node.inputs, *(graph.outputs for graph in node.subgraphs))
         return heard
@@ -151,14 +151,8 @@ class Replay(GraphRecording):
             assert outside is not None
             from_outside = any(not isinstance(key, Value) or outside.sees(key) for key in sources)
             if from_outside and not before_targets.isdisjoint(graph.inputs):
-                raise UnstageableError(
-                    explain(
-                        "A gradient is asked for inside a loop that runs in the graph, on a tape opened outside it.",
-                        "The target depends on earlier iterations, which the graph has not kept.",
-                        "open the tape inside the loop, or ask for the gradient after the loop.",
-                    )
+                raise refusal(
+                    "A gradient is asked for inside a loop that runs in the graph, on a tape opened outside it.",
+                    "The target depends on earlier iterations, which the graph has not kept.",
+                    "open the tape inside the loop, or ask for the gradient after the loop.",
                 )
-
-
-def _is_handover(node: Node) -> bool:
-    return state.trace is not None and node in state.trace.handovers

@@ -16,10 +16,10 @@ from runtime import dtypes, ops
 from runtime.graph import Graph, Node, Value
 from tracing.context import state, user_location
 from tracing.dispatch import from_array, value_of
+from tracing.gradients.errors import refusal
 from tracing.gradients.residuals import add_result
 from tracing.gradients.steps import is_inexact
 from tracing.gradients.surgery import inserting
-from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor, Tensor
 
 
@@ -58,13 +58,11 @@ class Namesakes:
         def check(loop: Node | None = None) -> None:
             self._loops.update({x.attrs["body"]: x for x in (loop.walk() if loop else ()) if x.op is ops.loop})
             if not known.issuperset(self._shared_roots([(source, other) for other in others])):
-                raise UnstageableError(
-                    explain(
-                        "A source of this gradient is, in some runs, a tensor that the tape also sees by another name.",
-                        "A branch or a loop leaves it in two variables, and the graph keeps a copy for each.",
-                        "copy one of them with tf.identity.",
-                        location,
-                    )
+                raise refusal(
+                    "A source of this gradient is, in some runs, a tensor that the tape also sees by another name.",
+                    "A branch or a loop leaves it in two variables, and the graph keeps a copy for each.",
+                    "copy one of them with tf.identity.",
+                    location,
                 )
 
         check()
@@ -174,4 +172,4 @@ def _outwards(graph: Graph | None) -> Iterator[Graph]:
 
 def is_renaming(node: Node) -> bool:
     """Whether a node stands for no op of Python's, as with the result of an inlined call or with `set_shape`."""
-    return node.op in (ops.identity, ops.ensure_shape) and state.trace is not None and node in state.trace.handovers
+    return node.op in (ops.identity, ops.ensure_shape) and node.handover

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from runtime.graph import Value
 from tracing import arrays, context, regions
 from tracing.gradients.backward import Backward
 from tracing.gradients.cotangents import Cotangent, Live, both, either
+from tracing.gradients.custom import readings_in
+from tracing.gradients.errors import refusal
 from tracing.gradients.followed import Followed
 from tracing.gradients.history import Replay
+from tracing.gradients.lists import Lists
 from tracing.gradients.recording import Recording
 from tracing.gradients.sources import Origins
-from tracing.gradients.steps import Key, Paths, is_inexact, key_of
+from tracing.gradients.steps import Key, Paths, Step, is_inexact, key_of
 from tracing.operands import as_tensor
 from tracing.tensor import Tensor, TensorLike
 
@@ -22,14 +26,22 @@ from tracing.tensor import Tensor, TensorLike
 class Question:
     """Some targets and sources, and the steps between them. It can be answered for any weights of the targets."""
 
-    def __init__(self, recording: Recording, targets: list[TensorLike], sources: list[TensorLike], zeros: bool) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        targets: list[TensorLike],
+        sources: list[TensorLike],
+        zeros: bool,
+        lists: Collection[Key] = (),
+    ) -> None:
+        """`lists` are those of the sources that hold the items of a list. Their gradients come with `uses`."""
         self._steps = list(recording.steps)  # A persistent tape may record the backward pass too.
         paths = Paths(self._steps)
         before = paths.before(key_of(target) for target in targets if is_inexact(target))
-        self.origins = origins = Origins(recording, paths, before)
+        origins = Origins(recording, paths, before)
         self.targets, self.sources, self.zeros = targets, [origins.original(source) for source in sources], zeros
         keys = {key for key in map(key_of, self.sources) if key in recording.watched}
-        origins.check(keys)
+        origins.check(keys, lists)
         self._shares: dict[Key, dict[Key, Live]] = {}
         self._followed: dict[Key, Live] = {}
         if isinstance(recording, Replay):
@@ -41,26 +53,43 @@ class Question:
                 recording.namesakes.require_all_known(value, recording.operands)
         self._keys = keys.union(*self._shares.values())
         self._relevant = before & paths.after(self._keys)
+        for step, readings in readings_in(self._steps, self._relevant):
+            readings.check(step.inputs)
+        if not paths.before(recording.hidden).isdisjoint(keys):
+            raise refusal(
+                "A source of this gradient is used by a py_function that a tf.function calls, and is not passed to it.",
+                "Only `inp` has gradients there, and the Variables that the function could reach when it was traced.",
+                "pass the tensor in `inp`, or create the Variable before the first call.",
+            )
+        self._listed = [key_of(source) in lists for source in sources]
+        given = [*itertools.compress(map(key_of, self.sources), self._listed), *_lists_from_calls(self._steps)]
+        self._lists = Lists(self._steps, given).partly_used(given)
 
     def answer(self, weights: Sequence[Any]) -> list[Cotangent | None]:
-        backward = Backward(self._relevant, self._keys)
+        backward = Backward(self._relevant, self._keys, self._lists)
         for target, weight in zip(self.targets, weights):
             if key_of(target) in self._relevant:
                 seed = as_tensor(1 if weight is None else weight, target.dtype)
                 backward.add(key_of(target), target, arrays.broadcast_like(seed, target))
         backward.run(self._steps)
-        return [self._total(source, backward.cotangents) for source in self.sources]
+        return [self._total(*each, backward.cotangents) for each in zip(self.sources, self._listed)]
 
-    def _total(self, source: TensorLike, found: dict[Key, Cotangent]) -> Cotangent | None:
+    def _total(self, source: TensorLike, is_list: bool, found: dict[Key, Cotangent]) -> Cotangent | None:
         key = key_of(source)
         shares = {name: counts for name, counts in self._shares.get(key, {key: True}).items() if name in found}
         if not shares:
             return Cotangent(source) if self.zeros else None
-        total = Cotangent(source)
+        total = Cotangent.blank(source, with_uses=is_list)
         for name, counts in shares.items():
             term = found[name] if counts is True else _if(counts, found[name], source)
             total.add(term, both(counts, found[name].live))
         return total.only_if(self._followed.get(key, True))
+
+
+def _lists_from_calls(steps: Sequence[Step]) -> Iterator[Key]:
+    for step in steps:
+        if step.inside:
+            yield from (key_of(x) for x, value in zip(step.outputs, step.inside.results) if value in step.inside.lists)
 
 
 def _followed(sources: list[Value], replay: Replay, paths: Paths) -> dict[Key, Live]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, MutableMapping, Sequence
 from typing import Any
 
 from runtime import ops
@@ -11,7 +12,7 @@ from runtime.cells import Cell
 from runtime.graph import Graph, Node
 from tracing.context import state
 from tracing.gradients.rules import rule_for
-from tracing.gradients.steps import Key, Region, Step, Stored, is_inexact, key_of
+from tracing.gradients.steps import Key, Paths, Region, Step, Stored, is_inexact, key_of
 from tracing.tensor import GraphTensor, Tensor
 
 
@@ -23,7 +24,8 @@ class Recording:
         self.orders = orders  # How many times it adds to those that the recorded ops may be differentiated.
         self.persistent = persistent  # Then it may be asked to differentiate its own gradients, any number of times.
         self.steps: list[Step] = []
-        self.watched: dict[Key, Any] = {}  # Holding a tensor keeps its id unique.
+        self.watched: MutableMapping[Key, Any] = {}  # Holding a tensor keeps its id unique.
+        self.hidden: set[Key] = set()  # What is watched, and has uses of which there are no steps.
 
     def watch(self, x: Any) -> None:
         if is_inexact(x):
@@ -36,6 +38,20 @@ class Recording:
 
     def variables(self) -> list[Any]:
         return [x for key, x in self.watched.items() if isinstance(key, Cell)]
+
+    def spy(self) -> Recording:
+        """A recording that watches all that this one does, for a function that a graph calls back."""
+        spy = Recording(self.watches_variables, orders=0)
+        spy.watched = collections.ChainMap({}, self.watched)
+        return spy
+
+    def note_hidden(self, spy: Recording, results: Sequence[Tensor], known: Collection[Key]) -> None:
+        """Note what such a function's results depend on, other than the `known` that the graph accounts for."""
+        for key in Paths(spy.steps).before(map(key_of, results)).difference(known):
+            if isinstance(key, Cell):
+                self.access(key)
+            if key in self.watched:
+                self.hidden.add(key)
 
     def record(self, op: ops.Primitive, inputs: Sequence[Any], attrs: dict[str, Any], outputs: Sequence[Tensor]) -> Any:
         if op is ops.read_variable:
@@ -87,7 +103,7 @@ class GraphRecording(Recording):
             elif (heard := self.hears(node)) is not False:
                 step = self.record(node.op, _tensors(node.inputs), node.attrs, _tensors(node.outputs))
                 if step is not None:
-                    step.location, step.heard = node.location, heard
+                    step.location, step.heard, step.handover = node.location, heard, node.handover
             self.passed(node)
         self.position = None, graph
 

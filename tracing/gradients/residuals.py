@@ -134,7 +134,9 @@ class Residuals:
             return self.save(value)
         assert state.graph is not None
         operands = [found.get(x, x) for x in node.inputs]
-        return GraphTensor(state.graph.add(node.op, operands, node.attrs, node.location, node.fast_math).output)
+        again = state.graph.add(node.op, operands, node.attrs, node.location, node.fast_math)
+        again.handover = node.handover
+        return GraphTensor(again.output)
 
 
 def known_integer(value: Value) -> Any:

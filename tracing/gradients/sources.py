@@ -7,16 +7,16 @@ graph it is another value. The inner value takes the source's place where it can
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from runtime.cells import Cell
-from runtime.graph import Value
+from runtime.graph import Node, Value
 from tracing.context import is_tracing, state
+from tracing.gradients.errors import refusal
 from tracing.gradients.history import Replay
 from tracing.gradients.namesakes import is_renaming
 from tracing.gradients.recording import Recording
 from tracing.gradients.steps import Key, Paths, Step, key_of
-from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor, TensorLike
 
 
@@ -25,7 +25,6 @@ class Origins:
 
     def __init__(self, recording: Recording, paths: Paths, before_targets: set[Key]) -> None:
         self._recording, self._paths, self._before = recording, paths, before_targets
-        self._handovers = state.trace.handovers if state.trace else set()
 
     @functools.cached_property
     def _followed(self) -> set[Key]:
@@ -41,29 +40,33 @@ class Origins:
             source = GraphTensor(node.inputs[0])
         return source
 
-    def check(self, sources: set[Key]) -> None:
+    def check(self, sources: set[Key], lists: Collection[Key]) -> None:
         """Refuse a source if the targets depend on the tensor that it stands for in a way that bypasses it."""
+        fetched = {*lists, *(x for x in sources if isinstance(x, Value) and x.producer and _is_fetch(x.producer))}
         for step in self._recording.steps:
             if step.regions or step.inside:
                 for position, output in enumerate(step.outputs):
                     if key_of(output) in sources and any(self._bypasses(step, position)):
                         raise _refusal("a branch or loop that a tensor controls" if step.regions else "a tf.function")
-        for key in sources - self._before:
-            is_item = isinstance(key, Value) and key.producer in self._handovers
-            if is_item and key in self._followed and not self._paths.before([key]).isdisjoint(self._before):
+            elif step.handover and not is_tracing() and key_of(step.output) in sources:
+                fetched.add(key_of(step.output))
+        for key in fetched:
+            if isinstance(key, Value):
+                is_used = not self._before.isdisjoint(_other_uses(key, self._paths, self._followed))
+            else:
+                is_used = any(self._used_in_a_call(key))
+            if is_used:
                 raise _refusal("a list whose length or index depends on a tensor")
 
-    def check_list(self, items: Key) -> None:
-        """Refuse a growing list as a source if the targets also depend on its items by their other names."""
-        on_the_way = {items}
-        for key in (pending := [items]):
-            node = key.producer if isinstance(key, Value) else None
-            if isinstance(key, Value) and (node is None or node in self._handovers or node.subgraphs):
-                pending += self._paths.just_before(key) - on_the_way
-                on_the_way |= self._paths.just_before(key)
-        for key in (on_the_way - {items}) & self._followed:
-            if not self._before.isdisjoint(self._paths.just_after(key) - on_the_way):
-                raise _refusal("a list whose length or index depends on a tensor")
+    def _used_in_a_call(self, item: Key) -> Iterator[bool]:
+        """For an item of a list that a call gave, whether the targets depend on how the call used its items."""
+        holders = Paths(step for step in self._recording.steps if step.handover).before([item])
+        for step in self._recording.steps:
+            if step.inside:
+                paths, results = step.inside.paths, dict(zip(map(key_of, step.outputs), step.inside.results))
+                used = paths.before(value for key, value in results.items() if key in self._before)
+                for key in holders.intersection(results):
+                    yield not used.isdisjoint(_other_uses(results[key], paths, used))
 
     def _bypasses(self, step: Step, position: int) -> Iterator[bool]:
         for paths, results in self._insides(step):
@@ -78,18 +81,30 @@ class Origins:
     @staticmethod
     def _insides(step: Step) -> Iterator[tuple[Paths, Sequence[Key | None]]]:
         if step.inside:
-            yield step.inside
+            yield step.inside.paths, step.inside.results
         for region in step.regions:
             yield Paths(region.steps), region.exits
 
 
+def _is_fetch(node: Node) -> bool:
+    return node.handover and not is_renaming(node)
+
+
+def _other_uses(items: Value, paths: Paths, followed: set[Key]) -> set[Key]:
+    """What is made of a list's items, on their way into it and out of it, apart from `items`."""
+    on_the_way: set[Key] = {items}
+    for key in (pending := [*on_the_way]):
+        node = key.producer if isinstance(key, Value) else None
+        if isinstance(key, Value) and (node is None or node.handover or node.subgraphs):
+            pending += paths.just_before(key) - on_the_way
+            on_the_way |= paths.just_before(key)
+    return {each for key in (on_the_way - {items}) & followed for each in paths.just_after(key)} - on_the_way
+
+
 def _refusal(where: str) -> Exception:
-    """In a trace the function can still run in Python. Outside one, it has run already."""
-    return (UnstageableError if is_tracing() else NotImplementedError)(
-        explain(
-            f"A source of this gradient comes out of {where}.",
-            "The target depends on how it was used before that, when the graph knew it by another name.",
-            "compute the target from the source afterwards, or add a watched tensor of zeros to the source where it "
-            "is computed, and ask for the gradient of that.",
-        )
+    return refusal(
+        f"A source of this gradient comes out of {where}.",
+        "The target depends on how it was used before that, when the graph knew it by another name.",
+        "compute the target from the source afterwards, or add a watched tensor of zeros to the source where it "
+        "is computed, and ask for the gradient of that.",
     )

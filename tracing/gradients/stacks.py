@@ -10,7 +10,7 @@ from runtime import dtypes, ops, shapes
 from runtime.graph import Graph, Node, Value
 from runtime.shapes import Shape
 from tracing import arithmetic, arrays, regions
-from tracing.context import recording
+from tracing.context import handing_over, recording
 from tracing.dispatch import from_array, static_value, value_of
 from tracing.gradients.residuals import Residuals, add_result, dependents, known_integer, stand_in
 from tracing.gradients.surgery import inserting
@@ -45,6 +45,9 @@ class LoopResiduals(Residuals):
 
     def detach(self, backward: Graph) -> None:
         self._trip = GraphTensor(backward.inputs[0])
+        # If a trip may leave what was saved unused, then to a higher order the stacks are lists.
+        is_choosy = any(node.subgraphs or node.op is ops.stop_gradient for node in backward.nodes)
+        self._moving = handing_over if is_choosy else contextlib.nullcontext
         super().detach(backward)
 
     def _repeatable(self, needed: set[Value]) -> set[Value]:
@@ -143,11 +146,13 @@ class LoopResiduals(Residuals):
             )
         parts = blank._decompose()[1]
         stack = blank._recompose([self._add_state(x, x._shape if planned else (None, *x._shape[1:])) for x in parts])
-        with recording(self.forward):
+        with recording(self.forward), self._moving():
             stack = (
                 stack.push(item) if ragged else stack.write(self._count, item, None if planned else self._next_count)
             )
-        return blank._recompose([self._close_state(part) for part in stack._decompose()[1]]).read(self._trip)
+        filled = blank._recompose([self._close_state(part) for part in stack._decompose()[1]])
+        with self._moving():
+            return filled.read(self._trip)
 
     def _before(self) -> contextlib.AbstractContextManager[None]:
         home = self.forward.parent

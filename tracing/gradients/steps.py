@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from runtime import ops
@@ -67,6 +67,14 @@ class Region(NamedTuple):
     exits: list[Key | None]  # For each result of the If or While, the key of what this graph gives, if it is watched.
 
 
+class Inside(NamedTuple):
+    """What is known of the graph of a compiled call."""
+
+    paths: Paths
+    results: Sequence[Value]
+    lists: Collection[Key]  # The values whose gradients have `uses`.
+
+
 @dataclasses.dataclass(slots=True, eq=False)
 class Step:
     """One op that ran, or that will run."""
@@ -80,29 +88,36 @@ class Step:
     location: Location | None = None
     node: Node | None = None
     regions: Sequence[Region] = ()
-    inside: tuple[Paths, Sequence[Value]] | None = None  # For a compiled call, the paths in it and its results there.
+    inside: Inside | None = None
     heard: Any = True  # Whether the tape recorded it: a bool scalar, if that depends on the run.
+    handover: bool = False  # As for a node.
+    upstream_uses: Sequence[Tensor | None] = ()  # For each output, its gradient's `uses` in the running backward pass.
     wanted: Sequence[bool] = ()  # For each input, whether the running backward pass needs its gradient.
 
     @property
     def output(self) -> Tensor:
         return self.outputs[0]
 
-    def edges(self) -> Iterator[tuple[Key | None, Key]]:
-        """Each way that a change can pass from one tensor to another, at any depth."""
+    @property
+    def is_move(self) -> bool:
+        """Whether it stands for no op of the user's, and only moves elements."""
+        return (self.handover or self.op is ops.ensure_shape) and self.rule is not None and self.rule.linear
+
+    def edges(self, deep: bool = True) -> Iterator[tuple[Key | None, Key]]:
+        """Each way that a change can pass from one tensor to another. Unless `deep`, inner steps are left out."""
         if not self.regions:
             results = [key_of(output) for output in self.outputs if is_inexact(output)]
             yield from ((key, result) for key in self.keys for result in results)
             return
-        yield from self.inner_edges()
+        yield from self.inner_edges(deep)
         if self.op is ops.loop:
             state = self.regions[0].graph.inputs
             yield from zip(self.keys[1:], state)
             yield from zip(state, map(key_of, self.outputs))
 
-    def inner_edges(self) -> Iterator[tuple[Key | None, Key]]:
+    def inner_edges(self, deep: bool = True) -> Iterator[tuple[Key | None, Key]]:
         for graph, steps, exits in self.regions:
-            for step in steps:
+            for step in steps if deep else ():
                 yield from step.edges()
             yield from zip(exits, graph.inputs if self.op is ops.loop else map(key_of, self.outputs))
 
@@ -110,11 +125,11 @@ class Step:
 class Paths:
     """Which tensors depend on which. A loop is a cycle here, so nesting needs no fixed points."""
 
-    def __init__(self, steps: Iterable[Step]) -> None:
+    def __init__(self, steps: Iterable[Step], deep: bool = True) -> None:
         self._after: dict[Key, list[Key]] = collections.defaultdict(list)
         self._before: dict[Key, list[Key]] = collections.defaultdict(list)
         for step in steps:
-            for start, end in step.edges():
+            for start, end in step.edges(deep):
                 if start is not None:
                     self._after[start].append(end)
                     self._before[end].append(start)

@@ -79,7 +79,7 @@ def _copied_node(node: Node, home: Graph, twins: dict[Value, Value]) -> Node:
     attrs = node.attrs | {name: copied(node.attrs[name], home, twins) for name in node.op.regions}
     result = Node(node.op, [twins.get(value, value) for value in node.inputs], attrs, node.location, node.fast_math)
     result.outputs = [Value(value.dtype, value.shape, home, result, value.constant) for value in node.outputs]
-    result.device = node.device
+    result.device, result.handover = node.device, node.handover
     twins.update(zip(node.outputs, result.outputs))
     return result
 
@@ -113,9 +113,8 @@ def _expansion(call: Node, home: Graph) -> list[Node]:
     ends = [*[Node(ops.identity, (), {}, call.location) for _ in call.outputs[1:]], call]
     for end, result, value in zip(ends, body.outputs, list(call.outputs)):
         end.op, end.inputs, end.attrs, end.outputs = ops.identity, [twins.get(result, result)], {}, [value]
-        value.producer = end
+        value.producer, end.handover = end, True
     if state.trace is not None:
-        state.trace.handovers.update(ends)
         for states in (listener.states for listener in state.trace.listeners if call in listener.states):
             states.update(dict.fromkeys(nodes, states[call]))
     return nodes + ends
@@ -167,5 +166,5 @@ def _moved(node: Node, home: Graph) -> Node:
     value, nothing = node.output, np.array(False)
     node.op, node.inputs, node.attrs = ops.constant, [], {"value": nothing}
     node.outputs, result.outputs = [Value(dtypes.bool, (), value.graph, node, nothing)], [value]
-    value.graph, value.producer = home, result
+    value.graph, value.producer, result.handover = home, result, node.handover
     return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from runtime import ops, shapes
@@ -16,16 +16,16 @@ from tracing import arrays, context, nest
 from tracing.context import state
 from tracing.dispatch import value_of
 from tracing.gradients import jacobians
-from tracing.gradients.cotangents import Cotangent
+from tracing.gradients.cotangents import Cotangent, is_used
+from tracing.gradients.errors import refusal
 from tracing.gradients.history import History
 from tracing.gradients.questions import Question
 from tracing.gradients.recording import Recording
-from tracing.gradients.steps import is_inexact, key_of
+from tracing.gradients.steps import Key, is_inexact, key_of
 from tracing.indexed_slices import IndexedSlices
-from tracing.operands import Stretch, holds_stretch
+from tracing.operands import Stretch
 from tracing.rows import Rows
 from tracing.staging.alternatives import optional, split
-from tracing.staging.errors import UnstageableError, explain
 from tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
@@ -91,12 +91,10 @@ class GradientTape:
     def reset(self) -> None:
         """Forget all that was recorded and watched."""
         if isinstance(self._log, History) and self._log.home not in (None, state.graph):
-            raise UnstageableError(
-                explain(
-                    "A tape is reset under a tensor condition or in a tensor loop.",
-                    "The graph would have to hold two histories for it.",
-                    "open a new tape there.",
-                )
+            raise refusal(
+                "A tape is reset under a tensor condition or in a tensor loop.",
+                "The graph would have to hold two histories for it.",
+                "open a new tape there.",
             )
         with self.stop_recording() if self._open else contextlib.nullcontext():
             self._begin()
@@ -118,17 +116,18 @@ class GradientTape:
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
             weights = [output_gradients]
-        if output_gradients is not None and any(isinstance(x, Stretch) for x in (*targets, *weights)):
+        if output_gradients is not None and any(isinstance(x, Stretch) for x in targets):
             raise _growing_list()
         if len(weights) != len(targets):
             raise ValueError(f"There are {len(targets)} targets, but {len(weights)} output_gradients.")
         leaves = _leaves(sources)
-        question = self._ask(targets, [x for leaf in leaves for x in _tensors_of(leaf)], unconnected_gradients)
-        for items in (x for leaf in leaves if isinstance(leaf, Stretch) for x in _tensors_of(leaf)):
-            question.origins.check_list(key_of(items))
+        lists = [key_of(x) for leaf in leaves if isinstance(leaf, Stretch) for x in _tensors_of(leaf)]
+        question = self._ask(targets, [x for leaf in leaves for x in _tensors_of(leaf)], unconnected_gradients, lists)
         results = iter(question.answer(weights))
         found = [
-            _gradients_of(leaf, results) if isinstance(leaf, Stretch) else _public(next(results), question.zeros)
+            _gradients_of(leaf, results, question.zeros)
+            if isinstance(leaf, Stretch)
+            else _public(next(results), question.zeros)
             for leaf in leaves
         ]
         return nest.pack_sequence_as(sources, found)
@@ -205,12 +204,10 @@ class GradientTape:
 
     def _require_own_trace(self) -> None:
         if state.trace is not self._trace:
-            raise (UnstageableError if context.is_tracing() else RuntimeError)(
-                explain(
-                    "This tape was opened on the other side of a tf.function's boundary.",
-                    "A graph cannot add to a record that Python keeps, nor Python read the graph's.",
-                    "open the tape and ask for its gradients in the same function.",
-                )
+            raise refusal(
+                "This tape was opened on the other side of a tf.function's boundary.",
+                "A graph cannot add to a record that Python keeps, nor Python read the graph's.",
+                "open the tape and ask for its gradients in the same function.",
             )
 
     def _recording(self) -> Recording:
@@ -219,14 +216,16 @@ class GradientTape:
         self._require_own_trace()
         return self._log.replay()
 
-    def _ask(self, targets: Sequence[Any], sources: Any, unconnected: UnconnectedGradients | str) -> Question:
+    def _ask(
+        self, targets: Sequence[Any], sources: Any, unconnected: UnconnectedGradients | str, lists: Sequence[Key] = ()
+    ) -> Question:
         if self._spent:
             raise RuntimeError("This tape has answered once already. Fix: make it with GradientTape(persistent=True).")
         zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
         leaves = _leaves(sources)
         for role, items in (("target", targets), ("source", leaves)):
             for x in items:
-                if isinstance(x, Stretch) or holds_stretch(x):
+                if isinstance(x, Stretch):
                     raise _growing_list()
                 if not isinstance(x, TensorLike):
                     raise TypeError(f"Each {role} of a gradient must be a tensor or a Variable, not {x!r:.80}.")
@@ -241,7 +240,7 @@ class GradientTape:
             self.__exit__()
             self._begin()
             self._spent, self._variables = True, recording.variables()
-        return Question(recording, targets, leaves, zeros)
+        return Question(recording, targets, leaves, zeros, lists)
 
 
 def _leaves(structure: Any) -> list[Any]:
@@ -260,23 +259,36 @@ def _tensors_of(leaf: Any) -> list[Any]:
     return [column._decompose()[1][0] for column in leaf.columns] if isinstance(leaf, Stretch) else [leaf]  # type: ignore[attr-defined]
 
 
-def _gradients_of(run: Any, results: Iterator[Cotangent | None]) -> Any:
+def _gradients_of(run: Any, results: Iterator[Cotangent | None], zeros: bool) -> Any:
     """A list like one whose length depends on a tensor, with the next results in place of its `_tensors_of`."""
-    columns = []
-    for column in run.columns:
-        items, *rest = column._decompose()[1]
-        gradient = next(results)
-        columns.append(column._recompose([arrays.zeros_like(items) if gradient is None else gradient.dense(), *rest]))
-    return type(run)(run.form, run.length, columns)
+    from tracing.staging.cursors import Indexed
+    from tracing.staging.loops import for_each
+
+    def like_the_run(tensors: Iterable[Tensor]) -> Any:
+        columns = [column._recompose([x, *column._decompose()[1][1:]]) for column, x in zip(run.columns, tensors)]
+        return type(run)(run.form, run.length, columns)
+
+    found = [(next(results) or Cotangent(x)).having_uses() for x in _tensors_of(run)]
+    gradients = like_the_run([each.dense() for each in found])
+    if zeros:
+        return gradients
+    uses, items = like_the_run([each.uses.dense() for each in found if each.uses]), list[Any]()
+
+    def if_used(gradient: Any, use: Any) -> Any:
+        return optional(is_used(use), gradient) if isinstance(use, Tensor) else gradient
+
+    def item(position: Any) -> Any:
+        return nest.map_structure(if_used, gradients.read(position), uses.read(position))
+
+    for_each(Indexed(run.length, item), lambda each: items.append(each))
+    return type(run).of(items)
 
 
-def _growing_list() -> UnstageableError:
-    return UnstageableError(
-        explain(
-            "A list whose length depends on a tensor is given to `jacobian`, or is a target with `output_gradients`.",
-            "The graph would need a separate pass for each of its items.",
-            "make it one tensor with tf.stack, inside the tape, and go on with that.",
-        )
+def _growing_list() -> Exception:
+    return refusal(
+        "A list whose length depends on a tensor is given to `jacobian`, or is a target with `output_gradients`.",
+        "The graph would need a separate pass for each of its items.",
+        "make it one tensor with tf.stack, inside the tape, and go on with that.",
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracing.context import running
+from tracing.context import changed
 from tracing.staging.cycles import Linking
 from tracing.staging.errors import BranchError, explain
 from tracing.staging.forms import Conflict, Form, is_variable, tangled, widen
@@ -26,7 +26,7 @@ class Realiser(NamedTuple):
 
     def __call__(self, tensors: Sequence[Tensor], for_place: bool = False, outside: Sequence[Any] = ()) -> Any:
         """The true Python value, after a run. For a place that is to be empty it is ABSENT; otherwise that raises."""
-        with running(None):
+        with changed(trace=None, graph=None):  # Open tapes see the items being taken from a list.
             return self.rebuild(tensors, for_place, outside)
 
     def rebuild(self, tensors: Sequence[Tensor], for_place: bool = False, outside: Sequence[Any] = ()) -> Any:

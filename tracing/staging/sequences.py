@@ -11,7 +11,7 @@ from runtime.dtypes import DType
 from tracing import arithmetic, arrays
 from tracing.dispatch import apply
 from tracing.operands import as_tensor
-from tracing.rows import Rows
+from tracing.rows import Rows, as_one
 from tracing.staging import loans
 from tracing.staging.alternatives import OneOf, split
 from tracing.staging.cursors import LENGTH_BITS, Indexed, length_of
@@ -264,7 +264,7 @@ def _stacked(form: Form, columns: list[Any], run: Run, hint: DType | None) -> Te
     if isinstance(form, Empty):
         return as_tensor([], hint=hint)
     if isinstance(form, (Array, Number)):
-        data = columns.pop(0).stack()
+        data = as_one(columns.pop(0).stack())
         return data if isinstance(form, Array) else _narrowed(data, hint)
     if isinstance(form, Structure) and issubclass(form.layout.kind, (list, tuple)) and form.fields:
         return arrays.stack([_stacked(part, columns, run, hint) for part in form.parts()], axis=1)
