@@ -16,7 +16,7 @@ from typing import Any
 
 from autograph.api.holdings import is_container
 from autograph.api.module import Module
-from autograph.export import bundle, files, functions, restoring, streams, structures, tracking
+from autograph.export import bundle, carried, files, functions, restoring, streams, structures, tracking
 from autograph.export.checks import reading
 from autograph.export.decoding import Document
 from autograph.export.encoding import Encoder
@@ -115,6 +115,7 @@ class _Model:
             for function in fresh:
                 traces = [function] if isinstance(function, ConcreteFunction) else functions.traces_of(function)
                 self._traces[function] = [self._close(concrete) for concrete in traces]
+        carried.require_stateless(concrete for concrete, _ in self._closed.values())
         if "signatures" in self.objects.children[0] and not isinstance(root, Loaded):
             raise ValueError("A saved model keeps its entry points in the attribute `signatures`. Fix: rename yours.")
         if signatures is None:

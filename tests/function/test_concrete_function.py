@@ -71,7 +71,7 @@ def test_tensors_inside_a_dataclass_and_python_values_are_checked():
         concrete(State(ONE, "b"))
 
 
-def test_python_state_is_frozen_and_variables_are_not(backend):
+def test_python_state_that_is_only_read_is_frozen_and_variables_are_not(backend):
     box = Box(k=2.0, t=tf.constant(3.0), v=tf.Variable(1.0), calls=0)
 
     @tf.function
@@ -86,7 +86,7 @@ def test_python_state_is_frozen_and_variables_are_not(backend):
     gc.collect()
     with tf.GradientTape() as tape:
         y = concrete(ONE)
-    assert (y, tape.gradient(y, concrete.variables[0]), box.calls) == (60.0, 6.0, 0)
+    assert (y, tape.gradient(y, concrete.variables[0]), box.calls) == (60.0, 6.0, 1)
     assert (len(concrete.inputs), concrete.captured_inputs, len(concrete.outputs)) == (2, [3.0], 1)
 
 

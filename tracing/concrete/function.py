@@ -1,4 +1,4 @@
-"""The ConcreteFunction. It never traces: it checks its arguments against its specs, and runs its one graph."""
+"""The ConcreteFunction. It checks its arguments against its specs, and runs its graph."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from runtime.graph import Graph, Type
 from tracing.concrete.operations import FuncGraph, identifier, view_of
 from tracing.concrete.picture import Picture, draw
 from tracing.concrete.signature import Signature
+from tracing.concrete.state import PythonState
 from tracing.context import state
 from tracing.function.arguments import Arguments, Parameters, difference, misfit, tensor_labels
 from tracing.function.cache import Cache, Match
@@ -29,7 +30,7 @@ from tracing.tensor import Tensor
 
 
 class ConcreteFunction:
-    """A function for one signature, with Python's state as it was when the function was traced.
+    """A function for one signature. The Python state that it only reads stays as it was when it was traced.
 
     It can be made from a graph and two nests of TensorSpecs alone. The graph's inputs are the specs of the arguments,
     by position and then by sorted keyword, and then `captured_inputs`. Its outputs are the specs of the result.
@@ -71,7 +72,7 @@ class ConcreteFunction:
         source: Parameters | None = None,
         instance: tuple[Any, ...] = (),
     ) -> None:
-        """Serve the calls of a trace, with what its guards have found for good, and without its writes."""
+        """Serve the calls of a trace, with what its guards have found for good."""
         frozen = tuple(found)
         self._traced = dataclasses.replace(
             traced, guards=Guards(lambda: frozen), writes=(), sees_aliases=False, orders=None, twins=None, entries={}
@@ -79,6 +80,7 @@ class ConcreteFunction:
         self._found, self._given_names, self._instance = frozen, list(names), instance
         self._graph = traced.program.graph
         self._entry: Entry | None = None
+        self._state: PythonState | None = None
         self._variables = [cell.owner() for cell in self._graph.cells()]
         labels = tensor_labels(traced.labels, traced.key[0])
         self._labels = [name or identifier(label) for name, label in zip(names, labels)]
@@ -104,9 +106,13 @@ class ConcreteFunction:
         """Run the graph. An argument that the specs rule out is a TypeError."""
         args = self._instance + args
         is_plain_call = state.graph is None and not state.tapes
-        if is_plain_call and self._entry is not None and (result := self._entry(args, kwargs)) is not MISS:
+        moving = self._state if self._state is not None and self._state.moves_on() else None
+        entry = moving.call_quickly if moving else self._entry
+        if is_plain_call and entry is not None and (result := entry(args, kwargs)) is not MISS:
             return result
         try:
+            if moving:
+                return moving.call(self._arguments(args, kwargs))
             result = self._traced.call(self._arguments(args, kwargs), self._found)
         except Exception as error:
             tracebacks.clean(error)
@@ -181,7 +187,11 @@ class ConcreteFunction:
         return self._signature.for_inspection(len(self._instance), result)
 
     def _result(self, tensors: Sequence[Any]) -> Any:
-        return self._traced.result.build(Parts(tensors, (*self._containers, *self._found[self._traced.extra_inputs :])))
+        return self._traced.result.build(Parts(tensors, self._outside))
+
+    @property
+    def _outside(self) -> tuple[Any, ...]:
+        return *self._containers, *self._found[self._traced.extra_inputs :]
 
     def host_calls(self) -> list[Any]:
         """The ops that the machine code leaves to Python, each with its `name` and its `location` in the source."""
@@ -236,6 +246,9 @@ def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> Concret
         return last
     made = ConcreteFunction.__new__(ConcreteFunction)
     made._adopt(traced, found, names, cache.parameters, instance)
+    made._state = PythonState(cache, match)
+    if made._state.can_change:  # This is how a caller's trace gets to the state.
+        vars(made)["__wrapped__"] = functools.partial(cache.tracer.function, *instance)
     traced.concrete = weakref.ref(made)
     return made
 

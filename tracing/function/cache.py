@@ -133,11 +133,11 @@ class Cache:
                 match = self._find(arguments)
                 match, made = (match, None) if match else self._make_or_refuse(arguments, tolerates)
                 if match.traced.writes or not match.traced.repeatable:
-                    result = self._run(match, args, kwargs)
+                    result = self.run(match, args, kwargs)
                     if made and made.sites:
                         self._check_creation(args, kwargs, made)
                     return result
-        return self._run(match, args, kwargs)
+        return self.run(match, args, kwargs)
 
     def concrete(self, args: Sequence[Any], kwargs: Mapping[str, Any], exact: bool = True) -> Match:
         """The trace for these arguments, in which specs may stand for tensors. Unless `exact`, any that serves them."""
@@ -155,7 +155,15 @@ class Cache:
         with self.lock:
             return self._find(arguments) or self._make(arguments, Purpose.CALL)[0]
 
-    def _run(self, match: Match, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def continuing(self, traced: Traced) -> Cache:
+        """A cache that starts with one trace, and makes others for the same shapes as Python's state moves on."""
+        cache = Cache(self.tracer, self.parameters, None, reduce_retracing=True, has_instance=self.has_instance)
+        cache.lock, cache._recognised = self.lock, self._recognised
+        cache._keep(traced)
+        return cache
+
+    def run(self, match: Match, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Make a call with the trace that serves it."""
         traced = match.traced
         result = traced.call(match.arguments, match.found)
         if traced in self.traces and not state.tapes:

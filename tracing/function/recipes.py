@@ -135,6 +135,8 @@ class Write(NamedTuple):
     key: Any
     value: Layout
     appends: bool = False
+    label: str = ""
+    outputs: range = range(0)  # The positions of its tensors among the graph's outputs.
 
     def prepare(self, parts: Parts) -> Callable[[], None]:
         """What makes the change. Building the value may fail, but that then cannot."""
@@ -229,7 +231,15 @@ class Recipes(Flattener):
             layout = Constant(None, value) if isinstance(value, frozenset) else self.flatten(value)
             if not is_joined(value) and not any(map(_comes_from_a_join, self.tensors[start:])):
                 self.overwritten.add(place)
-            yield Write(type(place), self.old(place.holder), place.key, layout, appends)
+            yield Write(
+                type(place),
+                self.old(place.holder),
+                place.key,
+                layout,
+                appends,
+                place.label,
+                range(start, len(self.tensors)),
+            )
 
     def old(self, thing: Any) -> Outside:
         """The layout of an object that each call is to find for itself."""

@@ -63,10 +63,10 @@ class _Outside(Form):
 class _Keeping(Linking):
     def __init__(self, position_of: Callable[[Any], int | None]) -> None:
         super().__init__()
-        self._position_of = position_of
+        self.position_of = position_of
 
     def describe(self, value: Any) -> Form:
-        position = self._position_of(value)
+        position = self.position_of(value)
         return super().describe(value) if position is None else _Outside(position)
 
 
@@ -90,7 +90,10 @@ def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int 
                 raise refusal
             summary = f"This value may be {part.first} or {part.second}."
             raise BranchError(explain(summary, "The graph needs one type for it.", "cast one of them with tf.cast."))
-    return Packed(side.flatten(form, value), Realiser(form))
+    tensors = side.flatten(form, value)
+    if isinstance(side, _Keeping):  # Constant forms keep their side, and `outside` would keep all that a trace reached.
+        side.position_of = lambda thing: None
+    return Packed(tensors, Realiser(form))
 
 
 def frozen(value: Any) -> Any:

@@ -1,0 +1,94 @@
+"""The Python state of a ConcreteFunction. What it only reads is frozen, and what it writes is carried on."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tracing.context import state
+from tracing.function.arguments import Arguments
+from tracing.function.cache import Cache, Match
+from tracing.function.entry import MISS
+from tracing.function.layouts import Parts
+from tracing.function.recipes import Write
+from tracing.places import Interior, Place, Snapshot
+from tracing.places.footprint import Footprint
+
+
+class PythonState:
+    """The places that a traced function can get to, and the calls for which the trace alone will not do.
+
+    State that moves on may need other traces, as when None becomes a tensor. They are kept in a cache of their own,
+    and are found and made with the frozen values back in their places.
+    """
+
+    def __init__(self, source: Cache, match: Match) -> None:
+        self.source = source
+        self.writes = writes_of(match)
+        footprint = Footprint(Snapshot({"": (source.tracer.function, match.arguments.args, match.arguments.kwargs)}))
+        own = set(map(id, match.arguments.containers))
+        places = [place for place in footprint.places() if type(place) is not Interior and id(place.holder) not in own]
+        self.read = {
+            place for place in (*places, *self.writes) if id(place.holder) not in own and footprint.reads(place)
+        }
+        # Storing the value that a place already has leaves no write in a trace.
+        self._live = {place: place.read() for place in places if place in self.writes or footprint.writes(place)}
+        self._frozen = {place: place.read() for place in places if place in self.read and place not in self._live}
+        self._cache = source.continuing(match.traced) if self.writes or self._live else None
+
+    @property
+    def can_change(self) -> bool:
+        """Whether the function has any way to write."""
+        return self._cache is not None
+
+    def moves_on(self) -> bool:
+        """Whether a call now has more to do than to run the graph."""
+        return bool(self.writes or (self._live and _changed(self._live)))
+
+    def call_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of a call like an earlier one, or else MISS."""
+        assert self._cache is not None
+        for entry in () if _changed(self._frozen) else self._cache.entries:
+            if (result := entry(args, kwargs)) is not MISS:
+                return result
+        return MISS
+
+    def call(self, arguments: Arguments) -> Any:
+        """Make a call whose arguments fit the signature."""
+        cache = self._cache
+        assert cache is not None
+        if state.graph is not None:
+            with holding(self._frozen):
+                return cache.call(arguments.args, arguments.kwargs)
+        with cache.lock:
+            with holding(self._frozen):
+                match = cache.for_a_call(arguments.args, arguments.kwargs)
+            for place in writes_of(match):
+                self._frozen.pop(place, None)
+            return cache.run(match, arguments.args, arguments.kwargs)
+
+
+@contextlib.contextmanager
+def holding(values: Mapping[Place, Any]) -> Iterator[None]:
+    """Make some places hold other values for a while. One that is written meanwhile keeps what it is given."""
+    saved = {place: place.read() for place in _changed(values)}
+    try:
+        for place in saved:
+            place.write(values[place])
+        yield
+    finally:
+        for place, value in saved.items():
+            if place.same(values[place], place.read()):
+                place.write(value)
+
+
+def _changed(values: Mapping[Place, Any]) -> Sequence[Place]:
+    return [place for place, value in list(values.items()) if not place.same(value, place.read())]
+
+
+def writes_of(match: Match) -> dict[Place, Write]:
+    """The writes of one call, by their places."""
+    traced, arguments, found = match
+    parts = Parts((), (*arguments.containers, *found[traced.extra_inputs :]))
+    return {write.kind(write.holder.build(parts), write.key): write for write in traced.writes}
