@@ -94,6 +94,7 @@ class _Loader:
             if node.HasField("variable")
         }
         self._hidden = set(document.entries["not_variables"]) if document else set()
+        self._outlines = document.entries.get("outlines", {}) if document else {}
         self._graph_of: Callable[[str, list[TensorSpec], Sequence[int]], Graph]
         if document is None:
             from autograph.export.tensorflow.reading import Reader
@@ -168,7 +169,7 @@ class _Loader:
         return {} if kind in ("dict", "signatures") else [] if kind == "list" else None
 
     def _fill(self, number: int, holder: Any) -> Any:
-        held = {
+        held = typed(self._outlines.get(str(number), {}), dict) | {
             name: self._objects[child]
             for name, child in self._children[number].items()
             if child in self._objects and child not in self._hidden

@@ -48,6 +48,7 @@ IDENTIFIERS = {
     "tuple": "trackable_tuple_wrapper",
 }
 _FUNCTIONS = (Function, LoadedFunction, ConcreteFunction)
+_PLAIN = (type(None), bool, int, float, str)
 _LARGEST_CONSTANT = 2**20  # Bytes. Larger ones are stored once, with the weights: a protocol buffer ends at 2 GiB.
 
 
@@ -219,7 +220,14 @@ class _Model:
         bindings = [roles.get(cell) or self.numbers[cell] for cell in self._encoder.cells]
         passing = [self.numbers[cell] for cell in [*self.stored.values(), *roles] if cell in self.numbers]
         weights = bundle.contents(WEIGHTS, arrays)
-        model.graphs = self._encoder.finish(concrete_functions=numbers, bindings=bindings, not_variables=passing)
+        outlines = {
+            number: _outline(value, children)
+            for number, (value, children) in enumerate(zip(self.objects.objects, self.objects.children))
+            if _kind(value) in ("dict", "list", "tuple")
+        }
+        model.graphs = self._encoder.finish(
+            concrete_functions=numbers, bindings=bindings, not_variables=passing, outlines=outlines
+        )
         with reading("What was about to be saved"):  # Better no save than one that cannot be loaded.
             Document(model.graphs).functions(list(self._encoder.cells))
         model.weights_digest = hashlib.sha256(weights[f"{WEIGHTS}.index"][0]).digest()
@@ -276,6 +284,17 @@ def _kind(value: Any) -> str:
     if isinstance(value, tuple):
         return "object" if hasattr(value, "_fields") else "tuple"
     return "dict" if isinstance(value, Mapping) else "list" if is_container(value) else "object"
+
+
+def _outline(container: Any, children: Mapping[str, int]) -> dict[str, Any]:
+    """A container's names in order, each with its item if that is a number or a string."""
+    is_dict = isinstance(container, Mapping)
+    items = container.items() if is_dict else enumerate(getattr(container, "flat", container))
+    return {
+        str(key): item if type(item) in _PLAIN else None
+        for key, item in items
+        if not is_dict or type(item) in _PLAIN or str(key) in children
+    }
 
 
 def _variable_name(name: str) -> str:

@@ -153,3 +153,17 @@ def test_a_long_chain_of_objects_is_followed(tmp_path):
 def test_an_object_with_no_state_is_taken_for_a_mistake():
     with pytest.raises(ValueError, match="cannot save `settings`, which is a Record"):
         tf.train.Checkpoint(settings=Record(0.1))
+
+
+def test_a_loaded_container_keeps_its_order_and_its_plain_items(tmp_path):
+    w = tf.Variable(1.0)
+    tf.saved_model.save(Layer({"z": w, "rate": 0.5, "a": ("relu", w, 3), "gap": None, "m": [w, True]}), tmp_path)
+    loaded = tf.saved_model.load(tmp_path).w
+    found = tf.nest.map_structure(lambda item: "w" if item is loaded["z"] else item, loaded)
+    assert list(found.items()) == [
+        ("z", "w"),
+        ("rate", 0.5),
+        ("a", ("relu", "w", 3)),
+        ("gap", None),
+        ("m", ["w", True]),
+    ]
