@@ -24,7 +24,7 @@ from runtime import ops
 from tracing import arrays
 from tracing.context import state
 from tracing.operands import as_tensor
-from tracing.staging import facts, identity, sequences
+from tracing.staging import defaults, facts, identity, sequences
 from tracing.staging.alternatives import OneOf, Unusable, possible, present, split
 from tracing.staging.branches import branch
 from tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
@@ -409,14 +409,14 @@ def _exists(attribute: Any) -> Any:
 def getattr_(thing: Any, name: str, *default: Any) -> Any:
     """`getattr`."""
     with handled_by(lambda: (AttributeError,) * len(default)):
-        value = getattr(_seen_for(thing, name), name, *default)
+        value = defaults.filled(getattr(_seen_for(thing, name), name, *default))
     return branch(_exists(value), lambda: present(value), lambda: default[0]) if default else present(value)
 
 
 def hasattr_(thing: Any, name: str) -> Any:
     """`hasattr`."""
     with handled_by(lambda: AttributeError):
-        value = getattr(_seen_for(thing, name), name, _NOT_GIVEN)
+        value = defaults.filled(getattr(_seen_for(thing, name), name, _NOT_GIVEN))
     return value is not _NOT_GIVEN and _exists(value)
 
 

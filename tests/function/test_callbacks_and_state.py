@@ -83,6 +83,39 @@ def counting_generator(decorate, box):
     return functools.partial(f, tf.data.Dataset.from_generator(rows, output_signature=INT))
 
 
+def counting_iterator(decorate, box):
+    def rows():
+        while True:
+            box.count += 1
+            yield 0
+
+    iterator = iter(tf.data.Dataset.from_generator(rows, output_signature=INT))
+    return decorate(lambda: next(iterator) + box.count)
+
+
+def inside_a_dataset(decorate, box):
+    def note(row):
+        box.log.append(1)
+        return row
+
+    data = tf.data.Dataset.range(2).map(lambda row: tf.py_function(note, [row], tf.int64))
+    return decorate(lambda: [sum(1 for _ in data), len(box.log)])
+
+
+def inside_a_concrete_function(decorate, box):
+    def count():
+        return box.count
+
+    concrete = tf.function(lambda: tf.py_function(count, [], INT)).get_concrete_function()
+
+    @decorate
+    def f():
+        box.count += 1
+        return concrete()
+
+    return f
+
+
 def read_beforehand(decorate, box):
     def bump():
         box.count += 1
@@ -163,6 +196,9 @@ REFUSED = {
     changes_a_local: "seen",
     closes_over_a_loop_variable: "step",
     counting_generator: r"box\.count",
+    counting_iterator: r"count",
+    inside_a_dataset: r"box\.log",
+    inside_a_concrete_function: r"box\.count",
 }
 
 
@@ -173,8 +209,14 @@ def test_what_the_graph_can_follow_stays_compiled(program, backend):
 
 @pytest.mark.parametrize("program", REFUSED)
 def test_what_it_cannot_is_refused_by_name(program):
-    with pytest.raises(tf.errors.MutationError, match=rf"(?s)`{REFUSED[program]}` is .*the graph calls.*state\.py"):
+    with pytest.raises(tf.errors.MutationError, match=rf"(?s){REFUSED[program]}` is .*the graph calls.*Fix"):
         history(program, tf.function)
+
+
+@pytest.mark.parametrize("program", REFUSED)
+def test_and_then_runs_in_python(program, fallback):
+    with pytest.warns(tf.errors.FallbackWarning):
+        assert history(program, tf.function) == history(program, lambda f: f)
 
 
 def test_a_change_that_only_the_run_shows_is_an_error():

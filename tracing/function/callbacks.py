@@ -18,12 +18,12 @@ import numpy as np
 
 from runtime import ops
 from runtime.errors import Location
-from tracing.context import user_location
+from tracing.context import state, user_location
 from tracing.dispatch import apply
 from tracing.function.vigil import flags_in, shared_with_a_callback
 from tracing.places import ABSENT, Contents, Global, Interior, Place, Snapshot
 from tracing.places.footprint import Footprint
-from tracing.places.mentions import Use, definition, first_line_after
+from tracing.places.mentions import Definition, Use, definition, first_line_after
 from tracing.places.snapshot import names_in
 from tracing.staging.errors import MutationError, explain
 from tracing.staging.packing import Realiser, is_staged, pack
@@ -36,6 +36,7 @@ class _Callback(NamedTuple):
     location: Location | None
     first_line: int  # Of the decorated function's own lines, the first that may run after it.
     is_older: bool  # Whether it was made before the trace, and so shares none of the trace's own objects.
+    is_shown: bool = True  # Whether it is shown the writes that come before it.
 
 
 class Callbacks:
@@ -76,20 +77,27 @@ class Callbacks:
 
     def concerns(self, changes: Mapping[Place, Any]) -> dict[Place, Concern]:
         """The places that must not change while the graph runs, given those that the trace has changed."""
+        for function, location in _called_by_the_graph():
+            footprint = Footprint(Snapshot({"": function}))
+            if not footprint.entries <= self._entries():  # It came inside a dataset or a ConcreteFunction.
+                self._added.append(_Callback(footprint, location, 0, is_older=True, is_shown=False))
         if not (self._added or notes().loops):
             return notes().concerns
-        entries = {entry for callback in self._added for entry in callback.footprint.entries}
-        traced = Footprint(self._snapshot, skipped=entries - {self.root})
+        traced = Footprint(self._snapshot, skipped=self._entries() - {self.root})
         flags = {place: concern for place, concern in flags_in(traced, changes) if not self._may_change(place, changes)}
         return notes().concerns | flags | dict(self._conflicts(traced, changes))
+
+    def _entries(self) -> set[Definition]:
+        return {entry for callback in self._added for entry in callback.footprint.entries}
 
     def _conflicts(self, traced: Footprint, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Concern]]:
         """Refuse what is certain to go wrong, and give the places that the callbacks only may change."""
         for callback in self._added:
             footprint = callback.footprint
-            for place in footprint.snapshot.changes(large_arrays=False):
-                if self._is_temporary(place, callback) and footprint.reads(place):
-                    raise _changed_afterwards(place, callback.location)
+            for place in footprint.snapshot.changes(large_arrays=False) if callback.is_shown else changes:
+                is_hidden = self._is_temporary(place, callback) or not callback.is_shown
+                if is_hidden and footprint.snapshot.has(place) and footprint.reads(place):
+                    raise _not_shown(place, callback.location)
             for place in filter(footprint.may_write, footprint.places()):
                 reads = [x for x in traced.reads(place) if x.code != self.root or x.line >= callback.first_line]
                 is_used = place in changes or self._is_temporary(place, callback)
@@ -113,6 +121,20 @@ class Callbacks:
         return is_new or id(place.holder) in self._copies
 
 
+def _called_by_the_graph() -> Iterator[tuple[Any, Location | None]]:
+    """The user's code in the graph that is being traced. A dataset's source is a string scalar with `generators`."""
+    assert state.trace is not None
+    graph = state.trace.graph
+    nodes = [node for node in graph.walk() if node.op is ops.callback and node.attrs["label"] != "print"]
+    yield from {id(node.attrs["function"]): (node.attrs["function"], node.location) for node in nodes}.values()
+    if nodes:
+        constants = (node.output.constant for node in graph.walk() if node.op is ops.constant)
+        outside = (tensor._array for tensor, _ in state.trace.captured.values())
+        arrays = (*constants, *outside, *(cell.stored for cell in graph.cells()))
+        texts = (x.item() for x in arrays if isinstance(x, np.ndarray) and x.dtype.hasobject and x.shape == ())
+        yield from ((text.generators, nodes[0].location) for text in texts if hasattr(text, "generators"))
+
+
 def _may_see(footprint: Footprint, place: Place) -> bool:
     return any(Use.LOAD in mention.use for mention in footprint.uses(place))
 
@@ -127,12 +149,12 @@ def _appended_to(before: Any, now: Any) -> int | None:
     return len(before) if is_longer else None
 
 
-def _changed_afterwards(place: Place, location: Location | None) -> MutationError:
+def _not_shown(place: Place, location: Location | None) -> MutationError:
     return MutationError(
         explain(
-            f"`{place.label}` is read by Python code that the graph calls, and it changes after this line.",
-            "That code runs with the graph, when the function's own variables have their last values.",
-            "pass the value in as an argument, or bind it with functools.partial.",
+            f"`{place.label}` is read by Python code that the graph calls, and the decorated function changes it.",
+            "That code runs with the graph, and would not find the value that it has on this line.",
+            "pass the value in as an argument, or keep it in a tf.Variable.",
             location,
         )
     )

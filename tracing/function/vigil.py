@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 from runtime import cancellation
 from runtime.errors import Location
 from tracing.context import state
+from tracing.function.source import Source, tuple_of
 from tracing.function.values import same_value
-from tracing.places import ABSENT, Contents, Global, Interior, Item, Place
+from tracing.places import ABSENT, Attribute, Contents, Global, Interior, Item, Place
 from tracing.places.footprint import Footprint
 from tracing.places.mentions import ANY
 from tracing.staging.errors import MutationError, explain
@@ -32,6 +33,9 @@ class _Spot(NamedTuple):
     owner_label: str
     concern: Concern
 
+    def place(self, outside: Sequence[Any]) -> Place:
+        return self.kind(outside[self.holder], self.key, self.owner_label)
+
 
 class Vigil:
     """The places that one trace relies on for the length of a run."""
@@ -42,33 +46,45 @@ class Vigil:
         self.holders = list({id(x.holder): x.holder for x in concerns if id(x.holder) not in positions}.values())
         positions |= {id(each): at for at, each in enumerate(self.holders, first)}
         self._spots = [_Spot(type(x), positions[id(x.holder)], x.key, x.owner_label, concerns[x]) for x in concerns]
-        self._early = [at for at, spot in enumerate(self._spots) if spot.concern.reset]
-        self._called_back = [at for at, spot in enumerate(self._spots) if not spot.concern.is_polled]
-        self._polled = [at for at, spot in enumerate(self._spots) if spot.concern.is_polled]
+        self._resets = [spot for spot in self._spots if spot.concern.reset]
+        self._has_callbacks = not all(spot.concern.is_polled for spot in self._spots)
+        source = Source(ABSENT=ABSENT)
+        source.add(f"return {tuple_of([_reading(place, spot, source) for place, spot in zip(concerns, self._spots)])}")
+        self._read = source.compile("outside")
 
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *operands: Any) -> Any:
         """`run(*operands)`, under watch. Inside another trace, that trace takes the watch over."""
-        places = [kind(outside[holder], key, label) for kind, holder, key, label, _ in self._spots]
         if state.graph is not None:
-            notes().concerns.update(zip(places, (spot.concern._replace(reset=()) for spot in self._spots)))
+            notes().concerns.update((spot.place(outside), spot.concern._replace(reset=())) for spot in self._spots)
             return run(*operands)
-        for at in self._early:  # Or a handler that sets a flag which the last call left set would go unnoticed.
-            places[at].write(*self._spots[at].concern.reset)
-        before = [place.read() for place in places]
-
-        def check(positions: list[int] = self._polled) -> None:
-            for at in positions:
-                if not (places[at].same(before[at], now := places[at].read()) or same_value(now, before[at])):
-                    raise _changed(places[at], self._spots[at].concern)
-
-        thread = cancellation.current
-        outer, thread.watch = thread.watch, check
+        for spot in self._resets:  # Or a handler that sets a flag which the last call left set would go unnoticed.
+            spot.place(outside).write(*spot.concern.reset)
+        thread, before = cancellation.current, self._read(outside)
+        outer, thread.watch = thread.watch, lambda: self._check(outside, before, is_polled=True)
         try:
             results = run(*operands)
         finally:
             thread.watch = outer
-        check(self._called_back)
+        if self._has_callbacks:
+            self._check(outside, before, is_polled=False)
         return results
+
+    def _check(self, outside: Sequence[Any], before: Sequence[Any], is_polled: bool) -> None:
+        for spot, old, now in zip(self._spots, before, self._read(outside)):
+            if now is not old and spot.concern.is_polled is is_polled:
+                place = spot.place(outside)
+                if not (place.same(old, now) or same_value(now, old)):
+                    raise _changed(place, spot.concern)
+
+
+def _reading(place: Place, spot: _Spot, source: Source) -> str:
+    """An expression for what a place holds. Each call reads them all, so the usual kinds are written out."""
+    holder, key, kind = f"outside[{spot.holder}]", source.constant(place.key), type(place.holder)
+    if isinstance(place, Item):
+        return f"dict.get({holder}, {key}, ABSENT)"
+    if type(place) is Attribute and kind.__getattribute__ in (object.__getattribute__, type.__getattribute__):
+        return f"{holder}.__dict__.get({key}, ABSENT)" if kind.__dictoffset__ else "ABSENT"
+    return f"{source.constant(spot.kind)}({holder}, {key}).read()"
 
 
 def flags_in(traced: Footprint, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Concern]]:

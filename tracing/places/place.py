@@ -7,6 +7,7 @@ import contextlib
 import functools
 import operator
 import threading
+import weakref
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any, Final
 
@@ -135,6 +136,13 @@ class Global(Item):
         return NameError(f"name {self.key!r} is not defined")
 
 
+class Uncached(AttributeError):
+    """The absence of a `cached_property`'s value, which a read does not raise but computes."""
+
+    holder: weakref.ref[Any]
+    name: str
+
+
 class Attribute(Place):
     """An entry in the `__dict__` of an object or of a class."""
 
@@ -154,6 +162,13 @@ class Attribute(Place):
             type.__setattr__(self.holder, self.key, value)
         elif self.key in vars(self.holder):
             type.__delattr__(self.holder, self.key)
+
+    def absence(self) -> Exception:
+        if not (self.is_cache() and type(self.holder).__weakrefoffset__):
+            return super().absence()
+        error = Uncached(*super().absence().args)
+        error.holder, error.name = weakref.ref(self.holder), self.key
+        return error
 
     def inherited(self) -> Any:
         """What a read gives while the place is empty: a plain value from a class, or ABSENT."""

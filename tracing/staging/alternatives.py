@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from tracing.composite import Composite
 from tracing.operands import as_tensor
+from tracing.places.place import Uncached
 from tracing.staging import facts
 from tracing.staging.errors import StagingError, no_value
 from tracing.staging.facts import Condition
@@ -111,12 +112,22 @@ def may_be_missing(value: Any) -> bool:
     return type(value) is OneOf and any(type(option) is Missing for _, option in value._choices)
 
 
-def present(value: Any) -> Any:
-    """The value without its missing alternative, after a check that it is not missing."""
+def uncached(value: Any) -> Uncached | None:
+    """Where a value belongs, if it is that of a `cached_property` which only some paths have used."""
+    errors = (option.error for _, option in value._choices if type(option) is Missing) if type(value) is OneOf else ()
+    return next((error for error in errors if isinstance(error, Uncached)), None)
+
+
+def present(value: Any, fills: bool = True) -> Any:
+    """The value without its missing alternative, after a check that it is not missing. A cache `fills` instead."""
     if type(value) is not OneOf:
         return value
     from tracing.staging.failures import check
 
+    if fills and uncached(value):
+        from tracing.staging.defaults import filled
+
+        return filled(value)
     kept = []
     for condition, option in (choices := possible(value)):
         if type(option) is Missing:

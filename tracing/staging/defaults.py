@@ -6,17 +6,21 @@ Joins and the end of the trace look underneath, so that the runs which never set
 
 from __future__ import annotations
 
+import functools
 from types import MethodType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from runtime.errors import Location
 from tracing.context import is_tracing, user_location
 from tracing.places import ABSENT, Attribute, Place
 from tracing.staging import aliases
-from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
-from tracing.staging.errors import MutationError, explain
-from tracing.staging.forms import Missing
+from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split, uncached
+from tracing.staging.errors import MutationError, explain, no_value
+from tracing.staging.forms import Constant, Missing
 from tracing.staging.state import notes
+from tracing.staging.structures import take_apart
 from tracing.tensor import GraphTensor
 from tracing.weak import WeakScalar
 
@@ -74,6 +78,40 @@ def read(value: Any) -> Any:
     if type(value) is OneOf:
         return present(OneOf(value._choices))
     return WeakScalar(value._value, value._bits) if type(value) is WeakScalar else GraphTensor(value._value)
+
+
+def filled(value: Any) -> Any:
+    """What a `cached_property` gives that only some paths have used: the others compute it now. Else the value."""
+    from tracing.staging.branches import select
+
+    if (error := uncached(value)) is None:
+        return value
+    known = [option for _, option in value._choices if type(option) is not Missing]
+    place = Attribute(error.holder(), error.name)
+    if place.read() is not value:
+        raise no_value(value, f"reading the cached property `{error.name}` of a copy")
+
+    def settle(option: Any) -> None:
+        if type(option) is Missing:
+            place.write(ABSENT)
+            option = getattr(place.holder, place.key)
+            option = next((each for each in known if _are_alike(each, option)), option)  # Then nothing is joined.
+        place.write(option)
+
+    select([(condition, functools.partial(settle, option)) for condition, option in possible(value)])
+    return place.read()
+
+
+def _are_alike(first: Any, second: Any) -> bool:
+    """Whether two values hold equal data, and no different tensors."""
+    if first is second or type(first) is not type(second):
+        return first is second
+    if type(first) is np.ndarray:
+        return (first.dtype, first.shape, first.tobytes()) == (second.dtype, second.shape, second.tobytes())
+    if (parts := take_apart(first)) is None or (others := take_apart(second)) is None:
+        return Constant(first) == Constant(second)
+    same_layout = parts[0] == others[0] and list(parts[1]) == list(others[1])
+    return same_layout and all(map(_are_alike, parts[1].values(), others[1].values()))
 
 
 def verify() -> None:

@@ -53,7 +53,7 @@ def _origins(value: Value) -> set[Value] | None:
         if node is None:
             if each.graph is not None and each.graph is not state.trace.graph and each in each.graph.inputs:
                 return None
-        elif node.op is ops.loop or node in state.trace.handovers:
+        elif node.op is ops.loop or (node.handover and node.op not in (ops.identity, ops.ensure_shape)):
             return None
         elif node.op is ops.branch:
             pending += {side.outputs[node.outputs.index(each)] for side in node.subgraphs} - origins

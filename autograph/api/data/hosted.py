@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace as State
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from autograph.api.data.machines import Machine
 from autograph.api.data.numbers import Flag, Leaf, Number, tensor
+from autograph.api.data.parts import Decomposition
 from autograph.api.data.registers import FLAG, plain
 from autograph.api.data.stage import Stage
 from runtime import dtypes, locks, ops
@@ -20,7 +21,7 @@ from runtime.graph import Type
 from tracing import context
 from tracing.dispatch import apply, from_array
 from tracing.function.function_trace import FunctionTrace
-from tracing.tensor import Tensor
+from tracing.tensor import EagerTensor, Tensor
 
 _HANDLE = Type(dtypes.string, ())
 
@@ -29,16 +30,23 @@ class _Handle(bytes):
     """A Python object in a string tensor. It is then data, not layout, and lives just as long as a graph needs it."""
 
     target: Any
+    generators: tuple[Any, ...]  # The user's code that the target runs, which may share state with a trace.
     is_older: bool  # Whether it was made outside any trace.
 
 
-def handle(target: Any) -> np.ndarray:
+def handle(target: Any, generators: Iterable[Any] = ()) -> np.ndarray:
     """A string scalar that stands for an object."""
     text = _Handle(b"%#x" % id(target))
-    text.target, text.is_older = target, not context.is_tracing()
+    text.target, text.generators, text.is_older = target, tuple(generators), not context.is_tracing()
     array = np.empty((), object)
     array[()] = text
     return array
+
+
+def generators_in(stage: Stage) -> Iterator[Any]:
+    """The user's generators that a stage draws on."""
+    leaves = (x._array for x in Decomposition(stage).leaves if isinstance(x, EagerTensor) and x._shape == ())
+    return (each for array in leaves if isinstance(text := array.item(), _Handle) for each in text.generators)
 
 
 class Lookahead:
@@ -126,7 +134,7 @@ class Generated(Resumed):
         count: Number | None = None,
     ) -> Generated:
         """The stage for a generator of lists of leaves."""
-        return cls(tuple(types), from_array(handle(generator)), tuple(arguments), count)
+        return cls(tuple(types), from_array(handle(generator, [generator])), tuple(arguments), count)
 
     def length(self) -> Number | None:
         return self.count
@@ -146,5 +154,5 @@ class Generated(Resumed):
         """Tell the trace of the generator, which may share Python state with it."""
         trace = context.state.trace
         if isinstance(trace, FunctionTrace) and (source := trace.array_of(self.source_handle)) is not None:
-            return trace.calling_back(source.item().target, source.item().is_older)
+            return trace.calling_back(source.item().generators, source.item().is_older)
         return contextlib.nullcontext()

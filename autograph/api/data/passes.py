@@ -10,7 +10,7 @@ import numpy as np
 
 from autograph.api.data.buffers import ListBuffer
 from autograph.api.data.functions import Traced
-from autograph.api.data.hosted import Generated, Lookahead, Resumed, handle
+from autograph.api.data.hosted import Generated, Lookahead, Resumed, generators_in, handle
 from autograph.api.data.leases import Lease
 from autograph.api.data.machines import CellMachine, Machine
 from autograph.api.data.numbers import HUGE, Flag, Leaf, tensor
@@ -99,7 +99,8 @@ class SharedPass(Part):
         """Take over a pass. It must not be used again."""
         arrays = _state_as_arrays(begun.machine)
         if arrays is None:
-            return cls(Resumed(tuple(begun.stage.types()), from_array(handle(Lookahead(begun)))), None, 0)
+            source = from_array(handle(Lookahead(begun), generators_in(begun.stage)))
+            return cls(Resumed(tuple(begun.stage.types()), source), None, 0)
         lease = Lease.new([Type(dtypes.FROM_NUMPY[array.dtype], array.shape) for array in arrays])
         for cell, array in zip(lease.cells, arrays):
             cell.write(array)
