@@ -48,7 +48,6 @@ class Trace:
         self.at_end: list[Callable[[], None]] = []  # What waits for the function to return.
         self.when_closed: dict[Graph, list[Callable[[Node], None]]] = {}  # What waits for the While of each body.
         self.listeners: list[Sites] = []  # Each notes Python's state at the nodes that may fail.
-        self.streams = {"stdout": sys.stdout, "stderr": sys.stderr}  # The caller's. The function may redirect them.
 
     @contextlib.contextmanager
     def unheard(self) -> Iterator[None]:

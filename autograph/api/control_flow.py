@@ -36,8 +36,10 @@ def as_tensors(structure: Any, model: Any = None) -> Any:
 
 def _condition(value: Any) -> Any:
     from autograph.operators.logic import truth
+    from autograph.operators.trace_log import written_as
 
-    return truth(value)
+    with written_as(False):
+        return truth(value)
 
 
 def _in_one_order(leaf: Any) -> Any:

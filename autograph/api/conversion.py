@@ -9,6 +9,9 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
+from autograph.conversion import as_written
+from tracing.context import is_tracing
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -48,6 +51,7 @@ def to_graph(entity: _Function, recursive: bool = True, experimental_optional_fe
         raise _no_source(function, unconverted[id(original_code(function))])
     made: Any = functools.update_wrapper(swapping.copy_with(function, code), function)
     del made.__wrapped__
+    made._is_from_to_graph = True  # Its branches are staged even where those of its caller are not.
     bound = getattr(entity, "python_function", entity)
     return MethodType(made, bound.__self__) if isinstance(bound, MethodType) else made  # type: ignore[return-value]
 
@@ -83,9 +87,8 @@ def do_not_convert(func: Any = None) -> Any:
 
     @functools.wraps(func)
     def unconverted(*args: Any, **kwargs: Any) -> Any:
-        return func(*args, **kwargs)
+        return (as_written(func) if is_tracing() else func)(*args, **kwargs)
 
-    vars(unconverted)["_is_left_unconverted"] = True
     return unconverted
 
 

@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
+from autograph.conversion import as_written
+from tracing.function import transforms
+
 if TYPE_CHECKING:
     from tracing.function.polymorphic import Function
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
+
+transforms.as_written = as_written
 
 
 class _Decorator(Protocol):
@@ -59,7 +64,7 @@ def function(
 
     `input_signature` has a TensorSpec, or a nest of them, for each argument: one trace then serves every call that
     fits, and any other is a TypeError. With `reduce_retracing`, sizes that differ between calls become unknown. With
-    `autograph=False`, the source is not converted, so a tensor condition needs `tf.cond` or `tf.while_loop`.
+    `autograph=False`, branches are left as written, so a tensor condition needs `tf.cond` or `tf.while_loop`.
     What has no form in a graph runs in Python, with one FallbackWarning. With `strict=True` it is an error instead;
     the default is that of `AUTOGRAPH_STRICT`. `fast_math=True` lets the compiler fuse and reorder float arithmetic.
     `jit_compile` and TensorFlow's `experimental_` options are accepted, but every function is compiled.

@@ -114,6 +114,6 @@ class _Search:
     def _named(self, holder: Any, held: Holdings) -> list[Any]:
         if isinstance(holder, Module) or not is_container(holder):
             # A trace that asks must be made again if the answer changes.
-            watching.current.watcher.handed(vars, [holder], {})
+            watching.current.watcher.handed(vars, "builtins", [holder], {})
         self.nameless += held.nameless
         return list(held.named.values())

@@ -13,4 +13,11 @@ def converted(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     from autograph.conversion.entry import _traced_call
 
-    return functools.partial(_traced_call, function)
+    return functools.partial(_traced_call, function, False)
+
+
+def as_written(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `converted`, but only Python values may decide a branch. Calls into libraries are judged all the same."""
+    from autograph.conversion.entry import _traced_call
+
+    return functools.partial(_traced_call, function, True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from autograph import operators
 from autograph.conversion import swapping
-from autograph.operators import results
+from autograph.operators import effects, results, trace_log
 from runtime.errors import OpError
 from tracing.context import state
 from tracing.places import Snapshot
@@ -16,18 +16,18 @@ from tracing.staging.sides import is_staged
 from tracing.staging.state import thread
 
 
-def _traced_call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, converted. `tracebacks.ENTRY` knows this frame by its name."""
     if state.graph is None:
-        return operators.call(function)(*args, **kwargs)
+        return (function if is_as_written else operators.call(function))(*args, **kwargs)
     start = len(state.graph.nodes)
     outer, thread.swallowed = thread.swallowed, None
     try:
-        with swapping.session():
-            # Properties and special methods run without any call that converted code could see.
-            for cls in Snapshot({"": (function, args, kwargs)}).classes:
-                swapping.meet(cls)
+        reach = Snapshot({"": (function, args, kwargs)})
+        with swapping.session(reach), trace_log.kept(reach) as is_outermost, trace_log.written_as(is_as_written):
             result = results.returned(operators.call(function)(*args, **kwargs))
+            if is_outermost:
+                effects.release_results()
         joins.settle()
         loans.verify()
         if thread.swallowed is None:

@@ -1,7 +1,8 @@
-"""Putting converted code into the user's functions for the length of a trace.
+"""Making the user's functions run converted for the length of a trace, however they are called.
 
-Changing `__code__` reaches every way of calling a function: properties, operators, callbacks from C. Other threads may
-run the converted code meanwhile, which is harmless, since without a trace it does what the original does.
+Converted code asks for a converted copy of each callee. But Python calls properties and special methods by itself, and
+libraries call their callbacks. So each function that a trace can reach has its `__code__` swapped for a trampoline,
+which reports the call and runs the converted copy. On other threads it runs the original.
 """
 
 from __future__ import annotations
@@ -9,21 +10,23 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import threading
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from autograph.conversion import trampolines, vetting
 from runtime import locks
-from tracing.places import is_library
-from tracing.places.ownership import is_converted
+from tracing.context import is_tracing
+from tracing.places import Snapshot, is_library
+from tracing.places.ownership import DOORS, is_converted, is_our_class, original_code
 from tracing.staging.errors import unconverted
-from tracing.staging.state import open_snapshots, original_code, swapped
+from tracing.staging.state import open_snapshots
 from tracing.staging.watching import current
 
-_CONSTRUCTORS = ("__new__", "__init__")
-_NEVER_IMPLICIT = frozenset({*_CONSTRUCTORS, "__call__", "__del__", "__repr__", "__str__", "__init_subclass__"})
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 _lock = locks.reentrant()
 _holders: collections.Counter[FunctionType] = collections.Counter()
@@ -31,9 +34,29 @@ _converted: dict[int, CodeType | None] = {}  # By the id of a live code object. 
 
 
 class _Session:
-    def __init__(self) -> None:
-        self.functions: set[FunctionType] = set()
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.armed: set[FunctionType] = set()
         self.classes: set[type] = set()
+        self.vetted: set[FunctionType] = set()
+        self._reached = 0
+
+    def arm_what_is_reached(self) -> None:
+        new, self._reached = self.snapshot.functions[self._reached :], len(self.snapshot.functions)
+        for function in new:
+            self.arm(function)
+
+    def arm(self, function: Any) -> None:
+        if type(function) is not FunctionType or function in self.armed or is_library(function):
+            return
+        code = original_code(function)
+        # The collector calls `__del__` at any moment, on behalf of no line of the trace.
+        if not (is_converted(code) or code.co_flags & _ASYNCHRONOUS or code.co_name == "__del__"):
+            with _lock:
+                self.armed.add(function)
+                _holders[function] += 1
+                if function.__code__ is code:
+                    function.__code__ = trampolines.standing_in(code, functools.partial(_enter, function))
 
 
 class _Current(threading.local):
@@ -44,22 +67,42 @@ _current = _Current()
 
 
 @contextlib.contextmanager
-def session() -> Iterator[None]:
-    """Let functions be swapped, and put each back at the end, unless another trace still needs it."""
-    outer, mine = _current.session, _Session()
+def session(snapshot: Snapshot) -> Iterator[None]:
+    """Swap the functions in a snapshot, and put each back at the end, unless another trace still needs it."""
+    outer, mine = _current.session, _Session(snapshot)
     try:
         _current.session = mine
+        mine.arm_what_is_reached()
         yield
     finally:
         _current.session = outer
         with _lock:
-            for function in mine.functions:
+            for function in mine.armed:
                 _holders[function] -= 1
                 if _holders[function] <= 0:
                     del _holders[function]
-                    code = swapped.pop(function, None)
-                    if code is not None and function.__code__ is _converted.get(id(code)):
-                        function.__code__ = code
+                    function.__code__ = original_code(function)
+
+
+def _enter(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """What a trampoline calls."""
+    mine, code = _current.session, None
+    if mine is not None:
+        _announce(function)
+        code = converted_code(function) if is_tracing() else None
+        if code is None and is_tracing():
+            vetting.require_known(function, (*args, *kwargs.values()), names_too=function not in mine.vetted)
+            mine.vetted.add(function)
+    return copy_with(function, code or original_code(function))(*args, **kwargs)
+
+
+def _announce(function: FunctionType) -> None:
+    current.watcher.ran(function)
+    for snapshot in open_snapshots():
+        snapshot.include_globals(function)
+    if mine := _current.session:
+        mine.snapshot.include_globals(function)
+        mine.arm_what_is_reached()
 
 
 def converted_code(function: FunctionType) -> CodeType | None:
@@ -94,7 +137,7 @@ def _forget(key: int) -> None:
 def copy_with(function: FunctionType, code: CodeType) -> FunctionType:
     """A function like another, with the same globals and cells, but other code."""
     made = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, function.__closure__)
-    made.__kwdefaults__ = function.__kwdefaults__
+    made.__kwdefaults__, made.__qualname__ = function.__kwdefaults__, function.__qualname__
     return made
 
 
@@ -103,71 +146,68 @@ def converted_copy(function: Any) -> Any:
     return copy_with(function, converted_code(function) or function.__code__)
 
 
-def _convert(function: Any) -> Any:
+def _convert(function: FunctionType) -> FunctionType | None:
     """The user's function, ready to be called converted, or None."""
-    if type(function) is not FunctionType:
+    if is_library(function) and not is_converted(original_code(function)):
         return None
-    if is_library(function) and not is_converted(function.__code__):
-        return None
-    current.watcher.ran(function)
-    for snapshot in open_snapshots():
-        snapshot.include_globals(function)
-    code, mine = converted_code(function), _current.session
+    _announce(function)
+    code = converted_code(function)
     if code is None:
+        prepare(function)
         return None
-    if mine is None:
-        return copy_with(function, code)
-    if function not in mine.functions and code is not original_code(function):
-        with _lock:
-            _holders[function] += 1
-            mine.functions.add(function)
-            swapped.setdefault(function, function.__code__)
-            function.__code__ = code
-    return function
+    return function if code is function.__code__ else copy_with(function, code)
 
 
 def meet(cls: type) -> None:
-    """Convert the members of a class that Python calls by itself: properties and special methods."""
+    """Swap the methods and properties of a class."""
     mine = _current.session
     if mine is None or cls in mine.classes:
         return
     mine.classes.add(cls)
-    for base in cls.__mro__:
-        for name, member in () if is_library(base) else list(vars(base).items()):
-            if isinstance(member, (property, functools.cached_property)):
-                for accessor in ("fget", "fset", "fdel", "func"):
-                    _convert(getattr(member, accessor, None))
-            elif name.startswith("__") and name.endswith("__") and name not in _NEVER_IMPLICIT:
-                _convert(member)
+    for base in (*cls.__mro__, *type(cls).__mro__):
+        for member in () if is_library(base) else list(vars(base).values()):
+            for function in (member, *(getattr(member, door) for door in DOORS.get(type(member), ()))):
+                mine.arm(function)
+
+
+def prepare(callback: Any) -> None:
+    """Swap the functions behind a callable that is being handed to code which is not converted."""
+    kind, mine = type(callback), _current.session
+    if mine is None:
+        return
+    if kind is functools.partial:
+        prepare(callback.func)
+    elif kind is MethodType:
+        meet(callback.__self__ if isinstance(callback.__self__, type) else type(callback.__self__))
+        prepare(callback.__func__)
+    elif kind in (FunctionType, functools._lru_cache_wrapper):
+        mine.arm(callback)
+        # A library's decorator, such as `contextmanager`, will call the user's function itself.
+        for inner in (vars(callback).get("__wrapped__"), *dict(vars(callback).get("registry", {})).values()):
+            prepare(inner)
+    elif not is_library(callback):
+        meet(callback if isinstance(callback, type) else kind)
 
 
 def converted_callee(callee: Any) -> Any:
     """What to call so that the user's callable runs converted, or None if it is not theirs or cannot be converted."""
     kind = type(callee)
+    if kind is FunctionType and (function := _convert(callee)) is not None:
+        return function
     if kind is MethodType:
         meet(callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__))
         function = converted_callee(callee.__func__)
         return None if function is None else MethodType(function, callee.__self__)
-    if kind is FunctionType and (function := _convert(callee)) is not None:
-        return function
-    if kind in (FunctionType, functools._lru_cache_wrapper):
-        # A library's decorator, such as `contextmanager`, will call the user's function itself.
-        if not vars(callee).get("_is_left_unconverted"):
-            for inner in (vars(callee).get("__wrapped__"), *dict(vars(callee).get("registry", {})).values()):
-                converted_callee(inner)
+    prepare(callee)
+    if is_library(callee) or kind is FunctionType:
         return None
-    if is_library(callee):
-        return None
-    meet(callee if isinstance(callee, type) else kind)
     if not isinstance(callee, type):
         method = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
-        function = converted_callee(method)
-        return MethodType(function, callee) if function is not None and type(method) is FunctionType else None
-    constructors = [_convert(getattr(callee, name)) for name in _CONSTRUCTORS]
+        if method is not None and is_our_class(type(method)):  # A decorated method.
+            return method.__get__(callee, kind)
+        function = _convert(method) if type(method) is FunctionType else None
+        return None if function is None else MethodType(function, callee)
+    constructors = [each for name in ("__new__", "__init__") if type(each := getattr(callee, name)) is FunctionType]
     # A generated constructor, such as a dataclass's, only stores its arguments.
-    return callee if any(constructors) or hasattr(callee, "__dataclass_fields__") else None
-
-
-def convert_callback(callback: Any) -> None:
-    """Convert a callable that is being handed to code which may call it."""
-    converted_callee(callback.func if type(callback) is functools.partial else callback)
+    is_converted_too = any(not is_library(each) and converted_code(each) for each in constructors)
+    return callee if is_converted_too or hasattr(callee, "__dataclass_fields__") else None

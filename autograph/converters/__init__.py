@@ -15,6 +15,7 @@ from autograph.converters.jumps import Jumps
 from autograph.converters.logic import Logic
 from autograph.converters.match import Matches
 from autograph.converters.merges import Merges
+from autograph.converters.objects import Objects
 from autograph.converters.scopes import InitScopes
 from autograph.converters.text import Formatting
 from autograph.converters.variables import Declare, DeferredAssignments, DoubtfulReads, Locals, Simplify
@@ -31,6 +32,7 @@ PIPELINE = (
     Attributes,
     Calls,
     Subscripts,
+    Objects,
     Unpacking,
     Merges,
     Formatting,

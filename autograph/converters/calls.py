@@ -27,6 +27,18 @@ class Calls(Converter):
                 keyword.value = self.call("keywords", keyword.value, at=keyword.value)
         return node
 
+    def visit_FunctionDef(self, node: Node) -> Node:
+        node.decorator_list = [self.call("call", self.visit(each), at=each) for each in node.decorator_list]
+        return super().visit_FunctionDef(node)
+
+    visit_AsyncFunctionDef = visit_FunctionDef
+
+    def visit_ClassDef(self, node: Node) -> Node:
+        """The rest of a class's body is left as written, but its calls must be judged like any others."""
+        self.generic_visit(node)
+        node.decorator_list = [self.call("call", each, at=each) for each in node.decorator_list]
+        return node
+
     def visit_AugAssign(self, node: Node) -> Node:
         """`items += more` may go through its operand, as `*` does."""
         may_extend = isinstance(node.op, gast.Add) and not isinstance(node.value, _SETTLED)

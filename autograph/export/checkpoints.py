@@ -78,7 +78,6 @@ class Checkpoint(Trackable):
         return self._counted(write)
 
     def _counted(self, write: Callable[[int], str]) -> str:
-        refuse_in_a_trace("saved")
         self.save_counter.assign_add(1)
         try:
             return write(int(self.save_counter))
@@ -87,7 +86,6 @@ class Checkpoint(Trackable):
             raise
 
     def _write(self, prefix: str, others: Mapping[str, files.Contents]) -> str:
-        refuse_in_a_trace("saved")
         restoring.look_again()
         folder, name = os.path.split(prefix)
         graph = ObjectGraph(self)
@@ -98,7 +96,6 @@ class Checkpoint(Trackable):
 
     def read(self, save_path: str | os.PathLike[str] | None, options: Any = None) -> Status:
         """Restore what `write` wrote. With None, as `latest_checkpoint` gives for an empty folder, do nothing."""
-        refuse_in_a_trace("restored")
         if save_path is None:
             return Status(self, None)
         prefix = os.fspath(save_path)
@@ -112,7 +109,6 @@ class Checkpoint(Trackable):
 
     def restore(self, save_path: str | os.PathLike[str] | None, options: Any = None) -> Status:
         """Restore what `save` wrote, `save_counter` included, or the Variables of a saved model's folder."""
-        refuse_in_a_trace("restored")
         self.save_counter  # noqa: B018  It is made on first use.
         return self.read(save_path)
 
@@ -120,15 +116,6 @@ class Checkpoint(Trackable):
 def _can_save(value: Any) -> bool:
     """An object that holds no state is taken for a mistake. A container may be filled later."""
     return is_container(value) or isinstance(value, (Set, *tracking.HOLDERS)) or bool(ObjectGraph(value).children[0])
-
-
-def refuse_in_a_trace(verb: str) -> None:
-    """Files are no part of a graph."""
-    if context.is_tracing():
-        raise NotImplementedError(
-            f"A checkpoint cannot be {verb} inside a tf.function, where that would happen only while tracing.\n"
-            "Fix: do it outside the function, or through tf.py_function."
-        )
 
 
 class Status:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ import numpy as np
 from autograph.export import marks, messages
 from autograph.export.checks import DEEPEST, FORMAT_VERSION, UnsupportedError, cannot_save
 from autograph.export.vocabulary import NAMES, SPELLINGS, WORDS
+from autograph.operators.effects import HostCall
 from runtime import dtypes, ops
 from runtime.cells import Cell
 from runtime.errors import Location
@@ -95,7 +97,7 @@ class Encoder:
         if self._depth > DEEPEST:
             raise UnsupportedError(f"Branches, loops and calls that nest more than {DEEPEST} deep cannot be saved.")
         inputs = _define(graph.inputs, numbers)
-        nodes = [self._node(node, numbers) for node in graph.nodes]
+        nodes = [self._node(node, numbers) for node in graph.nodes if self._keep_python or not is_left_out(node)]
         self._depth -= 1
         return {"inputs": inputs, "nodes": nodes, "outputs": [numbers[value] for value in graph.outputs]}
 
@@ -145,6 +147,15 @@ class Encoder:
                 "failure": messages.error_like(type(failure), [(text,)]).encode(),
             }
         return {"differentiable": note.differentiable, "backward": self.function(note.backward)}
+
+
+def is_left_out(node: Node) -> bool:
+    """Whether a node only logs or warns, with no tensor shown or in control. An export drops it, and says so here."""
+    call = node.attrs["function"] if node.op is ops.callback else None
+    if is_optional := isinstance(call, HostCall) and call.is_optional:
+        message = f"The export leaves out a call of `{node.attrs['label']}`, since it can hold no Python."
+        warnings.warn_explicit(message, RuntimeWarning, *(node.location or ("", 0))[:2])
+    return is_optional
 
 
 def savable_line(node: Node) -> messages.Line:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograph.export import listings
-from autograph.export.checkpoints import Checkpoint, refuse_in_a_trace
+from autograph.export.checkpoints import Checkpoint
 from tracing.variable import Variable
 
 
@@ -22,6 +22,8 @@ class CheckpointManager:
     does nothing until the Variable `step_counter` has moved on by that much.
     It takes over the checkpoints that the folder lists.
     """
+
+    _is_foreign = True  # A trace leaves all that it does to the run.
 
     def __init__(
         self,
@@ -61,7 +63,6 @@ class CheckpointManager:
 
     def save(self, checkpoint_number: Any = None, check_interval: bool = True, options: Any = None) -> str | None:
         """Write a checkpoint, numbered by `save_counter` unless a number is given. Return its prefix."""
-        refuse_in_a_trace("saved")
         step = None if self._step_counter is None else int(self._step_counter)
         if self.checkpoint_interval is not None and step is not None and self._last_step is not None:
             is_early = check_interval and step < self._last_step + self.checkpoint_interval

@@ -72,7 +72,7 @@ def line_of(node: Node) -> Line | None:
             values = marker.marked(marker.rebuild(function.realise), "array", ("summary", str(function.edge)))
             texts = [value if isinstance(value, str) else pprint.pformat(value) for value in values]
             return Line(marker.template(function.sep.join(texts) + function.end), function.stream)
-        if isinstance(function, output.Deferred) and function.stream in STREAMS:
+        if isinstance(function, output.Print) and function.stream in STREAMS:
             values, options = marker.marked(marker.rebuild(function.realise), "array")
             sep, end = (
                 usual if options.get(name) is None else options[name] for name, usual in [("sep", " "), ("end", "\n")]

@@ -50,8 +50,6 @@ def explanation(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappi
         if location:
             notes[location[:2]].append(Note(f"host call: {name}", "host", 0.5))
     title = signature_of(traced.program.name, traced)
-    if traced.program.interpreted:
-        title += " is traced on every call and is not compiled, since it does what a graph cannot repeat"
     lists = {"Host calls": calls, "Guarded Python state": _guarded(traced.guards.checks)}
     return Explanation(title, subjects.start_of(function), notes, lists)
 

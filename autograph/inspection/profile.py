@@ -16,7 +16,6 @@ from tracing.concrete.function import ConcreteFunction
 from tracing.context import state
 from tracing.function.cache import Cache, Match
 from tracing.function.traced import signature_of
-from tracing.function.tracer import Tracer
 from tracing.staging import tracebacks
 
 
@@ -45,7 +44,6 @@ def measure(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         tracing = time.perf_counter() - started
         program = copy.copy(traced.program)
         program.executable = executable = Profiled(program.graph, program.name)
-        program.interpreted = False
         result = dataclasses.replace(traced, program=program).call(arguments, found)
     except Exception as error:
         tracebacks.clean(error)

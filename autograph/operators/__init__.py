@@ -10,6 +10,7 @@ from autograph.operators.comprehensions import dict_of, each, generator, list_of
 from autograph.operators.exceptions import assert_stmt, handled_by, raised
 from autograph.operators.logic import and_, both, either, if_expression, none_of, not_, or_
 from autograph.operators.methods import certain, merged, union
+from autograph.operators.objects import manager, of
 from autograph.operators.output import modulo, shown, text
 from autograph.operators.statements import ONCE, delegated, for_stmt, header, if_stmt, pinned, pinned_items, while_stmt
 from autograph.operators.subscripts import addend, keywords, mapped, on, spread, through, unpack
@@ -21,7 +22,7 @@ __all__ = [
     "NOTHING", "ONCE", "addend", "and_", "assert_stmt", "assign", "both", "bound", "call", "call_spread", "captured",
     "certain", "chain", "delegated", "description", "dict_of", "each", "either", "equal", "for_stmt", "generator",
     "handled_by", "having", "header", "if_expression", "if_stmt", "in_", "inspected", "is_", "is_instance", "is_not",
-    "keywords", "list_of", "mapped", "merged", "modulo", "none_of", "not_", "not_equal", "not_in", "on", "or_",
-    "ordered", "parts", "pinned", "pinned_items", "raised", "read", "set_of", "shown", "spread", "text", "through",
-    "union", "unpack", "when", "while_stmt", "without",
+    "keywords", "list_of", "manager", "mapped", "merged", "modulo", "none_of", "not_", "not_equal", "not_in", "of",
+    "on", "or_", "ordered", "parts", "pinned", "pinned_items", "raised", "read", "set_of", "shown", "spread", "text",
+    "through", "union", "unpack", "when", "while_stmt", "without",
 ]  # fmt: skip

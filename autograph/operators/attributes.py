@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from autograph.operators import frontier
 from autograph.operators.builtins import type_
 from tracing.context import is_tracing
 from tracing.places import Attribute
@@ -30,6 +31,8 @@ def inspected(thing: Any, function: str) -> Any:
     """What to give to `vars` or `dir`. The dict that `vars` gives can itself say that a key may be missing."""
     if not is_tracing():
         return thing
+    if frontier.is_outside(thing):
+        raise frontier.unreadable(thing, f"`{function}`")
     if type(thing) in (OneOf, Unusable) or any(
         uncovered(Attribute(thing, name), value) is not value or (function == "dir" and may_be_missing(value))
         for name, value in fields_of(thing).items()

@@ -11,46 +11,53 @@ import inspect
 import io
 import itertools
 import json
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from typing import Any
 
-from autograph.conversion import swapping
+from autograph.conversion import converted, swapping
 from autograph.operators import (
     builtins,
+    caches,
     eager,
+    effects,
     exceptions,
+    frontier,
     host,
     iteration,
     library,
     mappings,
     methods,
     numbers,
+    objects,
     output,
-)
-from tracing.context import is_tracing, running
+    progress,
+)  # fmt: skip
+from autograph.operators.arguments import nested, replaced
+from autograph.operators.known import Origin
+from autograph.operators.trace_log import trace_log
+from tracing.context import is_tracing
 from tracing.places import is_library
-from tracing.places.ownership import is_converted
+from tracing.places.ownership import OUR_PACKAGES, is_converted
 from tracing.staging import sequences, text
 from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
 from tracing.staging.errors import UnstageableError, explain, no_value, unmissable
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.watching import current
-from tracing.tensor import EagerTensor, GraphTensor, TensorLike
+from tracing.tensor import TensorLike
 from tracing.weak import WeakScalar, is_number
 
-_PLAIN = frozenset({type(None), bool, int, float, str, EagerTensor, GraphTensor})
-_ROUTINES = (FunctionType, MethodType, BuiltinMethodType)
-_DEEPEST_SEARCH = 4
-
 # These look at the frame that calls them, so nothing may come in between.
-_SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, eval, exec, sys._getframe)}
+_SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, sys._getframe)}
 _SEE_THEIR_CALLER.add(id(collections.namedtuple))
 _FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps)}
 _MAKE_ITERATORS = {id(each) for each in (enumerate, filter, iter, map, reversed, zip)}
 _CONVERTIBLE = ("tracing.nest", "autograph.api.norms")  # Plain Python over lists, which conversion fits to runs.
+_CALL_BACK = ("autograph.api.control_flow", "autograph.api.rows")  # They call their arguments while tracing.
+_BY_NAME = {id(each) for each in (getattr, hasattr, setattr, delattr)}
 _STORING_METHODS = ("__init__", "__setattr__")
 _ONLY_STORE = {id(each) for each in (setattr, dict, functools.partial)}
 _STAND_INS: dict[int, Callable[..., Any]] = {
@@ -78,10 +85,16 @@ def call(callee: Any) -> Any:
         return functools.partial(call(callee.func), *callee.args, **callee.keywords)
     if kind is FunctionType and "registry" in vars(callee) and is_library(callee):
         return functools.partial(_dispatch, callee)
+    if trace_log().is_as_written and kind in (FunctionType, MethodType) and hasattr(callee, "_is_from_to_graph"):
+        return converted(callee)
     if (ready := swapping.converted_callee(callee)) is not None:
         return ready
-    if kind in _ROUTINES and output.is_output(callee):
-        return functools.partial(output.write_output, callee)
+    if kind is MethodWrapperType and callee.__name__ == "__call__":
+        return call(callee.__self__)
+    if kind is operator.methodcaller:
+        return functools.partial(_call_by_name, callee)
+    if kind is effects.Method:
+        return callee
     return functools.partial(_hand_over, callee)
 
 
@@ -98,7 +111,7 @@ def _debugger() -> UnstageableError:
 def call_spread(callee: Any) -> Any:
     """`call`, for a call with `*`. A run stands for many arguments, so only `*args` can take it."""
     target = call(callee)
-    if not is_tracing() or id(callee) in _SEE_THEIR_CALLER or (type(callee) in _ROUTINES and output.is_output(callee)):
+    if not is_tracing() or id(callee) in _SEE_THEIR_CALLER:
         return target
 
     def checked(*args: Any, **kwargs: Any) -> Any:
@@ -127,11 +140,45 @@ def _dispatch(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
     return split(first, lambda each: call(call(function.dispatch)(builtins.type_(each)))(each, *args, **kwargs))
 
 
+def _call_by_name(caller: Any, thing: Any) -> Any:
+    class Spy:
+        def __getattribute__(self, name: str) -> Any:
+            return call(getattr(thing, name))
+
+    return caller(Spy())
+
+
 def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call code that is not converted."""
-    current.watcher.handed(callee, args, kwargs)
+    origin, values = Origin.of(callee), (*args, *kwargs.values())
+    current.watcher.handed(callee, origin.package, args, kwargs)
     if callee is print:
         return output.print_(*args, **kwargs)
+    if caches.keeps_its_results(callee) and not is_staged((values, frontier.receiver_of(callee))):
+        return caches.call(callee, args, kwargs)
+    if not frontier.is_known(callee, args, kwargs):
+        deal = progress.bar if progress.makes_a_bar(callee, origin, args, kwargs) else frontier.unknown_call
+        return deal(callee, origin, args, kwargs)
+    if id(callee) in _BY_NAME and len(args) > 1 and (proxy := objects.of(args[0])) is not args[0]:
+        return objects.by_name(callee, proxy, *args[1:])
+    if origin.package not in OUR_PACKAGES and not _only_stores(callee):
+        is_stood_in = id(callee) in _STAND_INS or origin.qualname == "list.sort"
+        frontier.check_arguments(origin, values, judges_callbacks=is_stood_in)
+    elif origin.module in _CALL_BACK:
+        unknown = (each for each in nested(values) if callable(each) and not frontier.is_known(each))
+        args, kwargs = replaced((args, kwargs), {id(each): functools.partial(_judged, each) for each in unknown})
+    elif callee is dict and args:
+        iteration.claim(args[0])
+    if id(callee) in _STAND_INS:
+        args = tuple(iteration.opened(each) if effects.result_of(each) else each for each in args)
+    return _call_known(callee, args, kwargs)
+
+
+def _judged(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return call(callee)(*args, **kwargs)
+
+
+def _call_known(callee: Any, args: Any, kwargs: Any) -> Any:
     if id(callee) in _FORMATTERS and output.involves_tensors(args):
         return output.formatted(functools.partial(callee, **kwargs) if kwargs else callee, *args)
     if callee is dict and len(args) == 1 and iteration.is_staged_iterable(args[0]):
@@ -140,20 +187,11 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return method(*args, **kwargs)
     if type(callee) is MethodWrapperType and list(map(type, args)) == [WeakScalar] and is_number(callee.__self__):
         return numbers.special_method(callee, *args)
-    if _keeps_its_results(callee) and not is_staged((args, kwargs, getattr(callee, "__self__", None))):
-        with running(None):  # A tensor of this graph would be of no use to later callers.
-            return callee(*args, **kwargs)
     if (callee is copy.copy or callee is dataclasses.replace) and args:
-        return split(args[0], lambda original: callee(original, *args[1:], **kwargs))
+        return split(args[0], lambda original: frontier.made(callee(original, *args[1:], **kwargs)))
     if _only_stores(callee):
         return callee(*args, **kwargs)
     return _with_settled_arguments(callee, args, kwargs)
-
-
-def _keeps_its_results(callee: Any) -> bool:
-    """Whether a callable is under `functools.cache`, and will be called again after this trace."""
-    function = callee.__func__ if type(callee) is MethodType else callee
-    return type(function) is functools._lru_cache_wrapper and current.watcher.outlives(function)
 
 
 def _only_stores(callee: Any) -> bool:
@@ -166,18 +204,18 @@ def _only_stores(callee: Any) -> bool:
 def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
     values = (*args, *kwargs.values())
     stand_in, is_ours = _STAND_INS.get(id(callee)), _is_ours(callee)
-    found = [] if stand_in else list(_nested(values, _DEEPEST_SEARCH))
+    found = [] if stand_in else list(nested(values))
     # Our functions take lists of optional tensors as they are. A branch for each would double the graph at every item.
     inside = [value for value in found if not is_optional(value)] if is_ours else []
     unsettled = [value for value in (*values, *inside) if type(value) in (OneOf, Unusable)]
     if unsettled and id(callee) in _MAKE_ITERATORS and _is_one_of_some_sequences(unsettled[0]):
         # An iterator that a branch made could not be advanced after it, so the sequences are joined instead.
         joined = split(unsettled[0], lambda each: list(each))
-        return _with_settled_arguments(callee, *_replaced((args, kwargs), {id(unsettled[0]): joined}))
+        return _with_settled_arguments(callee, *replaced((args, kwargs), {id(unsettled[0]): joined}))
     if unsettled:
 
         def with_alternative(each: Any) -> Any:
-            return _with_settled_arguments(callee, *_replaced((args, kwargs), {id(unsettled[0]): each}))
+            return _with_settled_arguments(callee, *replaced((args, kwargs), {id(unsettled[0]): each}))
 
         return split(unsettled[0], with_alternative)
     if stand_in:
@@ -198,14 +236,14 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
         if (result := host.call(callee, args, kwargs)) is not None:
             return result
 
-    for value in found:
+    for value in (*found, frontier.receiver_of(callee)):
         if callable(value):
-            swapping.convert_callback(value)
+            swapping.prepare(value)
         elif isinstance(value, Iterator) and not (is_ours and isinstance(value, io.IOBase)):
             iteration.claim(value)
     if not is_ours or callee.__module__ in _CONVERTIBLE:
         _refuse_what_only_we_understand(callee, found)
-    return callee(*args, **kwargs) if is_ours else current.watcher.call(callee, args, kwargs)
+    return callee(*args, **kwargs) if is_ours else frontier.made(callee(*args, **kwargs))
 
 
 def _listed(value: Any) -> Any:
@@ -258,26 +296,3 @@ def _is_ours(callee: Any) -> bool:
     return str(module or type(callee).__module__).partition(".")[0] in ("autograph", "tracing") and is_library(
         getattr(callee, "__func__", callee)
     )
-
-
-def _nested(values: Any, depth: int) -> Iterator[Any]:
-    """The values that may need attention, with those in the lists, tuples and dicts among them."""
-    for value in values:
-        if type(value) not in _PLAIN:
-            yield value
-            inside = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-            if depth and not _PLAIN.issuperset(map(type, inside)) and not holds_run(value):
-                yield from _nested(inside, depth - 1)
-
-
-def _replaced(value: Any, substitutes: dict[int, Any], depth: int = _DEEPEST_SEARCH + 2) -> Any:
-    """The value with some objects replaced. Containers that hold none of them are not copied."""
-    if id(value) in substitutes:
-        return substitutes[id(value)]
-    if not depth or type(value) not in (list, tuple, dict):
-        return value
-    old = list(value.values() if type(value) is dict else value)
-    new = [_replaced(item, substitutes, depth - 1) for item in old]
-    if all(before is after for before, after in zip(old, new)):
-        return value
-    return dict(zip(value, new)) if type(value) is dict else type(value)(new)

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from types import FunctionType, MappingProxyType, SimpleNamespace
 from typing import Any
 
-from autograph.operators import iteration, mappings
+from autograph.operators import iteration, mappings, objects
 from autograph.operators.logic import and_, not_, truth
 from autograph.operators.ranges import StagedRange
 from runtime import ops
 from tracing import arrays
 from tracing.context import is_tracing
 from tracing.places import is_library
+from tracing.places.ownership import original_code
 from tracing.staging import facts, sequences
 from tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
 from tracing.staging.branches import branch
@@ -95,7 +96,8 @@ def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
 
 def _compared_fields(left: Any, right: Any, compare: Callable[[Any, Any], Any]) -> list[Any]:
     """The operands, or their fields if they are dataclasses with a method that Python wrote, which has no source."""
-    code = getattr(getattr(type(left), f"__{compare.__name__}__"), "__code__", None)
+    method = getattr(type(left), f"__{compare.__name__}__")
+    code = original_code(method) if type(method) is FunctionType else None
     is_generated = dataclasses.is_dataclass(left) and code is not None and code.co_filename == "<string>"
     if not (is_generated and type(left) is type(right) and is_staged((left, right), (TensorLike,))):
         return [left, right]
@@ -128,6 +130,8 @@ def in_(item: Any, container: Any) -> Any:
     if type(item) in _UNSETTLED or type(container) in _UNSETTLED:
         return _for_each_alternative(in_, item, container)
     method = getattr(type(container), "__contains__", None)
+    if method is not None and objects.is_hosted(container):
+        return truth(objects.Items(container).holds(item))
     if isinstance(container, TensorLike) and container._rank == 1:
         return item is not None and weak(arrays.reduce(ops.reduce_any, container == item))
     if isinstance(container, StagedRange) or (type(container) is range and isinstance(item, TensorLike)):

@@ -11,15 +11,16 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, GeneratorType
 from typing import Any
 
-from autograph.operators import mappings
+from autograph.operators import effects, frontier, mappings
 from autograph.operators.exceptions import handled_by
 from autograph.operators.logic import not_, truth
+from autograph.operators.trace_log import trace_log
 from runtime import ops
 from runtime.graph import Node
 from tracing import arrays
 from tracing.context import state, user_location
 from tracing.dispatch import apply
-from tracing.places import Local, is_library
+from tracing.places import Local, holds_places, is_library
 from tracing.staging import facts, sequences
 from tracing.staging.alternatives import OneOf, Unusable, split
 from tracing.staging.branches import branch, switch
@@ -168,6 +169,8 @@ def is_staged_iterable(iterable: Any) -> bool:
 
 def opened(iterable: Any) -> Any:
     """The iterator of an object of the user's, which may be one that a tensor decides on. Anything else as it is."""
+    if (result := effects.result_of(iterable)) and result.items:
+        return result.items(iterable)
     method = getattr(type(iterable), "__iter__", None)
     if type(method) is not FunctionType or is_library(method) or isinstance(iterable, Iterator):
         return iterable
@@ -180,6 +183,8 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
     control, iterable = control or Control(), opened(iterable)
     if type(iterable) in (OneOf, Unusable):
         split(iterable, lambda each: drive(each, body, control, False))
+    elif isinstance(iterable, TensorLike) and trace_log().is_as_written:
+        unroll(iterable, iter(iterable), body, control)
     elif cursor := cursor_of(iterable):
         stage(cursor, body, control, is_outermost)
     elif (steps := steps_of(iterable)) is not None:
@@ -307,8 +312,18 @@ _warned: set[Any] = set()
 def claim(iterable: Any) -> None:
     """Refuse to advance a Python iterator if the graph would have to advance it a number of times that it cannot."""
     current.watcher.iterated(iterable)
+    if frontier.is_outside(iterable):
+        raise frontier.unreadable(iterable, "Iteration")
     if not isinstance(iterable, Iterator) or _has_cursor(iterable):
         return
+    if trace_log().before.holds(iterable) and not holds_places(type(iterable)):
+        raise MutationError(
+            explain(
+                f"The function advances a Python iterator (a {type(iterable).__name__}) that was made outside it.",
+                "Python would advance it once, while tracing, and not on each call.",
+                "pass the item in, or use the iterator of a tf.data.Dataset.",
+            )
+        )
     is_older = under_tensor_control() and open_snapshots()[-1].holds(iterable)
     if is_older or id(iterable) in notes().overrun:
         raise MutationError(

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from autograph.operators import mappings
+from autograph.operators import frontier, mappings
+from autograph.operators.trace_log import trace_log
 from runtime import dtypes, shapes
 from tracing import arrays
 from tracing.context import is_tracing
@@ -34,7 +35,8 @@ def truth(value: Any) -> Condition:
         fallback.thread.tests += isinstance(value, TensorLike)
         return bool(value)
     if isinstance(value, TensorLike):
-        return facts.decide(_of_tensor(value))
+        is_refused = trace_log().is_as_written and not isinstance(value, WeakScalar)
+        return bool(value) if is_refused else facts.decide(_of_tensor(value))
     if kind is OneOf:
         return truth(split(value, truth))
     if holds_run(value):
@@ -43,6 +45,8 @@ def truth(value: Any) -> Condition:
         return truth(mappings.length(value) > 0)
     # Python insists that these methods give a real bool or int, so they are called here.
     method = getattr(kind, "__bool__", None) or getattr(kind, "__len__", None)
+    if method is not None and frontier.is_outside(value):
+        raise frontier.unreadable(value, "A test")
     return truth(method(value)) if type(method) is FunctionType else bool(value)
 
 

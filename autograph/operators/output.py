@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import io
+import functools
 import operator
 import sys
 from collections.abc import Callable
@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from autograph.operators import effects, frontier, objects
+from autograph.operators.arguments import nested
+from autograph.operators.known import Origin
 from runtime import ops
 from tracing.context import is_tracing, state
 from tracing.dispatch import apply
@@ -21,9 +24,6 @@ from tracing.staging.structures import take_apart
 from tracing.staging.watching import current
 from tracing.tensor import TensorLike
 
-_LOGGING = frozenset({"debug", "info", "warning", "error", "exception", "critical", "log"})
-_PUTS = ("put", "put_nowait")
-
 
 def involves_tensors(value: Any) -> bool:
     """Whether the text of a value would depend on the run."""
@@ -33,6 +33,8 @@ def involves_tensors(value: Any) -> bool:
 
 def formatted(function: Callable[..., str], *arguments: Any) -> str:
     """`function(*arguments)`, now or as a field that the run fills in."""
+    for thing in filter(frontier.is_outside, nested(arguments) if is_tracing() else ()):
+        raise frontier.unreadable(thing, "Formatting")
     return fields.field(function, frozen(arguments)) if involves_tensors(arguments) else function(*arguments)
 
 
@@ -52,7 +54,7 @@ class _Shown:
 
 def shown(value: Any) -> Any:
     """What to format in an f-string in the value's place."""
-    return _Shown(value) if involves_tensors(value) else value
+    return _Shown(value) if involves_tensors(value) or (is_tracing() and frontier.is_outside(value)) else value
 
 
 def text(string: str) -> str:
@@ -65,27 +67,27 @@ def modulo(left: Any, right: Any) -> Any:
     return formatted(operator.mod, left, right) if isinstance(left, str) else left % right
 
 
-def print_(*values: Any, **options: Any) -> None:
-    """`print`. It waits for the run if it shows a tensor, or if a tensor decides whether it happens."""
-    if options.get("file") is None and _standard_name(sys.stdout) is None:
-        options["file"] = sys.stdout
-    must_wait = under_tensor_control() or involves_tensors((values, options.get("sep"), options.get("end")))
-    if not current.watcher.postpones(options.get("file"), must_wait):
-        return print(*values, **options)
-    stream = _standard_name(options.get("file"))
-    file = options.pop("file", None)
+def print_(*values: Any, file: Any = None, **options: Any) -> None:
+    """`print`. It waits for the run if it shows a tensor, if a tensor decides on it, or if it writes to a file."""
+    is_late = [involves_tensors(value) or objects.is_hosted(value) for value in values]
+    texts = [value if late else str(value) for value, late in zip(values, is_late)]
+    stream = effects.stream_of(sys.stdout if file is None else file)
+    shows_tensors = involves_tensors((texts, options.get("sep"), options.get("end")))
+    must_wait = shows_tensors or under_tensor_control()
+    if stream is None and not shows_tensors and not objects.is_hosted(file):
+        print(*texts, file=file, **options)
+    elif stream is None or (must_wait and any(map(objects.is_hosted, values))):
+        receiver = None if stream else file
+        effects.host_call(_print, Origin("io", "write"), receiver, texts, {**options, "file": file})
+    elif must_wait:
+        tensors, realise = pack((tuple(texts), options), read_variables=True)
+        apply(ops.callback, *tensors, function=Print(realise, stream.name), types=(), label="print")
+    else:
+        current.watcher.printed(functools.partial(print, *map(str, texts), file=stream.get(), **options))
 
-    def write(*values: Any, **options: Any) -> None:
-        print(*map(_numpy_form, values), file=getattr(sys, stream) if stream else file, **options)
 
-    texts = [value if involves_tensors(value) else str(value) for value in values]
-    in_the_run(write, "print", texts, options, "stdout" if file is None else stream)
-
-
-def _standard_name(stream: Any) -> str | None:
-    """Which standard stream this is, if any. One that the function itself has put there is a file like any other."""
-    assert state.trace is not None
-    return next((name for name, standard in state.trace.streams.items() if stream is standard), None)
+def _print(*values: Any, **options: Any) -> None:
+    print(*map(_numpy_form, values), **options)
 
 
 def _numpy_form(value: Any) -> Any:
@@ -96,48 +98,13 @@ def _numpy_form(value: Any) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Deferred:
-    """The function of a node that makes a call in the run. Its parts are open to view, so that it can be saved."""
+class Print:
+    """The function of a node that prints to a standard stream. Its parts are open to view, so that it can be saved."""
 
-    function: Callable[..., Any]
     realise: Realiser
-    stream: str | None  # If the call is a `print` to a standard stream, that stream's name.
+    stream: str
 
     def __call__(self, *arrays: np.ndarray) -> tuple[()]:
-        positional, named = self.realise.from_arrays(arrays)
-        self.function(*positional, **named)
+        values, options = self.realise.from_arrays(arrays)
+        _print(*values, file=getattr(sys, self.stream), **options)
         return ()
-
-
-def in_the_run(function: Callable[..., Any], label: str, args: Any, kwargs: Any, stream: str | None = None) -> None:
-    """Call a function that gives no result when the run gets here, with the values that its arguments then have."""
-    tensors, realise = pack((tuple(args), kwargs), read_variables=True)
-    apply(ops.callback, *tensors, function=Deferred(function, realise, stream), types=(), label=label)
-
-
-def is_output(callee: Any) -> bool:
-    """Whether a library's function only writes somewhere: to a log, a warning, a file or a queue."""
-    name, owner = getattr(callee, "__name__", None), getattr(callee, "__self__", None)
-    module = getattr(callee, "__module__", None)
-    if isinstance(owner, io.IOBase):
-        return name in ("write", "writelines", "flush")
-    if name in _PUTS:
-        return any(base.__module__.lstrip("_") == "queue" for base in type(owner).__mro__)
-    return (module == "logging" and name in _LOGGING) or (module, name) in (("_warnings", "warn"), ("pprint", "pprint"))
-
-
-def write_output(callee: Any, *args: Any, **kwargs: Any) -> Any:
-    """Call such a function, now or in the run, on the same terms as `print`."""
-    sink = getattr(callee, "__self__", None)
-    if not current.watcher.postpones(sink, under_tensor_control() or involves_tensors((args, kwargs))):
-        if callee.__name__ in _LOGGING or (callee.__name__ == "warn" and len(args) < 3):
-            kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 1  # They blame their caller, which is now this.
-        return callee(*args, **kwargs)
-    stream = _standard_name(sink)
-
-    def write(*args: Any, **kwargs: Any) -> None:
-        function = getattr(getattr(sys, stream), callee.__name__) if stream else callee
-        function(*(args if callee.__name__ in _PUTS else map(_numpy_form, args)), **kwargs)
-
-    in_the_run(write, callee.__name__, args, kwargs)
-    return len(args[0]) if callee.__name__ == "write" and not involves_tensors(args) else None

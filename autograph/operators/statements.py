@@ -295,7 +295,10 @@ def pinned_items(iterable: Any, reason: str) -> Any:
 
 def delegated(iterable: Any) -> Any:
     """What to put after `yield from`."""
-    return _countable(iterable, "yield") if is_tracing() else iterable
+    if not is_tracing():
+        return iterable
+    iteration.claim(iterable)
+    return _countable(iterable, "yield")
 
 
 def _countable(iterable: Any, reason: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import builtins, iteration, mappings, methods
+from autograph.operators import builtins, iteration, mappings, methods, objects
 from autograph.operators.iteration import Body
 from autograph.operators.ranges import StagedRange
 from tracing.context import is_tracing
@@ -34,7 +34,11 @@ _NATIVE = {
 
 def on(container: Any) -> Any:
     """Something to subscript in the container's place."""
-    return _Subscripted(container) if isinstance(container, _CONTAINERS) and is_tracing() else container
+    if not is_tracing() or isinstance(container, TensorLike):
+        return container
+    if objects.is_hosted(container):
+        return objects.Items(container)
+    return _Subscripted(container) if isinstance(container, _CONTAINERS) else container
 
 
 def through(container: Any) -> Any:
@@ -70,6 +74,8 @@ class _PassedThrough(_Subscripted):
 def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) -> Any:
     if type(container) is OneOf:
         return split(container, lambda each: _settled(action, method, each, key, *value))
+    if objects.is_hosted(container):
+        return getattr(objects.Items(container), method)(key, *value)
     if getattr(type(container), method, None) not in _NATIVE:
         return getattr(container, method)(key, *value)  # The user's own method, which is converted.
     if type(key) is Unusable or (type(key) is OneOf and not (action is _get and isinstance(container, dict))):
@@ -148,6 +154,8 @@ def keywords(arguments: Any) -> Any:
     """What to put after `**` in a call."""
     if is_tracing() and mappings.has_doubtful_keys(arguments):
         raise no_value(arguments, "unpacking it into arguments")
+    if is_tracing():
+        iteration.claim(arguments)
     return arguments
 
 

@@ -286,7 +286,7 @@ def test_logging_and_warnings_follow_a_tensor_condition(caplog):
         f(tf.constant(0))
     with pytest.warns(UserWarning, match="positive"):
         f(tf.constant(4))
-    assert caplog.messages == ["got 4"]
+    assert caplog.messages == [f"got {tf.constant(4)!s}"]
 
 
 def test_strings_with_fields_join_and_are_returned():

@@ -14,20 +14,26 @@ import autograph as tf
 ONE = tf.constant(1.0)
 
 
-def scenario(program):
+def scenario(program, may_fall_back=False):
     """Make a test of a generator of observations. It is given the decorator to use, and a folder if it takes one."""
 
     def test(tmp_path, monkeypatch):
         monkeypatch.setenv("AUTOGRAPH_BACKEND", os.environ.get("AUTOGRAPH_BACKEND", "interpreter"))
+        monkeypatch.setenv("AUTOGRAPH_STRICT", "0" if may_fall_back else "1")
         extra = [tmp_path] * (len(inspect.signature(program).parameters) - 1)
         expected = [plain(observation) for observation in program(lambda function: function, *extra)]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
+        with warnings.catch_warnings(record=True, action="always") as caught:
             observed = [plain(observation) for observation in program(tf.function, *extra)]
         for step, (ours, pythons) in enumerate(zip(observed, expected, strict=True)):
             assert ours == pythons, f"Observation {step} is {ours}, but undecorated it is {pythons}"
+        assert may_fall_back == any(each.category is tf.errors.FallbackWarning for each in caught)
 
     return test
+
+
+def scenario_in_python(program):
+    """The same, for a program of which some function has no graph form, and so falls back."""
+    return scenario(program, may_fall_back=True)
 
 
 def plain(value):

@@ -329,7 +329,7 @@ class Cache:
             )
             if made.spoiled:
                 raise self._creates_every_time(min(made.sites & first.sites or made.sites))  # type: ignore[operator]
-        if purpose is Purpose.CALL and state.graph is None and not (self.tracer.warned or self.tracer.is_part):
+        if purpose is Purpose.CALL and state.graph is None and not self.tracer.is_part:
             self._blame.note(reason, self.tracer.name, self.count)
         return Match(made.traced, arguments, made.found), made
 
@@ -402,7 +402,7 @@ class Cache:
         """Why no trace serves the call. If state has changed, the next trace learns from that."""
         for traced in self._candidates(arguments):
             if type(position := traced.guards.test()) is int:
-                check, self.tracer.exact = traced.guards.checks[position], True
+                check = traced.guards.checks[position]
                 if check.place is not None and state.graph is None:
                     self.tracer.lifting.note(check.place, check.weight)
                 return retracing.changed_state(check)

@@ -24,6 +24,7 @@ from tracing.function.observer import Seen
 from tracing.function.source import Source, tuple_of
 from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Key, Paths
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
+from tracing.places.foreign import is_array_like
 from tracing.places.interiors import ArrayImage
 from tracing.places.ownership import holds_places
 from tracing.places.place import attributes
@@ -67,8 +68,6 @@ class Evidence:
     classes: Collection[type]
     strangers: Sequence[types.FunctionType]
     seen: Seen
-    exact: bool  # Whether `seen.code` names all the functions that ran.
-    exact_if_installed: bool  # Whether it does at least for installed packages.
     snapshot: Snapshot
     substitutes: Substitutes
     pinned: Collection[int]  # The ids of the tensors whose values were looked at.
@@ -303,4 +302,4 @@ def _is_changeable_data(value: Any) -> bool:
         return value.flags.writeable or (value.base is not None and _is_changeable_data(value.base))
     if isinstance(value, memoryview):
         return _is_changeable_data(value.obj)
-    return isinstance(value, (set, bytearray)) or type(value).__module__ == "array"
+    return isinstance(value, (set, bytearray, np.void)) or is_array_like(value)

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from runtime import cells, ops
+from runtime import ops
 from runtime.executable import Executable
 from runtime.graph import Graph
-from runtime.interpreter import interpret
 from tracing.context import state
 from tracing.dispatch import apply
 from tracing.tensor import EagerTensor, Tensor
@@ -18,12 +15,11 @@ from tracing.weak import WeakScalar
 
 
 class Program:
-    """A graph that is compiled when it is first run. One that will run only once is `interpreted` instead."""
+    """A graph that is compiled when it is first run."""
 
-    def __init__(self, graph: Graph, name: str, interpreted: bool = False) -> None:
+    def __init__(self, graph: Graph, name: str) -> None:
         self.graph = graph
         self.name = name
-        self.interpreted = interpreted
         self.executable = Executable(graph, name)
         self._gradients: dict[Any, Any] = {}
         first = {value: at for at, value in reversed(list(enumerate([*graph.inputs, *graph.outputs])))}
@@ -43,8 +39,4 @@ class Program:
             from tracing.gradients.calls import call_under_tapes
 
             return list(call_under_tapes(self.graph, tensors, self._gradients))
-        arrays = [tensor._array for tensor in tensors]
-        if not self.interpreted:
-            return [EagerTensor(array) for array in self.executable.run(*arrays)]
-        with cells.Locks(self.graph.cells(written=True)):
-            return [EagerTensor(array) for array in interpret(self.graph, [*map(np.asarray, arrays)])]
+        return [EagerTensor(array) for array in self.executable.run(*[tensor._array for tensor in tensors])]

@@ -7,24 +7,24 @@ it, or any function that it can get to, names that attribute.
 from __future__ import annotations
 
 import collections
-import contextlib
 import enum
 import functools
-import os
+import inspect
 import sys
 import types
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from tracing.composite import Composite
 from tracing.context import running, state
 from tracing.function.guards import Check, Depth, Evidence, GuardWriter, Visit, is_instance
 from tracing.function.layouts import is_structure, reference
+from tracing.function.observer import Lookup
 from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
-from tracing.places import ABSENT, Attribute, Global, Interior, Local, Place, Slot, is_library
-from tracing.places.interiors import ObjectImage, has_interior, is_consumed
-from tracing.places.ownership import DOORS, OUR_PACKAGES, holds_places, is_installed
+from tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
+from tracing.places.foreign import is_foreign
+from tracing.places.ownership import DOORS, OUR_PACKAGES, holds_places, is_calculator, is_converted
 from tracing.places.place import attributes, slots
 from tracing.staging.state import original_code
 from tracing.tensor import EagerTensor, GraphTensor, Reference
@@ -33,8 +33,7 @@ from tracing.variable import Variable
 _CONSTRUCTORS = ("__init__", "__new__")
 # Python calls the other special methods with no name in the caller's code, so they all count as run.
 _NEVER_IMPLICIT = frozenset({*_CONSTRUCTORS, "__post_init__", "__del__", "__repr__", "__init_subclass__"})
-_READERS = ("call", "getitem", "getattr", "len", "iter", "contains", "bool", "float", "array", "add", "mul", "matmul")
-_OPERATORS = frozenset(f"__{name}__" for name in _READERS)
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 _EVERY_NAME = "*"
 _NUMERIC = frozenset({type(None), bool, int, float, EagerTensor})
 
@@ -88,20 +87,11 @@ class Walk(GuardWriter):
             ) and self._may_have_run(function):
                 self._follow_code(function)
                 self._drain()
-        for function, args, kwargs in evidence.seen.cached.values():
-            self._follow_cached_call(functools.partial(_call_eagerly, function, args, kwargs), function.__name__)
-        if {"environ", "getenv"} & {*self._names, *(name for known in self.code for name in known.globals)}:
-            variables = getattr(os.environ, "_data", os.environ)
-            copy = self._source.constant(dict(variables))
-            self._require(f"{self._source.constant(variables)} == {copy}", Check("os.environ"))
+        for lookup in evidence.seen.lookups.values():
+            variable = self._source.let(f"{self._source.constant(functools.partial(_outcome, lookup))}()")
+            self._pending.append(Visit(variable, _outcome(lookup), Check(lookup.label)))
+            self._drain()
         self._require_distinct()
-
-    def _follow_cached_call(self, call: Callable[[], Any], name: str) -> None:
-        with contextlib.suppress(Exception):  # The trace has met the same exception, and has caught it.
-            result = call()
-            variable = self._source.let(f"{self._source.constant(call)}()")
-            self._pending.append(Visit(variable, result, Check(f"what {name}() has kept")))
-        self._drain()
 
     def _root(self, root: Any, label: str) -> None:
         variable = self._source.let(f"{self._source.constant(reference(root))}()")
@@ -112,7 +102,8 @@ class Walk(GuardWriter):
 
     def _open(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
-        if id(value) in self._evidence.seen.opened or (_EVERY_NAME in self._names and is_instance(value)):
+        is_opened = id(value) in self._evidence.seen.opened or is_calculator(kind)
+        if is_opened or (_EVERY_NAME in self._names and is_instance(value)):
             visit = visit._replace(paths=ANYTHING, depth=Depth.WHOLE)
         paths = visit.paths - ONLY_STORED
         visit = visit._replace(paths=paths if paths and is_library(kind) else ANYTHING)
@@ -135,7 +126,8 @@ class Walk(GuardWriter):
                 self._open_instance(visit)
             else:
                 self._open_doors(visit)
-                self._open_library_object(visit)
+                if isinstance(value, weakref.ref):
+                    self._pending.append(Visit(self._source.let(f"{visit.variable}()"), value(), visit.check))
 
     def _open_instance(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
@@ -201,7 +193,7 @@ class Walk(GuardWriter):
                     if special and (name not in _NEVER_IMPLICIT or name in implicit):
                         expression = f"{table}.get({self._source.constant(name)}, ABSENT)"
                         self._read(Attribute(base, name, check.label), expression, ANYTHING, Visit(table, base, check))
-            elif base is not object and holds_places(base):
+            elif base is not object and holds_places(base) and not is_calculator(base):
                 self._follow_library_class(base)
 
     def _follow_library_class(self, cls: type) -> None:
@@ -216,33 +208,6 @@ class Walk(GuardWriter):
             if may_run and isinstance(method, types.FunctionType):
                 for name in uses_in(method.__code__).attributes:
                     self._names.setdefault(name, set()).add(())
-
-    def _open_library_object(self, visit: Visit) -> None:
-        """Check the attributes that the code names or, if the library's code may have read it, the whole object."""
-        value, constant = visit.value, self._source.constant
-        if isinstance(value, weakref.ref):
-            self._pending.append(Visit(self._source.let(f"{visit.variable}()"), value(), visit.check))
-        elif value is os.environ:
-            self._names.setdefault("environ", {()})
-        elif has_interior(value) and not Interior(value).is_array and self._library_may_read(visit):
-            if self._first((id(value), Interior)):
-                image = ObjectImage(value)
-                self._require(
-                    f"{constant(ObjectImage)}({visit.variable}).contents == {constant(image.contents)}", visit.check
-                )
-                for each in image.referents:
-                    if not (is_library(each) and isinstance(each, (type, types.ModuleType, types.FunctionType))):
-                        self._root(each, visit.check.label)
-        elif has_interior(value) or is_consumed(value):
-            table = getattr(value, "__dict__", {})
-            for name in sorted(self._names) if hasattr(value, "__dict__") else ():
-                if name in table or name in self._evidence.seen.names:
-                    variable = self._source.let(f"{visit.variable}.__dict__.get({constant(name)}, ABSENT)")
-                    self._pending.append(Visit(variable, table.get(name, ABSENT), Check(f"{visit.check.label}.{name}")))
-
-    def _library_may_read(self, visit: Visit) -> bool:
-        members = {name for base in type(visit.value).__mro__[:-1] for name in vars(base)}
-        return visit.depth is Depth.WHOLE or not (members.isdisjoint(self._names) and members.isdisjoint(_OPERATORS))
 
     def _open_doors(self, visit: Visit) -> None:
         """Reach the user's things that a library's object wraps: a partial, a property, a decorated function."""
@@ -285,10 +250,9 @@ class Walk(GuardWriter):
                     self._pending.append(Visit(self._source.let(f"{variable}.{name}"), defaults, check))
 
     def _may_have_run(self, function: types.FunctionType) -> bool:
-        # A host callback runs afresh on every call, so the state that it changes is no concern of the guards.
-        code, evidence = original_code(function), self._evidence
-        is_known = evidence.exact or (evidence.exact_if_installed and is_installed(code))
-        return not is_known or name_of(code) in evidence.seen.code
+        """A trace hears of every call but those of code that is converted already, and of coroutines."""
+        code = original_code(function)
+        return name_of(code) in self._evidence.seen.code or is_converted(code) or bool(code.co_flags & _ASYNCHRONOUS)
 
     def _follow_code(self, function: types.FunctionType) -> Uses:
         known, namespace = uses_in(original_code(function)), function.__globals__
@@ -314,18 +278,22 @@ class Walk(GuardWriter):
             return
         value, place = live[name], Global(live, name, label)
         expression = f"{constant(live)}[{constant(name)}]"
-        if callable(value) and is_library(value) and not has_interior(value):
+        if callable(value) and is_library(value):
             if self._first(place):
                 self._require(f"{expression} is {constant(value)}", Check(place.label))
-        elif not (is_consumed(value) or isinstance(value, types.ModuleType) or value is sys.modules):
+        elif not (is_foreign(value) or isinstance(value, types.ModuleType) or value is sys.modules):
             self._read(place, expression, ANYTHING, Visit(expression, module, Check(label)))
 
 
-def _call_eagerly(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    if state.graph is None:
-        return function(*args, **kwargs)
-    with running(None):
-        return function(*args, **kwargs)
+def _outcome(lookup: Lookup) -> Any:
+    """What a lookup gives now, or the class of the exception that it raises."""
+    if state.graph is not None:
+        with running(None):
+            return _outcome(lookup)
+    try:
+        return lookup.function(*lookup.args, **lookup.kwargs)
+    except Exception as error:
+        return type(error)
 
 
 def _add_names(names: dict[str, set[Path]], known: Uses) -> None:

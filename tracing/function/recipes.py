@@ -24,6 +24,7 @@ from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts
 from tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
 from tracing.function.values import is_joined, is_plain
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
+from tracing.places.foreign import is_foreign
 from tracing.places.ownership import holds_places
 from tracing.specs import TensorSpec
 from tracing.staging import defaults, forms, orders
@@ -320,22 +321,29 @@ class Recipes(Flattener):
         if not isinstance(value, (BaseException, slice)) and take_apart(value) is not None:
             layout = self.container(value)
             return Succeeded(layout) if hasattr(type(value), "_after_the_run") else layout
+        if is_foreign(value):
+            self._note_single_use(
+                f"The function makes a {type(value).__name__} that outlives the call.",
+                "It would be made once, while the function is traced, but each call needs one of its own.",
+                "make it outside the function.",
+            )
         return Constant(None, value)
 
     def _note_iterator(self, iterator: Any) -> None:
         """If its position is out of reach, it can serve a caller's trace, but cannot be made again after a run."""
         is_copied = iterator._cursor().polls_freely if hasattr(iterator, "_cursor") else holds_places(type(iterator))
-        if is_copied or state.graph is None:
-            return
-        self.repeatable = False
-        if state.graph.parent is None:
-            raise UnstageableError(
-                explain(
-                    "The function makes an iterator, such as a generator or a `zip`, that outlives the call.",
-                    "Python advanced it while tracing, and a graph cannot hand on how far it has got.",
-                    "make it outside the function, or use `iter` of a tf.data.Dataset, with its `zip` and `map`.",
-                )
+        if not is_copied:
+            self._note_single_use(
+                "The function makes an iterator, such as a generator or a `zip`, that outlives the call.",
+                "Python advanced it while tracing, and a graph cannot hand on how far it has got.",
+                "make it outside the function, or use `iter` of a tf.data.Dataset, with its `zip` and `map`.",
             )
+
+    def _note_single_use(self, summary: str, reason: str, fix: str) -> None:
+        if state.graph is not None:
+            self.repeatable = False
+            if state.graph.parent is None:
+                raise UnstageableError(explain(summary, reason, fix))
 
 
 def _comes_from_a_join(tensor: Any) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
-import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,17 +14,18 @@ from tracing import context, regions
 from tracing.concrete.operations import input_names
 from tracing.context import state
 from tracing.dispatch import value_of
-from tracing.function import guards, impurity, listening, reach
+from tracing.function import guards, reach, transforms
 from tracing.function.arguments import Arguments, classes_in, tensor_labels
 from tracing.function.callbacks import Callbacks
 from tracing.function.function_trace import FunctionTrace
 from tracing.function.identities import StandIns
 from tracing.function.layouts import Constant, Container, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
-from tracing.function.observer import Abandoned, Impurity, Observer
+from tracing.function.observer import Abandoned, Observer
 from tracing.function.program import Program
 from tracing.function.recipes import Orders, Recipes
 from tracing.function.traced import Traced, twins_among
+from tracing.function.transforms import Transform
 from tracing.function.uses import uses_in
 from tracing.function.values import is_plain
 from tracing.function.vigil import Vigil
@@ -34,16 +34,13 @@ from tracing.places.snapshot import names_in
 from tracing.specs import TensorSpec
 from tracing.staging import defaults, replay
 from tracing.staging.bystanders import Bystanders
-from tracing.staging.errors import UnstageableError, explain, raising_swallowed
+from tracing.staging.errors import REFUSALS, MutationError, UnstageableError, explain
 from tracing.staging.state import notes, original_code
-from tracing.staging.watching import current, watching
+from tracing.staging.watching import Watcher, current, watching
 from tracing.tensor import EagerTensor, TensorLike
 from tracing.variable import Variable
 
-Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
-
 _MAKE_VARIABLES = frozenset({"Variable", "Generator"})
-_HOST_CALLS = frozenset({"py_function", "numpy_function", "from_generator"})
 
 
 class Purpose(enum.Enum):
@@ -71,9 +68,6 @@ class Tracer:
     strict: bool | None = None
     fast_math: bool = False
     lifting: Lifting = dataclasses.field(default_factory=Lifting)
-    warned: bool = False
-    exact: bool = False  # Whether it is worth finding out exactly which functions run, to have fewer guards.
-    is_careful: bool = False  # Whether it has changed a library's object, so that no trace may be made on trial.
     is_part: bool = False  # Whether it traces a part of a function that runs in Python: see `parts`.
     parts: dict[Any, Any] = dataclasses.field(default_factory=dict)  # Those of this function, by their sites.
     announced: set[Any] = dataclasses.field(default_factory=set)  # The lines of the refusals that it has warned of.
@@ -84,14 +78,12 @@ class Tracer:
 
     def converted(self) -> Callable[..., Any]:
         """The function as a trace calls it."""
-        return self.transform(self.function) if self.transform else raising_swallowed(self.function)
+        return (self.transform or transforms.as_written)(self.function)
 
     def trace(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose) -> Made:
         """A trace for arguments of these types, with its counters lifted if they can be."""
-        if self.is_careful and purpose is Purpose.TENTATIVE:
-            raise Abandoned
         may_lift = purpose is not Purpose.CONCRETE and state.graph is None and self.transform is not None
-        for labels in self.lifting.guesses() if may_lift and not self.is_careful else ():
+        for labels in self.lifting.guesses() if may_lift else ():
             with contextlib.suppress(Abandoned, Exception):
                 made = _Attempt(self, arguments, kinds, Purpose.TENTATIVE, labels).finish()
                 self.lifting.succeeded(labels)
@@ -127,7 +119,7 @@ class _Attempt:
         self.tracer, self.arguments, self.kinds, self.purpose, self.lift = tracer, arguments, kinds, purpose, lift
         self.nested = state.graph is not None
         outer = current.watcher if self.nested and isinstance(current.watcher, Observer) else None
-        self.observer = Observer(outer, purpose is Purpose.TENTATIVE, is_converted=tracer.transform is not None)
+        self.observer = Observer(outer, purpose is Purpose.TENTATIVE)
         self.initialisers = self.observer.initialisers
         self.trace = FunctionTrace(self.observer)
         self.trace.fast_math = tracer.fast_math
@@ -144,10 +136,12 @@ class _Attempt:
             self.snapshot.is_others = notes().is_others = self.bystanders.wrote
             self.trace.callbacks = Callbacks(self.snapshot, tracer.function, self.copies)
             self.snapshot.attend(self.observer.root.named)
-            self.exact, failed = False, None
+            failed = None
             try:
                 self._run(values)
             except BaseException as error:
+                if outer is None and not self.observer.tentative and not isinstance(error, REFUSALS):
+                    self._release_output()
                 if outer is None and (failed := replay.rewound(error)) is None:
                     with contextlib.suppress(Exception):
                         self.initialisers.run_now()
@@ -159,6 +153,11 @@ class _Attempt:
                 if failed:
                     self.initialisers.undo(self.snapshot)
                     failed.failed = Failed(self._evidence({}, (), ()))
+
+    def _release_output(self) -> None:
+        """Print what the trace has printed, now that it will not be done again, or leave that to the caller's."""
+        for write in self.observer.output:
+            (self.observer.outer or Watcher()).printed(write)
 
     def _stand_ins(self, origins: list[Value]) -> list[Any]:
         inputs = [regions.placeholder(*each) for each in self.kinds]
@@ -195,31 +194,26 @@ class _Attempt:
         initialisers.expected |= is_partial or snapshot.holds(Variable) or not _MAKE_VARIABLES.isdisjoint(names)
         if (is_partial or "watch" in names) and not self.arguments.abstract:
             self.trace.note_arguments(self.arguments.tensors)
-        progress, orders = impurity.Progress(snapshot), Orders(snapshot)
+        orders = Orders(snapshot)
         keywords = dict(zip(self.arguments.labels[count:], values[count:]))
 
-        is_hidden = self.tracer.transform is None or is_partial
-        with listening.listening(is_hidden or self.tracer.exact or not _HOST_CALLS.isdisjoint(names)) as self.exact:
-            result = self.tracer.converted()(
-                *values[:count], **{name: keywords[name] for name in self.arguments.keywords}
-            )
+        result = self.tracer.converted()(*values[:count], **{name: keywords[name] for name in self.arguments.keywords})
 
         if self.observer.root.abandoned:  # The user's code has caught it.
             raise self.observer.root.abandoned
         if self.tracer.is_part and initialisers.sites:
             raise UnstageableError("Python can create the Variable on the very trip that it should.")
-        self._note_lasting_changes(progress)
         if self.observer.outer is None:
             self.spoiled = bool(initialisers.sites) and (initialisers.spoiled or self.purpose is Purpose.CONCRETE)
             if self.spoiled:
                 initialisers.keep_loose_variables([snapshot])
                 initialisers.run_now()
-            self.observer.check_files()
-            self._judge_impurities()
         defaults.uncover_all()
         for finish in self.trace.at_end:
             finish()
-        self.changes = snapshot.changes(large_arrays=False) | snapshot.own(orders.changes())
+        self.changes = snapshot.changes() | snapshot.own(orders.changes())
+        for place in (place for place in self.changes if type(place) is Interior):
+            raise _changes_a_large_array(place.label)
         self.concerns = self.trace.callbacks.concerns(self.changes)
         if self.stand_ins.could_be_told(named := names | self.observer.root.named):
             changed = [*self.changes.values(), *(place.holder for place in self.changes if type(place) is Item)]
@@ -231,35 +225,8 @@ class _Attempt:
         self.result = self.recipes.result(result)
         self.result_count = len(self.recipes.tensors)
         self.writes = list(self.recipes.writes(self.changes, snapshot))
+        self.observer.check_order(writes_python_state=bool(self.writes))
         regions.set_outputs(self.trace.graph, self.recipes.tensors)
-
-    def _note_lasting_changes(self, progress: impurity.Progress) -> None:
-        """What the trace has done to generators, iterators and interiors stays done, so the trace serves only once."""
-        changes = self.snapshot.changes().items()
-        arrays: dict[Place, Any] = {place: image for place, image in changes if type(place) is Interior}
-        interiors = [*arrays, *self.observer.touches.changes(self.snapshot, self.observer.root.named)]
-        if interiors:
-            self.tracer.is_careful = True
-            if self.lift is not None:  # Tracing again would do it twice, and lifted places serve this call too.
-                self.observer.tentative = False
-        for what in (*progress.made(), *(f"changes `{at.label}` (a {type(at.holder).__name__})" for at in interiors)):
-            if self.observer.repeatable:
-                self.observer.note_impurity(what)
-        self.snapshot.accept(arrays)
-
-    def _judge_impurities(self) -> None:
-        impurities = self.observer.impurities
-        for each in impurities:
-            if each.under_tensor_control or (self.purpose is Purpose.CONCRETE and not self.spoiled):
-                raise _impure(self.tracer.name, each)
-        if impurities and not self.initialisers.sites and not self.tracer.warned:
-            self.tracer.warned = True
-            what, location, _ = impurities[0]
-            message = (
-                f"`{self.tracer.name}` {what}, which a graph cannot repeat, so it is traced again on every call and "
-                "is not compiled. Fix: pass the value in as a tensor, or use tf.random or a tf.data iterator."
-            )
-            warnings.warn_explicit(message, RuntimeWarning, *(location[:2] if location else (__file__, 0)))
 
     def finish(self) -> Made:
         """Write the guards, and put the trace together."""
@@ -272,7 +239,7 @@ class _Attempt:
             arguments.key,
             arguments.labels,
             self.kinds,
-            Program(graph, self.tracer.name, interpreted=bool(observer.impurities) and not self.initialisers.sites),
+            Program(graph, self.tracer.name),
             self.result,
             self.result_count,
             guards.Guards(lambda: 0),
@@ -293,6 +260,7 @@ class _Attempt:
             self._keep_vigil(traced, wanted, None)
         if traced.repeatable or not self.nested:
             graph.parent = None
+        self._release_output()
         spoiled = observer.outer is None and self.spoiled
         return Made(traced, (*lifted, *wanted), self.initialisers.sites, spoiled)
 
@@ -304,8 +272,6 @@ class _Attempt:
             classes_in(self.arguments.layouts),
             observer.strangers,
             observer.seen,
-            self.exact,
-            listening.is_possible(),
             self.snapshot,
             self.substitutes,
             self.trace.pinned,
@@ -336,7 +302,7 @@ class _Attempt:
         traced.repeatable = not (walk.meets_the_graph or self.bystanders.have_overtaken(self.substitutes.lifted))
         traced.prints = any("print" in uses.globals for uses in walk.code)
         sees_order = observer.seen.dict_order or recipes.orders or any(uses.sees_dict_order for uses in walk.code)
-        traced.orders = self.arguments.orders if sees_order or self.tracer.transform is None else None
+        traced.orders = self.arguments.orders if sees_order else None
         return walk
 
     def _keep_vigil(self, traced: Traced, wanted: list[Any], walk: reach.Walk | None) -> None:
@@ -370,15 +336,11 @@ def _always_fails(graph: Graph) -> bool:
     return any(holds is not None and not holds for holds in checks)
 
 
-def _impure(name: str, impurity: Impurity) -> UnstageableError:
-    where = (
-        "inside a branch or loop that a tensor controls" if impurity.under_tensor_control else "in a ConcreteFunction"
-    )
-    return UnstageableError(
+def _changes_a_large_array(label: str) -> MutationError:
+    return MutationError(
         explain(
-            f"`{name}` {impurity.what} {where}.",
-            "That code is traced once, so every run would see the value that Python gave then.",
-            "pass the value in as a tensor, or use tf.random, a tf.data iterator or tf.py_function.",
-            impurity.location,
+            f"The function changes `{label}`, a large NumPy array that was made outside it.",
+            "The change would be worked out once, while the function is traced.",
+            "keep the values in a tf.Variable.",
         )
     )

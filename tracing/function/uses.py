@@ -46,11 +46,6 @@ _FUSED = {
 _UNPACKS = {"UNPACK_SEQUENCE", "UNPACK_EX", "DICT_UPDATE", "DICT_MERGE", "LIST_EXTEND", "CALL_FUNCTION_EX"}
 _FORMATS = {"FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE", "MATCH_MAPPING", "GET_YIELD_FROM_ITER"}
 _FIRST_IN_PLACE = 13  # The arguments of BINARY_OP from here on are `+=` and the like.
-_IN_PLACE = ("__iadd__", "__isub__", "__imul__", "__ior__")
-_MUTATORS = {
-    **dict.fromkeys(("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"), ("__setitem__",)),
-    "BEFORE_WITH": ("__enter__",),
-}
 _REFLECTS = {"getattr", "hasattr", "setattr", "delattr", "globals", "attrgetter", "methodcaller"}
 
 
@@ -62,12 +57,11 @@ class Uses:
         self.globals: dict[str, set[Path]] = collections.defaultdict(set)
         self.variables: dict[str, set[Path]] = collections.defaultdict(set)  # Parameters, locals and cells.
         self.members: set[tuple[str, str]] = set()  # Each name that is followed by an attribute, with that attribute.
-        self.stored: set[str] = set()  # The attributes that are set or deleted.
-        self.mutators: set[str] = set()  # Special methods that the statements call, and that may change an object.
         self.imports: set[str] = set()
         self.incremented: set[str] = set()  # The names that are stored straight after arithmetic, as in `n += 1`.
         self.definitions: set[tuple[str, int]] = set()  # The file and first line of each piece of code.
         self.sees_dict_order = False
+        self.has_in_place_operators = False
         self.names_every_attribute = False
         self.compares_identity = False
         self._compares_variables, self._is_equality = False, code.co_name == "__eq__"
@@ -96,9 +90,7 @@ class Uses:
             self.compares_identity |= (operation, name) == ("LOAD_GLOBAL", "id") or (
                 operation == "IS_OP" and instructions[position - 1][0] != "LOAD_CONST"
             )
-            is_in_place = operation == "BINARY_OP" and name >= _FIRST_IN_PLACE
-            self.mutators.update(_IN_PLACE if is_in_place else _MUTATORS.get(operation, ()))
-            self.stored.update([name] if operation in ("STORE_ATTR", "DELETE_ATTR") else ())
+            self.has_in_place_operators |= operation == "BINARY_OP" and name >= _FIRST_IN_PLACE
             self._compares_variables |= operation == "IS_OP" and all(
                 self._table(earlier) is self.variables for earlier, _ in instructions[position - 2 : position]
             )

@@ -213,7 +213,7 @@ def _without_python_effects(snapshot: Snapshot) -> Iterator[None]:
     snapshot.attend()
     try:
         yield
-        changed = [place.label for place in (*snapshot.changes(), *dict(snapshot.lasting_changes()))]
+        changed = [place.label for place in snapshot.changes()]
     finally:
         snapshot.restore()
     if changed:

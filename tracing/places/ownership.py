@@ -24,6 +24,17 @@ _NEVER_CONVERTED = frozenset(
     "huggingface_hub requests httpx numba llvmlite cupy ray google onnx gast astunparse pytest _pytest pluggy "
     "hypothesis IPython ipykernel coverage".split()
 )
+_PURE_PACKAGES = frozenset(
+    "abc base64 binascii bisect builtins cmath collections colorsys contextlib copy copyreg dataclasses datetime "  # noqa: SIM905
+    "decimal enum fractions functools heapq inspect itertools json keyword math numbers numpy operator re reprlib "
+    "scipy statistics string struct textwrap types typing unicodedata".split()
+)
+_IMPURE_MODULES = tuple(
+    "numpy.ctypeslib numpy.f2py numpy.lib._datasource numpy.lib._npyio numpy.lib.npyio numpy.random scipy.datasets "  # noqa: SIM905
+    "scipy.integrate._ode. scipy.io scipy.stats._qmc scipy.stats._sampling scipy.stats._unuran".split()
+)
+# Their objects are written in Python, and keep all their state in attributes.
+_CALCULATORS = ("json", "numpy", "scipy", "string", "textwrap")
 _PLAIN_HOLDERS = (types.SimpleNamespace, collections.UserDict, collections.UserList, collections.ChainMap)
 _SETTINGS = {
     ("argparse", "Namespace"),
@@ -49,12 +60,15 @@ _NUMPYS_SITE = os.path.join(os.path.dirname(os.path.dirname(np.__file__)), "")
 _STANDARD_FOLDER = os.path.join(os.path.dirname(os.__file__), "")
 _IMMUTABLE_TYPE = 1 << 8
 
+TRAMPOLINES = os.path.join(os.path.dirname(__file__), "<trampoline>")
+"""The file that trampolines claim to come from. The last constant of each is the code that it stands in for."""
+
 
 def is_library(thing: Any) -> bool:
     """Whether a function, class or module, or the class of any other object, belongs to Python, NumPy or us."""
     kind = type(thing)
     if kind is FunctionType:
-        return is_library_code(thing.__code__)
+        return is_library_code(original_code(thing))
     if issubclass(kind, ModuleType):
         return _is_library_module(thing)
     cls = thing if issubclass(kind, type) else kind
@@ -88,7 +102,28 @@ def holds_places(kind: type) -> bool:
         or issubclass(kind, _PLAIN_HOLDERS)
         or getattr(kind, "_holds_places", False)
         or (kind.__module__, kind.__name__) in _SETTINGS
+        or is_calculator(kind)
     )
+
+
+def is_pure_module(name: str) -> bool:
+    """Whether the functions of a library's module, with few exceptions, use nothing but their arguments."""
+    package = str(name).lstrip("_").partition(".")[0]
+    return package in _PURE_PACKAGES and not f"{name}.".startswith(_IMPURE_MODULES)
+
+
+def is_calculator(kind: type) -> bool:
+    """Whether a library's class is one like SciPy's splines, whose methods are pure and may read any attribute."""
+    if kind.__flags__ & _IMMUTABLE_TYPE or not kind.__dictoffset__ or hasattr(kind, "__enter__"):
+        return False
+    module = str(kind.__module__)
+    return module.partition(".")[0] in _CALCULATORS and is_pure_module(module) and not issubclass(kind, BaseException)
+
+
+def original_code(function: FunctionType) -> CodeType:
+    """A function's own code, even while a trace has put a trampoline in its place."""
+    code = function.__code__
+    return code.co_consts[-1] if code.co_filename == TRAMPOLINES else code
 
 
 def is_converted(code: CodeType) -> bool:

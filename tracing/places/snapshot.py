@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from tracing.places.interiors import Interior, ObjectImage, has_interior
-from tracing.places.ownership import DOORS, holds_places, is_converted, is_installed, is_library
+from tracing.places.foreign import is_foreign
+from tracing.places.interiors import Interior, has_interior
+from tracing.places.ownership import DOORS, holds_places, is_converted, is_installed, is_library, original_code
 from tracing.places.place import (
     ABSENT,
     Attribute,
@@ -77,7 +78,7 @@ class Snapshot:
     its attributes and its class. An object that the snapshot does not hold is new, and belongs to whoever made it.
 
     Two things would cost too much, and wait until code runs that could get to them: the globals that an installed
-    package's function names, and interiors.
+    package's function names, and large arrays.
     """
 
     def __init__(self, roots: Mapping[str, Any] | None = None) -> None:
@@ -96,7 +97,6 @@ class Snapshot:
         self._labels: dict[int, str] = {}
         self._followed: dict[tuple[int, int], types.CodeType] = {}  # By the ids of the code and of its globals.
         self._waiting = Waiting()
-        self._images: dict[Interior, ObjectImage] = {}
         self._places: dict[Place, Any] = {}
         self._tables: dict[tuple[type, int], _Table] = {}
         self._names: dict[str, None] = {}
@@ -176,12 +176,6 @@ class Snapshot:
             changed.update(table.changes())
         return changed
 
-    def lasting_changes(self) -> list[tuple[Interior, ObjectImage]]:
-        """The libraries' objects that have changed since this was last asked, each as it was. Nothing undoes that."""
-        changed = [(place, image) for place, image in self._images.items() if image.is_outdated(place.holder)]
-        self._images.update((place, ObjectImage(place.holder)) for place, _ in changed)
-        return changed
-
     def restore(self) -> None:
         """Make every place hold what it held."""
         for place, recorded in self._places.items():
@@ -208,7 +202,7 @@ class Snapshot:
         # Breadth first, so that each object is labelled with its shortest spelling.
         pending = self._pending
         self._link(None, pending)
-        while pending or self._record_interiors():
+        while pending:
             thing, origin = pending.popleft()
             if type(thing) not in LEAVES and id(thing) not in self._objects:
                 self._objects[id(thing)], earlier = thing, len(pending)
@@ -217,23 +211,12 @@ class Snapshot:
                     self._waiting.interiors[id(thing)] = Interior(thing, None, label)
                 self._open(thing, label)
                 self._link(thing, itertools.islice(reversed(pending), len(pending) - earlier))
+        self._places.update((place, place.read()) for place in self._waiting.due())
 
     def _link(self, holder: Any, pairs: Iterable[tuple[Any, str | Place]]) -> None:
         if steps := [pair for pair in pairs if type(pair[0]) not in LEAVES]:
             self._waiting.link(holder, steps)
             self.links += [(holder, *pair) for pair in steps]
-
-    def _record_interiors(self) -> bool:
-        """Record those that are due. Says whether they lead any further."""
-        for place in self._waiting.due():
-            image = place.read()
-            if isinstance(image, ObjectImage):
-                self._images[place] = image
-                self._reach_items(image.referents, place.label)
-            else:
-                self._places[place] = image
-        self._link(None, self._pending)
-        return bool(self._pending)
 
     def _open(self, thing: Any, label: str) -> None:
         kind = type(thing)
@@ -261,14 +244,14 @@ class Snapshot:
         ]
         self._pending.extend((value, f"a default of {label}") for value in function.__defaults__ or ())
         self._pending.extend((value, name) for name, value in (function.__kwdefaults__ or {}).items())
-        if is_library(function) and not is_converted(function.__code__):
+        if is_library(function) and not is_converted(original_code(function)):
             self._pending.extend((cell.read(), cell.label) for cell in cells)
             self._pending.append((vars(function).get("__wrapped__"), label))
             return
         self.functions.append(function)
         for cell in cells:
             self._record(cell)
-        if is_installed(function.__code__):
+        if is_installed(code := original_code(function)) and not is_converted(code):
             self.reaches_installed_code = True
         else:
             self._record_globals(function)
@@ -297,9 +280,8 @@ class Snapshot:
             )
 
     def _is_small_array(self, thing: Any) -> bool:
-        return (
-            issubclass(type(thing), np.ndarray) and thing.flags.writeable and id(thing) not in self._waiting.interiors
-        )
+        is_array = issubclass(type(thing), np.ndarray) and not is_foreign(thing)
+        return is_array and thing.flags.writeable and not has_interior(thing)
 
     def _open_instance(self, thing: Any, kind: type, label: str) -> None:
         if holds_places(kind):
@@ -328,11 +310,12 @@ class Snapshot:
                 self._pending.append((value, table.place(key)))
 
     def _record_globals(self, function: types.FunctionType) -> None:
-        key = id(function.__code__), id(function.__globals__)
+        code = original_code(function)
+        key = id(code), id(function.__globals__)
         if key in self._followed:
             return
-        self._followed[key] = function.__code__
-        names = names_in(function.__code__)
+        self._followed[key] = code
+        names = names_in(code)
         self._record_names(function.__globals__, names, "")
         unseen = [name for name in names if name not in self._names]
         self._names.update(dict.fromkeys(unseen))

@@ -188,10 +188,10 @@ def unless_none(value: Any, action: Callable[[Any], Any]) -> Any:
 
 
 class Unusable:
-    """What a failed join leaves behind. Any use of it raises the refusal."""
+    """What a failed join leaves behind, or the placeholder for a host call's `result`. Using it raises the refusal."""
 
-    def __init__(self, refusal: StagingError) -> None:
-        self._refusal = refusal
+    def __init__(self, refusal: StagingError, result: Any = None) -> None:
+        self._refusal, self._result = refusal, result
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise copy.copy(self._refusal)
@@ -201,7 +201,7 @@ class Unusable:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        self._refuse()
+        return self._refuse() if self._result is None or name.startswith("_") else self._result.method(name)
 
 
 for _name in [*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS, *_CONVERSIONS, "call", "iter", "str", "format"]:

@@ -6,7 +6,6 @@ A call that meets one falls back to Python, unless it is strict or the refusal i
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -98,21 +97,6 @@ def raise_swallowed() -> None:
     """Go no further with a trace in which a refusal has been caught."""
     if state.graph is not None and thread.swallowed is not None:
         raise thread.swallowed
-
-
-def raising_swallowed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that is not converted, made to raise any refusal that it has caught."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        outer, thread.swallowed = thread.swallowed, None
-        try:
-            return function(*args, **kwargs)
-        finally:
-            error, thread.swallowed = thread.swallowed, outer
-            if error is not None:
-                raise error
-
-    return call
 
 
 def no_value(thing: Any, use: str) -> TypeError:

@@ -10,6 +10,7 @@ from typing import Any
 from runtime.graph import Graph
 from tracing.context import recording, user_location
 from tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
+from tracing.places.ownership import is_calculator
 from tracing.staging import aliases, defaults, failures, loans
 from tracing.staging.alternatives import may_be_missing
 from tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
@@ -134,6 +135,8 @@ class Region:
         for place, form in forms.items():
             builder.refusal = lambda conflict, label=place.label: refusal(label, conflict)
             value = builder.for_place(form)
+            if is_calculator(type(place.holder)):  # Its own methods could not use a value that the run decides.
+                raise unfollowed(place.owner_label, place.holder)
             if isinstance(place, Contents):
                 if not isinstance(form, (Structure, Growing)):
                     raise unfollowed(place.label, place.holder)

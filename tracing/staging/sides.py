@@ -86,7 +86,7 @@ class Side:
         if kind is orders.Keys:
             return value.form()
         if kind is Unusable:
-            return Conflict("", "", "", value)
+            return Conflict("", "", "", Unusable(value._refusal))  # A host call's result is only that of one path.
         is_in_branch = self._outer is not None and not self._in_loop
         if kind in closures.KINDS and is_in_branch and not (self._is_old(value) or id(value) in self._ancestors):
             form = self._inside(value)  # Unless it holds tensors, it can go on being itself.

@@ -6,12 +6,12 @@ import dataclasses
 import threading
 import weakref
 from collections.abc import Callable
-from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from runtime.errors import Location
 from runtime.graph import Graph, Value
 from tracing.context import Trace, is_tracing, state, user_location
+from tracing.places.ownership import original_code as original_code
 
 if TYPE_CHECKING:
     from tracing.places import Attribute, Place, Snapshot
@@ -81,9 +81,6 @@ class _Thread(threading.local):
 thread = _Thread()
 _notes: weakref.WeakKeyDictionary[Trace, Notes] = weakref.WeakKeyDictionary()
 
-swapped: dict[FunctionType, CodeType] = {}
-"""The functions whose `__code__` is the converted one for the moment, with their own."""
-
 
 def notes(trace: Trace | None = None) -> Notes:
     """The notes of a trace, by default the current one."""
@@ -115,8 +112,3 @@ def under_tensor_control() -> bool:
 def open_snapshots() -> list[Snapshot]:
     """The snapshots of the branches and loops that are being staged, outermost first."""
     return [snapshot for snapshot, _ in thread.regions]
-
-
-def original_code(function: FunctionType) -> CodeType:
-    """A function's own code, even while a trace has put the converted code in its place."""
-    return swapped.get(function, function.__code__)

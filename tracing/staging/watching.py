@@ -9,25 +9,42 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tracing.places import Snapshot
+    from tracing.places import Place, Snapshot
 
 
 class Watcher:
     """Hears from converted code while it is traced. This one ignores it all."""
 
     def ran(self, function: FunctionType) -> None:
-        """One of the user's functions, converted or not, is about to run, or may run without a visible call."""
+        """One of the user's functions is about to run."""
 
-    def handed(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        """Code that is not converted is about to be called."""
+    def handed(self, callee: Any, package: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Code that is not converted is about to be called, now or by the run."""
 
-    def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Call code that is not converted."""
-        return callee(*args, **kwargs)
+    def looked_up(
+        self, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], label: str, library: str
+    ) -> None:
+        """The trace depends on what a call gives. It reads a cache, or the state of the library that is named."""
 
-    def postpones(self, sink: Any, must: bool) -> bool:
-        """Whether a write to a file or a queue is left to the run. It `must` be if a tensor has any part in it."""
-        return must
+    def found(self, label: str, value: Any) -> None:
+        """Such a call has given a value, which is older than the trace."""
+
+    def left_to_the_run(self, library: str, signals: bool) -> None:
+        """A host call may change a library's state. If it `signals`, it lets another thread go on."""
+
+    def initialising(self, what: str) -> None:
+        """A call that is not known is about to be made, on the grounds that a Variable is being created."""
+
+    def printed(self, write: Callable[[], None]) -> None:
+        """Output that happens once for each trace, and so should not if the trace is thrown away."""
+        write()
+
+    def has_changed(self, reach: Snapshot) -> bool:
+        """Whether the trace has changed any of the places in a snapshot."""
+        return False
+
+    def keep(self, changes: Mapping[Place, Any]) -> None:
+        """These changes were made once and for all, and are not the trace's to undo or repeat."""
 
     def outlives(self, thing: Any) -> bool:
         """Whether the object is older than the trace, and so will be used after it."""

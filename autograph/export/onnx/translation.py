@@ -8,6 +8,7 @@ from typing import Any
 
 from autograph.export import marks
 from autograph.export.checks import UnsupportedError
+from autograph.export.encoding import is_left_out
 from autograph.export.onnx import compositions, elementwise, functions, indexing, reductions, structure  # noqa: F401
 from autograph.export.onnx.logs import logs_of, replay
 from autograph.export.onnx.registry import COMPOSITIONS, REFUSALS, RULES
@@ -150,6 +151,8 @@ class Translation:
 
     def _callback(self, node: Node, *operands: Wire) -> list[Wire]:
         label = node.attrs["label"]
+        if is_left_out(node):
+            return []
         if ops.callback.runs_users_code(label):
             raise NoFormError(
                 f"A call of Python ({label})", "write it with tensor ops, or move it out of the function."

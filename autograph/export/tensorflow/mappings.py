@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograph.export import marks, messages
-from autograph.export.encoding import savable_line
+from autograph.export.encoding import is_left_out, savable_line
 from autograph.export.tensorflow.builder import Builder, Port, ShapeAttr
 from runtime import dtypes, ops, shapes
 from runtime.dtypes import DType, int32, int64
@@ -408,6 +408,8 @@ def _assert(b: Builder, node: Node, holds: Port, *data: Port) -> list[Port]:
 
 @maps(ops.callback)
 def _print(b: Builder, node: Node, *data: Port) -> list[Port]:
+    if is_left_out(node):
+        return []
     line, placeholder = savable_line(node), "\x1f{}"
     fields = [part for part in line.template if isinstance(part, messages.Field)]
     template = "".join(part if isinstance(part, str) else placeholder for part in line.template)

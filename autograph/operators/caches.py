@@ -1,0 +1,60 @@
+"""Functions under `functools.cache`. One runs at once, as Python, since what it keeps must serve after the trace."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from types import FunctionType, MethodType
+from typing import Any
+
+from autograph.conversion import vetting
+from autograph.operators import frontier
+from autograph.operators.trace_log import trace_log
+from tracing.context import running
+from tracing.function.uses import Step, uses_in
+from tracing.function.values import is_plain
+from tracing.places import Snapshot, is_library
+from tracing.places.ownership import original_code
+from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.state import under_tensor_control
+from tracing.staging.watching import current
+
+
+def keeps_its_results(callee: Any) -> bool:
+    """Whether a callable is a function of the user's under `functools.cache`, and will be called after this trace."""
+    function = callee.__func__ if type(callee) is MethodType else callee
+    is_cache = type(function) is functools._lru_cache_wrapper and not is_library(function.__wrapped__)
+    return is_cache and trace_log().before.holds(function)
+
+
+def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call one. What it changes in Python is its own doing, which is neither undone nor repeated."""
+    reach = Snapshot({"": (callee, args, kwargs)})
+    is_out_of_turn = under_tensor_control() or trace_log().has_host_calls or current.watcher.has_changed(reach)
+    if is_out_of_turn and (effect := next(filter(None, map(_effect_of, reach.functions)), None)):
+        raise UnstageableError(
+            explain(
+                f"`{callee.__name__}` is cached, and may {effect}.",
+                "It would run while the function is traced, which is before the code that leads to it.",
+                "call it once before this function, or outside it and pass the result in.",
+            )
+        )
+    with running(None):
+        if all(is_plain(value) or isinstance(value, type) for value in (*args, *kwargs.values())):
+            result = frontier.look_up(callee, args, kwargs, f"what {callee.__name__}() has kept")
+        else:
+            result = callee(*args, **kwargs)
+    current.watcher.keep(reach.changes())
+    return result
+
+
+def _effect_of(function: FunctionType) -> str | None:
+    code = original_code(function)
+    uses = uses_in(code)
+    outer = [*uses.globals.values(), *(uses.variables[name] for name in code.co_freevars), *uses.attributes.values()]
+    if code.co_name != "__init__" and any(
+        {Step.STORE, Step.APPEND}.intersection(path) for each in outer for path in each
+    ):
+        return "change Python's state"
+    unknown = vetting.first_unknown(function)
+    return unknown and f"use {unknown}"

@@ -1,0 +1,207 @@
+"""The attributes, items and `with` blocks of a library's objects. Whatever would run its code is judged as a call."""
+
+from __future__ import annotations
+
+import collections
+import inspect
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from autograph.operators import effects, frontier, known
+from autograph.operators.known import Origin
+from autograph.operators.trace_log import trace_log
+from tracing.context import is_tracing, state
+from tracing.places import ABSENT, is_library
+from tracing.places.foreign import is_foreign
+from tracing.places.ownership import OUR_PACKAGES
+from tracing.places.place import attributes
+from tracing.staging.alternatives import OneOf, possible, split
+from tracing.staging.errors import UnstageableError, explain
+from tracing.tensor import Tensor
+
+_CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
+_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+_METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescriptorType, staticmethod, classmethod)
+
+
+def _call(callee: Any, /, *args: Any) -> Any:
+    from autograph.operators.calls import call
+
+    return call(callee)(*args)
+
+
+def of(thing: Any) -> Any:
+    """What to read, set or delete an attribute of, in the object's place."""
+    return _Attributes(thing) if is_tracing() and _needs_judging(thing) else thing
+
+
+def _needs_judging(thing: Any) -> bool:
+    if type(thing) is OneOf:
+        return any(_needs_judging(option) for _, option in possible(thing))
+    if issubclass(type(thing), (types.ModuleType, type)):
+        return is_library(thing) and _package(thing) not in OUR_PACKAGES
+    if trace_log().locks_held and trace_log().before.holds(thing) and not is_library(thing):
+        return True
+    return is_hosted(thing)
+
+
+def _package(thing: Any) -> str:
+    name = thing.__name__ if isinstance(thing, types.ModuleType) else type(thing).__module__
+    return str(thing.__module__ if isinstance(thing, type) else name).lstrip("_").partition(".")[0]
+
+
+class _Attributes:
+    __slots__ = ("_thing",)
+
+    def __init__(self, thing: Any) -> None:
+        object.__setattr__(self, "_thing", thing)
+
+    def __getattribute__(self, name: str) -> Any:
+        return _for_each(self, lambda thing: _get(thing, name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _for_each(self, lambda thing: _change(setattr, thing, name, value))
+
+    def __delattr__(self, name: str) -> None:
+        _for_each(self, lambda thing: _change(delattr, thing, name))
+
+
+def _for_each(proxy: _Attributes, action: Any) -> Any:
+    thing = object.__getattribute__(proxy, "_thing")
+    return split(thing, action) if type(thing) is OneOf else action(thing)
+
+
+def _get(thing: Any, name: str) -> Any:
+    if result := effects.result_of(thing):
+        return effects.stage(getattr, Origin(result.origin.module, name), (thing, name), {})
+    if is_foreign(thing) and frontier.is_outside(thing):
+        if _runs_code(thing, name):
+            return effects.host_call(getattr, Origin(_package(thing), name), thing, (thing, name), {})
+        value = inspect.getattr_static(thing, name, None)
+        return getattr(thing, name) if isinstance(value, _METHODS) else _look_up(thing, name)
+    value = getattr(thing, name)
+    if not is_library(thing):
+        if trace_log().locks_held and isinstance(value, (int, float, str, Tensor, *_CONTAINERS)):
+            raise _shared_state(f"reads `.{name}`")
+    elif isinstance(thing, (type, types.ModuleType)) and isinstance(value, _CONTAINERS) and value is not sys.modules:
+        return _look_up(thing, name)  # So that a change to `sys.path`, say, is followed like any other.
+    return value
+
+
+def _runs_code(thing: Any, name: str) -> bool:
+    """Whether an attribute is worked out, and not simply kept."""
+    found = inspect.getattr_static(type(thing), name, ABSENT)
+    if found is ABSENT:
+        return name not in attributes(thing) and hasattr(type(thing), "__getattr__")
+    return hasattr(type(found), "__get__") and not isinstance(found, (*_FIELDS, *_METHODS))
+
+
+def _look_up(thing: Any, name: str) -> Any:
+    if is_foreign(thing):
+        return frontier.look_up(getattr, (thing, name), {}, f"`{type(thing).__name__}.{name}`", _package(thing))
+    return frontier.look_up(getattr, (thing, name), {}, f"{thing.__name__}.{name}")
+
+
+def by_name(function: Any, proxy: Any, name: str, *rest: Any) -> Any:
+    """`getattr`, `hasattr`, `setattr` or `delattr`, for what `of` has given."""
+    if function is hasattr or (function is getattr and rest):
+        value = split(
+            getattr(proxy, name, ABSENT), lambda each: each
+        )  # Only the run could say whether a property fails.
+        return value is not ABSENT if function is hasattr else rest[0] if value is ABSENT else value
+    return function(proxy, name, *rest)
+
+
+def _change(action: Any, thing: Any, name: str, *value: Any) -> None:
+    result = effects.result_of(thing)
+    if result or frontier.is_outside(thing):
+        origin = Origin(result.origin.module if result else _package(thing), name)
+        effects.host_call(action, origin, thing, (thing, name, *value), {})
+    elif is_library(thing) and isinstance(thing, (type, types.ModuleType)):
+        raise UnstageableError(
+            explain(
+                f"The function changes `{thing.__name__}.{name}`, which belongs to a library.",
+                "The library's other functions may read it, while the function is traced and when it runs.",
+                "change it outside the function.",
+            )
+        )
+    else:
+        action(thing, name, *value)
+
+
+class Items:
+    """Stands for a library's object that is subscripted."""
+
+    def __init__(self, thing: Any) -> None:
+        self._thing = thing
+
+    def __getitem__(self, key: Any) -> Any:
+        return _call(special_method(self._thing, "__getitem__"), key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _call(special_method(self._thing, "__setitem__"), key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        _call(special_method(self._thing, "__delitem__"), key)
+
+    def holds(self, item: Any) -> Any:
+        return _call(special_method(self._thing, "__contains__"), item)
+
+
+def special_method(thing: Any, name: str) -> Any:
+    """The method that Python would call for an operator."""
+    if result := effects.result_of(thing):
+        return result.method(name)
+    if not hasattr(type(thing), name):
+        raise TypeError(f"{type(thing).__name__!r} object has no method {name}")
+    return getattr(thing, name)
+
+
+def is_hosted(thing: Any) -> bool:
+    """Whether an object can be used only by the run."""
+    return frontier.is_outside(thing) or effects.result_of(thing) is not None
+
+
+def manager(thing: Any) -> Any:
+    """What to put after `with`."""
+    if not is_tracing():
+        return thing
+    if type(thing) is OneOf and any(is_hosted(option) for _, option in possible(thing)):
+        return OneOf([(condition, manager(option)) for condition, option in possible(thing)])
+    enter = getattr(type(thing), "__enter__", None)
+    is_inherited = enter is not None and not is_library(thing) and is_library(enter) and not known.is_pure(enter)
+    return _Manager(thing) if is_hosted(thing) or is_inherited else thing
+
+
+class _Manager:
+    _unwinds = True
+
+    def __init__(self, thing: Any) -> None:
+        self._enter, self._exit = (special_method(thing, name) for name in ("__enter__", "__exit__"))
+        self._is_lock = is_foreign(thing) and known.synchronises(Origin.of(self._enter))
+
+    def __enter__(self) -> Any:
+        assert state.trace is not None
+        result, self._captured = _call(self._enter), len(state.trace.captured)
+        self._outer, trace_log().locks_held = trace_log().locks_held, trace_log().locks_held + self._is_lock
+        return result
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
+        assert state.trace is not None
+        trace_log().locks_held = self._outer
+        if self._is_lock and len(state.trace.captured) > self._captured:
+            raise _shared_state("reads a tensor from outside")
+        return _call(self._exit, kind, error, None)
+
+
+def _shared_state(what: str) -> UnstageableError:
+    return UnstageableError(
+        explain(
+            f"The function {what} while it holds a lock.",
+            "A compiled call reads Python's state before it starts, which is before it takes the lock.",
+            "keep what the lock protects in tf.Variables, and read anything else before the `with`.",
+        )
+    )

@@ -1,0 +1,79 @@
+"""What one trace, with those nested in it, remembers of its dealings with libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from runtime.graph import Graph
+from tracing.context import state
+from tracing.places import Snapshot
+
+if TYPE_CHECKING:
+    from autograph.operators.effects import Result
+
+
+@dataclasses.dataclass
+class TraceLog:
+    graph: Graph | None = None
+    before: Snapshot = dataclasses.field(default_factory=Snapshot)
+    """It holds the objects that are older than the trace."""
+    results: list[Result] = dataclasses.field(default_factory=list)
+    """The results of host calls that later ones use."""
+    has_host_calls: bool = False
+    """Whether there has been one that a later call could depend on."""
+    locks_held: int = 0
+    is_as_written: bool = False
+    """Whether the running code was not to be converted, so that only Python values may decide its branches."""
+    _made: dict[int, tuple[Any, Graph | None]] = dataclasses.field(default_factory=dict)
+
+    def note_made(self, thing: Any, graph: Graph | None) -> None:
+        self._made.setdefault(id(thing), (thing, graph))
+
+    def is_made(self, thing: Any) -> bool:
+        """Whether a known call made a library's object. It then exists only while tracing."""
+        return id(thing) in self._made
+
+    def is_made_here(self, thing: Any) -> bool:
+        """Whether that was under the same tensor conditions, so that it is used once each time that it is made."""
+        return id(thing) in self._made and self._made[id(thing)][1] is state.graph
+
+
+class _Current(threading.local):
+    log: TraceLog | None = None
+
+
+_current = _Current()
+
+
+def trace_log() -> TraceLog:
+    """That of the trace in progress."""
+    return _current.log or TraceLog()
+
+
+@contextlib.contextmanager
+def written_as(is_as_written: bool) -> Iterator[None]:
+    """Set `is_as_written` for a while."""
+    log = trace_log()
+    outer, log.is_as_written = log.is_as_written, is_as_written
+    try:
+        yield
+    finally:
+        log.is_as_written = outer
+
+
+@contextlib.contextmanager
+def kept(before: Snapshot) -> Iterator[bool]:
+    """Keep a log, unless this trace or one that calls it has one. Says whether it is new."""
+    root, outer = state.graph, _current.log
+    while root is not None and root.parent is not None:
+        root = root.parent
+    is_new = outer is None or outer.graph is not root
+    try:
+        _current.log = TraceLog(root, before) if is_new else outer
+        yield is_new
+    finally:
+        _current.log = outer
