@@ -32,6 +32,10 @@ simple = st.one_of(
     st.builds("{}, {} = b, a".format, names, names),
     st.builds("log = log.write(i % 3, {})".format, expressions),
     st.builds("tail = tf.concat([tail * 0.9, {}], 0)".format, names),
+    st.builds("kept.append({})".format, expressions),
+    st.builds("kept[i % len(kept)] = {}".format, expressions),
+    st.builds("{} = tf.sin(kept[(i + 1) % len(kept)])".format, names),
+    st.builds("{0} = [tf.math.log(-1 - {1} * {1}) * {1}, {0}][tf.minimum(n + 1, 1)]".format, names, names),
     st.builds("{} += 0.1 * tf.reduce_sum(tf.sin(tail))".format, names),
 )
 
@@ -80,6 +84,7 @@ def softened(u):
 
 def program(x, n):
     a, b, c, i, tail = x, x * weight, tf.cos(x), n, x
+    kept = [x * x]
     table = tf.stack([x, a * b, c, -b])
     log = tf.TensorArray(tf.float64, 3, element_shape=[2])
 {}
@@ -106,8 +111,10 @@ def gradients(function, variables, oracle, order):
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = oracle.mixed(function)(x, n)
-        found = tape.gradient(y, [x, *variables], unconnected_gradients="zero")
-        return tf.concat([tf.reshape(each, [-1]) for each in found], 0)
+        found = tape.gradient(y, [x, *variables])
+        # Any number will do for None, as long as it is not zero.
+        filled = [tf.ones_like(source) * 7 if each is None else each for each, source in zip(found, [x, *variables])]
+        return tf.concat([tf.reshape(each, [-1]) for each in filled], 0)
 
     return all_of_them, oracle.mixed(function)
 
@@ -138,5 +145,5 @@ def test_random_programs(lines, order, tape_is_inside, oracle, backend, tmp_path
             expected, numeric = plain(x, n), oracle.differences(scalar, x, n)
         finally:
             tf.config.run_functions_eagerly(False)
-        np.testing.assert_allclose(expected[:2], numeric, rtol=1e-4, atol=1e-6)
+        np.testing.assert_allclose(np.where(expected[:2] == 7, 0, expected[:2]), numeric, rtol=1e-4, atol=1e-6)
         np.testing.assert_allclose(compiled(x, n), expected, rtol=1e-7, atol=1e-9)

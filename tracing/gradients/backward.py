@@ -70,7 +70,7 @@ class Backward:
             return
         live = functools.reduce(either, [upstream.live for upstream in upstreams if upstream])
         if step.inside:
-            step.upstream_uses = [upstream and upstream.uses and upstream.uses.dense() for upstream in upstreams]
+            step.upstream_uses = [each.uses.dense() if each and each.uses else None for each in upstreams]
         terms = step.rule.function(step, *[upstream.dense() if upstream else None for upstream in upstreams])
         if step.is_move and self.lists and any(key in self.lists for key in (key_of(step.output), *step.keys)):
             terms = _with_uses(step, upstreams[0], terms)

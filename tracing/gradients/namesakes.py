@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import weakref
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -21,6 +22,15 @@ from tracing.gradients.residuals import add_result
 from tracing.gradients.steps import is_inexact
 from tracing.gradients.surgery import inserting
 from tracing.tensor import GraphTensor, Tensor
+
+_differentiated: weakref.WeakKeyDictionary[Graph, set[int]] = weakref.WeakKeyDictionary()
+
+
+def differentiated_inputs(graph: Graph) -> set[int]:
+    """The positions of the inputs that a tape inside took as sources. To it, each is a tensor of its own."""
+    calls = (node for node in graph.walk() if node.op is ops.call)
+    passed = {node.inputs[position] for node in calls for position in differentiated_inputs(node.attrs["body"])}
+    return _differentiated.get(graph, set()) | {at for at, value in enumerate(graph.inputs) if value in passed}
 
 
 class Namesakes:
@@ -50,9 +60,10 @@ class Namesakes:
 
         That is when a branch or a loop computes a tensor and leaves it under both names.
         """
+        known, location, graph = self._roots_of(source), user_location(), self._trace.graph
+        _differentiated.setdefault(graph, set()).update(at for at, value in enumerate(graph.inputs) if value in known)
         if not self._choices(source):
             return
-        known, location = self._roots_of(source), user_location()
         others = [each for each in used if each is not source and each.dtype is source.dtype and self._graph.sees(each)]
 
         def check(loop: Node | None = None) -> None:

@@ -49,7 +49,7 @@ class Question:
             values = [key for key in map(key_of, self.sources) if key in keys and isinstance(key, Value)]
             self._shares = {value: _shares(value, recording, paths, before) for value in values}
             self._followed = _followed([value for value in values if value not in recording.chosen], recording, paths)
-            for value in recording.chosen.intersection(values):
+            for value in (value for value in values if value in recording.chosen):
                 recording.namesakes.require_all_known(value, recording.operands)
         self._keys = keys.union(*self._shares.values())
         self._relevant = before & paths.after(self._keys)
