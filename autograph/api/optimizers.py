@@ -15,8 +15,9 @@ from tracing import arithmetic, arrays, context
 from tracing.indexed_slices import IndexedSlices
 from tracing.operands import as_tensor
 from tracing.staging import facts
-from tracing.staging.alternatives import is_not_none, optional, unless_none
+from tracing.staging.alternatives import OneOf, is_not_none, optional, possible, unless_none
 from tracing.staging.branches import branch
+from tracing.staging.errors import no_value
 from tracing.staging.failures import check
 from tracing.tensor import Tensor
 from tracing.variable import Variable
@@ -164,7 +165,7 @@ class Optimizer:
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[Any, Variable]], name: str | None = None) -> Variable:
         """Take one step, from pairs of a gradient and its Variable. Those whose gradient is None are left alone."""
-        pairs = list(grads_and_vars)
+        pairs = _traced_pairs(grads_and_vars) if context.is_tracing() else list(grads_and_vars)
         self.build(variable for _, variable in pairs)
         variables = [variable for gradient, variable in pairs if gradient is not None]
         with context.changed(tapes=()):
@@ -259,6 +260,20 @@ class Optimizer:
         if self.ema_overwrite_frequency:
             is_due = (self.iterations + 1) % self.ema_overwrite_frequency == 0
             branch(is_due, lambda: self.finalize_variable_values(self._slots.trained), lambda: None)
+
+
+def _traced_pairs(pairs: Iterable[Any]) -> list[tuple[Any, Variable]]:
+    """The pairs, with None for the gradient in the runs in which a filter such as `if g is not None` drops one."""
+    from autograph.operators.comprehensions import groups_of
+
+    found = []
+    for group in groups_of(pairs):
+        options = [option for _, option in possible(group)] if type(group) is OneOf else [group]
+        for position, (_, variable) in enumerate(pair for option in options for pair in option or ()):
+            if type(variable) is OneOf or sum(option is not None for option in options) > 1:
+                raise no_value(variable, "choosing the Variable that an optimiser updates")
+            found.append((unless_none(group, lambda kept, at=position: kept[at][0]), variable))
+    return found
 
 
 def _no_gradients(variables: Iterable[Variable]) -> ValueError:

@@ -15,7 +15,7 @@ from autograph.operators.iteration import Body, Control, Deferred, When, take_st
 from autograph.operators.logic import Thunk, not_, truth
 from tracing.context import is_tracing
 from tracing.staging import facts
-from tracing.staging.alternatives import OneOf
+from tracing.staging.alternatives import OneOf, unless_none
 from tracing.staging.branches import branch
 from tracing.staging.cursors import Indexed
 from tracing.staging.errors import no_value
@@ -63,6 +63,40 @@ class _Loop(Deferred):
 
     def items(self) -> Iterator[Any]:
         return self.unrolled().items()
+
+
+class _Filtered(Deferred):
+    """The same steps, which also leave their items in `groups`. See `Run.groups`."""
+
+    def __init__(self, steps: _Steps, groups: list[Any]) -> None:
+        self._steps, self._groups = steps, groups
+
+    def run(self, body: Body, control: Control) -> None:
+        def take(step: Any) -> None:
+            self._groups.append(group := _group(step))
+            if type(group) is tuple and not holds_run(group):
+                for item in group:
+                    body(item)
+            else:
+                unless_none(group, lambda items: iteration.drive(items, body, control, False))
+
+        iteration.unroll(None, self._steps.flattened(), take, control)
+
+
+def _group(step: Any) -> Any:
+    """A step's items in a tuple, or None in the runs in which its condition fails."""
+    if type(step) is When:
+        return branch(step._condition, lambda: _group(step._step()), lambda: None)
+    items: list[Any] = []
+    take_step(step, items.append, Control())
+    return tuple(items)
+
+
+def groups_of(iterable: Any) -> list[Any]:
+    """The items in tuples. Where a tensor has decided whether a filter keeps an item, its tuple may be None."""
+    if (steps := iteration.steps_of(iterable)) is not None:
+        return [_group(step) for step in steps]
+    return [group for item in iterable for group in (type(item) is Run and item.groups) or [(item,)]]
 
 
 class _Cut(Control):
@@ -168,6 +202,11 @@ def _came_from_a_clause(stop: StopIteration) -> bool:
 def list_of(clause: Deferred) -> list[Any]:
     """A list comprehension."""
     items: list[Any] = []
+    if isinstance(clause, _Steps) and is_tracing():
+        _collect(_Filtered(clause, groups := []), items.append)
+        if len(items) == 1 and holds_run(items) and not items[0].holds_mutables:
+            items[0].groups = groups
+        return items
     cursor = iteration.cursor_of(clause.iterable) if isinstance(clause, _Loop) else None
     if not (isinstance(clause, _Loop) and isinstance(cursor, Indexed) and isinstance(count := cursor.length, int)):
         _collect(clause, items.append)

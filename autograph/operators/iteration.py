@@ -185,6 +185,8 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
         split(iterable, lambda each: drive(each, body, control, False))
     elif isinstance(iterable, TensorLike) and trace_log().is_as_written:
         unroll(iterable, iter(iterable), body, control)
+    elif holds_run(iterable) and len(iterable) == 1 and iterable[0].groups and iterable[0].is_mixed:
+        _drive_groups(iterable, body, control)
     elif cursor := cursor_of(iterable):
         stage(cursor, body, control, is_outermost)
     elif (steps := steps_of(iterable)) is not None:
@@ -192,6 +194,18 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
         unroll(iterable, steps, lambda step: take_step(step, body, control), control)
     else:
         unroll(iterable, python_items(iterable), body, control)
+
+
+def _drive_groups(items: Any, body: Body, control: Control) -> None:
+    """Go through what a filter kept, one branch for each item, since no one tensor can hold them."""
+    (run,) = items
+
+    def take(group: Any) -> None:
+        split(group, lambda kept: drive(kept or (), body, control, False))
+        if len(items) != 1 or items[0] is not run:
+            raise no_value(run, "changing the list during a loop over it")
+
+    unroll(None, iter(run.groups), take, control)
 
 
 def stage(cursor: Cursor, body: Body, control: Control, is_outermost: bool) -> None:

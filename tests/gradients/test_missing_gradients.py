@@ -165,3 +165,31 @@ def test_a_zero_gradient_passes_a_singular_point_as_zero(function, slope, oracle
         np.testing.assert_allclose(each(x), [0, 0, slope], rtol=1e-6)
     assert np.isinf(oracle.slope(function)(x)[0])
     oracle.check(lambda x: (function(x) - 1) ** 2, 1.0)  # At a minimum the first gradient is zero, but not the second.
+
+
+def in_a_loop(optimizer, pairs):
+    for gradient, variable in [pair for pair in pairs if pair[0] is not None]:
+        variable.assign_sub(0.1 * gradient)
+
+
+@pytest.mark.parametrize(
+    "apply",
+    [
+        lambda optimizer, pairs: optimizer.apply_gradients([(g, v) for g, v in pairs if g is not None]),
+        lambda optimizer, pairs: optimizer.apply_gradients((g, v) for g, v in pairs if g is not None),
+        lambda optimizer, pairs: optimizer.apply_gradients([(g * 2, v) for g, v in pairs if g is not None]),
+        lambda optimizer, pairs: optimizer.apply_gradients([(None if g is None else -g, v) for g, v in pairs]),
+        lambda optimizer, pairs: pairs[0][1].assign(tf.linalg.global_norm([g for g, _ in pairs if g is not None])),
+        in_a_loop,
+    ],
+)
+def test_missing_gradients_of_several_ranks_are_filtered_out(apply):
+    def trained(decorate):
+        weights = [tf.Variable(0.4), tf.Variable([0.3, 0.7]), tf.Variable([[0.2, 0.1]])]
+        optimizer = tf.optimizers.Adam(0.1)
+        step = decorate(lambda used: apply(optimizer, list(zip(layered(weights, used), weights))))
+        for used in FLAGS:
+            step(tf.constant(used))
+        return np.concatenate([np.ravel(each) for each in weights])
+
+    np.testing.assert_allclose(trained(tf.function), trained(lambda function: function), rtol=1e-5)

@@ -52,6 +52,8 @@ class Run(Stretch):
         self.length = length
         """A Python int, now or in the run."""
         self.columns = tuple(columns)
+        self.groups: Sequence[Any] = ()
+        """If a filter made it of Python's items, the same items in tuples, of which a tensor may leave any as None."""
         self._refusal = refusal
         _alive[id(self)] = self
 
@@ -82,6 +84,11 @@ class Run(Stretch):
             or (isinstance(part, Structure) and part.layout.is_mutable)
             for part in self.form.walk()
         )
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the items have no type in common, so that they cannot be read."""
+        return any(isinstance(part, Conflict) for part in self.form.walk())
 
     def unshared(self) -> Run:
         """The same items, each with room of its own, so that writing one leaves the others alone."""
