@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from autograph.operators import frontier
 from autograph.operators.builtins import type_
 from tracing.context import is_tracing
 from tracing.places import Attribute
 from tracing.places.place import fields_of
-from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
+from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split
 from tracing.staging.defaults import uncovered
 from tracing.staging.errors import no_value
+from tracing.staging.joins import unfollowed
+from tracing.staging.state import open_snapshots, under_tensor_control
 
 
 def description(thing: Any, name: str) -> Any:
@@ -41,6 +45,15 @@ def inspected(thing: Any, function: str) -> Any:
     return thing
 
 
+def recast(thing: Any, name: str) -> Any:
+    """The object whose class, `__dict__` or shape is being set. No snapshot could undo that for the other path."""
+    if under_tensor_control():
+        for each in (option for _, option in possible(thing)) if type(thing) is OneOf else [thing]:
+            if (name.startswith("__") or isinstance(each, np.ndarray)) and open_snapshots()[-1].holds(each):
+                raise unfollowed(f"{open_snapshots()[-1].label_of(each)}.{name}", each)
+    return thing
+
+
 def having(thing: Any, name: str) -> Any:
     """The object whose attribute is being deleted, after a check that the run will find one there."""
     if is_tracing():
@@ -50,4 +63,4 @@ def having(thing: Any, name: str) -> Any:
 
 def _require(thing: Any, name: str) -> None:
     if may_be_missing(value := uncovered(Attribute(thing, name), fields_of(thing).get(name))):
-        present(value)
+        present(value, fills=False)

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -72,6 +73,10 @@ def if_stmt(
         if is_tracing():
             if block:
                 current.watcher.python_branch(block)
+                if notes().has_initialised:
+                    _require_idle(
+                        [each for each in (body, *dict(elifs).values(), orelse) if each and each is not block]
+                    )
         elif block:
             block()
         return
@@ -94,6 +99,20 @@ def if_stmt(
 
     later = [(ask(test, block), arm(block)) for test, block in elifs[passed:]]
     first_match([(lambda: condition, arm(chosen)), *later], arm(orelse))
+
+
+def _require_idle(others: Sequence[Thunk]) -> None:
+    """After an initialiser under tensor control, every trip takes another side of its `if`, the first trip too."""
+    notes().has_initialised = False
+    for code in (each.__code__ for each in others if "Variable" not in each.__code__.co_names):
+        if "call" in code.co_names or any(each.opname == "BINARY_OP" for each in dis.get_instructions(code)):
+            raise UnstageableError(
+                explain(
+                    "One side of this `if` creates a tf.Variable under a tensor's control, and another side computes.",
+                    "The Variable is created while tracing, so the graph would take the other side on every trip.",
+                    "create the Variable before the loop or the branch.",
+                )
+            )
 
 
 def _forget(variables: Sequence[Local]) -> None:

@@ -375,7 +375,7 @@ def test_python_loop_over_a_list_that_a_tensor_lengthens_is_refused():
         return queue
 
 
-def test_caches_filled_on_one_path_are_filled_again():
+def test_caches_filled_on_one_path_are_filled_on_the_other_when_read():
     class Square:
         def __init__(self, side):
             self.side = side

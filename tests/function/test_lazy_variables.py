@@ -4,6 +4,7 @@ import collections
 import functools
 
 import numpy as np
+import pytest
 from scenarios import ONE, Box, scenario
 
 import autograph as tf
@@ -128,3 +129,46 @@ def test_random_initial_values(decorate):
             return x
 
         yield f(ONE * [1, 1]), f(ONE * [1, 2]), generator.normal([2])
+
+
+@pytest.mark.parametrize("concrete", [False, True])
+def test_an_initialiser_fills_containers_that_the_same_call_made(concrete):
+    class Gain(tf.Module):
+        def __call__(self, x):
+            if not hasattr(self, "stages"):
+                self.stages, self.parts = set(), {"gains": []}
+            if "weights" not in self.stages:
+                self.parts["gains"].append(tf.Variable(2.0))
+                self.stages.add("weights")
+            return x * self.parts["gains"][0]
+
+    gain = Gain()
+    staged = tf.function(gain).get_concrete_function(tf.TensorSpec([])) if concrete else tf.function(gain)
+    assert [staged(ONE), staged(ONE)] == [2.0, 2.0]
+    assert gain.stages == {"weights"} and len(gain.variables) == 1
+
+
+def first_positive(box, x):
+    for _ in tf.range(3):
+        x += 1
+        if x > 0:
+            if box.kept is None:
+                box.kept = tf.Variable(x)
+
+
+def running_total(box, x):
+    for _ in tf.range(3):
+        x += 1
+        if box.kept is None:
+            box.kept = tf.Variable(x)
+        else:
+            box.kept.assign_add(x)
+
+
+@pytest.mark.parametrize("program", [first_positive, running_total])
+def test_an_initialiser_that_one_trip_must_run_is_left_to_python_for_that_call(program, fallback):
+    plain, box, staged = Box(kept=None), Box(kept=None), tf.function(program)
+    with pytest.warns(tf.errors.FallbackWarning, match="tf.Variable"):
+        staged(box, -2 * ONE)
+    program(plain, -2 * ONE)
+    assert box.kept == plain.kept

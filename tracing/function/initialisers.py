@@ -109,8 +109,15 @@ class Initialisers:
                 branch.scope, branch.effects = _scope(), [node for node in nodes[start:] if node.has_effects()]
                 filled = [place.holder for place in made.changes(large_arrays=False)]
                 for snapshot, earlier in before:
-                    self._keep(branch, snapshot, _apart_from(filled, earlier, snapshot), snapshots[-1] if snapshot in regions else None)
+                    self._keep(
+                        branch,
+                        snapshot,
+                        _apart_from(filled, earlier, snapshot),
+                        snapshots[-1] if snapshot in regions else None,
+                    )
                 self._pending.append(branch)
+                if under_tensor_control():
+                    notes().has_initialised = True
                 if self.spoiled:
                     self.run_now()
 

@@ -87,14 +87,14 @@ def filled(value: Any) -> Any:
     if (error := uncached(value)) is None:
         return value
     known = [option for _, option in value._choices if type(option) is not Missing]
-    place = Attribute(error.holder(), error.name)
+    place = Attribute(holder := error.holder(), error.name)
     if place.read() is not value:
         raise no_value(value, f"reading the cached property `{error.name}` of a copy")
 
     def settle(option: Any) -> None:
         if type(option) is Missing:
             place.write(ABSENT)
-            option = getattr(place.holder, place.key)
+            option = getattr(holder, place.key)
             option = next((each for each in known if _are_alike(each, option)), option)  # Then nothing is joined.
         place.write(option)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import gc
 import types
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, Sequence
 from typing import Any
 
 from runtime.graph import Graph
@@ -96,11 +97,11 @@ class Region:
         return path
 
     def _changes(self) -> dict[Place, Any]:
-        """What has changed, but for caches that were filled. Those are left for the code after the join to fill."""
+        """What has changed, but for what Python has cached in classes."""
         changes = {
             place: value
             for place, value in self.snapshot.changes().items()
-            if not (type(place) is Attribute and self.snapshot.recorded(place) is ABSENT and place.is_cache())
+            if not (type(place) is Attribute and isinstance(place.holder, type) and place.is_cache())
             and place.key is not MARK
         }
         orders = {place: place.read() for place in self._orders}
@@ -144,6 +145,8 @@ class Region:
                 value = tuple(value)
             if (isinstance(form, Growing) or may_be_missing(value)) and (wrapper := self._wrapper_of(place.holder)):
                 raise unfollowed(place.owner_label, wrapper[0])
+            if type(place) is Item and may_be_missing(value):
+                _require_no_view(place)
             values[place] = value
         for place in sorted(values, key=lambda place: type(place) is KeyOrder):
             place.write(values[place])
@@ -215,6 +218,20 @@ class Path:
             tensors = [tensor for place, value in values.items() for tensor in self.side.flatten(forms[place], value)]
         self.watched += aliases.lift(watched, lambda thing: True)  # What went into a run did so on this path alone.
         return tensors
+
+
+def _require_no_view(place: Place) -> None:
+    """A view that was taken earlier is Python's own. `&`, `-` and `^` would count a key that may be missing."""
+    live = aliases.reachable()
+    for view in (thing for thing in live.objects() if isinstance(thing, (KeysView, ItemsView))):
+        if any(each is place.holder for each in gc.get_referents(view)):
+            raise MutationError(
+                explain(
+                    f"A tensor decides on `{place.label}`, while `{live.label_of(view)}` is a view of that dict.",
+                    "Operations on that view would count the key on every path.",
+                    "call `keys()` or `items()` after this line, or make a list or a set of the view.",
+                )
+            )
 
 
 def unfollowed(label: str, holder: Any) -> MutationError:

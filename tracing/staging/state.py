@@ -62,6 +62,8 @@ class Notes:
     """What became of the branches and loops, as an ordered set."""
     is_entered: bool = False
     """Whether the traced function has begun, so that any other decorated function is a part of it."""
+    has_initialised: bool = False
+    """Whether the branch that Python has just run has created a Variable under tensor control."""
     is_others: Callable[[Place], bool] = lambda place: False
     """Whether a change to a place is another thread's."""
     loops: list[tuple[Snapshot, Location | None]] = dataclasses.field(default_factory=list)
