@@ -59,6 +59,7 @@ _SETTINGS = _names("""
 """)
 # Their answers come from a library's private state, so the guards ask again.
 _LOOKUPS = _names("""
+    contextvars.ContextVar.get
     functools:dispatch logging:getEffectiveLevel logging:getLevelName logging:getLogger logging:isEnabledFor os.getenv
     posixpath.expanduser posixpath.expandvars
 """)

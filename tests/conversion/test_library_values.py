@@ -75,18 +75,18 @@ def test_nor_is_the_array_of_a_caller():
         return totals
 
 
-def test_output_goes_where_the_function_redirects_it(capsys):
+def test_output_goes_where_the_function_redirects_it(capsys, fallback):
     log = io.StringIO()
 
     @tf.function
     def f(x):
         with contextlib.redirect_stdout(log):
-            print(x)
-            print(x + 1, file=sys.stdout)
+            print(f"{x}")
+            print(f"{x + 1}", file=sys.stdout)
             sys.stdout.write(f"{x + 2}\n")
-        print(-x)
+        print(f"{-x}")
 
-    with pytest.warns(RuntimeWarning, match="redirect_stdout"):
+    with pytest.warns(tf.errors.FallbackWarning, match="redirect_stdout"):
         f(tf.constant(1))
     f(tf.constant(5))
     assert (log.getvalue().split(), capsys.readouterr().out.split()) == (list("123567"), ["-1", "-5"])

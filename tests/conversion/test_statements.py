@@ -406,7 +406,8 @@ def test_recursion_on_a_tensor_is_refused():
     refused(tf.errors.UnstageableError, "`count` calls itself")(count)
 
 
-def test_frame_readers_still_see_the_variables():
+@pytest.mark.filterwarnings("ignore:.*`eval`")
+def test_frame_readers_still_see_the_variables(fallback):
     @agrees(1, -1)
     def f(x):
         y = 2

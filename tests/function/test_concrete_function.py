@@ -181,8 +181,8 @@ def test_the_graph_def_holds_branches_and_loops_in_its_library():
 
 def test_tensors_have_names_while_they_are_traced():
     seen = []
-    tf.function(lambda x: seen.extend([str(x), (x * x).op.type]), autograph=False)(tf.ones([1]))
-    assert seen == ['Tensor("x:0", shape=(1,), dtype=float32)', "Mul"]
+    tf.function(lambda x: seen.extend([x.name, (x * x).op.type]), autograph=False)(tf.ones([1]))
+    assert seen == ["x:0", "Mul"]
 
 
 def test_host_calls_and_stages_can_be_listed():

@@ -389,9 +389,10 @@ def test_an_init_scope_that_has_run_is_not_repeated(tmp_path):
 def test_an_init_scope_that_cannot_be_skipped_keeps_the_refusal_an_error():
     steps = tf.Variable(0)
 
-    @tf.function(autograph=False)
+    @tf.function
     def run(x):
-        with tf.init_scope():
+        scope = tf.init_scope()
+        with scope:
             steps.assign_add(1)
         return x.numpy()
 

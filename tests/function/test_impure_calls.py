@@ -10,12 +10,12 @@ import random
 import time
 
 import numpy as np
-from scenarios import ONE, after_each, scenario
+from scenarios import ONE, after_each, scenario, scenario_in_python
 
 import autograph as tf
 
 
-@scenario
+@scenario_in_python
 def test_random_numbers(decorate):
     random.seed(1), np.random.seed(1)
     own, generator, draw = random.Random(2), np.random.default_rng(3), np.random.default_rng(4).random
@@ -33,7 +33,7 @@ def test_random_numbers(decorate):
         yield [f(ONE) for _ in range(3)]
 
 
-@scenario
+@scenario_in_python
 def test_random_numbers_without_conversion(decorate):
     random.seed(1), np.random.seed(1)
     decorate = functools.partial(tf.function, autograph=False) if decorate is tf.function else decorate
@@ -44,7 +44,7 @@ def test_random_numbers_without_conversion(decorate):
         yield [f(ONE) for _ in range(3)]
 
 
-@scenario
+@scenario_in_python
 def test_outside_iterators(decorate):
     def first(numbers):
         for number in numbers:
@@ -60,14 +60,14 @@ def test_outside_iterators(decorate):
             yield [f(ONE) for _ in range(3)], next(numbers)
 
 
-@scenario
+@scenario_in_python
 def test_iterator_unpacked(decorate):
     numbers = iter([1.0, 2.0])
     f = decorate(lambda x: x * len([*numbers]))
     yield f(ONE), f(ONE)
 
 
-@scenario
+@scenario_in_python
 def test_files(decorate, tmp_path):
     path = tmp_path / "k.txt"
     path.write_text("1")
@@ -87,7 +87,7 @@ def without_conversion(decorate):
     yield lambda function: decorate(lambda x: tf.autograph.experimental.do_not_convert(function)(x))
 
 
-@scenario
+@scenario_in_python
 def test_clocks_and_files_without_conversion(decorate, tmp_path):
     path = tmp_path / "k.txt"
 
@@ -105,7 +105,7 @@ def test_clocks_and_files_without_conversion(decorate, tmp_path):
             yield len({int(f(ONE)) for _ in range(4)}) > 1
 
 
-@scenario
+@scenario_in_python
 def test_generators_that_are_seeded_again_without_conversion(decorate):
     own = np.random.RandomState(0)
 
@@ -135,7 +135,7 @@ def test_text_written_without_conversion(decorate):
             yield [f(ONE) for _ in range(3)], text.getvalue()
 
 
-@scenario
+@scenario_in_python
 def test_file_that_a_library_opens(decorate, tmp_path):
     path = tmp_path / "settings.ini"
     path.write_text("[model]\nk = 1")
@@ -149,7 +149,7 @@ def test_file_that_a_library_opens(decorate, tmp_path):
     yield from after_each(lambda: f(ONE), lambda: path.write_text("[model]\nk = 2"))
 
 
-@scenario
+@scenario_in_python
 def test_clock_in_a_function_without_source(decorate):
     f = decorate(eval("lambda: tf.constant(time.perf_counter_ns(), tf.int64)", {"tf": tf, "time": time}))
     yield int(f()) < int(f()) < int(f())

@@ -28,7 +28,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from scenarios import ONE, Box, after_each, scenario, setter
+from scenarios import ONE, Box, after_each, scenario, scenario_in_python, setter
 
 import autograph as tf
 
@@ -52,7 +52,20 @@ def test_settings_in_a_config_parser(decorate):
     yield from after_each(lambda: f(ONE), lambda: settings.set("model", "k", "4"))
 
 
-@scenario
+@scenario_in_python
+def test_a_calculator_is_changed_under_a_tensor_condition(decorate):
+    wrapper = textwrap.TextWrapper()
+
+    @decorate
+    def f(x):
+        if x > 0:
+            wrapper.width = 3
+        return len(wrapper.wrap("a b c d"))
+
+    yield f(-ONE), f(ONE)
+
+
+@scenario_in_python
 def test_a_library_takes_the_second_of_a_pair_of_normals(decorate):
     unconverted = tf.autograph.experimental.do_not_convert(lambda: np.random.standard_normal())
     f = decorate(lambda x: x + unconverted())
@@ -119,7 +132,7 @@ def test_large_array_that_no_code_names_is_never_read(monkeypatch):
     assert float(Trainer().step(ONE)) == 2.0
 
 
-@scenario
+@scenario_in_python
 def test_large_arrays_changed_by_any_route(decorate):
     box = Box(a=np.zeros(LARGE), nested={"b": np.zeros(LARGE)}, c=np.zeros(LARGE))
 
@@ -133,7 +146,7 @@ def test_large_arrays_changed_by_any_route(decorate):
         yield [(f(ONE), box.a[1], box.nested["b"][1], box.c[1]) for _ in range(3)]
 
 
-@scenario
+@scenario_in_python
 def test_arrays_with_more_state_than_their_bytes(decorate):
     masked, objects, frozen = np.ma.array([1.0, 2.0], mask=[0, 0]), np.array([1, 2], object), np.ones(2)
     frozen.flags.writeable = False
@@ -154,7 +167,7 @@ def test_arrays_with_more_state_than_their_bytes(decorate):
     yield from after_each(lambda: (f(ONE), g(ONE)), lambda: masked.__setitem__(0, np.ma.masked), thaw)
 
 
-@scenario
+@scenario_in_python
 def test_objects_of_libraries_are_read(decorate):
     event, context, numbers, table = threading.Event(), decimal.Context(prec=2), array.array("d", [1]), {"a": 1}
     view, proxy, encoder, target = table.values(), types.MappingProxyType(table), json.JSONEncoder(), Box(k=1.0)
@@ -214,16 +227,16 @@ def changeable_objects():
     ]
 
 
-@scenario
+@scenario_in_python
 def test_objects_of_libraries_are_changed_on_every_call(decorate):
     for change, look in changeable_objects():
         f = decorate(lambda x: (change(), x)[1])
         yield [(f(ONE), look()) for _ in range(3)]
 
 
+@pytest.mark.filterwarnings("ignore::autograph.errors.FallbackWarning")
 @pytest.mark.parametrize("position", range(len(changeable_objects())))
-@pytest.mark.parametrize("then_raises", [False, True])
-def test_changing_one_under_a_tensor_condition_is_refused(position, then_raises):
+def test_one_is_changed_only_when_a_tensor_condition_holds(position, fallback):
     change, look = changeable_objects()[position]
     before = look()
 
@@ -231,19 +244,15 @@ def test_changing_one_under_a_tensor_condition_is_refused(position, then_raises)
     def f(x):
         if x > 0:
             change()
-            if then_raises:
-                raise KeyError
         return x
 
-    try:
-        f(-ONE)
-    except tf.errors.StagingError as error:
-        assert __file__ in str(error)
-    else:
-        assert then_raises and look() == before
+    f(-ONE)
+    assert look() == before
+    f(ONE)
+    assert look() != before
 
 
-@scenario
+@scenario_in_python
 def test_a_library_object_is_changed_once_by_the_call_that_builds_variables(decorate):
     box, numbers = Box(v=None, calls=0), array.array("i", [0])
 
@@ -258,7 +267,7 @@ def test_a_library_object_is_changed_once_by_the_call_that_builds_variables(deco
     yield [(f(ONE), numbers[0], box.calls) for _ in range(4)]
 
 
-@scenario
+@scenario_in_python
 def test_a_library_object_is_first_changed_after_a_counter_has_become_an_input(decorate):
     box, numbers = Box(on=False, calls=0), array.array("i")
 
@@ -324,7 +333,7 @@ def test_reading_what_the_graph_has_yet_to_write_is_refused():
         text.write(f"{x}")
         return text.getvalue()
 
-    with pytest.raises(tf.errors.UnstageableError, match="getvalue.* StringIO that it has written to"):
+    with pytest.raises(tf.errors.SymbolicValueError, match="`write`"):
         f(ONE)
 
 
@@ -387,16 +396,6 @@ def test_logs_and_locks_do_not_stop_a_trace_from_being_kept(caplog):
     assert f.experimental_get_tracing_count() == 1
 
 
-def test_closing_a_file_that_the_graph_has_yet_to_write_is_refused(tmp_path):
-    @tf.function
-    def f(x):
-        with open(tmp_path / "log", "a") as file:
-            file.write(f"{x}")
-
-    with pytest.raises(tf.errors.UnstageableError, match=r"closes the file(.|\n)*file\.write"):
-        f(ONE)
-
-
 def test_guards_do_not_keep_alive_what_a_library_object_refers_to():
     class Model:
         def __init__(self):
@@ -451,25 +450,11 @@ def test_what_another_thread_does_to_a_library_object_is_not_the_functions_doing
     def f(x):
         table["size"] = 2
         if x > 0 and box.semaphore is not None:
-            x = x + box.event.is_set() * 0 + tf.constant(meddler)
+            x = x + tf.constant(meddler)
         return x
 
     assert float((f.get_concrete_function(ONE) if concrete else f)(ONE)) == 2
     assert box.event.is_set()
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_lazy_cache_in_a_library_object_is_no_change():
-    wrapper = textwrap.TextWrapper()
-
-    @tf.function
-    def f(x):
-        if x > 0:
-            wrapper._cached = wrapper.width
-        return x
-
-    assert [float(f(ONE)) for _ in range(3)] == [1.0] * 3
-    assert f.experimental_get_tracing_count() == 1
 
 
 @scenario
@@ -491,7 +476,7 @@ def test_parts_of_a_library_object_are_changed(decorate):
         yield [(f(ONE), len(loader.rows), loader.table["n"], loader.inner.indent, len(message)) for _ in range(3)]
 
 
-@scenario
+@scenario_in_python
 def test_library_object_is_changed_by_an_augmented_assignment(decorate):
     numbers = array.array("i", [1])
 

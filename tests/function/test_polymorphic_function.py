@@ -449,11 +449,11 @@ def test_eight_threads_share_one_trace_and_lose_no_update(backend):
     assert (traces(f), total.numpy(), box.calls) == (1, 400, 400)
 
 
-def test_an_impure_function_warns_once_and_is_never_cached():
+def test_a_function_that_reads_the_clock_warns_once_and_runs_in_python(fallback):
     f = tf.function(lambda: tf.constant(time.perf_counter(), tf.float64))
-    with pytest.warns(RuntimeWarning, match="`time.perf_counter`") as caught:
+    with pytest.warns(tf.errors.FallbackWarning, match="`time.perf_counter`") as caught:
         assert f() < f() < f()
-    assert len(caught) == 1 and traces(f) == 3
+    assert len(caught) == 1 and traces(f) == 1
 
 
 def test_an_impure_call_is_refused_where_it_would_be_frozen():
@@ -464,9 +464,9 @@ def test_an_impure_call_is_refused_where_it_would_be_frozen():
             total += random.random()
         return total
 
-    with pytest.raises(UnstageableError, match=r"(?s)tensor controls.*total \+= random.random\(\).*Fix"):
+    with pytest.raises(UnstageableError, match=r"(?s)`random.random` is needed.*total \+= random.random\(\).*Fix"):
         f(tf.constant(2))
-    with pytest.raises(UnstageableError, match="ConcreteFunction"):
+    with pytest.raises(UnstageableError, match="numpy.random.rand"):
         tf.function(lambda: np.random.rand()).get_concrete_function()
 
 

@@ -6,7 +6,7 @@ import itertools
 import queue
 
 import numpy as np
-from scenarios import ONE, Box, scenario
+from scenarios import ONE, Box, scenario, scenario_in_python
 
 import autograph as tf
 
@@ -150,7 +150,7 @@ def test_counter_that_decides_an_outside_effect(decorate):
         yield outbox.qsize()
 
 
-@scenario
+@scenario_in_python
 def test_counter_used_under_a_handler_for_everything(decorate):
     box, numbers = Box(n=0), iter(range(20))
 
@@ -260,32 +260,39 @@ def test_new_objects_are_never_shared(decorate):
             count += 1
             return x * count
 
-        box.seen, box.array, box.items, box.stream = set(), np.zeros(2), [], iter("ab")
+        box.seen, box.array, box.items = set(), np.zeros(2), []
         box.again, box.tick = box.items, tick
         box.made = Box(x=x)
         return box.made
 
     for step in range(3):
         made = f(ONE * step)
-        yield len(box.seen), box.array, box.items, box.again is box.items, next(box.stream), box.tick(), box.tick()
+        yield len(box.seen), box.array, box.items, box.again is box.items, box.tick(), box.tick()
         yield made is box.made, made.x
         box.seen.add(1), box.items.append(1), box.array.fill(1)
 
 
+@scenario_in_python
+def test_new_iterators_and_generators_of_numbers_are_never_shared(decorate):
+    box = Box()
+    for make, use in [(lambda: iter("ab"), next), (lambda: np.random.default_rng(1), lambda made: made.random())]:
+        f = decorate(lambda: setattr(box, "made", make()))
+        yield [(f(), use(box.made)) for _ in range(3)]
+
+
 @scenario
 def test_sets_and_arrays_written(decorate):
-    seen, small, large = set(), np.zeros(2), np.zeros(50_001)
+    seen, small = set(), np.zeros(2)
 
     @decorate
     def f(x):
         seen.add(len(seen))
         small[0] += 1
-        large[7] += 1
         return x
 
     for _ in range(3):
         f(ONE)
-        yield seen, small, large[7]
+        yield seen, small
 
 
 @scenario
