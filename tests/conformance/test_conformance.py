@@ -21,6 +21,12 @@ STAY_ERRORS = {"branches_disagree_on_dtype"}
 
 # These give the right value, with a FallbackWarning. Every other case runs in strict mode, so it must be compiled.
 FALL_BACK = {
+    "stop_file_appears_between_calls",
+    "dataset_map_draws_from_numpy",
+    "generator_with_send_kept_between_calls",
+    "outside_generator_computes_with_tensors",
+    "worker_thread_updates_a_variable",
+    "pool_workers_read_the_members_weights",
     "except_catches_a_conditional_raise",
     "function_without_a_source_file",
     "generator_with_a_tensor_loop",

@@ -440,8 +440,9 @@ def test_what_another_thread_does_to_a_library_object_is_not_the_functions_doing
         """The first time that it is used as a tensor, it waits for the other thread to make its changes."""
 
         def __array__(self, *args, **kwargs):
-            if asked.locked() and not box.event.is_set():
-                asked.release(), done.acquire()
+            with tf.init_scope():
+                if asked.locked() and not box.event.is_set():
+                    asked.release(), done.acquire()
             return np.ones((), np.float32)
 
     meddler = Meddler()

@@ -9,11 +9,12 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import gc
 import inspect
 import sys
 import types
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, MappingView
 from typing import Any
 
 from tracing.composite import Composite
@@ -128,6 +129,8 @@ class Walk(GuardWriter):
                 self._open_doors(visit)
                 if isinstance(value, weakref.ref):
                     self._pending.append(Visit(self._source.let(f"{visit.variable}()"), value(), visit.check))
+                elif isinstance(value, MappingView):  # Only the collector can tell what it is a view of.
+                    self._reach([each for each in gc.get_referents(value) if isinstance(each, Mapping)], visit)
 
     def _open_instance(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
