@@ -5,8 +5,8 @@ from __future__ import annotations
 import dis
 import enum
 import itertools
-from collections.abc import Iterator, Sequence
-from types import CodeType
+from collections.abc import Iterable, Iterator, Sequence
+from types import CodeType, ModuleType
 from typing import Any, Final, NamedTuple
 
 from tracing.code_cache import once_per_code
@@ -59,7 +59,7 @@ _METHODS = {
     **dict.fromkeys(("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "clear"), CHANGES),
     **dict.fromkeys(("pop", "popleft", "popitem", "remove", "discard", "setdefault", "sort"), READS | CHANGES),
 }
-_PASS_THROUGH = ("on", "through", "read")  # Converted code says `ag.on(xs)[i]` for `xs[i]`.
+_PASS_THROUGH = ("on", "through", "read", "of", "call")
 _SETS_BY_NAME = Use.STORE | ESCAPES
 _SEE_VARIABLES = ("globals", "locals", "eval", "exec", "__globals__", "__closure__")
 BY_NAME = {
@@ -78,7 +78,7 @@ def definition(code: CodeType) -> Definition:
 @once_per_code
 def mentions_in(code: CodeType) -> Sequence[Mention]:
     """The mentions in one piece of code, and not in those that it defines. Its fast locals are left out."""
-    instructions, where = list(_instructions(code)), definition(code)
+    instructions, where = _as_written(_instructions(code)), definition(code)
     found = (mention for position in range(len(instructions)) for mention in _mentions_at(instructions, position))
     return [mention._replace(code=where) for mention in found]
 
@@ -115,9 +115,8 @@ def _mentions_at(instructions: list[_Instruction], position: int) -> Iterator[Me
     use, key = (Use.STORE, ANY) if operation.startswith(("STORE", "DELETE")) else _use(instructions, position)
     yield Mention(name, use, is_attribute, key, receiver, line)
     if name in BY_NAME:
-        # What follows is the object and then the name. In converted code, the call of `ag.call` comes first.
+        # What follows is the object and then the name.
         following = [each for each in instructions[position + 1 : position + 9] if each.operation != "LOAD_ATTR"]
-        following = following[following[0].operation == "CALL" :]
         has_value = name == "__setattr__" and [each.operation for each in following[2:3]] != ["CALL"]
         is_simple = (name.endswith("attr") or has_value) and following and following[0].operation in _LOADS
         spelled = _text_argument(following[1:]) if is_simple else ANY
@@ -160,22 +159,31 @@ def _use(instructions: list[_Instruction], position: int) -> tuple[Use, Any]:
         elif above:
             break
         elif operation in _ATTRIBUTE_LOADS:
-            following = instructions[position + 2 : position + 6]
-            following = following[following[0].operation == "CALL" :]
+            following = instructions[position + 2 : position + 5]
             return _METHODS.get(argument, Use.LOAD), _text_argument(following) if argument == "get" else ANY
-        elif (operation, argument) != ("CALL", 1):
+        elif (operation, argument) == ("CALL", 1) and (start := _start_of(instructions, position)):
+            callee = instructions[start - 1]
+            return READS if callee.operation == "LOAD_GLOBAL" and callee.argument in _READERS else ESCAPES, ANY
+        else:
             return READS if operation.startswith(_LOOKS) else ESCAPES, ANY
-        elif (callee := _callee(instructions, position)) not in _PASS_THROUGH:
-            return READS if callee in _READERS else ESCAPES, ANY
     return ESCAPES, ANY
 
 
-def _callee(instructions: list[_Instruction], position: int) -> Any:
-    """The name of the builtin or the operator that is given `a.b.c` as its one argument."""
+def _start_of(instructions: list[_Instruction], position: int) -> int | None:
+    """Where the `a.b.c` begins that ends at a position, if that is what ends there."""
     while instructions[position].operation == "LOAD_ATTR":
         position -= 1
-    if position < 2 or instructions[position].operation not in _LOADS:
-        return None
-    owner, (operation, name, _) = instructions[position - 2 : position]
-    is_operator = operation in _ATTRIBUTE_LOADS and owner.operation == "LOAD_CONST"
-    return name if (is_operator if name in _PASS_THROUGH else operation == "LOAD_GLOBAL") else None
+    return position if position > 0 and instructions[position].operation in _LOADS else None
+
+
+def _as_written(instructions: Iterable[_Instruction]) -> list[_Instruction]:
+    """The instructions without what conversion puts around a name, as in `ag.on(xs)[i]`."""
+    kept: list[_Instruction] = []
+    for each in instructions:
+        start = _start_of(kept, len(kept) - 1) if each[:2] == ("CALL", 1) else None
+        match kept[start - 2 : start] if start else ():
+            case [("LOAD_CONST", ModuleType(), _), (_, name, _)] if start and name in _PASS_THROUGH:
+                del kept[start - 2 : start]
+            case _:
+                kept.append(each)
+    return kept
