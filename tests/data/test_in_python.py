@@ -105,6 +105,24 @@ def test_a_decorated_function_that_builds_one_falls_back(kind):
     assert warned(tf.function(total)) == warned(total)
 
 
+def test_each_item_gets_a_new_draw():
+    generator, twin = np.random.default_rng(0), np.random.default_rng(0)
+    data = warned(lambda: Dataset.range(4).map(lambda x: x + generator.integers(1000)))
+    assert items(data) == [x + twin.integers(1000) for x in range(4)]
+
+
+def test_a_call_whose_result_is_dropped_is_made_for_each_item(tmp_path, monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT", "1")
+
+    def keep(x):
+        np.save(tmp_path / "last", x)
+        return x
+
+    data = Dataset.range(3).map(keep)
+    assert not list(tmp_path.iterdir())
+    assert [int(np.load(tmp_path / "last.npy")) for _ in data] == [0, 1, 2]
+
+
 def test_an_iterator_goes_on_after_an_item_fails():
     iterator = iter(warned(lambda: Dataset.range(3).map(lambda x: 6 // (x.numpy().item() - 1))))
     assert next(iterator) == -6

@@ -64,6 +64,24 @@ def test_each_call_returns_an_iterator_of_its_own(backend):
     agrees(program)
 
 
+def test_each_call_in_a_trace_returns_a_shuffle_of_its_own(backend):
+    def program(wrap):
+        @wrap
+        def build():
+            data = Dataset.range(6).shuffle(6, seed=1).batch(6)
+            return data, data.map(lambda x: x * 10)
+
+        @wrap
+        def passes():
+            (a, scaled), (b, _) = build(), build()
+            return [next(iter(each)) for each in (a, b, scaled, b, a)], b
+
+        found, last = passes()
+        return [*found, *passes()[0], *last]
+
+    agrees(program)
+
+
 def test_an_iterator_made_on_every_call_is_not_traced_for_again(request):
     gc.disable()  # It must not matter when the collector happens to run.
     request.addfinalizer(gc.enable)
@@ -293,3 +311,17 @@ def test_another_kind_of_iterator_that_outlives_the_call_is_made_in_python(make,
 
     with pytest.warns(tf.errors.FallbackWarning, match="outlives the call"):
         assert [plain(restart()), plain(next(feed.items))] == [[5, 0], [6, 1]]
+
+
+def test_a_generator_made_on_the_first_call_goes_on_in_python(fallback):
+    feed = tf.Module()
+    feed.items = None
+
+    @tf.function
+    def step():
+        if feed.items is None:
+            feed.items = (x * 2 for x in Dataset.range(9))
+        return next(feed.items)
+
+    with pytest.warns(tf.errors.FallbackWarning):
+        assert plain([step(), step(), next(feed.items), step()]) == [0, 2, 4, 6]

@@ -37,7 +37,8 @@ class _Results:
     """What a function gives for each item of a new pass. Unlike a generator, this goes on after an exception."""
 
     def __init__(self, source: Stage, produce: Callable[[list[Tensor]], Iterable[Any]]) -> None:
-        self._pass, self._produce, self._pending = Pass.begun(source), produce, iter(())
+        self._pass, self._produce = Pass.begun(source), produce
+        self._pending: Iterator[Any] = iter(())
 
     def __iter__(self) -> Self:
         return self

@@ -10,14 +10,14 @@ import contextlib
 import gc
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-import numpy as np
-
+from autograph.api.data.registers import CellRegister
+from runtime import ops
 from runtime.cells import Cell
-from runtime.graph import Type
+from runtime.graph import Graph, Type
 from runtime.ops.primitive import zeros
-from tracing.context import is_tracing
+from tracing.context import is_tracing, state
 
 
 class Storage:
@@ -29,8 +29,9 @@ class Storage:
         self.cells = [Cell(blank, dtype, shape, "dataset state") for blank, (dtype, shape) in zip(blanks, types)]
         self.lease: Callable[[], Lease | None] = lambda: None
         self.is_traced_for = False
-        self.is_local = is_tracing()  # Whether a graph starts it afresh on each run.
+        self.maker = state.trace and weakref.ref(state.trace.graph)  # The graph that starts it afresh on each run.
         self.moved: Callable[[], Lease | None] = lambda: None
+        self.moved_at: object = None
 
 
 _MOVED = -1
@@ -63,16 +64,16 @@ class Lease:
     @classmethod
     def after_a_call(cls, storage: Storage) -> Lease:
         """The lease for a counter that is in a result. A graph's own moves out, as the next run starts it again."""
-        if is_tracing() or not storage.is_local:
+        if storage.maker is None or any(graph is storage.maker() for graph in _open_graphs()):
             return cls.of(storage)
-        (counter,) = storage.cells
-        # Two results of one call may share it. The mark lasts until the next run.
-        if counter.read() == _MOVED and (moved := storage.moved()):
-            return moved
-        lease = cls.new(storage.types)
-        lease.cells[0].write(counter.read())
-        counter.write(np.array(_MOVED, np.int64))
-        storage.moved = weakref.ref(lease)
+        counter = CellRegister(*storage.cells)
+        # Two results of one call may share it.
+        is_same_call = storage.moved_at == _calls_so_far() and (is_tracing() or counter.value == _MOVED)
+        if not (is_same_call and (lease := storage.moved())):
+            lease = cls.new(storage.types)
+            CellRegister(*lease.cells).value = counter.value
+            storage.moved, storage.moved_at = weakref.ref(lease), _calls_so_far()
+            counter.value = _MOVED
         return lease
 
     def note_use(self) -> None:
@@ -88,6 +89,17 @@ class Lease:
     def __del__(self, vacant: deque[Storage] = _vacant) -> None:  # The module may be gone by now.
         if self._hands_on:
             vacant.append(self.storage)
+
+
+def _open_graphs() -> Iterator[Graph]:
+    graph = state.graph
+    while graph is not None:
+        yield graph
+        graph = graph.parent
+
+
+def _calls_so_far() -> object:
+    return state.graph and (weakref.ref(state.graph), sum(node.op is ops.call for node in state.graph.nodes))
 
 
 def _claim(types: list[Type]) -> Storage | None:
