@@ -13,7 +13,7 @@ from runtime.errors import DTypeError, InvalidArgumentError
 from tracing.dispatch import apply, from_array, static_value
 from tracing.operands import as_tensor, holds_stretch, holds_tensors, static, unify
 from tracing.tensor import SymbolicValueError, Tensor, TensorLike
-from tracing.tensor_shape import TensorShape
+from tracing.tensor_shape import TensorShape, is_measured
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
@@ -97,7 +97,10 @@ def size(x: TensorLike) -> Any:
 
 def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
     """The tensor, with more of its shape known. The run checks it."""
-    x, wanted = as_tensor(x), TensorShape(shape)._sizes
+    x, stated = as_tensor(x), TensorShape(shape)
+    wanted = stated._sizes
+    if stated._measures or is_measured(stated):  # No type can hold a size of the run's.
+        x.shape.assert_is_compatible_with(stated)
     return x if shapes.covers(wanted, x._shape) else apply(ops.ensure_shape, x, shape=wanted)
 
 

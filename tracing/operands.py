@@ -261,7 +261,7 @@ def promoted(value: Any, dtype: DType) -> Tensor:
     if tensor.dtype is dtype:
         return tensor
     result = apply(ops.cast, tensor, dtype=dtype)
-    if tensor.dtype.is_integer and dtype.is_integer and isinstance(value, (list, tuple)):
+    if tensor.dtype.is_integer and dtype.is_integer and dtypes.promote(tensor.dtype, dtype) is not dtype:
         is_kept = (apply(ops.cast, result, dtype=tensor.dtype) == tensor) & ((result < 0) == (tensor < 0))
         require_room(
             apply(ops.reduce_all, is_kept, axes=None, keepdims=False), dtype, "an item of the list", "use tf.cast"

@@ -112,7 +112,7 @@ def set_diag(input: Any, diagonal: Any, name: str | None = "set_diag", k: Any = 
         line = values if len(band) == 1 else span(values[..., row, :], -1, _indent(x, offset, band, align), length)
         line = pad_last_axis(line, 0, dimension(x, -2 if offset >= 0 else -1) - length)
         x = arrays.ensure_shape(
-            select(_offsets(x) == offset, line[..., None] if offset >= 0 else line[..., None, :], x), x.shape
+            select(_offsets(x) == offset, line[..., None] if offset >= 0 else line[..., None, :], x), x._shape
         )
     return x
 

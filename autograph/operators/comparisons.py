@@ -14,7 +14,8 @@ from autograph.operators.logic import and_, not_, truth
 from autograph.operators.ranges import StagedRange
 from runtime import ops
 from tracing import arrays
-from tracing.context import is_tracing
+from tracing.context import is_tracing, state
+from tracing.function.function_trace import FunctionTrace
 from tracing.places import is_library
 from tracing.places.ownership import original_code
 from tracing.staging import facts, sequences
@@ -26,7 +27,7 @@ from tracing.staging.identity import require_distinct
 from tracing.staging.runs import holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.text import has_fields
-from tracing.tensor import TensorLike
+from tracing.tensor import Tensor, TensorLike
 from tracing.weak import WeakScalar, is_number, weak
 
 _UNSETTLED = (OneOf, Unusable)
@@ -55,7 +56,8 @@ def is_(left: Any, right: Any) -> Any:
             return other if flag else facts.negation(other)
         return len(kinds) == 1 and left == right
     require_distinct(left, right)
-    return False
+    are_copied = any(isinstance(left, kind) and isinstance(right, kind) for kind in (Tensor, tuple))
+    return are_copied and isinstance(state.trace, FunctionTrace) and state.trace.stand_ins.are_one(left, right)
 
 
 def is_not(left: Any, right: Any) -> Any:

@@ -1,6 +1,7 @@
 """An argument is itself to the function wherever the function could tell, and a Variable is passed by reference."""
 
 import dataclasses
+import functools
 
 import pytest
 
@@ -89,6 +90,55 @@ def test_arguments_that_no_state_knows_share_a_trace(make, key):
     f = tf.function(lambda thing: {key(thing): value_of(thing) * 2}[key(thing)])
     assert [float(f(make(value))) for value in (1.0, 2.0, 3.0)] == [2.0, 4.0, 6.0]
     assert f.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize(
+    "make", [tf.constant, lambda value: tf.constant(float(value)), lambda value: (tf.constant(value),)]
+)
+@pytest.mark.parametrize("nested", [False, True], ids=["outermost", "nested"])
+def test_is_sees_the_callers_own_objects(make, nested):
+    held = {"default": make(1)}
+    inner = tf.function(lambda x, y: [x is held["default"], [x][0] is y])
+    f = tf.function(lambda x, y: inner(x, y)) if nested else inner
+    for _ in range(2):
+        held["default"], other = make(1), make(1)
+        for x, y in [
+            (make(1), make(1)),
+            (make(1), make(1)),
+            (held["default"], other),
+            (other, other),
+            (other, make(1)),
+        ]:
+            assert [bool(each) for each in f(x, y)] == [x is held["default"], x is y]
+
+
+def test_is_costs_no_trace_while_it_is_false():
+    default = tf.constant(0)
+    f = tf.function(lambda x, y=default: x if y is default else x + y)
+    assert [int(f(tf.constant(n), tf.constant(n))) for n in (1, 2, 3)] == [2, 4, 6]
+    assert [int(f(tf.constant(n))) for n in (1, 2, 3)] == [1, 2, 3]
+    assert f.experimental_get_tracing_count() == 2
+
+
+def test_a_cache_knows_a_dataclass_argument():
+    gains = iter([2.0, 3.0])
+    gain = functools.cache(lambda each: next(gains))
+    a, b = layer(1.0), layer(1.0)
+    assert (gain(b), gain(a)) == (2.0, 3.0)
+    f = tf.function(lambda each: each.value * gain(each))
+    assert [float(f(a)), float(f(b))] == [3.0, 2.0]
+
+
+def test_a_concrete_function_reads_a_variable_that_it_assigns_to_when_python_would():
+    step = tf.Variable(0.0)
+
+    @tf.function
+    def after_a_step(x):
+        step.assign_add(1.0)
+        return x + 0
+
+    concrete = after_a_step.get_concrete_function(tf.TensorSpec([]))
+    assert [float(concrete(x)) for x in (step, tf.Variable(7.0), step)] == [1.0, 7.0, 3.0]
 
 
 def test_a_known_tensor_under_a_signature():

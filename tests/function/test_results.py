@@ -68,6 +68,11 @@ def test_float64_data_that_only_chooses_or_counts_does_not_widen_a_float():
     assert [each.dtype for each in f(tf.constant([THIRD], tf.float64))] == [tf.float32, tf.float32, tf.float64]
 
 
+def test_a_float_that_python_takes_from_an_outside_tensor_is_whole():
+    third = tf.constant(THIRD, tf.float64)
+    assert float(tf.function(lambda: third.numpy().item() / 2)()) == THIRD / 2
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda x: 1e300, lambda x: math.exp(x), lambda x: math.exp(x) if x > 0 else None, lambda x: int(x) ** 5],
@@ -153,7 +158,8 @@ def test_a_function_that_returns_its_argument_can_be_saved(tmp_path):
 
     row = {"x": tf.constant(2.0)}
     assert enrich(row) is row
-    tf.saved_model.save(enrich, tmp_path / "enrich")
+    with pytest.warns(UserWarning, match="will not write to `row"):
+        tf.saved_model.save(enrich, tmp_path / "enrich")
     assert float(tf.saved_model.load(tmp_path / "enrich")({"x": tf.constant(4.0)})["double"]) == 8.0
 
 

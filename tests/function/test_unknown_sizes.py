@@ -42,6 +42,7 @@ WHATEVER_THE_RANK = {
         tf.TensorSpec([2, None], tf.int32).is_compatible_with(x),
     ),
     "checked": checked,
+    "ensured": lambda x: tf.ensure_shape(x, tf.transpose(x).shape),
     "rank": lambda x: (x.shape.rank, x.shape.ndims, x.ndim, len(x.shape), bool(x.shape)),
     "branch_on_rank": lambda x: x[None] if x.ndim == 1 else x,
     "with_rank": lambda x: x.shape.with_rank(2).as_list(),

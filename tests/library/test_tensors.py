@@ -330,3 +330,15 @@ def test_tensors_can_be_copied_and_pickled(duplicate, value):
     x = tf.constant(value)
     twin, dtype, shape = duplicate(x), duplicate(x.dtype), duplicate(x.shape)
     assert twin.dtype is dtype is x.dtype and twin.shape == shape and tf.reduce_all(twin == x)
+
+
+def test_a_list_of_tensors_takes_the_dtype_of_the_tensor_beside_it(backend):
+    def joined(items):
+        return tf.concat([tf.constant([0]), [item for item in items if item > 0]], 0)
+
+    for function in (joined, tf.function(joined)):
+        result = function(tf.constant([1, -1, 2], tf.int64))
+        assert (result.dtype, result.numpy().tolist()) == (tf.int32, [0, 1, 2])
+        with pytest.raises(OverflowError, match="does not fit in int32"):
+            function(tf.constant([1, -1, 2**40], tf.int64))
+    assert (tf.constant(1) * [tf.constant(0.5)]).numpy().tolist() == [0.5]

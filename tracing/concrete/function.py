@@ -27,6 +27,7 @@ from tracing.function.traced import Traced
 from tracing.specs import TensorSpec
 from tracing.staging import tracebacks
 from tracing.tensor import Tensor
+from tracing.variable import Variable
 
 
 class ConcreteFunction:
@@ -111,15 +112,24 @@ class ConcreteFunction:
         if is_plain_call and entry is not None and (result := entry(args, kwargs)) is not MISS:
             return result
         try:
+            arguments = self._arguments(args, kwargs)
+            if self._state is not None and self._assigns_to_one_of(args, kwargs):
+                return self._state.call(*self._signature.conform(args, kwargs, by_reference=True))
             if moving:
-                return moving.call(self._arguments(args, kwargs))
-            result = self._traced.call(self._arguments(args, kwargs), self._found)
+                return moving.call(arguments.args, arguments.kwargs)
+            result = self._traced.call(arguments, self._found)
         except Exception as error:
             tracebacks.clean(error)
             raise
         if is_plain_call:
             self._entry = entry_for(self._traced, self._signature, len(args), tuple(kwargs))
         return result
+
+    def _assigns_to_one_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether a Variable that is given for a spec may have changed by the time that the function reads it."""
+        cells = {variable._cell for variable in _variables_in([args, kwargs])}
+        cells -= {getattr(part.get(), "_cell", None) for part in self._traced.identities()}
+        return bool(cells) and not cells.isdisjoint(self._graph.cells(written=True))
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         traced, name = self._traced, self.name
@@ -231,6 +241,14 @@ class ConcreteFunction:
 
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)}>"
+
+
+def _variables_in(value: Any) -> Iterator[Variable]:
+    if isinstance(value, Variable):
+        yield value
+    elif isinstance(value, (list, tuple, Mapping)):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _variables_in(item)
 
 
 def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> ConcreteFunction:

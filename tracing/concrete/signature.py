@@ -47,13 +47,18 @@ class Signature(Parameters):
             raise TypeError(f"{self.name}() needs the argument `{label}`, which must fit {self._expected[label]}.")
         return tuple(given[label] for label in self.positional), {label: given[label] for label in self.kwargs}
 
-    def conform(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def conform(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], by_reference: bool = False
+    ) -> tuple[list[Any], dict[str, Any]]:
         """The arguments, bound, with tensors that fit wherever there are specs."""
         args, kwargs = self.bind(args, kwargs)
         fitted = [
-            conform(value, spec, label, self.name) for value, spec, label in zip(args, self.args, self.positional)
+            conform(value, spec, label, self.name, by_reference)
+            for value, spec, label in zip(args, self.args, self.positional)
         ]
-        return fitted, {label: conform(kwargs[label], spec, label, self.name) for label, spec in self.kwargs.items()}
+        return fitted, {
+            label: conform(kwargs[label], spec, label, self.name, by_reference) for label, spec in self.kwargs.items()
+        }
 
     def for_inspection(self, first: int, result: Any) -> inspect.Signature:
         """The parameters from `first` on, each annotated with its spec or its fixed value."""

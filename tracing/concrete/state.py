@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tracing.context import state
-from tracing.function.arguments import Arguments
 from tracing.function.cache import Cache, Match
 from tracing.function.entry import MISS
 from tracing.function.layouts import Parts
@@ -35,12 +34,12 @@ class PythonState:
         # Storing the value that a place already has leaves no write in a trace.
         self._live = {place: place.read() for place in places if place in self.writes or footprint.writes(place)}
         self._frozen = {place: place.read() for place in places if place in self.read and place not in self._live}
-        self._cache = source.continuing(match.traced) if self.writes or self._live else None
+        self._cache = source.continuing(match.traced)
 
     @property
     def can_change(self) -> bool:
         """Whether the function has any way to write."""
-        return self._cache is not None
+        return bool(self.writes or self._live)
 
     def moves_on(self) -> bool:
         """Whether a call now has more to do than to run the graph."""
@@ -48,25 +47,23 @@ class PythonState:
 
     def call_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of a call like an earlier one, or else MISS."""
-        assert self._cache is not None
         for entry in () if _changed(self._frozen) else self._cache.entries:
             if (result := entry(args, kwargs)) is not MISS:
                 return result
         return MISS
 
-    def call(self, arguments: Arguments) -> Any:
+    def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Make a call whose arguments fit the signature."""
         cache = self._cache
-        assert cache is not None
         if state.graph is not None:
             with holding(self._frozen):
-                return cache.call(arguments.args, arguments.kwargs)
+                return cache.call(args, kwargs)
         with cache.lock:
             with holding(self._frozen):
-                match = cache.for_a_call(arguments.args, arguments.kwargs)
+                match = cache.for_a_call(args, kwargs)
             for place in writes_of(match):
                 self._frozen.pop(place, None)
-            return cache.run(match, arguments.args, arguments.kwargs)
+            return cache.run(match, args, kwargs)
 
 
 @contextlib.contextmanager

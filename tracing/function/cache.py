@@ -192,6 +192,8 @@ class Cache:
             if not can_defer(error):
                 raise
         else:
+            if match.traced.compares_arguments:  # Only the caller's trace knows what its own arguments are.
+                return inline()
             if isinstance(current.watcher, Observer):
                 # To the caller, a function that it has just made is no part of the state to be guarded.
                 for function in filter(None, [get() for get in match.traced.seen.functions.values()]):
@@ -241,12 +243,11 @@ class Cache:
     def _shared(self, match: Match) -> Arguments | None:
         """If the call could tell that an argument is reached in two ways, arguments that pass it as it is."""
         traced, arguments, found = match
-        if not (traced.sees_aliases or traced.keys):
-            return None
-        counts = collections.Counter(map(id, arguments.containers))
-        shared = traced.keys.intersection([*counts, *map(id, arguments.passed.values())])
-        if traced.sees_aliases:
-            shared |= {key for key, count in counts.items() if count > 1} | (counts.keys() & map(id, found))
+        containers, given = arguments.containers, (*arguments.args, *arguments.kwargs.values())
+        others = [*arguments.passed.values(), *(each for each in given if isinstance(each, tuple))]
+        counts = collections.Counter(map(id, containers * traced.sees_aliases + others * traced.compares_arguments))
+        shared = {key for key, count in counts.items() if count > 1} | (counts.keys() & map(id, found))
+        shared = (shared | traced.keys.intersection(map(id, containers + others))).difference(arguments.whole)
         return self._passing(arguments, shared) if shared else None
 
     def _passing(self, arguments: Arguments, whole: Iterable[int]) -> Arguments:

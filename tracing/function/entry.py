@@ -68,6 +68,7 @@ class _Writer:
         self._source = Source(MISS=MISS, EagerTensor=EagerTensor, **helpers)
         self._types = iter(traced.types)
         self._given: list[str] = []  # The arguments that are tensors or arrays.
+        self._tuples: list[str] = []
         self._arrays: list[str] = []
         self._containers: list[str] = []
 
@@ -88,8 +89,10 @@ class _Writer:
         self._require_distinct(self._containers)
         source.add(f"found = {constant(traced.guards.test)}()")
         self._require("type(found) is tuple")
-        if self._containers and traced.sees_aliases:
-            self._require(f"{_ids(self._containers)}.isdisjoint(map(id, found))")
+        if traced.compares_arguments:
+            self._require_distinct(self._given + self._tuples)
+        if alone := self._containers * traced.sees_aliases + (self._given + self._tuples) * traced.compares_arguments:
+            self._require(f"{_ids(alone)}.isdisjoint(map(id, found))")
         if traced.keys and (self._containers or self._given):
             self._require(f"{constant(traced.keys)}.isdisjoint({_ids([*self._containers, *self._given])})")
         extra = [f"found[{position}]" for position in range(traced.extra_inputs)]
@@ -187,6 +190,8 @@ class _Writer:
             raise _UnusualError
         if not issubclass(kind, (tuple, types.MethodType, Bound)):
             self._containers.append(variable)
+        elif issubclass(kind, tuple):
+            self._tuples.append(variable)
         for expression, (_, child) in zip(expressions, layout.children("")):
             self._match(source.let(expression), child)
 

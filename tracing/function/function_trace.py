@@ -13,6 +13,7 @@ from runtime.graph import Node, Value
 from tracing.context import Trace, state
 from tracing.dispatch import static_value, value_of
 from tracing.function.callbacks import Callbacks
+from tracing.function.identities import StandIns
 from tracing.function.observer import Observer
 from tracing.function.traced import can_have_twins
 from tracing.tensor import EagerTensor, Tensor
@@ -39,6 +40,7 @@ class FunctionTrace(Trace):
     """The trace of a decorated function. Inside another trace, it can see the values of that one's graphs."""
 
     callbacks: Callbacks
+    stand_ins: StandIns
 
     def __init__(self, observer: Observer) -> None:
         super().__init__()

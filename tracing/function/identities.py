@@ -1,17 +1,19 @@
 """Arguments that Python's state knows by identity. A stand-in would not do for one, so it is passed as it is.
 
 A trace gets a copy of each dataclass, and a graph tensor for each tensor. That goes unnoticed unless the argument is
-a key somewhere, itself or by `ref()` or `id`, or unless `==` takes it by identity and the function can reach it anyway.
+a key somewhere, itself or by `ref()` or `id`, or is compared by identity with something that it may be.
 """
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from tracing.places import ABSENT, Item, Snapshot
 from tracing.places.snapshot import LEAVES
+from tracing.staging.sides import is_staged
 from tracing.tensor import Reference
 
 _NAMES = frozenset({"ref", "id"})
@@ -30,30 +32,44 @@ class StandIns:
     def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         self._pairs = list(pairs)  # Each stand-in, with the argument.
         self._originals = {id(stand_in): argument for stand_in, argument in self._pairs}
-        self._is_given_up = False
+        self._known: list[Any] = []  # The arguments for which a stand-in will not do.
+        self.compared: list[Any] | None = None
+        """If `is` has told an argument from other tensors or tuples, those of them that are outside the trace."""
         self.have_identity = any(_has_identity(stand_in) for stand_in, _ in self._pairs)
         self.keys: frozenset[int] = frozenset()
         """The ids of the objects for which the trace would not serve, should a later call pass one."""
 
     def could_be_told(self, names: Collection[str]) -> bool:
         """Whether code with these names could tell an argument from its stand-in."""
-        return self.have_identity or (bool(self._pairs) and not _NAMES.isdisjoint(names))
+        return bool(self.have_identity or self._known or (self._pairs and not _NAMES.isdisjoint(names)))
+
+    def are_one(self, first: Any, second: Any) -> bool:
+        """`first is second` as the caller would have it, for two tensors or two tuples that are not one here."""
+        arguments = [self._originals[id(each)] for each in (first, second) if id(each) in self._originals]
+        same = self._originals.get(id(first), first) is self._originals.get(id(second), second)
+        if same:
+            self._known += arguments
+        elif arguments:
+            others = [each for each in (first, second) if id(each) not in self._originals and not is_staged(each)]
+            self.compared = [*(self.compared or ()), *others]
+        return same
 
     def check(self, state: Snapshot, names: Collection[str]) -> None:
         """Raise Recognised if some state knows an argument, or a stand-in, by identity."""
         self.keys |= _keys_in(state, with_ints="id" in names)
-        known = [
+        hides_keys = any(type(thing) is functools._lru_cache_wrapper for thing in state.objects())
+        self._known += [
             argument
             for stand_in, argument in self._pairs
-            if {id(stand_in), id(argument)} & self.keys or (_has_identity(argument) and state.holds(argument))
+            if {id(stand_in), id(argument)} & self.keys
+            or (_has_identity(argument) and (hides_keys or state.holds(argument)))
         ]
-        if known:
-            self._is_given_up = True
-            raise Recognised(known)
+        if self._known:
+            raise Recognised(self._known)
 
     def withdraw(self, state: Snapshot) -> None:
         """If the trace is given up, put the arguments themselves in the keys that its initialisers have added."""
-        tables = [thing for thing in state.objects() if issubclass(type(thing), dict)] if self._is_given_up else []
+        tables = [thing for thing in state.objects() if issubclass(type(thing), dict)] if self._known else []
         for table, key in [(each, key) for each in tables for key in _keys(each)]:
             if (original := self._original(key)) is not key:
                 value = Item(table, key).read()

@@ -67,6 +67,7 @@ class Traced:
     repeatable: bool = True
     prints: bool = False
     sees_aliases: bool = False  # Whether it matters that a container among the arguments can be reached in other ways.
+    compares_arguments: bool = False  # The same for a tensor or a tuple among them.
     keys: frozenset[int] = frozenset()  # The ids of what the state knows by identity: see `identities`.
     boundaries: Collection[Boundary] = frozenset(Boundary)  # Those whose calls its result suits.
     twins: tuple[int, ...] | None = None  # The `twins_among` its inputs, if the function can tell.

@@ -174,7 +174,10 @@ class _Attempt:
         self.initialisers.originals.update(zip(map(id, self.copies), self.arguments.containers))
         tensors = [(inputs[position], tensor) for position, tensor in self.arguments.passed.items()]
         has_specs = any(isinstance(each, TensorSpec) for each in self.arguments.tensors)
-        self.stand_ins = StandIns([*tensors, *(() if has_specs else zip(self.copies, self.arguments.containers))])
+        given = [*self.arguments.args, *(value for _, value in sorted(self.arguments.kwargs.items()))]
+        tuples = [(copy, each) for copy, each in zip(values, given) if isinstance(each, tuple) and copy is not each]
+        containers = [] if has_specs else [*zip(self.copies, self.arguments.containers), *tuples]
+        self.stand_ins = self.trace.stand_ins = StandIns([*tensors, *containers])
         return values
 
     def _can_tell_twins(self) -> bool:
@@ -218,9 +221,13 @@ class _Attempt:
         if self.stand_ins.could_be_told(named := names | self.observer.root.named):
             changed = [*self.changes.values(), *(place.holder for place in self.changes if type(place) is Item)]
             self.stand_ins.check(Snapshot({"": (self.tracer.function, values, result, changed)}), named)
+        # Python works on the value of an outside tensor where no graph shows it.
+        floats = (
+            dtypes.float64 if any(x.dtype is dtypes.float64 for x in self.trace.pinned.values()) else dtypes.float32
+        )
         cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
         self.recipes = Recipes(
-            lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies, self.arguments.boundary
+            lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies, self.arguments.boundary, floats
         )
         self.result = self.recipes.result(result)
         self.result_count = len(self.recipes.tensors)
@@ -247,6 +254,7 @@ class _Attempt:
             writes=self.writes,
             repeatable=observer.repeatable and recipes.repeatable and not (self.nested and graph.captures()),
             keys=self.stand_ins.keys,
+            compares_arguments=self.stand_ins.compared is not None,
             boundaries=recipes.boundaries,
             pinned=pinned,
             seen=observer.seen,
@@ -295,6 +303,7 @@ class _Attempt:
         lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
         compares = self.stand_ins.have_identity or any(uses.compares_identity for uses in walk.code)
         traced.sees_aliases = bool(self.copies and (self.writes or compares))
+        wanted += self.stand_ins.compared or ()
         if traced.sees_aliases:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
         self._keep_vigil(traced, wanted, walk)

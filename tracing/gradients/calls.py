@@ -230,7 +230,7 @@ class Split:
             arguments: list[Tensor] = []
             for position in self._connected:
                 x = taken[position]
-                arguments.append(x if position in present else arrays.ensure_shape(arrays.zeros_like(x), x.shape))
+                arguments.append(x if position in present else arrays.ensure_shape(arrays.zeros_like(x), x._shape))
                 if self._results[position] in self.inside.lists:
                     arguments.append(regions.placeholder(x.dtype, x._shape) if position in present else arguments[-1])
                 arguments += [arrays.cast(position in present, dtypes.bool)] * (len(self._connected) > 1)

@@ -122,7 +122,9 @@ def _takes_variables(function: Callable[..., Any], has_some: bool) -> bool:
 
 
 def _filled(upstreams: Sequence[Tensor | None], results: Sequence[Tensor]) -> list[Tensor]:
-    zeros = (arrays.ensure_shape(arrays.zeros_like(x), x.shape) if g is None else g for g, x in zip(upstreams, results))
+    zeros = (
+        arrays.ensure_shape(arrays.zeros_like(x), x._shape) if g is None else g for g, x in zip(upstreams, results)
+    )
     return list(zeros)
 
 
