@@ -17,10 +17,11 @@ from runtime.optimize import options
 CASES = pathlib.Path(__file__).parent / "cases"
 
 # These raise the error that they name. Other cases marked `or_refuses` must give the right value.
-STAY_ERRORS = {"branches_disagree_on_dtype"}
+STAY_ERRORS = {"a_handler_sets_an_attribute_that_ends_the_loop", "branches_disagree_on_dtype"}
 
 # These give the right value, with a FallbackWarning. Every other case runs in strict mode, so it must be compiled.
 FALL_BACK = {
+    "generator_dataset_counts_what_it_gave",
     "stop_file_appears_between_calls",
     "dataset_map_draws_from_numpy",
     "generator_with_send_kept_between_calls",
