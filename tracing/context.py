@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -134,11 +135,23 @@ def is_ours(filename: str) -> bool:
     return filename.startswith(_OUR_FOLDERS) or filename == contextlib.__file__
 
 
+def is_users(code: CodeType) -> bool:
+    """Whether an error may quote the code: it is not ours, nor a library's, nor what `dataclasses` has written."""
+    return _is_users_file(code.co_filename) and not code.co_qualname.startswith("__create_fn__.")
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_users_file(filename: str) -> bool:
+    from tracing.places.ownership import _is_library_file
+
+    return not _is_library_file(filename)
+
+
 def user_location() -> Location | None:
-    """The innermost running line that is not ours."""
+    """The innermost running line of the user's."""
     if state.location is not None:
         return state.location
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and is_ours(frame.f_code.co_filename):
+    while frame is not None and not is_users(frame.f_code):
         frame = frame.f_back
     return None if frame is None else Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)

@@ -61,6 +61,11 @@ class WeakScalar(GraphTensor):
     def __hash__(self) -> int:  # type: ignore[override]
         self._refuse("a set, or a dict's key")
 
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and hasattr(_kind(self), name):
+            self._refuse(f"`.{name}`")
+        return object.__getattribute__(self, name)
+
     def __neg__(self) -> Any:
         return weak(apply(ops.negative, _wide(self, float))) if _kind(self) is float else _subtract(0, self)
 

@@ -17,12 +17,14 @@ from autograph.api.optimizers import Optimizer
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report, excerpt_at
 from tracing.concrete.function import ConcreteFunction
+from tracing.function import fallback
 from tracing.function.guards import Check
 from tracing.function.polymorphic import Function
 from tracing.function.traced import Traced, signature_of
+from tracing.function.tracer import Tracer
 from tracing.places import ABSENT
 from tracing.staging import tracebacks
-from tracing.staging.errors import UnstageableError
+from tracing.staging.errors import UnstageableError, location_of
 from tracing.staging.state import Outcome
 from tracing.tensor import Tensor
 from tracing.variable import Variable
@@ -42,7 +44,9 @@ def explanation(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappi
         traced = _trace(function, args, kwargs)
     except Exception as error:
         tracebacks.clean(error)
-        raise
+        if isinstance(function, ConcreteFunction) or not fallback.may_fall_back(error, _tracer(function).strict):
+            raise
+        return _fallback(function, error)
     notes = _control_flow(traced)
     calls = []
     for name, location in dict.fromkeys(traced.program.executable.host_calls()):
@@ -52,6 +56,21 @@ def explanation(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappi
     title = signature_of(traced.program.name, traced)
     lists = {"Host calls": calls, "Guarded Python state": _guarded(traced.guards.checks)}
     return Explanation(title, subjects.start_of(function), notes, lists)
+
+
+def _tracer(function: Callable[..., Any]) -> Tracer:
+    return subjects.decorated(function)._cache.tracer
+
+
+def _fallback(function: Callable[..., Any], error: Exception) -> Explanation:
+    """The report on a function that runs in Python."""
+    location, paragraphs = location_of(error), str(error).split("\n\n")
+    notes = {location[:2]: [Note("falls back here", "host", 0.8)]} if location else {}
+    cause = [line for each in paragraphs if each != str(location) for line in each.splitlines()]
+    title = (
+        f"{_tracer(function).name} runs in Python. Its tensor loops and decorated callees are compiled if they can be"
+    )
+    return Explanation(title, subjects.start_of(function), notes, {"Why": cause})
 
 
 def _trace(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:

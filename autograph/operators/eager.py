@@ -11,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from autograph.conversion import swapping
+from autograph.operators.known import Origin
 from runtime import dtypes
 from tracing.code_cache import once_per_code
 from tracing.context import user_location
 from tracing.function import fallback, parts
 from tracing.operands import as_tensor
 from tracing.places import is_library, is_library_code
+from tracing.places.foreign import is_foreign
 from tracing.places.ownership import is_converted, is_installed
 from tracing.places.snapshot import names_in
+from tracing.staging import replay
 from tracing.staging.state import original_code
 from tracing.tensor import TensorLike
 
@@ -32,6 +35,11 @@ def call(callee: Any) -> Any:
     if fallback.thread.running is None:
         return callee
     kind = type(callee)
+    if replay.has_pending():
+        if (converted := swapping.converted_callee(callee)) is not None:
+            return converted
+        if replay.is_pending(name := Origin.of(callee).name):
+            return functools.partial(_replayed, callee, name)
     if kind is MethodType:
         function = call(callee.__func__)
         return callee if function is callee.__func__ else MethodType(function, callee.__self__)
@@ -44,6 +52,30 @@ def call(callee: Any) -> Any:
     if code.co_name in _EXPLICIT_LOOPS and callee.__module__ == "autograph.api.control_flow":
         return functools.partial(_explicit_loop, callee)
     return swapping.converted_copy(callee) if _is_worth_converting(code) else callee
+
+
+def _replayed(callee: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return replay.once(lambda: callee(*args, **kwargs), (callee, args, kwargs), name)
+
+
+class Replaying:
+    """Stands for a library's object, such as a file, on which a Variable's initialiser has already made these calls."""
+
+    def __init__(self, thing: Any) -> None:
+        self._thing = thing
+
+    @classmethod
+    def of(cls, thing: Any, method: str) -> Any:
+        return cls(thing) if replay.is_pending(method) and is_foreign(thing) else thing
+
+    def __enter__(self) -> Any:
+        return call(self._thing.__enter__)()
+
+    def __exit__(self, *outcome: Any) -> Any:
+        return call(self._thing.__exit__)(*outcome)
+
+    def __getitem__(self, key: Any) -> Any:
+        return call(self._thing.__getitem__)(key)
 
 
 def _own_call(cls: type) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import builtins, iteration, mappings, methods, objects
+from autograph.operators import builtins, eager, iteration, mappings, methods, objects
 from autograph.operators.iteration import Body
 from autograph.operators.ranges import StagedRange
 from tracing.context import is_tracing
@@ -34,8 +34,10 @@ _NATIVE = {
 
 def on(container: Any) -> Any:
     """Something to subscript in the container's place."""
-    if not is_tracing() or isinstance(container, TensorLike):
+    if isinstance(container, TensorLike):
         return container
+    if not is_tracing():
+        return eager.Replaying.of(container, "__getitem__")
     if objects.is_hosted(container):
         return objects.Items(container)
     return _Subscripted(container) if isinstance(container, _CONTAINERS) else container

@@ -5,7 +5,6 @@ import functools
 import html.parser
 import random
 import re
-import warnings
 
 import numpy as np
 import pytest
@@ -193,10 +192,9 @@ def test_explaining_leaves_a_new_variable_initialised():
     assert lazy(tf.constant(1.0)).numpy() == 7
 
 
-def test_a_function_that_cannot_be_compiled_says_so():
-    with warnings.catch_warnings(action="ignore"):
-        report = tf.explain(lambda x: x + random.random(), tf.constant(1.0))
-    assert "traced on every call" in str(report).splitlines()[0]
+def test_a_function_that_cannot_be_compiled_says_so(fallback):
+    report = tf.explain(lambda x: x + random.random(), tf.constant(1.0))
+    assert "runs in Python" in str(report).splitlines()[0]
 
 
 def test_a_function_without_source_and_bad_arguments():

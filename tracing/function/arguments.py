@@ -18,6 +18,7 @@ from tracing.composite import Composite
 from tracing.context import is_tracing
 from tracing.function.layouts import Constant, Container, Flattener, Identity, Layout, Leaf, Sink, first_difference
 from tracing.function.results import Boundary
+from tracing.function.switches import thread
 from tracing.function.uses import ONLY_APPENDED, uses_in
 from tracing.function.values import is_joined
 from tracing.operands import as_tensor
@@ -201,7 +202,9 @@ class Arguments(Flattener):
         super().__init__()
         self.args, self.kwargs, self.whole = args, kwargs, whole
         self.abstract = abstract
-        self.boundary = Boundary.CONCRETE if abstract else Boundary.INNER if is_tracing() else Boundary.OUTER
+        is_inner = is_tracing() or thread.running is not None
+        self.boundary = Boundary.CONCRETE if abstract else Boundary.INNER if is_inner else Boundary.OUTER
+        self.has_numpy = False  # Whether an array or a NumPy number is passed as it is.
         self.staged = False  # Whether some argument could be handed on as it is only within the caller's own trace.
         self.passed: dict[int, Tensor] = {}  # By position, those of `tensors` that the caller itself gave.
         self.labels = [*parameters.labels(len(args)), *sorted(kwargs)]
@@ -226,6 +229,7 @@ class Arguments(Flattener):
         if self.abstract and isinstance(value, TensorSpec):
             return self.leaf(value)
         is_inner = self.boundary is Boundary.INNER
+        self.has_numpy |= is_inner and is_array(value)
         self.staged |= is_joined(value) or (is_inner and is_array(value) and not isinstance(value, np.generic))
         if id(value) in self.whole or self.staged:
             return Identity(value)

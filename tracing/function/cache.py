@@ -14,7 +14,7 @@ from runtime import dtypes, locks, shapes, stack
 from runtime.errors import Location
 from runtime.graph import Type
 from tracing import nest
-from tracing.context import state, user_location
+from tracing.context import is_users, state, user_location
 from tracing.function import fallback, retracing
 from tracing.function.arguments import Arguments, Parameters, conform, is_spec, with_specs
 from tracing.function.entry import Entry, entry_for
@@ -23,16 +23,19 @@ from tracing.function.identities import Recognised
 from tracing.function.interrupts import delivered_safely
 from tracing.function.observer import Abandoned, Observer
 from tracing.function.refusals import Refusal, Refusals, Refused
+from tracing.function.results import Boundary
 from tracing.function.traced import Reason, Traced, signature_of
 from tracing.function.tracer import Failed, Made, Purpose, Tracer
 from tracing.staging import replay
-from tracing.staging.errors import REFUSALS, explain, final, is_about_a_condition, location_of
+from tracing.staging.errors import REFUSALS, explain, final, is_about_a_condition, location_of, moved
 from tracing.staging.failures import can_defer
 from tracing.staging.state import notes, under_tensor_control
+from tracing.staging.tracebacks import raised_at
 from tracing.staging.watching import current
 
 MOST_TRACES = 128
 _MOST_ENTRIES = 6
+_MOST_TRACES_FOR_NUMPY = 4
 _CANNOT_REPEAT = (
     "The function does not fall back to Python, which would run this `init_scope` a second time:\n{}\n"
     "Fix: write `with tf.init_scope():` in converted code, and use none of the function's tensors inside it."
@@ -166,7 +169,12 @@ class Cache:
         """Make a call with the trace that serves it."""
         traced = match.traced
         result = traced.call(match.arguments, match.found)
-        if traced in self.traces and not state.tapes:
+        if (
+            traced in self.traces
+            and not state.tapes
+            and Boundary.OUTER in traced.boundaries
+            and not match.arguments.has_numpy
+        ):
             entry = entry_for(traced, self.parameters, len(args), tuple(kwargs))
             if entry is not None and entry not in self._entered:
                 self._set_entries({entry: traced, **self._entered})
@@ -266,6 +274,8 @@ class Cache:
             return self._make(arguments, Purpose.CALL)
         if refusal := self.refusals.find(arguments):
             raise Refused(refusal)
+        if arguments.has_numpy and self.count >= _MOST_TRACES_FOR_NUMPY and (running := fallback.thread.running):
+            raise Refused(running.outer[running.tracer])  # Each new value takes a trace, which costs more than Python.
         journal = replay.Journal(tolerates, replay.thread.journal)
         try:
             with replay.using(journal, True):
@@ -302,6 +312,10 @@ class Cache:
         try:
             yield
         except REFUSALS as error:
+            code = getattr(self.tracer.function, "__code__", None)
+            if code and is_users(code) and location_of(error) == user_location() and not raised_at(error):
+                # The function had returned, and the fault lies in what it gave or stored. Its caller is not to blame.
+                moved(error, Location(code.co_filename, code.co_firstlineno, code.co_name))
             final(error, bool(self.tracer.strict) or (self.tracer.transform is None and is_about_a_condition(error)))
             raise
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +13,7 @@ from runtime.errors import Location
 from tracing.context import user_location
 from tracing.function import boundary
 from tracing.function.refusals import Refusal, Refused
+from tracing.function.switches import thread as thread
 from tracing.staging import replay
 from tracing.staging.errors import REFUSALS, FallbackWarning, is_final, location_of
 
@@ -26,14 +26,6 @@ class Running(NamedTuple):
 
     tracer: Tracer
     outer: Mapping[Tracer, Refusal]  # This call's function, and those of the calls around it.
-
-
-class _Thread(threading.local):
-    running: Running | None = None  # The innermost. There is none inside a trace.
-    tests = 0  # How many times Python has taken a tensor as a condition.
-
-
-thread = _Thread()
 
 
 @contextlib.contextmanager

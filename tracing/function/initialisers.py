@@ -23,7 +23,7 @@ from tracing.context import state, user_location
 from tracing.dispatch import value_of
 from tracing.places import ABSENT, Local, Place, Snapshot
 from tracing.places.snapshot import LEAVES
-from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.errors import REFUSALS, UnstageableError, explain
 from tracing.staging.packing import is_staged, pack
 from tracing.staging.state import notes, open_snapshots, under_tensor_control
 from tracing.staging.tracebacks import user_frames
@@ -103,6 +103,9 @@ class Initialisers:
         start, outer, self._branch = len(nodes), self._branch, Branch(len(regions))
         try:
             yield self._branch
+        except REFUSALS:
+            self._branch.initialises = False  # If half of it were kept, no later call would run the other half.
+            raise
         finally:
             branch, self._branch = self._branch, outer
             if branch.initialises:

@@ -17,7 +17,7 @@ from tracing.function.arguments import Parameters
 from tracing.function.cache import Cache, check_specs
 from tracing.function.entry import MISS
 from tracing.function.refusals import Refused
-from tracing.function.switches import switch
+from tracing.function.switches import switch, thread
 from tracing.function.traced import Reason, Reasons
 from tracing.function.tracer import Tracer, Transform
 from tracing.function.values import Bound
@@ -61,7 +61,7 @@ class Function(Generic[_Parameters, _Result]):
 
     def __call__(self, /, *args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
         """Call the function, tracing it first if no trace serves these arguments."""
-        if state.graph is None and not (state.tapes or switch.eager):
+        if state.graph is None and not (state.tapes or switch.eager or thread.running):
             for entry in self._cache.entries:
                 if (result := entry(args, kwargs)) is not MISS:
                     return result
@@ -190,7 +190,7 @@ class BoundFunction(Function[_Parameters, _Result], Bound):
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
         """Call the method, tracing it first if no trace serves these arguments."""
         args = (self.__self__, *args)
-        if state.graph is None and not (state.tapes or switch.eager):
+        if state.graph is None and not (state.tapes or switch.eager or thread.running):
             for entry in self._cache.entries:
                 if (result := entry(args, kwargs)) is not MISS:
                     return result

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from runtime.errors import Location
-from tracing.context import is_ours, state, user_location
+from tracing.context import is_ours, is_users, state, user_location
 from tracing.staging.state import thread
 from tracing.staging.tracebacks import raised_at
 from tracing.tensor import SymbolicValueError
@@ -71,6 +71,13 @@ def location_of(error: BaseException) -> Location | None:
     return next((each.location for each in error.args if type(each) is _Message), None) or raised_at(error)
 
 
+def moved(error: BaseException, location: Location) -> None:
+    """Make a refusal quote another line."""
+    if error.args and type(old := error.args[0]) is _Message:
+        message = _Message(old.replace(str(old.location), str(location)))
+        message.location, error.args = location, (message, *error.args[1:])
+
+
 def final(error: _Error, holds: bool = True) -> _Error:
     """Mark a refusal as one that stays an error, and does not fall back."""
     vars(error)["_is_final"] = holds or is_final(error)
@@ -110,7 +117,7 @@ def _no_value(thing: Any, use: str) -> TypeError:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and is_ours(frame.f_code.co_filename):
         frame = frame.f_back
-    if frame is not None and (why := unconverted.get(id(frame.f_code))):
+    if frame is not None and is_users(frame.f_code) and (why := unconverted.get(id(frame.f_code))):
         return SourceError(
             explain(
                 f"`{frame.f_code.co_name}` needs the value of a tensor for {use}, and could not be converted.",

@@ -11,7 +11,7 @@ from runtime import ops
 from runtime.errors import Location, OpError
 from runtime.graph import Node
 from tracing.composite import Composite
-from tracing.context import changed, is_ours, user_location
+from tracing.context import changed, user_location
 from tracing.dispatch import apply
 from tracing.operands import as_tensor
 from tracing.staging import facts
@@ -19,7 +19,7 @@ from tracing.staging.errors import REFUSALS, UnstageableError, explain
 from tracing.staging.facts import Condition
 from tracing.staging.forms import Constant
 from tracing.staging.packing import Realiser, is_staged, pack
-from tracing.staging.tracebacks import user_frames
+from tracing.staging.tracebacks import raised_at, user_frames
 from tracing.tensor import Tensor
 
 
@@ -70,12 +70,7 @@ def stage(error: BaseException, origin: Location | None = None) -> None:
     """Raise, when the run gets this far, an exception that was caught while tracing. It is blamed on any `origin`."""
     if isinstance(error, Unreachable):
         return
-    location, entry = origin or user_location(), None if origin else error.__traceback__
-    while entry is not None:
-        code = entry.tb_frame.f_code
-        location = location if is_ours(code.co_filename) else Location(code.co_filename, entry.tb_lineno, code.co_name)
-        entry = entry.tb_next
-    _add(False, error, location)
+    _add(False, error, origin or raised_at(error) or user_location())
 
 
 def _add(holds: Condition, error: BaseException, location: Location | None) -> None:

@@ -92,9 +92,16 @@ def block(body: Callable[[], Any]) -> None:
 
 
 def is_pending(name: str) -> bool:
-    """Whether `once` would replay an action of this name on the running line."""
-    journal = thread.journal
-    return bool(journal and journal.pending and journal.pending.get((user_location(), name)))
+    """Whether there is a call of this name to be skipped, on some line."""
+    pending: Any = thread.journal.pending if thread.journal else {}
+    return any(entries and site[1] == name for site, entries in pending.items())
+
+
+def has_pending() -> bool:
+    """Whether there is an action to be skipped. Only converted code can do that."""
+    return thread.journal is not None and any(
+        type(entry) is _Entry for entries in thread.journal.pending.values() for entry in entries
+    )
 
 
 def once(action: Callable[[], Any], roots: tuple[Any, ...], name: str = "") -> Any:

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import collections
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import TypeVar
 
 from runtime.errors import Location
-from tracing.context import is_ours
-from tracing.places import is_library_code
+from tracing.context import is_ours, is_users
 
 BLOCK = "<block>"
 """The name of a parameter that only generated functions have. They stand for a part of the function around them."""
 
 ENTRY = "_traced_call"
 """The name of our function that calls the user's, at the start of a trace."""
+
+_LEAST_RECURSION = 8
 
 _Error = TypeVar("_Error", bound=BaseException)
 
@@ -64,10 +67,22 @@ def raised_at(error: BaseException) -> Location | None:
     """The innermost line of the user's in the error's traceback."""
     location, entry = None, error.__traceback__
     while entry is not None:
-        if not is_library_code(code := entry.tb_frame.f_code):
+        if is_users(code := entry.tb_frame.f_code):
             location = Location(code.co_filename, entry.tb_lineno, code.co_name)
         entry = entry.tb_next
     return location
+
+
+def recursing(error: BaseException | None = None) -> Location | None:
+    """The line on which one of the user's functions calls itself most often, on the stack or in a traceback."""
+    frames = [(frame, frame.f_lineno) for frame in user_frames()]
+    frames += traceback.walk_tb(error.__traceback__) if error else ()
+    calls = collections.Counter(f.f_code for f, _ in frames if is_users(f.f_code) and BLOCK not in f.f_code.co_varnames)
+    for code, count in calls.most_common(1):
+        if count >= _LEAST_RECURSION:
+            line = next(line for frame, line in frames if frame.f_code is code)
+            return Location(code.co_filename, line, code.co_name)
+    return None
 
 
 def user_frames() -> Iterator[FrameType]:
