@@ -29,7 +29,7 @@ class Storage:
         self.cells = [Cell(blank, dtype, shape, "dataset state") for blank, (dtype, shape) in zip(blanks, types)]
         self.lease: Callable[[], Lease | None] = lambda: None
         self.is_traced_for = False
-        self.maker = state.trace and weakref.ref(state.trace.graph)  # The graph that starts it afresh on each run.
+        self.maker = weakref.ref(state.trace.graph) if state.trace else None  # It starts afresh on each run of that.
         self.moved: Callable[[], Lease | None] = lambda: None
         self.moved_at: object = None
 
