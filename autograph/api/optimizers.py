@@ -266,13 +266,16 @@ def _traced_pairs(pairs: Iterable[Any]) -> list[tuple[Any, Variable]]:
     """The pairs, with None for the gradient in the runs in which a filter such as `if g is not None` drops one."""
     from autograph.operators.comprehensions import groups_of
 
+    def gradient_at(position: int, kept: Any) -> Any:
+        return kept[position][0]
+
     found = []
     for group in groups_of(pairs):
         options = [option for _, option in possible(group)] if type(group) is OneOf else [group]
         for position, (_, variable) in enumerate(pair for option in options for pair in option or ()):
             if type(variable) is OneOf or sum(option is not None for option in options) > 1:
                 raise no_value(variable, "choosing the Variable that an optimiser updates")
-            found.append((unless_none(group, lambda kept, at=position: kept[at][0]), variable))
+            found.append((unless_none(group, partial(gradient_at, position)), variable))
     return found
 
 

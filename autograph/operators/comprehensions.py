@@ -203,7 +203,8 @@ def list_of(clause: Deferred) -> list[Any]:
     """A list comprehension."""
     items: list[Any] = []
     if isinstance(clause, _Steps) and is_tracing():
-        _collect(_Filtered(clause, groups := []), items.append)
+        groups: list[Any] = []
+        _collect(_Filtered(clause, groups), items.append)
         if len(items) == 1 and holds_run(items) and not items[0].holds_mutables:
             items[0].groups = groups
         return items

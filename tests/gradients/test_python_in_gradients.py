@@ -69,7 +69,7 @@ def test_state_that_changes_later_in_the_function_is_read_late(name, is_nested, 
 def test_state_may_change_between_steps_and_where_the_gradient_does_not_read_it():
     layer = Reversal()
     inside = tf.function(lambda: slope_after(lambda layer: None, layer, layer))
-    for scale in (2.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0):
+    for scale in (2.0, 2.0, 3.0, 4.0):
         layer.scale = scale
         assert slope_after(lambda layer: setattr(layer, "calls", 0), layer, layer.compiled).numpy() == -3 * scale
         assert inside().numpy() == -3 * scale

@@ -183,3 +183,13 @@ def test_state_of_a_loop_is_its_initial_value_on_the_first_trip(nested, backend)
     calls = [(X, tf.constant(n)) for n in range(3)]
     assert_same(lambda decorate: decorate(f), calls)
     assert_same(lambda decorate: decorate(lambda x, n: slope(lambda: f(x, n), x)), calls)
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_concrete_function_refuses_a_source_that_is_passed_twice(is_nested):
+    inner = tf.function(lambda a, b, c: slope(lambda: a * b * c, a))
+    concrete = (tf.function(lambda *args: inner(*args)) if is_nested else inner).get_concrete_function(X, Y, Y + 0)
+    for _ in range(2):
+        assert concrete(X, Y, Y + 0).numpy().tolist() == concrete(X, Y, Y).numpy().tolist() == [9, 25]
+        with pytest.raises(ValueError, match="tf.identity"):
+            concrete(X, Y, X)

@@ -23,7 +23,8 @@ from tracing.function.entry import MISS, Entry, entry_for
 from tracing.function.guards import Guards
 from tracing.function.layouts import Parts
 from tracing.function.program import Program
-from tracing.function.traced import Traced
+from tracing.function.traced import Traced, twins_among
+from tracing.gradients.namesakes import differentiated_inputs
 from tracing.specs import TensorSpec
 from tracing.staging import tracebacks
 from tracing.tensor import Tensor
@@ -74,9 +75,10 @@ class ConcreteFunction:
         instance: tuple[Any, ...] = (),
     ) -> None:
         """Serve the calls of a trace, with what its guards have found for good."""
-        frozen = tuple(found)
+        frozen, self._sources = tuple(found), differentiated_inputs(traced.program.graph)
+        twins = tuple(range(len(traced.program.graph.inputs))) if self._sources else None
         self._traced = dataclasses.replace(
-            traced, guards=Guards(lambda: frozen), writes=(), sees_aliases=False, orders=None, twins=None, entries={}
+            traced, guards=Guards(lambda: frozen), writes=(), sees_aliases=False, orders=None, twins=twins, entries={}
         )
         self._found, self._given_names, self._instance = frozen, list(names), instance
         self._graph = traced.program.graph
@@ -143,6 +145,13 @@ class ConcreteFunction:
         ):
             if wanted.dtype is not given.dtype or not shapes.covers(wanted.shape, given.shape):
                 raise misfit(label, name, TensorSpec(wanted.shape, wanted.dtype), TensorSpec(given.shape, given.dtype))
+        if self._sources:
+            twins = twins_among([*arguments.tensors, *self.captured_inputs], arguments)
+            if any(twins.count(twins[position]) > 1 for position in self._sources):
+                raise ValueError(
+                    f"{name}() takes the gradient of a tensor that it is given under two names, but was traced for two "
+                    "tensors.\nFix: copy one with tf.identity, or call the decorated function."
+                )
         return arguments
 
     @property

@@ -36,7 +36,11 @@ class LoopResiduals(Residuals):
     def has_run(self) -> Tensor | bool:
         """Whether the loop makes any trip."""
         go = self.node.inputs[0]
-        return any(value.constant for value in (go, value_of(self.trips))) or GraphTensor(go)
+        # Looking at a tensor from outside the function would tie the trace to its value.
+        operands = go.producer.inputs if go.producer and not go.producer.subgraphs else [go]
+        is_written_out = all(x.producer is not None and x.producer.op is ops.constant for x in operands)
+        is_certain = value_of(self.trips).constant or (is_written_out and static_value(GraphTensor(go)))
+        return bool(is_certain) or GraphTensor(go)
 
     @property
     def changing(self) -> set[Value]:
