@@ -1,93 +1,135 @@
-"""Refusing to export functions that carry Python state from call to call, for which a file has no place."""
+"""Refusing to export functions that carry Python state from call to call, for which a file has no place.
+
+A write does no harm if the call after it would be traced to the same computation, as with a scratch attribute or a
+cache of constants. So that call is traced, with something in each written place that refuses to be used.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from autograph.export.checks import UnsupportedError
-from runtime.graph import Value
-from tracing import arrays, context
+from runtime.cells import Cell
+from runtime.errors import OpError
+from runtime.graph import Graph, Value
+from runtime.interpreter import run_node
+from tracing import context
 from tracing.concrete.function import ConcreteFunction
 from tracing.concrete.state import PythonState, holding, writes_of
-from tracing.function.cache import Cache
+from tracing.function.cache import Cache, Match
 from tracing.function.layouts import Constant, Container, Leaf, Outside, Parts
-from tracing.function.recipes import Copied, Order, Write
-from tracing.places import ABSENT, Contents, Place
+from tracing.function.recipes import Copied, Order
+from tracing.function.traced import Traced
+from tracing.places import Contents, Place
 from tracing.staging.alternatives import Unusable
 from tracing.staging.errors import MutationError
+from tracing.tensor import EagerTensor
 
 _SIMPLE = (Leaf, Constant, Container, Copied, Outside)
 
 
+class _ReadError(MutationError):
+    """The trace has used what an earlier call left in a place, which is the argument."""
+
+
 def require_stateless(functions: Iterable[ConcreteFunction]) -> None:
-    """Raise if one of the functions reads what an earlier call of any of them writes. Warn of the other writes."""
+    """Raise if one of the functions depends on what an earlier call of any of them writes. Warn of unread writes."""
     states = {concrete: concrete._state for concrete in functions if concrete._state is not None}
-    writes = {
-        place: write for state in states.values() for place, write in state.writes.items() if type(place) is not Order
-    }
+    every = (pair for state in states.values() for pair in state.writes.items())
+    labels = {place: write.label for place, write in every if type(place) is not Order}
     for concrete, state in states.items():
-        doubtful = {place: write for place, write in writes.items() if place in state.read}
-        if doubtful and (label := _carried(concrete, state, doubtful)):
+        doubtful = [place for place in labels if place in state.read]
+        if doubtful and (place := _carried(concrete, state, doubtful)):
             raise UnsupportedError(
-                f"{concrete.name}() cannot be saved, since it reads `{label}`, which is carried from call to call in "
-                "Python. Every call of the saved function would see the value that it has now.\n"
+                f"{concrete.name}() cannot be saved, since it reads `{labels[place]}`, which is carried from call to "
+                "call in Python. Every call of the saved function would see the value that it has now.\n"
                 "Fix: keep it in a tf.Variable."
             )
-    unread = [write.label for place, write in writes.items() if not any(place in each.read for each in states.values())]
-    if unread:
-        message = (
-            f"The saved functions will not write to `{'`, `'.join(unread)}`. Fix: return it, or use a tf.Variable."
-        )
-        warnings.warn(message, stacklevel=4)
+    if unread := [label for place, label in labels.items() if not any(place in each.read for each in states.values())]:
+        names = ", ".join(f"`{label}`" for label in unread)
+        warnings.warn(f"The saved functions will not write to {names}. Fix: use a tf.Variable.", stacklevel=4)
 
 
-def _carried(concrete: ConcreteFunction, state: PythonState, writes: Mapping[Place, Write]) -> str | None:
-    """The label of a place whose old value matters. To find out, the function is traced with those values spoiled."""
-    caches = _caches(concrete, state)
-    labels = {place: write.label for place, write in writes.items() if place not in caches}
-    if lists := [label for place, label in labels.items() if isinstance(place, Contents)]:
+def _carried(concrete: ConcreteFunction, state: PythonState, places: list[Place]) -> Place | None:
+    """One of the places, if what the last call left in them matters."""
+    known = _constants(concrete._traced, concrete._found)
+    caches = dict(_constant_writes(concrete, state, known))
+    filled = {place: caches[place] for place in places if isinstance(place, Contents) and place in caches}
+    if lists := [place for place in places if isinstance(place, Contents) and place not in filled]:
         return lists[0]
-    spoiled = {place: Unusable(_ReadError(label)) for place, label in labels.items()}
+    while True:
+        try:
+            match = _next_call(concrete, state, {place: Unusable(_ReadError(place)) for place in places} | filled)
+            break
+        except _ReadError as error:
+            if (place := error.args[0]) not in caches or place in filled:
+                return place
+            filled[place] = caches[place]
+    again = writes_of(match).keys() - [place for place in writes_of(match) if type(place) is Order]
+    if moving := [place for place in filled if place in again]:
+        return moving[0]
+    later = _computation(match.traced, _constants(match.traced, match.found))
+    is_same = again <= {*state.writes, *places} and later == _computation(concrete._traced, known)
+    flags = (place for place, value in filled.items() if type(value) is bool)
+    return None if is_same else next(flags, [*filled, *places][0])
+
+
+def _next_call(concrete: ConcreteFunction, state: PythonState, values: Mapping[Place, Any]) -> Match:
     source, signature = state.source, concrete._signature
     cache = Cache(source.tracer.fresh(), source.parameters, None, False, source.has_instance)
-    try:
-        with context.running(None), holding({**spoiled, **caches}):
-            match = cache.concrete(signature.args, signature.kwargs)
-    except _ReadError as error:
-        return error.args[0]
-    if refilled := [write.label for place, write in writes_of(match).items() if place in caches]:
-        return refilled[0]
-    # Asking whether an attribute or a key exists reads no value, but shows in the branches that are taken.
-    asks = match.traced.outcomes != concrete._traced.outcomes and not caches
-    return next((label for place, label in labels.items() if asks and place.read() is ABSENT), None)
+    with context.running(None), holding({**state.frozen, **values}):
+        return cache.concrete(signature.args, signature.kwargs)
 
 
-class _ReadError(MutationError):
-    """The trace has used what an earlier call left in a place. Its argument is the label."""
+def _constants(traced: Traced, found: Iterable[Any]) -> dict[Value, np.ndarray]:
+    """The values of a graph that no argument and no Variable goes into."""
+    graph = traced.program.graph
+    known = {value: np.asarray(tensor._array) for value, tensor in zip(graph.inputs[len(traced.types) :], found)}
+    for node in graph.nodes:
+        if node.is_pure() and all(value in known for value in (*node.inputs, *node.captures())):
+            with contextlib.suppress(OpError):
+                known.update(zip(node.outputs, run_node(node, known)))
+    return known
 
 
-def _caches(concrete: ConcreteFunction, state: PythonState) -> dict[Place, Any]:
-    """If the function fills empty places with constants, what it leaves in those and in the flags that go with them.
-
-    The saved graph works them out again on every call. Zeros stand for their tensors.
-    """
-    graph, varying, found = concrete._graph, _varying(concrete), dict[Place, Any]()
+def _constant_writes(
+    concrete: ConcreteFunction, state: PythonState, known: Mapping[Value, np.ndarray]
+) -> Iterable[tuple[Place, Any]]:
+    """The places in which a call leaves the same whatever its arguments, each with that."""
     for place, write in state.writes.items():
-        values = [graph.outputs[position] for position in write.outputs]
-        is_simple = all(isinstance(part, _SIMPLE) for _, part in write.value.walk(""))
-        if is_simple and varying.isdisjoint(values) and not isinstance(place, (Contents, Order)):
-            zeros = [arrays.zeros([size or 0 for size in value.shape or ()], value.dtype) for value in values]
-            found[place] = write.value.build(Parts(zeros, concrete._outside))
-    before = [place.read() for place, value in found.items() if type(value) is not bool]
-    return found if any(each is None or each is ABSENT for each in before) else {}
+        values = [concrete._graph.outputs[position] for position in write.outputs]
+        if all(value in known for value in values) and all(isinstance(at, _SIMPLE) for _, at in write.value.walk("")):
+            left = write.value.build(Parts([EagerTensor(known[value]) for value in values], concrete._outside))
+            yield place, place.read() + left if write.appends else left
 
 
-def _varying(concrete: ConcreteFunction) -> set[Value]:
-    """The values that may differ from one call to the next."""
-    varying = set(concrete._graph.inputs[: len(concrete._traced.types)])
-    for node in concrete._graph.nodes:
-        if not (node.is_pure() and varying.isdisjoint([*node.inputs, *node.captures()])):
-            varying.update(node.outputs)
-    return varying
+def _computation(traced: Traced, known: Mapping[Value, np.ndarray]) -> Hashable:
+    """What a trace does for its result and its effects, however it came by its constants."""
+    names: dict[Value, int] = {}
+
+    def name(value: Value) -> Hashable:
+        return attribute(known[value]) if value in known else names.setdefault(value, len(names))
+
+    def attribute(thing: Any) -> Hashable:
+        if isinstance(thing, Graph):
+            return steps(thing, thing.inputs, thing.outputs)
+        if isinstance(thing, np.ndarray):
+            return thing.dtype, thing.shape, tuple(thing.flat) if thing.dtype.hasobject else thing.tobytes()
+        return thing if isinstance(thing, (Cell, tuple, str, int, float)) else type(thing)
+
+    def steps(graph: Graph, inputs: list[Value], outputs: list[Value]) -> Hashable:
+        needed, found = set(outputs), [tuple(map(name, (*inputs, *outputs)))]
+        for node in reversed(graph.nodes):
+            if node.has_effects() or any(value in needed and value not in known for value in node.outputs):
+                needed.update(node.inputs, node.captures())
+                found.append((node.op, *map(name, node.outputs + node.inputs), *map(attribute, node.attrs.values())))
+        return tuple(found)
+
+    graph = traced.program.graph
+    plain = [repr(part.value) for _, part in traced.result.walk("") if isinstance(part, Constant)]
+    return steps(graph, graph.inputs[: len(traced.types)], graph.outputs[: traced.result_count]), *plain

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograph.operators import comprehensions, iteration, library, mappings
-from autograph.operators.comparisons import in_, ordered
+from autograph.operators.comparisons import in_, is_, is_not, ordered
 from autograph.operators.early import Early
 from autograph.operators.exceptions import handled_by
 from autograph.operators.iteration import GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
@@ -458,6 +458,8 @@ OF_ANYTHING: dict[Any, Callable[..., Any]] = {
     itertools.product: product_,
     operator.index: index_,
     operator.contains: lambda container, item: in_(item, container),
+    operator.is_: is_,
+    operator.is_not: is_not,
     operator.not_: not_,
     operator.truth: truth,
 }

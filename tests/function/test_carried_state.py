@@ -53,6 +53,26 @@ class Model(tf.Module):
         self.average = self.average or x.shape[0]
         return x * self.gain * self.average
 
+    def spells_no_name(self, x):
+        for name in ["total"]:
+            setattr(self, name, getattr(self, name) + x[0])
+        return getattr(self, name)
+
+    def adds_keys(self, x):
+        self.table[len(self.table)] = x
+        return x * self.gain * len(self.table)
+
+    def waits_for_its_cache(self, x):
+        if self.mask is None:
+            self.mask = tf.constant(self.gain)
+            return x
+        return x * self.mask
+
+    def fills_a_list_once(self, x):
+        if not self.log:
+            self.log += [self.gain, tf.constant(3.0)]
+        return x * self.log[0] + self.log[1]
+
     def uses_scratch(self, x):
         self.hidden, self.total = x * self.gain, x + 1
         return self.hidden + self.total
@@ -78,8 +98,11 @@ CARRIED = {
     "tallies": "self.table['sum']",
     "asks_for_an_attribute": "self.seen",
     "remembers_a_size": "self.average",
+    "spells_no_name": "self.total",
+    "adds_keys": "self.table[0]",
+    "waits_for_its_cache": "self.mask",
 }
-HARMLESS = ["uses_scratch", "caches_a_constant", "logs"]
+HARMLESS = ["uses_scratch", "caches_a_constant", "fills_a_list_once", "logs"]
 
 
 @pytest.fixture(autouse=True)
@@ -135,6 +158,7 @@ def test_a_store_of_the_value_that_is_there_already_is_made_later():
 
 
 @pytest.mark.parametrize(("name", "label"), CARRIED.items())
+@pytest.mark.filterwarnings("ignore:.*keeps changing")
 def test_saving_carried_state_is_an_error(name, label, tmp_path):
     model = saveable(name)
     with pytest.raises(ValueError, match=r"tf\.Variable") as caught:

@@ -13,6 +13,7 @@ from tracing.function.layouts import Parts
 from tracing.function.recipes import Write
 from tracing.places import Interior, Place, Snapshot
 from tracing.places.footprint import Footprint
+from tracing.places.mentions import ANY, Use
 
 
 class PythonState:
@@ -28,12 +29,11 @@ class PythonState:
         footprint = Footprint(Snapshot({"": (source.tracer.function, match.arguments.args, match.arguments.kwargs)}))
         own = set(map(id, match.arguments.containers))
         places = [place for place in footprint.places() if type(place) is not Interior and id(place.holder) not in own]
-        self.read = {
-            place for place in (*places, *self.writes) if id(place.holder) not in own and footprint.reads(place)
-        }
+        outside = [place for place in (*places, *self.writes) if id(place.holder) not in own]
+        self.read = {place for place in outside if footprint.reads(place) or _is_read_by_name(place, footprint)}
         # Storing the value that a place already has leaves no write in a trace.
         self._live = {place: place.read() for place in places if place in self.writes or footprint.writes(place)}
-        self._frozen = {place: place.read() for place in places if place in self.read and place not in self._live}
+        self.frozen = {place: place.read() for place in places if footprint.reads(place) and place not in self._live}
         self._cache = source.continuing(match.traced)
 
     @property
@@ -47,7 +47,7 @@ class PythonState:
 
     def call_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of a call like an earlier one, or else MISS."""
-        for entry in () if _changed(self._frozen) else self._cache.entries:
+        for entry in () if _changed(self.frozen) else self._cache.entries:
             if (result := entry(args, kwargs)) is not MISS:
                 return result
         return MISS
@@ -56,13 +56,13 @@ class PythonState:
         """Make a call whose arguments fit the signature."""
         cache = self._cache
         if state.graph is not None:
-            with holding(self._frozen):
+            with holding(self.frozen):
                 return cache.call(args, kwargs)
         with cache.lock:
-            with holding(self._frozen):
+            with holding(self.frozen):
                 match = cache.for_a_call(args, kwargs)
             for place in writes_of(match):
-                self._frozen.pop(place, None)
+                self.frozen.pop(place, None)
             return cache.run(match, args, kwargs)
 
 
@@ -78,6 +78,10 @@ def holding(values: Mapping[Place, Any]) -> Iterator[None]:
         for place, value in saved.items():
             if place.same(values[place], place.read()):
                 place.write(value)
+
+
+def _is_read_by_name(place: Place, footprint: Footprint) -> bool:
+    return any(each.name is ANY and Use.READ in each.use for each in footprint.uses(place))
 
 
 def _changed(values: Mapping[Place, Any]) -> Sequence[Place]:
