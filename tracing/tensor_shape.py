@@ -46,8 +46,8 @@ class TensorShape:
             return cls(sizes.numpy())
         if (known := known_integers(tracing.dispatch.value_of(sizes))) is not None:
             return cls([_number(sizes[axis]) if size is None else size for axis, size in enumerate(known)])
-        made = cls(None)
-        made._measure_all = tracing.arrays.integers(sizes)._if_in_sight
+        made, wide = cls(None), tracing.dispatch.value_of(tracing.arrays.integers(sizes))
+        made._measure_all = tracing.tensor.GraphTensor(wide)._if_in_sight
         return made
 
     @property

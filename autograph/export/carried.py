@@ -120,7 +120,7 @@ def _computation(traced: Traced, known: Mapping[Value, np.ndarray]) -> Hashable:
             return steps(thing, thing.inputs, thing.outputs)
         if isinstance(thing, np.ndarray):
             return thing.dtype, thing.shape, tuple(thing.flat) if thing.dtype.hasobject else thing.tobytes()
-        return thing if isinstance(thing, (Cell, tuple, str, int, float)) else type(thing)
+        return thing if isinstance(thing, (Cell, tuple, str, int, float)) else type(thing).__name__
 
     def steps(graph: Graph, inputs: list[Value], outputs: list[Value]) -> Hashable:
         needed, found = set(outputs), [tuple(map(name, (*inputs, *outputs)))]

@@ -109,7 +109,7 @@ class ConcreteFunction:
         """Run the graph. An argument that the specs rule out is a TypeError."""
         args = self._instance + args
         is_plain_call = state.graph is None and not state.tapes
-        moving = self._state if self._state is not None and self._state.moves_on() else None
+        moving = self._state if self._state is not None and self._state.can_change and self._state.moves_on() else None
         entry = moving.call_quickly if moving else self._entry
         if is_plain_call and entry is not None and (result := entry(args, kwargs)) is not MISS:
             return result

@@ -14,6 +14,7 @@ from tracing.function.recipes import Write
 from tracing.places import Interior, Place, Snapshot
 from tracing.places.footprint import Footprint
 from tracing.places.mentions import ANY, Use
+from tracing.variable import Variable
 
 
 class PythonState:
@@ -31,19 +32,20 @@ class PythonState:
         places = [place for place in footprint.places() if type(place) is not Interior and id(place.holder) not in own]
         outside = [place for place in (*places, *self.writes) if id(place.holder) not in own]
         self.read = {place for place in outside if footprint.reads(place) or _is_read_by_name(place, footprint)}
-        # Storing the value that a place already has leaves no write in a trace.
-        self._live = {place: place.read() for place in places if place in self.writes or footprint.writes(place)}
-        self.frozen = {place: place.read() for place in places if footprint.reads(place) and place not in self._live}
+        # Storing the value that a place already has leaves no write in a trace. A Variable is stored once.
+        written = {place: place.read() for place in places if place in self.writes or footprint.writes(place)}
+        self._live = {place: value for place, value in written.items() if not isinstance(value, Variable)}
+        self.frozen = {
+            place: place.read()
+            for place in places
+            if footprint.reads(place) and place not in self._live and place not in self.writes
+        }
         self._cache = source.continuing(match.traced)
-
-    @property
-    def can_change(self) -> bool:
-        """Whether the function has any way to write."""
-        return bool(self.writes or self._live)
+        self.can_change = bool(self.writes or self._live)
 
     def moves_on(self) -> bool:
         """Whether a call now has more to do than to run the graph."""
-        return bool(self.writes or (self._live and _changed(self._live)))
+        return bool(self.writes or _changed(self._live))
 
     def call_quickly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The result of a call like an earlier one, or else MISS."""
