@@ -20,7 +20,7 @@ from tracing.staging.errors import no_value
 from tracing.staging.failures import check
 from tracing.staging.joins import unfollowed
 from tracing.staging.runs import holds_run
-from tracing.staging.state import open_snapshots, under_tensor_control
+from tracing.staging.state import notes, open_snapshots, under_tensor_control
 from tracing.staging.text import has_fields
 from tracing.tensor import TensorLike
 
@@ -82,6 +82,8 @@ def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) ->
         return getattr(container, method)(key, *value)  # The user's own method, which is converted.
     if type(key) is Unusable or (type(key) is OneOf and not (action is _get and isinstance(container, dict))):
         return split(key, lambda each: action(container, each, *value))
+    if action is not _get:
+        notes().claimed.add((id(container), key if isinstance(container, dict) and type(key) is str else ...))
     return action(container, key, *value)
 
 

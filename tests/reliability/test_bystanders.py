@@ -87,6 +87,30 @@ def test_a_trace_leaves_alone_what_its_code_cannot_write(act, autograph):
     assert agent.steps == 4 and agent.stats["loss"] == 2.0
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda agent: len(agent.inbox[-2:]),
+        lambda agent: tf.size(tf.constant(agent.inbox)),
+        lambda agent: (lambda inbox: len(inbox))(agent.inbox),
+        lambda agent: sum(getattr(agent, name) for name in ["steps"]),
+    ],
+)
+def test_what_the_trace_only_hands_on_is_left_to_the_thread_that_changes_it(read):
+    agent = Agent()
+    meddler = Meddler(agent.feed)
+
+    @tf.function
+    def step(x):
+        if x > 0:
+            meddler.pause()
+            read(agent)
+
+    for x in (-ONE, ONE, -ONE):
+        step(x)
+    assert agent.count > 0 and agent.inbox == list(range(1, agent.count + 1))
+
+
 def test_an_attribute_of_the_same_name_on_another_class_is_left_alone():
     class Counter:
         count = 0
@@ -184,6 +208,20 @@ def test_the_functions_own_writes_are_repeated_while_other_threads_live(act, aut
         for _ in range(4):
             call(agent, ONE)
     assert vars(staged) == vars(plain)
+
+
+def test_a_loop_that_is_compiled_by_itself_keeps_its_writes_while_other_threads_live(fallback):
+    Meddler(None)
+
+    def doubled(x):
+        total = x.numpy()
+        for _ in tf.range(3):
+            x += x
+        return x + total
+
+    staged = tf.function(doubled)
+    with pytest.warns(tf.errors.FallbackWarning):
+        assert [staged(ONE), staged(2 * ONE)] == [9, 18]
 
 
 @dataclasses.dataclass

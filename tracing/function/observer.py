@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import operator
 import re
@@ -11,21 +12,23 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple
 
 from runtime.errors import Location
-from tracing.context import is_ours, user_location
+from tracing.context import is_ours, is_tracing, user_location
 from tracing.function.initialisers import Initialisers
 from tracing.function.layouts import reference
 from tracing.function.uses import name_of, uses_in
 from tracing.function.values import is_plain, key_of
 from tracing.places import Place, Snapshot, is_library
 from tracing.places.foreign import is_array_like, is_foreign, takes_operators
+from tracing.places.mentions import READING_METHODS
 from tracing.places.ownership import OUR_PACKAGES, original_code
 from tracing.places.place import attributes
 from tracing.places.snapshot import LEAVES, names_in
 from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.state import open_snapshots
+from tracing.staging.state import notes, open_snapshots
 from tracing.staging.watching import Watcher
 
 _DICTS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.items()))
+_CHANGEABLE = (list, dict, set, bytearray, collections.deque)
 _BY_NAME = frozenset({"getattr", "hasattr", "setattr", "delattr"})
 _READ_EVERY_ATTRIBUTE = frozenset({"str", "repr", "format", "print"})
 _ONLY_GLANCE = frozenset({"len", "isinstance", "type", "id", "callable", "bool", "get", "hasattr", "getattr", "super"})
@@ -170,6 +173,10 @@ class Observer(Watcher):
             self._attend(args[1:2])
         if built_in and name in _ONLY_GLANCE:
             return
+        if is_tracing() and name not in READING_METHODS:
+            only_reads = ours or package == "numpy" or (built_in and isinstance(owner, types.ModuleType))
+            things = [owner] if only_reads else [owner, *values]
+            notes().claimed.update((id(each), ...) for each in things if isinstance(each, _CHANGEABLE))
         self.seen.dict_order |= any(isinstance(value, _DICTS) for value in (owner, *values))
         if not ours and (name in _READ_EVERY_ATTRIBUTE or not built_in):
             self._open([*(() if type(owner) is types.FunctionType else [owner]), *values])

@@ -30,6 +30,7 @@ from tracing.specs import TensorSpec
 from tracing.staging import defaults, forms, orders
 from tracing.staging.errors import UnstageableError, explain
 from tracing.staging.packing import Realiser, is_staged, pack
+from tracing.staging.state import notes
 from tracing.staging.structures import take_apart
 from tracing.tensor import EagerTensor, GraphTensor
 from tracing.weak import WeakScalar
@@ -142,6 +143,8 @@ class Write(NamedTuple):
     def prepare(self, parts: Parts) -> Callable[[], None]:
         """What makes the change. Building the value may fail, but that then cannot."""
         holder, value = self.holder.build(parts), self.value.build(parts)
+        if is_tracing():
+            notes().claimed.add((id(holder), self.key))
         if self.appends:
             base: Any = list if isinstance(holder, list) else collections.deque
             return lambda: base.extend(holder, value)

@@ -132,9 +132,9 @@ class _Attempt:
             values = self._stand_ins(origins)
             roots = {f"{tracer.name}()": tracer.function, **dict(zip(arguments.labels, values))}
             self.snapshot = self.observer.snapshot = Snapshot(roots)
-            self.bystanders = Bystanders(self.snapshot)
-            self.snapshot.is_others = notes().is_others = self.bystanders.wrote
             self.trace.callbacks = Callbacks(self.snapshot, tracer.function, self.copies)
+            self.bystanders = Bystanders(self.snapshot, self.trace.callbacks.root)
+            self.snapshot.is_others = notes().is_others = self.bystanders.wrote
             self.snapshot.attend(self.observer.root.named)
             failed = None
             try:
@@ -188,8 +188,7 @@ class _Attempt:
     def _run(self, values: list[Any]) -> None:
         snapshot, initialisers, count = self.snapshot, self.initialisers, len(self.arguments.args)
         if self.lift is not None:
-            is_shared = self.bystanders.users(self.trace.callbacks.root)
-            self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied, is_shared)
+            self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied, self.bystanders.share)
         names = {name for function in snapshot.functions for name in names_in(original_code(function))}
         if self.stand_ins.could_be_told(names):
             self.stand_ins.check(snapshot, names)

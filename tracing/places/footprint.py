@@ -28,10 +28,10 @@ class Footprint:
     """What the code can do to the places, leaving out the functions with the `skipped` definitions.
 
     Python calls special methods that no code names. Those of an object that is called, tested or handed on count.
-    If the footprint is to be `whole`, so do all the others.
+    With `only_run`, the code is just that of the functions that have run.
     """
 
-    def __init__(self, snapshot: Snapshot, skipped: Collection[Definition] = (), whole: bool = False) -> None:
+    def __init__(self, snapshot: Snapshot, skipped: Collection[Definition] = (), only_run: bool = False) -> None:
         self.snapshot, self._skipped = snapshot, skipped
         self._named: dict[tuple[bool, Any], list[tuple[Any, Place]]] = collections.defaultdict(list)
         self._inside: dict[int, list[tuple[Any, Any]]] = collections.defaultdict(list)
@@ -45,11 +45,11 @@ class Footprint:
         self._managed = functools.cache(_managed_names)
         # Converted code that is new lies inside a function which has run, and says less clearly what it does.
         ran = [each for each in snapshot.ran if snapshot.holds(each) or not is_converted(original_code(each))]
-        self._unseen = {*snapshot.functions, *ran}
+        # A block of converted code is called directly, so nothing says that it has run.
+        self._unseen = {*ran, *(x for x in snapshot.functions if not only_run or is_converted(original_code(x)))}
         for holder, thing, origin in snapshot.links:
             self._link(holder, thing, origin)
         self._pending.extend((function, _HANDED_ON) for function in ran)
-        self._pending.extend((each, _HANDED_ON) for methods in self._special.values() if whole for each in methods)
         self._drain()
         self.entries = {definition(original_code(function)) for function in self._functions}
         """The functions that are reached without the help of any other."""

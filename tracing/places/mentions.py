@@ -54,8 +54,9 @@ _OUTER = ("_GLOBAL", "_NAME", "_DEREF", "_GLOBALS", "_CLASSDEREF")
 _LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_CONST")
 _LOOKS = ("GET_ITER", "CONTAINS_OP", "POP_JUMP", "TO_BOOL", "UNARY_NOT", "IS_OP", "UNPACK_", "FORMAT_", "COMPARE_OP")
 _READERS = frozenset("len bool sum min max any all list tuple sorted enumerate reversed isinstance".split())  # noqa: SIM905
+READING_METHODS = ("get", "items", "keys", "values", "index", "count", "copy")
 _METHODS = {
-    **dict.fromkeys(("get", "items", "keys", "values", "index", "count", "copy"), READS),
+    **dict.fromkeys(READING_METHODS, READS),
     **dict.fromkeys(("append", "appendleft", "extend", "extendleft", "insert", "add", "update", "clear"), CHANGES),
     **dict.fromkeys(("pop", "popleft", "popitem", "remove", "discard", "setdefault", "sort"), READS | CHANGES),
 }

@@ -7,42 +7,56 @@ import signal
 import sys
 import threading
 import types
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from tracing.places import Place, Snapshot, is_library_code
+from tracing.places import Contents, Item, Place, Snapshot, is_library_code
 from tracing.places.footprint import Footprint
 from tracing.places.mentions import Definition
 from tracing.places.ownership import is_our_class
+from tracing.staging.state import notes
 
 
 class Bystanders:
     """Tells their changes from those of one trace, which are the only ones to be undone, joined or repeated."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._had_threads = snapshot, threading.active_count() > 1
+    def __init__(self, snapshot: Snapshot, traced: Definition | None) -> None:
+        self._snapshot, self._traced, self._claimed = snapshot, traced, notes().claimed
+        self._had_threads = threading.active_count() > 1
         self._footprint: Footprint | None = None
         self._size = 0
 
     def wrote(self, place: Place) -> bool:
-        """Whether a change to the place is theirs, since the traced code has no way to make it."""
-        if not (self._had_threads or threading.active_count() > 1 or self._handlers) or not self._snapshot.has(place):
+        """Whether a change to the place is theirs. It is if the code that has run had no way to make it."""
+        if not (self._exist() and self._snapshot.has(place)):
             return False
-        # A footprint only grows, so an earlier one is enough to show that the place is the trace's.
-        return not (self._footprint and self._footprint.may_write(place)) and not self._current().may_write(place)
+        if not self._claimed.isdisjoint([(id(place.holder), ...), (id(place.holder), place.key)]):
+            return False
+        if self._footprint and self._footprint.writes(place):  # A footprint only grows, so an earlier one will do.
+            return False
+        ours = self._current()
+        if not ours.may_write(place):
+            return True
+        # A container that the trace only hands on, and was not seen to change, is theirs if their code changes it.
+        is_plain = isinstance(place, (Contents, Item)) and not hasattr(type(place.holder), "__missing__")
+        return is_plain and not ours.writes(place) and self._theirs.writes(place)
 
     def have_overtaken(self, inputs: Collection[Place]) -> bool:
         """Whether they have changed what the trace takes for constant, so that it is out of date once it is made."""
         return any(self._current().reads(place) for place in self._snapshot.others_changes() if place not in inputs)
 
-    def users(self, traced: Definition | None) -> Callable[[Place], bool]:
-        """A test for the places that the traced function only reads, and that their code names."""
+    def share(self, place: Place) -> bool:
+        """Whether their code names a place that the traced function will only read."""
+        is_named = self._exist() and self._theirs.snapshot.has(place) and bool(self._theirs.uses(place))
+        return is_named and not Footprint(self._snapshot).may_write(place)
 
-        @functools.cache
-        def theirs() -> Footprint:
-            return Footprint(Snapshot({"": (self._handlers, list(_running_elsewhere()))}), [traced] if traced else ())
+    def _exist(self) -> bool:
+        return self._had_threads or threading.active_count() > 1 or bool(self._handlers)
 
-        return lambda place: self.wrote(place) and theirs().snapshot.has(place) and bool(theirs().uses(place))
+    @functools.cached_property
+    def _theirs(self) -> Footprint:
+        running = Snapshot({"": (self._handlers, list(_running_elsewhere()))})
+        return Footprint(running, skipped=[self._traced] if self._traced else ())
 
     @functools.cached_property
     def _handlers(self) -> list[Any]:
@@ -52,7 +66,7 @@ class Bystanders:
     def _current(self) -> Footprint:
         size = len(self._snapshot.ran) + len(self._snapshot.links)
         if self._footprint is None or size != self._size:
-            self._footprint, self._size = Footprint(self._snapshot, whole=True), size
+            self._footprint, self._size = Footprint(self._snapshot, only_run=True), size
         return self._footprint
 
 

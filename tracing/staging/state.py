@@ -64,6 +64,8 @@ class Notes:
     """Whether the traced function has begun, so that any other decorated function is a part of it."""
     has_initialised: bool = False
     """Whether the branch that Python has just run has created a Variable under tensor control."""
+    claimed: set[tuple[int, Any]] = dataclasses.field(default_factory=set)
+    """What the trace has been seen to write: the id of a holder, with a key or with `...` for any."""
     is_others: Callable[[Place], bool] = lambda place: False
     """Whether a change to a place is another thread's."""
     loops: list[tuple[Snapshot, Location | None]] = dataclasses.field(default_factory=list)
