@@ -175,7 +175,7 @@ class Executable:
 def _always_polls(graph: Graph) -> bool:
     """Whether each outermost loop of a graph looks for a waiting interrupt."""
     return all(
-        any(inner.op is ops.interrupt for inner in node.attrs["body"].nodes)
+        any(inner.op is ops.interrupt and inner.attrs["is_handled"] for inner in node.attrs["body"].nodes)
         if node.op is ops.loop
         else all(map(_always_polls, node.subgraphs))
         for node in graph.nodes

@@ -29,6 +29,8 @@ class Liveness:
     def __init__(self, body: list[Node], guards: Mapping[Node, set[str]]) -> None:
         self.after_arms: dict[Node, list[Names]] = {}
         self.between_trips: dict[Node, Names] = {}
+        self.after_failure: dict[Node, Names] = {}
+        """For each `try` and `with`, what it or anything after it may read once its body has failed."""
         self._guards = guards
         self._read_first: dict[Node, Names] = {}
         self._effects: dict[Node, tuple[set[str], set[str]]] = {}
@@ -51,6 +53,7 @@ class Liveness:
         if isinstance(node, exits.TRIES):
             return self._try(node, live, targets)
         if isinstance(node, exits.WITHS):
+            self.after_failure[node] = live | _reached(exits.jumps([node]), targets)
             return self._block(node.body, live, {**targets, "raise": live}) | read(node.items)
         if isinstance(node, gast.Match):
             return live.union(read([node]), *(self._block(case.body, live, targets) for case in node.cases))
@@ -86,12 +89,13 @@ class Liveness:
 
     def _try(self, node: Node, live: Names, targets: Targets) -> Names:
         self._block(node.finalbody, live.union(*targets.values()), targets)
-        cleanup = read(node.finalbody)
+        cleanup = read(node.finalbody) | _reached(exits.jumps(node.finalbody), targets)
         live, targets = live | cleanup, {kind: names | cleanup for kind, names in targets.items()}
         caught = targets["raise"].union(
             *(self._block(handler.body, live, targets) for handler in node.handlers),
             read(handler.type for handler in node.handlers if handler.type),
         )
+        self.after_failure[node] = caught | live | _reached(exits.jumps([node]), targets)
         return self._block(node.body, self._block(node.orelse, live, targets), {**targets, "raise": caught})
 
 

@@ -23,7 +23,7 @@ from tracing.context import is_tracing
 from tracing.places import Snapshot, is_library
 from tracing.places.ownership import DOORS, is_converted, is_our_class, original_code
 from tracing.staging.errors import unconverted
-from tracing.staging.state import open_snapshots
+from tracing.staging.state import open_snapshots, thread
 from tracing.staging.watching import current
 
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
@@ -31,6 +31,8 @@ _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_I
 _lock = locks.reentrant()
 _holders: collections.Counter[FunctionType] = collections.Counter()
 _converted: dict[int, CodeType | None] = {}  # By the id of a live code object. Equality would ignore the file.
+
+_UNDER_A_MANAGER = contextlib.ContextDecorator()(print).__code__
 
 
 class _Session:
@@ -98,7 +100,7 @@ def _enter(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 
 def _announce(function: FunctionType) -> None:
     current.watcher.ran(function)
-    for snapshot in open_snapshots():
+    for snapshot in (*open_snapshots(), *thread.attempts):
         snapshot.include_globals(function)
     if mine := _current.session:
         mine.snapshot.include_globals(function)
@@ -194,6 +196,8 @@ def converted_callee(callee: Any) -> Any:
     kind = type(callee)
     if kind is FunctionType and (function := _convert(callee)) is not None:
         return function
+    if kind is FunctionType and callee.__code__ is _UNDER_A_MANAGER:  # Its `with` must hear of failures in the run.
+        return converted_copy(callee)
     if kind is MethodType:
         meet(callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__))
         function = converted_callee(callee.__func__)

@@ -10,7 +10,8 @@ from autograph.converters.base import Function, Unit
 from autograph.converters.calls import Calls, Subscripts, Unpacking
 from autograph.converters.comprehensions import Comprehensions
 from autograph.converters.control_flow import ControlFlow
-from autograph.converters.exceptions import Asserts, Handlers, Raises
+from autograph.converters.exceptions import Asserts, Raises
+from autograph.converters.handlers import Handlers
 from autograph.converters.jumps import Jumps
 from autograph.converters.logic import Logic
 from autograph.converters.match import Matches
@@ -41,8 +42,8 @@ PIPELINE = (
     # Statements. Blocks become functions last, so that nothing above has to look inside one.
     Asserts,
     Raises,
-    Handlers,
     ControlFlow,
+    Handlers,
     Locals,
     Declare,
 )

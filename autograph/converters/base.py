@@ -55,9 +55,16 @@ class Function:
         self.guards: dict[Node, set[str]] = {}
         """For each `if` that skips statements after a jump, the kinds of jump."""
         self.stop_flags: dict[Node, list[str]] = {}
-        """For each loop, the flags that end it."""
+        """For each loop, the flags that end it. For each `try`, those that jumps out of its `finally` set."""
         self.dead: dict[Node, list[set[str]]] = {}
-        """For each arm of a branch, and for each loop, the variables that it writes and nothing reads afterwards."""
+        """For each arm of a branch, and for each loop, the variables that it writes and nothing reads afterwards.
+
+        For each `try` and `with`, those that nothing reads after a failure either.
+        """
+        self.used: dict[Node, set[str]] = {}
+        """For each `try` and `with`, the variables that it uses."""
+        self.pin = frame_use(node.body)
+        """What, if anything, keeps some statements in the function's own frame, with real jumps."""
         self.unpackers: dict[Node, Node] = {}
         """For each `for` clause of a comprehension that unpacks its items, the function that readies one for that."""
         self.pinned: dict[Node, str] = {}

@@ -4,23 +4,38 @@ from __future__ import annotations
 
 import gast
 
-from autograph.analysis.exits import CONTROLS, chain
-from autograph.analysis.scopes import Node, assigned
+from autograph.analysis.exits import CONTROLS, TRIES, WITHS, chain
+from autograph.analysis.scopes import Node, assigned, own_nodes
 from autograph.converters.base import Converter, constant, define, header, located, name, strings
 from autograph.converters.calls import Unpacking
 
 
-class ControlFlow(Converter):
+class Blocks(Converter):
+    """A converter that makes functions of blocks."""
+
+    def _names(self, variables: set[str]) -> Node:
+        return strings(sorted(map(self.function.mangled, variables)))
+
+    def _block(self, title: str, statements: list[Node], at: Node, *parameters: str) -> Node:
+        body = self.visit_block(statements)
+        written = assigned(body) - {
+            getattr(each, "name", None) for each in own_nodes(body) if each in self.unit.generated
+        }
+        outermost = written & self.function.scope.globals
+        lines = [gast.Global(sorted(outermost))] if outermost else []
+        lines += [gast.Nonlocal(sorted(written - outermost))] if written - outermost else []
+        block = define(self.unit.spell(title), parameters, lines + body, at)
+        self.unit.generated.add(block)
+        return block
+
+
+class ControlFlow(Blocks):
     """Rewrite `if test: a = 1` as `def if_body(): nonlocal a; a = 1` and `ag.if_stmt(test, if_body)`.
 
     A statement that holds a `yield`, for one, has to stay where it is. Its test is wrapped to report a tensor.
     """
 
-    acts_on = (*CONTROLS,)
-
-    def run(self) -> None:
-        self._block_names: set[str] = set()
-        super().run()
+    acts_on = (*CONTROLS, *TRIES, *WITHS)  # The last two may have gained guards.
 
     def visit_If(self, node: Node) -> Node | list[Node]:
         links = chain(node)
@@ -88,17 +103,3 @@ class ControlFlow(Converter):
 
     def _statement(self, operator: str, arguments: list[Node], keywords: dict[str, Node], node: Node) -> Node:
         return located(gast.Expr(self.call(operator, *arguments, at=header(node), **keywords)), header(node))
-
-    def _names(self, variables: set[str]) -> Node:
-        return strings(sorted(map(self.function.mangled, variables)))
-
-    def _block(self, title: str, statements: list[Node], at: Node, *parameters: str) -> Node:
-        body = self.visit_block(statements)
-        written = assigned(body) - self._block_names
-        outermost = written & self.function.scope.globals
-        lines = [gast.Global(sorted(outermost))] if outermost else []
-        lines += [gast.Nonlocal(sorted(written - outermost))] if written - outermost else []
-        block = define(self.unit.spell(title), parameters, lines + body, at)
-        self._block_names.add(block.name)
-        self.unit.generated.add(block)
-        return block

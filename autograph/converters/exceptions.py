@@ -1,14 +1,13 @@
-"""`assert` and `raise` may depend on a tensor, and `except` must not miss what is only raised at run time."""
+"""`assert` and `raise` may depend on a tensor."""
 
 from __future__ import annotations
 
-import copy
 import sys
 
 import gast
 
 from autograph.analysis.scopes import Node
-from autograph.converters.base import Converter, can_defer, header, located, name
+from autograph.converters.base import Converter, can_defer, located
 
 
 class Asserts(Converter):
@@ -32,19 +31,3 @@ class Raises(Converter):
         if node.exc and not isinstance(node.exc, gast.Call):
             node.exc = self.call("raised", node.exc, at=node.exc)
         return node
-
-
-class Handlers(Converter):
-    """Put the body of a `try` that has `except KeyError:` under `with ag.handled_by(lambda: KeyError):`."""
-
-    acts_on = (gast.ExceptHandler,)
-
-    def visit_Try(self, node: Node) -> Node:
-        self.generic_visit(node)
-        kinds = [copy.deepcopy(handler.type) or name("BaseException") for handler in node.handlers]
-        if kinds and can_defer(*kinds):
-            watch = self.call("handled_by", *map(self.thunk, kinds), at=header(node))
-            node.body = [located(gast.With([gast.withitem(watch, None)], node.body, None), header(node))]
-        return node
-
-    visit_TryStar = visit_Try

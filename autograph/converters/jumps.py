@@ -6,12 +6,14 @@ import gast
 
 from autograph.analysis import exits
 from autograph.analysis.liveness import Liveness
-from autograph.analysis.scopes import Node, assigned, frame_use, own_nodes
+from autograph.analysis.scopes import Node, assigned, frame_use, own_nodes, read
 from autograph.converters.base import Converter, assign, constant, header, located, name
 from autograph.converters.variables import docstring_length
 
 _MOST_NESTING = 4
 """How many times in a row the statements after an `if` may move into it. Past that, flags keep the code flat."""
+
+_COMPOUND = (*exits.CONTROLS, *exits.TRIES, *exits.WITHS)
 
 Flags = dict[str, str]
 """The flag that stands for each kind of jump here. A kind that is missing stays a real jump."""
@@ -24,7 +26,7 @@ class Jumps(Converter):
     The real jumps stay in the tree until liveness has been worked out, since they say exactly where control goes.
     """
 
-    acts_on = (*exits.CONTROLS,)
+    acts_on = _COMPOUND
 
     def run(self) -> None:
         node = self.function.node
@@ -32,11 +34,11 @@ class Jumps(Converter):
         self._lowered: set[Node] = set()
         self._loop_flags: dict[Node, set[str]] = {}
         self._flags: set[str] = set()
+        self._overrides: dict[str, dict[str, bool]] = {}  # For a flag of a `finally`, what goes with setting it.
         self._result = self.unit.fresh("result")
         start = docstring_length(node)
         body = node.body[start:]
-        self._function_pin = _pin(body)
-        if self._function_pin or not _returns_conditionally(body):
+        if self.function.pin or not _returns_conditionally(body):
             body = self._block(body, {})
         else:
             flags = {"return": self._flag("returned")}
@@ -93,7 +95,7 @@ class Jumps(Converter):
         return result
 
     def _stays(self, loop: Node) -> bool:
-        return bool(self._function_pin and (_pin([loop]) or "return" in exits.jumps(loop.body)))
+        return bool(self.function.pin and (frame_use([loop]) or "return" in exits.jumps(loop.body)))
 
     def _guard(self, body: list[Node], kinds: set[str], flags: Flags, at: Node) -> Node:
         tested = sorted(flags[kind] for kind in kinds)
@@ -106,17 +108,19 @@ class Jumps(Converter):
         kind = exits.JUMPS.get(type(node))
         if kind in flags:
             self._lowered.add(node)
-            lines = [assign(flags[kind], constant(True), node), node]
+            lines = [*(assign(flag, constant(value), node) for flag, value in self._set(flags[kind]).items()), node]
             if kind == "return":
                 value, node.value = node.value or constant(None), None
                 lines.insert(0, located(assign(self._result, value, node), node))
             return lines
-        if node in self.function.stop_flags:
+        if isinstance(node, exits.LOOPS) and node in self.function.stop_flags:
             return self._loop(node, flags)
         leaving = exits.jumps(node.body) & flags.keys() if isinstance(node, exits.TRIES) else set()
         for block in exits.blocks(node):
-            stays = isinstance(node, exits.LOOPS) and block is node.body
-            block[:] = self._block(block, {} if stays else flags)
+            if isinstance(node, exits.TRIES) and block is node.finalbody:
+                block[:] = self._finally(node, flags)
+            else:
+                block[:] = self._block(block, {} if isinstance(node, exits.LOOPS) and block is node.body else flags)
         if leaving and node.orelse:
             node.orelse = [self._guard(node.orelse, leaving, flags, node.orelse[0])]
         if leaving and any(isinstance(inner, exits.TRIES + exits.WITHS) for inner in own_nodes(node.body)):
@@ -124,6 +128,20 @@ class Jumps(Converter):
             for handler in node.handlers:
                 handler.body[:0] = [assign(flags[kind], constant(False), handler) for kind in sorted(leaving)]
         return [node]
+
+    def _set(self, flag: str) -> dict[str, bool]:
+        """The values that a jump gives to its own flag and to others."""
+        return self._overrides.get(flag, {}) | {flag: True}
+
+    def _finally(self, node: Node, outer: Flags) -> list[Node]:
+        """Another jump may be under way, so the block has flags of its own. A jump out of it cancels the other."""
+        flags = {kind: self._flag(outer[kind]) for kind in sorted(exits.jumps(node.finalbody) & outer.keys())}
+        for kind, flag in flags.items():
+            self._overrides[flag] = dict.fromkeys(outer.values(), False) | self._set(outer[kind])
+        self.function.stop_flags[node] = list(flags.values())
+        self.function.scope.locals.update(flags.values())
+        self._needed.update(flags.values())
+        return [assign(flag, constant(False), node) for flag in flags.values()] + self._block(node.finalbody, flags)
 
     def _loop(self, node: Node, outer: Flags) -> list[Node]:
         stop, kinds = self.function.stop_flags[node], exits.jumps(node.body)
@@ -153,6 +171,9 @@ class Jumps(Converter):
             written = assigned([node]) & self.function.scope.private
             lives = liveness.after_arms.get(node) or [liveness.between_trips[node]]
             self.function.dead[node] = [written - live | flags - unneeded for live in lives]
+        for node, live in liveness.after_failure.items():
+            self.function.dead[node] = [assigned([node]) & self.function.scope.private - live]
+            self.function.used[node] = (assigned([node]) | read([node])) - unneeded - {self.unit.operators}
 
     def _break_flag(self, loop: Node) -> list[str]:
         return self.function.stop_flags[loop][:1] if "break" in exits.jumps(loop.body) else []
@@ -171,26 +192,14 @@ class Jumps(Converter):
         return kept
 
     def _find_pinned(self) -> None:
-        for node in self.function.dead if self._function_pin else ():
-            if reason := _pin([node]) or (exits.jumps([node]) and self._function_pin):
+        for node in self.function.dead if self.function.pin else ():
+            if reason := frame_use([node]) or (exits.jumps([node]) and self.function.pin):
                 self.function.pinned[node] = reason
 
 
 def _returns_conditionally(statements: list[Node]) -> bool:
-    return any(
-        "return" in exits.jumps([statement])
-        if isinstance(statement, exits.CONTROLS)
-        else any(map(_returns_conditionally, exits.blocks(statement)))
-        for statement in statements
-    )
-
-
-def _pin(statements: list[Node]) -> str | None:
-    """What keeps the statements in the function's own frame, with real jumps."""
-    # A jump out of `finally` swallows the exception in flight, which a flag would not.
-    if any(isinstance(node, exits.TRIES) and exits.jumps(node.finalbody) for node in own_nodes(statements)):
-        return "a jump out of finally"
-    return frame_use(statements)
+    """A failure that is caught makes a `return` in a `try` or a `with` conditional too."""
+    return "return" in exits.jumps(statement for statement in statements if isinstance(statement, _COMPOUND))
 
 
 def _absorb(statements: list[Node], flags: Flags) -> list[Node]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gast
 
 from autograph.analysis.binding import doubtful_reads
-from autograph.analysis.exits import CONTROLS, chain
+from autograph.analysis.exits import CONTROLS, TRIES, chain
 from autograph.analysis.scopes import Node, all_nodes, assigned
 from autograph.converters.base import Converter, Function, header, located, name, strings
 
@@ -50,7 +50,7 @@ class DoubtfulReads(Converter):
     A tensor may decide whether it is bound, and then the read has to check at run time.
     """
 
-    acts_on = (*CONTROLS,)
+    acts_on = (*CONTROLS, *TRIES)
 
     def run(self) -> None:
         self._doubtful, unbound = doubtful_reads(self.function.node, self.function.scope)

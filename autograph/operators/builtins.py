@@ -36,6 +36,7 @@ from tracing.staging.sides import is_staged
 from tracing.staging.text import Text
 from tracing.staging.tracebacks import user_frames
 from tracing.tensor import TensorLike
+from tracing.unwinding import caught
 from tracing.weak import WeakScalar, weak
 
 _NOT_GIVEN: Any = object()
@@ -378,8 +379,15 @@ def _python_type(value: Any) -> type | None:
     return {StagedRange: range, Text: str}.get(type(value))
 
 
-def isinstance_(value: Any, kinds: Any) -> bool:
+def issubclass_(kind: Any, kinds: Any) -> Any:
+    """`issubclass`."""
+    return kind._is_of(kinds) if type(kind) is caught.CaughtClass else issubclass(kind, kinds)
+
+
+def isinstance_(value: Any, kinds: Any) -> Any:
     """`isinstance`."""
+    if type(value) is caught.Caught:
+        return value._is_of(kinds)
     kind = _python_type(value)
     return isinstance(value, kinds) if kind is None else issubclass(kind, kinds)
 
@@ -387,7 +395,7 @@ def isinstance_(value: Any, kinds: Any) -> bool:
 def type_(*args: Any, **kwargs: Any) -> Any:
     """`type`."""
     if len(args) == 1:
-        return _python_type(args[0]) or type(args[0])
+        return _python_type(args[0]) or caught.class_of(args[0])
     if len(args) == 3:
         args = (*args[:2], {"__module__": next(user_frames()).f_globals.get("__name__"), **args[2]})
     return type(*args, **kwargs)
@@ -440,6 +448,7 @@ OF_ANYTHING: dict[Any, Callable[..., Any]] = {
     hasattr: hasattr_,
     id: lambda thing: split(thing, identity.id_),
     isinstance: isinstance_,
+    issubclass: issubclass_,
     iter: iter_,
     len: len_,
     list: list_,

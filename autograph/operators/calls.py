@@ -23,8 +23,8 @@ from autograph.operators import (
     caches,
     eager,
     effects,
-    exceptions,
     frontier,
+    handlers,
     host,
     iteration,
     library,
@@ -62,7 +62,7 @@ _STORING_METHODS = ("__init__", "__setattr__")
 _ONLY_STORE = {id(each) for each in (setattr, dict, functools.partial)}
 _STAND_INS: dict[int, Callable[..., Any]] = {
     **{id(real): ours for real, ours in builtins.OF_ANYTHING.items()},
-    id(contextlib.suppress): exceptions.Suppress,
+    id(contextlib.ExitStack): handlers.ExitStack,
 }
 _OF_SCALARS = {id(real): ours for real, ours in numbers.OF_SCALARS.items()}
 _OF_PYTHON_NUMBERS = {id(real): ours for real, ours in numbers.OF_PYTHON_NUMBERS.items()}

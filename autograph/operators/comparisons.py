@@ -28,6 +28,7 @@ from tracing.staging.runs import holds_run
 from tracing.staging.sides import is_staged
 from tracing.staging.text import has_fields
 from tracing.tensor import Tensor, TensorLike
+from tracing.unwinding import caught
 from tracing.weak import WeakScalar, is_number, weak
 
 _UNSETTLED = (OneOf, Unusable)
@@ -49,6 +50,8 @@ def is_(left: Any, right: Any) -> Any:
         return _for_each_alternative(is_, left, right)
     if left is right:
         return True
+    if left is not None and right is not None:
+        caught.refuse_identity(left, right)
     if is_number(left) and is_number(right) and WeakScalar in (type(left), type(right)):
         kinds = {side._python_type if isinstance(side, WeakScalar) else type(side) for side in (left, right)}
         if kinds == {bool} and isinstance(flag := right if isinstance(left, WeakScalar) else left, bool):

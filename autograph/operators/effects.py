@@ -37,6 +37,7 @@ from tracing.places.ownership import holds_places, is_our_class
 from tracing.staging import aliases, text
 from tracing.staging.alternatives import OneOf, Unusable, possible
 from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.failures import was_handled
 from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.state import under_tensor_control
 from tracing.staging.structures import take_apart
@@ -129,7 +130,16 @@ class HostCall:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         for result in self.released:
             result.release()
-        args, kwargs = arguments = self.realise.from_arrays(arrays)
+        args, kwargs, *handled = self.realise.from_arrays(arrays)
+        if not handled:
+            return self._call(args, kwargs)
+        try:
+            raise handled[0]  # For `sys.exc_info`.
+        except BaseException:
+            return self._call(args, kwargs)
+
+    def _call(self, args: Any, kwargs: Any) -> list[np.ndarray]:
+        arguments = args, kwargs
         if self.has_late_arguments:
             late = {id(each): each.get() for each in nested(arguments) if isinstance(each, Late)}
             args, kwargs = replaced(arguments, late)
@@ -174,7 +184,9 @@ def stage(
     """Add the node that makes a call. Gives a placeholder for its result or, if that is all that counts, its truth."""
     arguments = tuple(args), dict(kwargs)
     substitutes = {id(each): stand_in for each in nested(arguments) if (stand_in := _for_the_run(each)) is not None}
-    tensors, realise = pack(replaced(arguments, substitutes))
+    looks = origin.module == "traceback" or origin.name == "exception" or "exc_info" in kwargs
+    handled = [sys.exception()] if looks and was_handled(sys.exception()) else []
+    tensors, realise = pack((*replaced(arguments, substitutes), *handled))
     frame = next(user_frames(), None)
     call = HostCall(
         function,

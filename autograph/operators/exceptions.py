@@ -1,25 +1,19 @@
-"""`assert`, and the check that an `except` would not miss an exception that is raised only in the run."""
+"""`assert`, `raise`, and the check that a handler which Python runs would not miss a failure in the run."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from types import TracebackType
-from typing import Any, NoReturn
+from typing import Any
 
 from autograph.operators.logic import Thunk, truth
-from runtime import ops
-from runtime.errors import DTypeError, InvalidArgumentError, Location, ShapeError
-from runtime.graph import Node
 from tracing.context import state
 from tracing.staging import failures
 from tracing.staging.alternatives import OneOf, split
 from tracing.staging.branches import branch
 from tracing.staging.errors import REFUSALS, UnstageableError, explain
 from tracing.staging.state import thread
-
-_REASON = "The graph can raise an exception to its caller, but cannot jump to a handler."
-_FIX = "test the condition with `if`, or catch the exception outside the decorated function."
+from tracing.unwinding.caught import Kind
+from tracing.unwinding.sites import kind_of
 
 
 def assert_stmt(test: Any, message: Thunk | None = None) -> None:
@@ -37,65 +31,49 @@ def raised(error: Any) -> Any:
 
 
 class handled_by:
-    """Surrounds the body of a `try`. Each argument gives the class, or classes, of one of its `except` clauses."""
+    """Surrounds code whose handlers cannot be staged, for a `reason`. Each argument gives what one takes."""
 
-    def __init__(self, *handlers: Thunk) -> None:
-        self._handlers = handlers
+    def __init__(self, *handlers: Thunk, reason: str = "a built-in function that catches it") -> None:
+        self._handlers, self._reason = handlers, reason
 
     def __enter__(self) -> None:
         self._graph = state.graph
         self._start = len(self._graph.nodes) if self._graph else 0
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self._graph is None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> None:
+        if self._graph is None or self._graph is not state.graph:
             return
         if isinstance(error, REFUSALS):
             # The handler may be about to swallow it, so the trace raises it again when it ends.
             thread.swallowed = thread.swallowed or error
             return
-        nodes = self._graph.nodes[self._start :]
-        for failure in failures.staged_in(nodes):
-            if self._catches(failure.kind):
-                _refuse(failure.kind, failure.location)
-        for node in (inner for outer in nodes for inner in outer.walk()):
-            if node.op is not ops.loop and node.op.can_fail(node) and not any(failures.staged_in([node])):
-                self._note_fallible(node)
-
-    def _catches(self, kind: type) -> bool:
-        return any(issubclass(kind, handler()) for handler in self._handlers)
-
-    def _note_fallible(self, node: Node) -> None:
-        """A clause that names an op's error expects one, and is refused. Under a wider one, only a failure is."""
-        if self._catches(InvalidArgumentError) and not self._catches(Exception) and node.attrs.get("label") != "print":
-            _refuse(InvalidArgumentError, node.location)
-        if node.location and (self._catches(ShapeError) or self._catches(DTypeError)):
-            node.location = _UnderHandler(*node.location)
+        for node in (inner for outer in self._graph.nodes[self._start :] for inner in outer.walk()):
+            if (raised := kind_of(node)) and any(may_match(classes, raised) for classes in self._handlers):
+                return refuse(self._reason, error)
 
 
-class _UnderHandler(Location):
-    """A line inside a `try`. An op that fails there says why no handler ran."""
-
-    def __str__(self) -> str:
-        return f"{super().__str__()}\n\nThis is inside a `try` with an `except` clause. {_REASON}\nFix: {_FIX}"
-
-
-def _refuse(kind: type, location: Location | None) -> NoReturn:
-    summary = f"A tensor decides whether {kind.__name__} is raised, and an `except` clause would catch it."
-    refusal = UnstageableError(explain(summary, _REASON, _FIX, location))
-    thread.swallowed = thread.swallowed or refusal
-    raise refusal
+def may_match(classes: Thunk, kind: Kind) -> bool:
+    """Whether an `except` clause may catch an exception of some kind."""
+    try:
+        return kind.matches(classes()) is not False
+    except Exception:  # It is raised again on the way to the handler, which is where Python would come to it.
+        return True
 
 
-class Suppress(contextlib.suppress):
-    """`contextlib.suppress`, which is an `except` clause in all but name."""
+def refuse(reason: str, in_flight: BaseException | None) -> None:
+    """Make the trace fail because a handler cannot be reached: at once, unless a generator is being thrown away."""
+    thread.swallowed = thread.swallowed or unhandled(reason)
+    if not isinstance(in_flight, GeneratorExit):
+        raise thread.swallowed
 
-    def __init__(self, *kinds: type[BaseException]) -> None:
-        super().__init__(*kinds)
-        self._watch = handled_by(lambda: kinds)
 
-    def __enter__(self) -> None:
-        self._watch.__enter__()
-
-    def __exit__(self, *outcome: Any) -> Any:
-        self._watch.__exit__(*outcome)
-        return super().__exit__(*outcome)
+def unhandled(reason: str) -> UnstageableError:
+    """The refusal for a handler that a failure in the run could not reach."""
+    return UnstageableError(
+        explain(
+            "A tensor decides whether an exception reaches a handler that has to run in Python because of "
+            f"{reason if ' ' in reason else f'`{reason}`'}.",
+            "A graph can handle a failure only with code that could be moved into a function of its own.",
+            "move the code that may fail, with a `try` around it, into a function of its own.",
+        )
+    )

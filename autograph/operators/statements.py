@@ -36,7 +36,7 @@ from tracing.tensor import GraphTensor, TensorLike
 
 Names = Sequence[str]
 
-_TRIPS_BEFORE_STAGING_A_RAISE = 200
+_TRIPS_BEFORE_STAGING_A_RAISE = (8, 200)  # The first is for a loop whose failure a `try` or a `with` waits for.
 
 
 class _Once:
@@ -263,7 +263,12 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, trips: int |
 def _ends_only_by_raising(test: Thunk, counter: iteration.Unrolling) -> bool:
     """Whether a `while True` is going round and round, with no way out but exceptions that tensors decide on."""
     reads_nothing = not (test.__code__.co_freevars or test.__code__.co_names)
-    return counter.trips == _TRIPS_BEFORE_STAGING_A_RAISE and reads_nothing and any(failures.staged_in(counter.nodes()))
+    if not reads_nothing or counter.trips not in _TRIPS_BEFORE_STAGING_A_RAISE:
+        return False
+    assert state.trace is not None
+    nodes = [inner for node in counter.nodes() for inner in node.walk()]
+    is_expected = any(listener.is_site(node) for listener in state.trace.listeners[1:] for node in nodes)
+    return is_expected or (counter.trips == _TRIPS_BEFORE_STAGING_A_RAISE[-1] and any(failures.staged_in(nodes)))
 
 
 def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dead: Names = ()) -> None:
@@ -333,7 +338,6 @@ def _unstageable(reason: str) -> UnstageableError:
     fixes = {
         "yield": "append the items to a list and return that, or let Python values decide.",
         "await": "keep the tensor code in a function of its own that is not async.",
-        "a jump out of finally": "move the `return`, `break` or `continue` after the `try` statement.",
     }
     return UnstageableError(
         explain(

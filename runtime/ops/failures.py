@@ -104,14 +104,17 @@ class Matches(Primitive):
 
 
 class Interrupt(Primitive):
-    """The handle of a KeyboardInterrupt, or the like, that is waiting to be raised. See `runtime.interrupts`."""
+    """The handle of a KeyboardInterrupt, or the like, that is waiting to be raised. See `runtime.interrupts`.
+
+    Unless a handler waits for it, it only lets the call make its writes, and a back end may take it for 0.
+    """
 
     has_effects = True
 
-    def infer(self) -> Type:
+    def infer(self, *, is_handled: bool) -> Type:
         return Type(dtypes.int64, ())
 
-    def numpy(self) -> Any:
+    def numpy(self, *, is_handled: bool) -> Any:
         error = interrupts.take()
         return 0 if error is None else handle_for(error)
 

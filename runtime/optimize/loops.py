@@ -97,8 +97,8 @@ def _flags_settled_by_the_test(loop: Node) -> dict[Value, bool]:
 def _read_unwritten_variables(rewriter: Rewriter, loop: Node) -> None:
     """Forget the Variables that a loop may write or may wait for, and read the others before it."""
     variables = rewriter.scope.variables
-    stateful = [node for node in loop.attrs["body"].walk() if node.op.has_effects or node.op.reads_state]
-    if any("cell" not in node.attrs and node.op is not ops.check for node in stateful):
+    stateful = [node for node in loop.attrs["body"].walk() if "cell" in node.attrs or node.op is ops.callback]
+    if any(node.op is ops.callback for node in stateful):
         variables.clear()
         return
     changing = {*(node.attrs.get("cell") for node in stateful if node.op.has_effects), *flags.tested_by(loop)}

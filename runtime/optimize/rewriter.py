@@ -254,9 +254,9 @@ class Rewriter:
         if node.op is ops.check:
             if node.inputs[0].constant is not None and not node.inputs[0].constant:
                 raise NeverReturns
-        elif cell is None:  # Python code may write to any Variable.
+        elif node.op is ops.callback:  # Python code may write to any Variable.
             variables.clear()
-        else:
+        elif cell is not None:
             variables.pop(cell, None)
             if Switch.DEPENDENCIES in self.switches and node.op is ops.read_variable:
                 variables[cell] = node.output

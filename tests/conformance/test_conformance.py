@@ -28,7 +28,6 @@ FALL_BACK = {
     "outside_generator_computes_with_tensors",
     "worker_thread_updates_a_variable",
     "pool_workers_read_the_members_weights",
-    "except_catches_a_conditional_raise",
     "function_without_a_source_file",
     "generator_with_a_tensor_loop",
     "recursion_on_a_tensor",

@@ -141,7 +141,7 @@ def test_to_code_of_a_library_function_or_a_non_function():
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, KeyError])
-def test_interrupted_trace_leaves_code_and_objects_as_they_were(error):
+def test_code_is_put_back_after_an_exception_and_objects_too_if_the_trace_was_interrupted(error):
     original, state = magnitude.__code__, {"count": 0}
 
     def f(x):
@@ -153,7 +153,7 @@ def test_interrupted_trace_leaves_code_and_objects_as_they_were(error):
 
     with pytest.raises(error):
         tf.function(f)(tf.constant(1))
-    assert magnitude.__code__ is original and state == {"count": 0}
+    assert magnitude.__code__ is original and state["count"] == (error is KeyError)
 
 
 def test_overlapping_traces_restore_the_code():

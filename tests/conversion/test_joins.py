@@ -163,28 +163,6 @@ def test_python_int_that_a_tensor_decides_does_not_pass_for_a_tensor():
         return tf.is_tensor(k), hasattr(k, "dtype"), np.isscalar(k), getattr(k, "shape", -1), np.ndim(k)
 
 
-def test_handler_for_an_ops_failure_is_refused():
-    @refused(tf.errors.UnstageableError, "InvalidArgumentError", "`except`")
-    def pick(position):
-        try:
-            return tf.constant([1, 2])[position]
-        except tf.errors.InvalidArgumentError:
-            return -1
-
-
-def test_op_that_fails_under_a_wide_handler_says_why_it_was_not_caught(backend):
-    @tf.function
-    def pick(position):
-        try:
-            return tf.constant([1, 2])[position]
-        except Exception:
-            return -1
-
-    assert pick(tf.constant(1)).numpy() == 2
-    with pytest.raises(tf.errors.InvalidArgumentError, match=r"(?s)test_joins.py.*cannot jump to a handler.*Fix: "):
-        pick(tf.constant(2))
-
-
 def test_nested_loops_trace_each_body_once(monkeypatch):
     graphs = []
     monkeypatch.setattr(loops, "subgraph", lambda: graphs.append(regions.subgraph()) or graphs[-1])

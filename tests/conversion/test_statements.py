@@ -1,6 +1,5 @@
 """Statements and expressions whose course a tensor decides."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -220,30 +219,6 @@ def test_return_in_finally_swallows_an_exception():
                 return x  # noqa: B012
 
     agrees(3)(f)
-
-
-@pytest.mark.parametrize("catch", ["except", "suppress", "manager", "nested function"])
-def test_tensor_raise_under_a_handler_is_refused(catch):
-    def fail(x):
-        if x > 0:
-            raise KeyError
-
-    @contextlib.contextmanager
-    def manager():
-        try:
-            yield
-        except LookupError:
-            pass
-
-    @refused(tf.errors.UnstageableError, "KeyError", "`except`")
-    def f(x):
-        if catch in ("suppress", "manager"):
-            with manager() if catch == "manager" else contextlib.suppress(KeyError):
-                fail(x)
-        try:
-            (fail if catch == "except" else tf.function(fail))(x)
-        except Exception if catch in ("except", "nested function") else ():  # noqa: B030
-            pass
 
 
 def test_handlers_do_not_swallow_refusals():

@@ -400,8 +400,7 @@ def test_a_nested_print_under_a_tensor_condition_runs_on_each_call(capsys):
     assert capsys.readouterr().out == "hello\n" * 3
 
 
-@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
-def test_an_exception_while_tracing_leaves_nothing_behind(error):
+def test_an_interrupted_trace_leaves_nothing_behind():
     box = Box(n=0, log=[], fail=True)
 
     @tf.function
@@ -409,18 +408,18 @@ def test_an_exception_while_tracing_leaves_nothing_behind(error):
         box.n += 1
         box.log.append(x)
         if box.fail:
-            raise error
+            raise KeyboardInterrupt
         return x
 
     code = f.python_function.__code__
-    with pytest.raises(error):
+    with pytest.raises(KeyboardInterrupt):
         f(ONE)
     assert (box.n, box.log, traces(f), tf.executing_eagerly(), f.python_function.__code__) == (0, [], 0, True, code)
     box.fail = False
     assert in_threads(1, lambda _: f(ONE)) == [1.0] and box.n == 1
 
 
-def test_a_failure_at_run_time_skips_the_writes():
+def test_a_failure_at_run_time_skips_the_writes_after_it():
     box = Box(last=None)
 
     @tf.function

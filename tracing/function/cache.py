@@ -32,6 +32,7 @@ from tracing.staging.failures import can_defer
 from tracing.staging.state import notes, under_tensor_control
 from tracing.staging.tracebacks import raised_at
 from tracing.staging.watching import current
+from tracing.unwinding.sites import handles_interrupts
 
 MOST_TRACES = 128
 _MOST_ENTRIES = 6
@@ -194,13 +195,19 @@ class Cache:
         assert state.trace is not None
         if arguments.staged or _thread.inlining or self.tracer in _thread.tracers:  # The last is recursion.
             return inline()
+        if handles_interrupts():  # Its loops must look for them.
+            return inline()
         try:
-            match = self._find(arguments) or self._make(arguments, Purpose.CALL)[0]
+            found = self._find(arguments)
+            match, made = (found, None) if found else self._make(arguments, Purpose.CALL)
         except Exception as error:
             if not can_defer(error):
                 raise
         else:
             if match.traced.compares_arguments:  # Only the caller's trace knows what its own arguments are.
+                return inline()
+            # What it writes before it fails is the caller's too. But its Variables must not be created twice.
+            if match.traced.journal and not (made and made.sites):
                 return inline()
             if isinstance(current.watcher, Observer):
                 # To the caller, a function that it has just made is no part of the state to be guarded.

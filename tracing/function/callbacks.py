@@ -29,6 +29,7 @@ from tracing.staging.errors import MutationError, explain
 from tracing.staging.packing import Realiser, is_staged, pack
 from tracing.staging.state import Concern, notes, original_code
 from tracing.staging.tracebacks import user_frames
+from tracing.unwinding.sites import always_runs
 
 
 class _Callback(NamedTuple):
@@ -160,6 +161,19 @@ def _not_shown(place: Place, location: Location | None) -> MutationError:
     )
 
 
+class _Running(threading.local):
+    def __init__(self) -> None:
+        self.previews: list[_Preview] = []
+
+
+_running = _Running()
+
+
+def previews() -> list[_Preview]:
+    """Those that have begun in this thread and not ended, as when their callback has failed."""
+    return _running.previews
+
+
 class _Preview(threading.local):
     def __init__(
         self, places: list[Place], deleted: list[Place], extended: set[Place], realise: Realiser, at: Location | None
@@ -173,9 +187,14 @@ class _Preview(threading.local):
             value = values.popleft() if values else ABSENT
             place.write((*before, *value) if place in self._extended else value)
         self._shown = [place.read() for place in self._places]
+        _running.previews.append(self)
         return ()
 
+    @always_runs
     def end(self) -> tuple[()]:
+        if self not in _running.previews:  # Something failed before it began.
+            return ()
+        _running.previews.remove(self)
         changed = [place for place, value in zip(self._places, self._shown) if not place.same(value, place.read())]
         for place, value in zip(self._places, self._before):
             place.write(value)

@@ -104,7 +104,7 @@ class _Writer:
         if not (engaged or executable.may_leave_cpu):
             run = f"({run} if {constant(engaged)} else {constant(executable.on_cpu)})"
         outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
-        start = f"{constant(traced.vigil.around)}({outside}, {run}, " if traced.vigil else f"{run}("
+        start = f"{constant(traced.around)}({outside}, {run}, " if traced.vigil or traced.journal else f"{run}("
         source.add(f"outputs = {start}{', '.join(arrays)})")
         adopted = [f"({x} if type({x}) is EagerTensor else EagerTensor({a}))" for x, a in zip(self._given, arrays)]
         tensors = self._outputs([*adopted, *extra])

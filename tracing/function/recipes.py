@@ -213,6 +213,12 @@ class Recipes(Flattener):
         self._in_result = False
         self._from_float64: set[Value] | None = None
 
+    def sibling(self) -> Recipes:
+        """Recipes for another way in which the call can end. Each call finds the older objects for both."""
+        other = Recipes(self._is_old, ())
+        other.outside, other._outside = self.outside, self._outside
+        return other
+
     def result(self, value: Any) -> Layout:
         """The layout of a result."""
         self._in_result = True

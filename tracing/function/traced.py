@@ -12,6 +12,7 @@ from runtime.graph import Type
 from tracing.context import state
 from tracing.function.arguments import Arguments, tensor_labels
 from tracing.function.guards import Guards
+from tracing.function.journal import Journal
 from tracing.function.layouts import Identity, Layout, Leaf, Parts
 from tracing.function.observer import Seen
 from tracing.function.program import Program
@@ -63,6 +64,7 @@ class Traced:
     guards: Guards
     extra_inputs: int
     writes: Sequence[Write] = ()
+    journal: Journal | None = None  # If a failure can come after a write.
     orders: Sequence[tuple[int, ...]] | None = None  # Of the dicts among the arguments, if the function can tell.
     repeatable: bool = True
     prints: bool = False
@@ -116,9 +118,13 @@ class Traced:
         """The first half of a call, which gives what `finish` takes."""
         inputs = [*arguments.tensors, *found[: self.extra_inputs]]
         outside = (*arguments.containers, *found[self.extra_inputs :])
-        return self.vigil.around(outside, self.program.call, inputs) if self.vigil else self.program.call(
-            inputs
-        ), outside
+        return self.around(outside, self.program.call, inputs), outside
+
+    def around(self, outside: Sequence[Any], run: Callable[..., Any], *arguments: Any) -> Any:
+        """Run the graph, under the vigil and with the journal if it has them."""
+        if self.vigil:
+            run, arguments = self.vigil.around, (outside, run, *arguments)
+        return self.journal.run(outside, run, *arguments) if self.journal else run(*arguments)
 
     def finish(self, outputs: Sequence[Tensor], outside: Sequence[Any]) -> Any:
         """Build the result from the graph's outputs, and make the writes."""

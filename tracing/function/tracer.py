@@ -19,6 +19,7 @@ from tracing.function.arguments import Arguments, classes_in, tensor_labels
 from tracing.function.callbacks import Callbacks
 from tracing.function.function_trace import FunctionTrace
 from tracing.function.identities import StandIns
+from tracing.function.journal import Outstanding
 from tracing.function.layouts import Constant, Container, Identity, Parts
 from tracing.function.lifting import Lifting, Substitutes
 from tracing.function.observer import Abandoned, Observer
@@ -198,6 +199,7 @@ class _Attempt:
             self.trace.note_arguments(self.arguments.tensors)
         orders = Orders(snapshot)
         keywords = dict(zip(self.arguments.labels[count:], values[count:]))
+        self.trace.listeners.append(outstanding := Outstanding(snapshot))
 
         result = self.tracer.converted()(*values[:count], **{name: keywords[name] for name in self.arguments.keywords})
 
@@ -210,6 +212,7 @@ class _Attempt:
             if self.spoiled:
                 initialisers.keep_loose_variables([snapshot])
                 initialisers.run_now()
+        self.trace.listeners.clear()
         defaults.uncover_all()
         for finish in self.trace.at_end:
             finish()
@@ -232,6 +235,7 @@ class _Attempt:
         self.result_count = len(self.recipes.tensors)
         self.writes = list(self.recipes.writes(self.changes, snapshot))
         self.observer.check_order(writes_python_state=bool(self.writes))
+        self.journal = outstanding.journal(self.trace.graph, self.recipes)
         regions.set_outputs(self.trace.graph, self.recipes.tensors)
 
     def finish(self) -> Made:
@@ -251,6 +255,7 @@ class _Attempt:
             guards.Guards(lambda: 0),
             extra_inputs=len(lifted) + len(inputs),
             writes=self.writes,
+            journal=self.journal,
             repeatable=observer.repeatable and recipes.repeatable and not (self.nested and graph.captures()),
             keys=self.stand_ins.keys,
             compares_arguments=self.stand_ins.compared is not None,

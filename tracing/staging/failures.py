@@ -11,7 +11,7 @@ from runtime import ops
 from runtime.errors import Location, OpError
 from runtime.graph import Node
 from tracing.composite import Composite
-from tracing.context import changed, user_location
+from tracing.context import changed, is_ours, user_location
 from tracing.dispatch import apply
 from tracing.operands import as_tensor
 from tracing.staging import facts
@@ -26,25 +26,31 @@ from tracing.tensor import Tensor
 class Failure:
     """Makes an exception anew, from the values that its tensors have in the run. It is an Assert's `error`."""
 
-    def __init__(self, kind: type[BaseException], realise: Realiser, cause: Realiser, location: Location | None):
-        self.kind = kind
+    def __init__(self, error: BaseException, realise: Realiser, chain: Realiser, location: Location | None):
+        self.kind, self.identity = type(error), id(error)  # The exception itself would keep frames alive.
         self.location = location
-        self._realise, self._cause = realise, cause
-        self._count = len(realise.form.types())  # The operands after these are the cause's.
+        self._realise, self._chain = realise, chain
+        self._count = len(realise.form.types())  # The operands after these are those of its cause and context.
 
     def rebuild(self, tensors: Sequence[Tensor]) -> tuple[Any, Any]:
-        """The exception and its cause, as a trace would hold them."""
-        return self._realise.rebuild(tensors), self._cause.rebuild(tensors[self._count :])
+        """The exception, and what `chained` takes with it, as a trace would hold them."""
+        return self._realise.rebuild(tensors), self._chain.rebuild(tensors[self._count :])
 
     def __call__(self, *arrays: np.ndarray) -> BaseException:
-        error: BaseException = self._realise.from_arrays(arrays)
-        error.__cause__ = self._cause.from_arrays(arrays[self._count :])
+        error = chained(self._realise.from_arrays(arrays), *self._chain.from_arrays(arrays[self._count :]))
         if self.location and not isinstance(error, OpError):
             error.__notes__ = [*getattr(error, "__notes__", ()), f"Raised here, in the graph:\n{self.location}"]
         return error
 
     def __repr__(self) -> str:
         return self.kind.__name__
+
+
+def chained(error: BaseException, cause: Any, context: Any, hides_context: bool) -> BaseException:
+    """The exception, after the others that led to it."""
+    if not isinstance(error, Composite):
+        error.__cause__, error.__context__, error.__suppress_context__ = cause, context, hides_context
+    return error
 
 
 class Unreachable(Exception):
@@ -88,11 +94,19 @@ def _add(holds: Condition, error: BaseException, location: Location | None) -> N
             )
         )
     tensors, realise = pack(error, read_variables=True)
-    cause = error.__cause__
-    causes, realise_cause = pack(cause, read_variables=True) if is_staged(cause) else ([], Realiser(Constant(cause)))
+    chain = error.__cause__, error.__context__ if was_handled(error.__context__) else None, error.__suppress_context__
+    causes, realise_chain = pack(chain, read_variables=True) if is_staged(chain) else ([], Realiser(Constant(chain)))
     with changed(location=location):
-        failure = Failure(type(error), realise, realise_cause, location)
+        failure = Failure(error, realise, realise_chain, location)
         apply(ops.check, as_tensor(holds), *tensors, *causes, error=failure)
+
+
+def was_handled(error: BaseException | None) -> bool:
+    """Whether an exception came to a handler in the traced code, and not to one around the call."""
+    if error is None or error.__traceback__ is None or not can_defer(error):
+        return False
+    frame = error.__traceback__.tb_frame
+    return is_ours(frame.f_code.co_filename) or frame in user_frames()
 
 
 def staged_in(nodes: Iterable[Node]) -> Iterator[Failure]:

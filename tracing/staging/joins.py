@@ -85,9 +85,9 @@ class Region:
                         raise
                     failures.stage(error := caught)
             current.watcher.region_traced()
-            changes = {} if error else self._changes()
+            changes = {} if error else self.changes()
         finally:
-            thread.regions.pop()
+            thread.regions.remove((self.snapshot, self.location))
             loans.close(graph)
             self.snapshot.restore()
             lifted = aliases.lift(watched, self.snapshot.holds)
@@ -96,7 +96,7 @@ class Region:
         path.watched = lifted
         return path
 
-    def _changes(self) -> dict[Place, Any]:
+    def changes(self) -> dict[Place, Any]:
         """What has changed, but for what Python has cached in classes."""
         changes = {
             place: value

@@ -104,7 +104,7 @@ def take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
 
 def _can_copy(kind: type) -> bool:
     if kind in _CONTAINERS or kind is slice or issubclass(kind, BaseException):
-        return True
+        return not issubclass(kind, Composite)
     if issubclass(kind, (enum.Enum, type)):
         return False
     base = _native_base(kind)

@@ -75,7 +75,8 @@ class Predication:
             return self._loop(node, graph, slots, written)
         if written or (node.op is ops.branch and STATUS in slots):
             return self._region(node, graph, slots, written)
-        if node.has_effects() or node.can_fail() or (node.op.sized_by and not shapes.is_static(node.output.shape)):
+        may_be_huge = node.op.sized_by and not shapes.is_static(node.output.shape)
+        if (node.has_effects() or node.can_fail() or may_be_huge) and not sites.is_cleanup(node):
             self._unless_failed(node, graph, slots)
         else:
             graph.nodes.append(node)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,17 @@ from tracing.tensor import GraphTensor, Tensor
 from tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
 
 Changes = Mapping[Place, Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def always_runs(function: _Function) -> _Function:
+    """Mark a callback of ours that tidies up after those before it, and so is not skipped when one of them fails."""
+    vars(function)["is_cleanup"] = True
+    return function
+
+
+def is_cleanup(node: Node) -> bool:
+    return node.op is ops.callback and getattr(node.attrs["function"], "is_cleanup", False)
 
 
 def kind_of(node: Node) -> Kind | None:
@@ -35,7 +46,7 @@ def kind_of(node: Node) -> Kind | None:
     if op.regions or not op.can_fail(node):
         return None
     if op is ops.callback:
-        is_harmless = node.attrs["label"] == "print" or node.attrs.get("catches")
+        is_harmless = node.attrs["label"] == "print" or node.attrs.get("catches") or is_cleanup(node)
         return None if is_harmless else Kind(BaseException, is_exact=False)
     if op is ops.check:
         return None if node.inputs[0].constant is not None and node.inputs[0].constant else _kind_of_assertion(node)
@@ -73,11 +84,16 @@ def tried(op: ops.Primitive, node: Node) -> Tensor:
     return apply(op, *given, trial=Trial(real, tuple(attrs.items()), measured, node.location))
 
 
+def handles_interrupts() -> bool:
+    """Whether a `try` or a `with` around the running code has something to do about Ctrl-C."""
+    return state.trace is not None and any(listener.takes_interrupts(()) for listener in state.trace.listeners)
+
+
 def poll(carried: Sequence[Place]) -> None:
     """At the start of a trip, raise any Ctrl-C that is waiting, if there is something to do before the call ends."""
     assert state.trace is not None
     if any(listener.takes_interrupts(carried) for listener in state.trace.listeners):
-        handle = apply(ops.interrupt)
+        handle = apply(ops.interrupt, is_handled=handles_interrupts())
         apply(ops.check, handle == 0, handle, error=INTERRUPTION)
 
 

@@ -52,11 +52,11 @@ def look_at_exception(code: Lowering, *operands: Formula, **attrs: Any) -> Any:
 
 
 @lowers(ops.interrupt)
-def interrupt(code: Lowering) -> Any:
+def interrupt(code: Lowering, *, is_handled: bool) -> Any:
     """Python is asked only if the flag is up. A GPU cannot see the flag, so there it is asked on each trip."""
     if not code.options.for_cpu:
-        return look_at_exception(code)
-    flag, handle = Buffer(dtypes.int64, Role.CONSTANT).shaped(()), code.register(dtypes.int64, 0)
+        return look_at_exception(code) if is_handled else Formula((), scalar.constant(0, dtypes.int64))
+    flag, handle = Buffer(dtypes.int64, Role.INPUT).shaped(()), code.register(dtypes.int64, 0)
     code.constants[flag] = interrupts.waiting
     code.emit(fetch := Fetch(scalar.symbol(dtypes.int64), flag))
     with code.if_(fetch.symbol > 0, likely=False):

@@ -1,0 +1,139 @@
+"""What a call had stored in older objects when it failed. A call makes its writes at its end, which it then misses.
+
+Where writes are outstanding and a node is about to fail, the graph hands their tensors to the journal.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from runtime import dtypes, ops
+from runtime.graph import Graph, Node
+from tracing import arrays, context
+from tracing.context import recording
+from tracing.dispatch import apply
+from tracing.function.callbacks import previews
+from tracing.function.layouts import Parts
+from tracing.function.recipes import Recipes, Write
+from tracing.function.values import is_plain
+from tracing.places import Place, Snapshot
+from tracing.regions import add_if, subgraph
+from tracing.staging import defaults, facts
+from tracing.tensor import EagerTensor, Tensor
+from tracing.unwinding import sites
+from tracing.unwinding.caught import OVERFLOW
+from tracing.unwinding.sites import Changes, Sites
+
+
+class Journal(threading.local):
+    """The writes to make if the running call fails."""
+
+    entry: tuple[Sequence[Write], Sequence[np.ndarray]] | None = None
+
+    def keep(self, writes: Sequence[Write], *arrays: np.ndarray) -> None:
+        self.entry = writes, arrays
+
+    def run(self, outside: Sequence[Any], function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function that runs the graph. `outside` are the objects that the writes refer to."""
+        outer, self.entry, shown = self.entry, None, len(previews())
+        try:
+            return function(*arguments)
+        except BaseException:
+            while len(previews()) > shown:
+                previews()[-1].end()
+            if self.entry is not None:
+                writes, arrays = self.entry
+                parts = Parts(map(EagerTensor, arrays), outside)
+                for change in [write.prepare(parts) for write in writes]:
+                    change()
+            raise
+        finally:
+            self.entry = outer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Journal, ()
+
+
+class Outstanding(Sites):
+    """Notes the writes that a function has made at each node that may fail, and before each loop."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__(self._writes, snapshot.holds, lambda kind: kind is not OVERFLOW)
+        self._snapshot = snapshot
+        self._before_loops: dict[Node, Changes] = {}
+
+    def _writes(self) -> Changes:
+        changes = self._snapshot.changes(large_arrays=False)
+        return {place: defaults.uncovered(place, value) for place, value in changes.items()}
+
+    def added(self, node: Node) -> None:
+        super().added(node)
+        if node.op is ops.loop:
+            self._before_loops[node] = self._now()
+
+    def takes_interrupts(self, carried: Sequence[Place]) -> bool:
+        """A loop that leaves the writes as they are needs only one entry, before it."""
+        return not self._writes().keys().isdisjoint(carried)
+
+    def journal(self, graph: Graph, recipes: Recipes) -> Journal | None:
+        """Add the nodes that keep a journal, if any failure would lose a write."""
+        entries = dict(self._entries(graph))
+        if entries:  # Storing what a place holds already is not seen, so the trace serves only while it holds that.
+            recipes.overwritten -= {at for at in recipes.overwritten if self._is_status(at)}
+        if not any(entries.values()):
+            return None
+        self.own_bodies(graph.nodes, graph)
+        entries, journal = dict(self._entries(graph)), Journal()
+        # An entry that is made whether or not its node fails would otherwise be taken for that of a later node.
+        may_be_stale = any(changes and _is_unconditional(node) for node, changes in entries.items())
+        wanted = {node: changes for node, changes in entries.items() if changes or may_be_stale}
+        with facts.forgotten():
+            self._insert(graph, wanted, functools.partial(self._add_entry, journal, recipes))
+        return journal
+
+    def _is_status(self, place: Place) -> bool:
+        return is_plain(self._snapshot.recorded(place)) and is_plain(place.read())
+
+    def _entries(self, graph: Graph) -> list[tuple[Node, Changes]]:
+        entries = []
+        for node in graph.nodes:
+            inside = list(self.within([node]))
+            if (before := self._before_loops.get(node)) is not None and all(
+                sites.are_same(before, changes) for _, changes in inside
+            ):
+                inside = [(node, before)]
+            entries += inside
+        return entries
+
+    def _insert(self, graph: Graph, entries: dict[Node, Changes], add: Callable[[Node, Changes], None]) -> None:
+        nodes, graph.nodes = graph.nodes, []
+        for node in nodes:
+            if node in entries:
+                with recording(graph), context.changed(location=node.location):
+                    add(node, entries[node])
+            elif any(inner in entries for inner in node.walk()):
+                for inner in node.subgraphs:
+                    self._insert(inner, entries, add)
+            graph.nodes.append(node)
+
+    def _add_entry(self, journal: Journal, shared: Recipes, node: Node, changes: Changes) -> None:
+        recipes, always, packing = shared.sibling(), arrays.cast(True, dtypes.bool), subgraph()
+        when: Tensor = always if _is_unconditional(node) else sites.fails(node)
+        with recording(packing):
+            keep = functools.partial(journal.keep, list(recipes.writes(changes, self._snapshot)))
+            if is_work := bool(packing.nodes):
+                apply(ops.journal, always, *recipes.tensors, keep=keep)
+        if is_work:
+            add_if(when, packing, [], subgraph(), [])
+        else:
+            apply(ops.journal, when, *recipes.tensors, keep=keep)
+
+
+def _is_unconditional(node: Node) -> bool:
+    """Whether only running the node can tell if it fails."""
+    return node.op is ops.callback or node.op is ops.loop
