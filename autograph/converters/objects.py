@@ -5,11 +5,11 @@ from __future__ import annotations
 import gast
 
 from autograph.analysis.scopes import Node
-from autograph.converters.base import Converter
+from autograph.converters.base import Converter, constant
 
 
 class Objects(Converter):
-    """Rewrite `a.x` as `ag.of(a).x`, whether it is read, written or deleted, and `with a:` as `with ag.manager(a):`.
+    """Rewrite `a.x` as `ag.of(a).x`, `a.x = y` as `ag.of(a, "x").x = y`, and `with a:` as `with ag.manager(a):`.
 
     In `a.f(x)` it is the call that is judged, so that is left as it is.
     """
@@ -26,7 +26,8 @@ class Objects(Converter):
     def visit_Attribute(self, node: Node) -> Node:
         if not self.is_operator(node):
             self.generic_visit(node)
-            node.value = node.value if node in self._callees else self.call("of", node.value, at=node.value)
+            changed = [] if isinstance(node.ctx, gast.Load) else [constant(node.attr)]
+            node.value = node.value if node in self._callees else self.call("of", node.value, *changed, at=node.value)
         return node
 
     def visit_withitem(self, node: Node) -> Node:

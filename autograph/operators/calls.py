@@ -159,7 +159,11 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not frontier.is_known(callee, args, kwargs):
         deal = progress.bar if progress.makes_a_bar(callee, origin, args, kwargs) else frontier.unknown_call
         return deal(callee, origin, args, kwargs)
-    if id(callee) in _BY_NAME and len(args) > 1 and (proxy := objects.of(args[0])) is not args[0]:
+    if (
+        id(callee) in _BY_NAME
+        and len(args) > 1
+        and (proxy := objects.of(*args[: 1 + (callee in (setattr, delattr))])) is not args[0]
+    ):
         return objects.by_name(callee, proxy, *args[1:])
     if origin.package not in OUR_PACKAGES and not _only_stores(callee):
         is_stood_in = id(callee) in _STAND_INS or origin.qualname == "list.sort"

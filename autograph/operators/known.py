@@ -52,6 +52,7 @@ _IMPURE = _names("""
 """)
 # They set what known calls read, or look at the frames around them. A host call would be too late for either.
 _SETTINGS = _names("""
+    numpy.ndarray.resize numpy.ndarray.setflags
     bdb builtins.breakpoint builtins.eval builtins.exec contextlib:chdir contextlib:redirect_stderr
     contextlib:redirect_stdout decimal:getcontext decimal:localcontext decimal:setcontext frozen_importlib importlib
     inspect:currentframe inspect:stack locale numpy:printoptions numpy:set_printoptions numpy:setbufsize numpy:seterr
@@ -59,7 +60,7 @@ _SETTINGS = _names("""
 """)
 # Their answers come from a library's private state, so the guards ask again.
 _LOOKUPS = _names("""
-    contextvars.ContextVar.get
+    builtins:__subclasses__ contextvars.ContextVar.get
     functools:dispatch logging:getEffectiveLevel logging:getLevelName logging:getLogger logging:isEnabledFor os.getenv
     posixpath.expanduser posixpath.expandvars
 """)

@@ -16,10 +16,11 @@ from autograph.operators.trace_log import trace_log
 from tracing.context import is_tracing, state
 from tracing.places import ABSENT, is_library
 from tracing.places.foreign import is_foreign
-from tracing.places.ownership import OUR_PACKAGES
-from tracing.places.place import attributes
+from tracing.places.ownership import OUR_PACKAGES, is_our_class
+from tracing.places.place import attributes, slots
 from tracing.staging.alternatives import OneOf, possible, split
-from tracing.staging.errors import UnstageableError, explain
+from tracing.staging.errors import MutationError, UnstageableError, explain
+from tracing.staging.state import under_tensor_control
 from tracing.tensor import Tensor
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
@@ -33,9 +34,34 @@ def _call(callee: Any, /, *args: Any) -> Any:
     return call(callee)(*args)
 
 
-def of(thing: Any) -> Any:
-    """What to read, set or delete an attribute of, in the object's place."""
-    return _Attributes(thing) if is_tracing() and _needs_judging(thing) else thing
+def of(thing: Any, changed: str | None = None) -> Any:
+    """What to read an attribute of in the object's place, or to set or delete the one that is `changed`."""
+    if not is_tracing():
+        return thing
+    if _needs_judging(thing):
+        return _Attributes(thing)
+    if changed is not None and _is_no_place(thing, changed) and (under_tensor_control() or _is_older(thing)):
+        raise MutationError(
+            explain(
+                f"The function sets `{changed}` of a {type(thing).__name__}.",
+                "No trace can undo that, or have each call do it again.",
+                "set it outside the function.",
+            )
+        )
+    return thing
+
+
+def _is_no_place(thing: Any, name: str) -> bool:
+    """Whether an attribute, such as an array's `shape`, is kept where no snapshot sees it."""
+    if is_our_class(type(thing)):
+        return False
+    found = next((vars(base)[name] for base in type(thing).__mro__ if name in vars(base)), None)
+    is_native = isinstance(found, _FIELDS) and is_library(found.__objclass__) and name not in slots(type(thing))
+    return is_native and not isinstance(thing, BaseException)
+
+
+def _is_older(thing: Any) -> bool:
+    return trace_log().before.holds(thing)
 
 
 def _needs_judging(thing: Any) -> bool:
@@ -43,7 +69,7 @@ def _needs_judging(thing: Any) -> bool:
         return any(_needs_judging(option) for _, option in possible(thing))
     if issubclass(type(thing), (types.ModuleType, type)):
         return is_library(thing) and _package(thing) not in OUR_PACKAGES
-    if trace_log().locks_held and trace_log().before.holds(thing) and not is_library(thing):
+    if trace_log().locks_held and _is_older(thing) and not is_library(thing):
         return True
     return is_hosted(thing)
 

@@ -7,6 +7,7 @@ import copy
 import dataclasses
 import datetime
 import decimal
+import enum
 import fractions
 import functools
 import hashlib
@@ -361,3 +362,37 @@ def test_an_iterator_class_of_the_users_is_followed(decorate):
     counter = Counter()
     f = decorate(lambda x: x * next(counter))
     yield [f(ONE) for _ in range(4)], counter.n
+
+
+@scenario_in_python
+def test_attributes_that_no_snapshot_sees(decorate):
+    class Other:
+        pass
+
+    box, array, table = Box(), np.zeros(4), collections.defaultdict(int)
+    changes = [
+        lambda: setattr(box, "__class__", Other),
+        lambda: setattr(array, "shape", (2, 2)),
+        lambda: setattr(table, "default_factory", list),
+        lambda: array.setflags(write=False),
+    ]
+    for change in changes:
+        f = decorate(lambda x: change() if x > 0 else None)
+        for x in (-ONE, ONE):
+            f(x)
+            yield type(box).__name__, array.shape, array.flags.writeable, table.default_factory
+
+
+@scenario
+def test_state_behind_enums_records_and_classes(decorate):
+    class Mode(enum.Enum):
+        FAST = [1.0]
+
+    class Base:
+        pass
+
+    table, kinds = np.ones(2, [("k", float)]), []
+    record = table[0]
+    f = decorate(lambda x: x * Mode.FAST.value[0] * float(record["k"]) + len(Base.__subclasses__()))
+    changes = [lambda: Mode.FAST.value.insert(0, 2.0), lambda: table["k"].fill(3)]
+    yield from after_each(lambda: f(ONE), *changes, lambda: kinds.append(type("Kind", (Base,), {})))

@@ -137,6 +137,8 @@ class Walk(GuardWriter):
         if not (is_structure(kind) or visit.replaced):
             self._require(f"type({visit.variable}) is {self._source.constant(kind)}", visit.check)
         self._open_class(kind)
+        if issubclass(kind, enum.Enum) and "value" in self._names:
+            self._names.setdefault("_value_", {()})
         if id(value) in self._evidence.seen.listed and visit.depth is Depth.NAMED:
             self._pending.append(visit._replace(depth=Depth.SKELETON))
         if visit.depth is Depth.WHOLE and not issubclass(kind, enum.Enum):
