@@ -47,22 +47,20 @@ _IMPURE = _names("""
     datetime:today datetime:utcnow inspect:getsource inspect:getsourcelines json.dump json.load numpy.matlib numpy:dump
     numpy:fromfile numpy:fromregex numpy:genfromtxt numpy:info numpy:load numpy:loadtxt numpy:memmap numpy:open_memmap
     numpy:save numpy:savetxt numpy:savez numpy:savez_compressed numpy:seed numpy:show_config numpy:tofile
-    random.SystemRandom random:seed scipy:load_npz scipy:resample scipy:rvs scipy:sample scipy:save_npz
-    statistics:samples
+    random.SystemRandom random:seed scipy:load_npz scipy:rvs scipy:sample scipy:save_npz statistics:samples
 """)
 # They set what known calls read, or look at the frames around them. A host call would be too late for either.
 _SETTINGS = _names("""
-    numpy.ndarray.resize numpy.ndarray.setflags
     bdb builtins.breakpoint builtins.eval builtins.exec contextlib:chdir contextlib:redirect_stderr
     contextlib:redirect_stdout decimal:getcontext decimal:localcontext decimal:setcontext frozen_importlib importlib
-    inspect:currentframe inspect:stack locale numpy:printoptions numpy:set_printoptions numpy:setbufsize numpy:seterr
-    numpy:seterrcall pdb runpy scipy:errstate scipy:seterr sys unittest warnings
+    inspect:currentframe inspect:stack locale numpy.ndarray.resize numpy.ndarray.setflags numpy:printoptions
+    numpy:set_printoptions numpy:setbufsize numpy:seterr numpy:seterrcall pdb runpy scipy:errstate scipy:seterr sys
+    unittest warnings
 """)
 # Their answers come from a library's private state, so the guards ask again.
 _LOOKUPS = _names("""
-    builtins:__subclasses__ contextvars.ContextVar.get
-    functools:dispatch logging:getEffectiveLevel logging:getLevelName logging:getLogger logging:isEnabledFor os.getenv
-    posixpath.expanduser posixpath.expandvars
+    builtins:__subclasses__ contextvars.ContextVar.get functools:dispatch logging:getEffectiveLevel logging:getLevelName
+    logging:getLogger logging:isEnabledFor os.getenv posixpath.expanduser posixpath.expandvars
 """)
 _ENVIRONMENT_LOOKUPS = _names("get __contains__ __getitem__")
 
@@ -84,7 +82,7 @@ _NEVER_SWALLOWING = _names("io multiprocessing pathlib sqlite3 tempfile thread t
 
 # They look at no more than what kind of thing an argument is, or only keep it.
 _GLANCING = _names("""
-    builtins.callable builtins.getattr builtins.hasattr builtins.hash builtins.id builtins.isinstance
+    builtins.bool builtins.callable builtins.getattr builtins.hasattr builtins.hash builtins.id builtins.isinstance
     builtins.issubclass builtins.type builtins:add builtins:append builtins:discard builtins:get builtins:index
     builtins:insert builtins:pop builtins:remove builtins:setdefault collections:append collections:appendleft
     functools.update_wrapper functools.wraps inspect types.SimpleNamespace typing
@@ -170,7 +168,7 @@ def is_pure(callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] = {
         return False
     if origin.is_in(_PURE) or origin.package in OUR_PACKAGES:
         return True
-    if origin.package == "scipy" and _draws_without_a_seed(callee, kwargs):
+    if origin.package == "scipy" and origin.name != "__call__" and _draws_without_a_seed(callee, kwargs):
         return False
     return is_pure_module(origin.module) and not origin.is_in(_SETTINGS)
 
