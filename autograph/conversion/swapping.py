@@ -21,7 +21,7 @@ from autograph.conversion import trampolines, vetting
 from runtime import locks
 from tracing.context import is_tracing
 from tracing.places import Snapshot, is_library
-from tracing.places.ownership import DOORS, is_converted, is_our_class, original_code
+from tracing.places.ownership import DOORS, is_converted, original_code
 from tracing.staging.errors import unconverted
 from tracing.staging.state import open_snapshots, thread
 from tracing.staging.watching import current
@@ -203,14 +203,8 @@ def converted_callee(callee: Any) -> Any:
         function = converted_callee(callee.__func__)
         return None if function is None else MethodType(function, callee.__self__)
     prepare(callee)
-    if is_library(callee) or kind is FunctionType:
+    if is_library(callee) or not isinstance(callee, type):
         return None
-    if not isinstance(callee, type):
-        method = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
-        if method is not None and is_our_class(type(method)):  # A decorated method.
-            return method.__get__(callee, kind)
-        function = _convert(method) if type(method) is FunctionType else None
-        return None if function is None else MethodType(function, callee)
     constructors = [each for name in ("__new__", "__init__") if type(each := getattr(callee, name)) is FunctionType]
     # A generated constructor, such as a dataclass's, only stores its arguments.
     is_converted_too = any(not is_library(each) and converted_code(each) for each in constructors)

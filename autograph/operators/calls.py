@@ -14,7 +14,7 @@ import json
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
+from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, WrapperDescriptorType
 from typing import Any
 
 from autograph.conversion import converted, swapping
@@ -93,6 +93,11 @@ def call(callee: Any) -> Any:
         return call(callee.__self__)
     if kind is operator.methodcaller:
         return functools.partial(_call_by_name, callee)
+    if not (kind is FunctionType or isinstance(callee, type) or is_library(kind)) and callable(callee):
+        swapping.meet(kind)
+        method = inspect.getattr_static(kind, "__call__")
+        if not isinstance(method, WrapperDescriptorType):
+            return call(method.__get__(callee, kind) if hasattr(method, "__get__") else method)
     if kind is effects.Method:
         return callee
     return functools.partial(_hand_over, callee)

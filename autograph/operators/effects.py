@@ -204,7 +204,9 @@ def stage(
         return weak(outputs[0])
     summary = f"The result of `{origin}` is needed while the function is traced."
     reason = "It is not known to be pure, so it is called on every run, and what it returns exists only then."
-    placeholder = Unusable(UnstageableError(explain(summary, reason, _FIX)), call.result)
+    is_a_part = args and result_of(args[0]) and (function is getattr or origin.name == "__getitem__")
+    refusal = args[0]._refusal if is_a_part else UnstageableError(explain(summary, reason, _FIX))
+    placeholder = Unusable(refusal, call.result)
     call.result.placeholder = weakref.ref(placeholder)
     return placeholder
 

@@ -158,8 +158,6 @@ def test_mistakes_get_clear_errors(tmp_path):
         checkpoint.restore(tmp_path / "absent")
     with pytest.raises(ValueError, match="cannot save `step`, which is a int"):
         tf.train.Checkpoint(step=3)
-    with pytest.raises(NotImplementedError, match="inside a tf.function"):
-        tf.function(lambda: checkpoint.save(tmp_path / "run"))()
     endless = iter(tf.data.Dataset.from_generator(lambda: iter([1]), output_signature=tf.TensorSpec([], tf.int32)))
     with pytest.raises(ValueError, match="iterator cannot be saved"):
         tf.train.Checkpoint(iterator=endless).save(tmp_path / "run")

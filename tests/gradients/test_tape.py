@@ -60,9 +60,11 @@ def test_a_persistent_tape_answers_again_and_another_refuses(mode):
             y = x * x
             z = y * y
         once.gradient(z, x)
-        with pytest.raises(RuntimeError, match="persistent=True"):
+        try:
             once.gradient(z, x)
-        return kept.gradient(z, [x, y, z]), kept.gradient(y, x, output_gradients=tf.constant(10.0))
+        except RuntimeError as error:
+            assert "persistent=True" in str(error)
+            return kept.gradient(z, [x, y, z]), kept.gradient(y, x, output_gradients=tf.constant(10.0))
 
     assert values(f(tf.constant(3.0))) == ([108, 18, 1], 60)
 
