@@ -11,13 +11,16 @@ from autograph.operators import effects, handlers, results, trace_log
 from runtime.errors import OpError
 from tracing.context import state
 from tracing.places import Snapshot
-from tracing.staging import failures, joins, loans, tracebacks
+from tracing.staging import failures, joins, loans, replay, tracebacks
 from tracing.staging.sides import is_staged
 from tracing.staging.state import notes, thread
 
 
 def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function, converted. `tracebacks.ENTRY` knows this frame by its name."""
+    if state.graph is None and replay.has_pending():
+        with swapping.session(Snapshot({"": (function, args, kwargs)})):
+            return operators.call(function)(*args, **kwargs)
     if state.graph is None:
         return (function if is_as_written else operators.call(function))(*args, **kwargs)
     is_whole, notes().is_entered = not notes().is_entered, True

@@ -22,6 +22,7 @@ from runtime import locks
 from tracing.context import is_tracing
 from tracing.places import Snapshot, is_library
 from tracing.places.ownership import DOORS, is_converted, original_code
+from tracing.staging import replay
 from tracing.staging.errors import unconverted
 from tracing.staging.state import open_snapshots, thread
 from tracing.staging.watching import current
@@ -91,7 +92,7 @@ def _enter(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     mine, code = _current.session, None
     if mine is not None:
         _announce(function)
-        code = converted_code(function) if is_tracing() else None
+        code = converted_code(function) if is_tracing() or replay.has_pending() else None
         if code is None and is_tracing():
             vetting.require_known(function, (*args, *kwargs.values()), names_too=function not in mine.vetted)
             mine.vetted.add(function)

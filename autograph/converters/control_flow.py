@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import gast
 
 from autograph.analysis.exits import CONTROLS, TRIES, WITHS, chain
 from autograph.analysis.scopes import Node, assigned, own_nodes
-from autograph.converters.base import Converter, constant, define, header, located, name, strings
+from autograph.converters.base import Converter, assign, constant, define, header, located, name, strings
 from autograph.converters.calls import Unpacking
 
 
@@ -72,7 +74,7 @@ class ControlFlow(Blocks):
     def visit_While(self, node: Node) -> Node | list[Node]:
         if reason := self.function.pinned.get(node):
             node.test = self.call("pinned", node.test, constant(reason), at=node.test)
-            return self.generic_visit(node)
+            return self._limited(self.generic_visit(node))
         test = self._block("while_test", [located(gast.Return(node.test), node.test)], node)
         body = self._block("while_body", node.body, node)
         return [test, body, self._loop("while_stmt", [name(test.name), name(body.name)], node)]
@@ -80,12 +82,35 @@ class ControlFlow(Blocks):
     def visit_For(self, node: Node) -> Node | list[Node]:
         if reason := self.function.pinned.get(node):
             node.iter = self.call("pinned_items", node.iter, constant(reason), at=node.iter)
-            return self.generic_visit(node)
+            return self._limited(self.generic_visit(node))
         self._mark_header(node.iter)
         item = self.unit.spell("item")
         bind = Unpacking(self.function).visit(located(gast.Assign([node.target], name(item), None), node.target))
         body = self._block("for_body", [bind, *node.body], node, item)
         return [body, self._loop("for_stmt", [node.iter, name(body.name)], node)]
+
+    def _limited(self, loop: Node) -> Node | list[Node]:
+        """A loop that stays where it is has to count its own trips, if its body begins with `set_loop_options`."""
+        first = loop.body[0]
+        call = first.value if isinstance(first, gast.Expr) else None
+        names = {
+            getattr(each, field, None) for each in own_nodes([getattr(call, "func", first)]) for field in ("id", "attr")
+        }
+        if not isinstance(call, gast.Call) or "set_loop_options" not in names:
+            return loop
+        limit = self.unit.fresh("limit")
+
+        def method(title: str, *arguments: Node, keywords: Sequence[Node] = ()) -> Node:
+            return gast.Call(gast.Attribute(name(limit), title, gast.Load()), list(arguments), list(keywords))
+
+        loop.body[0] = located(
+            gast.If(method("forbids_trip", *call.args, keywords=call.keywords), [gast.Continue()], []), first
+        )
+        if isinstance(loop, gast.While):
+            loop.test = gast.BoolOp(gast.And(), [method("allows_trip"), loop.test])
+        else:
+            loop.iter = method("items", loop.iter)
+        return [assign(limit, self.call("Limit", at=header(loop)), loop), loop]
 
     def _mark_header(self, node: Node) -> None:
         """Nothing but the loop sees what `zip` and the like give here, so they can be left for it to call."""

@@ -9,6 +9,7 @@ from autograph.operators.comparisons import chain, equal, in_, is_, is_not, not_
 from autograph.operators.comprehensions import dict_of, each, generator, list_of, set_of, when
 from autograph.operators.exceptions import assert_stmt, handled_by, raised
 from autograph.operators.handlers import body, managed, try_except, try_finally
+from autograph.operators.limits import Limit
 from autograph.operators.logic import and_, both, either, if_expression, none_of, not_, or_
 from autograph.operators.methods import certain, merged, union
 from autograph.operators.objects import manager, of
@@ -20,11 +21,11 @@ from tracing.staging.defaults import read
 from tracing.staging.forms import NOTHING
 
 __all__ = [
-    "NOTHING", "ONCE", "addend", "and_", "assert_stmt", "assign", "body", "both", "bound", "call", "call_spread",
-    "captured", "certain", "chain", "delegated", "description", "dict_of", "each", "either", "equal", "for_stmt",
-    "generator", "handled_by", "having", "header", "if_expression", "if_stmt", "in_", "inspected", "is_", "is_instance",
-    "is_not", "keywords", "list_of", "managed", "manager", "mapped", "merged", "modulo", "none_of", "not_", "not_equal",
-    "not_in", "of", "on", "or_", "ordered", "parts", "pinned", "pinned_items", "raised", "read", "recast", "set_of",
-    "shown", "spread", "text", "through", "try_except", "try_finally", "union", "unpack", "when", "while_stmt",
-    "without",
+    "NOTHING", "ONCE", "Limit", "addend", "and_", "assert_stmt", "assign", "body", "both", "bound", "call",
+    "call_spread", "captured", "certain", "chain", "delegated", "description", "dict_of", "each", "either", "equal",
+    "for_stmt", "generator", "handled_by", "having", "header", "if_expression", "if_stmt", "in_", "inspected", "is_",
+    "is_instance", "is_not", "keywords", "list_of", "managed", "manager", "mapped", "merged", "modulo", "none_of",
+    "not_", "not_equal", "not_in", "of", "on", "or_", "ordered", "parts", "pinned", "pinned_items", "raised", "read",
+    "recast", "set_of", "shown", "spread", "text", "through", "try_except", "try_finally", "union", "unpack", "when",
+    "while_stmt", "without",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ def call(callee: Any) -> Any:
             return converted
         if replay.is_pending(name := Origin.of(callee).name):
             return functools.partial(_replayed, callee, name)
+    if kind is BuiltinFunctionType or kind is type:
+        return callee
     if kind is MethodType:
         function = call(callee.__func__)
         return callee if function is callee.__func__ else MethodType(function, callee.__self__)

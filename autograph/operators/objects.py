@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import effects, frontier, known
+from autograph.operators import eager, effects, frontier, known
 from autograph.operators.known import Origin
 from autograph.operators.trace_log import trace_log
 from tracing.context import is_tracing, state
@@ -194,7 +194,7 @@ def is_hosted(thing: Any) -> bool:
 def manager(thing: Any) -> Any:
     """What to put after `with`."""
     if not is_tracing():
-        return thing
+        return eager.Replaying.of(thing, "__enter__")
     if type(thing) is OneOf and any(is_hosted(option) for _, option in possible(thing)):
         return OneOf([(condition, manager(option)) for condition, option in possible(thing)])
     enter = getattr(type(thing), "__enter__", None)

@@ -6,7 +6,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -62,6 +61,9 @@ def if_stmt(
     """
     if test is ONCE:
         return replay.block(body)
+    if not (elifs or is_tracing()):  # The short way, for a function that has fallen back.
+        block = body if truth(test) else orelse
+        return block() if block else None
     if implicit and is_tracing():
         record(user_location(), Outcome("implicit"))
     condition, chosen, passed = truth(test) if implicit else answered(truth(test)), body, 0
@@ -192,11 +194,19 @@ class _Loop(iteration.Control):
 
     def python_trip(self, *item: Any) -> bool:
         """Run the body with no trace, and say whether the loop goes on."""
-        with contextlib.suppress(_NoTrips):
-            self.run_body(*item)
-            limit = self._limit.value
-            return not any(flag.read() for flag in self._flags) and (limit is None or bool(self.trips < limit))
-        return False
+        outer, _running.limit = _running.limit, self._limit
+        try:
+            self._body(*item)
+        except _NoTrips:
+            return False
+        finally:
+            _running.limit = outer
+        if self._flags and any(flag.read() for flag in self._flags):
+            return False
+        if self._limit.value is None:
+            return True
+        self.trips += 1
+        return bool(self.trips < self._limit.value)
 
     def hand_over(self, action: Callable[..., None], *args: Any) -> bool:
         """In a function that has fallen back, run the rest of the loop compiled. Says whether that could be done."""

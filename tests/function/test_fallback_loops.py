@@ -1,5 +1,7 @@
 """The tensor loops of a function that has fallen back are compiled, and do what Python's do."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -220,3 +222,26 @@ def test_loop_options_hold(limit, is_refused):
         return counts
 
     assert plain(run(c([5] * 5))) == [min(limit, 5)] * 3
+
+
+@pytest.mark.parametrize("limit", [0, 2, 100])
+def test_loop_options_hold_in_a_generator_and_not_in_the_loop_that_reads_it(limit):
+    def halves(x):
+        while x > 1:
+            set_loop_options(maximum_iterations=limit)
+            x = x // 2
+            yield x
+
+    def firsts(items):
+        for item in items:
+            set_loop_options(maximum_iterations=limit)
+            yield item
+
+    @tf.function
+    def run(x):
+        found = []
+        for item in itertools.chain(halves(x), firsts([7, 8, 9])):
+            found.append(item)
+        return found
+
+    assert plain(run(c(16))) == [8, 4, 2, 1][:limit] + [7, 8, 9][:limit]

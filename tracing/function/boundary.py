@@ -14,6 +14,7 @@ from tracing.operands import as_tensor
 from tracing.places import Contents, Item, Place, Snapshot
 from tracing.places.place import set_field
 from tracing.staging.structures import Key, take_apart
+from tracing.tensor import Tensor
 
 
 @contextlib.contextmanager
@@ -35,7 +36,8 @@ def tensors_in(arguments: tuple[tuple[Any, ...], dict[str, Any]]) -> Iterator[An
         return container
 
     try:
-        yield _mapped(arguments, leaf, lend, {})
+        is_plain = not arguments[1] and all(isinstance(each, Tensor) for each in arguments[0])
+        yield arguments if is_plain else _mapped(arguments, leaf, lend, {})
     finally:
         for container in lent:
             fields = _fields(container)
@@ -58,6 +60,8 @@ def tensors_out(result: Any, roots: Any, has_float64: bool) -> Any:
 
 def _mapped(value: Any, leaf: Callable[[Any], Any], changed: Callable[..., Any], done: dict[int, Any]) -> Any:
     """A nest with `leaf` applied. `changed` is asked what becomes of a mutable container whose fields that alters."""
+    if isinstance(value, Tensor):
+        return value
     if not is_structure(type(value)):
         return leaf(value)
     if id(value) not in done:

@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, Sequence
 from typing import Any
 
+from runtime.errors import Location
 from runtime.graph import Graph
 from tracing.context import recording, user_location
 from tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
@@ -20,6 +21,7 @@ from tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
 from tracing.staging.runs import Growing
 from tracing.staging.sides import Builder, Side
 from tracing.staging.state import Outcome, notes, record, thread
+from tracing.staging.tracebacks import recursing
 from tracing.staging.watching import current
 from tracing.tensor import Tensor
 
@@ -52,18 +54,25 @@ class Region:
         self._stored = set(loans.ledger().stored)
         self._orders = orders_in(self.snapshot)
         current.watcher.region_opened(self.snapshot)
-        # The same line inside itself can only be recursion, since one statement opens few regions at a time.
         if sum(location == self.location for _, location in thread.regions) >= _DEEPEST_RECURSION:
-            raise self._endless_recursion()
+            raise self._too_deep(recursing())
 
-    def _endless_recursion(self) -> UnstageableError:
-        name = f"`{self.location.function}`" if self.location else "A function"
+    def _too_deep(self, recursion: Location | None) -> UnstageableError:
+        if recursion is None:
+            return UnstageableError(
+                explain(
+                    "Tensor conditions, or the objects that they join, are nested too deeply here.",
+                    "Tracing follows both sides of each, and has run out of room.",
+                    "choose with an index or with tf.where, and keep long chains of objects in a list.",
+                    self.location,
+                )
+            )
         return UnstageableError(
             explain(
-                f"{name} calls itself, and a tensor decides when it stops.",
+                f"`{recursion.function}` calls itself, and a tensor decides when it stops.",
                 "Tracing follows both sides of a tensor condition, so it would never reach the end of the recursion.",
                 f"write it as a `while` loop, or let a Python argument limit its depth to {_DEEPEST_RECURSION}.",
-                self.location,
+                self.location if self.location and self.location.function == recursion.function else recursion,
             )
         )
 
@@ -78,8 +87,8 @@ class Region:
                     run()
                     settle()
                     defaults.verify()
-                except RecursionError:
-                    raise self._endless_recursion() from None
+                except RecursionError as overflow:
+                    raise self._too_deep(recursing(overflow)) from None
                 except BaseException as caught:
                     if not failures.can_defer(caught):
                         raise

@@ -35,7 +35,11 @@ class Journal:
 
     def take(self, site: Hashable) -> Any:
         """The oldest pending entry of a site, or None."""
-        return entries.popleft() if (entries := self.pending.get(site)) else None
+        if (entries := self.pending.get(site)) is None:
+            return None
+        if len(entries) == 1:
+            del self.pending[site]
+        return entries.popleft()
 
 
 class _Thread(threading.local):
@@ -93,15 +97,14 @@ def block(body: Callable[[], Any]) -> None:
 
 def is_pending(name: str) -> bool:
     """Whether there is a call of this name to be skipped, on some line."""
-    pending: Any = thread.journal.pending if thread.journal else {}
-    return any(entries and site[1] == name for site, entries in pending.items())
+    pending: Any = thread.journal and thread.journal.pending
+    return bool(pending) and any(site[1] == name for site in pending)
 
 
 def has_pending() -> bool:
     """Whether there is an action to be skipped. Only converted code can do that."""
-    return thread.journal is not None and any(
-        type(entry) is _Entry for entries in thread.journal.pending.values() for entry in entries
-    )
+    pending: Any = thread.journal and thread.journal.pending
+    return bool(pending) and any(type(entries[0]) is _Entry for entries in pending.values())
 
 
 def once(action: Callable[[], Any], roots: tuple[Any, ...], name: str = "") -> Any:
