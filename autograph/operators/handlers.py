@@ -30,7 +30,7 @@ from tracing.staging.facts import Condition
 from tracing.staging.forms import NOTHING
 from tracing.staging.state import thread
 from tracing.unwinding.attempts import Attempt
-from tracing.unwinding.caught import Caught, Kind, catches, class_of
+from tracing.unwinding.caught import Caught, Kind, catches, class_of, flattened
 
 Names = Sequence[str]
 
@@ -241,7 +241,7 @@ def managed(manager: Any, body: Body | None) -> Any:
     if kind is contextlib._GeneratorContextManager:
         return _Generator(manager, body)
     if kind is contextlib.suppress:
-        return try_except(body, (lambda: manager._exceptions, lambda error: None))
+        return try_except(body, (lambda: flattened(manager._exceptions), lambda error: None))
     if isinstance(manager, ExitStack):
         manager.body = body
     elif kind in (OneOf, contextlib.closing) or not is_library(kind.__exit__) or getattr(kind, "_unwinds", False):

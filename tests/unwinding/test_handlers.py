@@ -346,6 +346,19 @@ def test_objects_are_as_they_were_at_the_failure():
     agree_on(function, (0, 1), (5, 1), (0, 5))
 
 
+def test_a_name_may_move_to_a_new_list_between_two_failures():
+    def function(i, j):
+        items = [i]
+        try:
+            items = [TABLE[i], j]
+            items.append(TABLE[j])
+        except Invalid as error:
+            items[0] += isinstance(error, (KeyError, (OSError | Invalid,)))
+        return items[0], len(items)
+
+    agree_on(function, (0, 1), (5, 1), (0, 5))
+
+
 def test_a_variable_that_the_failure_left_unbound_is_unbound():
     def function(i):
         try:

@@ -128,10 +128,16 @@ class Attempt:
         groups: dict[Hashable, _Group] = {}
         for node, changes in self._sites.within(self._nodes()):
             error = node.attrs["error"] if _is_raise(node) else None
-            key = kind_of(node), error and error.location
+            # An older object could be joined with a new one only as a copy, which its other names would not see.
+            key = kind_of(node), error and error.location, self._replaced(changes)
             group = groups.setdefault(key, _Group(len(groups) + 1, key[1]))
             group.sites[node] = changes
         return list(groups.values())
+
+    def _replaced(self, changes: Changes) -> frozenset[Place]:
+        """The places that held a mutable object, and now hold another."""
+        parts = {place: take_apart(self.region.recorded(place)) for place in changes}
+        return frozenset(place for place, found in parts.items() if found and found[0].is_mutable)
 
     def _predicate(self, groups: list[_Group]) -> list[Tensor]:
         types, landings = [Type(dtypes.int32, ())], {}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import operator
+import typing
 from collections.abc import Hashable, Sequence
 from typing import Any, NoReturn
 
@@ -94,8 +95,7 @@ class _StandIn(Composite):
 
     def _is_of(self, classes: Any) -> Condition:
         """Whether the exception is an instance of one of the classes."""
-        listed = classes if isinstance(classes, tuple) else (classes,)
-        if object in listed:
+        if object in (listed := flattened(classes)):
             return True
         listed = tuple(each for each in listed if issubclass(each, BaseException))
         if (known := self.kind.matches(listed)) is not None:
@@ -149,6 +149,13 @@ class CaughtClass(_StandIn):
 
     def __repr__(self) -> str:
         return "The class of the exception that was caught"
+
+
+def flattened(classes: Any) -> tuple[Any, ...]:
+    """The classes in an argument of `isinstance`, which unlike an `except` clause takes unions and nested tuples."""
+    inside = classes if isinstance(classes, tuple) else typing.get_args(classes)
+    is_one = not inside and not isinstance(classes, tuple)
+    return (classes,) if is_one else tuple(kind for each in inside for kind in flattened(each))
 
 
 def class_of(error: BaseException) -> Any:
