@@ -44,6 +44,15 @@ class Stretch:
     __slots__ = ()
 
 
+class ChosenArray(GraphTensor):
+    """One of some NumPy arrays, as a tensor decides. Like any array, it takes the dtype of a tensor that it meets."""
+
+    __slots__ = ()
+
+    def _as_tensor(self) -> Tensor:
+        return GraphTensor(self._value)
+
+
 def holds_stretch(value: Any) -> bool:
     return isinstance(value, (list, tuple)) and any(isinstance(item, Stretch) for item in value)
 
@@ -59,6 +68,9 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     if dtype is None and type(value) in _ORDINARY_TENSORS:
         return value
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
+    if type(value) is ChosenArray:
+        target = wanted or _choose(value.dtype, None, None if hint is None else dtypes.as_dtype(hint), value)
+        return value._as_tensor() if target is value.dtype else apply(ops.cast, value._as_tensor(), dtype=target)
     if isinstance(value, TensorLike) and not isinstance(value, WeakScalar):
         if wanted is not None and value.dtype is not wanted:
             raise DTypeError(f"expected a {wanted.name} tensor, but got a {value.dtype.name} one; use tf.cast")
@@ -210,7 +222,7 @@ def _choose(natural: DType, dtype: DType | None, hint: DType | None, value: Any)
 
 def _firmness(value: Any) -> int:
     if isinstance(value, TensorLike):
-        return _NUMBER if isinstance(value, WeakScalar) else _TENSOR
+        return _NUMBER if isinstance(value, WeakScalar) else _ARRAY if type(value) is ChosenArray else _TENSOR
     if holds_tensors(value):
         return min(max(map(_firmness, _leaves(value))), _LIST_OF_TENSORS)
     return _ARRAY if _holds_numpy(value) else _NUMBER
@@ -271,7 +283,7 @@ def promoted(value: Any, dtype: DType) -> Tensor:
 
 def unify(*values: Any) -> Sequence[Tensor]:
     """The values as tensors of one dtype."""
-    firm = {value.dtype for value in values if isinstance(value, TensorLike) and type(value) is not WeakScalar}
+    firm = {x.dtype for x in values if isinstance(x, TensorLike) and type(x) not in (WeakScalar, ChosenArray)}
     hint = firm.pop() if len(firm) == 1 else None
     if hint is not None and all(
         (type(value), hint.dtype) in _PLAIN_RANGES or (isinstance(value, TensorLike) and value.dtype is hint)

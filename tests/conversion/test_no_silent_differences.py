@@ -174,3 +174,20 @@ def test_what_an_object_is_does_not_change_under_a_false_condition(program, fall
         tf.errors.FallbackWarning, match=r"`(square\.__(class|dict)__|table\.shape)` .* is changed under"
     ):
         assert [staged(tf.constant(x)) for x in (-1, 1)] == [program(-1), program(1)]
+
+
+def test_an_array_that_a_tensor_chooses_stays_an_array():
+    coarse, fine, square = np.array([0.1, 0.2]), np.array([0.3, 0.7]), Square(None)
+
+    def f(x):
+        square.side = coarse if x > 0 else fine
+        for _ in tf.range(1):
+            square.side = coarse if x > 1 else square.side
+        return x * square.side, tf.constant(square.side), tf.maximum(square.side, x)
+
+    staged = tf.function(f)
+    for x in map(tf.constant, (1.0, -1.0)):
+        for got, expected in zip(staged(x), f(x)):
+            np.testing.assert_array_equal(got.numpy(), expected.numpy(), strict=True)
+        staged(x)
+        assert type(square.side) is np.ndarray and list(square.side) == list(coarse if x > 0 else fine)

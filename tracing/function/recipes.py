@@ -23,6 +23,7 @@ from tracing.context import is_tracing, state
 from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
 from tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
 from tracing.function.values import is_joined, is_plain
+from tracing.operands import ChosenArray
 from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
 from tracing.places.foreign import is_foreign
 from tracing.places.ownership import holds_places
@@ -261,7 +262,7 @@ class Recipes(Flattener):
     def special(self, value: Any) -> Layout | None:
         if (position := self._older_container(value)) is not None:
             return Outside(position)
-        if is_joined(value):
+        if is_joined(value) or (type(value) is ChosenArray and not self._in_result):
             converts = self._converts()
             tensors, realise = pack(value, converts, self._older_container)
             self.tensors += tensors

@@ -22,7 +22,7 @@ from tracing import arrays
 from tracing.composite import Composite
 from tracing.context import is_tracing, recording
 from tracing.dispatch import value_of
-from tracing.operands import as_tensor
+from tracing.operands import ChosenArray, as_tensor
 from tracing.regions import placeholder, subgraph
 from tracing.staging.errors import MutationError, StagingError, explain
 from tracing.staging.structures import Key, Layout, is_plain_value, take_apart
@@ -183,7 +183,10 @@ class Array(Form):
         return [as_tensor(value, self.type.dtype)]
 
     def rebuild(self, builder: Builder) -> Any:
-        return builder.take()
+        tensor = builder.take()
+        if self.firm:
+            return tensor
+        return ChosenArray(value_of(tensor)) if is_tracing() else np.array(tensor._array)
 
     def __str__(self) -> str:
         return self.type.dtype.name

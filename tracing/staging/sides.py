@@ -13,6 +13,7 @@ from runtime import dtypes
 from runtime.graph import Graph, Type
 from tracing.composite import Composite
 from tracing.context import is_tracing
+from tracing.operands import ChosenArray
 from tracing.places import ABSENT, Place
 from tracing.staging import closures, facts, orders, text
 from tracing.staging.alternatives import OneOf, Unusable, split
@@ -128,7 +129,7 @@ class Side:
         if isinstance(value, WeakScalar) or type(value) in (bool, int, float):
             return self._number(value)
         if isinstance(value, TensorLike):
-            return Array(Type(value.dtype, value._shape))
+            return Array(Type(value.dtype, value._shape), firm=type(value) is not ChosenArray)
         if isinstance(value, np.ndarray):
             known = dtypes.FROM_NUMPY.get(value.dtype)
             return Array(Type(known, value.shape), firm=False) if known and known is not dtypes.string else None
