@@ -35,7 +35,7 @@ class Recorder(Protocol):
 class Trace:
     """One run of a Python function on graph tensors."""
 
-    measures_sizes = False
+    prints_sizes = False
     """Whether the text of a shape has the run's sizes. Whoever asks for unknown sizes expects to see None instead."""
 
     fast_math = False

@@ -108,7 +108,7 @@ def is_python_number(value: Any) -> bool:
 
 def has_axes(value: Any) -> bool:
     """Whether the value is a tensor or an array that is known not to be a scalar."""
-    return bool(value._shape if isinstance(value, TensorLike) else getattr(value, "ndim", 0))
+    return bool(value._shape if isinstance(value, TensorLike) else hasattr(type(value), "ndim") and value.ndim)
 
 
 def holds_tensors(value: Any) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograph.export.checks import UnsupportedError
+from autograph.export.handlers import LEFT_OUT
 from runtime.cells import Cell
 from runtime.errors import OpError
 from runtime.graph import Graph, Value
@@ -125,7 +126,8 @@ def _computation(traced: Traced, known: Mapping[Value, np.ndarray]) -> Hashable:
     def steps(graph: Graph, inputs: list[Value], outputs: list[Value]) -> Hashable:
         needed, found = set(outputs), [tuple(map(name, (*inputs, *outputs)))]
         for node in reversed(graph.nodes):
-            if node.has_effects() or any(value in needed and value not in known for value in node.outputs):
+            has_effects = any(inner.op.has_effects and inner.op not in LEFT_OUT for inner in node.walk())
+            if has_effects or any(value in needed and value not in known for value in node.outputs):
                 needed.update(node.inputs, node.captures())
                 found.append((node.op, *map(name, node.outputs + node.inputs), *map(attribute, node.attrs.values())))
         return tuple(found)

@@ -23,6 +23,7 @@ from autograph.operators import (
     caches,
     eager,
     effects,
+    enums,
     frontier,
     handlers,
     host,
@@ -229,6 +230,8 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
         return split(unsettled[0], with_alternative)
     if stand_in:
         return stand_in(*args, **kwargs)
+    if enums.is_lookup(callee, values):
+        return enums.member(callee, *values)
     if (callee is int or callee is float) and len(values) == 1:
         method = getattr(type(values[0]), f"__{callee.__name__}__", None)
         if type(method) is FunctionType and not is_library(method):  # Python would insist on a real number.

@@ -28,7 +28,7 @@ from tracing.tensor import TensorLike
 def involves_tensors(value: Any) -> bool:
     """Whether the text of a value would depend on the run."""
     trace = state.trace
-    return trace is not None and is_staged(value, (TensorLike,), shapes=trace.measures_sizes or under_tensor_control())
+    return trace is not None and is_staged(value, (TensorLike,), shapes=trace.prints_sizes or under_tensor_control())
 
 
 def formatted(function: Callable[..., str], *arguments: Any) -> str:

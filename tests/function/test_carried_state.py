@@ -143,6 +143,20 @@ def test_a_counter_does_not_cost_a_trace_for_each_call_or_shape(backend, capsys)
     assert capsys.readouterr().out.count("tracing") == 2
 
 
+def test_a_write_before_a_failure_is_carried(backend):
+    model = Model()
+
+    @tf.function
+    def pick(x):
+        model.count += 1
+        return x[2] * model.count
+
+    concrete = pick.get_concrete_function(VECTOR)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        concrete(tf.ones([1]))
+    assert float(concrete(tf.ones([3]))) == model.count == 2
+
+
 def test_a_store_of_the_value_that_is_there_already_is_made_later():
     model = Model()
 

@@ -25,6 +25,14 @@ def lagged(x):
     return older
 
 
+def handled(x):
+    try:
+        first = float(x[0])
+        return first + float(x[int(x[1]) * 5])
+    except tf.errors.InvalidArgumentError:
+        return first
+
+
 FLOATS = {
     "float": lambda x: float(x[0]),
     "math": lambda x: math.exp(-x[0]),
@@ -34,6 +42,7 @@ FLOATS = {
     "branch": lambda x: float(x[0]) if x[0] > 0 else 0.0,
     "optional": lambda x: float(x[0]) if x[0] > 0 else None,
     "loop": summed,
+    "handled": handled,
     "second_trip": lagged,
     "growing_list": lambda x: [float(item) for item in x if item > 0][-2],
     "returned_list": lambda x: [float(item) for item in x if item > 0],

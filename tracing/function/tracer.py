@@ -125,7 +125,7 @@ class _Attempt:
         self.trace = FunctionTrace(self.observer)
         self.trace.fast_math = tracer.fast_math
         is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
-        self.trace.measures_sizes = is_exact if state.trace is None else state.trace.measures_sizes
+        self.trace.prints_sizes = is_exact if state.trace is None else state.trace.prints_sizes
         self.substitutes = Substitutes()
         self.twins, self.merges_twins = twins_among(arguments.tensors, arguments), False
         origins = [value_of(tensor) for tensor in arguments.tensors] if self.nested else []
