@@ -8,7 +8,6 @@ from autograph.analysis.scopes import Node
 from autograph.converters.base import Converter, constant
 
 _DESCRIPTIONS = ("__class__", "__dict__", "__name__")
-_LAYOUT = ("__class__", "__dict__", "shape", "strides", "dtype")  # Setting one may change an object in no place.
 _USERS = (gast.Attribute, gast.AugAssign, gast.BinOp, gast.Compare, gast.Starred, gast.Subscript, gast.UnaryOp)
 _TESTERS = (gast.Assert, gast.ExceptHandler, gast.For, gast.If, gast.While, gast.comprehension, gast.withitem)
 
@@ -52,8 +51,6 @@ class Attributes(Converter):
 
     def visit_Attribute(self, node: Node) -> Node:
         self.generic_visit(node)
-        if isinstance(node.ctx, gast.Store) and node.attr in _LAYOUT:
-            node.value = self.call("recast", node.value, constant(node.attr), at=node)
         if not isinstance(node.ctx, gast.Load):
             return node
         if node.attr in _DESCRIPTIONS:

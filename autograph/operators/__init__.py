@@ -3,7 +3,7 @@
 With no trace on the thread, every one of them does exactly what the Python that it replaced did.
 """
 
-from autograph.operators.attributes import description, having, inspected, recast
+from autograph.operators.attributes import description, having, inspected
 from autograph.operators.calls import call, call_spread, is_instance
 from autograph.operators.comparisons import chain, equal, in_, is_, is_not, not_equal, not_in, ordered
 from autograph.operators.comprehensions import dict_of, each, generator, list_of, set_of, when
@@ -26,6 +26,6 @@ __all__ = [
     "for_stmt", "generator", "handled_by", "having", "header", "if_expression", "if_stmt", "in_", "inspected", "is_",
     "is_instance", "is_not", "keywords", "list_of", "managed", "manager", "mapped", "merged", "modulo", "none_of",
     "not_", "not_equal", "not_in", "of", "on", "or_", "ordered", "parts", "pinned", "pinned_items", "raised", "read",
-    "recast", "set_of", "shown", "spread", "text", "through", "try_except", "try_finally", "union", "unpack", "when",
+    "set_of", "shown", "spread", "text", "through", "try_except", "try_finally", "union", "unpack", "when",
     "while_stmt", "without",
 ]  # fmt: skip

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from autograph.operators import frontier
 from autograph.operators.builtins import type_
 from tracing.context import is_tracing
 from tracing.places import Attribute
 from tracing.places.place import fields_of
-from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split
+from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
 from tracing.staging.defaults import uncovered
 from tracing.staging.errors import no_value
-from tracing.staging.joins import unfollowed
-from tracing.staging.state import open_snapshots, under_tensor_control
 
 
 def description(thing: Any, name: str) -> Any:
@@ -42,15 +38,6 @@ def inspected(thing: Any, function: str) -> Any:
         for name, value in fields_of(thing).items()
     ):
         raise no_value(thing, f"`{function}`, which lists attributes that a tensor decides on,")
-    return thing
-
-
-def recast(thing: Any, name: str) -> Any:
-    """The object whose class, `__dict__` or shape is being set. No snapshot could undo that for the other path."""
-    if under_tensor_control():
-        for each in (option for _, option in possible(thing)) if type(thing) is OneOf else [thing]:
-            if (name.startswith("__") or isinstance(each, np.ndarray)) and open_snapshots()[-1].holds(each):
-                raise unfollowed(f"{open_snapshots()[-1].label_of(each)}.{name}", each)
     return thing
 
 

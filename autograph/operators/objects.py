@@ -57,7 +57,7 @@ def _is_no_place(thing: Any, name: str) -> bool:
         return False
     found = next((vars(base)[name] for base in type(thing).__mro__ if name in vars(base)), None)
     is_native = isinstance(found, _FIELDS) and is_library(found.__objclass__) and name not in slots(type(thing))
-    return is_native and not isinstance(thing, BaseException)
+    return (is_native or name == "__dict__") and not isinstance(thing, BaseException)
 
 
 def _is_older(thing: Any) -> bool:

@@ -170,9 +170,7 @@ def changes_dict(x):
 @pytest.mark.parametrize("program", [changes_class, changes_shape, changes_dict])
 def test_what_an_object_is_does_not_change_under_a_false_condition(program, fallback):
     staged = tf.function(program)
-    with pytest.warns(
-        tf.errors.FallbackWarning, match=r"`(square\.__(class|dict)__|table\.shape)` .* is changed under"
-    ):
+    with pytest.warns(tf.errors.FallbackWarning, match="sets `(__class__|__dict__|shape)` of a"):
         assert [staged(tf.constant(x)) for x in (-1, 1)] == [program(-1), program(1)]
 
 

@@ -141,3 +141,43 @@ def test_calls_that_count_in_a_tested_variable_still_take_turns(backend):
     for thread in threads:
         thread.join()
     assert steps.numpy() == 4000
+
+
+def test_the_gradient_of_a_stopped_loop_covers_the_trips_that_ran(backend):
+    stop = tf.Variable(False)
+
+    @tf.function
+    def total_and_slope(x, n):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            total = tf.constant(0.0, tf.float64)
+            for _ in range(n):
+                if stop:
+                    break
+                total += x * tf.cast(tf.reduce_max(tf.sin(tf.range(5e4) * tf.cast(total, tf.float32))) < 2, tf.float64)
+        return total, tape.gradient(total, x)
+
+    one = tf.constant(1.0, tf.float64)
+    total_and_slope(one, tf.constant(3, tf.int64))
+    with soon(lambda: stop.assign(True)):
+        total, slope = total_and_slope(one, FOREVER)
+    assert total == slope
+
+
+def test_cleanup_runs_when_a_flag_stops_a_loop_over_a_dataset(backend):
+    stop, closed = tf.Variable(False), tf.Variable(0)
+
+    @tf.function
+    def train(n):
+        try:
+            for _ in tf.data.Dataset.range(n):
+                if stop:
+                    return True
+            return False
+        finally:
+            closed.assign_add(1)
+
+    assert not train(tf.constant(3, tf.int64))
+    with soon(lambda: stop.assign(True)):
+        assert train(FOREVER)
+    assert closed == 2

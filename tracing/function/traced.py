@@ -122,9 +122,9 @@ class Traced:
 
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *arguments: Any) -> Any:
         """Run the graph, under the vigil and with the journal if it has them."""
-        if self.vigil:
-            run, arguments = self.vigil.around, (outside, run, *arguments)
-        return self.journal.run(outside, run, *arguments) if self.journal else run(*arguments)
+        if self.journal:
+            run, arguments = self.journal.run, (outside, run, *arguments)
+        return self.vigil.around(outside, run, *arguments) if self.vigil else run(*arguments)
 
     def finish(self, outputs: Sequence[Tensor], outside: Sequence[Any]) -> Any:
         """Build the result from the graph's outputs, and make the writes."""

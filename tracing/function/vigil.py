@@ -60,20 +60,26 @@ class Vigil:
         for spot in self._resets:  # Or a handler that sets a flag which the last call left set would go unnoticed.
             spot.place(outside).write(*spot.concern.reset)
         thread, before = cancellation.current, self._read(outside)
-        outer, thread.watch = thread.watch, lambda: self._check(outside, before, is_polled=True)
+        changed: dict[Place, Any] = {}
+        outer, thread.watch = thread.watch, lambda: self._check(outside, before, changed, is_polled=True)
         try:
             results = run(*operands)
+        except MutationError:
+            for place, value in changed.items():  # The failed call has made its own writes, which came earlier.
+                place.write(value)
+            raise
         finally:
             thread.watch = outer
         if self._has_callbacks:
-            self._check(outside, before, is_polled=False)
+            self._check(outside, before, changed, is_polled=False)
         return results
 
-    def _check(self, outside: Sequence[Any], before: Sequence[Any], is_polled: bool) -> None:
+    def _check(self, outside: Sequence[Any], before: Sequence[Any], changed: dict[Place, Any], is_polled: bool) -> None:
         for spot, old, now in zip(self._spots, before, self._read(outside)):
             if now is not old and spot.concern.is_polled is is_polled:
                 place = spot.place(outside)
                 if not (place.same(old, now) or same_value(now, old)):
+                    changed[place] = now
                     raise _changed(place, spot.concern)
 
 

@@ -181,10 +181,11 @@ def _as_written(instructions: Iterable[_Instruction]) -> list[_Instruction]:
     """The instructions without what conversion puts around a name, as in `ag.on(xs)[i]`."""
     kept: list[_Instruction] = []
     for each in instructions:
-        start = _start_of(kept, len(kept) - 1) if each[:2] == ("CALL", 1) else None
+        names_a_store = each[:2] == ("CALL", 2) and kept[-1].operation == "LOAD_CONST"  # As in `ag.of(a, "x").x = y`.
+        start = _start_of(kept, len(kept) - 1 - names_a_store) if names_a_store or each[:2] == ("CALL", 1) else None
         match kept[start - 2 : start] if start else ():
             case [("LOAD_CONST", ModuleType(), _), (_, name, _)] if start and name in _PASS_THROUGH:
-                del kept[start - 2 : start]
+                del kept[len(kept) - names_a_store :], kept[start - 2 : start]
             case _:
                 kept.append(each)
     return kept
