@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from autograph.operators import comprehensions, iteration
 from runtime import ops
@@ -20,7 +20,7 @@ from tracing.staging.state import notes
 _MOST_ITEMS = 100_000
 
 
-def is_generator(iterable: Any) -> bool:
+def is_generator(iterable: Any) -> TypeGuard[Iterator[Any]]:
     """Whether it is an iterator that may run the user's code for each item."""
     return isinstance(iterable, Iterator) and not iteration.has_cursor(iterable)
 

@@ -60,7 +60,8 @@ _SETTINGS = _names("""
 # Their answers come from a library's private state, so the guards ask again.
 _LOOKUPS = _names("""
     builtins:__subclasses__ contextvars.ContextVar.get functools:dispatch logging:getEffectiveLevel logging:getLevelName
-    logging:getLogger logging:isEnabledFor os.getenv posixpath.expanduser posixpath.expandvars
+    logging:getLogger logging:isEnabledFor numpy:get_printoptions numpy:geterr os.getenv posixpath.expanduser
+    posixpath.expandvars
 """)
 _ENVIRONMENT_LOOKUPS = _names("get __contains__ __getitem__")
 

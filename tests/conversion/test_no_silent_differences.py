@@ -189,3 +189,23 @@ def test_an_array_that_a_tensor_chooses_stays_an_array():
             np.testing.assert_array_equal(got.numpy(), expected.numpy(), strict=True)
         staged(x)
         assert type(square.side) is np.ndarray and list(square.side) == list(coarse if x > 0 else fine)
+
+
+def test_new_bases_and_numpys_settings_are_seen():
+    class Thin(Square):
+        width = 1
+
+    class Wide(Square):
+        width = 2
+
+    class Tile(Thin):
+        pass
+
+    tile = Tile(1)
+    f = tf.function(lambda: (tile.width, np.get_printoptions()["precision"]))
+    with np.printoptions(precision=3):
+        assert f() == (1, 3)
+        Tile.__bases__ = (Wide,)
+        assert f() == f() == (2, 3) and f.experimental_get_tracing_count() == 2
+    with np.printoptions(precision=5):
+        assert f() == (2, 5)

@@ -60,7 +60,8 @@ class Callbacks:
         if not shown:
             yield
             return
-        kept = {at: _appended_to(self._snapshot.recorded(at), now) for at, now in shown.items() if type(at) is Contents}
+        lists: list[Place] = [at for at in shown if type(at) is Contents]
+        kept = {at: _appended_to(self._snapshot.recorded(at), shown[at]) for at in lists}
         values = (list(now[kept[at] :]) if type(now) is tuple and at in kept else now for at, now in shown.items())
         tensors, realise = pack(tuple(value for value in values if value is not ABSENT))
         deleted, extended = [at for at in shown if shown[at] is ABSENT], {at for at in kept if kept[at] is not None}

@@ -185,6 +185,9 @@ class Walk(GuardWriter):
     def _open_class(self, cls: type, constructed: bool = False, printed: bool = False) -> None:
         """Check what a class's instances inherit."""
         implicit = (*(_CONSTRUCTORS if constructed else ()), *(["__repr__"] if printed else []))
+        if not is_library(cls) and self._first((cls, "__mro__")):
+            lineage = f"{self._source.constant(cls)}.__mro__ is {self._source.constant(cls.__mro__)}"
+            self._require(lineage, Check(f"the bases of {cls.__name__}"))
         for base in cls.__mro__:
             live, check = vars(base), Check(base.__name__)
             if not is_library(base):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import functools
 import types
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from tracing.places.mentions import ANY, BY_NAME, ESCAPES, Definition, Mention, Use, definition, mentions_in
@@ -42,7 +42,7 @@ class Footprint:
         self._pending: collections.deque[tuple[Any, Mention]] = collections.deque()
         self._functions: list[types.FunctionType] = []
         self._modules = {id(vars(each)) for each in snapshot.objects() if issubclass(type(each), types.ModuleType)}
-        self._managed = functools.cache(_managed_names)
+        self._managed: Callable[[type], set[str] | None] = functools.cache(_managed_names)
         # Converted code that is new lies inside a function which has run, and says less clearly what it does.
         ran = [each for each in snapshot.ran if snapshot.holds(each) or not is_converted(original_code(each))]
         # A block of converted code is called directly, so nothing says that it has run.
