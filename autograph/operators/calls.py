@@ -44,9 +44,10 @@ from tracing.places import is_library
 from tracing.places.ownership import OUR_PACKAGES, is_converted
 from tracing.staging import sequences, text
 from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
-from tracing.staging.errors import UnstageableError, explain, no_value, unmissable
+from tracing.staging.errors import REFUSALS, UnstageableError, explain, no_value, unmissable
 from tracing.staging.runs import Run, holds_run
 from tracing.staging.sides import is_staged
+from tracing.staging.tracebacks import raised_at
 from tracing.staging.watching import current
 from tracing.tensor import TensorLike
 from tracing.weak import WeakScalar, is_number
@@ -255,7 +256,16 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
             iteration.claim(value)
     if not is_ours or callee.__module__ in _CONVERTIBLE:
         _refuse_what_only_we_understand(callee, found)
-    return callee(*args, **kwargs) if is_ours else frontier.made(callee(*args, **kwargs))
+    if is_ours:
+        return callee(*args, **kwargs)
+    try:
+        return frontier.made(callee(*args, **kwargs))
+    except TypeError as error:
+        # It may have taken a real number, and only be objecting to the type of what stands for one.
+        number = next((each for each in found if type(each) is WeakScalar), None)
+        if number is None or isinstance(error, REFUSALS) or raised_at(error):
+            raise
+        raise no_value(number, f"`{Origin.of(callee)}`") from None
 
 
 def _listed(value: Any) -> Any:
