@@ -54,7 +54,9 @@ class Liveness:
             return self._try(node, live, targets)
         if isinstance(node, exits.WITHS):
             self.after_failure[node] = live | _reached(exits.jumps([node]), targets)
-            return self._block(node.body, live, {**targets, "raise": live}) | read(node.items)
+            # Only the first manager is sure to bind its name, since it may swallow an exception from the next.
+            bound = assigned([node.items[0].optional_vars] if node.items[0].optional_vars else [])
+            return self._block(node.body, live, {**targets, "raise": live}) - bound | read(node.items)
         if isinstance(node, gast.Match):
             return live.union(read([node]), *(self._block(case.body, live, targets) for case in node.cases))
         if node not in self._effects:

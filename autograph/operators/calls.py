@@ -261,11 +261,25 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
     try:
         return frontier.made(callee(*args, **kwargs))
     except TypeError as error:
-        # It may have taken a real number, and only be objecting to the type of what stands for one.
-        number = next((each for each in found if type(each) is WeakScalar), None)
-        if number is None or isinstance(error, REFUSALS) or raised_at(error):
+        staged = [each for each in found if type(each) is WeakScalar]
+        if (
+            not staged
+            or isinstance(error, REFUSALS)
+            or raised_at(error)
+            or not _takes_numbers(callee, args, kwargs, staged)
+        ):
             raise
-        raise no_value(number, f"`{Origin.of(callee)}`") from None
+        raise no_value(staged[0], f"`{Origin.of(callee)}`") from None
+
+
+def _takes_numbers(callee: Any, args: Any, kwargs: Any, staged: list[WeakScalar]) -> bool:
+    """Whether a pure function, such as `Fraction`, objects only to the type of what stands for a number."""
+    args, kwargs = replaced((args, kwargs), {id(each): each._python_type(1) for each in staged})
+    try:
+        callee(*args, **kwargs)
+    except Exception as error:
+        return not isinstance(error, TypeError)
+    return True
 
 
 def _listed(value: Any) -> Any:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,9 @@ from tracing.code_cache import once_per_code
 from tracing.context import user_location
 from tracing.function import fallback, parts
 from tracing.operands import as_tensor
-from tracing.places import is_library, is_library_code
+from tracing.places import ABSENT, Snapshot, is_library, is_library_code
 from tracing.places.foreign import is_foreign
-from tracing.places.ownership import is_converted, is_installed
+from tracing.places.ownership import OUR_PACKAGES, is_converted, is_installed
 from tracing.places.snapshot import names_in
 from tracing.staging import replay
 from tracing.staging.state import original_code
@@ -53,7 +54,44 @@ def call(callee: Any) -> Any:
     code = original_code(callee)
     if code.co_name in _EXPLICIT_LOOPS and callee.__module__ == "autograph.api.control_flow":
         return functools.partial(_explicit_loop, callee)
-    return swapping.converted_copy(callee) if _is_worth_converting(code) else callee
+    if not _is_worth_converting(code):
+        return callee
+    return swapping.converted_copy(callee) if _reaches_tensors(callee) else functools.partial(_by_arguments, callee)
+
+
+def _by_arguments(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """Conversion slows plain Python down, so a function that has no way to get to a tensor runs as written."""
+    is_plain = all(map(_looks_plain, (*args, *kwargs.values())))
+    return (function if is_plain else swapping.converted_copy(function))(*args, **kwargs)
+
+
+def _looks_plain(value: Any, depth: int = 3) -> bool:
+    """A guess from the first items. If it is wrong, a loop is not compiled."""
+    if type(value) in (list, tuple, dict):
+        items = itertools.islice(value.values() if type(value) is dict else value, 4)
+        return depth > 0 and all(_looks_plain(item, depth - 1) for item in items)
+    return value is None or isinstance(value, (int, float, str, bytes, set, frozenset, np.ndarray, np.generic))
+
+
+def _reaches_tensors(function: FunctionType) -> bool:
+    """Whether the function's globals or closure led to anything of ours, when one with this code was first called."""
+    answers = _answers(original_code(function))
+    if not answers:
+        snapshot = Snapshot({"": function})
+        values = (value for _, value in snapshot.places() if value is not ABSENT)
+        held = (each for value in values for each in (value if type(value) is tuple else (value,)))
+        answers.append(any(map(_is_ours, (*snapshot.objects(), *held))))
+    return answers[0]
+
+
+@once_per_code
+def _answers(code: CodeType) -> list[bool]:
+    return []
+
+
+def _is_ours(thing: Any) -> bool:
+    named = thing if isinstance(thing, (type, FunctionType)) else type(thing)
+    return str(thing.__name__ if type(thing) is ModuleType else named.__module__).partition(".")[0] in OUR_PACKAGES
 
 
 def _replayed(callee: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """A function that cannot be staged runs in Python, says so once, and does nothing twice."""
 
+import asyncio
 import contextlib
 import dataclasses
 import itertools
@@ -71,6 +72,26 @@ def test_a_changed_guard_tries_again_but_a_counter_does_not():
     assert model.__call__.experimental_get_tracing_count() == 2
     model.debug = False
     assert not model(c(1.0))
+
+
+def test_a_step_number_and_a_size_stop_causing_traces_but_a_flag_does_not():
+    @tf.function
+    def run(x, step, debug):
+        if debug:
+            x.numpy()
+        return tf.executing_eagerly()
+
+    assert all(run(tf.ones([step]), step, True) for step in range(50))
+    assert run.experimental_get_tracing_count() == 5
+    assert not run(tf.ones([1]), 1, False)
+
+
+def test_a_coroutine_falls_back():
+    @tf.function
+    async def doubled(x):
+        return x * 2
+
+    assert [int(asyncio.run(doubled(c(value)))) for value in (1, 2)] == [2, 4]
 
 
 def test_only_the_first_call_falls_back_if_only_it_needs_to():

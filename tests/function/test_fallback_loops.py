@@ -1,6 +1,8 @@
 """The tensor loops of a function that has fallen back are compiled, and do what Python's do."""
 
 import itertools
+import random
+import sys
 
 import numpy as np
 import pytest
@@ -176,6 +178,61 @@ def test_a_loop_that_replaces_an_array_leaves_an_array():
         return isinstance(array, np.ndarray)
 
     assert run(c([1.0]))
+
+
+def test_a_loop_that_replaces_an_attribute_leaves_numpy_its_values():
+    totals = Totals()
+    totals.value = np.float32(1)
+
+    @tf.function
+    def run(x):
+        x.numpy()
+        for _ in x:
+            totals.add(1)
+
+    run(c([1, 2]))
+    assert (type(totals.value), totals.value) == (np.float32, 3)
+
+
+def test_each_epoch_of_a_training_loop_is_one_compiled_run():
+    def train(decorate):
+        weights, optimizer, probe, rates = tf.Variable([0.0, 1.0]), tf.optimizers.Adam(0.1), Probe(), random.Random(0)
+
+        @decorate
+        def run(batches):
+            losses = []
+            for _ in range(12):
+                total, target = 0.0, rates.random()
+                for batch in batches:
+                    probe()
+                    with tf.GradientTape() as tape:
+                        loss = tf.reduce_mean((batch * weights - target) ** 2)
+                    optimizer.apply_gradients([(tape.gradient(loss, weights), weights)])
+                    total += loss
+                losses.append(total.numpy())
+            return losses
+
+        return run(tf.data.Dataset.from_tensor_slices(tf.reshape(tf.range(12.0), [6, 2])).batch(2)), probe.counts()
+
+    (losses, counts), (expected, _) = train(tf.function), train(lambda function: function)
+    np.testing.assert_allclose(losses, expected, rtol=1e-4)
+    assert counts == (0, 36)
+
+
+def has_one_frame_and_sum(items):
+    total = 0
+    for item in items:
+        total += item
+        frame = sys._getframe()
+    return frame is sys._getframe(), total
+
+
+def test_a_callee_runs_as_written_unless_it_is_given_tensors():
+    @tf.function
+    def run(x):
+        return has_one_frame_and_sum(x.numpy().tolist()), has_one_frame_and_sum([x[0], x[1]])
+
+    assert plain(run(c([1, 2]))) == ((True, 3), (False, 3))
 
 
 def test_a_loop_whose_shapes_keep_changing_is_right():

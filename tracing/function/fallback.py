@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from tracing.function.tracer import Tracer
 
 
+_shown: dict[Any, Any] = {}  # For Python's filters, since a function that is decorated anew has forgotten its warning.
+
+
 class Running(NamedTuple):
     """A call that has fallen back, and has not yet returned."""
 
@@ -64,7 +67,7 @@ def _warn(name: str, message: str, location: Location | None) -> bool:
     if thread.running and any(refusal.location == location for refusal in thread.running.outer.values()):
         return False  # A caller has fallen back for the same cause.
     file, line, _ = location or user_location() or (__file__, 0, "")
-    warnings.warn_explicit(f"`{name}` runs in Python. {message}", FallbackWarning, file, line)
+    warnings.warn_explicit(f"`{name}` runs in Python. {message}", FallbackWarning, file, line, registry=_shown)
     return True
 
 

@@ -326,6 +326,14 @@ class Recipes(Flattener):
         if isinstance(value, types.FunctionType) and value.__closure__:
             model = _function_like(value, tuple(types.CellType() for _ in value.__closure__))
             return Closure(model, self.flatten((value.__closure__, value.__defaults__, value.__kwdefaults__)))
+        if isinstance(value, (types.CoroutineType, types.AsyncGeneratorType)):
+            if isinstance(value, types.CoroutineType) and state.graph is not None and state.graph.parent is None:
+                value.close()  # Or Python would warn that it was never awaited.
+            self._note_single_use(
+                "The function makes a coroutine that outlives the call.",
+                "Its body would run after the trace has ended, on tensors that have no values.",
+                "keep the tensor code in a function of its own that is not async.",
+            )
         if isinstance(value, Iterator) and not hasattr(type(value), "_after_the_run"):
             self._note_iterator(value)
         if not isinstance(value, (BaseException, slice)) and take_apart(value) is not None:

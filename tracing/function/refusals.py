@@ -12,11 +12,13 @@ from runtime.errors import Location
 from runtime.graph import Type
 from tracing.function.arguments import Arguments
 from tracing.function.guards import Check, Guards
+from tracing.function.layouts import Constant, Identity
 from tracing.staging.replay import Journal
 
 _MOST_KEPT = 128
 _CHANGES_BEFORE_IGNORING = 4
 _CHANGES_BEFORE_GIVING_UP = 16
+_SIZES, _STRUCTURE = "<sizes>", "<structure>"
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,11 +40,19 @@ class Refusal:
         """The cause and its line, in one line."""
         return self.message.partition("\n")[0] + (f" ({self.location.brief})" if self.location else "")
 
-    def is_for(self, arguments: Arguments) -> bool:
-        return self.key == arguments.key and all(
-            mine.dtype is theirs.dtype and shapes.covers(mine.shape, theirs.shape)
-            for mine, theirs in zip(self.types, arguments.types)
-        )
+    def differences(self, arguments: Arguments) -> set[str]:
+        """The labels of the plain arguments that differ, `_SIZES` if sizes do, and `_STRUCTURE` for all else."""
+        if list(self.labels) != arguments.labels or len(self.types) != len(arguments.types):
+            return {_STRUCTURE}
+        found = {
+            label if type(mine) is type(theirs) and type(mine) in (Constant, Identity) else _STRUCTURE
+            for label, mine, theirs in zip(self.labels, self.key[0], arguments.layouts)
+            if mine != theirs
+        }
+        for kind, given in zip(self.types, arguments.types):
+            if kind.dtype is not given.dtype or not shapes.covers(kind.shape, given.shape):
+                found.add(_SIZES if kind.dtype is given.dtype else _STRUCTURE)
+        return found
 
 
 class Refused(Exception):
@@ -59,6 +69,7 @@ class Refusals:
         self._kept: collections.deque[Refusal] = collections.deque(maxlen=_MOST_KEPT)
         self._blamed: collections.Counter[str] = collections.Counter()  # The changes that have made no difference.
         self._ignored: set[str] = set()
+        self._varied: collections.Counter[str] = collections.Counter()  # The same, for the arguments.
 
     def any(self) -> bool:
         return bool(self._kept)
@@ -78,8 +89,10 @@ class Refusals:
         """Keep a refusal, with the guards that `guard` writes, given the labels of the places to leave out.
 
         Running in Python is always right, so these guards may miss a change. They learn to miss those, such as a
-        counter's, that lead to the same refusal again.
+        counter's, that lead to the same refusal again. The same goes for a Python argument, and for sizes.
         """
+        changes = (each.differences(arguments) for each in self._kept if each.location == refusal.location)
+        self._varied.update(min((each for each in changes if _STRUCTURE not in each), key=len, default=()))
         if (check := self.changed(arguments)) and (last := self._like(arguments)[0]).location == refusal.location:
             self._ignored |= last.written
             self._blamed[check.label] += 1
@@ -89,4 +102,5 @@ class Refusals:
         self._kept.appendleft(refusal)
 
     def _like(self, arguments: Arguments) -> list[Refusal]:
-        return [refusal for refusal in list(self._kept) if refusal.is_for(arguments)]
+        ignored = {label for label, count in list(self._varied.items()) if count >= _CHANGES_BEFORE_IGNORING}
+        return [refusal for refusal in list(self._kept) if refusal.differences(arguments) <= ignored]

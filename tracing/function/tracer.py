@@ -8,6 +8,8 @@ import enum
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from runtime import dtypes, ops
 from runtime.graph import Graph, Type, Value
 from tracing import context, regions
@@ -205,8 +207,8 @@ class _Attempt:
 
         if self.observer.root.abandoned:  # The user's code has caught it.
             raise self.observer.root.abandoned
-        if self.tracer.is_part and initialisers.sites:
-            raise UnstageableError("Python can create the Variable on the very trip that it should.")
+        if self.tracer.is_part:
+            self._leave_to_python_what_would_differ()
         if self.observer.outer is None:
             self.spoiled = bool(initialisers.sites) and (initialisers.spoiled or self.purpose is Purpose.CONCRETE)
             if self.spoiled:
@@ -275,6 +277,16 @@ class _Attempt:
         self._release_output()
         spoiled = observer.outer is None and self.spoiled
         return Made(traced, (*lifted, *wanted), self.initialisers.sites, spoiled)
+
+    def _leave_to_python_what_would_differ(self) -> None:
+        """A part has Python to fall back on at no cost to the user, so it need not make the usual compromises."""
+        if self.initialisers.sites:
+            raise UnstageableError("The Variable would be created before the loop, and not on the trip that asks.")
+        for place, now in self.snapshot.changes(large_arrays=False).items():
+            before = self.snapshot.recorded(place)
+            pairs = zip(before, now) if type(before) is type(now) is tuple else [(before, now)]
+            if any(isinstance(old, (np.ndarray, np.generic)) and old is not new for old, new in pairs):
+                raise UnstageableError(f"`{place.label}` holds a NumPy value, which would become a tensor.")
 
     def _evidence(self, changes: Any, overwritten: Collection[Place], rewritten: Collection[Place]) -> guards.Evidence:
         observer = self.observer
