@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from autograph.operators import eager, iteration, mappings
+from autograph.operators import headers, iteration, mappings
 from autograph.operators.calls import call
 from autograph.operators.logic import Thunk, truth
 from autograph.operators.variables import assigned_by, places
@@ -62,8 +62,9 @@ def if_stmt(
     if test is ONCE:
         return replay.block(body)
     if not (elifs or is_tracing()):  # The short way, for a function that has fallen back.
-        block = body if truth(test) else orelse
-        return block() if block else None
+        if block := body if truth(test) else orelse:
+            block()
+        return
     if implicit and is_tracing():
         record(user_location(), Outcome("implicit"))
     condition, chosen, passed = truth(test) if implicit else answered(truth(test)), body, 0
@@ -213,7 +214,7 @@ class _Loop(iteration.Control):
         if fallback.thread.running is None:
             return False
         self.tidy(False)  # What those hold is then no concern of the guards.
-        if not eager.can_cross([*args, *(place.read() for place in self.assigned())]):
+        if not headers.can_cross([*args, *(place.read() for place in self.assigned())]):
             return False
         return parts.run(id(self._body.__code__), action, list(self._blocks), (*args, self.trips))
 
@@ -286,7 +287,7 @@ def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dea
     if is_tracing():
         return _stage_for([body], iterable, stop, dead)
     loop, names = _Loop([body], stop, dead), (tuple(stop), tuple(dead))
-    if eager.is_tensor_loop(iterable) and loop.hand_over(_stage_for, iterable, *names):
+    if headers.is_tensor_loop(iterable) and loop.hand_over(_stage_for, iterable, *names):
         return
     # As in a trace, the rest of a long range is a tensor loop if a tensor may stop it.
     tests, may_hand_over = fallback.thread.tests, bool(stop) and type(iterable) is range
@@ -294,7 +295,7 @@ def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dea
         if not loop.python_trip(item):
             return
         if may_hand_over and fallback.thread.tests != tests:
-            if (rest := eager.rest_of(iterable, done)) and loop.hand_over(_stage_for, rest, *names):
+            if (rest := headers.rest_of(iterable, done)) and loop.hand_over(_stage_for, rest, *names):
                 return
             may_hand_over = False
 
@@ -302,12 +303,12 @@ def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dea
 def _stage_for(blocks: Sequence[Callable[..., Any]], iterable: Any, stop: Names, dead: Names, trips: int = 0) -> None:
     loop = _Loop(blocks, stop, dead)
     loop.trips = trips
-    iteration.drive(eager.made(iterable, call), loop.run_body, loop)
+    iteration.drive(headers.made(iterable, call), loop.run_body, loop)
 
 
 def header(callee: Any) -> Any:
     """`call`, for `range`, `zip` and the like in the header of a `for`."""
-    return eager.header(callee) or call(callee)
+    return headers.header(callee) or call(callee)
 
 
 def pinned(test: Any, reason: str) -> bool:

@@ -428,8 +428,8 @@ class Cache:
                 if check.place is not None and state.graph is None:
                     self.tracer.lifting.note(check.place, check.weight)
                 return retracing.changed_state(check)
-        if check := self.refusals.changed(arguments):
-            return retracing.changed_state(check)
+        if failed := self.refusals.changed(arguments):
+            return retracing.changed_state(failed)
         if traces := list(self.traces)[::-1]:
             return retracing.changed_arguments(traces, arguments)
         if self.refusals.any():

@@ -70,7 +70,7 @@ def rewound(error: BaseException) -> Journal | None:
     return journal if journal and journal.tolerates(error) and not journal.missed else None
 
 
-def reused(site: Hashable, make: Callable[[], Any]) -> Any:
+def reused(site: tuple[Any, ...], make: Callable[[], Any]) -> Any:
     """A new object, or the one that a failed trace made at this site, which may have been handed on for good."""
     journal = thread.journal
     if journal is None:
