@@ -46,7 +46,7 @@ def first_unknown(function: types.FunctionType, arguments: Sequence[Any] = (), n
         seen[id(thing)] = thing
         if is_foreign(thing) or (isinstance(thing, Iterator) and is_library(thing) and not is_our_class(type(thing))):
             return f"a {type(thing).__name__}"
-        if callable(thing) and is_library(thing) and not known.is_pure(thing):
+        if callable(thing) and is_library(thing) and not known.is_pure_callback(thing):
             return f"`{known.Origin.of(thing)}`"
         if thing is print and not _prints_only_constants(code):
             return "`print` on a tensor"

@@ -31,6 +31,8 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call one. What it changes in Python is its own doing, which is neither undone nor repeated."""
     reach = Snapshot({"": (callee, args, kwargs)})
     is_out_of_turn = under_tensor_control() or trace_log().has_host_calls or current.watcher.has_changed(reach)
+    kept = callee.cache_info()
+    is_out_of_turn |= kept.currsize == kept.maxsize  # It will forget, and the guards would then run it again.
     if is_out_of_turn and (effect := next(filter(None, map(_effect_of, reach.functions)), None)):
         raise UnstageableError(
             explain(

@@ -12,11 +12,13 @@ import dataclasses
 import enum
 import functools
 import gc
+import itertools
+import logging
 import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,16 +40,18 @@ from tracing.staging import aliases, text
 from tracing.staging.alternatives import OneOf, Unusable, possible
 from tracing.staging.errors import UnstageableError, explain
 from tracing.staging.failures import was_handled
-from tracing.staging.packing import Realiser, is_staged, pack
+from tracing.staging.packing import Realiser, pack
+from tracing.staging.runs import holds_run
 from tracing.staging.state import under_tensor_control
 from tracing.staging.structures import take_apart
-from tracing.staging.tracebacks import user_frames
+from tracing.staging.tracebacks import BLOCK, user_frames
 from tracing.staging.watching import current
 from tracing.weak import weak
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _INERT = (types.ModuleType, BaseException, enum.Enum, Composite, Unusable)
 _MOST_REFERENTS = 2000
+_numbers = itertools.count()
 _FIX = "pass in what it gives, use `with tf.init_scope():` if that is constant, or call it through tf.py_function."
 
 
@@ -62,7 +66,9 @@ class Result(Late):
     """What one host call has returned, to each thread that is running the graph."""
 
     def __init__(self, origin: Origin) -> None:
+        assert state.trace is not None
         self.origin, self.is_used = origin, False
+        self.graph, self.number = state.trace.graph, next(_numbers)
         self.placeholder: Callable[[], Unusable | None] = lambda: None
         self.items: Callable[[Unusable], Any] | None = None  # What gives the items of a placeholder that has them.
         self._values: dict[int, Any] = {}
@@ -124,12 +130,14 @@ class HostCall:
     caller: Callable[..., Any]
     result: Result
     released: Sequence[Result]  # Those to which nothing refers any longer. Dropping a file closes it.
+    others: Sequence[Result]  # It grows with the trace. What a later call holds is from a loop's last trip.
     gives_truth: bool
     is_optional: bool  # Whether it is a message that no tensor shows or controls, which an export may leave out.
+    hooks: tuple[Any, ...]  # The user's code that the library holds and may call, such as a logger's handlers.
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        for result in self.released:
-            result.release()
+        stale = (each for each in self.others if each.number > self.result.number and each.graph is self.result.graph)
+        _release((*self.released, *stale))
         args, kwargs, *handled = self.realise.from_arrays(arrays)
         if not handled:
             return self._call(args, kwargs)
@@ -158,6 +166,8 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
         raise _refusal(origin, "sets or reads what the trace itself depends on")
     is_read_only, values = known.is_read_only(origin), [receiver, *nested((*args, *kwargs.values()))]
     users = [thing for value in values for thing in _require_safe(origin, value, is_read_only, value is receiver)]
+    holders = [*filter(is_foreign, values), *[logging.root] * (origin.package == "logging")] if is_read_only else []
+    hooks = tuple(entry for holder in holders for thing in _users_things_in(holder) for entry in _entries(thing))
     if not known.is_message(origin):
         trace_log().has_host_calls = True
         subject = type(receiver).__module__ if is_foreign(receiver) else origin.module
@@ -168,7 +178,7 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
     assert state.trace is not None
     with state.trace.calling_back(tuple(users)) if users else contextlib.nullcontext():
         may_swallow = origin.name == "__exit__" and not known.never_swallows(origin)
-        result = stage(callee, origin, args, kwargs, gives_truth=may_swallow)
+        result = stage(callee, origin, args, kwargs, gives_truth=may_swallow, hooks=hooks)
     if type(shown) is str and not text.has_fields(shown):
         return len(shown)
     return None if known.gives_none(origin) or (origin.name == "__exit__" and not may_swallow) else result
@@ -180,6 +190,7 @@ def stage(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     gives_truth: bool = False,
+    hooks: tuple[Any, ...] = (),
 ) -> Any:
     """Add the node that makes a call. Gives a placeholder for its result or, if that is all that counts, its truth."""
     arguments = tuple(args), dict(kwargs)
@@ -187,16 +198,17 @@ def stage(
     looks = origin.module == "traceback" or origin.name == "exception" or "exc_info" in kwargs
     handled = [sys.exception()] if looks and was_handled(sys.exception()) else []
     tensors, realise = pack((*replaced(arguments, substitutes), *handled))
-    frame = next(user_frames(), None)
     call = HostCall(
         function,
         realise,
         any(isinstance(each, Late) for each in substitutes.values()),
-        _caller(user_location(), frame.f_globals if frame else {}),
+        caller(kwargs),
         Result(origin),
         [result for result in trace_log().results if result.placeholder() is None],
+        trace_log().results,
         gives_truth,
         known.is_message(origin) and not tensors and not under_tensor_control(),
+        hooks,
     )
     types = (Type(dtypes.bool, ()),) * gives_truth
     outputs = apply(ops.callback, *tensors, function=call, types=types, label=str(origin))
@@ -217,12 +229,21 @@ def _for_the_run(value: Any) -> Any:
             result.is_used = True
             trace_log().results.append(result)
         return result
-    # The trace may go on to change these, and packing copies only lists, dicts and what holds a graph's tensors.
-    if isinstance(value, (set, bytearray, collections.deque, np.ndarray)):
+    copied = value if type(value) in (list, tuple, dict) else _as_it_is_now(value)
+    return stream_of(value) if copied is value else copied
+
+
+def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
+    """A copy of what the trace may go on to change. Packing copies only containers and what holds a graph's tensors."""
+    if isinstance(value, (set, bytearray, np.ndarray)):
         return copy.copy(value)
-    is_new = holds_places(type(value)) and not (trace_log().before.holds(value) or is_staged(value))
-    parts = take_apart(value) if is_new and not isinstance(value, BaseException) else None
-    return parts[0].build(parts[1]) if parts else stream_of(value)
+    is_new = holds_places(type(value)) and not (is_our_class(type(value)) or trace_log().before.holds(value))
+    is_copied = isinstance(value, (list, tuple, dict, collections.deque)) or is_new
+    if not is_copied or isinstance(value, BaseException) or id(value) in ancestors or holds_run(value):
+        return value
+    if (parts := take_apart(value)) is None:
+        return value
+    return parts[0].build({key: _as_it_is_now(field, (*ancestors, id(value))) for key, field in parts[1].items()})
 
 
 def release_results() -> None:
@@ -237,8 +258,28 @@ def _release(results: Sequence[Result]) -> tuple[()]:
     return ()
 
 
-def _caller(location: Location | None, namespace: dict[str, Any]) -> Callable[..., Any]:
-    """A function that makes calls from the user's line, which is what logs, warnings and tracebacks then name."""
+def caller(kwargs: Mapping[str, Any]) -> Callable[..., Any]:
+    """A function that makes calls from the user's line, which is what logs, warnings and tracebacks then name.
+
+    It has a frame for each of the user's calls that a `stacklevel` among the keywords would pass.
+    """
+    frames = list(user_frames())
+    lines = [outer for inner, outer in itertools.pairwise(frames) if BLOCK not in inner.f_code.co_varnames]
+    level = kwargs["stacklevel"] if type(kwargs.get("stacklevel")) is int else 1
+    calls = [_from_line(user_location(), frames[0].f_globals if frames else {})]
+    for frame in lines[: max(level - 1, 0)]:
+        location = Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+        calls.append(_from_line(location, frame.f_globals))
+    return functools.partial(_through, calls) if calls[1:] else calls[0]
+
+
+def _through(calls: Sequence[Callable[..., Any]], *arguments: Any) -> Any:
+    for call in calls[:-1]:
+        arguments = call, arguments, {}
+    return calls[-1](*arguments)
+
+
+def _from_line(location: Location | None, namespace: dict[str, Any]) -> Callable[..., Any]:
     code = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
     if location is not None:
         code = code.replace(co_filename=location.file, co_firstlineno=location.line, co_name=location.function)
@@ -253,6 +294,7 @@ def _require_safe(origin: Origin, value: Any, is_read_only: bool, is_receiver: b
         return [thing for each in options for thing in _require_safe(origin, each, is_read_only, False)]
     if isinstance(value, _INERT) or (isinstance(value, type) and not is_receiver):
         return []
+    is_read_only &= is_foreign(value) or not known.keeps_its_arguments(origin)
     is_our_object = is_our_class(kind) and (is_receiver or holds_places(kind))
     if trace_log().is_made(value) or (is_our_object and not trace_log().before.holds(value)):
         raise _refusal(origin, f"uses a {kind.__name__} that exists only while the function is traced")
@@ -264,7 +306,7 @@ def _require_safe(origin: Origin, value: Any, is_read_only: bool, is_receiver: b
         if not is_read_only or isinstance(value, (types.FunctionType, type)):
             raise _refusal(origin, f"could change or call your {getattr(value, '__name__', kind.__name__)}")
         return [value]
-    elif not is_read_only and (found := _users_thing_in(value)) is not None:
+    elif not is_read_only and (found := next(_users_things_in(value), None)) is not None:
         raise _refusal(origin, f"could change or call your {getattr(found, '__name__', type(found).__name__)}")
     return []
 
@@ -275,20 +317,30 @@ def _is_temporary(container: Any) -> bool:
     return not (is_view or trace_log().before.holds(container) or aliases.reachable().holds(container))
 
 
-def _users_thing_in(thing: Any) -> Any:
-    """A function, an object or a container of the user's inside a library's object, such as a thread's target."""
-    if is_our_class(type(thing)):
-        return None
+def _users_things_in(thing: Any) -> Iterator[Any]:
+    """The functions, objects and containers of the user's inside a library's object, such as a thread's target."""
     pending, seen = [thing], {id(thing)}
-    for each in pending:
+    for each in (each for each in pending if not is_our_class(type(each)) or (each is not thing and callable(each))):
         is_held = isinstance(each, _CONTAINERS) and trace_log().before.holds(each)
         if is_held or not (is_library(each) or isinstance(each, types.ModuleType)):
-            return each
-        if not isinstance(each, (type, types.ModuleType, types.FrameType)) and len(seen) < _MOST_REFERENTS:
+            yield each
+        elif not isinstance(each, (type, types.ModuleType, types.FrameType)) and len(seen) < _MOST_REFERENTS:
             inside = each.__closure__ or () if type(each) is types.FunctionType else gc.get_referents(each)
-            pending += [found for found in inside if id(found) not in seen and gc.is_tracked(found)]
+            pending += [found for found in inside if id(found) not in seen and _may_hold(found)]
             seen.update(map(id, inside))
-    return None
+
+
+def _may_hold(thing: Any) -> bool:
+    return gc.is_tracked(thing) or isinstance(thing, _CONTAINERS)
+
+
+def _entries(thing: Any) -> list[Any]:
+    """What a library can call, given a function or an object of the user's."""
+    if type(thing) is types.FunctionType:
+        return [thing]
+    members = (each for base in type(thing).__mro__ if not is_library(base) for each in vars(base).values())
+    methods = (each for each in members if type(each) is types.FunctionType and each.__name__ != "__init__")
+    return [types.MethodType(method, thing) for method in methods]
 
 
 def _refusal(origin: Origin, trouble: str) -> UnstageableError:

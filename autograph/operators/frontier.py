@@ -105,8 +105,9 @@ def unknown_call(callee: Any, origin: Origin, args: Sequence[Any], kwargs: Mappi
         return look_up(callee, args, kwargs, f"what `{origin}` gives", library)
     if _is_initialising() and not is_staged((values, receiver)) and not trace_log().has_host_calls:
         current.watcher.initialising(f"calls `{origin}`")
+        caller = effects.caller(kwargs)
         with running(None):
-            return replay.once(lambda: callee(*args, **kwargs), (callee, args, kwargs), origin.name)
+            return replay.once(lambda: caller(callee, args, kwargs), (callee, args, kwargs), origin.name)
     return effects.host_call(callee, origin, receiver, args, kwargs)
 
 

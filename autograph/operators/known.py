@@ -5,16 +5,21 @@ Nothing here needs to be complete. A call that is not listed is left to the run,
 
 from __future__ import annotations
 
+import collections
 import enum
 import functools
+import gc
 import inspect
 import operator
 import types
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tracing.places import is_library
+from tracing.places.foreign import is_foreign
 from tracing.places.ownership import OUR_PACKAGES, is_our_class, is_pure_module, original_code
 
 
@@ -73,6 +78,7 @@ _GIVE_NONE = _MESSAGES | _names("""
     io:flush io:writelines json.dump multiprocessing:put multiprocessing:put_nowait numpy:save numpy:savetxt numpy:savez
     numpy:savez_compressed pickle.dump pprint.pp pprint.pprint queue:put queue:put_nowait time.sleep
 """)
+_KEEPING = _names("queue:put queue:put_nowait")
 # They neither change their arguments nor call them.
 _READ_ONLY = _GIVE_NONE | _names("""
     PIL.Image.fromarray autograph csv io:write matplotlib scipy:save_npz scipy:savemat sqlite3:execute
@@ -167,11 +173,32 @@ def is_pure(callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] = {
         return any(value is not None for value in (*args, *kwargs.values()))
     if origin.is_in(_IMPURE) or origin.is_in(_LOOKUPS) or type(callee) is operator.methodcaller:
         return False
+    if any(is_library(each) and not is_pure_callback(each) for each in wrapped_by(callee)):
+        return False
     if origin.is_in(_PURE) or origin.package in OUR_PACKAGES:
         return True
     if origin.package == "scipy" and origin.name != "__call__" and _draws_without_a_seed(callee, kwargs):
         return False
     return is_pure_module(origin.module) and not origin.is_in(_SETTINGS)
+
+
+def is_pure_callback(callback: Any) -> bool:
+    """Whether a library may call this where no one sees it. It must not be the method of an object that it changes."""
+    owner = getattr(callback, "__self__", None)
+    return is_pure(callback) and not (is_foreign(owner) or isinstance(owner, Iterator))
+
+
+def wrapped_by(callee: Any) -> list[Any]:
+    """The functions that a library's callable holds, and will call."""
+    if type(callee) is functools.partial:
+        return [callee.func, *filter(callable, (*callee.args, *callee.keywords.values()))]
+    if type(callee) is np.vectorize:
+        return [callee.pyfunc]
+    if type(callee) is np.ufunc:  # One from `frompyfunc`.
+        return list(filter(callable, gc.get_referents(callee)))
+    owner = getattr(callee, "__self__", None)
+    is_filling = isinstance(owner, collections.defaultdict) and callee.__name__ in ("__getitem__", "__missing__")
+    return [owner.default_factory] if is_filling and owner.default_factory else []
 
 
 def _draws_without_a_seed(callee: Any, kwargs: Mapping[str, Any]) -> bool:
@@ -213,6 +240,11 @@ def gives_none(origin: Origin) -> bool:
 def is_read_only(origin: Origin) -> bool:
     """Whether a call leaves its arguments as they are, so that it may be given copies of the user's containers."""
     return origin.is_in(_READ_ONLY)
+
+
+def keeps_its_arguments(origin: Origin) -> bool:
+    """Whether a call hands on the very objects that it is given, so that a copy will not do."""
+    return origin.is_in(_KEEPING)
 
 
 def synchronises(origin: Origin) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import collections
 import numbers
 from collections.abc import Callable
-from types import FunctionType, MappingProxyType
+from types import FunctionType, MappingProxyType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from autograph.operators.logic import truth
+from autograph.operators.trace_log import trace_log
 from tracing.places import ABSENT, Item
 from tracing.staging import facts
 from tracing.staging.alternatives import OneOf, holds_where, may_be_missing, present, split
@@ -173,7 +174,7 @@ def at_key(mapping: dict[Any, Any], key: Any, action: Callable[[Any], Any], abse
 def get_item(mapping: dict[Any, Any], key: Any) -> Any:
     """`mapping[key]`."""
     if isinstance(mapping, collections.defaultdict) and mapping.default_factory:
-        return stored_by(mapping.__getitem__, key)
+        return stored_by(MethodType(_fill, mapping), key)
     if _holds(key, OneOf):
         return _split_key(key, lambda each: get_item(mapping, each))
     if hasattr(mapping, "__missing__"):
@@ -181,6 +182,18 @@ def get_item(mapping: dict[Any, Any], key: Any) -> Any:
     if _holds(key, TensorLike):
         return at_key(mapping, key, mapping.__getitem__, None)
     return present(mapping[key])
+
+
+def _fill(mapping: Any, key: Any) -> None:
+    """What a defaultdict does for a key, with the call of its factory where it can be judged."""
+    from autograph.operators.calls import call
+
+    if type(mapping).__missing__ is not collections.defaultdict.__missing__:
+        mapping[key]
+    elif key not in mapping:
+        if trace_log().before.holds(mapping):
+            trace_log().before.include("default_factory", mapping.default_factory)
+        mapping[key] = call(mapping.default_factory)()
 
 
 def stored_by(method: Any, key: Any, *default: Any) -> Any:

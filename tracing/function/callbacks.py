@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import inspect
 import operator
 import threading
 import types
@@ -24,6 +25,7 @@ from tracing.function.vigil import flags_in, shared_with_a_callback
 from tracing.places import ABSENT, Contents, Global, Interior, Place, Snapshot
 from tracing.places.footprint import Footprint
 from tracing.places.mentions import Definition, Use, definition, first_line_after
+from tracing.places.ownership import holds_places
 from tracing.places.snapshot import names_in
 from tracing.staging.errors import MutationError, explain
 from tracing.staging.packing import Realiser, is_staged, pack
@@ -56,7 +58,11 @@ class Callbacks:
         footprint = Footprint(Snapshot({"": function}))
         self._added.append(_Callback(footprint, user_location(), self._first_line(), is_older))
         changes = self._snapshot.changes(large_arrays=False).items()
-        shown = {at: now for at, now in changes if footprint.snapshot.has(at) and _may_see(footprint, at)}
+        data = Snapshot({"": list(_data_in(function))})
+        data.attend()  # No code names what a library reads of it, as `pickle` does.
+        shown = {
+            at: now for at, now in changes if data.has(at) or (footprint.snapshot.has(at) and _may_see(footprint, at))
+        }
         if not shown:
             yield
             return
@@ -129,12 +135,22 @@ def _called_by_the_graph() -> Iterator[tuple[Any, Location | None]]:
     graph = state.trace.graph
     nodes = [node for node in graph.walk() if node.op is ops.callback and node.attrs["label"] != "print"]
     yield from {id(node.attrs["function"]): (node.attrs["function"], node.location) for node in nodes}.values()
+    for node in nodes:
+        yield from ((hook, node.location) for hook in getattr(node.attrs["function"], "hooks", ()))
     if nodes:
         constants = (node.output.constant for node in graph.walk() if node.op is ops.constant)
         outside = (tensor._array for tensor, _ in state.trace.captured.values())
         arrays = (*constants, *outside, *(cell.stored for cell in graph.cells()))
         texts = (x.item() for x in arrays if isinstance(x, np.ndarray) and x.dtype.hasobject and x.shape == ())
         yield from ((text.generators, nodes[0].location) for text in texts if hasattr(text, "generators"))
+
+
+def _data_in(given: Any) -> Iterator[Any]:
+    """The objects that a host call is given to read, among the functions that nodes will call."""
+    if type(given) is tuple:
+        yield from (thing for each in given for thing in _data_in(each))
+    elif not inspect.isroutine(given) and holds_places(type(given)):
+        yield given
 
 
 def _may_see(footprint: Footprint, place: Place) -> bool:

@@ -128,7 +128,8 @@ class _Loop:
                     endless = widenings[place] > _MOST_WIDENINGS
                     wider[place] = Conflict(str(after), "another value", "value") if endless else form
             self._forms = before | wider
-            if not wider and not any(before[place].types() for place in places):
+            # The body has seen what these places held before the loop, which need not be what a later trip finds.
+            if not wider and not any(_varies(before[place]) for place in places):
                 self._memory.forms = {_name(place): form for place, form in before.items() if _is_portable(form)}
                 return True
 
@@ -218,6 +219,10 @@ class _Loop:
 def _name(place: Place) -> tuple[type, str]:
     """What a place is known by in the next trace. A variable and the contents of its list have the same label."""
     return type(place), place.label
+
+
+def _varies(form: Form) -> bool:
+    return bool(form.types()) or any(isinstance(part, Conflict) for part in form.walk())
 
 
 def _is_data(constant: Constant) -> bool:
