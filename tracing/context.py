@@ -38,6 +38,9 @@ class Trace:
     prints_sizes = False
     """Whether the text of a shape has the run's sizes. Whoever asks for unknown sizes expects to see None instead."""
 
+    is_about_to_run = False
+    """Whether it is for a call. If not, as for an export, an exception while tracing is best raised at once."""
+
     fast_math = False
     """Whether the compiler may fuse and reorder the float arithmetic that is traced."""
 

@@ -8,12 +8,18 @@ from typing import Any
 from autograph import operators
 from autograph.conversion import swapping
 from autograph.operators import effects, handlers, results, trace_log
+from runtime import ops
 from runtime.errors import OpError
 from tracing.context import state
+from tracing.dispatch import apply
+from tracing.function.observer import Observer
+from tracing.operands import as_tensor
 from tracing.places import Snapshot
 from tracing.staging import failures, joins, loans, replay, tracebacks
 from tracing.staging.sides import is_staged
 from tracing.staging.state import notes, thread
+from tracing.staging.watching import current
+from tracing.unwinding.sites import kind_of
 
 
 def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: Any, **kwargs: Any) -> Any:
@@ -41,21 +47,31 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
         error = thread.swallowed or caught
     finally:
         thread.swallowed = outer
-    if is_whole and _must_wait(error):
-        return failures.stage(error)
+    if is_whole and failures.can_defer(error):
+        if is_staged(error) or (_has_effects() and not _is_misuse(error)):
+            return failures.stage(error)
+        if state.trace and state.trace.is_about_to_run and (_has_effects() or any(map(kind_of, state.graph.walk()))):
+            return _raise_after_the_run(tracebacks.clean(error))
     try:
         raise tracebacks.clean(error)
     finally:
         del error  # The traceback holds this frame.
 
 
-def _must_wait(error: BaseException) -> bool:
-    """Whether the exception holds tensors, or there are effects or writes that Python would have made before it."""
+def _is_misuse(error: BaseException) -> bool:
+    """Whether the library has refused its arguments. No graph is kept for such a mistake."""
+    return isinstance(error, OpError) or (isinstance(error, (TypeError, ValueError)) and tracebacks.raised_by_us(error))
+
+
+def _has_effects() -> bool:
+    """Whether Python would have come to an effect, or to a write, by now."""
     assert state.trace is not None and state.graph is not None
-    is_misuse = isinstance(error, OpError) or (
-        isinstance(error, (TypeError, ValueError)) and tracebacks.raised_by_us(error)
-    )
-    if not failures.can_defer(error) or is_misuse:
-        return False
     has_writes = any(listener.has_changes() for listener in state.trace.listeners)
-    return is_staged(error) or has_writes or any(node.has_effects() for node in state.graph.nodes)
+    return has_writes or any(node.has_effects() for node in state.graph.nodes)
+
+
+def _raise_after_the_run(error: BaseException) -> None:
+    """Run what has been traced, this once, and then raise the very exception, which has the user's traceback."""
+    assert isinstance(current.watcher, Observer)
+    current.watcher.repeatable = False
+    apply(ops.check, as_tensor(False), error=lambda: error)

@@ -155,7 +155,7 @@ class Error:
 
 
 class SavedRaise(Failure):
-    """A `raise` in a loaded graph. Being a Failure, it is refused under a matching `except` as the original was."""
+    """A `raise` in a loaded graph. An `except` matches it by the class that it loads as."""
 
     def __init__(self, error: Error) -> None:
         self.error, self.kind, self.location = error, error.kind, error.location

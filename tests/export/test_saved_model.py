@@ -222,7 +222,7 @@ def test_results_and_arguments_that_a_file_cannot_hold(round_trip):
         assert not round_trip(holding(applied=applied, layer=layer)).applied.concrete_functions
 
 
-def test_a_loaded_raise_is_not_silently_missed_by_an_except(round_trip):
+def test_a_loaded_raise_is_caught_by_an_except(round_trip):
     loaded = round_trip(Halver())
 
     @tf.function
@@ -232,8 +232,8 @@ def test_a_loaded_raise_is_not_silently_missed_by_an_except(round_trip):
         except ValueError:
             return x
 
-    with pytest.raises(Exception, match="except"):
-        guarded(tf.ones([1, 2]))
+    assert guarded(tf.fill([1, 2], 2.0**30)).numpy().tolist() == [[2**30, 2**30]]
+    assert guarded(tf.ones([1, 2])).numpy().tolist() == loaded(tf.ones([1, 2]))["x"].numpy().tolist()
 
 
 def test_mistakes_get_clear_errors(tmp_path, round_trip):

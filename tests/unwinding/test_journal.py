@@ -4,7 +4,7 @@ import contextlib
 import types
 
 import pytest
-from unwinding_oracle import agree, plain
+from unwinding_oracle import agree, agree_on, plain
 
 import autograph as tf
 
@@ -102,6 +102,32 @@ def test_writes_before_an_exception_that_python_alone_decides_stay():
         return function, log
 
     agree(make, 0)
+
+
+def test_a_failure_in_the_run_comes_before_a_later_one_that_python_alone_decides():
+    def function(i):
+        TABLE[i]
+        return None % 2
+
+    agree_on(function, 0, 5)
+
+
+@pytest.mark.parametrize("mistake", [lambda: TABLE[7], lambda: TABLE + tf.range(2)], ids=["index", "shapes"])
+def test_what_comes_before_a_mistake_that_tracing_finds_is_done(mistake):
+    def make():
+        w, job = tf.Variable(0), types.SimpleNamespace(last=None)
+
+        def function(i):
+            w.assign_add(i)
+            job.last = i
+            return mistake()
+
+        return function, w, vars(job)
+
+    agree(make, 1, 2)
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        tf.function(make()[0])(tf.constant(1))
+    assert [entry.name for entry in caught.traceback][-2:] == ["function", "<lambda>"]
 
 
 def test_an_argument_is_the_object_that_is_written():

@@ -126,6 +126,7 @@ class _Attempt:
         self.initialisers = self.observer.initialisers
         self.trace = FunctionTrace(self.observer)
         self.trace.fast_math = tracer.fast_math
+        self.trace.is_about_to_run = purpose is not Purpose.CONCRETE and not self.nested
         is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
         self.trace.prints_sizes = is_exact if state.trace is None else state.trace.prints_sizes
         self.substitutes = Substitutes()

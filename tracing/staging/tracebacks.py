@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import opcode
 import os
 import sys
 import traceback
@@ -56,11 +57,13 @@ def _cleaned(entry: TracebackType | None) -> TracebackType | None:
 
 
 def raised_by_us(error: BaseException) -> bool:
-    """Whether the innermost frame of the error's traceback is ours."""
+    """Whether the error's innermost frame is ours, and was not just applying an operator for the user."""
     entry = error.__traceback__
     while entry is not None and entry.tb_next is not None:
         entry = entry.tb_next
-    return entry is not None and is_ours(entry.tb_frame.f_code.co_filename)
+    if entry is None or not is_ours((code := entry.tb_frame.f_code).co_filename):
+        return False
+    return opcode.opname[code.co_code[entry.tb_lasti]] != "BINARY_OP"
 
 
 def raised_at(error: BaseException) -> Location | None:
