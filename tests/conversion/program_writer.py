@@ -32,6 +32,14 @@ def raised(amount):
     finally:
         v.assign_sub(amount)
 
+@decorate
+def stepped(owner, value):
+    owner.add(value)
+    if value % 5 == 4:
+        raise ValueError("four")
+    return value % 7 + 1
+
+UNKNOWN_LENGTH = [tf.TensorSpec([], tf.int32)] * 2 + [tf.TensorSpec([None], tf.int32)]
 G, box, v = tf.constant(2), Box(), tf.Variable(0)
 """
 PROLOGUE = """\
@@ -51,7 +59,7 @@ EXPRESSIONS = [
     *["sum(e for e in xs if e > E)", "len([e for e in ys if e % 2])", "max(ys, default=E)", "sum(d.values())"],
 ]
 FALLIBLE = ["w", "(o + 1)", "ys[-1]", "ys[E % 3]", "d['t']", "(7 // k)", "ys.pop()", "cell.extra"]
-FALLIBLE += ["xs[a + b]", "xs[E % 6]", "(E // b)"]
+FALLIBLE += ["xs[a + b]", "xs[E % 6]", "(E // b)", "stepped(box, E)", "stepped(cell, E)"]
 TENSOR_CONDITIONS = ["a > 1", "b == 0", "a < b", "xs[0] > b"]
 CONDITIONS = [
     *["E > E", "E == E", "E % 2", "p", "E < 2", "not C", "(C and C)", "(C or C)", "0 <= E < 4", "o is None", "ys"],
@@ -70,6 +78,7 @@ FAILURES = ['raise ValueError(f"bad {(E)}")', "assert C", "assert C, 'no'", "ys[
 FAILING_OPS = [
     *["x = xs[a + b]", "T = xs[E % 6]", "T = E // b % 97", "tf.debugging.assert_less(b, a + E % 3)"],
     *["tf.linalg.inv(tf.cast([[b]], tf.float32))", "T = tf.reshape(xs[: b % 4], [1])[0]", "k = 7 // int(b)"],
+    *["x = xs[k + 3]", "T = stepped(box, E)", "T = stepped(cell, E)", "y = (xs + xs[:k])[0]"],
 ]
 CAUGHT = [
     *["ValueError", "Exception", "Exception", "tf.errors.InvalidArgumentError", "tf.errors.OpError", "LookupError"],
@@ -239,7 +248,8 @@ class Writer:
             lines += self.statement(0, False)
         lines.append(self.pick(["return x, y, z, k, o, ys, d, cell.n", "return x + y", "return ys, z", "return E"]))
         lines[-1] = self.fill(lines[-1])
-        return f"def program(a, b, xs, p={self.below(3)}):\n" + "".join(f"    {line}\n" for line in lines)
+        head = self.pick(["@decorate"] * 3 + ["@decorate(input_signature=UNKNOWN_LENGTH)"])
+        return f"{head}\ndef program(a, b, xs, p={self.below(3)}):\n" + "".join(f"    {line}\n" for line in lines)
 
 
 def program_for(seed):

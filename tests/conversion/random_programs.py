@@ -6,6 +6,7 @@ Run this file for a long hunt, whole or in pieces. It prints each disagreement, 
 import argparse
 import collections
 import contextlib
+import functools
 import io
 import linecache
 import logging
@@ -35,7 +36,7 @@ def calls_a_library(source):
 
 
 @contextlib.contextmanager
-def fresh_module(source, output):
+def fresh_module(source, output, decorate):
     """The names that a program sees, with outside objects that nothing has used yet."""
     library = types.ModuleType("unknown_library")
     library.__file__ = os.path.join(os.path.dirname(os.__file__), "unknown_library.py")  # No such file is made.
@@ -43,7 +44,12 @@ def fresh_module(source, output):
     log = logging.Logger("generated", logging.WARNING)
     log.addHandler(logging.StreamHandler(output))
     module = {"tf": tf, "contextlib": contextlib, "__name__": "generated", "library": library, "log": log}
-    module |= {"device": library.Device(), "inbox": queue.SimpleQueue(), "lock": threading.RLock()}
+    module |= {
+        "device": library.Device(),
+        "inbox": queue.SimpleQueue(),
+        "lock": threading.RLock(),
+        "decorate": decorate,
+    }
     text, name = HEADER + source, "<generated program>"
     linecache.cache[name] = len(text), None, text.splitlines(True), name
     exec(compile(text, name, "exec"), module)
@@ -63,11 +69,15 @@ def plain(value):
     return value.numpy().tolist() if hasattr(value, "numpy") else value
 
 
-def history(source, decorate=lambda function: function):
+def undecorated(function=None, **options):
+    return function or undecorated
+
+
+def history(source, decorate=undecorated):
     """For each of several calls in a row: what a program gives or raises, what it writes, and the state it leaves."""
     events, output = [], io.StringIO()
-    with fresh_module(source, output) as module, contextlib.redirect_stdout(output):
-        function, box, inbox = decorate(module["program"]), module["box"], module["inbox"]
+    with fresh_module(source, output, decorate) as module, contextlib.redirect_stdout(output):
+        function, box, inbox = module["program"], module["box"], module["inbox"]
         for arguments in INPUTS:
             start = output.tell()
             try:
@@ -88,7 +98,7 @@ def decorated_history(source, backend, strict):
     """Also gives why the program fell back, if it did."""
     with mock.patch.dict(os.environ, AUTOGRAPH_BACKEND=backend), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        events = history(source, lambda function: tf.function(function, strict=strict))
+        events = history(source, functools.partial(tf.function, strict=strict))
     return events, next((str(each.message) for each in caught if each.category is tf.errors.FallbackWarning), None)
 
 

@@ -14,7 +14,6 @@ from shrinking import shrunk
 COUNT = int(os.environ.get("AUTOGRAPH_RANDOM_PROGRAMS", "60"))
 
 
-@pytest.mark.xfail(reason="host calls and unwinding are not complete")
 def test_random_programs_agree_with_python_and_few_fall_back():
     causes = {}
     for seed in range(COUNT):
@@ -36,7 +35,7 @@ def test_shrinking_keeps_only_what_is_needed():
             if a > 1:
                 y = 1 + ys.pop()
             z = 2""")
-    assert shrunk(source, lambda text: "pop" in text).splitlines()[1:] == ["    y = ys.pop()"]
+    assert shrunk(source, lambda text: "pop" in text).splitlines()[2:] == ["    y = ys.pop()"]
 
 
 FOUND = {
@@ -76,7 +75,9 @@ FOUND = {
 
 
 def program(body, p=0):
-    return f"def program(a, b, xs, p={p}):\n" + textwrap.indent(PROLOGUE + textwrap.dedent(body) + "\n", "    ")
+    return f"@decorate\ndef program(a, b, xs, p={p}):\n" + textwrap.indent(
+        PROLOGUE + textwrap.dedent(body) + "\n", "    "
+    )
 
 
 @pytest.mark.parametrize("name", FOUND)
