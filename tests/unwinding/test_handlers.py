@@ -1,6 +1,7 @@
 """`except`, `else` and `finally` run in compiled code as they do in Python."""
 
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -516,6 +517,18 @@ def test_a_generator_that_would_catch_a_failure_falls_back(fallback):
 
     with pytest.warns(tf.errors.FallbackWarning, match="yield"):
         assert function(tf.constant(0), tf.constant(5)).numpy() == 9
+
+
+@pytest.mark.parametrize("statement", ["try", "with"])
+def test_a_function_with_no_source_falls_back_only_for_a_try(statement, fallback):
+    lines = {"try": ["try:", " with tf.name_scope('a'): return TABLE[i]", "finally: w.assign_add(1)"]}
+    lines["with"] = ["w.assign_add(1)", "with tf.name_scope('a'): return TABLE[i]"]
+    exec("\n ".join(["def function(w, i):", *lines[statement]]), namespace := {"tf": tf, "TABLE": TABLE})
+    w = tf.Variable(0)
+    with warnings.catch_warnings(record=True, action="always") as seen, pytest.raises(Invalid):
+        tf.function(namespace["function"])(w, tf.constant(5))
+    assert w.numpy() == 1
+    assert [each.category for each in seen] == [tf.errors.FallbackWarning] * (statement == "try")
 
 
 def test_an_export_handles_a_raise_and_warns_that_it_cannot_handle_an_op(tmp_path):

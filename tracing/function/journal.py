@@ -25,7 +25,7 @@ from tracing.places import Place, Snapshot
 from tracing.regions import add_if, subgraph
 from tracing.staging import defaults, facts
 from tracing.tensor import EagerTensor, Tensor
-from tracing.unwinding import sites
+from tracing.unwinding import sites, sourceless
 from tracing.unwinding.caught import OVERFLOW
 from tracing.unwinding.sites import Changes, Sites
 
@@ -73,6 +73,8 @@ class Outstanding(Sites):
 
     def added(self, node: Node) -> None:
         super().added(node)
+        if node in self.states:
+            sourceless.require_no_handler()
         if node.op is ops.loop:
             self._before_loops[node] = self._now()
 

@@ -237,7 +237,7 @@ def _handle(raised: Any, location: Location | None, on_failure: Callable[[BaseEx
             before, after = raised[:position], raised[position + 1 :]
             split(part, lambda each: _handle((*before, each, *after), location, on_failure))  # noqa: B023
             return
-    error = failures.chained(*raised[:3], raised[3] is True)
+    error = failures.chained(raised[0], raised[1], raised[2], raised[3] is True)
     try:
         on_failure(error)
     except BaseException as again:

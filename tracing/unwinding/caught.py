@@ -128,7 +128,7 @@ class Caught(_StandIn, Exception):
     def message(self) -> str:
         return self._field("message") if issubclass(self.kind.bound, OpError) else self._refuse()
 
-    args = add_note = property(_StandIn._refuse)  # type: ignore[assignment]
+    args = add_note = property(_StandIn._refuse)
 
     def __repr__(self) -> str:
         return "The exception that was caught"
@@ -144,7 +144,7 @@ class CaughtClass(_StandIn):
     def __name__(self) -> str:
         return self._field("__name__")
 
-    __call__ = __eq__ = __ne__ = __hash__ = _StandIn._refuse  # type: ignore[assignment]
+    __call__ = __eq__ = __ne__ = __hash__ = _StandIn._refuse
     __bases__ = property(_StandIn._refuse)
 
     def __repr__(self) -> str:
