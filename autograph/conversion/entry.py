@@ -33,10 +33,10 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
     outer, thread.swallowed = thread.swallowed, None
     try:
         reach = Snapshot({"": (function, args, kwargs)})
-        with swapping.session(reach), trace_log.kept(reach) as is_outermost, trace_log.written_as(is_as_written):
+        with swapping.session(reach), trace_log.kept(reach), trace_log.written_as(is_as_written):
             with handlers.all_closed():
                 result = results.returned(operators.call(function)(*args, **kwargs))
-            if is_outermost:
+            if is_whole:
                 effects.release_results()
         joins.settle()
         loans.verify()

@@ -18,7 +18,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MappingView, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ from tracing.staging.failures import was_handled
 from tracing.staging.packing import Realiser, pack
 from tracing.staging.runs import holds_run
 from tracing.staging.state import under_tensor_control
-from tracing.staging.structures import take_apart
+from tracing.staging.structures import is_path_with_fields, take_apart
 from tracing.staging.tracebacks import BLOCK, user_frames
 from tracing.staging.watching import current
 from tracing.weak import weak
@@ -164,6 +164,10 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
     """Leave a call to the run, or refuse it if it is given something of the user's that it could change or call."""
     if known.is_setting(origin):
         raise _refusal(origin, "sets or reads what the trace itself depends on")
+    if known.exhausts_its_arguments(origin):
+        from autograph.operators.builtins import list_
+
+        args = [list_(each) if _is_borrowed(each) else each for each in args]
     is_read_only, values = known.is_read_only(origin), [receiver, *nested((*args, *kwargs.values()))]
     users = [thing for value in values for thing in _require_safe(origin, value, is_read_only, value is receiver)]
     holders = [*filter(is_foreign, values), *[logging.root] * (origin.package == "logging")] if is_read_only else []
@@ -173,12 +177,15 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
         subject = type(receiver).__module__ if is_foreign(receiver) else origin.module
         current.watcher.left_to_the_run(subject.lstrip("_").partition(".")[0], known.synchronises(origin))
     shown = args[0] if (origin.module, origin.name) == ("io", "write") and args else None
-    if type(callee) is Method or (stream_of(receiver) and getattr(callee, "__self__", None) is receiver):
+    is_found_late = stream_of(receiver) or is_path_with_fields(receiver)
+    if type(callee) is Method or (is_found_late and getattr(callee, "__self__", None) is receiver):
         callee, args = origin.name, (receiver, *args)
     assert state.trace is not None
     with state.trace.calling_back(tuple(users)) if users else contextlib.nullcontext():
         may_swallow = origin.name == "__exit__" and not known.never_swallows(origin)
         result = stage(callee, origin, args, kwargs, gives_truth=may_swallow, hooks=hooks)
+    if origin.name == "__enter__" and (entered := result_of(receiver)):
+        result._result.items = entered.items  # A progress bar gives itself.
     if type(shown) is str and not text.has_fields(shown):
         return len(shown)
     return None if known.gives_none(origin) or (origin.name == "__exit__" and not may_swallow) else result
@@ -248,7 +255,8 @@ def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
 
 def release_results() -> None:
     """At the end of a trace, have the run drop what its host calls have returned."""
-    if results := tuple(trace_log().results):
+    assert state.trace is not None
+    if results := tuple(each for each in trace_log().results if each.graph is state.trace.graph):
         apply(ops.callback, function=functools.partial(_release, results), types=(), label="del")
 
 
@@ -298,6 +306,8 @@ def _require_safe(origin: Origin, value: Any, is_read_only: bool, is_receiver: b
     is_our_object = is_our_class(kind) and (is_receiver or holds_places(kind))
     if trace_log().is_made(value) or (is_our_object and not trace_log().before.holds(value)):
         raise _refusal(origin, f"uses a {kind.__name__} that exists only while the function is traced")
+    if _is_borrowed(value) and not (is_our_class(kind) and trace_log().before.holds(value)):
+        raise _refusal(origin, f"is given a {kind.__name__}, whose items would not be there for each run")
     if isinstance(value, _CONTAINERS) or is_array_like(value):
         is_copied = isinstance(value, _CONTAINERS) and not is_receiver
         if is_receiver or not (is_read_only or (is_copied and _is_temporary(value))):
@@ -309,6 +319,15 @@ def _require_safe(origin: Origin, value: Any, is_read_only: bool, is_receiver: b
     elif not is_read_only and (found := next(_users_things_in(value), None)) is not None:
         raise _refusal(origin, f"could change or call your {getattr(found, '__name__', type(found).__name__)}")
     return []
+
+
+def _is_borrowed(value: Any) -> bool:
+    """Whether a value is an iterator or a view, which gives items that it does not hold, and so cannot be copied."""
+    return (
+        isinstance(value, (Iterator, MappingView, types.MappingProxyType))
+        and is_library(value)
+        and not is_foreign(value)
+    )
 
 
 def _is_temporary(container: Any) -> bool:

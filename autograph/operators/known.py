@@ -84,6 +84,7 @@ _READ_ONLY = _GIVE_NONE | _names("""
     PIL.Image.fromarray autograph csv io:write matplotlib scipy:save_npz scipy:savemat sqlite3:execute
     sqlite3:executemany subprocess tqdm
 """)
+_EXHAUSTING = _names("csv:writerow csv:writerows io:writelines sqlite3:executemany")
 _SYNCHRONISING = _names("concurrent fcntl multiprocessing queue thread threading")
 _NEVER_SWALLOWING = _names("io multiprocessing pathlib sqlite3 tempfile thread threading tqdm")
 
@@ -245,6 +246,11 @@ def is_read_only(origin: Origin) -> bool:
 def keeps_its_arguments(origin: Origin) -> bool:
     """Whether a call hands on the very objects that it is given, so that a copy will not do."""
     return origin.is_in(_KEEPING)
+
+
+def exhausts_its_arguments(origin: Origin) -> bool:
+    """Whether a call takes every item of an iterable that it is given, so that a list of them will do."""
+    return origin.is_in(_EXHAUSTING)
 
 
 def synchronises(origin: Origin) -> bool:

@@ -66,14 +66,14 @@ def written_as(is_as_written: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def kept(before: Snapshot) -> Iterator[bool]:
-    """Keep a log, unless this trace or one that calls it has one. Says whether it is new."""
+def kept(before: Snapshot) -> Iterator[None]:
+    """Keep a log, unless this trace or one that calls it has one."""
     root, outer = state.graph, _current.log
     while root is not None and root.parent is not None:
         root = root.parent
     is_new = outer is None or outer.graph is not root
     try:
         _current.log = TraceLog(root, before) if is_new else outer
-        yield is_new
+        yield
     finally:
         _current.log = outer

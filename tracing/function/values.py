@@ -15,6 +15,7 @@ from tracing.places import is_library
 from tracing.staging.alternatives import OneOf, Unusable
 from tracing.staging.orders import is_marked
 from tracing.staging.runs import Run, holds_run
+from tracing.staging.structures import is_path_with_fields
 from tracing.staging.text import has_fields
 from tracing.tensor import TensorLike
 from tracing.tensor_shape import is_measured
@@ -34,7 +35,7 @@ class Bound:
 _SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType, Bound)
 _NEVER_PLAIN = (tuple, type, memoryview, weakref.ref, TensorLike, Composite, *_METHODS)
-_SIGNS_OF_A_JOIN = (holds_run, has_fields, is_marked, is_measured)
+_SIGNS_OF_A_JOIN = (holds_run, has_fields, is_path_with_fields, is_marked, is_measured)
 
 
 def is_joined(value: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import pathlib
 import types
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -17,6 +18,9 @@ from tracing.tensor_shape import TensorShape, is_measured
 
 Key = tuple[str, Hashable]
 """("item", position or key) or ("attribute", name)."""
+
+FIELD = "\U0010fffc"
+"""The private-use character that opens a field of a string. See `text`."""
 
 _CONTAINERS = (tuple, list, collections.deque, dict)
 _IMMUTABLE = (tuple, str, slice, TensorShape, BaseException, types.FunctionType, types.MethodType, functools.partial)
@@ -34,7 +38,7 @@ class Layout(NamedTuple):
     @property
     def is_mutable(self) -> bool:
         parameters = getattr(self.kind, "__dataclass_params__", None)
-        return not (issubclass(self.kind, _IMMUTABLE) or (parameters and parameters.frozen))
+        return not (issubclass(self.kind, (*_IMMUTABLE, pathlib.PurePath)) or (parameters and parameters.frozen))
 
     def build(self, fields: Mapping[Key, Any]) -> Any:
         """A new object, made without running any of the user's code."""
@@ -42,6 +46,8 @@ class Layout(NamedTuple):
         items = _items(fields)
         if kind is slice:
             return slice(*items.values())
+        if issubclass(kind, pathlib.PurePath):
+            return kind(*items.values())
         if kind is types.CellType:
             return types.CellType(*(value for value in fields.values() if value is not ABSENT))
         if kind is TensorShape:
@@ -84,6 +90,8 @@ def take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
     kind = type(value)
     if kind is types.CellType:
         return Layout(kind), {("attribute", "contents"): Local(value).read()}
+    if is_path_with_fields(value):
+        return Layout(kind), {("item", 0): str(value)}
     if not _can_copy(kind):
         return None
     items: Any = ()
@@ -100,6 +108,11 @@ def take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
         fields.update({("attribute", name): item for name, item in fields_of(value).items()})
     setting = value.maxlen if issubclass(kind, collections.deque) else None
     return Layout(kind, value.default_factory if issubclass(kind, collections.defaultdict) else setting), fields
+
+
+def is_path_with_fields(value: Any) -> bool:
+    """Whether a value is a path that the run completes, such as `folder / f"{step}.npy"`."""
+    return issubclass(type(value), pathlib.PurePath) and FIELD in str(value)
 
 
 def _can_copy(kind: type) -> bool:
@@ -132,6 +145,8 @@ def is_plain_value(value: Any) -> bool:
     if kind is TensorShape:
         return not is_measured(value)
     if issubclass(kind, (tuple, slice, Composite)) or hasattr(kind, "_as_tensor") or holds_places(kind):
+        return False
+    if is_path_with_fields(value):
         return False
     if callable(value) and kind is not types.MethodType:
         return is_library(value)

@@ -13,9 +13,9 @@ from typing import Any
 from tracing.context import is_tracing
 from tracing.staging.errors import no_value
 from tracing.staging.state import notes
-from tracing.staging.structures import Key, Layout
+from tracing.staging.structures import FIELD, Key, Layout
 
-_OPEN, _CLOSE = "\U0010fffc", "\U0010fffd"  # Private-use characters.
+_OPEN, _CLOSE = FIELD, "\U0010fffd"
 _MARKER = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 
 

@@ -1,8 +1,10 @@
 """Calls into libraries see, keep and do what they would in Python, or the function falls back."""
 
 import collections
+import csv
 import dataclasses
 import functools
+import io
 import itertools
 import logging
 import pickle
@@ -15,6 +17,7 @@ import warnings
 import numpy as np
 import pytest
 from oracle import plain
+from tqdm import trange
 
 import autograph as tf
 
@@ -106,6 +109,46 @@ def logs_in_an_initialiser(log, folder):
     return f
 
 
+def writes_the_items_of_iterators_and_views(log, folder):
+    def f(x):
+        row = {"a": 1, "b": float(x)}
+        with open(folder / "a.txt", "a") as file:
+            file.writelines(f"{step}\n" for step in range(2))
+            file.writelines(f"{int(step)}\n" for step in tf.range(int(x) + 2))
+            writer = csv.writer(file)
+            writer.writerows(zip([1, 2], [3, 4]))
+            writer.writerow(row.keys())
+            writer.writerow(row.values())
+        row["c"] = 2
+
+    return f
+
+
+def names_files_after_a_tensor(log, folder):
+    kept = types.SimpleNamespace(last=None)
+
+    def f(x):
+        for step in tf.range(2):
+            path = folder / f"{int(step)}.txt"
+            path.write_text(f"{float(x)}")
+            shutil.copy(path, folder / f"copy{int(step)}.txt")
+        kept.last = folder / f"{int(x)}.txt"
+
+    return f, lambda: kept.last.name
+
+
+def loops_over_a_bar_that_it_has_entered(log, folder):
+    stream = io.StringIO()
+
+    def f(x):
+        with trange(3, file=stream) as bar:
+            for step in bar:
+                x += step
+        return x
+
+    return f, lambda: stream.getvalue().count("3/3")
+
+
 def queues_a_new_dict(log, folder):
     outbox = queue.Queue()
     return lambda x: outbox.put({"loss": x}), outbox.get
@@ -121,6 +164,9 @@ def queues_a_new_dict(log, folder):
         drops_a_file_in_a_loop,
         logs_in_an_initialiser,
         queues_a_new_dict,
+        loops_over_a_bar_that_it_has_entered,
+        writes_the_items_of_iterators_and_views,
+        names_files_after_a_tensor,
     ],
 )
 def test_compiled(program, tmp_path):
@@ -145,6 +191,15 @@ def fills_a_defaultdict(factory, log, folder):
     def f(x):
         table.clear()
         return x * table["a"]
+
+    return f
+
+
+def logs_a_view(log, folder):
+    def f(x):
+        row = {"a": 1}
+        log.info("%s", row.keys())
+        row["b"] = 2
 
     return f
 
@@ -209,6 +264,7 @@ def outgrows_a_cache(log, folder):
         carries_a_result_round_a_loop,
         functools.partial(fills_a_defaultdict, lambda: random.Random(0).random),
         functools.partial(fills_a_defaultdict, lambda: itertools.count().__next__),
+        logs_a_view,
         numbers_its_records,
         draws_through_a_ufunc,
         changes_what_it_has_queued,
@@ -221,6 +277,17 @@ def test_falls_back(program, tmp_path, fallback):
     with pytest.warns(tf.errors.FallbackWarning):
         decorated = observed(program, tf.function, tmp_path / "a")
     assert decorated == observed(program, lambda f: f, tmp_path / "b")
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_function_that_was_first_traced_inside_another_drops_its_files(tmp_path):
+    @tf.function
+    def inner(x):
+        open(tmp_path / "a", "a").write("k")
+
+    tf.function(lambda x: inner(x))(tf.constant(1))
+    inner(tf.constant(1))
+    assert (tmp_path / "a").read_text() == "kk"
 
 
 def test_stacklevel_names_the_caller():
