@@ -32,4 +32,4 @@ def member(kind: Any, value: Any) -> Any:
     def complain() -> None:
         raise ValueError(output.formatted(repr, value) + f" is not a valid {kind.__qualname__}")
 
-    return first_match([(functools.partial(has_it, each), lambda each=each: each) for each in kind], complain)  # type: ignore[misc]
+    return first_match([(functools.partial(has_it, each), lambda each=each: each) for each in kind], complain)

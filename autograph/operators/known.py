@@ -197,7 +197,7 @@ def wrapped_by(callee: Any) -> list[Any]:
         return [callee.pyfunc]
     if type(callee) is np.ufunc:  # One from `frompyfunc`.
         return list(filter(callable, gc.get_referents(callee)))
-    owner = getattr(callee, "__self__", None)
+    owner: Any = getattr(callee, "__self__", None)
     is_filling = isinstance(owner, collections.defaultdict) and callee.__name__ in ("__getitem__", "__missing__")
     return [owner.default_factory] if is_filling and owner.default_factory else []
 

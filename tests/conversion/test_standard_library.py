@@ -14,12 +14,16 @@ import unittest
 import pytest
 
 from autograph.conversion import swapping
+from autograph.operators import trace_log
 from tracing.context import Trace, running
+from tracing.places import Snapshot, ownership
 from tracing.places.ownership import is_converted
 
 MODULES = ["textwrap", "difflib", "fractions", "statistics", "shlex"]
 # These only repeat the same code on very many inputs, and run only with AUTOGRAPH_LONG_TESTS=1.
 REPETITIVE = re.compile(r"float_sqrt_of_frac|kde|cdf|pdf|overlap|recursion_limit|sqrtprod")
+# These read a stream that unconverted code has made, which a trace refuses to do.
+READ_STREAMS = re.compile(r"ShlexTest\.(testCompat|testSplitNoneDeprecation)$")
 
 
 def functions_of(module):
@@ -51,6 +55,10 @@ def run_converted(name, tracing):
     for function in (function for copy in copies for function in functions_of(copy)):
         function.__code__ = swapping.converted_code(function)
 
+    # Their classes must pass for the user's too, or whatever is done to their objects would be left to the run.
+    is_library_file = ownership._is_library_file
+    ownership._is_library_file = lambda path: path not in (module.__file__, tests.__file__) and is_library_file(path)
+
     ran = {True: set(), False: set()}
 
     calls = itertools.count()
@@ -64,8 +72,9 @@ def run_converted(name, tracing):
     chosen = [case for case in cases(unittest.defaultTestLoader.loadTestsFromModule(tests))]
     if not os.environ.get("AUTOGRAPH_LONG_TESTS"):
         chosen = [case for case in chosen if not REPETITIVE.search(case.id())]
+    chosen = [case for case in chosen if not (tracing and READ_STREAMS.search(case.id()))]
     report = io.StringIO()
-    with running(Trace() if tracing else None):
+    with running(Trace() if tracing else None), trace_log.kept(Snapshot()):
         sys.settrace(note)
         result = unittest.TextTestRunner(report).run(unittest.TestSuite(chosen))
         sys.settrace(None)

@@ -135,7 +135,11 @@ class Observer(Watcher):
         """Arithmetic is not converted, so nothing could judge its calls of a library's object. Refuse to name one."""
         if self._operands is None:
             found = {id(thing) for thing in self.snapshot.objects() if takes_operators(thing)}
-            links = [(thing, getattr(at, "label", at)) for _, thing, at in self.snapshot.links if id(thing) in found]
+            links = [
+                (thing, at if isinstance(at, str) else at.label)
+                for _, thing, at in self.snapshot.links
+                if id(thing) in found
+            ]
             self._operands = {name: thing for thing, label in links for name in re.findall(r"[^\W\d]\w*", label)[-1:]}
         for name in self._operands.keys() & {*names_in(code), *code.co_freevars, *code.co_varnames}:
             thing = self._operands[name]
