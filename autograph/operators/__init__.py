@@ -8,9 +8,10 @@ from autograph.operators.calls import call, call_spread, is_instance
 from autograph.operators.comparisons import chain, equal, in_, is_, is_not, not_equal, not_in, ordered
 from autograph.operators.comprehensions import dict_of, each, generator, list_of, set_of, when
 from autograph.operators.exceptions import assert_stmt, handled_by, raised
-from autograph.operators.handlers import body, managed, try_except, try_finally
+from autograph.operators.handlers import body, try_except, try_finally
 from autograph.operators.limits import Limit
 from autograph.operators.logic import and_, both, either, if_expression, none_of, not_, or_
+from autograph.operators.managers import managed
 from autograph.operators.methods import certain, merged, union
 from autograph.operators.objects import manager, of
 from autograph.operators.output import modulo, shown, text

@@ -25,10 +25,10 @@ from autograph.operators import (
     effects,
     enums,
     frontier,
-    handlers,
     host,
     iteration,
     library,
+    managers,
     mappings,
     methods,
     numbers,
@@ -64,7 +64,7 @@ _STORING_METHODS = ("__init__", "__setattr__")
 _ONLY_STORE = {id(each) for each in (setattr, dict, functools.partial)}
 _STAND_INS: dict[int, Callable[..., Any]] = {
     **{id(real): ours for real, ours in builtins.OF_ANYTHING.items()},
-    id(contextlib.ExitStack): handlers.ExitStack,
+    id(contextlib.ExitStack): managers.ExitStack,
 }
 _OF_SCALARS = {id(real): ours for real, ours in numbers.OF_SCALARS.items()}
 _OF_PYTHON_NUMBERS = {id(real): ours for real, ours in numbers.OF_PYTHON_NUMBERS.items()}
@@ -93,6 +93,10 @@ def call(callee: Any) -> Any:
         return ready
     if kind is MethodWrapperType and callee.__name__ == "__call__":
         return call(callee.__self__)
+    if kind is MethodType:
+        managers.claim_generator(callee)
+        if managers.is_left_later(callee) and frontier.is_known(callee):
+            return lambda *outcome: False
     if kind is operator.methodcaller:
         return functools.partial(_call_by_name, callee)
     if not (kind is FunctionType or isinstance(callee, type) or is_library(kind)) and callable(callee):
@@ -100,7 +104,7 @@ def call(callee: Any) -> Any:
         method = inspect.getattr_static(kind, "__call__")
         if not isinstance(method, WrapperDescriptorType):
             return call(method.__get__(callee, kind) if hasattr(method, "__get__") else method)
-    if kind is effects.Method:
+    if kind is effects.Method or (kind is MethodType and type(callee.__self__) is managers.ExitStack):
         return callee
     return functools.partial(_hand_over, callee)
 

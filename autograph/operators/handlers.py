@@ -1,4 +1,4 @@
-"""`try` and `with`. Each is a context manager around a body that stays in its frame, so that it may hold a `yield`.
+"""`try`, and what it shares with `with`. Each surrounds a body that stays in its frame, and so may hold a `yield`.
 
 `scope` is a function that is never called. It only names the variables that the body uses.
 `dead` names those that the body writes and that nothing reads after it has failed.
@@ -9,28 +9,25 @@ become a function. A failure in the run may then pass through it, but cannot sto
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import CellType, FunctionType, TracebackType
 from typing import Any, NamedTuple
 
-from autograph.operators import objects
 from autograph.operators.exceptions import may_match, refuse, unhandled
-from autograph.operators.logic import Thunk, truth
+from autograph.operators.logic import Thunk
 from autograph.operators.variables import places
 from tracing.context import is_tracing, state
-from tracing.places import ABSENT, Local, is_library
+from tracing.places import ABSENT, Local
 from tracing.staging import facts, failures
-from tracing.staging.alternatives import OneOf
 from tracing.staging.branches import branch, first_match
 from tracing.staging.errors import REFUSALS
 from tracing.staging.facts import Condition
 from tracing.staging.forms import NOTHING
 from tracing.staging.state import thread
 from tracing.unwinding.attempts import Attempt
-from tracing.unwinding.caught import Caught, Kind, catches, class_of, flattened
+from tracing.unwinding.caught import Caught, Kind, catches
 
 Names = Sequence[str]
 
@@ -54,7 +51,7 @@ def body(scope: Any, dead: Names = (), *, pinned: str | None = None, yields: boo
     return Body((scope, names_the_rest), places(dead, [scope]), pinned, yields)
 
 
-class _Statement:
+class Statement:
     """A statement that has something to do when its body fails."""
 
     _resumes = False
@@ -69,7 +66,7 @@ class _Statement:
             self._attempt = Attempt(
                 self._body.roots, self._body.dead, self._catches, self._resumes and not self._is_lost
             )
-            _opened.statements.append(self)
+            opened.statements.append(self)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> Any:
         if (attempt := self._attempt) is None:
@@ -90,7 +87,7 @@ class _Statement:
 
     def _close(self) -> bool:
         attempt, self._attempt = self._attempt, None
-        _opened.statements[:] = [each for each in _opened.statements if each is not self]
+        opened.statements[:] = [each for each in opened.statements if each is not self]
         return attempt is not None and attempt.close() and state.trace is attempt.trace
 
     def abandon(self) -> None:
@@ -122,7 +119,11 @@ class _Statement:
 
     def _after_failure(self, error: BaseException) -> None:
         assert self._body is not None
-        self._finish(error)
+        opened.failures += 1
+        try:
+            self._finish(error)
+        finally:
+            opened.failures -= 1
         if self._body.pinned:
             raise unhandled(self._body.pinned)
 
@@ -139,20 +140,21 @@ class _Statement:
 
 class _Opened(threading.local):
     def __init__(self) -> None:
-        self.statements: list[_Statement] = []
+        self.statements: list[Statement] = []
+        self.failures = 0  # How many ways to a handler are being traced.
 
 
-_opened = _Opened()
+opened = _Opened()
 
 
 @contextlib.contextmanager
 def all_closed() -> Iterator[None]:
     """Close the statements that a call leaves open, as in a generator that it has not finished."""
-    before = list(_opened.statements)
+    before = list(opened.statements)
     try:
         yield
     finally:
-        for statement in [each for each in _opened.statements if each not in before]:
+        for statement in [each for each in opened.statements if each not in before]:
             statement.abandon()
 
 
@@ -164,7 +166,7 @@ class Handler(NamedTuple):
     name: str | None = None
 
 
-class try_except(_Statement):
+class try_except(Statement):
     """`try` with its `except` clauses and its `else`."""
 
     _resumes = True
@@ -210,7 +212,7 @@ def _arm(handler: Handler, error: BaseException) -> tuple[Thunk, Thunk]:
     return lambda: catches(classes(), error), run
 
 
-class try_finally(_Statement):
+class try_finally(Statement):
     """`try` with its `finally`. `stop` names the flags that jumps out of that set, which swallow an exception."""
 
     def __init__(self, body: Body | None, cleanup: Thunk, *, stop: Names = ()) -> None:
@@ -222,88 +224,12 @@ class try_finally(_Statement):
             return False
         self._cleanup()
         has_jumped = facts.any_of(flag.read() for flag in self._flags)
-        return error is not None and _swallows(has_jumped, error)
+        return error is not None and swallows(has_jumped, error)
 
 
-def _swallows(condition: Condition, error: BaseException) -> bool:
+def swallows(condition: Condition, error: BaseException) -> bool:
     """Whether to go on. If a tensor decides that, the exception is raised in the runs that do not."""
     if isinstance(condition, bool) or not failures.can_defer(error):
         return condition is True
     branch(condition, lambda: None, lambda: failures.check(False, error))
     return True
-
-
-def managed(manager: Any, body: Body | None) -> Any:
-    """What to put after `with`."""
-    kind = type(manager)
-    if body is None or not (hasattr(kind, "__enter__") and hasattr(kind, "__exit__")):
-        return manager
-    if kind is contextlib._GeneratorContextManager:
-        return _Generator(manager, body)
-    if kind is contextlib.suppress:
-        return try_except(body, (lambda: flattened(manager._exceptions), lambda error: None))
-    if isinstance(manager, ExitStack):
-        manager.body = body
-    elif kind in (OneOf, contextlib.closing) or not is_library(kind.__exit__) or getattr(kind, "_unwinds", False):
-        return _With(manager, body)
-    return manager  # Such as a tape, which has its effect only while tracing.
-
-
-class _With(_Statement):
-    def __init__(self, manager: Any, body: Body) -> None:
-        super().__init__(body, manager)
-        self._manager = manager
-
-    def __enter__(self) -> Any:
-        assert self._body is not None
-        count = len(_opened.statements)
-        value = type(self._manager).__enter__(self._manager)
-        for statement in _opened.statements[count:]:  # It has entered a `contextmanager` of its own.
-            statement.enclose(self._body._replace(roots=(*self._body.roots, self._manager)))
-        self._wraps = len(_opened.statements) > count
-        super().__enter__()
-        return value
-
-    def _leave(self, error: BaseException | None) -> Any:
-        leave = functools.partial(type(self._manager).__exit__, self._manager)
-        if error is None or isinstance(error, failures.Unreachable):
-            leave(None, None, None)
-            return False
-        return _swallows(truth(leave(class_of(error), error, error.__traceback__)), error)
-
-    def _land(self, attempt: Attempt, error: BaseException | None) -> None:
-        if self._wraps:  # A generator cannot be resumed once for each way of leaving.
-            raise unhandled("yield")
-        super()._land(attempt, error)
-
-
-class _Generator:
-    """A `contextmanager` puts the body in the place of its `yield`, so the statements around that see failures."""
-
-    def __init__(self, manager: Any, body: Body) -> None:
-        self._manager, self._body = manager, body
-
-    def __enter__(self) -> Any:
-        count = len(_opened.statements)
-        value = self._manager.__enter__()
-        for statement in _opened.statements[count:]:
-            statement.enclose(self._body)
-        return value
-
-    def __exit__(self, *outcome: Any) -> Any:
-        return self._manager.__exit__(*outcome)
-
-
-class ExitStack(contextlib.ExitStack):
-    """`contextlib.ExitStack`, on which each entry is a statement around the rest of the body."""
-
-    body: Body | None = None
-
-    def enter_context(self, manager: Any) -> Any:
-        return super().enter_context(managed(objects.manager(manager), self.body))
-
-    def callback(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        from autograph.operators.calls import call
-
-        super().enter_context(try_finally(self.body, functools.partial(call(function), *args, **kwargs)))
-        return function

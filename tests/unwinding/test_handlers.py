@@ -191,6 +191,24 @@ def test_an_exception_keeps_its_identity_and_its_context():
     agree_on(function, 0, -1, 5)
 
 
+def test_a_handler_is_undone_between_the_causes_that_its_exception_may_have():
+    def make():
+        seen = []
+
+        def function(i):
+            try:
+                try:
+                    checked(i), TABLE[i]
+                except Exception as error:
+                    raise KeyError from error
+            except KeyError:
+                seen.append(i + 1)
+
+        return function, seen
+
+    agree(make, 0, -1, 5)
+
+
 def test_a_re_raised_failure_still_names_its_own_line():
     @tf.function
     def function(i, w):

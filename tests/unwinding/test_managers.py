@@ -141,6 +141,58 @@ def test_an_exit_stack_unwinds_in_order():
     agree(make, 0, -1, 5)
 
 
+@pytest.mark.parametrize("scope", [tf.GradientTape, lambda: tf.name_scope("a"), lambda: tf.device("CPU:0")])
+def test_a_manager_may_wrap_one_of_ours(scope):
+    class Wrapper:
+        def __enter__(self):
+            self.inner = scope()
+            self.inner.__enter__()
+
+        def __exit__(self, *outcome):
+            return self.inner.__exit__(*outcome)
+
+    def function(i):
+        with Wrapper():
+            return risky(i)
+
+    agree_on(function, 0, -1, 5)
+
+
+def test_a_generator_that_is_left_by_hand_falls_back(fallback):
+    def make():
+        log = []
+
+        def function(i):
+            (manager := careless(None, log)).__enter__()
+            try:
+                return risky(i)
+            finally:
+                manager.__exit__(None, None, None)
+
+        return function, log
+
+    with pytest.warns(tf.errors.FallbackWarning, match="generator"):
+        agree(make, 0, 5)
+
+
+def test_an_exit_stack_that_is_closed_by_hand_falls_back(fallback):
+    def make():
+        w, log = tf.Variable(0), []
+
+        def function(i):
+            stack = contextlib.ExitStack()
+            try:
+                stack.enter_context(careless(w, log))
+                return risky(i)
+            finally:
+                stack.close()
+
+        return function, log
+
+    with pytest.warns(tf.errors.FallbackWarning, match="ExitStack"):
+        agree(make, 0, 5)
+
+
 def test_a_manager_is_told_the_class_that_python_code_raised():
     def make():
         w, log = tf.Variable(0), []
@@ -261,7 +313,8 @@ def test_a_library_s_objects_are_left_whatever_fails(index, tmp_path):
 
     @tf.function
     def function(i):
-        with lock, open(path, "w") as file:
+        with lock, contextlib.ExitStack() as stack:
+            file = stack.enter_context(open(path, "w"))
             file.write("before")
             assert i >= 0
             tf.range(3)[i]

@@ -19,7 +19,7 @@ def plain(value):
 def outcome(function, arguments):
     try:
         return plain(function(*map(tf.constant, arguments if isinstance(arguments, tuple) else [arguments])))
-    except tf.errors.StagingError:
+    except (tf.errors.StagingError, tf.errors.SymbolicValueError):
         raise
     except Exception as error:
         return plain(error), plain(error.__cause__)

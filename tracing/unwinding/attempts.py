@@ -100,10 +100,14 @@ class Attempt:
         notes().facts[self.graph] = self._facts
         reach = reach, self.region.snapshot.objects()
 
+        def handle(error: BaseException, reach: Any = reach) -> None:
+            """A branch finds what it may change through the closures and defaults of its functions."""
+            on_failure(error)
+
         def failed(group: _Group) -> Callable[[], None]:
-            def run(reach: Any = reach) -> None:
+            def run() -> None:
                 raised = self._resume(group, tensors[group.slots.start - 1 : group.slots.stop - 1])
-                _handle(raised, group.location, on_failure)
+                _handle(raised, group.location, handle)
 
             return run
 
