@@ -26,7 +26,8 @@ from tracing.staging.errors import no_value
 from tracing.staging.identity import require_distinct
 from tracing.staging.runs import holds_run
 from tracing.staging.sides import is_staged
-from tracing.staging.text import has_fields
+from tracing.staging.structures import is_path_with_fields
+from tracing.staging.text import guarded, has_fields
 from tracing.tensor import Tensor, TensorLike
 from tracing.unwinding import caught
 from tracing.weak import WeakScalar, is_number, weak
@@ -81,6 +82,8 @@ def not_equal(left: Any, right: Any) -> Any:
 def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if type(left) in _UNSETTLED or type(right) in _UNSETTLED:
         return _for_each_alternative(lambda first, second: _equality(compare, first, second), left, right)
+    for path in filter(is_path_with_fields, (left, right)):
+        raise no_value(guarded(str(path)), "comparing the path")
     left, right = _compared_fields(left, right, operator.eq)
     if type(left).__eq__ is SimpleNamespace.__eq__ is type(right).__eq__:
         left, right = vars(left), vars(right)

@@ -200,7 +200,7 @@ def stage(
     hooks: tuple[Any, ...] = (),
 ) -> Any:
     """Add the node that makes a call. Gives a placeholder for its result or, if that is all that counts, its truth."""
-    arguments = tuple(args), dict(kwargs)
+    arguments = _as_it_is_now((tuple(args), dict(kwargs)))
     substitutes = {id(each): stand_in for each in nested(arguments) if (stand_in := _for_the_run(each)) is not None}
     looks = origin.module == "traceback" or origin.name == "exception" or "exc_info" in kwargs
     handled = [sys.exception()] if looks and was_handled(sys.exception()) else []
@@ -208,7 +208,7 @@ def stage(
     call = HostCall(
         function,
         realise,
-        any(isinstance(each, Late) for each in substitutes.values()),
+        bool(substitutes),
         caller(kwargs),
         Result(origin),
         [result for result in trace_log().results if result.placeholder() is None],
@@ -230,14 +230,13 @@ def stage(
     return placeholder
 
 
-def _for_the_run(value: Any) -> Any:
+def _for_the_run(value: Any) -> Late | None:
     if result := result_of(value):
         if not result.is_used:
             result.is_used = True
             trace_log().results.append(result)
         return result
-    copied = value if type(value) in (list, tuple, dict) else _as_it_is_now(value)
-    return stream_of(value) if copied is value else copied
+    return stream_of(value)
 
 
 def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
@@ -246,7 +245,8 @@ def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
         return copy.copy(value)
     is_new = holds_places(type(value)) and not (is_our_class(type(value)) or trace_log().before.holds(value))
     is_copied = isinstance(value, (list, tuple, dict, collections.deque)) or is_new
-    if not is_copied or isinstance(value, BaseException) or id(value) in ancestors or holds_run(value):
+    is_copied &= not (isinstance(value, BaseException) or stream_of(value) or holds_run(value))
+    if not is_copied or id(value) in ancestors:
         return value
     if (parts := take_apart(value)) is None:
         return value

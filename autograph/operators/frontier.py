@@ -21,10 +21,11 @@ from tracing.context import is_ours, running, state
 from tracing.function.values import is_plain
 from tracing.places import is_library
 from tracing.places.foreign import is_foreign
-from tracing.staging import replay
-from tracing.staging.errors import UnstageableError, explain
+from tracing.staging import replay, text
+from tracing.staging.errors import UnstageableError, explain, no_value
 from tracing.staging.joins import Region
 from tracing.staging.sides import is_staged
+from tracing.staging.structures import is_path_with_fields
 from tracing.staging.tracebacks import ENTRY
 from tracing.staging.watching import current
 
@@ -68,6 +69,8 @@ def check_arguments(origin: Origin, values: Sequence[Any], judges_callbacks: boo
     for value in values if origin.package == "builtins" else nested(values):
         if is_outside(value):
             raise unreadable(value, f"`{origin}`")
+        if is_path_with_fields(value) and origin.package != "builtins":
+            raise no_value(text.guarded(str(value)), f"`{origin}`")
         if callable(value) and not judges_callbacks and not _is_known_callback(value):
             raise UnstageableError(
                 explain(

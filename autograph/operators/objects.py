@@ -18,9 +18,11 @@ from tracing.places import ABSENT, is_library
 from tracing.places.foreign import is_foreign
 from tracing.places.ownership import OUR_PACKAGES, is_our_class
 from tracing.places.place import attributes, slots
+from tracing.staging import text
 from tracing.staging.alternatives import OneOf, possible, split
-from tracing.staging.errors import MutationError, UnstageableError, explain
+from tracing.staging.errors import MutationError, UnstageableError, explain, no_value
 from tracing.staging.state import under_tensor_control
+from tracing.staging.structures import is_path_with_fields
 from tracing.tensor import Tensor
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
@@ -71,7 +73,7 @@ def _needs_judging(thing: Any) -> bool:
         return is_library(thing) and _package(thing) not in OUR_PACKAGES
     if trace_log().locks_held and _is_older(thing) and not is_library(thing):
         return True
-    return is_hosted(thing)
+    return is_hosted(thing) or is_path_with_fields(thing)
 
 
 def _package(thing: Any) -> str:
@@ -109,6 +111,8 @@ def _get(thing: Any, name: str) -> Any:
         value = inspect.getattr_static(thing, name, None)
         return getattr(thing, name) if isinstance(value, _METHODS) else _look_up(thing, name)
     value = getattr(thing, name)
+    if is_path_with_fields(thing) and (not callable(value) or known.is_pure(value)):
+        raise no_value(text.guarded(str(thing)), f"`.{name}`")
     if not is_library(thing):
         if trace_log().locks_held and isinstance(value, (int, float, str, Tensor, *_CONTAINERS)):
             raise _shared_state(f"reads `.{name}`")

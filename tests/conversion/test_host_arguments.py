@@ -7,6 +7,7 @@ import functools
 import io
 import itertools
 import logging
+import os
 import pickle
 import queue
 import random
@@ -81,7 +82,7 @@ def pickles_a_changed_object(log, folder):
 def changes_an_array_after_logging_its_holder(log, folder):
     def f(x):
         arrays = collections.OrderedDict(a=np.zeros(2))
-        log.info("%s", arrays)
+        log.info("%s", [[[[[[arrays]]]]]])
         arrays["a"][0] = 4
 
     return f
@@ -204,6 +205,10 @@ def logs_a_view(log, folder):
     return f
 
 
+def looks_into_a_path(use, log, folder):
+    return lambda x: use(folder / f"{float(x)}")
+
+
 def numbers_its_records(log, folder):
     @dataclasses.dataclass
     class Record:
@@ -265,6 +270,10 @@ def outgrows_a_cache(log, folder):
         functools.partial(fills_a_defaultdict, lambda: random.Random(0).random),
         functools.partial(fills_a_defaultdict, lambda: itertools.count().__next__),
         logs_a_view,
+        functools.partial(looks_into_a_path, lambda path: len(path.name)),
+        functools.partial(looks_into_a_path, lambda path: path.with_suffix(".txt").touch()),
+        functools.partial(looks_into_a_path, lambda path: len(os.path.basename(path))),
+        lambda log, folder: lambda x: folder / f"{float(x)}" == folder / "1.0",
         numbers_its_records,
         draws_through_a_ufunc,
         changes_what_it_has_queued,
