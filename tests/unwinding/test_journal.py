@@ -77,6 +77,22 @@ def test_a_write_that_was_undone_before_the_failure_is_not_made():
     agree(make, (2, 0), (2, 5), (5, 0), (2, 5), (2, 0))
 
 
+def test_a_flag_that_a_loop_tests_is_reset_only_if_the_call_gets_that_far():
+    def make():
+        job = types.SimpleNamespace(limit=2)
+
+        def function(i, n):
+            TABLE[i]
+            job.limit = 0
+            for k in tf.range(n):
+                if TABLE[k] < job.limit:
+                    break
+
+        return function, vars(job)
+
+    agree(make, (5, 1), (0, 5), (0, 1))
+
+
 def test_a_write_of_the_value_that_the_trace_found_there_stays_too():
     def make():
         job = types.SimpleNamespace(stage="running")

@@ -123,6 +123,7 @@ class Traced:
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *arguments: Any) -> Any:
         """Run the graph, under the vigil and with the journal if it has them."""
         if self.journal:
+            run = self.vigil.undoing_resets(outside, run) if self.vigil else run
             run, arguments = self.journal.run, (outside, run, *arguments)
         return self.vigil.around(outside, run, *arguments) if self.vigil else run(*arguments)
 

@@ -74,6 +74,21 @@ class Vigil:
             self._check(outside, before, changed, is_polled=False)
         return results
 
+    def undoing_resets(self, outside: Sequence[Any], run: Callable[..., Any]) -> Callable[..., Any]:
+        """`run`, which if it fails puts back what `around` is about to reset. It may not have come to those writes."""
+        before = {place: place.read() for place in (spot.place(outside) for spot in self._resets)}
+
+        def undoing(*operands: Any) -> Any:
+            try:
+                return run(*operands)
+            except BaseException:
+                for spot, (place, value) in zip(self._resets, before.items()):
+                    if place.read() is spot.concern.reset[0]:
+                        place.write(value)
+                raise
+
+        return undoing if before else run
+
     def _check(self, outside: Sequence[Any], before: Sequence[Any], changed: dict[Place, Any], is_polled: bool) -> None:
         for spot, old, now in zip(self._spots, before, self._read(outside)):
             if now is not old and spot.concern.is_polled is is_polled:
