@@ -12,6 +12,7 @@ import io
 import itertools
 import json
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, WrapperDescriptorType
@@ -38,7 +39,7 @@ from autograph.operators import (
 )  # fmt: skip
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
-from autograph.operators.trace_log import trace_log
+from autograph.operators.trace_log import inside_a_library, trace_log
 from tracing.context import is_tracing
 from tracing.places import is_library
 from tracing.places.ownership import OUR_PACKAGES, is_converted
@@ -55,7 +56,7 @@ from tracing.weak import WeakScalar, is_number
 # These look at the frame that calls them, so nothing may come in between.
 _SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, sys._getframe)}
 _SEE_THEIR_CALLER.add(id(collections.namedtuple))
-_FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps)}
+_FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps, os.path.join)}
 _MAKE_ITERATORS = {id(each) for each in (enumerate, filter, iter, map, reversed, zip)}
 _CONVERTIBLE = ("tracing.nest", "autograph.api.norms")  # Plain Python over lists, which conversion fits to runs.
 _CALL_BACK = ("autograph.api.control_flow", "autograph.api.rows")  # They call their arguments while tracing.
@@ -89,6 +90,8 @@ def call(callee: Any) -> Any:
         return functools.partial(_dispatch, callee)
     if trace_log().is_as_written and kind in (FunctionType, MethodType) and hasattr(callee, "_is_from_to_graph"):
         return converted(callee)
+    if isinstance(callee, type) and not is_library(getattr(callee, "__del__", int)):
+        raise _has_a_finaliser(callee)
     if (ready := swapping.converted_callee(callee)) is not None:
         return ready
     if kind is MethodWrapperType and callee.__name__ == "__call__":
@@ -115,6 +118,16 @@ def _debugger() -> UnstageableError:
             "The function starts a debugger.",
             "While a function is traced, its tensors have no values for the debugger to show.",
             "remove the breakpoint when you are done.",
+        )
+    )
+
+
+def _has_a_finaliser(cls: type) -> UnstageableError:
+    return UnstageableError(
+        explain(
+            f"The function makes a {cls.__name__}, which has a `__del__` method.",
+            "That would run once, for the object that the trace makes, and not on each call.",
+            "make the object outside the function, or use a context manager.",
         )
     )
 
@@ -263,7 +276,8 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
     if is_ours:
         return callee(*args, **kwargs)
     try:
-        return frontier.made(callee(*args, **kwargs))
+        with inside_a_library():
+            return frontier.made(callee(*args, **kwargs))
     except TypeError as error:
         staged = [each for each in found if type(each) is WeakScalar]
         if (

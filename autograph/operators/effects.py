@@ -164,6 +164,8 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
     """Leave a call to the run, or refuse it if it is given something of the user's that it could change or call."""
     if known.is_setting(origin):
         raise _refusal(origin, "sets or reads what the trace itself depends on")
+    if trace_log().libraries_entered and not known.gives_none(origin):
+        raise _refusal(origin, "is called by a library, which may need its result")
     if known.exhausts_its_arguments(origin):
         from autograph.operators.builtins import list_
 

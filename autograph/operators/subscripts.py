@@ -11,14 +11,16 @@ import numpy as np
 from autograph.operators import builtins, eager, iteration, mappings, methods, objects
 from autograph.operators.iteration import Body
 from autograph.operators.ranges import StagedRange
+from autograph.operators.trace_log import trace_log
 from tracing.context import is_tracing
 from tracing.operands import as_tensor
+from tracing.places.interiors import has_interior
 from tracing.staging import sequences
 from tracing.staging.alternatives import OneOf, Unusable, split
 from tracing.staging.cursors import Indexed
 from tracing.staging.errors import no_value
 from tracing.staging.failures import check
-from tracing.staging.joins import unfollowed
+from tracing.staging.joins import changes_a_large_array, unfollowed
 from tracing.staging.runs import holds_run
 from tracing.staging.state import notes, open_snapshots, under_tensor_control
 from tracing.staging.text import has_fields
@@ -123,6 +125,8 @@ def _set(container: Any, key: Any, value: Any) -> None:
         # A snapshot would find this too, but could not name the line.
         if isinstance(container, np.ndarray) and under_tensor_control() and open_snapshots()[-1].holds(container):
             raise unfollowed(open_snapshots()[-1].label_of(container), container)
+        if has_interior(container) and trace_log().before.holds(container):
+            raise changes_a_large_array(trace_log().before.label_of(container))
         container[key] = value
 
 

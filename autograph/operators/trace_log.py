@@ -26,6 +26,8 @@ class TraceLog:
     has_host_calls: bool = False
     """Whether there has been one that a later call could depend on."""
     locks_held: int = 0
+    libraries_entered: int = 0
+    """How many known calls are running. The code that they call back must give them no placeholder."""
     is_as_written: bool = False
     """Whether the running code was not to be converted, so that only Python values may decide its branches."""
     _made: dict[int, tuple[Any, Graph | None]] = dataclasses.field(default_factory=dict)
@@ -63,6 +65,17 @@ def written_as(is_as_written: bool) -> Iterator[None]:
         yield
     finally:
         log.is_as_written = outer
+
+
+@contextlib.contextmanager
+def inside_a_library() -> Iterator[None]:
+    """Count a known call while it runs."""
+    log = trace_log()
+    try:
+        log.libraries_entered += 1
+        yield
+    finally:
+        log.libraries_entered -= 1
 
 
 @contextlib.contextmanager

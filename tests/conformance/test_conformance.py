@@ -21,6 +21,7 @@ STAY_ERRORS = {"a_handler_sets_an_attribute_that_ends_the_loop", "branches_disag
 
 # These give the right value, with a FallbackWarning. Every other case runs in strict mode, so it must be compiled.
 FALL_BACK = {
+    "python_random_numbers",
     "generator_dataset_counts_what_it_gave",
     "stop_file_appears_between_calls",
     "dataset_map_draws_from_numpy",

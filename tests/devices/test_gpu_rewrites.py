@@ -47,7 +47,7 @@ def network(layout):
         x = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(x, first, 1, "SAME", layout), bias, layout))
         x = tf.nn.max_pool2d(x, 2, 2, "VALID", layout)
         y = tf.tanh(tf.nn.conv2d(x, second, 1, "SAME", layout))
-        return tf.nn.avg_pool2d(x + y if x.shape[0] else y, 2, 2, "VALID", layout)
+        return tf.nn.avg_pool2d(x + y if x.shape.is_fully_defined() else y, 2, 2, "VALID", layout)
 
     return layers
 

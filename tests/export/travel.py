@@ -113,8 +113,10 @@ def _carry(decorate, function, arguments, carrier):
 
     nested = decorate(of_tensors, autograph=False).get_concrete_function(*specs)
 
+    kept = [leaf is not None for leaf in tf.nest.flatten(nested.structured_outputs)]
+
     def flat(*tensors):
-        outputs = [leaf for leaf in tf.nest.flatten(nested(*tensors)) if leaf is not None]
+        outputs = [leaf for leaf, is_kept in zip(tf.nest.flatten(nested(*tensors)), kept, strict=True) if is_kept]
         return {f"output_{position}": leaf for position, leaf in enumerate(outputs)}
 
     concrete, module = decorate(flat, autograph=False).get_concrete_function(*specs), tf.Module()

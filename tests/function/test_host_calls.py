@@ -296,3 +296,35 @@ def test_a_saved_model_leaves_out_messages_that_no_tensor_affects(tmp_path):
     module.f = tf.function(lambda x: (log.info("%s", x), x + 1)[1], input_signature=[tf.TensorSpec([])])
     with pytest.raises(NotImplementedError, match="logging.info"):
         tf.saved_model.save(module, tmp_path)
+
+
+@scenario
+def test_a_file_is_named_by_a_tensor(decorate, tmp_path):
+    folder = str(emptied(tmp_path))
+
+    @decorate
+    def f(n):
+        for step in range(n):
+            np.save(os.path.join(folder, f"{step}.npy"), step)
+
+    f(tf.constant(2))
+    yield sorted(os.listdir(folder))
+
+
+@scenario_in_python
+def test_a_library_is_given_the_result_of_an_unknown_call(decorate):
+    generator = np.random.default_rng(0)
+    f = decorate(lambda: json.dumps({1}, default=lambda thing: generator.random()))
+    yield f(), f()
+
+
+@scenario_in_python
+def test_an_object_with_a_finaliser(decorate):
+    ended = []
+
+    class Scratch:
+        def __del__(self):
+            ended.append(1)
+
+    f = decorate(lambda x: (Scratch(), x)[1])
+    yield f(ONE), f(ONE), ended

@@ -24,7 +24,7 @@ def multiply_add():
     module = Module()
     (data,) = module.function("subject", VOID, POINTER).parameters
     vector = data.load(F32.with_lanes(target.current().lanes(F32)))
-    data.store(vector * vector + 1.5)
+    data.store(vector.multiply_add(vector, 1.5))
     return module
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import dis
 import operator
 import re
 import sys
@@ -149,6 +150,7 @@ class Observer(Watcher):
                         f"The function may calculate with `{name}`, a {type(thing).__name__}.",
                         "A graph cannot follow the state of that object.",
                         "make it a tensor or a NumPy array outside the function.",
+                        Location(code.co_filename, _first_line_naming(name, code), code.co_name),
                     )
                 )
 
@@ -289,6 +291,11 @@ class Observer(Watcher):
         if condition:
             self.root.abandoned = Abandoned(site)
             raise Abandoned(site)
+
+
+def _first_line_naming(name: str, code: types.CodeType) -> int:
+    lines = (each.positions.lineno for each in dis.get_instructions(code) if each.argval == name and each.positions)
+    return next(filter(None, lines), code.co_firstlineno)
 
 
 def _is_module(thing: Any) -> bool:

@@ -37,7 +37,8 @@ from tracing.places.snapshot import names_in
 from tracing.specs import TensorSpec
 from tracing.staging import defaults, replay
 from tracing.staging.bystanders import Bystanders
-from tracing.staging.errors import REFUSALS, MutationError, UnstageableError, explain
+from tracing.staging.errors import REFUSALS, UnstageableError
+from tracing.staging.joins import changes_a_large_array
 from tracing.staging.state import notes, original_code
 from tracing.staging.watching import Watcher, current, watching
 from tracing.tensor import EagerTensor, TensorLike
@@ -221,7 +222,7 @@ class _Attempt:
             finish()
         self.changes = snapshot.changes() | snapshot.own(orders.changes())
         for place in (place for place in self.changes if type(place) is Interior):
-            raise _changes_a_large_array(place.label)
+            raise changes_a_large_array(place.label)
         self.concerns = self.trace.callbacks.concerns(self.changes)
         if self.stand_ins.could_be_told(named := names | self.observer.root.named):
             changed = [*self.changes.values(), *(place.holder for place in self.changes if type(place) is Item)]
@@ -360,13 +361,3 @@ class _Attempt:
 def _always_fails(graph: Graph) -> bool:
     checks = (node.inputs[0].constant for node in graph.nodes if node.op is ops.check)
     return any(holds is not None and not holds for holds in checks)
-
-
-def _changes_a_large_array(label: str) -> MutationError:
-    return MutationError(
-        explain(
-            f"The function changes `{label}`, a large NumPy array that was made outside it.",
-            "The change would be worked out once, while the function is traced.",
-            "keep the values in a tf.Variable.",
-        )
-    )

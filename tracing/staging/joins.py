@@ -252,3 +252,14 @@ def unfollowed(label: str, holder: Any) -> MutationError:
             "use a list, a dict, a tf.Variable, or a tensor with `x = x.at[index].set(value)`.",
         )
     )
+
+
+def changes_a_large_array(label: str) -> MutationError:
+    """The refusal for a change that is too large to keep, and make again on each call."""
+    return MutationError(
+        explain(
+            f"The function changes `{label}`, a large NumPy array that was made outside it.",
+            "The change would be worked out once, while the function is traced.",
+            "keep the values in a tf.Variable.",
+        )
+    )
