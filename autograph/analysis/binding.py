@@ -45,8 +45,8 @@ class _Binding:
             return self._loop(node, unbound | _deleted(node.body))
         if isinstance(node, exits.WITHS):
             self._reads(node.items[:1], unbound)
-            # Few managers swallow exceptions, and after one that does, an unbound name still raises a NameError.
-            return self.block(node.body, unbound - assigned(node.items))
+            unbound -= assigned(node.items)  # The manager may swallow an exception from anywhere in the body.
+            return self.block(node.body, unbound) | unbound | _deleted(node.body)
         if isinstance(node, exits.TRIES):
             anywhere = unbound | _deleted([node])
             ends = [self.block(node.body + node.orelse, unbound)]

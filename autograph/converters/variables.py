@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+
 import gast
 
 from autograph.analysis.binding import doubtful_reads
-from autograph.analysis.exits import CONTROLS, TRIES, chain
-from autograph.analysis.scopes import Node, all_nodes, assigned
-from autograph.converters.base import Converter, Function, header, located, name, strings
+from autograph.analysis.exits import CONTROLS, TRIES, WITHS, chain
+from autograph.analysis.scopes import COMPREHENSIONS, Node, all_nodes, assigned
+from autograph.converters.base import Converter, Function, constant, header, located, name, strings
+
+_OWN_FRAMES = COMPREHENSIONS if sys.version_info < (3, 12) else (gast.GeneratorExp,)
 
 
 class Simplify(Converter):
@@ -50,12 +54,16 @@ class DoubtfulReads(Converter):
     A tensor may decide whether it is bound, and then the read has to check at run time.
     """
 
-    acts_on = (*CONTROLS, *TRIES)
+    acts_on = (*CONTROLS, *TRIES, *WITHS)
 
     def run(self) -> None:
         self._doubtful, unbound = doubtful_reads(self.function.node, self.function.scope)
         self.unit.doubtful |= unbound - self.function.scope.private
         if self._doubtful:
+            self._free: set[Node] = set()  # What a comprehension reads from a frame of its own.
+            for node in all_nodes(self.function.node.body):
+                if isinstance(node, _OWN_FRAMES):
+                    self._free |= set(all_nodes([node])) - set(all_nodes([node.generators[0].iter]))
             super().run()
 
     def visit_Name(self, node: Node) -> Node:
@@ -72,7 +80,8 @@ class DoubtfulReads(Converter):
         return [*(located(check, statement) for check in checks), self.generic_visit(statement)]
 
     def _checked(self, node: Node) -> Node:
-        return self.call("bound", self.thunk(located(name(node.id), node)), at=node)
+        is_free = [constant(True)] * (node in self._free)
+        return self.call("bound", self.thunk(located(name(node.id), node)), *is_free, at=node)
 
 
 class DeferredAssignments(Converter):

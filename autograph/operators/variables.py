@@ -13,6 +13,7 @@ from tracing.context import is_tracing
 from tracing.places import Local
 from tracing.staging.alternatives import may_be_missing, present, split
 from tracing.staging.errors import no_value
+from tracing.staging.failures import check
 from tracing.staging.runs import holds_run
 from tracing.staging.sequences import expanded
 
@@ -33,12 +34,17 @@ def assigned_by(code: CodeType) -> tuple[str, ...]:
     return tuple(name for name in code.co_freevars if name in names)
 
 
-def bound(read: Callable[[], Any]) -> Any:
-    """The variable that `read` reads. If it is unbound, now or in the run, that is an UnboundLocalError."""
+def bound(read: Callable[[], Any], is_free: bool = False) -> Any:
+    """The variable that `read` reads. If it is unbound, now or in the run, that is the error that Python gives."""
     try:
         value = read()
     except NameError:
+        if is_free:
+            raise
         raise Local(None, None, read.__code__.co_freevars[0]).absence() from None
+    if is_free and may_be_missing(value):
+        name, where = read.__code__.co_freevars[0], "where it is not associated with a value in enclosing scope"
+        check(mappings.exists(value), NameError(f"cannot access free variable {name!r} {where}"))
     return present(value)
 
 

@@ -69,6 +69,14 @@ FOUND = {
             if a > 1: raise KeyError
             raise ValueError(f"bad {a + 1}")
         return x""",
+    "variable that a swallowed failure leaves unbound": """
+        with contextlib.suppress(Exception): w = xs[a + b]
+        y = w
+        return 1""",
+    "variable that is unbound when a comprehension reads it": """
+        if a > 1: w = 1
+        if b > 4: return sum(w for _ in range(2))
+        return [w for _ in range(2)]""",
     "global that a generator changes after a tensor may have stopped it": """
         return all(e != box.add(G) for e in ys)""",
 }
