@@ -20,7 +20,7 @@ from tracing.places.ownership import holds_places, is_our_class, is_pure_module
 
 _COMMON = frozenset({type(None), bool, int, float, str, list, tuple, dict, types.FunctionType, types.MethodType})
 _IN_PLACE = ("__iadd__", "__isub__", "__imul__", "__ior__")
-_FOLLOWED: tuple[type, ...] = (
+_FOLLOWED: tuple[Any, ...] = (
     *(dict, list, tuple, set, frozenset, bytearray, collections.deque, BaseException, type, types.ModuleType),
     *(weakref.ref, *weakref.ProxyTypes),
     *(contextlib._GeneratorContextManager, contextlib.nullcontext, contextlib.suppress),
