@@ -26,6 +26,7 @@ from tracing.function import layouts
 from tracing.function.layouts import Layout, Parts
 from tracing.function.polymorphic import Function
 from tracing.function.recipes import Joined
+from tracing.gradients.surgery import copied
 from tracing.specs import TensorSpec
 
 AnyFunction = Function[..., Any] | LoadedFunction
@@ -214,18 +215,26 @@ def parts_of(concrete: ConcreteFunction) -> tuple[Graph, str, Sequence[str], lis
     keys = list(_keys(concrete._traced.result, ()))
     if len(keys) != concrete._traced.result_count:
         raise ValueError(
-            f"The result of {concrete.name}() is not all tensors: a part may be None, text, or a list whose length "
+            f"The result of {concrete.name}() is not all tensors: a part may be text, or a list whose length "
             "depends on a tensor. Fix: return tensors on every path, and tf.stack such a list."
         )
-    outputs = ["/".join(key) or f"output_{position}" for position, key in enumerate(keys)]
+    graph, paths = without_unwinding(concrete._graph), [key for key in keys if key is not None]
+    if None in keys:
+        graph = copied(graph)
+        flags = [value for key, value in zip(keys, graph.outputs) if key is None]
+        graph.outputs = [value for key, value in zip(keys, graph.outputs) if key is not None]
+        _require_present(graph, concrete._traced.result, flags)
+    outputs = ["/".join(path) or f"output_{position}" for position, path in enumerate(paths)]
     captured = [np.asarray(tensor) for tensor in concrete.captured_inputs]
-    return without_unwinding(concrete._graph), concrete.name, concrete._labels, outputs, captured
+    return graph, concrete.name, concrete._labels, outputs, captured
 
 
-def _keys(layout: Layout, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """The way to each tensor of a result. Positions count only below a key or a field."""
+def _keys(layout: Layout, path: tuple[str, ...]) -> Iterator[tuple[str, ...] | None]:
+    """The way to each tensor of a result, or None for a flag. Positions count only below a key or a field."""
     if isinstance(layout, layouts.Leaf):
         yield path
+    elif isinstance(layout, Joined) and layout.flag_if_present is not None:
+        yield from (None, path)
     elif isinstance(layout, layouts.Recomposed):
         yield from (path and (*path, str(position)) for position in range(layout.count))
     elif isinstance(layout, layouts.Container):

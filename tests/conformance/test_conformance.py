@@ -73,6 +73,10 @@ def test_case(path, name, mode, fresh_configuration, monkeypatch):
         fresh_configuration.run_functions_eagerly(True)
     else:
         monkeypatch.setenv("AUTOGRAPH_BACKEND", mode)
+    check(path, name, monkeypatch, is_decorated=mode != "undecorated")
+
+
+def check(path, name, monkeypatch, is_decorated=True):
     if name in FALL_BACK | STAY_ERRORS:
         monkeypatch.delenv("AUTOGRAPH_STRICT")
     case = getattr(runner.load(path), name)  # Loaded afresh, since some cases change their module's globals.
@@ -80,7 +84,6 @@ def test_case(path, name, mode, fresh_configuration, monkeypatch):
     def recorded():
         return json.loads(path.with_suffix(".json").read_text())[name]
 
-    is_decorated = mode != "undecorated"
     warns = is_decorated and name in FALL_BACK
     with pytest.warns(casekit.tf.errors.FallbackWarning) if warns else contextlib.nullcontext():
         verdict, detail = runner.judge(case, recorded, casekit, verbose=True)

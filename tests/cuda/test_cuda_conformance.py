@@ -1,7 +1,5 @@
 """The conformance cases, with every decorated function on the GPU, and so also the eager ops on their results."""
 
-import json
-
 import pytest
 import test_conformance as shared
 
@@ -18,11 +16,7 @@ CASES = [
 @pytest.mark.parametrize(("path", "name"), CASES)
 def test_case(gpu, path, name, monkeypatch):
     monkeypatch.setattr(options, "_chosen", {})
-    case = getattr(shared.runner.load(path), name)
     try:
-        verdict, detail = shared.runner.judge(
-            case, lambda: json.loads(path.with_suffix(".json").read_text())[name], shared.casekit, verbose=True
-        )
+        shared.check(path, name, monkeypatch)
     finally:
         shared.casekit.tf.config.run_functions_eagerly(False)
-    assert verdict == "ok" or (verdict == "refused" and name in shared.MAY_REFUSE), f"{verdict} {detail}"

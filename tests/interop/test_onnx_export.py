@@ -248,7 +248,7 @@ def test_a_print_is_left_out_with_a_warning(export):
         (lambda x: tf.abs(tf.signal.rfft(x)), tf.TensorSpec([8]), "complex64"),
         (lambda x: tf.bitcast(x, tf.int32), VECTOR, "bitcast"),
         (lambda x: x, tf.TensorSpec(None), "`x`, having the shape <unknown>"),
-        (lambda n: n if n > 0 else None, NUMBER, "not all tensors"),
+        (lambda n: [i for i in tf.range(n)], NUMBER, "not all tensors"),
         (lambda n: tf.constant(b"\xff"), NUMBER, "not UTF-8"),
         (lambda n: None, NUMBER, "no tensor"),
     ],
@@ -269,3 +269,11 @@ def test_bad_arguments_and_a_missing_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"pip install 'autograph-jit\[onnx\]'"):
         tf.onnx.export(function.get_concrete_function(VECTOR), tmp_path / "model.onnx")
+
+
+def test_a_result_that_may_be_none_fails_in_the_runs_in_which_it_is(tmp_path):
+    concrete = tf.function(lambda n: n + 1 if n > 0 else None).get_concrete_function(NUMBER)
+    session = exported(concrete, tmp_path)
+    assert session.run(None, {"n": np.array(2, NUMBER.dtype.as_numpy_dtype)}) == [3]
+    with pytest.raises(Exception, match="result is None"):
+        session.run(None, {"n": np.array(-2, NUMBER.dtype.as_numpy_dtype)})

@@ -26,7 +26,7 @@ def through_onnx(folder):
                 sessions[frozen] = exported(concrete, folder)
             feeds = {f"input_{position}": array for position, array in enumerate(inputs)}
             results = results_by_name(sessions[frozen], feeds | {name: state[name] for name in state.keys() & written})
-            outputs = [results[f"output_{position}"] for position in range(len(concrete.outputs))]
+            outputs = [results[f"output_{position}"] for position in range(len(concrete.structured_outputs))]
             return outputs, [results.get(f"{name}:updated", value) for name, value in state.items()]
 
         return travel.through_arrays(run)
