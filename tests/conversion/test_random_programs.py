@@ -77,6 +77,10 @@ FOUND = {
         if a > 1: w = 1
         if b > 4: return sum(w for _ in range(2))
         return [w for _ in range(2)]""",
+    "constant index past an unknown length, which is no ValueError": """
+        try: x = xs[:b][3]
+        except ValueError: return 1
+        return x""",
     "global that a generator changes after a tensor may have stopped it": """
         return all(e != box.add(G) for e in ys)""",
 }

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from runtime import ops, shapes
-from runtime.errors import InvalidArgumentError, ShapeError
+from runtime.errors import InvalidArgumentError
 from runtime.graph import Graph, Node
 from runtime.ops.failures import Trial, decisive_operands
 from runtime.ops.primitive import zeros
@@ -53,7 +53,7 @@ def kind_of(node: Node) -> Kind | None:
     operands = [*node.inputs, node.attrs["cell"]] if "cell" in node.attrs else node.inputs
     is_static = all(shapes.is_static(x.shape) for x in operands)
     if not decisive_operands(node):
-        return None if is_static else Kind(ShapeError)
+        return None if is_static else Kind(InvalidArgumentError, is_exact=False)  # Sizes, or an index beyond them.
     return Kind(InvalidArgumentError, is_exact=is_static and not op.sized_by and op is not ops.slice_update)
 
 
