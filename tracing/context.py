@@ -18,6 +18,7 @@ from runtime.errors import Location
 from runtime.graph import Graph, Node, Value
 
 if TYPE_CHECKING:
+    from tracing.staging.state import Notes
     from tracing.tensor import EagerTensor, Tensor
     from tracing.unwinding.sites import Sites
 
@@ -46,6 +47,7 @@ class Trace:
 
     def __init__(self) -> None:
         self.graph = Graph()
+        self.notes: Notes | None = None  # Staging's part, which it makes on first use.
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
         self.also_passed: dict[int, Value] = {}  # By the id of an outside tensor, the argument that it is as well.
         self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.

@@ -489,3 +489,20 @@ def test_library_object_is_changed_by_an_augmented_assignment(decorate):
 
     for _ in range(3):
         yield double(ONE), len(numbers)
+
+
+def test_a_trace_does_not_keep_its_owner_alive_through_a_gradient_that_failed():
+    class Model:
+        def __init__(self):
+            @tf.custom_gradient
+            def double(x):
+                return 2 * x, lambda upstream: upstream.missing
+
+            self.call = tf.function(lambda x: double(x) if self else x)
+
+    model = Model()
+    assert float(model.call(tf.constant(1.0))) == 2
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None

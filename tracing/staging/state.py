@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import threading
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
@@ -83,14 +82,14 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
-_notes: weakref.WeakKeyDictionary[Trace, Notes] = weakref.WeakKeyDictionary()
 
 
 def notes(trace: Trace | None = None) -> Notes:
     """The notes of a trace, by default the current one."""
     trace = trace or state.trace
     assert trace is not None
-    return _notes.get(trace) or _notes.setdefault(trace, Notes())
+    trace.notes = trace.notes or Notes()
+    return trace.notes
 
 
 def record(location: Location | None, outcome: Outcome) -> None:
