@@ -4,13 +4,7 @@ The public API is this module's `__all__`, and that of each module which it list
 defined elsewhere. Every other module, `autograph.api` included, is private and may change in any release.
 """
 
-# ruff: noqa: E402
-
 import typing as _typing
-
-from autograph.api.installation import check_not_hidden as _check_not_hidden
-
-_check_not_hidden("runtime", "tracing")
 
 __version__ = "0.1.0"
 
@@ -55,23 +49,23 @@ from autograph.api.selection import (
     tensor_scatter_nd_add, tensor_scatter_nd_max, tensor_scatter_nd_min, tensor_scatter_nd_sub,
     tensor_scatter_nd_update, unravel_index, where,
 )
-from runtime.dtypes import (
+from autograph.runtime.dtypes import (
     DType, as_dtype, bool, complex128, complex64, float16, float16 as half, float32, float64, float64 as double, int16,
     int32, int64, int8, string, uint16, uint32, uint64, uint8,
 )
-from tracing.arithmetic import (
+from autograph.tracing.arithmetic import (
     absolute as abs, add, divide, divide as realdiv, divide as truediv, equal, greater, greater_equal, less, less_equal,
     logical_and, logical_not, logical_or, maximum, minimum, multiply, negative, not_equal, power as pow, subtract,
 )
-from tracing.arrays import broadcast_to, cast, ensure_shape, expand_dims, reshape, zeros, zeros_like
-from tracing.gradients.custom import custom_gradient
-from tracing.gradients.tape import GradientTape, UnconnectedGradients
-from tracing.indexed_slices import IndexedSlices
-from tracing.specs import TensorSpec
-from tracing.tensor import Tensor
-from tracing.tensor_array import TensorArray
-from tracing.tensor_shape import TensorShape
-from tracing.variable import Variable, VariableAggregation, VariableSynchronization
+from autograph.tracing.arrays import broadcast_to, cast, ensure_shape, expand_dims, reshape, zeros, zeros_like
+from autograph.tracing.gradients.custom import custom_gradient
+from autograph.tracing.gradients.tape import GradientTape, UnconnectedGradients
+from autograph.tracing.indexed_slices import IndexedSlices
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.tensor_array import TensorArray
+from autograph.tracing.tensor_shape import TensorShape
+from autograph.tracing.variable import Variable, VariableAggregation, VariableSynchronization
 
 if _typing.TYPE_CHECKING:
     from autograph import (

@@ -4,7 +4,7 @@
 # isort: off
 from autograph.api.elementwise import bitwise_and, bitwise_or, bitwise_xor, invert
 from autograph.api.namespaces import publish as _publish
-from tracing.arithmetic import left_shift, right_shift
+from autograph.tracing.arithmetic import left_shift, right_shift
 
 __all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
 

@@ -4,11 +4,11 @@
 # isort: off
 from autograph.api.elementwise import complex, saturate_cast
 from autograph.api.namespaces import publish as _publish
-from runtime.dtypes import (
+from autograph.runtime.dtypes import (
     DType, as_dtype, bool, complex128, complex64, float16, float16 as half, float32, float64, float64 as double, int16,
     int32, int64, int8, string, uint16, uint32, uint64, uint8,
 )
-from tracing.arrays import cast
+from autograph.tracing.arrays import cast
 
 __all__ = [
     "DType", "as_dtype", "bool", "cast", "complex", "complex64", "complex128", "double", "float16", "float32",

@@ -3,14 +3,14 @@
 # fmt: off
 # isort: off
 from autograph.api.namespaces import publish as _publish
-from runtime.errors import (
+from autograph.runtime.errors import (
     CancelledError, DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError,
     ResourceExhaustedError, UnavailableError,
 )
-from tracing.staging.errors import (
+from autograph.tracing.staging.errors import (
     BranchError, FallbackWarning, LoopVariableError, MutationError, SourceError, StagingError, UnstageableError,
 )
-from tracing.tensor import SymbolicValueError, SymbolicValueError as OperatorNotAllowedInGraphError
+from autograph.tracing.tensor import SymbolicValueError, SymbolicValueError as OperatorNotAllowedInGraphError
 
 __all__ = [
     "BranchError", "CancelledError", "DataLossError", "FallbackWarning", "InvalidArgumentError", "LoopVariableError",

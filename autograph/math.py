@@ -21,7 +21,7 @@ from autograph.api.segments import (
     unsorted_segment_mean, unsorted_segment_min, unsorted_segment_prod, unsorted_segment_sqrt_n, unsorted_segment_sum,
 )
 from autograph.api.special import digamma, erfinv, lbeta, ndtri
-from tracing.arithmetic import (
+from autograph.tracing.arithmetic import (
     absolute as abs, add, divide, divide as truediv, equal, floordiv, floormod, floormod as mod, greater, greater_equal,
     less, less_equal, logical_and, logical_not, logical_or, maximum, minimum, multiply, negative, not_equal,
     power as pow, subtract,

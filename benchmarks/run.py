@@ -154,7 +154,7 @@ def import_seconds():
 
 def write_bytecode():
     """Do what installing does, so that a checkout is not timed on parsing its own source."""
-    for package in ("autograph", "tracing", "runtime"):
+    for package in ("autograph", "autograph.tracing", "autograph.runtime"):
         compileall.compile_dir(importlib.util.find_spec(package).submodule_search_locations[0], quiet=2)
 
 

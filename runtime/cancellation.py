@@ -6,8 +6,8 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 
-from runtime import interrupts
-from runtime.errors import CancelledError
+from autograph.runtime import interrupts
+from autograph.runtime.errors import CancelledError
 
 
 class _Current(threading.local):

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from runtime import locks, shapes
-from runtime.arrays import aligned_copy
-from runtime.devices import catch_up, engaged, resolved
-from runtime.dtypes import DType
-from runtime.errors import ShapeError
-from runtime.shapes import Shape
+from autograph.runtime import locks, shapes
+from autograph.runtime.arrays import aligned_copy
+from autograph.runtime.devices import catch_up, engaged, resolved
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.shapes import Shape
 
 _serial_numbers = itertools.count()
 

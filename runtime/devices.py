@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime.errors import InvalidArgumentError
+from autograph.runtime.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
-    from runtime.executable import Executable
-    from runtime.ops.primitive import Primitive
-    from runtime.queueing import Queue
+    from autograph.runtime.executable import Executable
+    from autograph.runtime.ops.primitive import Primitive
+    from autograph.runtime.queueing import Queue
 
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
 

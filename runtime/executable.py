@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import cells, flags, interrupts, ops, placement, shapes, stack
-from runtime.cuda import discovery
-from runtime.devices import CPU, Device, engaged
-from runtime.graph import Graph
-from runtime.interpreter import interpret
-from runtime.locks import compiling
-from runtime.optimize import optimize
-from runtime.shapes import Shape
+from autograph.runtime import cells, flags, interrupts, ops, placement, shapes, stack
+from autograph.runtime.cuda import discovery
+from autograph.runtime.devices import CPU, Device, engaged
+from autograph.runtime.graph import Graph
+from autograph.runtime.interpreter import interpret
+from autograph.runtime.locks import compiling
+from autograph.runtime.optimize import optimize
+from autograph.runtime.shapes import Shape
 
 if TYPE_CHECKING:
-    from runtime.loops.statements import HostCall, InputAxis, Program
+    from autograph.runtime.loops.statements import HostCall, InputAxis, Program
 
 BACKENDS = ("cpu", "interpreter", "cuda")
 STAGES = ("graph", "optimized", "loops", "llvm", "asm", "cuda")
@@ -100,7 +100,7 @@ class Executable:
         return run
 
     def _load(self, program: Program) -> Run:
-        from runtime.cpu import native
+        from autograph.runtime.cpu import native
 
         with compiling, stack.room():
             return native.load(program)
@@ -136,7 +136,7 @@ class Executable:
             return False
         key = tuple(tuple(size.bit_length() for size in array.shape) for array in arrays)
         if key not in self._gains:
-            from runtime.cuda.estimate import gains
+            from autograph.runtime.cuda.estimate import gains
 
             known = all(array.shape == value.shape for array, value in zip(arrays, self.graph.inputs))
             graph = self.optimized if known else optimize(self.graph, [array.shape for array in arrays])
@@ -155,18 +155,18 @@ class Executable:
         if stage in ("graph", "optimized"):
             return str(self.graph if stage == "graph" else self.optimized)
         if stage == "cuda":
-            from runtime.cuda.plan import plan_of
+            from autograph.runtime.cuda.plan import plan_of
 
             with compiling, stack.room():
                 return plan_of(self.optimized).source
-        from runtime.loops.text import show
+        from autograph.runtime.loops.text import show
 
         with compiling:
             program = _lower(self.optimized)
             if stage == "loops":
                 return show(program)
-            from runtime.cpu.llvm import compiler
-            from runtime.cpu.program import generate
+            from autograph.runtime.cpu.llvm import compiler
+            from autograph.runtime.cpu.program import generate
 
             module, _ = generate(program)
         return compiler.optimised_ir(module) if stage == "llvm" else compiler.assembly(module)
@@ -183,7 +183,7 @@ def _always_polls(graph: Graph) -> bool:
 
 
 def _lower(graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
-    from runtime.lower import lower
+    from autograph.runtime.lower import lower
 
     with compiling, stack.room():
         return lower(graph, equal=equal)

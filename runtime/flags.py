@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.graph import Graph, Node, Value
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Node, Value
 
 
 def stop_flags(graph: Graph) -> list[Cell]:

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from runtime import shapes
-from runtime.dtypes import DType
-from runtime.errors import Location, OpError
-from runtime.shapes import Shape
+from autograph.runtime import shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import Location, OpError
+from autograph.runtime.shapes import Shape
 
 if TYPE_CHECKING:
-    from runtime.cells import Cell
-    from runtime.ops.primitive import Primitive
+    from autograph.runtime.cells import Cell
+    from autograph.runtime.ops.primitive import Primitive
 
 
 class Type(NamedTuple):

@@ -6,7 +6,7 @@ import collections
 import itertools
 from typing import Any
 
-from runtime.errors import ResourceExhaustedError
+from autograph.runtime.errors import ResourceExhaustedError
 
 _EXCEPTIONS_KEPT = 4096
 _handles = itertools.count(1)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime import cancellation, ops
-from runtime.errors import OpError
-from runtime.graph import Graph, Node, Value
+from autograph.runtime import cancellation, ops
+from autograph.runtime.errors import OpError
+from autograph.runtime.graph import Graph, Node, Value
 
 Environment = dict[Value, np.ndarray]
 

@@ -23,7 +23,7 @@ def reentrant() -> threading.RLock:
 def _locks_of_cached_properties() -> Iterator[Any]:
     """Until Python 3.12, each `cached_property` of a class has a lock, which it holds while it computes."""
     for name, module in list(sys.modules.items()) if sys.version_info < (3, 12) else ():
-        if name.partition(".")[0] in ("autograph", "tracing", "runtime"):
+        if name.partition(".")[0] == "autograph":
             for owner in (each for each in vars(module).values() if isinstance(each, type)):
                 yield from (vars(x)["lock"] for x in vars(owner).values() if type(x) is functools.cached_property)
 

@@ -7,10 +7,10 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from runtime import ops, placement
-from runtime.devices import Device
-from runtime.executable import Executable
-from runtime.graph import Graph, Node, Value, building
+from autograph.runtime import ops, placement
+from autograph.runtime.devices import Device
+from autograph.runtime.executable import Executable
+from autograph.runtime.graph import Graph, Node, Value, building
 
 
 def divided(executable: Executable, home: Device) -> Executable:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.cuda import discovery
-from runtime.devices import CPU, Device, DeviceError, Resident, catch_up, device_of, engaged, resolved, thread
-from runtime.errors import Location, ResourceExhaustedError
-from runtime.graph import Graph, Type, Value
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cuda import discovery
+from autograph.runtime.devices import CPU, Device, DeviceError, Resident, catch_up, device_of, engaged, resolved, thread
+from autograph.runtime.errors import Location, ResourceExhaustedError
+from autograph.runtime.graph import Graph, Type, Value
 
 if TYPE_CHECKING:
-    from runtime.executable import Executable
+    from autograph.runtime.executable import Executable
 
 _NAME = re.compile(
     r"(?:/?job:(\w+))?(?:/?replica:(\d+))?(?:/?task:(\d+))?(?:/?(?:device:)?([cgt]pu)(?::(?:(\d+)|\*))?)?", re.I

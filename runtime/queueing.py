@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from runtime import cancellation, shapes
-from runtime.devices import Device, Resident, engaged, thread
-from runtime.errors import Location, OpError
-from runtime.graph import Type
+from autograph.runtime import cancellation, shapes
+from autograph.runtime.devices import Device, Resident, engaged, thread
+from autograph.runtime.errors import Location, OpError
+from autograph.runtime.graph import Type
 
 _LONGEST = 256  # Tasks that may wait. Each keeps its operands alive.
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeGuard
 
-from runtime.errors import ShapeError
+from autograph.runtime.errors import ShapeError
 
 Dimensions = tuple[int | None, ...]
 Shape = Dimensions | None

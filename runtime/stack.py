@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from runtime import locks
+from autograph.runtime import locks
 
 _MOST_FRAMES = 30_000
 _BYTES_A_FRAME = 1024  # Of the machine's stack. Python 3.11 does not notice when that runs out, and crashes.

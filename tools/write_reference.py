@@ -17,11 +17,11 @@ from autograph.export.checkpoints import Status
 from autograph.export.loaded import LoadedFunction
 from autograph.inspection.explanation import Explanation
 from autograph.inspection.profile import Profile
-from tracing.concrete.function import ConcreteFunction
-from tracing.concrete.operations import FuncGraph, Operation
-from tracing.concrete.picture import Picture
-from tracing.function.polymorphic import Function
-from tracing.indexing import Indexer
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.concrete.operations import FuncGraph, Operation
+from autograph.tracing.concrete.picture import Picture
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.indexing import Indexer
 
 INTRODUCTION = """\
 # API reference
@@ -29,7 +29,7 @@ INTRODUCTION = """\
 Every public name, with the first paragraph of its docstring; `help(tf.name)` has the rest. Arguments have TensorFlow's
 names and meanings, but for [a few differences](library.md#where-it-is-not-tensorflow). `make reference` writes this.
 
-Only what is listed here is public. The rest, such as `autograph.api`, `tracing` and `runtime`, can change at any time.
+Only what is listed here is public. The rest, such as `autograph.api`, `autograph.tracing` and `autograph.runtime`, can change at any time.
 """
 # Users get objects of these classes, but never name them.
 RESULTS = [
@@ -57,7 +57,7 @@ def namespaces(module: ModuleType, path: str) -> Iterator[tuple[str, dict[str, A
 
 def is_ours(thing: Any) -> bool:
     """Python's own classes and functions differ between its versions, so nothing is taken from them."""
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in ("autograph", "tracing", "runtime")
+    return str(getattr(thing, "__module__", "")).partition(".")[0] == "autograph"
 
 
 def parameters(function: Any) -> str:

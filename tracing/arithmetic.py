@@ -7,16 +7,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.devices import engaged
-from runtime.errors import DTypeError, OpError, ShapeError
-from runtime.ops.primitive import QUIET
-from tracing import arrays
-from tracing.context import state
-from tracing.dispatch import apply
-from tracing.docstrings import adopt_docstrings
-from tracing.operands import as_tensor, plain_scalar, unify
-from tracing.tensor import EagerTensor, Tensor, TensorLike
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.devices import engaged
+from autograph.runtime.errors import DTypeError, OpError, ShapeError
+from autograph.runtime.ops.primitive import QUIET
+from autograph.tracing import arrays
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.docstrings import adopt_docstrings
+from autograph.tracing.operands import as_tensor, plain_scalar, unify
+from autograph.tracing.tensor import EagerTensor, Tensor, TensorLike
 
 
 class Unary(Protocol):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.errors import DTypeError, InvalidArgumentError
-from tracing.dispatch import apply, from_array, static_value
-from tracing.operands import as_tensor, holds_stretch, holds_tensors, static, unify
-from tracing.tensor import SymbolicValueError, Tensor, TensorLike
-from tracing.tensor_shape import TensorShape, is_measured
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import DTypeError, InvalidArgumentError
+from autograph.tracing.dispatch import apply, from_array, static_value
+from autograph.tracing.operands import as_tensor, holds_stretch, holds_tensors, static, unify
+from autograph.tracing.tensor import SymbolicValueError, Tensor, TensorLike
+from autograph.tracing.tensor_shape import TensorShape, is_measured
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Self
 
-from runtime.shapes import Shape
-from tracing.tensor import Tensor
+from autograph.runtime.shapes import Shape
+from autograph.tracing.tensor import Tensor
 
 
 class Composite:

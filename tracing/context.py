@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from runtime import ops
-from runtime.errors import Location
-from runtime.graph import Graph, Node, Value
+from autograph.runtime import ops
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph, Node, Value
 
 if TYPE_CHECKING:
-    from tracing.staging.state import Notes
-    from tracing.tensor import EagerTensor, Tensor
-    from tracing.unwinding.sites import Sites
+    from autograph.tracing.staging.state import Notes
+    from autograph.tracing.tensor import EagerTensor, Tensor
+    from autograph.tracing.unwinding.sites import Sites
 
 
 class Recorder(Protocol):
@@ -132,8 +132,8 @@ def handing_over() -> Iterator[None]:
             inner.handover = True
 
 
-_ROOT = os.path.dirname(os.path.dirname(__file__))
-_OUR_FOLDERS = tuple(os.path.join(_ROOT, package, "") for package in ("autograph", "tracing", "runtime"))
+_PACKAGES = ("autograph", "autograph.tracing", "autograph.runtime")  # An editable install may leave them side by side.
+_OUR_FOLDERS = tuple(os.path.join(sys.modules[name].__path__[0], "") for name in _PACKAGES)
 
 
 def is_ours(filename: str) -> bool:
@@ -147,7 +147,7 @@ def is_users(code: CodeType) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _is_users_file(filename: str) -> bool:
-    from tracing.places.ownership import _is_library_file
+    from autograph.tracing.places.ownership import _is_library_file
 
     return not _is_library_file(filename)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops, placement
-from runtime.devices import engaged
-from runtime.graph import Value
-from runtime.ops import partial
-from tracing.context import state, user_location
-from tracing.tensor import EagerTensor, GraphTensor, Tensor, out_of_scope
+from autograph.runtime import ops, placement
+from autograph.runtime.devices import engaged
+from autograph.runtime.graph import Value
+from autograph.runtime.ops import partial
+from autograph.tracing.context import state, user_location
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, out_of_scope
 
 
 def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:

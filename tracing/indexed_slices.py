@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from runtime import ops
-from runtime.dtypes import DType
-from tracing import arrays
-from tracing.composite import Composite
-from tracing.dispatch import apply
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor, TensorLike
-from tracing.tensor_shape import TensorShape
+from autograph.runtime import ops
+from autograph.runtime.dtypes import DType
+from autograph.tracing import arrays
+from autograph.tracing.composite import Composite
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.tensor_shape import TensorShape
 
 
 class IndexedSlices(Composite):

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.errors import DTypeError
-from runtime.ops.indexing import OPERAND, Index, Span
-from tracing import arrays
-from tracing.dispatch import apply, static_value
-from tracing.operands import as_tensor, has_axes, holds_tensors
-from tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph.runtime import dtypes, ops
+from autograph.runtime.errors import DTypeError
+from autograph.runtime.ops.indexing import OPERAND, Index, Span
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.operands import as_tensor, has_axes, holds_tensors
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
 class Subscript(NamedTuple):
@@ -59,7 +59,7 @@ def _chosen_integer(item: Any) -> Any:
     """A number of the run's in place of a choice among integers that are objects too, as an IntEnum's members are."""
     if isinstance(item, TensorLike) or not hasattr(type(item), "_as_tensor"):
         return item
-    from tracing.staging.alternatives import OneOf, possible, split
+    from autograph.tracing.staging.alternatives import OneOf, possible, split
 
     are_integers = type(item) is OneOf and all(isinstance(each, (int, TensorLike)) for _, each in possible(item))
     return split(item, operator.pos) if are_integers else item

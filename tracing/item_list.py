@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from runtime import errors, locks
-from tracing.tensor import Tensor
+from autograph.runtime import errors, locks
+from autograph.tracing.tensor import Tensor
 
 _lock = locks.reentrant()
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops, placement
-from runtime.arrays import aligned_copy
-from runtime.dtypes import DType, kind_order
-from runtime.errors import DTypeError
-from tracing.dispatch import apply, from_array, static_value
-from tracing.tensor import EagerTensor, GraphTensor, SymbolicValueError, Tensor, TensorLike
-from tracing.tensor_shape import TensorShape
-from tracing.weak import WeakScalar, require_room
+from autograph.runtime import dtypes, ops, placement
+from autograph.runtime.arrays import aligned_copy
+from autograph.runtime.dtypes import DType, kind_order
+from autograph.runtime.errors import DTypeError
+from autograph.tracing.dispatch import apply, from_array, static_value
+from autograph.tracing.tensor import EagerTensor, GraphTensor, SymbolicValueError, Tensor, TensorLike
+from autograph.tracing.tensor_shape import TensorShape
+from autograph.tracing.weak import WeakScalar, require_room
 
 _NUMPY_VALUES = (np.ndarray, np.generic)
 _PYTHON_VALUES = (int, float, complex, str, bytes, list, tuple, range, TensorShape)
@@ -89,7 +89,7 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
         if isinstance(value, Tensor):
             return apply(ops.cast, value, dtype=wanted or hint)
     if holds_stretch(value):
-        from tracing.staging.sequences import stacked
+        from autograph.tracing.staging.sequences import stacked
 
         return as_tensor(stacked(value, wanted or hint), wanted)
     if holds_tensors(value):

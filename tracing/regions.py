@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from runtime import ops
-from runtime.dtypes import DType
-from runtime.graph import Graph
-from runtime.shapes import Shape
-from tracing.arrays import ensure_shape
-from tracing.context import recording, state
-from tracing.dispatch import apply, value_of
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Graph
+from autograph.runtime.shapes import Shape
+from autograph.tracing.arrays import ensure_shape
+from autograph.tracing.context import recording, state
+from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 
 def subgraph() -> Graph:

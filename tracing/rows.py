@@ -11,14 +11,14 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.errors import ShapeError
-from runtime.shapes import Dimensions, Shape
-from tracing import arithmetic, arrays
-from tracing.composite import Composite
-from tracing.dispatch import apply
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.shapes import Dimensions, Shape
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.composite import Composite
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import Tensor
 
 
 def as_one(items: Tensor) -> Tensor:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import math
 
-from runtime import dtypes, ops
-from runtime.ops.reductions import accumulator_dtype
-from tracing.arrays import cast, select
-from tracing.dispatch import apply
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.ops.reductions import accumulator_dtype
+from autograph.tracing.arrays import cast, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import Tensor
 
 # B(2n) / 2n, the coefficients of the asymptotic series of digamma.
 _BERNOULLI_TERMS = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)

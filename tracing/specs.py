@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime import dtypes, shapes
-from runtime.dtypes import DType
-from runtime.shapes import Shape
-from tracing.tensor import TensorLike
-from tracing.tensor_shape import TensorShape
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.shapes import Shape
+from autograph.tracing.tensor import TensorLike
+from autograph.tracing.tensor_shape import TensorShape
 
 
 class TensorSpec:

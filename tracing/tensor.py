@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-import tracing
-from runtime import shapes
-from runtime.devices import CPU, device_of, resolved
-from runtime.dtypes import FROM_NUMPY, DType
-from runtime.graph import Value
-from runtime.shapes import Shape
-from tracing.context import handing_over, state
-from tracing.tensor_shape import TensorShape
+from autograph import tracing
+from autograph.runtime import shapes
+from autograph.runtime.devices import CPU, device_of, resolved
+from autograph.runtime.dtypes import FROM_NUMPY, DType
+from autograph.runtime.graph import Value
+from autograph.runtime.shapes import Shape
+from autograph.tracing.context import handing_over, state
+from autograph.tracing.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
-    from tracing.concrete.operations import Operation, Output
+    from autograph.tracing.concrete.operations import Operation, Output
 
 
 class SymbolicValueError(TypeError):
@@ -330,7 +330,7 @@ class GraphTensor(Tensor):
             self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
 
     def _refuse(self, use: str) -> NoReturn:
-        from tracing.staging.errors import no_value
+        from autograph.tracing.staging.errors import no_value
 
         raise no_value(self, use)
 
@@ -349,7 +349,7 @@ class GraphTensor(Tensor):
         return f"{described._operation.name}:{described.value_index}"
 
     def _described(self) -> Output:
-        from tracing.concrete.operations import describe
+        from autograph.tracing.concrete.operations import describe
 
         return describe(self._value)
 

@@ -6,19 +6,19 @@ import copy
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.errors import InvalidArgumentError, ShapeError
-from runtime.shapes import Shape, describe
-from tracing import arithmetic, arrays
-from tracing.composite import Composite
-from tracing.context import handing_over, is_tracing
-from tracing.dispatch import apply
-from tracing.item_list import ItemList
-from tracing.operands import as_tensor
-from tracing.rows import RaggedRows, Rows, as_one
-from tracing.tensor import Tensor
-from tracing.tensor_shape import TensorShape
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import InvalidArgumentError, ShapeError
+from autograph.runtime.shapes import Shape, describe
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import handing_over, is_tracing
+from autograph.tracing.dispatch import apply
+from autograph.tracing.item_list import ItemList
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.rows import RaggedRows, Rows, as_one
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.tensor_shape import TensorShape
 
 _UNEQUAL = "an item of shape {} cannot join items of shape {}; for a TensorArray of both, pass infer_shape=False"
 _NO_SHAPE = "a TensorArray was read before anything was written to it; give it an element_shape to read zeros"

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import tracing
-from runtime import ops, shapes
-from runtime.errors import ShapeError
-from runtime.ops.partial import known_integers
-from runtime.shapes import Shape
-from tracing.context import is_tracing
+from autograph import tracing
+from autograph.runtime import ops, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.ops.partial import known_integers
+from autograph.runtime.shapes import Shape
+from autograph.tracing.context import is_tracing
 
 
 class TensorShape:

@@ -13,19 +13,19 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from runtime import dtypes, ops, placement, shapes
-from runtime.cells import Cell
-from runtime.devices import device_of
-from runtime.dtypes import DType
-from runtime.errors import ShapeError
-from runtime.shapes import Shape
-from tracing import arithmetic, arrays, context, indexing
-from tracing.context import state
-from tracing.dispatch import apply
-from tracing.operands import as_tensor
-from tracing.staging import watching
-from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike, array_text
-from tracing.tensor_shape import TensorShape
+from autograph.runtime import dtypes, ops, placement, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.devices import device_of
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.shapes import Shape
+from autograph.tracing import arithmetic, arrays, context, indexing
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging import watching
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike, array_text
+from autograph.tracing.tensor_shape import TensorShape
 
 creation_hooks: list[Callable[[Cell], None]] = []
 """They are given each new Variable's cell. A checkpoint has one here while it has values that found no Variable."""
@@ -71,7 +71,7 @@ class Variable(TensorLike):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # If a trace that failed has made it, an optimiser may already have slots for that one.
-        from tracing.staging import replay
+        from autograph.tracing.staging import replay
 
         if replay.thread.journal is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
             return object.__new__(cls)

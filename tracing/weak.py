@@ -17,12 +17,12 @@ from typing import Any
 
 import numpy as np
 
-import tracing
-from runtime import dtypes, ops
-from runtime.dtypes import DType
-from runtime.graph import Value
-from tracing.dispatch import apply, from_array
-from tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph import tracing
+from autograph.runtime import dtypes, ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Value
+from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 
 WIDEST = 63
 _EXACT_BITS = 53  # Up to here, every int is a float.
@@ -82,7 +82,7 @@ class WeakScalar(GraphTensor):
         return f"<{_kind(self).__name__} that depends on a tensor>"
 
     def __str__(self) -> str:
-        from tracing.staging.text import field
+        from autograph.tracing.staging.text import field
 
         return repr(self) if self._if_in_sight() is None else field(str, (self,))
 
@@ -163,7 +163,7 @@ def require_room(fits: Tensor, dtype: DType, what: str = _AN_INT, fix: str = "us
 
 
 def _require(holds: Any, error: Exception) -> None:
-    from tracing.staging.failures import check
+    from autograph.tracing.staging.failures import check
 
     check(holds, error)
 
@@ -306,7 +306,7 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
         if is_number(other):
             return function(other, self) if reflected else function(self, other)
         if reflected and isinstance(other, np.ndarray) and _is_augmented(sys._getframe(1)):
-            from tracing.staging.aliases import require_unshared
+            from autograph.tracing.staging.aliases import require_unshared
 
             require_unshared(other)
         if compares and isinstance(other, np.integer):
@@ -320,7 +320,7 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
         if isinstance(other, (list, tuple, str, bytes)):
             if function is not _multiply:
                 return NotImplemented
-            from tracing.staging.sequences import repeated
+            from autograph.tracing.staging.sequences import repeated
 
             return repeated(other, self)
         if compares and self.dtype.is_integer and isinstance(other, TensorLike) and other.dtype in dtypes.SIGNED:

@@ -10,14 +10,14 @@ from autograph.api.elementwise import exp, expm1, log, rsqrt, sigmoid, squared_d
 from autograph.api.norms import clip_by_norm
 from autograph.api.reductions import reduce_max, reduce_mean, reduce_sum
 from autograph.api.selection import as_indices, gather
-from runtime import dtypes, ops
-from runtime.ops.reductions import accumulator_dtype
-from tracing import arrays
-from tracing.arithmetic import maximum, minimum
-from tracing.arrays import cast, dimension, select
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, unify
-from tracing.tensor import Tensor, TensorLike
+from autograph.runtime import dtypes, ops
+from autograph.runtime.ops.reductions import accumulator_dtype
+from autograph.tracing import arrays
+from autograph.tracing.arithmetic import maximum, minimum
+from autograph.tracing.arrays import cast, dimension, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, unify
+from autograph.tracing.tensor import Tensor, TensorLike
 
 
 def relu(features: Any, name: str | None = None) -> Tensor:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from runtime import dtypes, shapes
-from runtime.dtypes import DType
-from runtime.errors import DTypeError, ShapeError
-from tracing import arrays
-from tracing.arrays import axis_list as axis_list
-from tracing.arrays import one_size as one_size
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
-from tracing.tensor_shape import TensorShape
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import DTypeError, ShapeError
+from autograph.tracing import arrays
+from autograph.tracing.arrays import axis_list as axis_list
+from autograph.tracing.arrays import one_size as one_size
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.tensor_shape import TensorShape
 
 Size = Any  # An int where it is known while tracing, or else an int64 scalar tensor.
 

@@ -9,23 +9,23 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.errors import DTypeError
-from runtime.graph import Type
-from tracing import arrays, context, nest
-from tracing.dispatch import apply
-from tracing.gradients.custom import custom_gradient
-from tracing.gradients.errors import refusal
-from tracing.gradients.recording import open_recordings
-from tracing.gradients.steps import Key, is_inexact
-from tracing.gradients.tape import GradientTape
-from tracing.operands import as_tensor
-from tracing.places import Snapshot
-from tracing.specs import TensorSpec
-from tracing.staging.alternatives import optional
-from tracing.tensor import EagerTensor, Tensor
-from tracing.variable import Variable
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import DTypeError
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays, context, nest
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.custom import custom_gradient
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.recording import open_recordings
+from autograph.tracing.gradients.steps import Key, is_inexact
+from autograph.tracing.gradients.tape import GradientTape
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import Snapshot
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging.alternatives import optional
+from autograph.tracing.tensor import EagerTensor, Tensor
+from autograph.tracing.variable import Variable
 
 
 class _Declaration:

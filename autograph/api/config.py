@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 
-from runtime.cpu.library import thread_count
-from tracing.function.switches import switch
+from autograph.runtime.cpu.library import thread_count
+from autograph.tracing.function.switches import switch
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:

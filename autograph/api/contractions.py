@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from autograph.api.arguments import Size, axis_list, axis_of, expect, ranked
 from autograph.api.elementwise import conj
-from runtime import ops, shapes
-from tracing import arithmetic, arrays
-from tracing.arrays import dimensions
-from tracing.dispatch import apply
-from tracing.operands import static, unify
-from tracing.tensor import Tensor
+from autograph.runtime import ops, shapes
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arrays import dimensions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import static, unify
+from autograph.tracing.tensor import Tensor
 
 _EQUATION = re.compile(r"(?:[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*(?:,|$))+")
 _UNKNOWN_SIZE = 64  # A guess that only steers the order of contractions.

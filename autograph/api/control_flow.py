@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from autograph.api.arguments import expect
-from runtime import dtypes, ops
-from tracing import arrays, nest
-from tracing.composite import Composite
-from tracing.context import is_tracing
-from tracing.dispatch import apply
-from tracing.operands import as_tensor
-from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
-from tracing.tensor import Tensor, TensorLike
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arrays, nest
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import is_tracing
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
+from autograph.tracing.tensor import Tensor, TensorLike
 
 
 def as_tensors(structure: Any, model: Any = None) -> Any:
@@ -52,8 +52,8 @@ def _in_one_order(leaf: Any) -> Any:
 
 def _settled(result: Any, name: str) -> Any:
     """A branch's result, after a check that every branch gave one of the same structure and dtypes."""
-    from tracing.staging.errors import BranchError, explain
-    from tracing.staging.runs import Run
+    from autograph.tracing.staging.errors import BranchError, explain
+    from autograph.tracing.staging.runs import Run
 
     result = nest.map_structure(_in_one_order, result) if OneOf in map(type, nest.flatten(result)) else result
     for leaf in nest.flatten(result):
@@ -71,7 +71,7 @@ def cond(
     pred: Any, true_fn: Callable[[], Any] | None = None, false_fn: Callable[[], Any] | None = None, name: Any = None
 ) -> Any:
     """`true_fn()` if the scalar `pred` is true, and otherwise `false_fn()`. Only the chosen one takes effect."""
-    from tracing.staging.branches import branch
+    from autograph.tracing.staging.branches import branch
 
     if not (callable(true_fn) and callable(false_fn)):
         raise TypeError("tf.cond needs two functions of no arguments, true_fn and false_fn")
@@ -115,7 +115,7 @@ def switch_case(
     name: Any = None,
 ) -> Any:
     """Call the function at an index. An index out of range chooses `default`, or the last function if there is none."""
-    from tracing.staging.branches import switch
+    from autograph.tracing.staging.branches import switch
 
     if isinstance(branch_fns, Mapping):
         pairs: list[Any] = list(branch_fns.items())
@@ -143,8 +143,8 @@ def while_loop(
     name: Any = None,
 ) -> Any:
     """`while cond(*loop_vars): loop_vars = body(*loop_vars)`. Shapes may change without `shape_invariants`."""
-    from tracing.staging import facts
-    from tracing.staging.loops import loop
+    from autograph.tracing.staging import facts
+    from autograph.tracing.staging.loops import loop
 
     if not (callable(cond) and callable(body)):
         raise TypeError("the cond and the body of tf.while_loop must be functions")
@@ -170,7 +170,7 @@ def while_loop(
 
 def like(before: Any, after: Any) -> Any:
     """A body's result in the very structure of its argument."""
-    from tracing.staging.errors import LoopVariableError, explain
+    from autograph.tracing.staging.errors import LoopVariableError, explain
 
     try:
         nest.assert_same_structure(before, after, check_types=False)

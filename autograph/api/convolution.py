@@ -16,12 +16,12 @@ from autograph.api.contractions import einsum
 from autograph.api.layout import span
 from autograph.api.reductions import reduce_sum
 from autograph.api.windows import Geometry, Window, padded
-from runtime import ops
-from tracing import arrays
-from tracing.arrays import dimension, dimensions
-from tracing.dispatch import apply
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.tracing import arrays
+from autograph.tracing.arrays import dimension, dimensions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 def _patches(x: Tensor, windows: Sequence[Window]) -> Tensor:

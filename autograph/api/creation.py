@@ -16,13 +16,13 @@ from autograph.api.arguments import (
     size_list,
     typed,
 )
-from runtime import dtypes, ops, shapes
-from tracing import arrays
-from tracing.arrays import along, cast
-from tracing.dispatch import apply, static_value
-from tracing.operands import as_tensor, is_python_number, promoted, result_dtype, unify
-from tracing.tensor import Tensor, TensorLike
-from tracing.tensor_shape import TensorShape, is_measured, is_whole
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arrays
+from autograph.tracing.arrays import along, cast
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.operands import as_tensor, is_python_number, promoted, result_dtype, unify
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
 
 newaxis = None
 

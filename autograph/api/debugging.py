@@ -13,13 +13,13 @@ from autograph.api.arguments import ranked, typed
 from autograph.api.elementwise import is_finite
 from autograph.api.printing import summary
 from autograph.api.reductions import reduce_all
-from runtime import dtypes, ops, shapes
-from runtime.errors import InvalidArgumentError, ShapeError
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply, static_value
-from tracing.docstrings import adopt_docstrings
-from tracing.operands import as_tensor, unify
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.errors import InvalidArgumentError, ShapeError
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.docstrings import adopt_docstrings
+from autograph.tracing.operands import as_tensor, unify
+from autograph.tracing.tensor import Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Report:
 
 
 def _check(holds: Tensor, items: Sequence[Any], summarize: int | None = None) -> None:
-    from tracing.staging import failures, text
+    from autograph.tracing.staging import failures, text
 
     items = [item if isinstance(item, str) else as_tensor(item) for item in items if item is not None]
     holds, edge = holds if holds._shape == () else reduce_all(holds), 3 if summarize is None else summarize

@@ -7,9 +7,9 @@ import importlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from runtime import devices, placement
-from runtime.cuda import discovery
-from tracing.context import state
+from autograph.runtime import devices, placement
+from autograph.runtime.cuda import discovery
+from autograph.tracing.context import state
 
 
 class PhysicalDevice(NamedTuple):
@@ -164,7 +164,7 @@ def _named(name: str) -> devices.Device:
 
 def set_synchronous_execution(enable: bool | None) -> None:
     """With False, this thread's eager ops and calls are queued in order, and an error waits for the next read."""
-    from runtime import queueing
+    from autograph.runtime import queueing
 
     queueing.set_asynchronous(enable is not None and not enable)
 

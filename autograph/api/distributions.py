@@ -11,16 +11,16 @@ import numpy as np
 from autograph.api.arguments import expect, expect_dtype, one_size, ranked, typed
 from autograph.api.elementwise import cos, exp, floor, is_finite, lgamma, log, sqrt
 from autograph.api.reductions import cumsum, reduce_all, reduce_any, reduce_max
-from runtime import dtypes, ops
-from runtime.dtypes import DType, float64, uint64
-from runtime.ops.reductions import accumulator_dtype
-from tracing import arrays, special
-from tracing.arrays import cast, select
-from tracing.dispatch import apply
-from tracing.gradients.custom import custom_gradient
-from tracing.operands import as_tensor
-from tracing.regions import iterate
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.dtypes import DType, float64, uint64
+from autograph.runtime.ops.reductions import accumulator_dtype
+from autograph.tracing import arrays, special
+from autograph.tracing.arrays import cast, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.custom import custom_gradient
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.regions import iterate
+from autograph.tracing.tensor import Tensor
 
 Source = Callable[[Any], Tensor]  # Gives uint64 random bits in a shape.
 

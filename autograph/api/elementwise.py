@@ -10,14 +10,14 @@ import math
 from typing import Any
 
 from autograph.api.arguments import expect, expect_dtype, expect_same_sizes, typed
-from runtime import dtypes, ops, shapes
-from tracing import arithmetic, arrays
-from tracing.arithmetic import binary, unary
-from tracing.arrays import select
-from tracing.dispatch import apply
-from tracing.docstrings import adopt_docstrings
-from tracing.operands import as_tensor, holds_stretch, unify
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arithmetic import binary, unary
+from autograph.tracing.arrays import select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.docstrings import adopt_docstrings
+from autograph.tracing.operands import as_tensor, holds_stretch, unify
+from autograph.tracing.tensor import Tensor
 
 sign = unary(ops.sign)
 """-1, 0 or 1; for a complex number, `x / abs(x)`."""

@@ -12,13 +12,13 @@ from autograph.api.elementwise import ceil, divide_no_nan, is_finite, log, real
 from autograph.api.matrices import adjoint as adjoint_of
 from autograph.api.matrices import as_matrix, diag_part
 from autograph.api.reductions import count_nonzero, reduce_any, reduce_max, reduce_sum
-from runtime import dtypes, ops, shapes
-from tracing import arithmetic, arrays
-from tracing.arrays import cast, dimension, select
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, unify
-from tracing.regions import iterate
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arrays import cast, dimension, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, unify
+from autograph.tracing.regions import iterate
+from autograph.tracing.tensor import Tensor
 
 
 class LogMatrixDeterminant(NamedTuple):

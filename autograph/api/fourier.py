@@ -10,12 +10,12 @@ from autograph.api.arguments import Size, at_least, axis_list, axis_of, expect, 
 from autograph.api.elementwise import conj, cos, real
 from autograph.api.layout import move_axis, roll, span
 from autograph.api.matrices import matrix_transpose, pad_last_axis
-from runtime import dtypes, ops
-from tracing import arrays
-from tracing.arrays import cast, dimension
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, static
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arrays
+from autograph.tracing.arrays import cast, dimension
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, static
+from autograph.tracing.tensor import Tensor
 
 
 def _complex(value: Any) -> Tensor:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
 from autograph.conversion import as_written
-from tracing.function import transforms
+from autograph.tracing.function import transforms
 
 if TYPE_CHECKING:
-    from tracing.function.polymorphic import Function
+    from autograph.tracing.function.polymorphic import Function
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -74,7 +74,7 @@ def function(
     relax = bool(reduce_retracing or experimental.get("experimental_relax_shapes"))
 
     def decorate(func: Callable[..., Any]) -> Function[..., Any]:
-        from tracing.function.polymorphic import Function
+        from autograph.tracing.function.polymorphic import Function
 
         return Function(func, _converted if autograph else None, input_signature, relax, strict, bool(fast_math))
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from autograph.api import distributions
 from autograph.api.distributions import Source, mix
-from runtime import dtypes, placement
-from runtime.dtypes import int64, uint64
-from tracing import arrays, context
-from tracing.arrays import cast
-from tracing.operands import holds_tensors, static
-from tracing.tensor import Tensor, TensorLike
-from tracing.variable import Variable
+from autograph.runtime import dtypes, placement
+from autograph.runtime.dtypes import int64, uint64
+from autograph.tracing import arrays, context
+from autograph.tracing.arrays import cast
+from autograph.tracing.operands import holds_tensors, static
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.variable import Variable
 
 
 def positions_in(shape: Any) -> Tensor:

@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from runtime import ops
-from tracing import arrays, nest
-from tracing.dispatch import apply
-from tracing.gradients.custom import checked
-from tracing.gradients.rules import registered
-from tracing.gradients.steps import Rule, Step
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.tracing import arrays, nest
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.custom import checked
+from autograph.tracing.gradients.rules import registered
+from autograph.tracing.gradients.steps import Rule, Step
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:

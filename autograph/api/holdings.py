@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.api.schedules import LearningRateSchedule
-from tracing.places.ownership import holds_places, is_our_class
-from tracing.places.place import fields_of
-from tracing.tensor import Reference
+from autograph.tracing.places.ownership import holds_places, is_our_class
+from autograph.tracing.places.place import fields_of
+from autograph.tracing.tensor import Reference
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _SEQUENCES = (list, tuple, collections.deque)

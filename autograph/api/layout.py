@@ -20,12 +20,12 @@ from autograph.api.arguments import (
     size_list,
 )
 from autograph.api.elementwise import conj
-from runtime import dtypes, ops, shapes
-from tracing import arrays
-from tracing.arrays import along, dimension, dimensions
-from tracing.dispatch import apply, static_value
-from tracing.operands import as_tensor, has_axes, holds_stretch, static
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arrays
+from autograph.tracing.arrays import along, dimension, dimensions
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.operands import as_tensor, has_axes, holds_stretch, static
+from autograph.tracing.tensor import Tensor
 
 _BACKWARDS = slice(None, None, -1)
 
@@ -70,7 +70,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     if not isinstance(values, (list, tuple)):
         return as_tensor(values)
     if holds_stretch(values):
-        from tracing.staging.sequences import concatenated
+        from autograph.tracing.staging.sequences import concatenated
 
         return concatenated(values, axis)
     expect(len(values) > 0, "concat", "there must be at least one tensor")
@@ -91,7 +91,7 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None 
     axis = axis_of(x, axis, "unstack")
     size = dimension(x, axis)
     if num is None and not isinstance(size, int):
-        from tracing.staging.errors import UnstageableError, explain
+        from autograph.tracing.staging.errors import UnstageableError, explain
 
         summary = f"unstack: the size of axis {axis} of shape {x.shape} is unknown."
         raise UnstageableError(explain(summary, "The list's length is needed while tracing.", "pass it as `num`."))

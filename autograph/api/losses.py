@@ -9,10 +9,10 @@ from autograph.api.arguments import expect_same_sizes, typed
 from autograph.api.elementwise import exp, log1p, multiply_no_nan, softplus, square
 from autograph.api.reductions import reduce_sum
 from autograph.api.selection import as_indices, take_along
-from runtime import dtypes
-from tracing import arrays, context
-from tracing.arrays import cast, dimensions, select
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes
+from autograph.tracing import arrays, context
+from autograph.tracing.arrays import cast, dimensions, select
+from autograph.tracing.tensor import Tensor
 
 
 def l2_loss(t: Any, name: str | None = None) -> Tensor:

@@ -8,12 +8,12 @@ from autograph.api.arguments import Size, at_least, axis_list, expect, expect_sa
 from autograph.api.elementwise import conj
 from autograph.api.layout import move_axis, span
 from autograph.api.reductions import reduce_sum
-from runtime import ops
-from tracing import arrays
-from tracing.arrays import dimension, dimensions, select
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, unify
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.tracing import arrays
+from autograph.tracing.arrays import dimension, dimensions, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, unify
+from autograph.tracing.tensor import Tensor
 
 _ALIGNMENTS = ("RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT")
 

@@ -10,8 +10,8 @@ from typing import Any
 from autograph.api.holdings import Holdings, as_object, holdings, is_container
 from autograph.api.optimizers import Optimizer
 from autograph.api.scopes import name_scope
-from tracing.staging import watching
-from tracing.variable import Variable
+from autograph.tracing.staging import watching
+from autograph.tracing.variable import Variable
 
 attribute_hooks: list[Callable[[Any], None]] = []
 """They are given whatever becomes an attribute of a Module. A checkpoint has one here while it has values left over."""

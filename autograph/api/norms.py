@@ -11,14 +11,14 @@ from autograph.api.arguments import axis_list, axis_of, expect, typed
 from autograph.api.elementwise import conj, real, root, rsqrt
 from autograph.api.layout import squeeze
 from autograph.api.reductions import reduce_max, reduce_sum
-from runtime import dtypes, ops
-from tracing import arithmetic, arrays
-from tracing.arrays import cast, select
-from tracing.dispatch import apply
-from tracing.indexed_slices import IndexedSlices
-from tracing.operands import as_tensor
-from tracing.staging.alternatives import split, unless_none
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arrays import cast, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.indexed_slices import IndexedSlices
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging.alternatives import split, unless_none
+from autograph.tracing.tensor import Tensor
 
 
 def _sum_of_squares(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from runtime import extras
-from tracing.concrete.function import ConcreteFunction
+from autograph.runtime import extras
+from autograph.tracing.concrete.function import ConcreteFunction
 
 
 def export(concrete: Any, path: str | os.PathLike[str]) -> None:

@@ -9,18 +9,18 @@ from typing import Any
 
 from autograph.api.elementwise import clip_by_value, sqrt
 from autograph.api.norms import clip_by_global_norm, clip_by_norm
-from runtime import dtypes, shapes
-from runtime.errors import ShapeError
-from tracing import arithmetic, arrays, context
-from tracing.indexed_slices import IndexedSlices
-from tracing.operands import as_tensor
-from tracing.staging import facts
-from tracing.staging.alternatives import OneOf, is_not_none, optional, possible, unless_none
-from tracing.staging.branches import branch
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
-from tracing.tensor import Tensor
-from tracing.variable import Variable
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.tracing import arithmetic, arrays, context
+from autograph.tracing.indexed_slices import IndexedSlices
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.alternatives import OneOf, is_not_none, optional, possible, unless_none
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.variable import Variable
 
 
 class _Slots:

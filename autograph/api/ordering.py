@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from autograph.api.arguments import axis_of, expect, one_of, one_size, ranked, typed
 from autograph.api.layout import move_axis
 from autograph.api.selection import gather, take_along
-from runtime import dtypes, ops
-from tracing import arrays
-from tracing.arrays import cast, dimension
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, unify
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arrays
+from autograph.tracing.arrays import cast, dimension
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, unify
+from autograph.tracing.tensor import Tensor
 
 
 class TopKV2(NamedTuple):

@@ -11,12 +11,12 @@ from autograph.api.arguments import (
 )
 from autograph.api.reductions import argmax, reduce_max, reduce_sum
 from autograph.api.windows import Geometry, Window, padded
-from runtime.ops.reductions import accumulator_dtype, neutral
-from tracing import arithmetic, arrays
-from tracing.arrays import along, cast, dimensions
-from tracing.docstrings import adopt_docstrings
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime.ops.reductions import accumulator_dtype, neutral
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arrays import along, cast, dimensions
+from autograph.tracing.docstrings import adopt_docstrings
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 _MOST_UNROLLED_TAPS = 8
 

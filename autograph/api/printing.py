@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops
-from tracing import context, nest
-from tracing.dispatch import apply
-from tracing.indexed_slices import IndexedSlices
-from tracing.operands import as_tensor
-from tracing.tensor import TensorLike
+from autograph.runtime import ops
+from autograph.tracing import context, nest
+from autograph.tracing.dispatch import apply
+from autograph.tracing.indexed_slices import IndexedSlices
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import TensorLike
 
 _FILE_PREFIX = "file://"
 
@@ -112,7 +112,7 @@ def print(
     if not context.is_tracing():
         write(_line(inputs, edge, sep, end))
         return
-    from tracing.staging.packing import pack
+    from autograph.tracing.staging.packing import pack
 
     packed = pack(inputs, read_variables=True)
     printer = Printer(packed.realise, write, _standard_name(output_stream), edge, sep, end)

@@ -9,12 +9,12 @@ from autograph.api.arguments import expect, ranked, typed
 from autograph.api.creation import broadcast_dynamic_shape
 from autograph.api.distributions import Source, mix
 from autograph.api.generators import positions_in, streams
-from runtime import dtypes
-from runtime.dtypes import int64
-from tracing import arrays
-from tracing.arrays import cast
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor, TensorLike
+from autograph.runtime import dtypes
+from autograph.runtime.dtypes import int64
+from autograph.tracing import arrays
+from autograph.tracing.arrays import cast
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor, TensorLike
 
 
 def uniform(

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 from autograph.api.arguments import Size, at_least, axis_list, axis_of, typed
 from autograph.api.elementwise import exp, is_finite, log, real, root, squared_difference, truncatediv
 from autograph.api.layout import squeeze
-from runtime import dtypes, ops
-from runtime.ops.reductions import accumulator_dtype, neutral
-from tracing import arrays
-from tracing.arrays import along, cast
-from tracing.dispatch import apply
-from tracing.docstrings import adopt_docstrings
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.ops.reductions import accumulator_dtype, neutral
+from autograph.tracing import arrays
+from autograph.tracing.arrays import along, cast
+from autograph.tracing.dispatch import apply
+from autograph.tracing.docstrings import adopt_docstrings
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 class Reducer(Protocol):

@@ -7,12 +7,12 @@ from typing import Any
 
 from autograph.api.arguments import ranked
 from autograph.api.control_flow import as_tensors, like, results_of
-from runtime import dtypes
-from tracing import arrays, nest
-from tracing.context import is_tracing
-from tracing.operands import as_tensor
-from tracing.regions import placeholder
-from tracing.tensor_array import TensorArray
+from autograph.runtime import dtypes
+from autograph.tracing import arrays, nest
+from autograph.tracing.context import is_tracing
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.regions import placeholder
+from autograph.tracing.tensor_array import TensorArray
 
 
 class _Rows:
@@ -34,7 +34,7 @@ class _Rows:
 
     def sweep(self, step: Callable[[Any, Any], Any], carried: Any, start: int = 0) -> Any:
         """`carried = step(position, carried)` for each position from `start` on."""
-        from tracing.staging.loops import loop
+        from autograph.tracing.staging.loops import loop
 
         first = arrays.integers(start) if is_tracing() else start
         return loop(lambda now: now[0] < self.length, lambda now: (now[0] + 1, step(*now)), (first, carried))[1]
@@ -96,7 +96,7 @@ def _first_result(row_result: Callable[[Any], Any]) -> Any:
     """Eagerly, the first row's result. In a trace, one of the same types, from a graph that is then dropped."""
     if not is_tracing():
         return row_result(0)
-    from tracing.staging.loops import rehearse
+    from autograph.tracing.staging.loops import rehearse
 
     return rehearse(lambda: row_result(placeholder(dtypes.int64, ())))
 

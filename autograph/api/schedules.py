@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from autograph.api.elementwise import ceil, cos, floor
-from tracing.arithmetic import maximum, minimum
-from tracing.arrays import cast, select
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.tracing.arithmetic import maximum, minimum
+from autograph.tracing.arrays import cast, select
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 class LearningRateSchedule:

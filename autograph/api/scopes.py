@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tracing import context
+from autograph.tracing import context
 
 if TYPE_CHECKING:
     import logging
@@ -20,7 +20,7 @@ def executing_eagerly() -> bool:
 def init_scope() -> contextlib.AbstractContextManager[None]:
     """Inside this context, ops run at once, even while a function is being traced."""
     if context.is_tracing():
-        from tracing.staging import errors, replay
+        from autograph.tracing.staging import errors, replay
 
         errors.raise_swallowed()
         replay.expect_block()

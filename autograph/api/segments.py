@@ -8,15 +8,15 @@ from autograph.api.arguments import Size, at_least, expect, expect_same_sizes, o
 from autograph.api.elementwise import clip_by_value, sqrt, truncatediv
 from autograph.api.reductions import reduce_all, reduce_max
 from autograph.api.selection import as_indices, scatter_nd
-from runtime import dtypes, ops
-from runtime.ops.indexing import COMBINERS
-from runtime.ops.reductions import neutral
-from tracing import arithmetic, arrays
-from tracing.arrays import cast, dimensions, select
-from tracing.dispatch import apply
-from tracing.docstrings import adopt_docstrings
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.ops.indexing import COMBINERS
+from autograph.runtime.ops.reductions import neutral
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arrays import cast, dimensions, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.docstrings import adopt_docstrings
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 def _combined(op: str, data: Any, ids: Any, count: Any, combine: str, start: Any) -> Tensor:

@@ -7,12 +7,12 @@ from typing import Any
 
 from autograph.api.arguments import Size, axis_of, expect, expect_same_sizes, one_of, ranked, size_list
 from autograph.api.layout import span
-from runtime import dtypes, ops
-from tracing import arrays, indexing
-from tracing.arrays import dimension, dimensions
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, static, unify
-from tracing.tensor import SymbolicValueError, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arrays, indexing
+from autograph.tracing.arrays import dimension, dimensions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, static, unify
+from autograph.tracing.tensor import SymbolicValueError, Tensor
 
 
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:

@@ -8,9 +8,9 @@ from typing import Any
 from autograph.api.arguments import typed
 from autograph.api.elementwise import lgamma
 from autograph.api.reductions import reduce_sum
-from tracing import special
-from tracing.arrays import select
-from tracing.tensor import Tensor
+from autograph.tracing import special
+from autograph.tracing.arrays import select
+from autograph.tracing.tensor import Tensor
 
 
 def digamma(x: Any, name: str | None = None) -> Tensor:

@@ -15,12 +15,12 @@ from autograph.api.arguments import (
     typed,
 )
 from autograph.api.layout import move_axis
-from runtime import dtypes, ops
-from tracing import arrays
-from tracing.arrays import dimension, dimensions
-from tracing.dispatch import apply
-from tracing.operands import as_tensor, unify
-from tracing.tensor import SymbolicValueError, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arrays
+from autograph.tracing.arrays import dimension, dimensions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor, unify
+from autograph.tracing.tensor import SymbolicValueError, Tensor
 
 
 class Window(NamedTuple):

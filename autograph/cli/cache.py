@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from runtime.cpu.llvm import cache
+from autograph.runtime.cpu.llvm import cache
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

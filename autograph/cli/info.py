@@ -22,10 +22,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     import llvmlite.binding as llvm
 
-    from runtime.cpu.library.thread_count import get_thread_count
-    from runtime.cpu.llvm import target
-    from runtime.cuda import discovery
-    from runtime.executable import chosen_backend
+    from autograph.runtime.cpu.library.thread_count import get_thread_count
+    from autograph.runtime.cpu.llvm import target
+    from autograph.runtime.cuda import discovery
+    from autograph.runtime.executable import chosen_backend
 
     cpu = target.current()
     facts = {

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
+from autograph.runtime.graph import Type
 from autograph.serving import tensors
-from runtime.graph import Type
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from runtime import extras
+from autograph.runtime import extras
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 # fmt: off
 # isort: off
 from autograph.api.namespaces import publish as _publish
-from runtime.optimize.options import get_experimental_options, set_experimental_options
+from autograph.runtime.optimize.options import get_experimental_options, set_experimental_options
 
 __all__ = ["get_experimental_options", "set_experimental_options"]
 

@@ -8,18 +8,18 @@ from typing import Any
 from autograph import operators
 from autograph.conversion import swapping
 from autograph.operators import effects, handlers, results, trace_log
-from runtime import ops
-from runtime.errors import OpError
-from tracing.context import state
-from tracing.dispatch import apply
-from tracing.function.observer import Observer
-from tracing.operands import as_tensor
-from tracing.places import Snapshot
-from tracing.staging import failures, joins, loans, replay, tracebacks
-from tracing.staging.sides import is_staged
-from tracing.staging.state import notes, thread
-from tracing.staging.watching import current
-from tracing.unwinding.sites import kind_of
+from autograph.runtime import ops
+from autograph.runtime.errors import OpError
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.function.observer import Observer
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import Snapshot
+from autograph.tracing.staging import failures, joins, loans, replay, tracebacks
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.state import notes, thread
+from autograph.tracing.staging.watching import current
+from autograph.tracing.unwinding.sites import kind_of
 
 
 def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: Any, **kwargs: Any) -> Any:

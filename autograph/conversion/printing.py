@@ -11,7 +11,7 @@ import gast
 
 from autograph.conversion.rewriting import converted_tree
 from autograph.conversion.source import Source
-from runtime import stack
+from autograph.runtime import stack
 
 
 def converted_text(source: Source) -> str:

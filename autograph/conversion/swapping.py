@@ -18,14 +18,14 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from autograph.conversion import trampolines, vetting
-from runtime import locks
-from tracing.context import is_tracing
-from tracing.places import Snapshot, is_library
-from tracing.places.ownership import DOORS, is_converted, original_code
-from tracing.staging import replay
-from tracing.staging.errors import unconverted
-from tracing.staging.state import open_snapshots, thread
-from tracing.staging.watching import current
+from autograph.runtime import locks
+from autograph.tracing.context import is_tracing
+from autograph.tracing.places import Snapshot, is_library
+from autograph.tracing.places.ownership import DOORS, is_converted, original_code
+from autograph.tracing.staging import replay
+from autograph.tracing.staging.errors import unconverted
+from autograph.tracing.staging.state import open_snapshots, thread
+from autograph.tracing.staging.watching import current
 
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from tracing.places.ownership import TRAMPOLINES
+from autograph.tracing.places.ownership import TRAMPOLINES
 
 _TARGET = "<target>"
 

@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autograph.operators import known
-from tracing.function.uses import uses_in
-from tracing.function.values import is_plain
-from tracing.places import Local, is_library
-from tracing.places.foreign import is_foreign
-from tracing.places.ownership import DOORS, OUR_PACKAGES, holds_places, is_our_class, original_code
-from tracing.places.snapshot import LEAVES, names_in
-from tracing.staging.errors import SourceError, explain, unconverted
+from autograph.tracing.function.uses import uses_in
+from autograph.tracing.function.values import is_plain
+from autograph.tracing.places import Local, is_library
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.ownership import DOORS, OUR_PACKAGE, holds_places, is_our_class, original_code
+from autograph.tracing.places.snapshot import LEAVES, names_in
+from autograph.tracing.staging.errors import SourceError, explain, unconverted
 
 
 def require_known(function: types.FunctionType, arguments: Sequence[Any], names_too: bool) -> None:
@@ -65,7 +65,7 @@ def _named_by(function: types.FunctionType) -> Iterator[Any]:
 def _inside(thing: Any, names: Sequence[str]) -> list[Any]:
     kind = type(thing)
     if isinstance(thing, types.ModuleType):
-        is_ours = thing.__name__.partition(".")[0] in OUR_PACKAGES
+        is_ours = thing.__name__.partition(".")[0] == OUR_PACKAGE
         return [] if is_ours else [getattr(thing, name, None) for name in names]
     found = [getattr(thing, door) for door in DOORS.get(kind, ()) if door != "__self__"]
     if isinstance(thing, (list, tuple, dict, set, frozenset)):

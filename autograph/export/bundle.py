@@ -14,9 +14,9 @@ import numpy as np
 
 from autograph.export import decoding, files, protos, table
 from autograph.export.checks import UnsupportedError, check_room, reading, require
-from runtime import dtypes
-from tracing.concrete.graph_def import shape_proto
-from tracing.concrete.schema import DATA_TYPES, message
+from autograph.runtime import dtypes
+from autograph.tracing.concrete.graph_def import shape_proto
+from autograph.tracing.concrete.schema import DATA_TYPES, message
 
 
 def data_name(prefix: str, shard: int = 0, shards: int = 1) -> str:

@@ -15,21 +15,21 @@ import numpy as np
 
 from autograph.export.checks import UnsupportedError
 from autograph.export.handlers import LEFT_OUT
-from runtime.cells import Cell
-from runtime.errors import OpError
-from runtime.graph import Graph, Value
-from runtime.interpreter import run_node
-from tracing import context
-from tracing.concrete.function import ConcreteFunction
-from tracing.concrete.state import PythonState, holding, writes_of
-from tracing.function.cache import Cache, Match
-from tracing.function.layouts import Constant, Container, Leaf, Outside, Parts
-from tracing.function.recipes import Copied, Order
-from tracing.function.traced import Traced
-from tracing.places import Contents, Place
-from tracing.staging.alternatives import Unusable
-from tracing.staging.errors import MutationError
-from tracing.tensor import EagerTensor
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import OpError
+from autograph.runtime.graph import Graph, Value
+from autograph.runtime.interpreter import run_node
+from autograph.tracing import context
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.concrete.state import PythonState, holding, writes_of
+from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.layouts import Constant, Container, Leaf, Outside, Parts
+from autograph.tracing.function.recipes import Copied, Order
+from autograph.tracing.function.traced import Traced
+from autograph.tracing.places import Contents, Place
+from autograph.tracing.staging.alternatives import Unusable
+from autograph.tracing.staging.errors import MutationError
+from autograph.tracing.tensor import EagerTensor
 
 _SIMPLE = (Leaf, Constant, Container, Copied, Outside)
 

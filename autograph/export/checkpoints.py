@@ -16,9 +16,9 @@ from autograph.export import bundle, files, listings, restoring, tracking
 from autograph.export.checks import MissingError, UnsupportedError
 from autograph.export.restoring import Restoration, path_of
 from autograph.export.tracking import ObjectGraph, Trackable
-from runtime import dtypes
-from tracing import context
-from tracing.variable import Variable
+from autograph.runtime import dtypes
+from autograph.tracing import context
+from autograph.tracing.variable import Variable
 
 _COUNTER = "save_counter"
 _MOST_LISTED = 12

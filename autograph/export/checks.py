@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from runtime.errors import DataLossError, Location, NotFoundError, OpError, ResourceExhaustedError
+from autograph.runtime.errors import DataLossError, Location, NotFoundError, OpError, ResourceExhaustedError
 
 FORMAT_VERSION = 1
 

@@ -14,12 +14,12 @@ from autograph.export import messages
 from autograph.export.checks import DEEPEST, MOST_NODES, UnsupportedError, check_version, pick, reading, require, typed
 from autograph.export.encoding import HEADER, MAGIC
 from autograph.export.vocabulary import SPELLINGS, WORDS, Word, decode_dtype, decode_shape, operands_in
-from runtime import dtypes, ops, shapes
-from runtime.arrays import aligned_copy
-from runtime.cells import Cell
-from runtime.dtypes import DType
-from runtime.graph import Graph, Type, Value
-from tracing.gradients.custom import CustomGradient
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.arrays import aligned_copy
+from autograph.runtime.cells import Cell
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Graph, Type, Value
+from autograph.tracing.gradients.custom import CustomGradient
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _SOURCE = "The encoded graph"

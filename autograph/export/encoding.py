@@ -19,11 +19,11 @@ from autograph.export import marks, messages
 from autograph.export.checks import DEEPEST, FORMAT_VERSION, UnsupportedError, cannot_save
 from autograph.export.vocabulary import NAMES, SPELLINGS, WORDS
 from autograph.operators.effects import HostCall
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.errors import Location
-from runtime.graph import Graph, Node, Type, Value
-from tracing.gradients.custom import CustomGradient
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph, Node, Type, Value
+from autograph.tracing.gradients.custom import CustomGradient
 
 MAGIC = b"autograph graphs"
 HEADER = struct.Struct("<16sIQ")  # The magic, the format's version, and the length of the document.

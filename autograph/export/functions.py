@@ -16,18 +16,18 @@ from autograph.export import structures
 from autograph.export.checks import UnsupportedError
 from autograph.export.handlers import without_unwinding
 from autograph.export.loaded import LoadedFunction
-from runtime import ops
-from runtime.graph import Graph, Node, Value
-from tracing import nest
-from tracing.arrays import Complaint
-from tracing.concrete.function import ConcreteFunction
-from tracing.concrete.operations import Names
-from tracing.function import layouts
-from tracing.function.layouts import Layout, Parts
-from tracing.function.polymorphic import Function
-from tracing.function.recipes import Joined
-from tracing.gradients.surgery import copied
-from tracing.specs import TensorSpec
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing import nest
+from autograph.tracing.arrays import Complaint
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.concrete.operations import Names
+from autograph.tracing.function import layouts
+from autograph.tracing.function.layouts import Layout, Parts
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.function.recipes import Joined
+from autograph.tracing.gradients.surgery import copied
+from autograph.tracing.specs import TensorSpec
 
 AnyFunction = Function[..., Any] | LoadedFunction
 DEFAULT_SIGNATURE = "serving_default"

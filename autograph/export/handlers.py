@@ -9,10 +9,10 @@ import warnings
 
 import numpy as np
 
-from runtime import ops
-from runtime.graph import Graph, Node
-from tracing.gradients.surgery import copied
-from tracing.unwinding.caught import Kind
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node
+from autograph.tracing.gradients.surgery import copied
+from autograph.tracing.unwinding.caught import Kind
 
 LEFT_OUT = frozenset({ops.probe, ops.catch, ops.matches, ops.interrupt, ops.journal})
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from autograph.export import files
 from autograph.export.checks import DamagedError, reading, require
-from tracing.concrete.schema import message
+from autograph.tracing.concrete.schema import message
 
 _LISTING = "checkpoint"
 

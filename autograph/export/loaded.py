@@ -10,14 +10,14 @@ import numpy as np
 
 from autograph.api.module import Module
 from autograph.export import structures
-from runtime import shapes
-from runtime.graph import Graph
-from tracing import context, nest
-from tracing.concrete.function import ConcreteFunction
-from tracing.operands import as_tensor
-from tracing.specs import TensorSpec
-from tracing.tensor import GraphTensor, TensorLike
-from tracing.weak import WeakScalar
+from autograph.runtime import shapes
+from autograph.runtime.graph import Graph
+from autograph.tracing import context, nest
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import GraphTensor, TensorLike
+from autograph.tracing.weak import WeakScalar
 
 
 class _Overridable:

@@ -17,14 +17,14 @@ from autograph.export.functions import specs_in
 from autograph.export.loaded import Loaded, LoadedCallable, LoadedFunction
 from autograph.export.restoring import Saved, children_of
 from autograph.export.saving import CONSTRAINT, IDENTIFIERS, MODEL_FILE, UNNAMED, WEIGHTS, seal
-from runtime import dtypes, shapes
-from runtime.cells import Cell
-from runtime.graph import Graph
-from tracing import context
-from tracing.concrete.function import ConcreteFunction
-from tracing.specs import TensorSpec
-from tracing.tensor import EagerTensor
-from tracing.variable import Variable
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph
+from autograph.tracing import context
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import EagerTensor
+from autograph.tracing.variable import Variable
 
 _KINDS = {identifier: kind for kind, identifier in IDENTIFIERS.items()}
 _LONGEST_LIST = 2**20

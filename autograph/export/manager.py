@@ -12,7 +12,7 @@ from typing import Any
 
 from autograph.export import listings
 from autograph.export.checkpoints import Checkpoint
-from tracing.variable import Variable
+from autograph.tracing.variable import Variable
 
 
 class CheckpointManager:

@@ -14,15 +14,15 @@ import numpy as np
 from autograph.api import debugging, printing
 from autograph.export.messages import STREAMS, Error, Field, Line, SavedRaise, Template, error_like
 from autograph.operators import output
-from runtime import errors
-from runtime.errors import OpError
-from runtime.graph import Node, Value
-from tracing import arrays, context, regions
-from tracing.staging import structures, text
-from tracing.staging.failures import Failure
-from tracing.staging.packing import Realiser, is_staged
-from tracing.tensor import GraphTensor
-from tracing.weak import WeakScalar
+from autograph.runtime import errors
+from autograph.runtime.errors import OpError
+from autograph.runtime.graph import Node, Value
+from autograph.tracing import arrays, context, regions
+from autograph.tracing.staging import structures, text
+from autograph.tracing.staging.failures import Failure
+from autograph.tracing.staging.packing import Realiser, is_staged
+from autograph.tracing.tensor import GraphTensor
+from autograph.tracing.weak import WeakScalar
 
 _PERCENT = re.compile(r"%(?:%|(?:\((\w*)\))?([-+ #0]*[0-9]*(?:\.[0-9]+)?[a-zA-Z]))")
 _MARK = "\U0010fffb"  # A private-use character.

@@ -15,10 +15,10 @@ import numpy as np
 
 from autograph.api import printing
 from autograph.export.checks import require, typed
-from runtime import errors
-from runtime.errors import Location, OpError
-from tracing.staging.failures import Failure
-from tracing.tensor import EagerTensor
+from autograph.runtime import errors
+from autograph.runtime.errors import Location, OpError
+from autograph.tracing.staging.failures import Failure
+from autograph.tracing.tensor import EagerTensor
 
 # The keys of these tables are written in files.
 _FORMS: dict[str, Callable[[np.ndarray], Any]] = {

@@ -9,10 +9,10 @@ import numpy as np
 
 from autograph.export import decoding, vocabulary
 from autograph.export.checks import DamagedError, UnsupportedError, require
-from runtime import dtypes, shapes
-from runtime.dtypes import DType
-from runtime.shapes import Shape
-from tracing.concrete.schema import DATA_TYPES, message
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.shapes import Shape
+from autograph.tracing.concrete.schema import DATA_TYPES, message
 
 _NAMES = {number: name for name, number in DATA_TYPES.items()}
 _DTYPES = {DATA_TYPES[dtype.name]: dtype for dtype in dtypes.ALL}

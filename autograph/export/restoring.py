@@ -22,11 +22,11 @@ from autograph.export import files, protos, tracking
 from autograph.export.bundle import Bundle
 from autograph.export.checks import UnsupportedError, check_version, pick, reading, require
 from autograph.export.tracking import OBJECT_GRAPH_KEY, TRAINED, VALUE, State, cell_of
-from runtime import dtypes, shapes
-from runtime.cells import Cell
-from runtime.graph import Type
-from tracing import variable
-from tracing.staging.errors import UnstageableError, explain
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Type
+from autograph.tracing import variable
+from autograph.tracing.staging.errors import UnstageableError, explain
 
 _MOST_USES = 1000  # After so many, a Variable that has found no place in the checkpoint runs at full speed again.
 

@@ -25,17 +25,17 @@ from autograph.export.loaded import Loaded, LoadedFunction
 from autograph.export.tensorflow.session import add_session
 from autograph.export.tensorflow.writing import Library
 from autograph.export.tracking import ObjectGraph, Trackable, cell_of
-from runtime import ops
-from runtime.cells import Cell
-from runtime.graph import Graph
-from tracing import context
-from tracing.concrete.function import ConcreteFunction
-from tracing.concrete.graph_def import shape_proto
-from tracing.concrete.operations import identifier
-from tracing.concrete.schema import DATA_TYPES, message
-from tracing.function.polymorphic import Function
-from tracing.specs import TensorSpec
-from tracing.variable import Variable
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph
+from autograph.tracing import context
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.concrete.graph_def import shape_proto
+from autograph.tracing.concrete.operations import identifier
+from autograph.tracing.concrete.schema import DATA_TYPES, message
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.variable import Variable
 
 MODEL_FILE, WEIGHTS = "saved_model.pb", "variables/variables"
 UNNAMED = "_unnamed_state"  # The root's child for what functions use, but no attribute leads to.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autograph.api.generators import streams
 from autograph.export.checks import require
-from runtime.cells import Cell
+from autograph.runtime.cells import Cell
 
 _SEEDED = "seeded "
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from autograph.export import protos
 from autograph.export.checks import UnsupportedError, require
-from runtime.dtypes import DType
-from tracing.concrete.graph_def import shape_proto, tensor_proto
-from tracing.concrete.schema import DATA_TYPES, message
-from tracing.specs import TensorSpec
-from tracing.tensor import EagerTensor
-from tracing.tensor_shape import TensorShape
+from autograph.runtime.dtypes import DType
+from autograph.tracing.concrete.graph_def import shape_proto, tensor_proto
+from autograph.tracing.concrete.schema import DATA_TYPES, message
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import EagerTensor
+from autograph.tracing.tensor_shape import TensorShape
 
 _SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
 

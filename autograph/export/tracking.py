@@ -15,11 +15,11 @@ from autograph.api.holdings import Holdings, as_object, holdings
 from autograph.api.module import Module
 from autograph.api.optimizers import Adam, Optimizer
 from autograph.export.checks import FORMAT_VERSION
-from runtime.cells import Cell
-from tracing import context
-from tracing.concrete.schema import message
-from tracing.tensor import EagerTensor
-from tracing.variable import Variable
+from autograph.runtime.cells import Cell
+from autograph.tracing import context
+from autograph.tracing.concrete.schema import message
+from autograph.tracing.tensor import EagerTensor
+from autograph.tracing.variable import Variable
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 VALUE = "VARIABLE_VALUE"

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from autograph.export.checks import require, typed
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.ops.indexing import OPERAND, Index, Span
-from runtime.shapes import Shape
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.ops.indexing import OPERAND, Index, Span
+from autograph.runtime.shapes import Shape
 
 
 class Word(NamedTuple):

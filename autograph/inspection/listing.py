@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from runtime.errors import short_name
+from autograph.runtime.errors import short_name
 
 Line = tuple[str, int]  # A file, and a line number.
 

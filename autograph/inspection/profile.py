@@ -11,12 +11,12 @@ from typing import Any
 
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report
-from runtime.cpu.profiling import Account, Charge, Profiled
-from tracing.concrete.function import ConcreteFunction
-from tracing.context import state
-from tracing.function.cache import Cache, Match
-from tracing.function.traced import signature_of
-from tracing.staging import tracebacks
+from autograph.runtime.cpu.profiling import Account, Charge, Profiled
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.context import state
+from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.traced import signature_of
+from autograph.tracing.staging import tracebacks
 
 
 @dataclasses.dataclass(repr=False)

@@ -18,8 +18,8 @@ from autograph.operators.output import modulo, shown, text
 from autograph.operators.statements import ONCE, delegated, for_stmt, header, if_stmt, pinned, pinned_items, while_stmt
 from autograph.operators.subscripts import addend, keywords, mapped, on, spread, through, unpack
 from autograph.operators.variables import assign, bound, captured, parts, without
-from tracing.staging.defaults import read
-from tracing.staging.forms import NOTHING
+from autograph.tracing.staging.defaults import read
+from autograph.tracing.staging.forms import NOTHING
 
 __all__ = [
     "NOTHING", "ONCE", "Limit", "addend", "and_", "assert_stmt", "assign", "body", "both", "bound", "call",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracing.staging.runs import holds_run
-from tracing.tensor import EagerTensor, GraphTensor
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _PLAIN = frozenset({type(None), bool, int, float, str, EagerTensor, GraphTensor})
 _DEEPEST_SEARCH = 4

@@ -6,12 +6,12 @@ from typing import Any
 
 from autograph.operators import frontier
 from autograph.operators.builtins import type_
-from tracing.context import is_tracing
-from tracing.places import Attribute
-from tracing.places.place import fields_of
-from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
-from tracing.staging.defaults import uncovered
-from tracing.staging.errors import no_value
+from autograph.tracing.context import is_tracing
+from autograph.tracing.places import Attribute
+from autograph.tracing.places.place import fields_of
+from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
+from autograph.tracing.staging.defaults import uncovered
+from autograph.tracing.staging.errors import no_value
 
 
 def description(thing: Any, name: str) -> Any:

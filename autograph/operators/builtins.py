@@ -20,24 +20,24 @@ from autograph.operators.iteration import GraphIterator, cursor_of, drive, has_c
 from autograph.operators.logic import not_, truth
 from autograph.operators.ranges import StagedRange
 from autograph.operators.summation import COMPENSATES, Sum
-from runtime import ops
-from tracing import arrays
-from tracing.context import state
-from tracing.operands import as_tensor
-from tracing.staging import defaults, facts, identity, sequences
-from tracing.staging.alternatives import OneOf, Unusable, possible, present, split
-from tracing.staging.branches import branch
-from tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
-from tracing.staging.forms import NOTHING
-from tracing.staging.runs import Run, holds_run
-from tracing.staging.sides import is_staged
-from tracing.staging.text import Text
-from tracing.staging.tracebacks import user_frames
-from tracing.tensor import TensorLike
-from tracing.unwinding import caught
-from tracing.weak import WeakScalar, weak
+from autograph.runtime import ops
+from autograph.tracing import arrays
+from autograph.tracing.context import state
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging import defaults, facts, identity, sequences
+from autograph.tracing.staging.alternatives import OneOf, Unusable, possible, present, split
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.forms import NOTHING
+from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.text import Text
+from autograph.tracing.staging.tracebacks import user_frames
+from autograph.tracing.tensor import TensorLike
+from autograph.tracing.unwinding import caught
+from autograph.tracing.weak import WeakScalar, weak
 
 _NOT_GIVEN: Any = object()
 

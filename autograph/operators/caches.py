@@ -10,14 +10,14 @@ from typing import Any
 from autograph.conversion import vetting
 from autograph.operators import frontier
 from autograph.operators.trace_log import trace_log
-from tracing.context import running
-from tracing.function.uses import Step, uses_in
-from tracing.function.values import is_plain
-from tracing.places import Snapshot, is_library
-from tracing.places.ownership import original_code
-from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.state import under_tensor_control
-from tracing.staging.watching import current
+from autograph.tracing.context import running
+from autograph.tracing.function.uses import Step, uses_in
+from autograph.tracing.function.values import is_plain
+from autograph.tracing.places import Snapshot, is_library
+from autograph.tracing.places.ownership import original_code
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.staging.state import under_tensor_control
+from autograph.tracing.staging.watching import current
 
 
 def keeps_its_results(callee: Any) -> bool:

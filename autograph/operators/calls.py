@@ -40,25 +40,26 @@ from autograph.operators import (
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
 from autograph.operators.trace_log import inside_a_library, trace_log
-from tracing.context import is_tracing
-from tracing.places import is_library
-from tracing.places.ownership import OUR_PACKAGES, is_converted
-from tracing.staging import sequences, text
-from tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
-from tracing.staging.errors import REFUSALS, UnstageableError, explain, no_value, unmissable
-from tracing.staging.runs import Run, holds_run
-from tracing.staging.sides import is_staged
-from tracing.staging.tracebacks import raised_at
-from tracing.staging.watching import current
-from tracing.tensor import TensorLike
-from tracing.weak import WeakScalar, is_number
+from autograph.tracing.context import is_tracing
+from autograph.tracing.places import is_library
+from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted
+from autograph.tracing.staging import sequences, text
+from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
+from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain, no_value, unmissable
+from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.tracebacks import raised_at
+from autograph.tracing.staging.watching import current
+from autograph.tracing.tensor import TensorLike
+from autograph.tracing.weak import WeakScalar, is_number
 
 # These look at the frame that calls them, so nothing may come in between.
 _SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, sys._getframe)}
 _SEE_THEIR_CALLER.add(id(collections.namedtuple))
 _FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps, os.path.join)}
 _MAKE_ITERATORS = {id(each) for each in (enumerate, filter, iter, map, reversed, zip)}
-_CONVERTIBLE = ("tracing.nest", "autograph.api.norms")  # Plain Python over lists, which conversion fits to runs.
+# Plain Python over lists, which conversion fits to runs.
+_CONVERTIBLE = ("autograph.tracing.nest", "autograph.api.norms")
 _CALL_BACK = ("autograph.api.control_flow", "autograph.api.rows")  # They call their arguments while tracing.
 _BY_NAME = {id(each) for each in (getattr, hasattr, setattr, delattr)}
 _STORING_METHODS = ("__init__", "__setattr__")
@@ -189,7 +190,7 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         and (proxy := objects.of(*args[: 1 + (callee in (setattr, delattr))])) is not args[0]
     ):
         return objects.by_name(callee, proxy, *args[1:])
-    if origin.package not in OUR_PACKAGES and not _only_stores(callee):
+    if origin.package != OUR_PACKAGE and not _only_stores(callee):
         is_stood_in = id(callee) in _STAND_INS or origin.qualname == "list.sort"
         frontier.check_arguments(origin, values, judges_callbacks=is_stood_in)
     elif origin.module in _CALL_BACK:
@@ -347,6 +348,6 @@ def _refuse_what_only_we_understand(callee: Any, values: list[Any]) -> None:
 
 def _is_ours(callee: Any) -> bool:
     module = getattr(callee, "__module__", None) if type(callee) in (FunctionType, MethodType, type) else None
-    return str(module or type(callee).__module__).partition(".")[0] in ("autograph", "tracing") and is_library(
+    return str(module or type(callee).__module__).partition(".")[0] == OUR_PACKAGE and is_library(
         getattr(callee, "__func__", callee)
     )

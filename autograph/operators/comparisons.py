@@ -12,25 +12,25 @@ from typing import Any
 from autograph.operators import iteration, mappings, objects
 from autograph.operators.logic import and_, not_, truth
 from autograph.operators.ranges import StagedRange
-from runtime import ops
-from tracing import arrays
-from tracing.context import is_tracing, state
-from tracing.function.function_trace import FunctionTrace
-from tracing.places import is_library
-from tracing.places.ownership import original_code
-from tracing.staging import facts, sequences
-from tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
-from tracing.staging.branches import branch
-from tracing.staging.cursors import Zipped
-from tracing.staging.errors import no_value
-from tracing.staging.identity import require_distinct
-from tracing.staging.runs import holds_run
-from tracing.staging.sides import is_staged
-from tracing.staging.structures import is_path_with_fields
-from tracing.staging.text import guarded, has_fields
-from tracing.tensor import Tensor, TensorLike
-from tracing.unwinding import caught
-from tracing.weak import WeakScalar, is_number, weak
+from autograph.runtime import ops
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.function.function_trace import FunctionTrace
+from autograph.tracing.places import is_library
+from autograph.tracing.places.ownership import original_code
+from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.cursors import Zipped
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.identity import require_distinct
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.structures import is_path_with_fields
+from autograph.tracing.staging.text import guarded, has_fields
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.unwinding import caught
+from autograph.tracing.weak import WeakScalar, is_number, weak
 
 _UNSETTLED = (OneOf, Unusable)
 _KEYED = (dict, MappingProxyType, set, frozenset, *mappings.VIEWS)

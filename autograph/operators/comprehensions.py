@@ -13,15 +13,15 @@ from typing import Any
 from autograph.operators import iteration, mappings
 from autograph.operators.iteration import Body, Control, Deferred, When, take_step
 from autograph.operators.logic import Thunk, not_, truth
-from tracing.context import is_tracing
-from tracing.staging import facts
-from tracing.staging.alternatives import OneOf, unless_none
-from tracing.staging.branches import branch
-from tracing.staging.cursors import Indexed
-from tracing.staging.errors import no_value
-from tracing.staging.facts import Condition
-from tracing.staging.runs import Run, holds_run
-from tracing.staging.sequences import expanded
+from autograph.tracing.context import is_tracing
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.alternatives import OneOf, unless_none
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.cursors import Indexed
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.sequences import expanded
 
 
 class _Steps(Deferred):

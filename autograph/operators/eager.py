@@ -12,15 +12,15 @@ import numpy as np
 
 from autograph.conversion import swapping
 from autograph.operators.known import Origin
-from tracing.code_cache import once_per_code
-from tracing.context import user_location
-from tracing.function import fallback, parts
-from tracing.places import ABSENT, Snapshot, is_library, is_library_code
-from tracing.places.foreign import is_foreign
-from tracing.places.ownership import OUR_PACKAGES, is_converted, is_installed
-from tracing.places.snapshot import names_in
-from tracing.staging import replay
-from tracing.staging.state import original_code
+from autograph.tracing.code_cache import once_per_code
+from autograph.tracing.context import user_location
+from autograph.tracing.function import fallback, parts
+from autograph.tracing.places import ABSENT, Snapshot, is_library, is_library_code
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted, is_installed
+from autograph.tracing.places.snapshot import names_in
+from autograph.tracing.staging import replay
+from autograph.tracing.staging.state import original_code
 
 _EXPLICIT_LOOPS = frozenset({"while_loop", "map_fn", "scan", "foldl", "foldr"})
 
@@ -85,7 +85,7 @@ def _answers(code: CodeType) -> list[bool]:
 
 def _is_ours(thing: Any) -> bool:
     named = thing if isinstance(thing, (type, FunctionType)) else type(thing)
-    return str(thing.__name__ if type(thing) is ModuleType else named.__module__).partition(".")[0] in OUR_PACKAGES
+    return str(thing.__name__ if type(thing) is ModuleType else named.__module__).partition(".")[0] == OUR_PACKAGE
 
 
 def _replayed(callee: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeGuard
 
 from autograph.operators import comprehensions, iteration
-from runtime import ops
-from runtime.errors import Location
-from runtime.graph import Node
-from tracing.context import state, user_location
-from tracing.places import Local, Snapshot
-from tracing.places.footprint import Footprint
-from tracing.places.ownership import is_our_class
-from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.state import notes
+from autograph.runtime import ops
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Node
+from autograph.tracing.context import state, user_location
+from autograph.tracing.places import Local, Snapshot
+from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.ownership import is_our_class
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.staging.state import notes
 
 _MOST_ITEMS = 100_000
 

@@ -27,26 +27,26 @@ from autograph.operators import known
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
 from autograph.operators.trace_log import trace_log
-from runtime import dtypes, ops
-from runtime.errors import Location
-from runtime.graph import Type
-from tracing.composite import Composite
-from tracing.context import running, state, user_location
-from tracing.dispatch import apply
-from tracing.places import is_library
-from tracing.places.foreign import is_array_like, is_foreign
-from tracing.places.ownership import holds_places, is_our_class
-from tracing.staging import aliases, text
-from tracing.staging.alternatives import OneOf, Unusable, possible
-from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.failures import was_handled
-from tracing.staging.packing import Realiser, pack
-from tracing.staging.runs import holds_run
-from tracing.staging.state import under_tensor_control
-from tracing.staging.structures import is_path_with_fields, take_apart
-from tracing.staging.tracebacks import BLOCK, user_frames
-from tracing.staging.watching import current
-from tracing.weak import weak
+from autograph.runtime import dtypes, ops
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Type
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import running, state, user_location
+from autograph.tracing.dispatch import apply
+from autograph.tracing.places import is_library
+from autograph.tracing.places.foreign import is_array_like, is_foreign
+from autograph.tracing.places.ownership import holds_places, is_our_class
+from autograph.tracing.staging import aliases, text
+from autograph.tracing.staging.alternatives import OneOf, Unusable, possible
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.staging.failures import was_handled
+from autograph.tracing.staging.packing import Realiser, pack
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.state import under_tensor_control
+from autograph.tracing.staging.structures import is_path_with_fields, take_apart
+from autograph.tracing.staging.tracebacks import BLOCK, user_frames
+from autograph.tracing.staging.watching import current
+from autograph.tracing.weak import weak
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _INERT = (types.ModuleType, BaseException, enum.Enum, Composite, Unusable)

@@ -10,10 +10,10 @@ from typing import Any
 from autograph.operators import output
 from autograph.operators.comparisons import equal
 from autograph.operators.logic import truth
-from tracing.staging.branches import first_match
-from tracing.staging.errors import no_value
-from tracing.staging.sides import is_staged
-from tracing.tensor import TensorLike
+from autograph.tracing.staging.branches import first_match
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.tensor import TensorLike
 
 
 def is_lookup(callee: Any, values: Sequence[Any]) -> bool:

@@ -6,14 +6,14 @@ import functools
 from typing import Any
 
 from autograph.operators.logic import Thunk, truth
-from tracing.context import state
-from tracing.staging import failures
-from tracing.staging.alternatives import OneOf, split
-from tracing.staging.branches import branch
-from tracing.staging.errors import REFUSALS, UnstageableError, explain
-from tracing.staging.state import thread
-from tracing.unwinding.caught import Kind
-from tracing.unwinding.sites import kind_of
+from autograph.tracing.context import state
+from autograph.tracing.staging import failures
+from autograph.tracing.staging.alternatives import OneOf, split
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain
+from autograph.tracing.staging.state import thread
+from autograph.tracing.unwinding.caught import Kind
+from autograph.tracing.unwinding.sites import kind_of
 
 
 def assert_stmt(test: Any, message: Thunk | None = None) -> None:

@@ -17,17 +17,17 @@ from autograph.operators import effects, known
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
 from autograph.operators.trace_log import trace_log
-from tracing.context import is_ours, running, state
-from tracing.function.values import is_plain
-from tracing.places import is_library
-from tracing.places.foreign import is_foreign
-from tracing.staging import replay, text
-from tracing.staging.errors import UnstageableError, explain, no_value
-from tracing.staging.joins import Region
-from tracing.staging.sides import is_staged
-from tracing.staging.structures import is_path_with_fields
-from tracing.staging.tracebacks import ENTRY
-from tracing.staging.watching import current
+from autograph.tracing.context import is_ours, running, state
+from autograph.tracing.function.values import is_plain
+from autograph.tracing.places import is_library
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.staging import replay, text
+from autograph.tracing.staging.errors import UnstageableError, explain, no_value
+from autograph.tracing.staging.joins import Region
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.structures import is_path_with_fields
+from autograph.tracing.staging.tracebacks import ENTRY
+from autograph.tracing.staging.watching import current
 
 _MAKE_VARIABLES = frozenset({"Variable", "add_weight", "add_variable"})
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)

@@ -18,16 +18,16 @@ from typing import Any, NamedTuple
 from autograph.operators.exceptions import may_match, refuse, unhandled
 from autograph.operators.logic import Thunk
 from autograph.operators.variables import places
-from tracing.context import is_tracing, state
-from tracing.places import ABSENT, Local
-from tracing.staging import facts, failures
-from tracing.staging.branches import branch, first_match
-from tracing.staging.errors import REFUSALS
-from tracing.staging.facts import Condition
-from tracing.staging.forms import NOTHING
-from tracing.staging.state import thread
-from tracing.unwinding.attempts import Attempt
-from tracing.unwinding.caught import Caught, Kind, catches
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.places import ABSENT, Local
+from autograph.tracing.staging import facts, failures
+from autograph.tracing.staging.branches import branch, first_match
+from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.forms import NOTHING
+from autograph.tracing.staging.state import thread
+from autograph.tracing.unwinding.attempts import Attempt
+from autograph.tracing.unwinding.caught import Caught, Kind, catches
 
 Names = Sequence[str]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes
-from tracing.function import fallback
-from tracing.operands import as_tensor
-from tracing.places import is_library
-from tracing.tensor import TensorLike
+from autograph.runtime import dtypes
+from autograph.tracing.function import fallback
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import is_library
+from autograph.tracing.tensor import TensorLike
 
 _FEW_TRIPS = 16
 _HEADERS = (range, zip, enumerate, reversed)

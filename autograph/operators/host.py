@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.dtypes import DType
-from runtime.graph import Type
-from tracing.dispatch import apply
-from tracing.staging.forms import Array, Conflict, Constant, Empty, Form, Number, Structure
-from tracing.staging.packing import pack
-from tracing.staging.runs import Growing
-from tracing.staging.sides import is_staged
-from tracing.weak import weak
+from autograph.runtime import dtypes, ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Type
+from autograph.tracing.dispatch import apply
+from autograph.tracing.staging.forms import Array, Conflict, Constant, Empty, Form, Number, Structure
+from autograph.tracing.staging.packing import pack
+from autograph.tracing.staging.runs import Growing
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.weak import weak
 
 _STATISTICS = ("fmean", "geometric_mean", "mean", "pstdev", "pvariance", "stdev", "variance")
 _RESULTS: dict[int, DType] = {

@@ -15,25 +15,25 @@ from autograph.operators import effects, frontier, mappings
 from autograph.operators.exceptions import handled_by
 from autograph.operators.logic import not_, truth
 from autograph.operators.trace_log import trace_log
-from runtime import ops
-from runtime.graph import Node
-from tracing import arrays
-from tracing.context import state, user_location
-from tracing.dispatch import apply
-from tracing.places import Local, holds_places, is_library
-from tracing.staging import facts, sequences
-from tracing.staging.alternatives import OneOf, Unusable, split
-from tracing.staging.branches import branch, switch
-from tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
-from tracing.staging.errors import REFUSALS, MutationError, UnstageableError, explain, no_value
-from tracing.staging.facts import Condition
-from tracing.staging.loops import for_each
-from tracing.staging.runs import Run, holds_run
-from tracing.staging.state import Outcome, notes, open_snapshots, record, thread, under_tensor_control
-from tracing.staging.tracebacks import call_stack
-from tracing.staging.watching import current
-from tracing.tensor import TensorLike
-from tracing.weak import WeakScalar
+from autograph.runtime import ops
+from autograph.runtime.graph import Node
+from autograph.tracing import arrays
+from autograph.tracing.context import state, user_location
+from autograph.tracing.dispatch import apply
+from autograph.tracing.places import Local, holds_places, is_library
+from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging.alternatives import OneOf, Unusable, split
+from autograph.tracing.staging.branches import branch, switch
+from autograph.tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
+from autograph.tracing.staging.errors import REFUSALS, MutationError, UnstageableError, explain, no_value
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.loops import for_each
+from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.state import Outcome, notes, open_snapshots, record, thread, under_tensor_control
+from autograph.tracing.staging.tracebacks import call_stack
+from autograph.tracing.staging.watching import current
+from autograph.tracing.tensor import TensorLike
+from autograph.tracing.weak import WeakScalar
 
 Body = Callable[[Any], Any]
 

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracing.places import is_library
-from tracing.places.foreign import is_foreign
-from tracing.places.ownership import OUR_PACKAGES, is_our_class, is_pure_module, original_code
+from autograph.tracing.places import is_library
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.ownership import OUR_PACKAGE, is_our_class, is_pure_module, original_code
 
 
 def _names(text: str) -> frozenset[str]:
@@ -176,7 +176,7 @@ def is_pure(callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] = {
         return False
     if any(is_library(each) and not is_pure_callback(each) for each in wrapped_by(callee)):
         return False
-    if origin.is_in(_PURE) or origin.package in OUR_PACKAGES:
+    if origin.is_in(_PURE) or origin.package == OUR_PACKAGE:
         return True
     if origin.package == "scipy" and origin.name != "__call__" and _draws_without_a_seed(callee, kwargs):
         return False

@@ -8,18 +8,18 @@ from typing import Any
 
 from autograph.operators import frontier, mappings
 from autograph.operators.trace_log import trace_log
-from runtime import dtypes, shapes
-from tracing import arrays
-from tracing.context import is_tracing
-from tracing.function import fallback
-from tracing.staging import facts, sequences
-from tracing.staging.alternatives import OneOf, split
-from tracing.staging.branches import branch
-from tracing.staging.facts import Condition
-from tracing.staging.runs import holds_run
-from tracing.staging.state import answered
-from tracing.tensor import TensorLike
-from tracing.weak import WeakScalar, weak
+from autograph.runtime import dtypes, shapes
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing
+from autograph.tracing.function import fallback
+from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging.alternatives import OneOf, split
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.state import answered
+from autograph.tracing.tensor import TensorLike
+from autograph.tracing.weak import WeakScalar, weak
 
 Thunk = Callable[[], Any]
 

@@ -12,14 +12,14 @@ from autograph.operators import iteration, objects
 from autograph.operators.exceptions import unhandled
 from autograph.operators.handlers import Body, Statement, opened, swallows, try_except, try_finally
 from autograph.operators.logic import truth
-from runtime.graph import Graph
-from tracing.context import state
-from tracing.places import is_library
-from tracing.staging import failures
-from tracing.staging.alternatives import OneOf
-from tracing.staging.state import open_snapshots
-from tracing.unwinding.attempts import Attempt
-from tracing.unwinding.caught import class_of, flattened
+from autograph.runtime.graph import Graph
+from autograph.tracing.context import state
+from autograph.tracing.places import is_library
+from autograph.tracing.staging import failures
+from autograph.tracing.staging.alternatives import OneOf
+from autograph.tracing.staging.state import open_snapshots
+from autograph.tracing.unwinding.attempts import Attempt
+from autograph.tracing.unwinding.caught import class_of, flattened
 
 
 def managed(manager: Any, body: Body | None) -> Any:

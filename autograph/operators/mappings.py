@@ -12,16 +12,16 @@ import numpy as np
 
 from autograph.operators.logic import truth
 from autograph.operators.trace_log import trace_log
-from tracing.places import ABSENT, Item
-from tracing.staging import facts
-from tracing.staging.alternatives import OneOf, holds_where, may_be_missing, present, split
-from tracing.staging.branches import branch, select
-from tracing.staging.errors import explain, no_value
-from tracing.staging.facts import Condition
-from tracing.staging.failures import check
-from tracing.staging.forms import Missing
-from tracing.staging.orders import MARK, Keys
-from tracing.tensor import TensorLike
+from autograph.tracing.places import ABSENT, Item
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.alternatives import OneOf, holds_where, may_be_missing, present, split
+from autograph.tracing.staging.branches import branch, select
+from autograph.tracing.staging.errors import explain, no_value
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.forms import Missing
+from autograph.tracing.staging.orders import MARK, Keys
+from autograph.tracing.tensor import TensorLike
 
 _REAL_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 

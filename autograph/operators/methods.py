@@ -11,15 +11,15 @@ from typing import Any
 from autograph.operators import builtins, iteration, mappings, output
 from autograph.operators.comparisons import equal
 from autograph.operators.logic import truth
-from tracing.context import is_tracing
-from tracing.staging import sequences, text
-from tracing.staging.alternatives import OneOf, split
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
-from tracing.staging.orders import is_marked
-from tracing.staging.runs import Run, holds_run
-from tracing.staging.sides import is_staged
-from tracing.tensor import TensorLike
+from autograph.tracing.context import is_tracing
+from autograph.tracing.staging import sequences, text
+from autograph.tracing.staging.alternatives import OneOf, split
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.orders import is_marked
+from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.tensor import TensorLike
 
 _MERGERS = (dict.__or__, collections.OrderedDict.__or__, collections.defaultdict.__or__)
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply, from_array
-from tracing.staging import facts
-from tracing.staging.failures import check
-from tracing.tensor import Tensor, TensorLike
-from tracing.weak import WIDEST, WeakScalar, weak
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.failures import check
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.weak import WIDEST, WeakScalar, weak
 
 
 def number(value: Any) -> Any:

@@ -13,17 +13,17 @@ import numpy as np
 from autograph.operators import eager, effects, frontier, known
 from autograph.operators.known import Origin
 from autograph.operators.trace_log import trace_log
-from tracing.context import is_tracing, state
-from tracing.places import ABSENT, is_library
-from tracing.places.foreign import is_foreign
-from tracing.places.ownership import OUR_PACKAGES, is_our_class
-from tracing.places.place import attributes, slots
-from tracing.staging import text
-from tracing.staging.alternatives import OneOf, possible, split
-from tracing.staging.errors import MutationError, UnstageableError, explain, no_value
-from tracing.staging.state import under_tensor_control
-from tracing.staging.structures import is_path_with_fields
-from tracing.tensor import Tensor
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.places import ABSENT, is_library
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.ownership import OUR_PACKAGE, is_our_class
+from autograph.tracing.places.place import attributes, slots
+from autograph.tracing.staging import text
+from autograph.tracing.staging.alternatives import OneOf, possible, split
+from autograph.tracing.staging.errors import MutationError, UnstageableError, explain, no_value
+from autograph.tracing.staging.state import under_tensor_control
+from autograph.tracing.staging.structures import is_path_with_fields
+from autograph.tracing.tensor import Tensor
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -70,7 +70,7 @@ def _needs_judging(thing: Any) -> bool:
     if type(thing) is OneOf:
         return any(_needs_judging(option) for _, option in possible(thing))
     if issubclass(type(thing), (types.ModuleType, type)):
-        return is_library(thing) and _package(thing) not in OUR_PACKAGES
+        return is_library(thing) and _package(thing) != OUR_PACKAGE
     if trace_log().locks_held and _is_older(thing) and not is_library(thing):
         return True
     return is_hosted(thing) or is_path_with_fields(thing)

@@ -14,15 +14,15 @@ import numpy as np
 from autograph.operators import effects, frontier, objects
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
-from runtime import ops
-from tracing.context import is_tracing, state
-from tracing.dispatch import apply
-from tracing.staging import text as fields
-from tracing.staging.packing import Realiser, frozen, is_staged, pack
-from tracing.staging.state import under_tensor_control
-from tracing.staging.structures import take_apart
-from tracing.staging.watching import current
-from tracing.tensor import TensorLike
+from autograph.runtime import ops
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.staging import text as fields
+from autograph.tracing.staging.packing import Realiser, frozen, is_staged, pack
+from autograph.tracing.staging.state import under_tensor_control
+from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.staging.watching import current
+from autograph.tracing.tensor import TensorLike
 
 
 def involves_tensors(value: Any) -> bool:

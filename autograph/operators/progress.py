@@ -8,8 +8,8 @@ from typing import Any
 from autograph.operators import builtins, comprehensions, effects, iteration
 from autograph.operators.known import Origin
 from autograph.operators.ranges import StagedRange
-from tracing.composite import Composite
-from tracing.staging.branches import branch
+from autograph.tracing.composite import Composite
+from autograph.tracing.staging.branches import branch
 
 
 def makes_a_bar(callee: Any, origin: Origin, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:

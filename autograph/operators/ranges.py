@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from tracing.staging import facts, sequences
-from tracing.staging.cursors import Counting
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
+from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging.cursors import Counting
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
 
 
 class StagedRange:

@@ -6,9 +6,9 @@ from typing import Any
 
 from autograph.operators import iteration
 from autograph.operators.early import Early
-from tracing.staging.alternatives import present
-from tracing.staging.errors import no_value
-from tracing.staging.runs import holds_run
+from autograph.tracing.staging.alternatives import present
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.runs import holds_run
 
 
 class Items:

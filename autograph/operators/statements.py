@@ -15,23 +15,23 @@ from autograph.operators import headers, iteration, mappings
 from autograph.operators.calls import call
 from autograph.operators.logic import Thunk, truth
 from autograph.operators.variables import assigned_by, places
-from tracing.context import is_tracing, state, user_location
-from tracing.dispatch import static_value
-from tracing.function import fallback, parts
-from tracing.places import Local
-from tracing.staging import facts, failures, replay
-from tracing.staging.alternatives import OneOf
-from tracing.staging.branches import branch, first_match
-from tracing.staging.errors import UnstageableError, explain, raise_swallowed
-from tracing.staging.facts import Condition
-from tracing.staging.forms import NOTHING
-from tracing.staging.loops import repeat
-from tracing.staging.runs import holds_run
-from tracing.staging.sequences import expanded
-from tracing.staging.state import Outcome, answered, notes, record, under_tensor_control
-from tracing.staging.tracebacks import call_stack
-from tracing.staging.watching import current
-from tracing.tensor import GraphTensor, TensorLike
+from autograph.tracing.context import is_tracing, state, user_location
+from autograph.tracing.dispatch import static_value
+from autograph.tracing.function import fallback, parts
+from autograph.tracing.places import Local
+from autograph.tracing.staging import facts, failures, replay
+from autograph.tracing.staging.alternatives import OneOf
+from autograph.tracing.staging.branches import branch, first_match
+from autograph.tracing.staging.errors import UnstageableError, explain, raise_swallowed
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.forms import NOTHING
+from autograph.tracing.staging.loops import repeat
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.sequences import expanded
+from autograph.tracing.staging.state import Outcome, answered, notes, record, under_tensor_control
+from autograph.tracing.staging.tracebacks import call_stack
+from autograph.tracing.staging.watching import current
+from autograph.tracing.tensor import GraphTensor, TensorLike
 
 Names = Sequence[str]
 

@@ -12,19 +12,19 @@ from autograph.operators import builtins, eager, iteration, mappings, methods, o
 from autograph.operators.iteration import Body
 from autograph.operators.ranges import StagedRange
 from autograph.operators.trace_log import trace_log
-from tracing.context import is_tracing
-from tracing.operands import as_tensor
-from tracing.places.interiors import has_interior
-from tracing.staging import sequences
-from tracing.staging.alternatives import OneOf, Unusable, split
-from tracing.staging.cursors import Indexed
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
-from tracing.staging.joins import changes_a_large_array, unfollowed
-from tracing.staging.runs import holds_run
-from tracing.staging.state import notes, open_snapshots, under_tensor_control
-from tracing.staging.text import has_fields
-from tracing.tensor import TensorLike
+from autograph.tracing.context import is_tracing
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places.interiors import has_interior
+from autograph.tracing.staging import sequences
+from autograph.tracing.staging.alternatives import OneOf, Unusable, split
+from autograph.tracing.staging.cursors import Indexed
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.joins import changes_a_large_array, unfollowed
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.state import notes, open_snapshots, under_tensor_control
+from autograph.tracing.staging.text import has_fields
+from autograph.tracing.tensor import TensorLike
 
 _CONTAINERS = (list, tuple, dict, str, range, np.ndarray, collections.deque, OneOf)
 _NATIVE = {

@@ -6,8 +6,8 @@ import math
 import sys
 from typing import Any
 
-from tracing.staging.branches import branch
-from tracing.weak import WeakScalar
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.weak import WeakScalar
 
 COMPENSATES = sys.version_info >= (3, 12)
 

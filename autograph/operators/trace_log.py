@@ -8,9 +8,9 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from runtime.graph import Graph
-from tracing.context import state
-from tracing.places import Snapshot
+from autograph.runtime.graph import Graph
+from autograph.tracing.context import state
+from autograph.tracing.places import Snapshot
 
 if TYPE_CHECKING:
     from autograph.operators.effects import Result

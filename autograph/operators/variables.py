@@ -8,14 +8,14 @@ from types import CodeType
 from typing import Any
 
 from autograph.operators import mappings
-from tracing.code_cache import once_per_code
-from tracing.context import is_tracing
-from tracing.places import Local
-from tracing.staging.alternatives import may_be_missing, present, split
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
-from tracing.staging.runs import holds_run
-from tracing.staging.sequences import expanded
+from autograph.tracing.code_cache import once_per_code
+from autograph.tracing.context import is_tracing
+from autograph.tracing.places import Local
+from autograph.tracing.staging.alternatives import may_be_missing, present, split
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.sequences import expanded
 
 
 def places(names: Iterable[str], blocks: Iterable[Any]) -> list[Local]:

@@ -15,10 +15,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from autograph.runtime import cancellation
 from autograph.serving import protocol
 from autograph.serving.tensors import RequestError, brief
 from autograph.serving.versions import NUMBER, Version, Versions
-from runtime import cancellation
 
 _PATH = re.compile(
     r"/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[^/:]+)|/labels/(?P<label>[^/:]+))?"

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from autograph.runtime.graph import Type
 from autograph.serving import tensors
 from autograph.serving.signatures import Signature, choose
 from autograph.serving.tensors import RequestError, brief, is_named
-from runtime.graph import Type
 
 _TYPE_NAMES = {"float16": "HALF", "float32": "FLOAT", "float64": "DOUBLE"}
 

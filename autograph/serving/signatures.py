@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from autograph.export import functions, loading
+from autograph.runtime.graph import Type
 from autograph.serving import tensors
 from autograph.serving.tensors import RequestError, brief
-from runtime.graph import Type
-from tracing.concrete.function import ConcreteFunction
-from tracing.tensor import EagerTensor
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.tensor import EagerTensor
 
 
 class Signature:

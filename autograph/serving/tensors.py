@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, shapes
-from runtime.graph import Type
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.graph import Type
 
 DEEPEST = shapes.MAX_RANK
 

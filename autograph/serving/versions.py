@@ -9,8 +9,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from autograph.runtime import errors
 from autograph.serving import signatures
-from runtime import errors
 
 NUMBER = re.compile(r"[0-9]{1,18}")
 

@@ -8,17 +8,17 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from runtime.cpu import strided
-from runtime.cpu.library import maths
-from runtime.cpu.llvm import target
-from runtime.cpu.llvm.builder import Function
-from runtime.cpu.llvm.types import I64, Type
-from runtime.cpu.llvm.values import Value
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer, address, slope
-from runtime.loops.scalar import ONE, Expression
-from runtime.loops.statements import Total
+from autograph.runtime.cpu import strided
+from autograph.runtime.cpu.library import maths
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.cpu.llvm.builder import Function
+from autograph.runtime.cpu.llvm.types import I64, Type
+from autograph.runtime.cpu.llvm.values import Value
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer, address, slope
+from autograph.runtime.loops.scalar import ONE, Expression
+from autograph.runtime.loops.statements import Total
 
 _OPERATORS: dict[str, Callable[..., Value]] = {
     name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", "lt", "le", "eq", "ne", "neg", "abs")

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from runtime import errors
-from runtime.cpu import slots
-from runtime.cpu.library import bridge, memory
-from runtime.cpu.llvm.builder import Function
-from runtime.cpu.llvm.types import I32, I64, POINTER
-from runtime.cpu.llvm.values import Value
-from runtime.cpu.statements import Statements
-from runtime.errors import Location
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Allocate, Check, Host, While
+from autograph.runtime import errors
+from autograph.runtime.cpu import slots
+from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.llvm.builder import Function
+from autograph.runtime.cpu.llvm.types import I32, I64, POINTER
+from autograph.runtime.cpu.llvm.values import Value
+from autograph.runtime.cpu.statements import Statements
+from autograph.runtime.errors import Location
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Allocate, Check, Host, While
 
 Site = Check | Host  # What the program may call Python for.
 

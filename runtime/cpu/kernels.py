@@ -11,18 +11,18 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from runtime.cpu import patience, widths
-from runtime.cpu.expressions import type_of
-from runtime.cpu.library import bridge, memory
-from runtime.cpu.llvm.builder import Function, Module
-from runtime.cpu.llvm.types import I32, I64, POINTER, U64
-from runtime.cpu.llvm.values import Value
-from runtime.cpu.statements import Statements
-from runtime.loops import costs, scalar
-from runtime.loops.costs import GRAIN
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import ONE, Expression
-from runtime.loops.statements import Allocate, For, If, Statement, While, walk
+from autograph.runtime.cpu import patience, widths
+from autograph.runtime.cpu.expressions import type_of
+from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.llvm.builder import Function, Module
+from autograph.runtime.cpu.llvm.types import I32, I64, POINTER, U64
+from autograph.runtime.cpu.llvm.values import Value
+from autograph.runtime.cpu.statements import Statements
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.costs import GRAIN
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import ONE, Expression
+from autograph.runtime.loops.statements import Allocate, For, If, Statement, While, walk
 
 MOST_CHUNKS = 64
 _LARGEST_ON_STACK = 16 << 10

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from runtime.cpu.expressions import type_of
-from runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame
-from runtime.cpu.kernels import Kernel
-from runtime.cpu.library import bridge, threads
-from runtime.cpu.llvm.builder import Function
-from runtime.cpu.llvm.types import BOOL, I32, I64
-from runtime.cpu.llvm.values import Local, Value
-from runtime.cpu.products import Product
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer, address, stride
-from runtime.loops.scalar import ONE, ZERO, Expression
-from runtime.loops.statements import Allocate, Block, For, Let, Store, While, kernels
+from autograph.runtime.cpu.expressions import type_of
+from autograph.runtime.cpu.frame import WORK_BETWEEN_POLLS, Frame
+from autograph.runtime.cpu.kernels import Kernel
+from autograph.runtime.cpu.library import bridge, threads
+from autograph.runtime.cpu.llvm.builder import Function
+from autograph.runtime.cpu.llvm.types import BOOL, I32, I64
+from autograph.runtime.cpu.llvm.values import Local, Value
+from autograph.runtime.cpu.products import Product
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer, address, stride
+from autograph.runtime.loops.scalar import ONE, ZERO, Expression
+from autograph.runtime.loops.statements import Allocate, Block, For, Let, Store, While, kernels
 
 _LARGEST_PLAIN_COPY = 1 << 18  # Elements. More are worth the threads.
 

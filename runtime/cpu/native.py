@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from runtime import cells, errors
-from runtime.cpu import program as generator
-from runtime.cpu.library import bridge, memory
-from runtime.cpu.llvm import jit
-from runtime.loops.memory import Array
-from runtime.loops.statements import Check, Host, Program
+from autograph.runtime import cells, errors
+from autograph.runtime.cpu import program as generator
+from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.llvm import jit
+from autograph.runtime.loops.memory import Array
+from autograph.runtime.loops.statements import Check, Host, Program
 
 Run = Callable[..., Sequence[np.ndarray]]
 

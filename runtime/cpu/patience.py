@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from runtime.loops.memory import Role, stride
-from runtime.loops.scalar import ZERO, is_flag, upper_bound
-from runtime.loops.statements import Dot, For, Statement, While, walk
+from autograph.runtime.loops.memory import Role, stride
+from autograph.runtime.loops.scalar import ZERO, is_flag, upper_bound
+from autograph.runtime.loops.statements import Dot, For, Statement, While, walk
 
 WORK_BETWEEN_LOOKS = 1 << 22  # In the units of `costs.work`: at most a few milliseconds.
 _LONG = 1 << 27

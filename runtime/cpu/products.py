@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 
-from runtime.cpu.expressions import Expressions, type_of
-from runtime.cpu.kernels import Body, Kernel
-from runtime.cpu.library import matmul
-from runtime.cpu.llvm import target
-from runtime.cpu.llvm.types import I64
-from runtime.cpu.llvm.values import Local, Operand, Value
-from runtime.loops import costs, scalar
-from runtime.loops.memory import Array, Buffer, address, stride
-from runtime.loops.scalar import ONE, ZERO, Expression
-from runtime.loops.statements import Dot, For, Let, Store
+from autograph.runtime.cpu.expressions import Expressions, type_of
+from autograph.runtime.cpu.kernels import Body, Kernel
+from autograph.runtime.cpu.library import matmul
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.cpu.llvm.types import I64
+from autograph.runtime.cpu.llvm.values import Local, Operand, Value
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.memory import Array, Buffer, address, stride
+from autograph.runtime.loops.scalar import ONE, ZERO, Expression
+from autograph.runtime.loops.statements import Dot, For, Let, Store
 
 
 def _ceiling(size: Expression, step: int) -> Expression:

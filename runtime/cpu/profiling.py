@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import ops
-from runtime.cells import Cell, Locks
-from runtime.errors import Location
-from runtime.executable import Executable, Run
-from runtime.graph import Graph
-from runtime.loops import costs, scalar
-from runtime.loops.statements import Block, For, Host, Program, Statement, Tick, While, walk
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell, Locks
+from autograph.runtime.errors import Location
+from autograph.runtime.executable import Executable, Run
+from autograph.runtime.graph import Graph
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.statements import Block, For, Host, Program, Statement, Tick, While, walk
 
 _FIRST, _IDLE, _OUTSIDE = 1, 2, 3  # Rows of the ledger: the way in, what a Tick itself costs, and the outermost block.
 _IDLE_TICKS = 8

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from runtime.cpu import slots
-from runtime.cpu.expressions import type_of
-from runtime.cpu.frame import Frame, Site
-from runtime.cpu.kernels import MOST_CHUNKS
-from runtime.cpu.launch import Launcher, products_in
-from runtime.cpu.library import bridge, clock, maths, memory
-from runtime.cpu.llvm.builder import Function, Module
-from runtime.cpu.llvm.types import I8, I32, I64, POINTER
-from runtime.cpu.llvm.values import Value
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Role
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import (
+from autograph.runtime.cpu import slots
+from autograph.runtime.cpu.expressions import type_of
+from autograph.runtime.cpu.frame import Frame, Site
+from autograph.runtime.cpu.kernels import MOST_CHUNKS
+from autograph.runtime.cpu.launch import Launcher, products_in
+from autograph.runtime.cpu.library import bridge, clock, maths, memory
+from autograph.runtime.cpu.llvm.builder import Function, Module
+from autograph.runtime.cpu.llvm.types import I8, I32, I64, POINTER
+from autograph.runtime.cpu.llvm.values import Value
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Role
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import (
     Allocate,
     Block,
     Check,

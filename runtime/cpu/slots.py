@@ -9,9 +9,9 @@ import heapq
 import itertools
 from typing import NamedTuple
 
-from runtime.loops.memory import Array, Buffer, Role
-from runtime.loops.scalar import ZERO
-from runtime.loops.statements import Allocate, Block, For, Host, Program, Statement, Swap, While
+from autograph.runtime.loops.memory import Array, Buffer, Role
+from autograph.runtime.loops.scalar import ZERO
+from autograph.runtime.loops.statements import Allocate, Block, For, Host, Program, Statement, Swap, While
 
 _LARGEST_ON_STACK = 1024
 _STACK_BUDGET = 64 << 10

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from runtime.cpu import widths
-from runtime.cpu.expressions import Expressions, Lanes, type_of
-from runtime.cpu.llvm.types import I32
-from runtime.cpu.llvm.values import Local, Value
-from runtime.loops import costs, lanes, scalar
-from runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While, walk
+from autograph.runtime.cpu import widths
+from autograph.runtime.cpu.expressions import Expressions, Lanes, type_of
+from autograph.runtime.cpu.llvm.types import I32
+from autograph.runtime.cpu.llvm.values import Local, Value
+from autograph.runtime.loops import costs, lanes, scalar
+from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While, walk
 
 Accumulators = dict[scalar.Expression, Local]  # By the symbol of their Total.
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from runtime.cpu.llvm import target
-from runtime.cpu.llvm.types import BOOL, Type
-from runtime.cpu.llvm.values import Value
-from runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.cpu.llvm.types import BOOL, Type
+from autograph.runtime.cpu.llvm.values import Value
+from autograph.runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE
 
 
 def load(first: Value, vector: Type, step: int | Value) -> Value:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from runtime.cpu.expressions import type_of
-from runtime.cpu.llvm import target
-from runtime.loops import costs, lanes
-from runtime.loops.statements import For, Statement, Total, While, walk
+from autograph.runtime.cpu.expressions import type_of
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.loops import costs, lanes
+from autograph.runtime.loops.statements import For, Statement, Total, While, walk
 
 _LIGHT, _HEAVY = 32, 120  # Weights of a body.
 

@@ -10,7 +10,7 @@ import threading
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from runtime.cuda.gpu import Gpu
+    from autograph.runtime.cuda.gpu import Gpu
 
 opened: dict[int, Gpu] = {}  # By physical number.
 _opening = threading.Lock()
@@ -55,7 +55,7 @@ def _survey() -> tuple[list[int], str | None]:
     if missing := missing_software():
         return [], ", and ".join(missing)
     try:
-        from runtime.cuda import driver, nvrtc
+        from autograph.runtime.cuda import driver, nvrtc
 
         found, supported = driver.capabilities(), nvrtc.capabilities()
     except Exception as error:  # However the installation is broken, the CPU must still serve.
@@ -90,7 +90,7 @@ def what_is_missing() -> str | None:
 def gpu(physical: int, logical: int) -> Gpu:
     """The one object for a GPU, which users know by its `logical` number."""
     if physical not in opened:
-        from runtime.cuda.gpu import Gpu
+        from autograph.runtime.cuda.gpu import Gpu
 
         with _opening:
             opened[physical] = opened.get(physical) or Gpu(physical, logical)

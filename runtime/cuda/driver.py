@@ -13,11 +13,11 @@ import cupyx
 import numpy as np
 from cupy.cuda import runtime
 
-from runtime.cuda import nvrtc
-from runtime.dtypes import DType
+from autograph.runtime.cuda import nvrtc
+from autograph.runtime.dtypes import DType
 
 if TYPE_CHECKING:
-    from runtime.cuda.products import Matrices
+    from autograph.runtime.cuda.products import Matrices
 
 _DEFAULT_STREAM = 0
 _LARGEST = 1 << 60  # Bytes. CuPy rounds a size up, which must not overflow.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from runtime import shapes
-from runtime.cuda.plan import lowered
-from runtime.graph import Graph
-from runtime.loops import costs, scalar
-from runtime.loops.statements import Block, For, Host, While, walk
+from autograph.runtime import shapes
+from autograph.runtime.cuda.plan import lowered
+from autograph.runtime.graph import Graph
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.statements import Block, For, Host, While, walk
 
 # In scalar operations, of which a CPU does some tens in a nanosecond.
 least_gain = 20_000_000

@@ -9,11 +9,11 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 
-from runtime import dtypes
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer, address
-from runtime.loops.scalar import INDEX, ONE, Expression
+from autograph.runtime import dtypes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer, address
+from autograph.runtime.loops.scalar import INDEX, ONE, Expression
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
 _INFIX |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, errors, ops, pinning, placement, shapes, stack
-from runtime.cells import Cell
-from runtime.cuda import discovery
-from runtime.cuda.driver import Driver
-from runtime.cuda.memory import NOTHING, SMALL, Allocation, DeviceArray, Usage
-from runtime.cuda.plan import plan_of
-from runtime.cuda.running import Loaded
-from runtime.devices import LOCAL_TASK, Device, resolved
-from runtime.executable import Executable, compiling
-from runtime.graph import Graph, Type
+from autograph.runtime import dtypes, errors, ops, pinning, placement, shapes, stack
+from autograph.runtime.cells import Cell
+from autograph.runtime.cuda import discovery
+from autograph.runtime.cuda.driver import Driver
+from autograph.runtime.cuda.memory import NOTHING, SMALL, Allocation, DeviceArray, Usage
+from autograph.runtime.cuda.plan import plan_of
+from autograph.runtime.cuda.running import Loaded
+from autograph.runtime.devices import LOCAL_TASK, Device, resolved
+from autograph.runtime.executable import Executable, compiling
+from autograph.runtime.graph import Graph, Type
 
 _EAGER_OPS_KEPT = 1024
 _SAME_ELEMENTS = (ops.identity, ops.stop_gradient, ops.reshape, ops.ensure_shape)

@@ -6,18 +6,18 @@ import math
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
-from runtime.cuda.expressions import type_name
-from runtime.cuda.layout import ERROR, Layout
-from runtime.cuda.patterns import WARP, Nest, Scan
-from runtime.cuda.scalars import to_word
-from runtime.cuda.statements import Statements
-from runtime.dtypes import DType
-from runtime.loops.memory import Array, Buffer, stride
-from runtime.loops.scalar import ONE, Expression
-from runtime.loops.statements import Block, For, walk
+from autograph.runtime.cuda.expressions import type_name
+from autograph.runtime.cuda.layout import ERROR, Layout
+from autograph.runtime.cuda.patterns import WARP, Nest, Scan
+from autograph.runtime.cuda.scalars import to_word
+from autograph.runtime.cuda.statements import Statements
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops.memory import Array, Buffer, stride
+from autograph.runtime.loops.scalar import ONE, Expression
+from autograph.runtime.loops.statements import Block, For, walk
 
 if TYPE_CHECKING:
-    from runtime.cuda.running import Run
+    from autograph.runtime.cuda.running import Run
 
 THREADS = 256
 _LARGEST_LOCAL = 512  # Bytes of an array that a thread keeps by itself.

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from runtime.cpu import slots
-from runtime.cuda import patterns
-from runtime.loops.memory import Buffer
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Check, Host, Program
+from autograph.runtime.cpu import slots
+from autograph.runtime.cuda import patterns
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Check, Host, Program
 
 ERROR = 0  # The number of the failure, counted from 1. Once it is set, every kernel returns at once.
 RESUME = 1  # Where a loop's kernel stopped to let Ctrl-C in, or 0 if it finished.

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime.devices import Resident
+from autograph.runtime.devices import Resident
 
 if TYPE_CHECKING:
-    from runtime.cuda.gpu import Gpu
+    from autograph.runtime.cuda.gpu import Gpu
 
 SMALL = 1024  # Bytes. The host keeps its copy of an array that is no larger.
 _DLPACK_CUDA = 2

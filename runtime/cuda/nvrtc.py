@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime.cpu.llvm import cache
-from runtime.devices import DeviceError
+from autograph.runtime.cpu.llvm import cache
+from autograph.runtime.devices import DeviceError
 
 # Left to itself, NVRTC would fuse a product into some of its uses and not others, which would then disagree.
 _ARITHMETIC = (b"--fmad=false", b"--ftz=false", b"--prec-div=true", b"--prec-sqrt=true")

@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from runtime.loops import costs, scalar
-from runtime.loops.memory import Array, Buffer, flat_position
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.loops.statements import Allocate, Block, Dot, For, Host, If, Let, Program, Store, Swap, Total
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.memory import Array, Buffer, flat_position
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.loops.statements import Allocate, Block, Dot, For, Host, If, Let, Program, Store, Swap, Total
 
 WARP = 32
 

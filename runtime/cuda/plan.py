@@ -13,18 +13,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from runtime import dtypes
-from runtime.cuda import patterns, routines, steps
-from runtime.cuda.kernels import Grid, Kernel
-from runtime.cuda.layout import Layout
-from runtime.cuda.procedures import Procedure
-from runtime.cuda.products import Cublas, Product, is_product
-from runtime.cuda.scalars import names_in, suits_host
-from runtime.graph import Graph
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer, address
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import (
+from autograph.runtime import dtypes
+from autograph.runtime.cuda import patterns, routines, steps
+from autograph.runtime.cuda.kernels import Grid, Kernel
+from autograph.runtime.cuda.layout import Layout
+from autograph.runtime.cuda.procedures import Procedure
+from autograph.runtime.cuda.products import Cublas, Product, is_product
+from autograph.runtime.cuda.scalars import names_in, suits_host
+from autograph.runtime.graph import Graph
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer, address
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import (
     Allocate,
     Block,
     Check,
@@ -40,8 +40,8 @@ from runtime.loops.statements import (
     While,
     walk,
 )  # fmt: skip
-from runtime.lower import Options, lower
-from runtime.lower.formula import is_tiny
+from autograph.runtime.lower import Options, lower
+from autograph.runtime.lower.formula import is_tiny
 
 small_work = 1 << 18
 """Scalar operations. One block gets through this many in about the time that another launch would take."""

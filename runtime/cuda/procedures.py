@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from runtime.cuda.expressions import type_name
-from runtime.cuda.kernels import Kernel, threads_for, wide_loops
-from runtime.cuda.layout import ERROR, RESUME, Failure, Layout
-from runtime.cuda.patterns import work_in_one_block
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Allocate, Block, Check, For, Host, Statement, Swap, While, kernels, walk
+from autograph.runtime.cuda.expressions import type_name
+from autograph.runtime.cuda.kernels import Kernel, threads_for, wide_loops
+from autograph.runtime.cuda.layout import ERROR, RESUME, Failure, Layout
+from autograph.runtime.cuda.patterns import work_in_one_block
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Allocate, Block, Check, For, Host, Statement, Swap, While, kernels, walk
 
 budget = 1 << 22
 """About how many instructions a thread runs before its loop pauses for Ctrl-C: some tens of milliseconds."""

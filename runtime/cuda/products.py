@@ -8,17 +8,17 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from runtime.cuda.expressions import type_name
-from runtime.cuda.kernels import THREADS, Kernel
-from runtime.cuda.layout import Layout
-from runtime.cuda.scalars import evaluator
-from runtime.loops import scalar
-from runtime.loops.memory import address, stride
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.loops.statements import Dot, For, Let, Store
+from autograph.runtime.cuda.expressions import type_name
+from autograph.runtime.cuda.kernels import THREADS, Kernel
+from autograph.runtime.cuda.layout import Layout
+from autograph.runtime.cuda.scalars import evaluator
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import address, stride
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.loops.statements import Dot, For, Let, Store
 
 if TYPE_CHECKING:
-    from runtime.cuda.running import Run
+    from autograph.runtime.cuda.running import Run
 
 _SIDE = math.isqrt(THREADS)  # Of the square of threads, and the depth of a tile.
 _EACH = 4  # A thread sums this many rows by this many columns.

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import errors, ops, placement
-from runtime.cuda.memory import DeviceArray
-from runtime.graph import Node
+from autograph.runtime import errors, ops, placement
+from autograph.runtime.cuda.memory import DeviceArray
+from autograph.runtime.graph import Node
 
 if TYPE_CHECKING:
-    from runtime.cuda.gpu import Gpu
+    from autograph.runtime.cuda.gpu import Gpu
 
 fewest_elements = 4096
 """Of the first operand. The CPU is quicker with fewer."""

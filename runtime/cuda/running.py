@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import cells
-from runtime.cuda.layout import ERROR, Failure
-from runtime.cuda.memory import NOTHING, Allocation, DeviceArray
-from runtime.cuda.plan import Plan
-from runtime.cuda.scalars import evaluator, from_word, to_word
-from runtime.cuda.steps import Step
-from runtime.errors import Location, OpError
-from runtime.loops.memory import Array, Role
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Check
+from autograph.runtime import cells
+from autograph.runtime.cuda.layout import ERROR, Failure
+from autograph.runtime.cuda.memory import NOTHING, Allocation, DeviceArray
+from autograph.runtime.cuda.plan import Plan
+from autograph.runtime.cuda.scalars import evaluator, from_word, to_word
+from autograph.runtime.cuda.steps import Step
+from autograph.runtime.errors import Location, OpError
+from autograph.runtime.loops.memory import Array, Role
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Check
 
 if TYPE_CHECKING:
-    from runtime.cuda.gpu import Gpu
+    from autograph.runtime.cuda.gpu import Gpu
 
 
 class Loaded:

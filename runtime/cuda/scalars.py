@@ -7,11 +7,11 @@ import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from runtime import dtypes
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer
-from runtime.loops.scalar import Expression
+from autograph.runtime import dtypes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.scalar import Expression
 
 Evaluate = Callable[[Mapping[Expression, Any]], tuple[Any, ...]]
 

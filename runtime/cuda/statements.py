@@ -9,12 +9,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Hashable, Iterable, Iterator
 
-from runtime.cuda.expressions import Expressions, literal, type_name
-from runtime.cuda.patterns import Atomic, Nest, Scan, as_total
-from runtime.loops import costs, scalar
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import INDEX, Expression
-from runtime.loops.statements import Allocate, Block, Dot, For, If, Let, Statement, Store, Total, While
+from autograph.runtime.cuda.expressions import Expressions, literal, type_name
+from autograph.runtime.cuda.patterns import Atomic, Nest, Scan, as_total
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import INDEX, Expression
+from autograph.runtime.loops.statements import Allocate, Block, Dot, For, If, Let, Statement, Store, Total, While
 
 
 class Statements(Expressions):

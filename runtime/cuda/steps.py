@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from runtime import cancellation
-from runtime.cuda import routines
-from runtime.cuda.layout import RESUME, Layout
-from runtime.cuda.memory import DeviceArray
-from runtime.cuda.scalars import evaluator
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Allocate, Check, For, Host
+from autograph.runtime import cancellation
+from autograph.runtime.cuda import routines
+from autograph.runtime.cuda.layout import RESUME, Layout
+from autograph.runtime.cuda.memory import DeviceArray
+from autograph.runtime.cuda.scalars import evaluator
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Allocate, Check, For, Host
 
 if TYPE_CHECKING:
-    from runtime.cuda.kernels import Grid
-    from runtime.cuda.procedures import Procedure
-    from runtime.cuda.products import Product
-    from runtime.cuda.running import Run
+    from autograph.runtime.cuda.kernels import Grid
+    from autograph.runtime.cuda.procedures import Procedure
+    from autograph.runtime.cuda.products import Product
+    from autograph.runtime.cuda.running import Run
 
 Step = Callable[["Run"], None]
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.scalar import ZERO, Expression
-from runtime.loops.statements import Block, Dot, For, While, walk
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.scalar import ZERO, Expression
+from autograph.runtime.loops.statements import Block, Dot, For, While, walk
 
 SHORT = 4  # A loop of at most this many trips is worth unrolling.
 GRAIN = 150_000  # The work of the least chunk worth another thread's while: a few microseconds of vector code.

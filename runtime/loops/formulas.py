@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from runtime import dtypes
-from runtime.dtypes import DType
-from runtime.loops.scalar import Expression, cast, constant, equal, fma, maths, not_equal, select
+from autograph.runtime import dtypes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops.scalar import Expression, cast, constant, equal, fma, maths, not_equal, select
 
 _MOST_FACTORS = 5  # Of a power that is multiplied out.
 

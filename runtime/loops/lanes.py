@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 import weakref
 
-from runtime.loops import scalar
-from runtime.loops.memory import stride
-from runtime.loops.scalar import ONE, ZERO, Expression, is_flag
-from runtime.loops.statements import Allocate, Block, For, Let, Statement, Store, Total, While, walk
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import stride
+from autograph.runtime.loops.scalar import ONE, ZERO, Expression, is_flag
+from autograph.runtime.loops.statements import Allocate, Block, For, Let, Statement, Store, Total, While, walk
 
 WIDEST_SHUFFLED_STRIDE = 4  # A load with a short stride is a wider load and a shuffle.
 _NOMINAL_BYTES = 32  # Of a vector. The choice hardly depends on it.

@@ -6,9 +6,9 @@ import enum
 import itertools
 from collections.abc import Iterable, Sequence
 
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.scalar import ONE, ZERO, Expression, Operand
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.scalar import ONE, ZERO, Expression, Operand
 
 Sizes = tuple[Expression, ...]
 _serials = itertools.count()

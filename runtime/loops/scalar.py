@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes
-from runtime.dtypes import DType
+from autograph.runtime import dtypes
+from autograph.runtime.dtypes import DType
 
 INDEX = dtypes.int64
 

@@ -13,14 +13,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from runtime.cells import Cell
-from runtime.errors import Location
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import Expression
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import Location
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import Expression
 
 if TYPE_CHECKING:
-    from runtime.graph import Node
+    from autograph.runtime.graph import Node
 
 Block = list["Statement"]
 InputAxis = tuple[int, int]  # The position of an input, and an axis.

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from runtime.loops import scalar
-from runtime.loops import statements as language
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import Expression
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops import statements as language
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import Expression
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"}
 _INFIX |= {"shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!="}

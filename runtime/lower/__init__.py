@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from types import ModuleType
 
-from runtime.graph import Graph
-from runtime.loops.statements import InputAxis, Program
-from runtime.lower import rules as rules  # Importing them registers them.
-from runtime.lower.lowering import Lowering, Options
-from runtime.lower.passes import (
+from autograph.runtime.graph import Graph
+from autograph.runtime.loops.statements import InputAxis, Program
+from autograph.runtime.lower import rules as rules  # Importing them registers them.
+from autograph.runtime.lower.lowering import Lowering, Options
+from autograph.runtime.lower.passes import (
     band,
     carry,
     collapse,

@@ -8,15 +8,15 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from runtime import ops
-from runtime.dtypes import DType
-from runtime.errors import Location
-from runtime.loops import scalar
-from runtime.loops.costs import SHORT
-from runtime.loops.memory import Array, Buffer, Sizes
-from runtime.loops.scalar import ONE, ZERO, Expression, Operand
-from runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While
-from runtime.lower.formula import Formula, Indices, is_tiny, positions
+from autograph.runtime import ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import Location
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.costs import SHORT
+from autograph.runtime.loops.memory import Array, Buffer, Sizes
+from autograph.runtime.loops.scalar import ONE, ZERO, Expression, Operand
+from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While
+from autograph.runtime.lower.formula import Formula, Indices, is_tiny, positions
 
 _DEEPEST_UNNAMED = 6
 _MOST_TERMS = 8

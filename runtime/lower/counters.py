@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from runtime import ops
-from runtime.graph import Graph, Node, Value
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node, Value
 
 
 def steps(body: Graph) -> dict[Value, int]:

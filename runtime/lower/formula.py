@@ -7,11 +7,11 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from runtime import shapes
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer, Sizes, address, flat_position, stride, strides
-from runtime.loops.scalar import ONE, ZERO, Expression
+from autograph.runtime import shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer, Sizes, address, flat_position, stride, strides
+from autograph.runtime.loops.scalar import ONE, ZERO, Expression
 
 Indices = Sequence[Expression]
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import ops, shapes
-from runtime.errors import InvalidArgumentError, OpError
-from runtime.graph import Node, Value
-from runtime.loops.memory import Array
-from runtime.loops.statements import Host, HostCall
-from runtime.lower.formula import Formula
-from runtime.lower.scopes import Lowered, Opaque
+from autograph.runtime import ops, shapes
+from autograph.runtime.errors import InvalidArgumentError, OpError
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.loops.memory import Array
+from autograph.runtime.loops.statements import Host, HostCall
+from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.scopes import Lowered, Opaque
 
 if TYPE_CHECKING:
-    from runtime.lower.lowering import Lowering
+    from autograph.runtime.lower.lowering import Lowering
 
 
 def may_use_variables(node: Node) -> bool:

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from runtime import dtypes, errors, flags, ops, shapes
-from runtime.cells import Cell
-from runtime.errors import OpError
-from runtime.graph import Graph, Node, Value
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer, Role, Sizes
-from runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
-from runtime.loops.statements import Check, HostCall, InputAxis, Program
-from runtime.lower import host
-from runtime.lower.builder import Builder
-from runtime.lower.formula import Formula, is_tiny
-from runtime.lower.scopes import Lowered, Opaque, Scopes
+from autograph.runtime import dtypes, errors, flags, ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import OpError
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer, Role, Sizes
+from autograph.runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
+from autograph.runtime.loops.statements import Check, HostCall, InputAxis, Program
+from autograph.runtime.lower import host
+from autograph.runtime.lower.builder import Builder
+from autograph.runtime.lower.formula import Formula, is_tiny
+from autograph.runtime.lower.scopes import Lowered, Opaque, Scopes
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[ops.Primitive, Callable[..., Any]] = {}

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from runtime import shapes
-from runtime.graph import Value
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import INDEX, Expression
-from runtime.loops.statements import Swap
-from runtime.lower import host
-from runtime.lower.formula import TINY, Formula
-from runtime.lower.lowering import Lowering, is_opaque
-from runtime.lower.scopes import Lowered, Opaque
+from autograph.runtime import shapes
+from autograph.runtime.graph import Value
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import INDEX, Expression
+from autograph.runtime.loops.statements import Swap
+from autograph.runtime.lower import host
+from autograph.runtime.lower.formula import TINY, Formula
+from autograph.runtime.lower.lowering import Lowering, is_opaque
+from autograph.runtime.lower.scopes import Lowered, Opaque
 
 Parcel = Array | Lowered  # A value that is ready to cross: an array that nothing else reads, or else tiny or opaque.
 

@@ -6,10 +6,10 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from runtime import ops
-from runtime.graph import Graph, Node, Value
-from runtime.loops.memory import Buffer
-from runtime.lower.formula import Formula
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.lower.formula import Formula
 
 
 class Opaque:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from runtime import dtypes, shapes
-from runtime.errors import ShapeError
-from runtime.graph import Graph, Node, Type, Value
-from runtime.ops.primitive import Primitive, common_dtype
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Graph, Node, Type, Value
+from autograph.runtime.ops.primitive import Primitive, common_dtype
 
 
 def _require_test(test: Value) -> None:

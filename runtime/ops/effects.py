@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime import cells, dtypes, interrupts, shapes
-from runtime.cells import Cell
-from runtime.errors import DTypeError, InvalidArgumentError
-from runtime.graph import Node, Type, Value
-from runtime.handles import handle_for
-from runtime.ops import indexing
-from runtime.ops.primitive import Primitive, common_dtype, zeros
+from autograph.runtime import cells, dtypes, interrupts, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import DTypeError, InvalidArgumentError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.handles import handle_for
+from autograph.runtime.ops import indexing
+from autograph.runtime.ops.primitive import Primitive, common_dtype, zeros
 
 _AS_IT_IS = contextlib.nullcontext()
 

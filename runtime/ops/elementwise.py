@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, errors, shapes
-from runtime.dtypes import ALL, BOOLS, COMPLEX, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, DType
-from runtime.errors import DTypeError, OpError
-from runtime.graph import Node, Type, Value
-from runtime.loops import formulas, scalar
-from runtime.ops.primitive import Primitive, common_dtype
+from autograph.runtime import dtypes, errors, shapes
+from autograph.runtime.dtypes import ALL, BOOLS, COMPLEX, FLOATS, INEXACT, INTEGERS, NUMBERS, REALS, DType
+from autograph.runtime.errors import DTypeError, OpError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.loops import formulas, scalar
+from autograph.runtime.ops.primitive import Primitive, common_dtype
 
 
 class Refusal(NamedTuple):

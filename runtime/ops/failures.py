@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, interrupts
-from runtime.dtypes import DType
-from runtime.errors import Location, OpError
-from runtime.graph import Node, Type, Value
-from runtime.handles import exception_of, handle_for
-from runtime.ops.effects import Assert, UpdateVariable
-from runtime.ops.elementwise import Elementwise
-from runtime.ops.indexing import Gather, StridedSlice, Update
-from runtime.ops.linalg import solve
-from runtime.ops.primitive import Primitive, zeros
+from autograph.runtime import dtypes, interrupts
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import Location, OpError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.handles import exception_of, handle_for
+from autograph.runtime.ops.effects import Assert, UpdateVariable
+from autograph.runtime.ops.elementwise import Elementwise
+from autograph.runtime.ops.indexing import Gather, StridedSlice, Update
+from autograph.runtime.ops.linalg import solve
+from autograph.runtime.ops.primitive import Primitive, zeros
 
 __all__ = ["catch", "interrupt", "journal", "matches", "probe"]
 

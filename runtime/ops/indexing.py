@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, errors, shapes
-from runtime.errors import ShapeError
-from runtime.graph import Node, Type, Value
-from runtime.ops import elementwise
-from runtime.ops.partial import known_integers
-from runtime.ops.primitive import Primitive, common_dtype, require_integers
-from runtime.shapes import Shape, describe
+from autograph.runtime import dtypes, errors, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.ops import elementwise
+from autograph.runtime.ops.partial import known_integers
+from autograph.runtime.ops.primitive import Primitive, common_dtype, require_integers
+from autograph.runtime.shapes import Shape, describe
 
 
 class _Operand(enum.Enum):

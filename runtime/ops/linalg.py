@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, errors, shapes
-from runtime.errors import ShapeError
-from runtime.graph import Node, Type, Value
-from runtime.ops.primitive import Primitive, common_dtype
-from runtime.shapes import Dimensions, Shape, describe
+from autograph.runtime import dtypes, errors, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.ops.primitive import Primitive, common_dtype
+from autograph.runtime.shapes import Dimensions, Shape, describe
 
 _LAPACK_DTYPES = (dtypes.float32, dtypes.float64) + dtypes.COMPLEX
 

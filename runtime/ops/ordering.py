@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, shapes
-from runtime.errors import ShapeError
-from runtime.graph import Node, Type, Value
-from runtime.ops.partial import known_integers
-from runtime.ops.primitive import Primitive, common_dtype, require_integers
-from runtime.shapes import describe
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.ops.partial import known_integers
+from autograph.runtime.ops.primitive import Primitive, common_dtype, require_integers
+from autograph.runtime.shapes import describe
 
 
 class ArgSort(Primitive):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from runtime import dtypes, shapes
-from runtime.graph import Value
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.graph import Value
 
 _MOST_ELEMENTS = 2 * shapes.MAX_RANK
 _MOST_LISTED = 1024  # Far too many for a shape already. A file may claim billions.

@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from runtime import dtypes, errors, shapes
-from runtime.dtypes import DType
-from runtime.errors import DTypeError, OpError
-from runtime.graph import Node, Type, Value, cursor
+from autograph.runtime import dtypes, errors, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import DTypeError, OpError
+from autograph.runtime.graph import Node, Type, Value, cursor
 
 REGISTRY: dict[str, Primitive] = {}
 _KERNELS_KEPT = 4096

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, shapes
-from runtime.dtypes import BOOLS, FLOATS, NUMBERS, REALS, DType
-from runtime.errors import ShapeError
-from runtime.graph import Node, Type, Value
-from runtime.loops import scalar
-from runtime.ops.primitive import Primitive, common_dtype
-from runtime.ops.structure import requested_shape
-from runtime.shapes import describe
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.dtypes import BOOLS, FLOATS, NUMBERS, REALS, DType
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.loops import scalar
+from autograph.runtime.ops.primitive import Primitive, common_dtype
+from autograph.runtime.ops.structure import requested_shape
+from autograph.runtime.shapes import describe
 
 
 def accumulator_dtype(dtype: DType) -> DType:

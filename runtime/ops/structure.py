@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, errors, shapes
-from runtime.dtypes import DType
-from runtime.errors import ShapeError
-from runtime.graph import Node, Type, Value
-from runtime.ops.partial import known_integers, static_value
-from runtime.ops.primitive import Primitive, common_dtype, require_integers, zeros
-from runtime.shapes import Shape, describe
+from autograph.runtime import dtypes, errors, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Node, Type, Value
+from autograph.runtime.ops.partial import known_integers, static_value
+from autograph.runtime.ops.primitive import Primitive, common_dtype, require_integers, zeros
+from autograph.runtime.shapes import Shape, describe
 
 
 def requested_shape(shape: Value, least: int = 0) -> Shape:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from runtime import stack
-from runtime.graph import Graph
-from runtime.shapes import Shape
+from autograph.runtime import stack
+from autograph.runtime.graph import Graph
+from autograph.runtime.shapes import Shape
 
 
 def optimize(graph: Graph, input_shapes: Sequence[Shape] | None = None) -> Graph:
@@ -14,7 +14,7 @@ def optimize(graph: Graph, input_shapes: Sequence[Shape] | None = None) -> Graph
 
     `input_shapes` says more of the inputs than their types do, such as the ranks of one call.
     """
-    from runtime.optimize.driver import run_to_fixed_point
+    from autograph.runtime.optimize.driver import run_to_fixed_point
 
     with stack.room():
         return run_to_fixed_point(graph, input_shapes)

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.graph import Node, Value
-from runtime.loops import formulas
-from runtime.optimize.facts import lacks_negative_zero, never_stretches, scalar, uniform
-from runtime.optimize.options import Switch
-from runtime.optimize.rules import literal, rewrites
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.loops import formulas
+from autograph.runtime.optimize.facts import lacks_negative_zero, never_stretches, scalar, uniform
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rules import literal, rewrites
 
 _ROUNDED_ONCE = (1, 2, -1, 0.5)  # The powers of a float that are at most one operation.
 

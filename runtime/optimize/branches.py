@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Node, Value
-from runtime.optimize.options import Switch
-from runtime.optimize.rewriter import NeverReturns, Rewriter, Scope
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rewriter import NeverReturns, Rewriter, Scope
 
 # A mispredicted branch costs about 15 cycles. Doing both sides is cheaper only if each op takes a cycle or a few.
 _MOST_SPECULATED = 8

@@ -5,15 +5,15 @@ from __future__ import annotations
 import importlib
 from collections.abc import Sequence
 
-from runtime import dtypes, ops, shapes
-from runtime.graph import Graph, Value, building
-from runtime.ops.primitive import zeros
-from runtime.optimize import branches, loops, options
-from runtime.optimize.options import Switch
-from runtime.optimize.pruning import prune
-from runtime.optimize.rewriter import CopyRegion, NeverReturns, Rewriter
-from runtime.optimize.rules import literal
-from runtime.shapes import Shape
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Graph, Value, building
+from autograph.runtime.ops.primitive import zeros
+from autograph.runtime.optimize import branches, loops, options
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.pruning import prune
+from autograph.runtime.optimize.rewriter import CopyRegion, NeverReturns, Rewriter
+from autograph.runtime.optimize.rules import literal
+from autograph.runtime.shapes import Shape
 
 # Importing a module registers its rules. For one op, they are tried in this order.
 for _rules in ("folding", "structure", "arithmetic", "remapping", "images", "precision"):

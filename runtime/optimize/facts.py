@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops, shapes
-from runtime.graph import Node, Value
+from autograph.runtime import ops, shapes
+from autograph.runtime.graph import Node, Value
 
 SMALL = 64  # Elements. A tensor this small lives in registers or in a few cache lines.
 _LONGEST_SEARCH = 32

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.graph import Node, Value
-from runtime.optimize.facts import SMALL, scalar, uniform
-from runtime.optimize.options import Switch
-from runtime.optimize.rules import literal, rewrites
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.optimize.facts import SMALL, scalar, uniform
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rules import literal, rewrites
 
 _MOST_FOLDED = 4096  # Elements. Beyond this, folding costs compile time and keeps memory for as long as the function.
 _LAZY = (ops.broadcast_to, ops.arange)  # Machine code computes their elements more cheaply than it loads them.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from runtime import ops
-from runtime.graph import Node, Value
-from runtime.optimize.options import Switch
-from runtime.optimize.rules import rewrites
-from runtime.optimize.structure import permutation
+from autograph.runtime import ops
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rules import rewrites
+from autograph.runtime.optimize.structure import permutation
 
 _RANKS = (3, 4, 5)
 _CHANNELS_FIRST = {rank: (0, rank - 1, *range(1, rank - 1)) for rank in _RANKS}

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runtime import flags, ops, shapes
-from runtime.graph import Node, Value
-from runtime.optimize.facts import Total, implied_by, lacks_negative_zero, scalar
-from runtime.optimize.options import Switch
-from runtime.optimize.rewriter import NeverReturns, Rewriter
+from autograph.runtime import flags, ops, shapes
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.optimize.facts import Total, implied_by, lacks_negative_zero, scalar
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rewriter import NeverReturns, Rewriter
 
 
 def copy_loop(rewriter: Rewriter, node: Node) -> list[Value]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from runtime import dtypes, ops
-from runtime.graph import Node, Value
-from runtime.optimize.options import OptIn
-from runtime.optimize.rules import rewrites
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.optimize.options import OptIn
+from autograph.runtime.optimize.rules import rewrites
 
 
 @rewrites(ops.matmul, switch=OptIn.MIXED_PRECISION, keeps_failures=True)

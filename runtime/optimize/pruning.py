@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from runtime import ops, shapes
-from runtime.graph import Graph, Node, Value
-from runtime.optimize.facts import implied_by
+from autograph.runtime import ops, shapes
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.optimize.facts import implied_by
 
 
 def prune(graph: Graph, fallible: set[Node]) -> bool:

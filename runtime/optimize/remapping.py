@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from runtime import ops, shapes
-from runtime.graph import Node, Value
-from runtime.optimize.facts import is_positive_zero, lacks_negative_zero
-from runtime.optimize.options import Switch
-from runtime.optimize.rules import literal, rewrites
-from runtime.optimize.structure import permutation
+from autograph.runtime import ops, shapes
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.optimize.facts import is_positive_zero, lacks_negative_zero
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rules import literal, rewrites
+from autograph.runtime.optimize.structure import permutation
 
 
 @rewrites(ops.matmul, switch=Switch.REMAPPING, keeps_failures=True)

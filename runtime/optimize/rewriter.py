@@ -13,13 +13,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.cells import Cell
-from runtime.errors import Location, OpError
-from runtime.graph import Graph, Node, Type, Value, cursor
-from runtime.optimize.facts import SMALL, implied_by, is_small
-from runtime.optimize.options import OptIn, Switch
-from runtime.optimize.rules import rules_for
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import Location, OpError
+from autograph.runtime.graph import Graph, Node, Type, Value, cursor
+from autograph.runtime.optimize.facts import SMALL, implied_by, is_small
+from autograph.runtime.optimize.options import OptIn, Switch
+from autograph.runtime.optimize.rules import rules_for
 
 CopyRegion = Callable[["Rewriter", Node], list[Value]]
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from runtime import ops
-from runtime.dtypes import DType
-from runtime.graph import Node, Value
-from runtime.optimize.options import OptIn, Switch
+from autograph.runtime import ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.optimize.options import OptIn, Switch
 
 Rewrite = Callable[[Node], Value | list[Value] | None]
 _RewriteT = TypeVar("_RewriteT", bound=Rewrite)

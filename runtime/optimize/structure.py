@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from runtime import dtypes, ops, shapes
-from runtime.graph import Node, Value
-from runtime.ops.indexing import OPERAND, Span
-from runtime.ops.partial import static_value
-from runtime.optimize.facts import is_small, scalar, shape_source, uniform
-from runtime.optimize.options import Switch
-from runtime.optimize.rules import literal, rewrites
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.ops.indexing import OPERAND, Span
+from autograph.runtime.ops.partial import static_value
+from autograph.runtime.optimize.facts import is_small, scalar, shape_source, uniform
+from autograph.runtime.optimize.options import Switch
+from autograph.runtime.optimize.rules import literal, rewrites
 
 
 @rewrites(ops.identity, ops.stop_gradient, switch=Switch.DEPENDENCIES)

@@ -12,7 +12,7 @@ import sys
 
 import pytest
 
-from runtime.optimize import options
+from autograph.runtime.optimize import options
 
 CASES = pathlib.Path(__file__).parent / "cases"
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import REFUSALS
 
 
 def plain(value):

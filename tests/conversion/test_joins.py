@@ -10,8 +10,8 @@ import pytest
 from oracle import agrees, plain, refused
 
 import autograph as tf
-from tracing import regions
-from tracing.staging import loops
+from autograph.tracing import regions
+from autograph.tracing.staging import loops
 
 
 def with_default():

@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from tracing.places import ABSENT, Snapshot
+from autograph.tracing.places import ABSENT, Snapshot
 
 LEVEL = 1
 

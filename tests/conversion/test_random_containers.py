@@ -11,7 +11,7 @@ import runpy
 from oracle import plain
 
 import autograph as tf
-from tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import REFUSALS
 
 COUNT = int(os.environ.get("AUTOGRAPH_CONTAINER_PROGRAMS", "25"))
 START = """

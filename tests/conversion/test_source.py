@@ -12,7 +12,7 @@ import pytest
 from oracle import agrees, plain
 
 import autograph as tf
-from tracing.staging import aliases
+from autograph.tracing.staging import aliases
 
 PROGRAM = "def f(x):\n    word = 'é'\n    if x > 0:\n        x = x + len(word)\n    return x\n"
 

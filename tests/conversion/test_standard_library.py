@@ -15,9 +15,9 @@ import pytest
 
 from autograph.conversion import swapping
 from autograph.operators import trace_log
-from tracing.context import Trace, running
-from tracing.places import Snapshot, ownership
-from tracing.places.ownership import is_converted
+from autograph.tracing.context import Trace, running
+from autograph.tracing.places import Snapshot, ownership
+from autograph.tracing.places.ownership import is_converted
 
 MODULES = ["textwrap", "difflib", "fractions", "statistics", "shlex"]
 # These only repeat the same code on very many inputs, and run only with AUTOGRAPH_LONG_TESTS=1.

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.errors import OpError
-from tracing import arithmetic, arrays, context, regions
-from tracing.dispatch import apply
-from tracing.indexing import update
-from tracing.operands import as_tensor
-from tracing.tensor import EagerTensor, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import OpError
+from autograph.tracing import arithmetic, arrays, context, regions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.indexing import update
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 DTYPES = [np.float32, np.float32, np.float64, np.int32, np.int64, np.int8, np.uint8]
 SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 21, 33, 40, 45, 50, 70]

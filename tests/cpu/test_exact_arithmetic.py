@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime.cpu.llvm import target
-from runtime.lower.passes import sums
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.lower.passes import sums
 
 numbers = np.random.default_rng(0)
 needs_fma = pytest.mark.skipif(not target.current().has_fma, reason="this CPU cannot fuse")

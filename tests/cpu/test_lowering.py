@@ -7,11 +7,11 @@ import pytest
 
 import autograph as tf
 from autograph.conversion import converted
-from runtime.loops import lanes
-from runtime.loops.statements import Allocate, Check, For, Let, Swap, While, kernels, walk
-from runtime.lower import lower
-from runtime.optimize import optimize
-from tracing import context, regions
+from autograph.runtime.loops import lanes
+from autograph.runtime.loops.statements import Allocate, Check, For, Let, Swap, While, kernels, walk
+from autograph.runtime.lower import lower
+from autograph.runtime.optimize import optimize
+from autograph.tracing import context, regions
 
 random = np.random.default_rng(0)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime.cpu.llvm import jit, target
+from autograph.runtime.cpu.llvm import jit, target
 
 random = np.random.default_rng(0)
 

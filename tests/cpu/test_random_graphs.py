@@ -8,10 +8,10 @@ from graph_generator import Generator
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from runtime.cpu.library.thread_count import set_thread_count
-from runtime.executable import Executable
-from runtime.interpreter import interpret
-from runtime.optimize import options
+from autograph.runtime.cpu.library.thread_count import set_thread_count
+from autograph.runtime.executable import Executable
+from autograph.runtime.interpreter import interpret
+from autograph.runtime.optimize import options
 
 
 def compare(seed):

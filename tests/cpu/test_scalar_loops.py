@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime.errors import OpError
-from runtime.loops import scalar
-from runtime.loops.statements import For, If, walk
-from runtime.lower.passes import sums, vectorise
+from autograph.runtime.errors import OpError
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.statements import For, If, walk
+from autograph.runtime.lower.passes import sums, vectorise
 
 
 def loops_of(function, *arrays, fast_math=False):

@@ -12,8 +12,8 @@ import zlib
 import emulated_cupy
 import pytest
 
-from runtime import placement
-from runtime.cuda import discovery, driver, nvrtc
+from autograph.runtime import placement
+from autograph.runtime.cuda import discovery, driver, nvrtc
 
 ROOT = pathlib.Path(__file__).parents[2]
 sys.path += [str(ROOT / folder) for folder in ("benchmarks", "tests/cpu", "tests/conformance", "tests/library")]

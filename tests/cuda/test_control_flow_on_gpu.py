@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import cancellation
-from runtime.cuda import plan, procedures
-from runtime.errors import CancelledError
+from autograph.runtime import cancellation
+from autograph.runtime.cuda import plan, procedures
+from autograph.runtime.errors import CancelledError
 
 
 @pytest.fixture(params=["small", "large"])

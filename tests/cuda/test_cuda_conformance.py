@@ -3,7 +3,7 @@
 import pytest
 import test_conformance as shared
 
-from runtime.optimize import options
+from autograph.runtime.optimize import options
 
 CASES = [
     pytest.param(*run.values[:2], id=run.id.removesuffix("-cpu"), marks=run.marks)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from graph_generator import Generator
 
-from runtime import pinning
-from runtime.cuda import plan, procedures, products
-from runtime.devices import CPU, Device
-from runtime.executable import Executable
-from runtime.interpreter import interpret
+from autograph.runtime import pinning
+from autograph.runtime.cuda import plan, procedures, products
+from autograph.runtime.devices import CPU, Device
+from autograph.runtime.executable import Executable
+from autograph.runtime.interpreter import interpret
 
 
 @pytest.mark.sampled

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime.cuda import plan
+from autograph.runtime.cuda import plan
 
 # How to shrink each workload's own arguments.
 SMALLER = {

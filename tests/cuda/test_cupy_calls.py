@@ -9,10 +9,10 @@ import emulated_cupy as stand_in
 import numpy as np
 import pytest
 
-from runtime import dtypes
-from runtime.cuda import discovery, driver, nvrtc
-from runtime.cuda.products import Matrices
-from runtime.devices import DeviceError
+from autograph.runtime import dtypes
+from autograph.runtime.cuda import discovery, driver, nvrtc
+from autograph.runtime.cuda.products import Matrices
+from autograph.runtime.devices import DeviceError
 
 CALLED = """
     empty asarray ascontiguousarray argsort swapaxes from_dlpack get_default_memory_pool ndarray ndarray.__dlpack__

@@ -7,7 +7,7 @@ import pytest
 from emulated_kernels import KernelFault
 
 import autograph as tf
-from runtime.cuda import driver, nvrtc
+from autograph.runtime.cuda import driver, nvrtc
 
 pytestmark = pytest.mark.emulated
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime.cuda import driver, plan, products, routines
+from autograph.runtime.cuda import driver, plan, products, routines
 
 rng = np.random.default_rng(0)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import pinning
-from runtime.cuda import discovery, driver, estimate, nvrtc
+from autograph.runtime import pinning
+from autograph.runtime.cuda import discovery, driver, estimate, nvrtc
 
 CPU, GPU = (f"/job:localhost/replica:0/task:0/device:{kind}:0" for kind in ("CPU", "GPU"))
 X = np.arange(1000, dtype=np.float32)

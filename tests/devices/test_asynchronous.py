@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import devices
+from autograph.runtime import devices
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime.optimize import options
+from autograph.runtime.optimize import options
 
 rng = np.random.default_rng(0)
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import autograph as tf
-from runtime import devices, placement
-from runtime.cuda import discovery
+from autograph.runtime import devices, placement
+from autograph.runtime.cuda import discovery
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
@@ -95,7 +95,7 @@ def test_cuda_source_needs_neither_a_gpu_nor_cupy():
         assert "__global__" in source and "__syncthreads" in source and "#include" not in source
         assert "cupy" not in sys.modules and "cuda" not in sys.modules
     """
-    hidden = "from runtime.cuda import discovery; discovery.has_driver = lambda: False\n"
+    hidden = "from autograph.runtime.cuda import discovery; discovery.has_driver = lambda: False\n"
     subprocess.run([sys.executable, "-c", hidden + program], check=True, timeout=120)
 
 

@@ -9,7 +9,7 @@ from models import Halver, Layer, Training
 
 import autograph as tf
 from autograph.export import restoring
-from runtime.cells import Cell
+from autograph.runtime.cells import Cell
 
 
 def test_resumed_training_equals_uninterrupted_training(tmp_path, backend):

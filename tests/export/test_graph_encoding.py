@@ -13,8 +13,8 @@ from autograph.export.encoding import encode
 from autograph.export.functions import closed_graph
 from autograph.export.handlers import LEFT_OUT
 from autograph.export.tensorflow.mappings import MAPPINGS
-from runtime import ops
-from runtime.executable import Executable
+from autograph.runtime import ops
+from autograph.runtime.executable import Executable
 
 
 def outline(graph):

@@ -6,10 +6,10 @@ import gc
 import pytest
 
 import autograph as tf
-from runtime import ops
-from runtime.graph import Graph, building
-from tracing.concrete.function import ConcreteFunction
-from tracing.concrete.schema import message
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, building
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.concrete.schema import message
 
 ONE = tf.constant(1.0)
 SCALAR = tf.TensorSpec([])

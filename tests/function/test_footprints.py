@@ -5,8 +5,8 @@ import types
 import pytest
 
 import autograph as tf
-from tracing.places import Attribute, Contents, Item, Snapshot
-from tracing.places.footprint import Footprint
+from autograph.tracing.places import Attribute, Contents, Item, Snapshot
+from autograph.tracing.places.footprint import Footprint
 
 box = types.SimpleNamespace(n=0, items=[], table={"a": 1, "b": 2})
 PLACES = {

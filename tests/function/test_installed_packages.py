@@ -7,7 +7,7 @@ import pytest
 from scenarios import ONE, after_each, scenario, setter
 
 import autograph as tf
-from tracing.places import Snapshot
+from autograph.tracing.places import Snapshot
 
 PACKAGE = """
 import autograph as tf

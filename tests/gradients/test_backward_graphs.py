@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import ops
-from runtime.ops.primitive import Primitive
+from autograph.runtime import ops
+from autograph.runtime.ops.primitive import Primitive
 
 
 def f64(value):

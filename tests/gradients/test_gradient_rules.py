@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import ops
-from tracing.dispatch import apply
-from tracing.gradients.rules import rule_for
+from autograph.runtime import ops
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.rules import rule_for
 
 REAL = np.array([[0.3, 0.8, 0.55], [0.7, 0.15, 0.45], [0.9, 0.35, 0.6]])
 COMPLEX = REAL + 1j * (REAL.T - 0.5)[::-1]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import ops
+from autograph.runtime import ops
 
 # What Keras 3 on TensorFlow 2.22 leaves in the two Variables after the six steps of `train`.
 FROM_KERAS = [

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from tracing.gradients.rules import registered
+from autograph.tracing.gradients.rules import registered
 
 
 @pytest.fixture(params=["eager", "graph"])

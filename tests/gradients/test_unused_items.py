@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from runtime import ops
+from autograph.runtime import ops
 
 X = tf.constant([1.5, 1.25], tf.float64)
 CALLS = [(X, tf.constant(n)) for n in (2, 4)]

@@ -19,9 +19,9 @@ from test_op_table import Call, assert_close, for_examples
 import autograph as tf
 from autograph.export.handlers import LEFT_OUT
 from autograph.export.onnx import model, registry, translation
-from runtime import ops
-from runtime.errors import OpError
-from runtime.interpreter import interpret
+from autograph.runtime import ops
+from autograph.runtime.errors import OpError
+from autograph.runtime.interpreter import interpret
 
 GRAPHS = int(os.environ.get("AUTOGRAPH_TEST_GRAPHS", 60))
 

@@ -88,11 +88,11 @@ print(autograph.nn.relu(math.log(inv([[2.0]]))).numpy(), Adam is autograph.optim
     assert python(code, tmp_path).stdout == f"[[0.]] True {tf.__version__}\n"
 
 
-@pytest.mark.parametrize("name", ["runtime", "tracing"])
-def test_a_users_module_that_hides_ours_is_named(name, tmp_path):
-    (tmp_path / f"{name}.py").write_text("")
-    last_line = python("import autograph", tmp_path).stderr.splitlines()[-1]
-    assert re.match(rf"ImportError: .*{name}\.py hides it. Fix: rename", last_line)
+def test_a_users_modules_may_have_the_names_of_our_folders(tmp_path):
+    for name in ("runtime", "tracing"):
+        (tmp_path / f"{name}.py").write_text("OWNER = 'user'")
+    code = "import autograph as tf, runtime, tracing; print(tf.function(tf.abs)(-1).numpy(), runtime.OWNER)"
+    assert python(code, tmp_path).stdout == "1 user\n"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import autograph as tf
-from runtime import ops
+from autograph.runtime import ops
 
 COUNT, SEED = 4000, [3, 4]
 

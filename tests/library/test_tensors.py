@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as numpy_strategies
 
 import autograph as tf
-from runtime import ops
+from autograph.runtime import ops
 
 
 @pytest.mark.parametrize(

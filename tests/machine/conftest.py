@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runtime.cpu.llvm import jit, target
-from runtime.cpu.llvm.builder import Module
-from runtime.cpu.llvm.types import I64, POINTER, VOID, Type
+from autograph.runtime.cpu.llvm import jit, target
+from autograph.runtime.cpu.llvm.builder import Module
+from autograph.runtime.cpu.llvm.types import I64, POINTER, VOID, Type
 
 ROOT = Path(__file__).parents[2]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from runtime.cpu.library import bridge, memory, threads
-from runtime.cpu.library.bridge import Port
-from runtime.cpu.llvm import jit
-from runtime.cpu.llvm.builder import Module
-from runtime.cpu.llvm.types import F64, I32, I64, POINTER
+from autograph.runtime.cpu.library import bridge, memory, threads
+from autograph.runtime.cpu.library.bridge import Port
+from autograph.runtime.cpu.llvm import jit
+from autograph.runtime.cpu.llvm.builder import Module
+from autograph.runtime.cpu.llvm.types import F64, I32, I64, POINTER
 
 INTEGER, VECTOR = Port(np.dtype(np.int64), 0), Port(np.dtype(np.float64), 1)
 

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import autograph as tf
-from runtime import cancellation
-from runtime.errors import CancelledError
+from autograph.runtime import cancellation
+from autograph.runtime.errors import CancelledError
 
 
 def test_an_endless_loop_is_cancelled_and_lets_go_of_its_variables(backend):

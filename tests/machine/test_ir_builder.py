@@ -5,9 +5,9 @@ import operator
 import numpy as np
 import pytest
 
-from runtime.cpu.llvm.builder import Module
-from runtime.cpu.llvm.types import BOOL, F16, F32, F64, I8, I32, I64, POINTER, VOID, Type
-from runtime.cpu.llvm.values import Field, Record
+from autograph.runtime.cpu.llvm.builder import Module
+from autograph.runtime.cpu.llvm.types import BOOL, F16, F32, F64, I8, I32, I64, POINTER, VOID, Type
+from autograph.runtime.cpu.llvm.values import Field, Record
 
 COMPARISONS = [operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne]
 EDGES = [0.0, -0.0, 0.9, -0.9, 1.5, -1.5, 127.5, 128, -129, 256, 2**31, -(2**31) - 500, 2.0**63, 2e19, np.inf, -np.inf]

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from machine_programs import scale
 
-from runtime.cpu.library import bridge, memory, threads
-from runtime.cpu.llvm import cache, compiler, jit, target
-from runtime.cpu.llvm.builder import Module
-from runtime.cpu.llvm.types import F32, I32, I64, POINTER, VOID
+from autograph.runtime.cpu.library import bridge, memory, threads
+from autograph.runtime.cpu.llvm import cache, compiler, jit, target
+from autograph.runtime.cpu.llvm.builder import Module
+from autograph.runtime.cpu.llvm.types import F32, I32, I64, POINTER, VOID
 
 
 @pytest.fixture

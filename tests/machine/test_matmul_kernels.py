@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from runtime.cpu.library import matmul, packing
-from runtime.cpu.llvm import compiler, target
-from runtime.cpu.llvm.builder import Module
-from runtime.cpu.llvm.types import I64, POINTER, VOID
+from autograph.runtime.cpu.library import matmul, packing
+from autograph.runtime.cpu.llvm import compiler, target
+from autograph.runtime.cpu.llvm.builder import Module
+from autograph.runtime.cpu.llvm.types import I64, POINTER, VOID
 
 SIZES = [1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 15, 16, 17, 24, 31, 32, 33, 47, 49, 63, 64, 65, 96, 130, 200]
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from runtime.cpu.library import bridge, memory
-from runtime.cpu.llvm.types import I64, POINTER
+from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.llvm.types import I64, POINTER
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from machine_programs import INTEGER, VECTOR, program, scale
 
-from runtime.cpu.library import bridge, memory
-from runtime.cpu.library.bridge import Port
-from runtime.cpu.llvm.types import I64, POINTER
+from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.library.bridge import Port
+from autograph.runtime.cpu.llvm.types import I64, POINTER
 
 NUMBERS = np.arange(6.0)
 AWKWARD = {

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from machine_programs import who_ran
 
-from runtime.cpu.library import thread_count
+from autograph.runtime.cpu.library import thread_count
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_a_forked_child_has_a_pool_of_its_own(busy, child):
     source = f"""
         import os, threading, time, warnings
         from machine_programs import *
-        from runtime.cpu.library.thread_count import set_thread_count
+        from autograph.runtime.cpu.library.thread_count import set_thread_count
         set_thread_count(2)
         run = who_ran()
         run(4)
@@ -74,7 +74,7 @@ def test_a_forked_child_has_a_pool_of_its_own(busy, child):
 def test_the_count_follows_affinity_without_loading_llvm(child):
     source = """
         import os, sys
-        from runtime.cpu.library.thread_count import get_thread_count
+        from autograph.runtime.cpu.library.thread_count import get_thread_count
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         print(get_thread_count(), "llvmlite" in sys.modules)
     """

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runtime.cpu.library import maths
-from runtime.cpu.llvm import compiler, target
-from runtime.cpu.llvm.builder import Module
-from runtime.cpu.llvm.types import F32, F64, POINTER, VOID
+from autograph.runtime.cpu.library import maths
+from autograph.runtime.cpu.llvm import compiler, target
+from autograph.runtime.cpu.llvm.builder import Module
+from autograph.runtime.cpu.llvm.types import F32, F64, POINTER, VOID
 
 SAMPLES = int(os.environ.get("AUTOGRAPH_MATHS_SAMPLES", 8000))
 MANUAL = (Path(__file__).parents[2] / "docs" / "numerics.md").read_text()

@@ -5,12 +5,12 @@ import random
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.errors import InvalidArgumentError, OpError
-from runtime.graph import Graph, building, cursor
-from runtime.interpreter import interpret
-from runtime.ops.indexing import OPERAND, Span
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import InvalidArgumentError, OpError
+from autograph.runtime.graph import Graph, building, cursor
+from autograph.runtime.interpreter import interpret
+from autograph.runtime.ops.indexing import OPERAND, Span
 
 FLOAT, INT, BOOL = dtypes.float64, dtypes.int64, dtypes.bool
 SHAPES = [(), (), (), (3,), (3,), (3, 3)]

@@ -6,7 +6,7 @@ import random
 import pytest
 from random_graphs import Program, assert_same, assert_well_formed, tolerance_for
 
-from runtime.optimize import optimize, options
+from autograph.runtime.optimize import optimize, options
 
 COUNT = int(os.environ.get("AUTOGRAPH_RANDOM_GRAPHS", 400))
 GROUPS = 4

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from random_graphs import BOOL, FLOAT, INT, assert_same, assert_well_formed, constant, subgraph, tolerance_for
 
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.errors import InvalidArgumentError, Location
-from runtime.graph import Graph, building
-from runtime.interpreter import interpret
-from runtime.ops.indexing import OPERAND
-from runtime.optimize import optimize, options
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import InvalidArgumentError, Location
+from autograph.runtime.graph import Graph, building
+from autograph.runtime.interpreter import interpret
+from autograph.runtime.ops.indexing import OPERAND
+from autograph.runtime.optimize import optimize, options
 
 AWKWARD = np.array([0.0, -0.0, 1.5, -2.0, np.inf, -np.inf, np.nan, 1e-200, 1e200])
 MATRIX = np.arange(6.0).reshape(2, 3)

@@ -20,8 +20,8 @@ def repository(tmp_path_factory):
     """A copy of the working tree, so that what is tested need not have been committed."""
     copy = tmp_path_factory.mktemp("repository")
     for name in PACKAGES:
-        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+        shutil.copytree(ROOT / name, copy / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, copy)
     git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for command in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message=Copy"]):
@@ -37,7 +37,7 @@ def wheel(repository, tmp_path_factory):
     return built
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", "git", "zip", "editable"])
 def user(request, repository, wheel, tmp_path_factory):
     """A function that runs a command as someone who has installed the package, and has nothing else on PATH."""
     home = tmp_path_factory.mktemp("home")
@@ -49,20 +49,25 @@ def user(request, repository, wheel, tmp_path_factory):
     def run(*command):
         return subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
 
-    source = wheel if request.param == "wheel" else f"git+{repository.as_uri()}"
-    installed = run(*PIP, "--python", commands / "python", "install", "--no-compile", source)
+    sources = {"wheel": [wheel], "git": [f"git+{repository.as_uri()}"], "zip": [home / "source.zip"]}
+    subprocess.run(["git", "-C", repository, "archive", "--output", home / "source.zip", "HEAD"], check=True)
+    source = sources.get(request.param, ["--editable", repository])
+    installed = run(*PIP, "--python", commands / "python", "install", "--no-compile", *source)
     assert installed.returncode == 0, installed.stderr
     return run
 
 
 def test_the_wheel_is_pure_python_and_has_every_file(wheel, repository):
-    files = [path.relative_to(repository) for name in PACKAGES for path in (repository / name).rglob("*.*")]
+    tracked = subprocess.check_output(["git", "-C", repository, "ls-files", *PACKAGES], text=True).split()
+    files = {f"autograph/{name.removeprefix('autograph/')}" for name in tracked if not (repository / name).is_symlink()}
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert wheel.name.endswith("-py3-none-any.whl")
-    assert packed == set(map(str, files)) >= {f"{name}/py.typed" for name in PACKAGES}
+    assert packed == files >= {"autograph/py.typed", "autograph/tracing/tensor.py"}
 
 
-def test_the_readmes_example_runs(user, tmp_path):
+def test_the_readmes_example_runs_beside_modules_with_the_names_of_our_folders(user, tmp_path):
+    for name in ("runtime", "tracing"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit(1)")
     code, output = re.findall(r"```(?:python|text output)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[:2]
     (tmp_path / "example.py").write_text(code)
     result = user("python", tmp_path / "example.py")

@@ -13,8 +13,8 @@ import pytest
 from isolation import in_threads, interrupted, isolated
 
 import autograph as tf
-from runtime import cancellation, errors
-from tracing.places import Snapshot
+from autograph.runtime import cancellation, errors
+from autograph.tracing.places import Snapshot
 
 
 def count(n):

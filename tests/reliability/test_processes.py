@@ -13,7 +13,7 @@ import pytest
 from isolation import in_threads, isolated
 
 import autograph as tf
-from runtime import cancellation
+from autograph.runtime import cancellation
 
 
 @tf.function

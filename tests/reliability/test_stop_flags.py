@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import autograph as tf
-from runtime import cancellation
+from autograph.runtime import cancellation
 
 FOREVER = tf.constant(10**15, tf.int64)
 

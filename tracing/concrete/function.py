@@ -10,25 +10,25 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from runtime import shapes
-from runtime.graph import Graph, Type
-from tracing.concrete.operations import FuncGraph, identifier, view_of
-from tracing.concrete.picture import Picture, draw
-from tracing.concrete.signature import Signature
-from tracing.concrete.state import PythonState
-from tracing.context import state
-from tracing.function.arguments import Arguments, Parameters, difference, misfit, tensor_labels
-from tracing.function.cache import Cache, Match
-from tracing.function.entry import MISS, Entry, entry_for
-from tracing.function.guards import Guards
-from tracing.function.layouts import Parts
-from tracing.function.program import Program
-from tracing.function.traced import Traced, twins_among
-from tracing.gradients.namesakes import differentiated_inputs
-from tracing.specs import TensorSpec
-from tracing.staging import tracebacks
-from tracing.tensor import Tensor
-from tracing.variable import Variable
+from autograph.runtime import shapes
+from autograph.runtime.graph import Graph, Type
+from autograph.tracing.concrete.operations import FuncGraph, identifier, view_of
+from autograph.tracing.concrete.picture import Picture, draw
+from autograph.tracing.concrete.signature import Signature
+from autograph.tracing.concrete.state import PythonState
+from autograph.tracing.context import state
+from autograph.tracing.function.arguments import Arguments, Parameters, difference, misfit, tensor_labels
+from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.entry import MISS, Entry, entry_for
+from autograph.tracing.function.guards import Guards
+from autograph.tracing.function.layouts import Parts
+from autograph.tracing.function.program import Program
+from autograph.tracing.function.traced import Traced, twins_among
+from autograph.tracing.gradients.namesakes import differentiated_inputs
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging import tracebacks
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.variable import Variable
 
 
 class ConcreteFunction:

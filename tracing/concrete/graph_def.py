@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.dtypes import DType
-from runtime.graph import Graph, Node, Value
-from runtime.shapes import Shape
-from tracing.concrete.operations import FuncGraph, Names, Operation, Output, identifier
-from tracing.concrete.schema import DATA_TYPES, message
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.shapes import Shape
+from autograph.tracing.concrete.operations import FuncGraph, Names, Operation, Output, identifier
+from autograph.tracing.concrete.schema import DATA_TYPES, message
 
 _VERSIONS = {"producer": 1882, "min_consumer": 12}
 

@@ -8,9 +8,9 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from runtime import ops
-from runtime.graph import Graph, Node, Value
-from tracing.tensor import GraphTensor
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.tensor import GraphTensor
 
 input_names: weakref.WeakKeyDictionary[Graph, Sequence[str]] = weakref.WeakKeyDictionary()
 """For the graph of a decorated function, how the function spells its first inputs."""
@@ -114,7 +114,7 @@ class FuncGraph:
 
     def as_graph_def(self) -> Any:
         """The graph as a `GraphDef` protocol buffer."""
-        from tracing.concrete.graph_def import graph_def
+        from autograph.tracing.concrete.graph_def import graph_def
 
         return graph_def(self)
 

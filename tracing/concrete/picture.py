@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from runtime import ops
-from runtime.graph import Graph, Node, Value
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node, Value
 
 _MOST_SHOWN_NODES = 1000  # Graphviz can take minutes over more, and a notebook did not ask for that.
 _LONGEST_TEXT = 48

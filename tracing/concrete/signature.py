@@ -7,9 +7,9 @@ import keyword
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from tracing.concrete.operations import Names, identifier
-from tracing.function.arguments import Parameters, conform
-from tracing.specs import TensorSpec
+from autograph.tracing.concrete.operations import Names, identifier
+from autograph.tracing.function.arguments import Parameters, conform
+from autograph.tracing.specs import TensorSpec
 
 
 class Signature(Parameters):

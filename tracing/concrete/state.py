@@ -6,15 +6,15 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tracing.context import state
-from tracing.function.cache import Cache, Match
-from tracing.function.entry import MISS
-from tracing.function.layouts import Parts
-from tracing.function.recipes import Write
-from tracing.places import Interior, Place, Snapshot
-from tracing.places.footprint import Footprint
-from tracing.places.mentions import ANY, Use
-from tracing.variable import Variable
+from autograph.tracing.context import state
+from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.entry import MISS
+from autograph.tracing.function.layouts import Parts
+from autograph.tracing.function.recipes import Write
+from autograph.tracing.places import Interior, Place, Snapshot
+from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.mentions import ANY, Use
+from autograph.tracing.variable import Variable
 
 
 class PythonState:

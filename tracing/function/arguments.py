@@ -12,21 +12,30 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, shapes
-from tracing import arrays, nest
-from tracing.composite import Composite
-from tracing.context import is_tracing
-from tracing.function.layouts import Constant, Container, Flattener, Identity, Layout, Leaf, Sink, first_difference
-from tracing.function.results import Boundary
-from tracing.function.switches import thread
-from tracing.function.uses import ONLY_APPENDED, uses_in
-from tracing.function.values import is_joined
-from tracing.operands import as_tensor
-from tracing.places import is_library
-from tracing.specs import TensorSpec
-from tracing.staging.state import original_code
-from tracing.tensor import GraphTensor, Tensor, TensorLike
-from tracing.variable import Variable
+from autograph.runtime import dtypes, shapes
+from autograph.tracing import arrays, nest
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import is_tracing
+from autograph.tracing.function.layouts import (
+    Constant,
+    Container,
+    Flattener,
+    Identity,
+    Layout,
+    Leaf,
+    Sink,
+    first_difference,
+)
+from autograph.tracing.function.results import Boundary
+from autograph.tracing.function.switches import thread
+from autograph.tracing.function.uses import ONLY_APPENDED, uses_in
+from autograph.tracing.function.values import is_joined
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import is_library
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging.state import original_code
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph.tracing.variable import Variable
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _VARIADIC = [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]

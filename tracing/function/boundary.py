@@ -6,15 +6,15 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from runtime import dtypes
-from tracing.function.arguments import is_array
-from tracing.function.layouts import is_structure
-from tracing.function.results import becomes_a_tensor, returned
-from tracing.operands import as_tensor
-from tracing.places import Contents, Item, Place, Snapshot
-from tracing.places.place import set_field
-from tracing.staging.structures import Key, take_apart
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes
+from autograph.tracing.function.arguments import is_array
+from autograph.tracing.function.layouts import is_structure
+from autograph.tracing.function.results import becomes_a_tensor, returned
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import Contents, Item, Place, Snapshot
+from autograph.tracing.places.place import set_field
+from autograph.tracing.staging.structures import Key, take_apart
+from autograph.tracing.tensor import Tensor
 
 
 @contextlib.contextmanager

@@ -10,29 +10,29 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from runtime import dtypes, locks, shapes, stack
-from runtime.errors import Location
-from runtime.graph import Type
-from tracing import nest
-from tracing.context import is_users, state, user_location
-from tracing.function import fallback, retracing
-from tracing.function.arguments import Arguments, Parameters, conform, is_spec, with_specs
-from tracing.function.entry import Entry, entry_for
-from tracing.function.guards import Guards
-from tracing.function.identities import Recognised
-from tracing.function.interrupts import delivered_safely
-from tracing.function.observer import Abandoned, Observer
-from tracing.function.refusals import Refusal, Refusals, Refused
-from tracing.function.results import Boundary
-from tracing.function.traced import Reason, Traced, signature_of
-from tracing.function.tracer import Failed, Made, Purpose, Tracer
-from tracing.staging import replay
-from tracing.staging.errors import REFUSALS, explain, final, is_about_a_condition, location_of, moved
-from tracing.staging.failures import can_defer
-from tracing.staging.state import notes, under_tensor_control
-from tracing.staging.tracebacks import raised_at
-from tracing.staging.watching import current
-from tracing.unwinding.sites import handles_interrupts
+from autograph.runtime import dtypes, locks, shapes, stack
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Type
+from autograph.tracing import nest
+from autograph.tracing.context import is_users, state, user_location
+from autograph.tracing.function import fallback, retracing
+from autograph.tracing.function.arguments import Arguments, Parameters, conform, is_spec, with_specs
+from autograph.tracing.function.entry import Entry, entry_for
+from autograph.tracing.function.guards import Guards
+from autograph.tracing.function.identities import Recognised
+from autograph.tracing.function.interrupts import delivered_safely
+from autograph.tracing.function.observer import Abandoned, Observer
+from autograph.tracing.function.refusals import Refusal, Refusals, Refused
+from autograph.tracing.function.results import Boundary
+from autograph.tracing.function.traced import Reason, Traced, signature_of
+from autograph.tracing.function.tracer import Failed, Made, Purpose, Tracer
+from autograph.tracing.staging import replay
+from autograph.tracing.staging.errors import REFUSALS, explain, final, is_about_a_condition, location_of, moved
+from autograph.tracing.staging.failures import can_defer
+from autograph.tracing.staging.state import notes, under_tensor_control
+from autograph.tracing.staging.tracebacks import raised_at
+from autograph.tracing.staging.watching import current
+from autograph.tracing.unwinding.sites import handles_interrupts
 
 MOST_TRACES = 128
 _MOST_ENTRIES = 6

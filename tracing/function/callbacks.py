@@ -17,21 +17,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import ops
-from runtime.errors import Location
-from tracing.context import state, user_location
-from tracing.dispatch import apply
-from tracing.function.vigil import flags_in, shared_with_a_callback
-from tracing.places import ABSENT, Contents, Global, Interior, Place, Snapshot
-from tracing.places.footprint import Footprint
-from tracing.places.mentions import Definition, Use, definition, first_line_after
-from tracing.places.ownership import holds_places
-from tracing.places.snapshot import names_in
-from tracing.staging.errors import MutationError, explain
-from tracing.staging.packing import Realiser, is_staged, pack
-from tracing.staging.state import Concern, notes, original_code
-from tracing.staging.tracebacks import user_frames
-from tracing.unwinding.sites import always_runs
+from autograph.runtime import ops
+from autograph.runtime.errors import Location
+from autograph.tracing.context import state, user_location
+from autograph.tracing.dispatch import apply
+from autograph.tracing.function.vigil import flags_in, shared_with_a_callback
+from autograph.tracing.places import ABSENT, Contents, Global, Interior, Place, Snapshot
+from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.mentions import Definition, Use, definition, first_line_after
+from autograph.tracing.places.ownership import holds_places
+from autograph.tracing.places.snapshot import names_in
+from autograph.tracing.staging.errors import MutationError, explain
+from autograph.tracing.staging.packing import Realiser, is_staged, pack
+from autograph.tracing.staging.state import Concern, notes, original_code
+from autograph.tracing.staging.tracebacks import user_frames
+from autograph.tracing.unwinding.sites import always_runs
 
 
 class _Callback(NamedTuple):

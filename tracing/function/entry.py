@@ -12,17 +12,17 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 
-from runtime import shapes
-from runtime.arrays import aligned_copy
-from runtime.devices import engaged
-from runtime.graph import Type
-from tracing.function.arguments import Parameters
-from tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
-from tracing.function.source import Source, tuple_of
-from tracing.function.traced import Traced, can_have_twins
-from tracing.function.values import Bound, is_plain, same_value, same_values
-from tracing.places.place import attributes, slots
-from tracing.tensor import EagerTensor
+from autograph.runtime import shapes
+from autograph.runtime.arrays import aligned_copy
+from autograph.runtime.devices import engaged
+from autograph.runtime.graph import Type
+from autograph.tracing.function.arguments import Parameters
+from autograph.tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
+from autograph.tracing.function.source import Source, tuple_of
+from autograph.tracing.function.traced import Traced, can_have_twins
+from autograph.tracing.function.values import Bound, is_plain, same_value, same_values
+from autograph.tracing.places.place import attributes, slots
+from autograph.tracing.tensor import EagerTensor
 
 MISS: Final[Any] = object()
 """What an entry gives for a call that is not its own."""

@@ -8,17 +8,17 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from runtime import stack
-from runtime.errors import Location
-from tracing.context import user_location
-from tracing.function import boundary
-from tracing.function.refusals import Refusal, Refused
-from tracing.function.switches import thread as thread
-from tracing.staging import replay
-from tracing.staging.errors import REFUSALS, FallbackWarning, is_final, location_of
+from autograph.runtime import stack
+from autograph.runtime.errors import Location
+from autograph.tracing.context import user_location
+from autograph.tracing.function import boundary
+from autograph.tracing.function.refusals import Refusal, Refused
+from autograph.tracing.function.switches import thread as thread
+from autograph.tracing.staging import replay
+from autograph.tracing.staging.errors import REFUSALS, FallbackWarning, is_final, location_of
 
 if TYPE_CHECKING:
-    from tracing.function.tracer import Tracer
+    from autograph.tracing.function.tracer import Tracer
 
 
 _shown: dict[Any, Any] = {}  # For Python's filters, since a function that is decorated anew has forgotten its warning.

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops, shapes
-from runtime.graph import Node, Value
-from tracing.context import Trace, state
-from tracing.dispatch import static_value, value_of
-from tracing.function.callbacks import Callbacks
-from tracing.function.identities import StandIns
-from tracing.function.observer import Observer
-from tracing.function.traced import can_have_twins
-from tracing.tensor import EagerTensor, Tensor
+from autograph.runtime import ops, shapes
+from autograph.runtime.graph import Node, Value
+from autograph.tracing.context import Trace, state
+from autograph.tracing.dispatch import static_value, value_of
+from autograph.tracing.function.callbacks import Callbacks
+from autograph.tracing.function.identities import StandIns
+from autograph.tracing.function.observer import Observer
+from autograph.tracing.function.traced import can_have_twins
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 _SMALL = 2 * shapes.MAX_RANK
 

@@ -16,20 +16,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracing.composite import Composite
-from tracing.function import uses, values
-from tracing.function.layouts import is_structure, reference
-from tracing.function.lifting import ENOUGH, Substitutes
-from tracing.function.observer import Seen
-from tracing.function.source import Source, tuple_of
-from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Key, Paths
-from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
-from tracing.places.foreign import is_array_like
-from tracing.places.interiors import ArrayImage
-from tracing.places.ownership import holds_places
-from tracing.places.place import attributes
-from tracing.staging.state import original_code
-from tracing.tensor import EagerTensor, GraphTensor
+from autograph.tracing.composite import Composite
+from autograph.tracing.function import uses, values
+from autograph.tracing.function.layouts import is_structure, reference
+from autograph.tracing.function.lifting import ENOUGH, Substitutes
+from autograph.tracing.function.observer import Seen
+from autograph.tracing.function.source import Source, tuple_of
+from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Key, Paths
+from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
+from autograph.tracing.places.foreign import is_array_like
+from autograph.tracing.places.interiors import ArrayImage
+from autograph.tracing.places.ownership import holds_places
+from autograph.tracing.places.place import attributes
+from autograph.tracing.staging.state import original_code
+from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _HELPERS = {
     "ABSENT": ABSENT,

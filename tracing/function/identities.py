@@ -11,10 +11,10 @@ import weakref
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from tracing.places import ABSENT, Item, Snapshot
-from tracing.places.snapshot import LEAVES
-from tracing.staging.sides import is_staged
-from tracing.tensor import Reference
+from autograph.tracing.places import ABSENT, Item, Snapshot
+from autograph.tracing.places.snapshot import LEAVES
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.tensor import Reference
 
 _NAMES = frozenset({"ref", "id"})
 

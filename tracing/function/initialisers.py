@@ -15,19 +15,19 @@ from typing import Any
 
 import numpy as np
 
-from runtime import cells, ops
-from runtime.cells import Cell
-from runtime.graph import Graph, Node, Value
-from runtime.interpreter import run_node
-from tracing.context import state, user_location
-from tracing.dispatch import value_of
-from tracing.places import ABSENT, Local, Place, Snapshot
-from tracing.places.snapshot import LEAVES
-from tracing.staging.errors import REFUSALS, UnstageableError, explain
-from tracing.staging.packing import is_staged, pack
-from tracing.staging.state import notes, open_snapshots, under_tensor_control
-from tracing.staging.tracebacks import user_frames
-from tracing.tensor import Tensor
+from autograph.runtime import cells, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.interpreter import run_node
+from autograph.tracing.context import state, user_location
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.places import ABSENT, Local, Place, Snapshot
+from autograph.tracing.places.snapshot import LEAVES
+from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain
+from autograph.tracing.staging.packing import is_staged, pack
+from autograph.tracing.staging.state import notes, open_snapshots, under_tensor_control
+from autograph.tracing.staging.tracebacks import user_frames
+from autograph.tracing.tensor import Tensor
 
 Scope = list[tuple[Graph, list[Node]]]
 """The graphs around a point of the trace, innermost first, each with the nodes that come before that point."""

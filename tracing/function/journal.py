@@ -12,22 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Node
-from tracing import arrays, context
-from tracing.context import recording
-from tracing.dispatch import apply
-from tracing.function.callbacks import previews
-from tracing.function.layouts import Parts
-from tracing.function.recipes import Recipes, Write
-from tracing.function.values import is_plain
-from tracing.places import Place, Snapshot
-from tracing.regions import add_if, subgraph
-from tracing.staging import defaults, facts
-from tracing.tensor import EagerTensor, Tensor
-from tracing.unwinding import sites, sourceless
-from tracing.unwinding.caught import OVERFLOW
-from tracing.unwinding.sites import Changes, Sites
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Node
+from autograph.tracing import arrays, context
+from autograph.tracing.context import recording
+from autograph.tracing.dispatch import apply
+from autograph.tracing.function.callbacks import previews
+from autograph.tracing.function.layouts import Parts
+from autograph.tracing.function.recipes import Recipes, Write
+from autograph.tracing.function.values import is_plain
+from autograph.tracing.places import Place, Snapshot
+from autograph.tracing.regions import add_if, subgraph
+from autograph.tracing.staging import defaults, facts
+from autograph.tracing.tensor import EagerTensor, Tensor
+from autograph.tracing.unwinding import sites, sourceless
+from autograph.tracing.unwinding.caught import OVERFLOW
+from autograph.tracing.unwinding.sites import Changes, Sites
 
 
 class Journal(threading.local):

@@ -16,14 +16,14 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from runtime import dtypes
-from runtime.graph import Type, Value
-from runtime.shapes import Shape
-from tracing.composite import Composite
-from tracing.function.values import Bound, is_plain, key_of
-from tracing.places.place import Item, attributes, fields_of, set_field
-from tracing.tensor import EagerTensor, GraphTensor, Tensor
-from tracing.weak import WeakScalar
+from autograph.runtime import dtypes
+from autograph.runtime.graph import Type, Value
+from autograph.runtime.shapes import Shape
+from autograph.tracing.composite import Composite
+from autograph.tracing.function.values import Bound, is_plain, key_of
+from autograph.tracing.places.place import Item, attributes, fields_of, set_field
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
+from autograph.tracing.weak import WeakScalar
 
 
 class Parts:

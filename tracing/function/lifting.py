@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime.graph import Type
-from tracing.context import running
-from tracing.function.layouts import NUMBER, NUMBER_DTYPES, Flattener, Layout, Parts
-from tracing.function.uses import ANY_ITEM
-from tracing.function.values import is_joined
-from tracing.places import Contents, Item, Place, Snapshot
-from tracing.regions import placeholder
-from tracing.tensor import EagerTensor, GraphTensor, Tensor
+from autograph.runtime.graph import Type
+from autograph.tracing.context import running
+from autograph.tracing.function.layouts import NUMBER, NUMBER_DTYPES, Flattener, Layout, Parts
+from autograph.tracing.function.uses import ANY_ITEM
+from autograph.tracing.function.values import is_joined
+from autograph.tracing.places import Contents, Item, Place, Snapshot
+from autograph.tracing.regions import placeholder
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 
 ENOUGH = 6
 """The weight of evidence at which a place is lifted. One change by other code weighs 1."""

@@ -12,21 +12,21 @@ import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from runtime.errors import Location
-from tracing.context import is_ours, is_tracing, user_location
-from tracing.function.initialisers import Initialisers
-from tracing.function.layouts import reference
-from tracing.function.uses import name_of, uses_in
-from tracing.function.values import is_plain, key_of
-from tracing.places import Place, Snapshot, is_library
-from tracing.places.foreign import is_array_like, is_foreign, takes_operators
-from tracing.places.mentions import READING_METHODS
-from tracing.places.ownership import OUR_PACKAGES, original_code
-from tracing.places.place import attributes
-from tracing.places.snapshot import LEAVES, names_in
-from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.state import notes, open_snapshots
-from tracing.staging.watching import Watcher
+from autograph.runtime.errors import Location
+from autograph.tracing.context import is_ours, is_tracing, user_location
+from autograph.tracing.function.initialisers import Initialisers
+from autograph.tracing.function.layouts import reference
+from autograph.tracing.function.uses import name_of, uses_in
+from autograph.tracing.function.values import is_plain, key_of
+from autograph.tracing.places import Place, Snapshot, is_library
+from autograph.tracing.places.foreign import is_array_like, is_foreign, takes_operators
+from autograph.tracing.places.mentions import READING_METHODS
+from autograph.tracing.places.ownership import OUR_PACKAGE, original_code
+from autograph.tracing.places.place import attributes
+from autograph.tracing.places.snapshot import LEAVES, names_in
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.staging.state import notes, open_snapshots
+from autograph.tracing.staging.watching import Watcher
 
 _DICTS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.items()))
 _CHANGEABLE = (list, dict, set, bytearray, collections.deque)
@@ -170,7 +170,7 @@ class Observer(Watcher):
     def handed(self, callee: Any, package: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         if callee is vars:  # Only a Module says so: the user's calls of `vars` show in their bytecode.
             return self.seen.listed.add(id(args[0]))
-        values, ours, built_in = [*args, *kwargs.values()], package in OUR_PACKAGES, package == "builtins"
+        values, ours, built_in = [*args, *kwargs.values()], package == OUR_PACKAGE, package == "builtins"
         if ours and LEAVES.issuperset(map(type, values)):
             return
         name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", callee)

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from tracing.context import state
-from tracing.function import fallback
-from tracing.function.arguments import Parameters
-from tracing.function.cache import Cache
-from tracing.function.entry import MISS
-from tracing.function.lifting import ENOUGH, Lifting
-from tracing.function.refusals import Refused
-from tracing.function.tracer import Tracer
+from autograph.tracing.context import state
+from autograph.tracing.function import fallback
+from autograph.tracing.function.arguments import Parameters
+from autograph.tracing.function.cache import Cache
+from autograph.tracing.function.entry import MISS
+from autograph.tracing.function.lifting import ENOUGH, Lifting
+from autograph.tracing.function.refusals import Refused
+from autograph.tracing.function.tracer import Tracer
 
 _FREE_TRACES = 8
 _RUNS_FOR_EACH_FURTHER_TRACE = 50

@@ -10,21 +10,21 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from tracing import context
-from tracing.context import state
-from tracing.function import fallback
-from tracing.function.arguments import Parameters
-from tracing.function.cache import Cache, check_specs
-from tracing.function.entry import MISS
-from tracing.function.refusals import Refused
-from tracing.function.switches import switch, thread
-from tracing.function.traced import Reason, Reasons
-from tracing.function.tracer import Tracer, Transform
-from tracing.function.values import Bound
-from tracing.staging import tracebacks
+from autograph.tracing import context
+from autograph.tracing.context import state
+from autograph.tracing.function import fallback
+from autograph.tracing.function.arguments import Parameters
+from autograph.tracing.function.cache import Cache, check_specs
+from autograph.tracing.function.entry import MISS
+from autograph.tracing.function.refusals import Refused
+from autograph.tracing.function.switches import switch, thread
+from autograph.tracing.function.traced import Reason, Reasons
+from autograph.tracing.function.tracer import Tracer, Transform
+from autograph.tracing.function.values import Bound
+from autograph.tracing.staging import tracebacks
 
 if TYPE_CHECKING:
-    from tracing.concrete.function import ConcreteFunction
+    from autograph.tracing.concrete.function import ConcreteFunction
 
 _Parameters = ParamSpec("_Parameters")
 _Rest = ParamSpec("_Rest")
@@ -105,7 +105,7 @@ class Function(Generic[_Parameters, _Result]):
 
         With an `input_signature`, the arguments may be left out.
         """
-        from tracing.concrete.function import from_trace
+        from autograph.tracing.concrete.function import from_trace
 
         cache, instance = self._cache, self._instance()
         if cache.specs is not None and not args and not kwargs:
@@ -131,7 +131,7 @@ class Function(Generic[_Parameters, _Result]):
 
     def _concrete_functions(self) -> list[ConcreteFunction]:
         """One for each trace that serves while Python's state is as it is now."""
-        from tracing.concrete.function import from_cache
+        from autograph.tracing.concrete.function import from_cache
 
         return list(from_cache(self._cache, self._instance()))
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from runtime import ops
-from runtime.executable import Executable
-from runtime.graph import Graph
-from tracing.context import state
-from tracing.dispatch import apply
-from tracing.tensor import EagerTensor, Tensor
-from tracing.weak import WeakScalar
+from autograph.runtime import ops
+from autograph.runtime.executable import Executable
+from autograph.runtime.graph import Graph
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import EagerTensor, Tensor
+from autograph.tracing.weak import WeakScalar
 
 
 class Program:
@@ -36,7 +36,7 @@ class Program:
         if state.graph is not None:
             return list(apply(ops.call, *tensors, body=self.graph, name=self.name))
         if state.tapes:
-            from tracing.gradients.calls import call_under_tapes
+            from autograph.tracing.gradients.calls import call_under_tapes
 
             return list(call_under_tapes(self.graph, tensors, self._gradients))
         return [EagerTensor(array) for array in self.executable.run(*[tensor._array for tensor in tensors])]

@@ -17,19 +17,19 @@ import weakref
 from collections.abc import Mapping, MappingView
 from typing import Any
 
-from tracing.composite import Composite
-from tracing.context import running, state
-from tracing.function.guards import Check, Depth, Evidence, GuardWriter, Visit, is_instance
-from tracing.function.layouts import is_structure, reference
-from tracing.function.observer import Lookup
-from tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
-from tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
-from tracing.places.foreign import is_foreign
-from tracing.places.ownership import DOORS, OUR_PACKAGES, holds_places, is_calculator, is_converted
-from tracing.places.place import attributes, slots
-from tracing.staging.state import original_code
-from tracing.tensor import EagerTensor, GraphTensor, Reference
-from tracing.variable import Variable
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import running, state
+from autograph.tracing.function.guards import Check, Depth, Evidence, GuardWriter, Visit, is_instance
+from autograph.tracing.function.layouts import is_structure, reference
+from autograph.tracing.function.observer import Lookup
+from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
+from autograph.tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.ownership import DOORS, OUR_PACKAGE, holds_places, is_calculator, is_converted
+from autograph.tracing.places.place import attributes, slots
+from autograph.tracing.staging.state import original_code
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Reference
+from autograph.tracing.variable import Variable
 
 _CONSTRUCTORS = ("__init__", "__new__")
 # Python calls the other special methods with no name in the caller's code, so they all count as run.
@@ -282,7 +282,7 @@ class Walk(GuardWriter):
     def _follow_library_member(self, module: types.ModuleType, name: str, label: str) -> None:
         """Check what the code takes straight from a library's module, as in `sys.argv` or `math.sqrt`."""
         live, constant = vars(module), self._source.constant
-        if not is_library(module) or module.__name__.partition(".")[0] in OUR_PACKAGES or name not in live:
+        if not is_library(module) or module.__name__.partition(".")[0] == OUR_PACKAGE or name not in live:
             return
         value, place = live[name], Global(live, name, label)
         expression = f"{constant(live)}[{constant(name)}]"

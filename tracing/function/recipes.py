@@ -14,27 +14,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.dtypes import DType
-from runtime.graph import Value
-from tracing.composite import Composite
-from tracing.concrete.operations import Output
-from tracing.context import is_tracing, state
-from tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
-from tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
-from tracing.function.values import is_joined, is_plain
-from tracing.operands import ChosenArray
-from tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
-from tracing.places.foreign import is_foreign
-from tracing.places.ownership import holds_places
-from tracing.specs import TensorSpec
-from tracing.staging import defaults, forms, orders
-from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.packing import Realiser, is_staged, pack
-from tracing.staging.state import notes
-from tracing.staging.structures import take_apart
-from tracing.tensor import EagerTensor, GraphTensor
-from tracing.weak import WeakScalar
+from autograph.runtime import dtypes, ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Value
+from autograph.tracing.composite import Composite
+from autograph.tracing.concrete.operations import Output
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
+from autograph.tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
+from autograph.tracing.function.values import is_joined, is_plain
+from autograph.tracing.operands import ChosenArray
+from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.ownership import holds_places
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging import defaults, forms, orders
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.staging.packing import Realiser, is_staged, pack
+from autograph.tracing.staging.state import notes
+from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.tensor import EagerTensor, GraphTensor
+from autograph.tracing.weak import WeakScalar
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from runtime import shapes
-from runtime.errors import Location
-from runtime.graph import Type
-from tracing.function.arguments import Arguments
-from tracing.function.guards import Check, Guards
-from tracing.function.layouts import Constant, Identity
-from tracing.staging.replay import Journal
+from autograph.runtime import shapes
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Type
+from autograph.tracing.function.arguments import Arguments
+from autograph.tracing.function.guards import Check, Guards
+from autograph.tracing.function.layouts import Constant, Identity
+from autograph.tracing.staging.replay import Journal
 
 _MOST_KEPT = 128
 _CHANGES_BEFORE_IGNORING = 4

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.dtypes import DType
-from runtime.graph import Graph, Value
-from tracing.operands import as_tensor
-from tracing.tensor import GraphTensor, Tensor, TensorLike
-from tracing.weak import WeakScalar, require_room
+from autograph.runtime import dtypes, ops
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Graph, Value
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph.tracing.weak import WeakScalar, require_room
 
 _BECOME_TENSORS = (bool, int, float, complex, str, bytes, np.ndarray, np.generic, TensorLike)
 _FIX = "return it as a float64 tensor"

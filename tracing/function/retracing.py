@@ -6,12 +6,12 @@ import collections
 import warnings
 from collections.abc import Sequence
 
-from runtime import shapes
-from tracing.context import user_location
-from tracing.function.arguments import Arguments, difference, tensor_labels
-from tracing.function.guards import Check
-from tracing.function.traced import Reason, Traced
-from tracing.places import ABSENT
+from autograph.runtime import shapes
+from autograph.tracing.context import user_location
+from autograph.tracing.function.arguments import Arguments, difference, tensor_labels
+from autograph.tracing.function.guards import Check
+from autograph.tracing.function.traced import Reason, Traced
+from autograph.tracing.places import ABSENT
 
 _RETRACES_BEFORE_WARNING = 5
 

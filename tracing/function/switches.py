@@ -6,7 +6,7 @@ import threading
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracing.function.fallback import Running
+    from autograph.tracing.function.fallback import Running
 
 
 class _Switch:

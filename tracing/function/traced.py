@@ -6,20 +6,20 @@ import dataclasses
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from runtime import shapes
-from runtime.errors import Location
-from runtime.graph import Type
-from tracing.context import state
-from tracing.function.arguments import Arguments, tensor_labels
-from tracing.function.guards import Guards
-from tracing.function.journal import Journal
-from tracing.function.layouts import Identity, Layout, Leaf, Parts
-from tracing.function.observer import Seen
-from tracing.function.program import Program
-from tracing.function.recipes import Write
-from tracing.function.results import Boundary
-from tracing.function.vigil import Vigil
-from tracing.tensor import Tensor
+from autograph.runtime import shapes
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Type
+from autograph.tracing.context import state
+from autograph.tracing.function.arguments import Arguments, tensor_labels
+from autograph.tracing.function.guards import Guards
+from autograph.tracing.function.journal import Journal
+from autograph.tracing.function.layouts import Identity, Layout, Leaf, Parts
+from autograph.tracing.function.observer import Seen
+from autograph.tracing.function.program import Program
+from autograph.tracing.function.recipes import Write
+from autograph.tracing.function.results import Boundary
+from autograph.tracing.function.vigil import Vigil
+from autograph.tracing.tensor import Tensor
 
 
 class Reason(NamedTuple):

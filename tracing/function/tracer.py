@@ -10,39 +10,39 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Type, Value
-from tracing import context, regions
-from tracing.concrete.operations import input_names
-from tracing.context import state
-from tracing.dispatch import value_of
-from tracing.function import guards, reach, transforms
-from tracing.function.arguments import Arguments, classes_in, tensor_labels
-from tracing.function.callbacks import Callbacks
-from tracing.function.function_trace import FunctionTrace
-from tracing.function.identities import StandIns
-from tracing.function.journal import Outstanding
-from tracing.function.layouts import Constant, Container, Identity, Parts
-from tracing.function.lifting import Lifting, Substitutes
-from tracing.function.observer import Abandoned, Observer
-from tracing.function.program import Program
-from tracing.function.recipes import Orders, Recipes
-from tracing.function.traced import Traced, twins_among
-from tracing.function.transforms import Transform
-from tracing.function.uses import uses_in
-from tracing.function.values import is_plain
-from tracing.function.vigil import Vigil
-from tracing.places import Interior, Item, Local, Place, Snapshot
-from tracing.places.snapshot import names_in
-from tracing.specs import TensorSpec
-from tracing.staging import defaults, replay
-from tracing.staging.bystanders import Bystanders
-from tracing.staging.errors import REFUSALS, UnstageableError
-from tracing.staging.joins import changes_a_large_array
-from tracing.staging.state import notes, original_code
-from tracing.staging.watching import Watcher, current, watching
-from tracing.tensor import EagerTensor, TensorLike
-from tracing.variable import Variable
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Type, Value
+from autograph.tracing import context, regions
+from autograph.tracing.concrete.operations import input_names
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.function import guards, reach, transforms
+from autograph.tracing.function.arguments import Arguments, classes_in, tensor_labels
+from autograph.tracing.function.callbacks import Callbacks
+from autograph.tracing.function.function_trace import FunctionTrace
+from autograph.tracing.function.identities import StandIns
+from autograph.tracing.function.journal import Outstanding
+from autograph.tracing.function.layouts import Constant, Container, Identity, Parts
+from autograph.tracing.function.lifting import Lifting, Substitutes
+from autograph.tracing.function.observer import Abandoned, Observer
+from autograph.tracing.function.program import Program
+from autograph.tracing.function.recipes import Orders, Recipes
+from autograph.tracing.function.traced import Traced, twins_among
+from autograph.tracing.function.transforms import Transform
+from autograph.tracing.function.uses import uses_in
+from autograph.tracing.function.values import is_plain
+from autograph.tracing.function.vigil import Vigil
+from autograph.tracing.places import Interior, Item, Local, Place, Snapshot
+from autograph.tracing.places.snapshot import names_in
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging import defaults, replay
+from autograph.tracing.staging.bystanders import Bystanders
+from autograph.tracing.staging.errors import REFUSALS, UnstageableError
+from autograph.tracing.staging.joins import changes_a_large_array
+from autograph.tracing.staging.state import notes, original_code
+from autograph.tracing.staging.watching import Watcher, current, watching
+from autograph.tracing.tensor import EagerTensor, TensorLike
+from autograph.tracing.variable import Variable
 
 _MAKE_VARIABLES = frozenset({"Variable", "Generator"})
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, NamedTuple
 
-from tracing.code_cache import once_per_code
+from autograph.tracing.code_cache import once_per_code
 
 
 class Step(enum.Enum):

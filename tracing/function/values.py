@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tracing.composite import Composite
-from tracing.places import is_library
-from tracing.staging.alternatives import OneOf, Unusable
-from tracing.staging.orders import is_marked
-from tracing.staging.runs import Run, holds_run
-from tracing.staging.structures import is_path_with_fields
-from tracing.staging.text import has_fields
-from tracing.tensor import TensorLike
-from tracing.tensor_shape import is_measured
+from autograph.tracing.composite import Composite
+from autograph.tracing.places import is_library
+from autograph.tracing.staging.alternatives import OneOf, Unusable
+from autograph.tracing.staging.orders import is_marked
+from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.structures import is_path_with_fields
+from autograph.tracing.staging.text import has_fields
+from autograph.tracing.tensor import TensorLike
+from autograph.tracing.tensor_shape import is_measured
 
 
 class Bound:

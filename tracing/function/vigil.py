@@ -10,18 +10,18 @@ import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from runtime import cancellation
-from runtime.errors import Location
-from tracing.context import state
-from tracing.function.source import Source, tuple_of
-from tracing.function.values import same_value
-from tracing.places import ABSENT, Attribute, Contents, Global, Interior, Item, Place
-from tracing.places.footprint import Footprint
-from tracing.places.mentions import ANY
-from tracing.staging.errors import MutationError, explain
-from tracing.staging.orders import KeyOrder
-from tracing.staging.state import Concern, notes
-from tracing.tensor import Tensor
+from autograph.runtime import cancellation
+from autograph.runtime.errors import Location
+from autograph.tracing.context import state
+from autograph.tracing.function.source import Source, tuple_of
+from autograph.tracing.function.values import same_value
+from autograph.tracing.places import ABSENT, Attribute, Contents, Global, Interior, Item, Place
+from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.mentions import ANY
+from autograph.tracing.staging.errors import MutationError, explain
+from autograph.tracing.staging.orders import KeyOrder
+from autograph.tracing.staging.state import Concern, notes
+from autograph.tracing.tensor import Tensor
 
 _MOST_ITEMS, _MOST_BYTES = 8, 64  # Of a container that may stand for a flag. Each call reads it.
 

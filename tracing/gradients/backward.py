@@ -7,14 +7,14 @@ import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from runtime import ops
-from runtime.graph import Value
-from tracing import context
-from tracing.gradients import control
-from tracing.gradients.cotangents import Cotangent, Live, either
-from tracing.gradients.rules import PASS_THROUGH
-from tracing.gradients.steps import Key, Step, key_of
-from tracing.tensor import TensorLike
+from autograph.runtime import ops
+from autograph.runtime.graph import Value
+from autograph.tracing import context
+from autograph.tracing.gradients import control
+from autograph.tracing.gradients.cotangents import Cotangent, Live, either
+from autograph.tracing.gradients.rules import PASS_THROUGH
+from autograph.tracing.gradients.steps import Key, Step, key_of
+from autograph.tracing.tensor import TensorLike
 
 
 @dataclasses.dataclass

@@ -10,25 +10,25 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from runtime import dtypes, ops
-from runtime.executable import Executable
-from runtime.graph import Graph, Value
-from tracing import arrays, context, regions
-from tracing.context import recording
-from tracing.dispatch import apply, value_of
-from tracing.gradients.backward import Backward
-from tracing.gradients.control import Carrier, is_table
-from tracing.gradients.cotangents import Cotangent
-from tracing.gradients.custom import readings_in
-from tracing.gradients.errors import TapeError
-from tracing.gradients.lists import Lists
-from tracing.gradients.namesakes import Namesakes
-from tracing.gradients.recording import GraphRecording, Recording, open_recordings
-from tracing.gradients.residuals import Residuals
-from tracing.gradients.rules import registered
-from tracing.gradients.steps import Inside, Key, Paths, Rule, Step, Stored, is_inexact, key_of, owner_of
-from tracing.gradients.surgery import copied, prepare
-from tracing.tensor import EagerTensor, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.executable import Executable
+from autograph.runtime.graph import Graph, Value
+from autograph.tracing import arrays, context, regions
+from autograph.tracing.context import recording
+from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.gradients.backward import Backward
+from autograph.tracing.gradients.control import Carrier, is_table
+from autograph.tracing.gradients.cotangents import Cotangent
+from autograph.tracing.gradients.custom import readings_in
+from autograph.tracing.gradients.errors import TapeError
+from autograph.tracing.gradients.lists import Lists
+from autograph.tracing.gradients.namesakes import Namesakes
+from autograph.tracing.gradients.recording import GraphRecording, Recording, open_recordings
+from autograph.tracing.gradients.residuals import Residuals
+from autograph.tracing.gradients.rules import registered
+from autograph.tracing.gradients.steps import Inside, Key, Paths, Rule, Step, Stored, is_inexact, key_of, owner_of
+from autograph.tracing.gradients.surgery import copied, prepare
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 
 def call_under_tapes(graph: Graph, inputs: Sequence[Tensor], cache: dict[Any, Any]) -> list[Tensor]:

@@ -6,22 +6,22 @@ import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from runtime import dtypes, ops, shapes
-from runtime.cells import Cell
-from runtime.graph import Graph, Value
-from tracing import arrays, regions
-from tracing.context import recording
-from tracing.dispatch import apply
-from tracing.gradients.cotangents import Cotangent, chosen, either, rows_patch, settled
-from tracing.gradients.residuals import BranchResiduals, dependents
-from tracing.gradients.stacks import LoopResiduals
-from tracing.gradients.steps import Key, Region, Step, key_of, owner_of
-from tracing.gradients.surgery import adopted
-from tracing.rows import Rows
-from tracing.tensor import Tensor, TensorLike
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Value
+from autograph.tracing import arrays, regions
+from autograph.tracing.context import recording
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.cotangents import Cotangent, chosen, either, rows_patch, settled
+from autograph.tracing.gradients.residuals import BranchResiduals, dependents
+from autograph.tracing.gradients.stacks import LoopResiduals
+from autograph.tracing.gradients.steps import Key, Region, Step, key_of, owner_of
+from autograph.tracing.gradients.surgery import adopted
+from autograph.tracing.rows import Rows
+from autograph.tracing.tensor import Tensor, TensorLike
 
 if TYPE_CHECKING:
-    from tracing.gradients.backward import Backward
+    from autograph.tracing.gradients.backward import Backward
 
 
 @dataclasses.dataclass

@@ -6,14 +6,14 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from runtime import dtypes, ops, shapes
-from runtime.devices import engaged
-from runtime.ops.indexing import resolve
-from tracing import arrays
-from tracing.context import is_tracing, state
-from tracing.dispatch import apply, static_value
-from tracing.gradients.steps import Rule, Step
-from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.devices import engaged
+from autograph.runtime.ops.indexing import resolve
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.gradients.steps import Rule, Step
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
 
 # Whether the run took a path from a tensor to the target: True, False, or a bool scalar if only the run can tell.
 # A gradient that is not live is zeros, but must not be multiplied by anything: 0 * inf would leak a NaN.

@@ -13,22 +13,22 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops, shapes
-from runtime.errors import ShapeError
-from runtime.graph import Graph
-from tracing import arrays, context, nest, regions
-from tracing.context import recording, state
-from tracing.dispatch import apply
-from tracing.gradients.cotangents import Cotangent
-from tracing.gradients.errors import refusal
-from tracing.gradients.readings import Readings
-from tracing.gradients.recording import Recording, open_recordings
-from tracing.gradients.steps import Key, Rule, Step, is_inexact, key_of
-from tracing.gradients.surgery import close
-from tracing.operands import as_tensor
-from tracing.places import Snapshot, is_library
-from tracing.staging.alternatives import is_not_none, split
-from tracing.tensor import EagerTensor, Tensor, TensorLike
+from autograph.runtime import ops, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Graph
+from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing.context import recording, state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.cotangents import Cotangent
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.readings import Readings
+from autograph.tracing.gradients.recording import Recording, open_recordings
+from autograph.tracing.gradients.steps import Key, Rule, Step, is_inexact, key_of
+from autograph.tracing.gradients.surgery import close
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import Snapshot, is_library
+from autograph.tracing.staging.alternatives import is_not_none, split
+from autograph.tracing.tensor import EagerTensor, Tensor, TensorLike
 
 _MOST_ORDERS = 4  # A gradient function may call its own op, so tracing them ahead of need has to stop somewhere.
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from runtime.errors import Location
-from tracing.context import is_tracing
-from tracing.staging.errors import UnstageableError, explain
+from autograph.runtime.errors import Location
+from autograph.tracing.context import is_tracing
+from autograph.tracing.staging.errors import UnstageableError, explain
 
 
 class TapeError(UnstageableError):

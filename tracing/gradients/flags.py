@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from runtime import dtypes
-from runtime.graph import Graph, Node
-from tracing import regions
-from tracing.context import recording
-from tracing.dispatch import value_of
-from tracing.gradients.cotangents import Live
-from tracing.gradients.residuals import add_result
-from tracing.gradients.surgery import inserting
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes
+from autograph.runtime.graph import Graph, Node
+from autograph.tracing import regions
+from autograph.tracing.context import recording
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.gradients.cotangents import Live
+from autograph.tracing.gradients.residuals import add_result
+from autograph.tracing.gradients.surgery import inserting
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 def out_of_branch(node: Node, flags: Sequence[Live]) -> Live:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Sequence
 
-from runtime import ops
-from runtime.graph import Value
-from tracing.gradients import flags
-from tracing.gradients.cotangents import Live, both, either
-from tracing.gradients.steps import Key, Step, key_of
+from autograph.runtime import ops
+from autograph.runtime.graph import Value
+from autograph.tracing.gradients import flags
+from autograph.tracing.gradients.cotangents import Live, both, either
+from autograph.tracing.gradients.steps import Key, Step, key_of
 
 
 class Followed:

@@ -6,21 +6,21 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from runtime import ops
-from runtime.cells import Cell
-from runtime.graph import Graph, Node, Value
-from tracing.context import state
-from tracing.dispatch import apply
-from tracing.gradients import flags
-from tracing.gradients.cotangents import Live
-from tracing.gradients.errors import refusal
-from tracing.gradients.namesakes import Namesakes
-from tracing.gradients.recording import GraphRecording
-from tracing.gradients.rules import PASS_THROUGH
-from tracing.gradients.steps import Key, Region, Step, key_of
-from tracing.gradients.surgery import prepare
-from tracing.operands import as_tensor
-from tracing.tensor import GraphTensor
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients import flags
+from autograph.tracing.gradients.cotangents import Live
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.namesakes import Namesakes
+from autograph.tracing.gradients.recording import GraphRecording
+from autograph.tracing.gradients.rules import PASS_THROUGH
+from autograph.tracing.gradients.steps import Key, Region, Step, key_of
+from autograph.tracing.gradients.surgery import prepare
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import GraphTensor
 
 _LISTENING = "listening"
 

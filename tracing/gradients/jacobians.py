@@ -7,17 +7,17 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from runtime import dtypes, ops, shapes
-from tracing import arrays, regions
-from tracing.context import is_tracing, recording
-from tracing.dispatch import apply
-from tracing.gradients.cotangents import Cotangent
-from tracing.operands import as_tensor
-from tracing.staging.alternatives import optional, unless_none
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arrays, regions
+from autograph.tracing.context import is_tracing, recording
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.cotangents import Cotangent
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging.alternatives import optional, unless_none
+from autograph.tracing.tensor import Tensor
 
 if TYPE_CHECKING:
-    from tracing.gradients.questions import Question
+    from autograph.tracing.gradients.questions import Question
 
 
 def jacobian(question: Question) -> list[Any]:

@@ -10,9 +10,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from runtime import ops
-from runtime.graph import Node, Value
-from tracing.gradients.steps import Key, Paths, Step, key_of
+from autograph.runtime import ops
+from autograph.runtime.graph import Node, Value
+from autograph.tracing.gradients.steps import Key, Paths, Step, key_of
 
 _READS = (ops.gather, ops.strided_slice)
 _WRITES = (ops.scatter, ops.slice_update, ops.pack)

@@ -13,15 +13,15 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Node, Value
-from tracing.context import state, user_location
-from tracing.dispatch import from_array, value_of
-from tracing.gradients.errors import refusal
-from tracing.gradients.residuals import add_result
-from tracing.gradients.steps import is_inexact
-from tracing.gradients.surgery import inserting
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.context import state, user_location
+from autograph.tracing.dispatch import from_array, value_of
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.residuals import add_result
+from autograph.tracing.gradients.steps import is_inexact
+from autograph.tracing.gradients.surgery import inserting
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 _differentiated: weakref.WeakKeyDictionary[Graph, set[int]] = weakref.WeakKeyDictionary()
 

@@ -7,20 +7,20 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from runtime.graph import Value
-from tracing import arrays, context, regions
-from tracing.gradients.backward import Backward
-from tracing.gradients.cotangents import Cotangent, Live, both, either
-from tracing.gradients.custom import readings_in
-from tracing.gradients.errors import refusal
-from tracing.gradients.followed import Followed
-from tracing.gradients.history import Replay
-from tracing.gradients.lists import Lists
-from tracing.gradients.recording import Recording
-from tracing.gradients.sources import Origins
-from tracing.gradients.steps import Key, Paths, Step, is_inexact, key_of
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor, TensorLike
+from autograph.runtime.graph import Value
+from autograph.tracing import arrays, context, regions
+from autograph.tracing.gradients.backward import Backward
+from autograph.tracing.gradients.cotangents import Cotangent, Live, both, either
+from autograph.tracing.gradients.custom import readings_in
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.followed import Followed
+from autograph.tracing.gradients.history import Replay
+from autograph.tracing.gradients.lists import Lists
+from autograph.tracing.gradients.recording import Recording
+from autograph.tracing.gradients.sources import Origins
+from autograph.tracing.gradients.steps import Key, Paths, Step, is_inexact, key_of
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor, TensorLike
 
 
 class Question:

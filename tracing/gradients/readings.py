@@ -9,19 +9,19 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from runtime import ops
-from runtime.graph import Graph, Value
-from tracing.context import state, user_location
-from tracing.gradients.errors import refusal
-from tracing.gradients.namesakes import is_renaming
-from tracing.gradients.steps import Key, key_of
-from tracing.places import ABSENT, Local, Place, Snapshot
-from tracing.places.footprint import Footprint
-from tracing.staging.alternatives import OneOf
-from tracing.staging.forms import NOTHING, Missing
-from tracing.staging.sides import is_staged
-from tracing.staging.structures import is_plain_value
-from tracing.tensor import EagerTensor, GraphTensor
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Value
+from autograph.tracing.context import state, user_location
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.namesakes import is_renaming
+from autograph.tracing.gradients.steps import Key, key_of
+from autograph.tracing.places import ABSENT, Local, Place, Snapshot
+from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.staging.alternatives import OneOf
+from autograph.tracing.staging.forms import NOTHING, Missing
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.structures import is_plain_value
+from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _STAGED, _OBJECT = object(), object()
 

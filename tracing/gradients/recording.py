@@ -7,13 +7,13 @@ import dataclasses
 from collections.abc import Collection, Iterable, MutableMapping, Sequence
 from typing import Any
 
-from runtime import ops
-from runtime.cells import Cell
-from runtime.graph import Graph, Node
-from tracing.context import state
-from tracing.gradients.rules import rule_for
-from tracing.gradients.steps import Key, Paths, Region, Step, Stored, is_inexact, key_of
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Node
+from autograph.tracing.context import state
+from autograph.tracing.gradients.rules import rule_for
+from autograph.tracing.gradients.steps import Key, Paths, Region, Step, Stored, is_inexact, key_of
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 
 class Recording:

@@ -10,15 +10,15 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from runtime import ops, shapes
-from runtime.graph import Graph, Node, Value
-from runtime.ops.partial import static_value
-from runtime.shapes import Shape
-from tracing import arrays
-from tracing.context import recording, state
-from tracing.dispatch import from_array, value_of
-from tracing.gradients.surgery import inserting, prune, substitute
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import ops, shapes
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.ops.partial import static_value
+from autograph.runtime.shapes import Shape
+from autograph.tracing import arrays
+from autograph.tracing.context import recording, state
+from autograph.tracing.dispatch import from_array, value_of
+from autograph.tracing.gradients.surgery import inserting, prune, substitute
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 # Doing these again costs less than storing and loading their results, since they fuse into whatever uses them.
 _CHEAP = frozenset(

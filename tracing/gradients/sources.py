@@ -9,15 +9,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterator, Sequence
 
-from runtime.cells import Cell
-from runtime.graph import Node, Value
-from tracing.context import is_tracing, state
-from tracing.gradients.errors import refusal
-from tracing.gradients.history import Replay
-from tracing.gradients.namesakes import is_renaming
-from tracing.gradients.recording import Recording
-from tracing.gradients.steps import Key, Paths, Step, key_of
-from tracing.tensor import GraphTensor, TensorLike
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Node, Value
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.history import Replay
+from autograph.tracing.gradients.namesakes import is_renaming
+from autograph.tracing.gradients.recording import Recording
+from autograph.tracing.gradients.steps import Key, Paths, Step, key_of
+from autograph.tracing.tensor import GraphTensor, TensorLike
 
 
 class Origins:

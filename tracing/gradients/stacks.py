@@ -6,16 +6,16 @@ import contextlib
 from collections.abc import Collection
 from typing import Any
 
-from runtime import dtypes, ops, shapes
-from runtime.graph import Graph, Node, Value
-from runtime.shapes import Shape
-from tracing import arithmetic, arrays, regions
-from tracing.context import handing_over, recording
-from tracing.dispatch import from_array, static_value, value_of
-from tracing.gradients.residuals import Residuals, add_result, dependents, known_integer, stand_in
-from tracing.gradients.surgery import inserting
-from tracing.rows import RaggedRows, Rows
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.shapes import Shape
+from autograph.tracing import arithmetic, arrays, regions
+from autograph.tracing.context import handing_over, recording
+from autograph.tracing.dispatch import from_array, static_value, value_of
+from autograph.tracing.gradients.residuals import Residuals, add_result, dependents, known_integer, stand_in
+from autograph.tracing.gradients.surgery import inserting
+from autograph.tracing.rows import RaggedRows, Rows
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 
 class LoopResiduals(Residuals):

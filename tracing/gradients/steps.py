@@ -7,14 +7,14 @@ import dataclasses
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from runtime import ops
-from runtime.cells import Cell
-from runtime.dtypes import DType
-from runtime.errors import Location
-from runtime.graph import Graph, Node, Value
-from runtime.shapes import Shape
-from tracing.dispatch import apply
-from tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.dtypes import DType
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.shapes import Shape
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
 
 Key = Hashable  # What has a gradient: an eager tensor's id, a graph's Value, or a Variable's Cell.
 

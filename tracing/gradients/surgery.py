@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Node, Value
-from tracing.context import recording, state
-from tracing.gradients.steps import is_inexact
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.context import recording, state
+from autograph.tracing.gradients.steps import is_inexact
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 
 @contextlib.contextmanager

@@ -8,25 +8,25 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
-from runtime import ops, shapes
-from runtime.cells import Cell
-from runtime.errors import ShapeError
-from runtime.graph import Graph
-from tracing import arrays, context, nest
-from tracing.context import state
-from tracing.dispatch import value_of
-from tracing.gradients import jacobians
-from tracing.gradients.cotangents import Cotangent, is_used
-from tracing.gradients.errors import refusal
-from tracing.gradients.history import History
-from tracing.gradients.questions import Question
-from tracing.gradients.recording import Recording
-from tracing.gradients.steps import Key, is_inexact, key_of
-from tracing.indexed_slices import IndexedSlices
-from tracing.operands import Stretch
-from tracing.rows import Rows
-from tracing.staging.alternatives import optional, split
-from tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph.runtime import ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Graph
+from autograph.tracing import arrays, context, nest
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.gradients import jacobians
+from autograph.tracing.gradients.cotangents import Cotangent, is_used
+from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.history import History
+from autograph.tracing.gradients.questions import Question
+from autograph.tracing.gradients.recording import Recording
+from autograph.tracing.gradients.steps import Key, is_inexact, key_of
+from autograph.tracing.indexed_slices import IndexedSlices
+from autograph.tracing.operands import Stretch
+from autograph.tracing.rows import Rows
+from autograph.tracing.staging.alternatives import optional, split
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
 class UnconnectedGradients(enum.Enum):
@@ -166,7 +166,7 @@ class GradientTape:
 
     def _totals(self, run: Any) -> list[Tensor]:
         """Targets that stand for the items of a list whose length depends on a tensor."""
-        from tracing.staging.loops import loop
+        from autograph.tracing.staging.loops import loop
 
         def add_item(column: Any, carried: Any) -> Any:
             return carried[0] + 1, carried[1] + arrays.reduce(ops.reduce_sum, column.read(carried[0]))
@@ -261,8 +261,8 @@ def _tensors_of(leaf: Any) -> list[Any]:
 
 def _gradients_of(run: Any, results: Iterator[Cotangent | None], zeros: bool) -> Any:
     """A list like one whose length depends on a tensor, with the next results in place of its `_tensors_of`."""
-    from tracing.staging.cursors import Indexed
-    from tracing.staging.loops import for_each
+    from autograph.tracing.staging.cursors import Indexed
+    from autograph.tracing.staging.loops import for_each
 
     def like_the_run(tensors: Iterable[Tensor]) -> Any:
         columns = [column._recompose([x, *column._decompose()[1][1:]]) for column, x in zip(run.columns, tensors)]

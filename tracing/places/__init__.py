@@ -1,9 +1,9 @@
 """Places, where Python keeps values, and snapshots of the places that some code can reach."""
 
-from tracing.places.interiors import Interior
-from tracing.places.ownership import holds_places, is_library, is_library_code
-from tracing.places.place import ABSENT, Attribute, Contents, Global, Item, Local, Place, Slot
-from tracing.places.snapshot import Snapshot
+from autograph.tracing.places.interiors import Interior
+from autograph.tracing.places.ownership import holds_places, is_library, is_library_code
+from autograph.tracing.places.place import ABSENT, Attribute, Contents, Global, Item, Local, Place, Slot
+from autograph.tracing.places.snapshot import Snapshot
 
 __all__ = [
     "ABSENT",

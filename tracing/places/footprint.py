@@ -12,11 +12,11 @@ import types
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from tracing.places.mentions import ANY, BY_NAME, ESCAPES, Definition, Mention, Use, definition, mentions_in
-from tracing.places.ownership import holds_places, is_converted, is_library, is_our_class
-from tracing.places.place import ABSENT, Attribute, Global, Item, Local, Place, slots
-from tracing.places.snapshot import Snapshot, names_in
-from tracing.staging.state import original_code
+from autograph.tracing.places.mentions import ANY, BY_NAME, ESCAPES, Definition, Mention, Use, definition, mentions_in
+from autograph.tracing.places.ownership import holds_places, is_converted, is_library, is_our_class
+from autograph.tracing.places.place import ABSENT, Attribute, Global, Item, Local, Place, slots
+from autograph.tracing.places.snapshot import Snapshot, names_in
+from autograph.tracing.staging.state import original_code
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PLAIN_CONTAINERS = (list, dict, set, collections.deque, collections.OrderedDict)

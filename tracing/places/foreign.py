@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from tracing.places.ownership import holds_places, is_our_class, is_pure_module
+from autograph.tracing.places.ownership import holds_places, is_our_class, is_pure_module
 
 _COMMON = frozenset({type(None), bool, int, float, str, list, tuple, dict, types.FunctionType, types.MethodType})
 _IN_PLACE = ("__iadd__", "__isub__", "__imul__", "__ior__")

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tracing.places.foreign import is_foreign
-from tracing.places.place import Contents
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.place import Contents
 
 _SMALL_ARRAY_BYTES = 1 << 14
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, ModuleType
 from typing import Any, Final, NamedTuple
 
-from tracing.code_cache import once_per_code
+from autograph.tracing.code_cache import once_per_code
 
 Definition = tuple[str, int, str]
 

@@ -16,9 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from tracing.context import is_ours
+from autograph.tracing.context import is_ours
 
-OUR_PACKAGES = frozenset({"autograph", "tracing", "runtime"})
+OUR_PACKAGE = "autograph"
 _NEVER_CONVERTED = frozenset(
     "numpy scipy pandas matplotlib sklearn PIL tqdm rich tensorflow keras jax jaxlib torch transformers "  # noqa: SIM905
     "huggingface_hub requests httpx numba llvmlite cupy ray google onnx gast astunparse pytest _pytest pluggy "
@@ -92,7 +92,7 @@ def is_installed(code: CodeType) -> bool:
 
 
 def is_our_class(kind: type) -> bool:
-    return str(kind.__module__).partition(".")[0] in OUR_PACKAGES and is_library(kind)
+    return str(kind.__module__).partition(".")[0] == OUR_PACKAGE and is_library(kind)
 
 
 def holds_places(kind: type) -> bool:
@@ -136,7 +136,7 @@ def _is_library_module(module: Any) -> bool:
     if isinstance(path := namespace.get("__file__"), str):
         return _is_library_file(path)
     package = str(namespace.get("__name__")).partition(".")[0]
-    return package in sys.stdlib_module_names or package in _NEVER_CONVERTED or package in OUR_PACKAGES
+    return package in sys.stdlib_module_names or package in _NEVER_CONVERTED or package == OUR_PACKAGE
 
 
 @functools.lru_cache(maxsize=4096)

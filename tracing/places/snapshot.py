@@ -15,10 +15,17 @@ from typing import Any
 
 import numpy as np
 
-from tracing.places.foreign import is_foreign
-from tracing.places.interiors import Interior, has_interior
-from tracing.places.ownership import DOORS, holds_places, is_converted, is_installed, is_library, original_code
-from tracing.places.place import (
+from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.places.interiors import Interior, has_interior
+from autograph.tracing.places.ownership import (
+    DOORS,
+    holds_places,
+    is_converted,
+    is_installed,
+    is_library,
+    original_code,
+)
+from autograph.tracing.places.place import (
     ABSENT,
     Attribute,
     Contents,
@@ -31,8 +38,8 @@ from tracing.places.place import (
     put_in_order,
     slots,
 )
-from tracing.places.waiting import EVERYTHING, Waiting
-from tracing.tensor import EagerTensor, GraphTensor
+from autograph.tracing.places.waiting import EVERYTHING, Waiting
+from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 LEAVES = frozenset({type(None), type(ABSENT), bool, int, float, complex, str, bytes, range, EagerTensor, GraphTensor})
 _COMMON = frozenset({types.FunctionType, types.ModuleType, type, list, tuple, dict})

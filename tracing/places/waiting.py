@@ -6,9 +6,9 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from tracing.places.interiors import Interior
-from tracing.places.ownership import is_library
-from tracing.places.place import Attribute, Global, Local, Place
+from autograph.tracing.places.interiors import Interior
+from autograph.tracing.places.ownership import is_library
+from autograph.tracing.places.place import Attribute, Global, Local, Place
 
 EVERYTHING = frozenset({"attrgetter", "vars", "__dict__"})
 """Code with any of these names can get to attributes that it does not name."""

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime.errors import Location
-from tracing.context import user_location
-from tracing.places import Contents, Local, Snapshot
-from tracing.staging.errors import MutationError, explain
-from tracing.staging.forms import Form
-from tracing.staging.state import notes
-from tracing.staging.structures import Key, take_apart
-from tracing.staging.tracebacks import user_frames
-from tracing.staging.watching import current
+from autograph.runtime.errors import Location
+from autograph.tracing.context import user_location
+from autograph.tracing.places import Contents, Local, Snapshot
+from autograph.tracing.staging.errors import MutationError, explain
+from autograph.tracing.staging.forms import Form
+from autograph.tracing.staging.state import notes
+from autograph.tracing.staging.structures import Key, take_apart
+from autograph.tracing.staging.tracebacks import user_frames
+from autograph.tracing.staging.watching import current
 
 Copies = Sequence[tuple[Form, Any]]
 """Objects, each after the form that it was flattened into or built from."""

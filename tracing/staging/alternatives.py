@@ -7,15 +7,15 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from tracing.composite import Composite
-from tracing.operands import as_tensor
-from tracing.places.place import Uncached
-from tracing.staging import facts
-from tracing.staging.errors import StagingError, no_value
-from tracing.staging.facts import Condition
-from tracing.staging.forms import Missing
-from tracing.tensor import GraphTensor, Tensor
-from tracing.weak import WeakScalar, weak
+from autograph.tracing.composite import Composite
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places.place import Uncached
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.errors import StagingError, no_value
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.forms import Missing
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.weak import WeakScalar, weak
 
 _BINARY = ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
 _OTHERS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "getitem", "setitem", "delitem"]
@@ -122,10 +122,10 @@ def present(value: Any, fills: bool = True) -> Any:
     """The value without its missing alternative, after a check that it is not missing. A cache `fills` instead."""
     if type(value) is not OneOf:
         return value
-    from tracing.staging.failures import check
+    from autograph.tracing.staging.failures import check
 
     if fills and uncached(value):
-        from tracing.staging.defaults import filled
+        from autograph.tracing.staging.defaults import filled
 
         return filled(value)
     kept = []
@@ -145,7 +145,7 @@ def split(value: Any, action: Callable[[Any], Any], keep_missing: bool = False) 
         value._refuse()
     if type(value) is not OneOf:
         return action(value)
-    from tracing.staging.branches import select
+    from autograph.tracing.staging.branches import select
 
     def arm(option: Any) -> Callable[[], Any]:
         return lambda: split(option, action, keep_missing)

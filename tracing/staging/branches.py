@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Value
-from tracing import arrays
-from tracing.context import is_tracing, recording, state, user_location
-from tracing.dispatch import from_array, value_of
-from tracing.operands import as_tensor
-from tracing.regions import add_if, subgraph
-from tracing.staging import facts, failures
-from tracing.staging.errors import BranchError, explain, final
-from tracing.staging.facts import Condition
-from tracing.staging.forms import NOTHING, Conflict, join
-from tracing.staging.joins import Path, Region
-from tracing.tensor import GraphTensor, Tensor
-from tracing.weak import WeakScalar, weak
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Value
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing, recording, state, user_location
+from autograph.tracing.dispatch import from_array, value_of
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.regions import add_if, subgraph
+from autograph.tracing.staging import facts, failures
+from autograph.tracing.staging.errors import BranchError, explain, final
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.forms import NOTHING, Conflict, join
+from autograph.tracing.staging.joins import Path, Region
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.weak import WeakScalar, weak
 
 Action = Callable[[], Any]
 

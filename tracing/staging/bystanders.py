@@ -10,11 +10,11 @@ import types
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tracing.places import Contents, Item, Place, Snapshot, is_library_code
-from tracing.places.footprint import Footprint
-from tracing.places.mentions import Definition
-from tracing.places.ownership import is_our_class
-from tracing.staging.state import notes
+from autograph.tracing.places import Contents, Item, Place, Snapshot, is_library_code
+from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.mentions import Definition
+from autograph.tracing.places.ownership import is_our_class
+from autograph.tracing.staging.state import notes
 
 
 class Bystanders:

@@ -6,7 +6,7 @@ import functools
 from types import FunctionType, MethodType
 from typing import Any
 
-from tracing.staging.structures import Key, Layout
+from autograph.tracing.staging.structures import Key, Layout
 
 KINDS = (FunctionType, MethodType, functools.partial)
 

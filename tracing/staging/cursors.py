@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runtime import dtypes, ops
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply, static_value
-from tracing.staging import facts
-from tracing.staging.facts import Condition
-from tracing.tensor import GraphTensor, Tensor
-from tracing.weak import bits_of, is_number, weak
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.weak import bits_of, is_number, weak
 
 LENGTH_BITS = 40
 
@@ -161,7 +161,7 @@ class Zipped(Cursor):
 
 
 def _drop_if(condition: Condition, cursor: Cursor, state: Any) -> Any:
-    from tracing.staging.branches import branch  # Which needs runs, which need this module.
+    from autograph.tracing.staging.branches import branch  # Which needs runs, which need this module.
 
     return branch(condition, lambda: cursor.next(state)[1], lambda: state)
 

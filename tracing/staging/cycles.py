@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from tracing.staging.forms import CYCLE, Conflict, Form, Structure
-from tracing.staging.sides import Builder, Side
-from tracing.staging.structures import take_apart
-from tracing.tensor import Tensor
+from autograph.tracing.staging.forms import CYCLE, Conflict, Form, Structure
+from autograph.tracing.staging.sides import Builder, Side
+from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.tensor import Tensor
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runtime.errors import Location
-from tracing.context import is_tracing, user_location
-from tracing.places import ABSENT, Attribute, Place
-from tracing.staging import aliases
-from tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split, uncached
-from tracing.staging.errors import MutationError, explain, no_value
-from tracing.staging.forms import Constant, Missing
-from tracing.staging.state import notes
-from tracing.staging.structures import take_apart
-from tracing.tensor import GraphTensor
-from tracing.weak import WeakScalar
+from autograph.runtime.errors import Location
+from autograph.tracing.context import is_tracing, user_location
+from autograph.tracing.places import ABSENT, Attribute, Place
+from autograph.tracing.staging import aliases
+from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split, uncached
+from autograph.tracing.staging.errors import MutationError, explain, no_value
+from autograph.tracing.staging.forms import Constant, Missing
+from autograph.tracing.staging.state import notes
+from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.tensor import GraphTensor
+from autograph.tracing.weak import WeakScalar
 
 
 class Cover(NamedTuple):
@@ -82,7 +82,7 @@ def read(value: Any) -> Any:
 
 def filled(value: Any) -> Any:
     """What a `cached_property` gives that only some paths have used: the others compute it now. Else the value."""
-    from tracing.staging.branches import select
+    from autograph.tracing.staging.branches import select
 
     if (error := uncached(value)) is None:
         return value

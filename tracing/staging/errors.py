@@ -9,11 +9,11 @@ import sys
 from types import FrameType
 from typing import Any, TypeVar
 
-from runtime.errors import Location
-from tracing.context import is_ours, is_users, state, user_location
-from tracing.staging.state import thread
-from tracing.staging.tracebacks import raised_at
-from tracing.tensor import SymbolicValueError
+from autograph.runtime.errors import Location
+from autograph.tracing.context import is_ours, is_users, state, user_location
+from autograph.tracing.staging.state import thread
+from autograph.tracing.staging.tracebacks import raised_at
+from autograph.tracing.tensor import SymbolicValueError
 
 _Error = TypeVar("_Error", bound=BaseException)
 

@@ -9,14 +9,14 @@ import contextlib
 import functools
 from collections.abc import Iterable, Iterator
 
-from runtime import ops
-from runtime.graph import Value
-from tracing.context import state
-from tracing.dispatch import apply, value_of
-from tracing.operands import as_tensor
-from tracing.staging.state import notes
-from tracing.tensor import GraphTensor, Tensor
-from tracing.weak import WeakScalar, weak
+from autograph.runtime import ops
+from autograph.runtime.graph import Value
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging.state import notes
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.weak import WeakScalar, weak
 
 Condition = bool | Tensor
 """A Python bool, or a bool scalar of the graph."""

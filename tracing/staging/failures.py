@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops
-from runtime.errors import Location, OpError
-from runtime.graph import Node
-from tracing.composite import Composite
-from tracing.context import changed, is_ours, user_location
-from tracing.dispatch import apply
-from tracing.operands import as_tensor
-from tracing.staging import facts
-from tracing.staging.errors import REFUSALS, UnstageableError, explain
-from tracing.staging.facts import Condition
-from tracing.staging.forms import Constant
-from tracing.staging.packing import Realiser, is_staged, pack
-from tracing.staging.tracebacks import raised_at, user_frames
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.runtime.errors import Location, OpError
+from autograph.runtime.graph import Node
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import changed, is_ours, user_location
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging import facts
+from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.forms import Constant
+from autograph.tracing.staging.packing import Realiser, is_staged, pack
+from autograph.tracing.staging.tracebacks import raised_at, user_frames
+from autograph.tracing.tensor import Tensor
 
 
 class Failure:

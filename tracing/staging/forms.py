@@ -15,22 +15,22 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 import numpy as np
 
-from runtime import dtypes, shapes
-from runtime.dtypes import DType
-from runtime.graph import Type
-from tracing import arrays
-from tracing.composite import Composite
-from tracing.context import is_tracing, recording
-from tracing.dispatch import value_of
-from tracing.operands import ChosenArray, as_tensor
-from tracing.regions import placeholder, subgraph
-from tracing.staging.errors import MutationError, StagingError, explain
-from tracing.staging.structures import Key, Layout, is_plain_value, take_apart
-from tracing.tensor import Tensor, TensorLike
-from tracing.weak import WIDEST, WeakScalar
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import is_tracing, recording
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.operands import ChosenArray, as_tensor
+from autograph.tracing.regions import placeholder, subgraph
+from autograph.tracing.staging.errors import MutationError, StagingError, explain
+from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.weak import WIDEST, WeakScalar
 
 if TYPE_CHECKING:
-    from tracing.staging.sides import Builder, Side
+    from autograph.tracing.staging.sides import Builder, Side
 
 
 class _Nothing:
@@ -255,7 +255,7 @@ class Structure(Form):
             return None
         if other.fields.keys() == self.fields.keys():
             return self.with_parts([join(form, other.fields[key]) for key, form in self.fields.items()])
-        from tracing.staging.runs import Growing
+        from autograph.tracing.staging.runs import Growing
 
         return Growing.covering(self, other)
 
@@ -359,7 +359,7 @@ def join(first: Form, second: Form) -> Form:
 
 
 def _options(form: Form) -> Sequence[Form]:
-    from tracing.staging.alternatives import OneOf
+    from autograph.tracing.staging.alternatives import OneOf
 
     if isinstance(form, Constant) and type(form.value) is OneOf:
         form = form.widened() or form

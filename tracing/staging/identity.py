@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime import ops
-from runtime.graph import Value
-from tracing.context import state
-from tracing.dispatch import value_of
-from tracing.staging import loans
-from tracing.staging.errors import UnstageableError, explain
-from tracing.tensor import GraphTensor, Tensor
-from tracing.weak import WeakScalar
+from autograph.runtime import ops
+from autograph.runtime.graph import Value
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.staging import loans
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.weak import WeakScalar
 
 
 def require_distinct(left: Any, right: Any) -> None:

@@ -8,22 +8,22 @@ import types
 from collections.abc import Callable, ItemsView, Iterable, KeysView, Mapping, Sequence
 from typing import Any
 
-from runtime.errors import Location
-from runtime.graph import Graph
-from tracing.context import recording, user_location
-from tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
-from tracing.places.ownership import is_calculator
-from tracing.staging import aliases, defaults, failures, loans
-from tracing.staging.alternatives import may_be_missing
-from tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
-from tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, Structure
-from tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
-from tracing.staging.runs import Growing
-from tracing.staging.sides import Builder, Side
-from tracing.staging.state import Outcome, notes, record, thread
-from tracing.staging.tracebacks import recursing
-from tracing.staging.watching import current
-from tracing.tensor import Tensor
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph
+from autograph.tracing.context import recording, user_location
+from autograph.tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
+from autograph.tracing.places.ownership import is_calculator
+from autograph.tracing.staging import aliases, defaults, failures, loans
+from autograph.tracing.staging.alternatives import may_be_missing
+from autograph.tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
+from autograph.tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, Structure
+from autograph.tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
+from autograph.tracing.staging.runs import Growing
+from autograph.tracing.staging.sides import Builder, Side
+from autograph.tracing.staging.state import Outcome, notes, record, thread
+from autograph.tracing.staging.tracebacks import recursing
+from autograph.tracing.staging.watching import current
+from autograph.tracing.tensor import Tensor
 
 _DEEPEST_RECURSION = 64
 _WRAPPERS = (collections.ChainMap, collections.UserDict, collections.UserList)

@@ -11,16 +11,16 @@ import dataclasses
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from runtime.graph import Graph
-from tracing.context import state
-from tracing.places import Snapshot
-from tracing.staging import aliases
-from tracing.staging.aliases import Watch
-from tracing.staging.errors import MutationError, explain
-from tracing.staging.state import notes, thread
+from autograph.runtime.graph import Graph
+from autograph.tracing.context import state
+from autograph.tracing.places import Snapshot
+from autograph.tracing.staging import aliases
+from autograph.tracing.staging.aliases import Watch
+from autograph.tracing.staging.errors import MutationError, explain
+from autograph.tracing.staging.state import notes, thread
 
 if TYPE_CHECKING:
-    from tracing.staging.runs import Run
+    from autograph.tracing.staging.runs import Run
 
 
 @dataclasses.dataclass

@@ -9,24 +9,24 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tracing.context import is_tracing, recording, state, user_location
-from tracing.dispatch import static_value, value_of
-from tracing.operands import as_tensor
-from tracing.places import Place
-from tracing.regions import add_while, placeholder, subgraph
-from tracing.staging import aliases, facts, loans
-from tracing.staging.branches import branch
-from tracing.staging.cursors import Cursor
-from tracing.staging.errors import LoopVariableError, explain, final
-from tracing.staging.facts import Condition
-from tracing.staging.forms import Array, Conflict, Constant, Form, Missing, Union, is_variable, join, widen
-from tracing.staging.joins import Forms, Path, Region
-from tracing.staging.state import notes, thread
-from tracing.staging.structures import is_plain_value
-from tracing.staging.tracebacks import call_stack
-from tracing.tensor import Tensor
-from tracing.unwinding import sites
-from tracing.weak import is_number
+from autograph.tracing.context import is_tracing, recording, state, user_location
+from autograph.tracing.dispatch import static_value, value_of
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.places import Place
+from autograph.tracing.regions import add_while, placeholder, subgraph
+from autograph.tracing.staging import aliases, facts, loans
+from autograph.tracing.staging.branches import branch
+from autograph.tracing.staging.cursors import Cursor
+from autograph.tracing.staging.errors import LoopVariableError, explain, final
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.forms import Array, Conflict, Constant, Form, Missing, Union, is_variable, join, widen
+from autograph.tracing.staging.joins import Forms, Path, Region
+from autograph.tracing.staging.state import notes, thread
+from autograph.tracing.staging.structures import is_plain_value
+from autograph.tracing.staging.tracebacks import call_stack
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.unwinding import sites
+from autograph.tracing.weak import is_number
 
 Trip = Callable[[Any], tuple[Condition, Any]]
 """Runs the body once on the explicit state. Gives whether to go on, and the next state."""

@@ -15,17 +15,17 @@ import itertools
 import operator
 from typing import TYPE_CHECKING, Any
 
-from runtime import dtypes
-from runtime.graph import Type
-from tracing import arrays
-from tracing.context import is_tracing
-from tracing.places import ABSENT, Item, Place, Snapshot
-from tracing.places.place import put_in_order
-from tracing.staging.forms import Form
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing
+from autograph.tracing.places import ABSENT, Item, Place, Snapshot
+from autograph.tracing.places.place import put_in_order
+from autograph.tracing.staging.forms import Form
+from autograph.tracing.tensor import Tensor
 
 if TYPE_CHECKING:
-    from tracing.staging.sides import Builder, Side
+    from autograph.tracing.staging.sides import Builder, Side
 
 
 class _Key(enum.Enum):

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracing.context import changed
-from tracing.staging.cycles import Linking
-from tracing.staging.errors import BranchError, explain
-from tracing.staging.forms import Conflict, Form, is_variable, tangled, widen
-from tracing.staging.runs import Growing
-from tracing.staging.sides import Builder, is_staged
-from tracing.tensor import EagerTensor, Tensor
+from autograph.tracing.context import changed
+from autograph.tracing.staging.cycles import Linking
+from autograph.tracing.staging.errors import BranchError, explain
+from autograph.tracing.staging.forms import Conflict, Form, is_variable, tangled, widen
+from autograph.tracing.staging.runs import Growing
+from autograph.tracing.staging.sides import Builder, is_staged
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 __all__ = ["Packed", "Realiser", "frozen", "is_staged", "pack"]
 

@@ -13,12 +13,12 @@ from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType
 from typing import Any
 
-from runtime.errors import Location
-from tracing.context import state, user_location
-from tracing.places import Contents, Global, Local, Place, Snapshot
-from tracing.staging.errors import REFUSALS
-from tracing.staging.sides import is_staged
-from tracing.staging.structures import is_plain_value, take_apart
+from autograph.runtime.errors import Location
+from autograph.tracing.context import state, user_location
+from autograph.tracing.places import Contents, Global, Local, Place, Snapshot
+from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.structures import is_plain_value, take_apart
 
 Path = tuple[Hashable, ...]
 

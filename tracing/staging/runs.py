@@ -15,22 +15,33 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.graph import Type
-from tracing import arrays
-from tracing.context import handing_over, is_tracing
-from tracing.dispatch import apply, from_array, value_of
-from tracing.operands import Stretch
-from tracing.rows import RaggedRows, Rows
-from tracing.staging import aliases, loans
-from tracing.staging.cursors import LENGTH_BITS
-from tracing.staging.errors import LoopVariableError, StagingError, explain, no_value
-from tracing.staging.forms import Array, Conflict, Constant, Empty, Form, Number, Structure, Union, join, widen
-from tracing.tensor import Tensor, TensorLike
-from tracing.weak import WeakScalar
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.context import handing_over, is_tracing
+from autograph.tracing.dispatch import apply, from_array, value_of
+from autograph.tracing.operands import Stretch
+from autograph.tracing.rows import RaggedRows, Rows
+from autograph.tracing.staging import aliases, loans
+from autograph.tracing.staging.cursors import LENGTH_BITS
+from autograph.tracing.staging.errors import LoopVariableError, StagingError, explain, no_value
+from autograph.tracing.staging.forms import (
+    Array,
+    Conflict,
+    Constant,
+    Empty,
+    Form,
+    Number,
+    Structure,
+    Union,
+    join,
+    widen,
+)
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.weak import WeakScalar
 
 if TYPE_CHECKING:
-    from tracing.staging.sides import Builder, Side
+    from autograph.tracing.staging.sides import Builder, Side
 
 Column = Rows | RaggedRows
 
@@ -61,7 +72,7 @@ class Run(Stretch):
     @handing_over()
     def of(cls, contents: Sequence[Any], form: Form | None = None) -> Run:
         """One run for the contents of a list, which may be items and runs, in a form that covers them all."""
-        from tracing.staging.sides import Side
+        from autograph.tracing.staging.sides import Side
 
         loans.write_back()
         side, contents = Side(), list(contents)
@@ -114,8 +125,8 @@ class Run(Stretch):
         return Run(self.form, self.length + 1, columns, self._refusal)
 
     def _extended(self, other: Run) -> Run:
-        from tracing.staging.loops import loop
-        from tracing.staging.sides import Side
+        from autograph.tracing.staging.loops import loop
+        from autograph.tracing.staging.sides import Side
 
         if isinstance(other.form, Empty) or not self.columns:
             return Run(self.form, self.length + other.length, self.columns, self._refusal or other._refusal)
@@ -137,7 +148,7 @@ class Run(Stretch):
     @handing_over()
     def copy_of(self, position: Any) -> tuple[Any, list[Any]]:
         """The item at a position that exists, and the mutable objects that were made for it."""
-        from tracing.staging.sides import Builder
+        from autograph.tracing.staging.sides import Builder
 
         builder = Builder([column.read(position) for column in self.columns], self._conflict)
         return self.form.rebuild(builder), [thing for _, thing in builder.made]
@@ -154,7 +165,7 @@ class Run(Stretch):
     @handing_over()
     def replaced(self, position: Any, item: Any, watched: bool = True) -> Run:
         """The run with another item at a position that exists."""
-        from tracing.staging.sides import Side
+        from autograph.tracing.staging.sides import Side
 
         side = Side()
         run = Run.of([self], item_form([self, item], side))
@@ -236,7 +247,7 @@ def _any_size(form: Form) -> Form:
 
 
 def _may_hold_tensors(constant: Constant) -> bool:
-    from tracing.staging.sides import is_staged
+    from autograph.tracing.staging.sides import is_staged
 
     value = constant.value
     return isinstance(value, (Tensor, np.ndarray, list, tuple, dict, int, float)) or (

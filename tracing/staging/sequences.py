@@ -6,22 +6,22 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
-from runtime import ops
-from runtime.dtypes import DType
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply
-from tracing.operands import as_tensor
-from tracing.rows import Rows, as_one
-from tracing.staging import loans
-from tracing.staging.alternatives import OneOf, split
-from tracing.staging.cursors import LENGTH_BITS, Indexed, length_of
-from tracing.staging.errors import no_value
-from tracing.staging.failures import check
-from tracing.staging.forms import Array, Conflict, Empty, Form, Number, Structure, Union
-from tracing.staging.runs import Growing, Run, holds_run, item_form
-from tracing.staging.sides import Side
-from tracing.tensor import Tensor, TensorLike
-from tracing.weak import WeakScalar, weak
+from autograph.runtime import ops
+from autograph.runtime.dtypes import DType
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.rows import Rows, as_one
+from autograph.tracing.staging import loans
+from autograph.tracing.staging.alternatives import OneOf, split
+from autograph.tracing.staging.cursors import LENGTH_BITS, Indexed, length_of
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.forms import Array, Conflict, Empty, Form, Number, Structure, Union
+from autograph.tracing.staging.runs import Growing, Run, holds_run, item_form
+from autograph.tracing.staging.sides import Side
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.weak import WeakScalar, weak
 
 
 def length(items: Sequence[Any]) -> Any:
@@ -273,7 +273,7 @@ def _stacked(form: Form, columns: list[Any], run: Run, hint: DType | None) -> Te
 
 def _one_by_one(run: Run) -> list[Any]:
     """Each item as a tensor, for nested runs and items of several forms. Python numbers follow the tensors."""
-    from tracing.staging.loops import for_each
+    from autograph.tracing.staging.loops import for_each
 
     hint = next((part.type.dtype for part in run.form.walk() if isinstance(part, Array)), None)
     converted: list[Any] = []
@@ -309,7 +309,7 @@ def concatenated(items: Sequence[Any], axis: int) -> Tensor:
     rank = len(column.item_shape)
     if axis % rank == 0:
         return column.concat()
-    from tracing.staging.loops import for_each
+    from autograph.tracing.staging.loops import for_each
 
     # Turning each item puts the axis first, where items may differ in size.
     order = [axis % rank, *(each for each in range(rank) if each != axis % rank)]

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes
-from runtime.graph import Graph, Type
-from tracing.composite import Composite
-from tracing.context import is_tracing
-from tracing.operands import ChosenArray
-from tracing.places import ABSENT, Place
-from tracing.staging import closures, facts, orders, text
-from tracing.staging.alternatives import OneOf, Unusable, split
-from tracing.staging.cursors import LENGTH_BITS
-from tracing.staging.errors import StagingError
-from tracing.staging.forms import (
+from autograph.runtime import dtypes
+from autograph.runtime.graph import Graph, Type
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import is_tracing
+from autograph.tracing.operands import ChosenArray
+from autograph.tracing.places import ABSENT, Place
+from autograph.tracing.staging import closures, facts, orders, text
+from autograph.tracing.staging.alternatives import OneOf, Unusable, split
+from autograph.tracing.staging.cursors import LENGTH_BITS
+from autograph.tracing.staging.errors import StagingError
+from autograph.tracing.staging.forms import (
     CYCLE,
     DEPTH,
     NOTHING,
@@ -36,11 +36,11 @@ from tracing.staging.forms import (
     join,
     tangled,
 )
-from tracing.staging.runs import Growing, Run, holds_run
-from tracing.staging.structures import Key, Layout, is_plain_value, take_apart
-from tracing.tensor import GraphTensor, Tensor, TensorLike
-from tracing.tensor_shape import TensorShape, is_measured, is_whole
-from tracing.weak import WIDEST, WeakScalar, bits_of, weak
+from autograph.tracing.staging.runs import Growing, Run, holds_run
+from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
+from autograph.tracing.weak import WIDEST, WeakScalar, bits_of, weak
 
 _DEEPEST = 40
 _OF_UNKNOWN_RANK = Layout(TensorShape, "one vector of sizes")

@@ -7,16 +7,16 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from runtime.errors import Location
-from runtime.graph import Graph, Value
-from tracing.context import Trace, is_tracing, state, user_location
-from tracing.places.ownership import original_code as original_code
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph, Value
+from autograph.tracing.context import Trace, is_tracing, state, user_location
+from autograph.tracing.places.ownership import original_code as original_code
 
 if TYPE_CHECKING:
-    from tracing.places import Attribute, Place, Snapshot
-    from tracing.staging.aliases import Watch
-    from tracing.staging.defaults import Cover
-    from tracing.staging.loans import Ledger
+    from autograph.tracing.places import Attribute, Place, Snapshot
+    from autograph.tracing.staging.aliases import Watch
+    from autograph.tracing.staging.defaults import Cover
+    from autograph.tracing.staging.loans import Ledger
 
 _Condition = TypeVar("_Condition")
 

@@ -10,11 +10,11 @@ import types
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-from tracing.composite import Composite
-from tracing.places import ABSENT, Item, Local, is_library
-from tracing.places.ownership import holds_places
-from tracing.places.place import fields_of, set_field
-from tracing.tensor_shape import TensorShape, is_measured
+from autograph.tracing.composite import Composite
+from autograph.tracing.places import ABSENT, Item, Local, is_library
+from autograph.tracing.places.ownership import holds_places
+from autograph.tracing.places.place import fields_of, set_field
+from autograph.tracing.tensor_shape import TensorShape, is_measured
 
 Key = tuple[str, Hashable]
 """("item", position or key) or ("attribute", name)."""

@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tracing.context import is_tracing
-from tracing.staging.errors import no_value
-from tracing.staging.state import notes
-from tracing.staging.structures import FIELD, Key, Layout
+from autograph.tracing.context import is_tracing
+from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.state import notes
+from autograph.tracing.staging.structures import FIELD, Key, Layout
 
 _OPEN, _CLOSE = FIELD, "\U0010fffd"
 _MARKER = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")

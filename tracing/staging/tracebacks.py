@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import TypeVar
 
-from runtime.errors import Location
-from tracing.context import is_ours, is_users
+from autograph.runtime.errors import Location
+from autograph.tracing.context import is_ours, is_users
 
 BLOCK = "<block>"
 """The name of a parameter that only generated functions have. They stand for a part of the function around them."""

@@ -9,7 +9,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tracing.places import Place, Snapshot
+    from autograph.tracing.places import Place, Snapshot
 
 
 class Watcher:

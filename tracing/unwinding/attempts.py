@@ -8,29 +8,29 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from runtime import dtypes, ops
-from runtime.errors import Location
-from runtime.graph import Graph, Node, Type
-from tracing import arrays, context
-from tracing.context import recording, state
-from tracing.places import Global, Place
-from tracing.regions import subgraph
-from tracing.staging import facts, failures, loans
-from tracing.staging.alternatives import OneOf, split
-from tracing.staging.branches import branch, select
-from tracing.staging.errors import BranchError, UnstageableError, explain
-from tracing.staging.failures import Failure
-from tracing.staging.forms import NOTHING, Conflict, Empty, join
-from tracing.staging.joins import Forms, Path, Region, settle
-from tracing.staging.orders import KeyOrder
-from tracing.staging.runs import Run
-from tracing.staging.state import notes, open_snapshots, thread
-from tracing.staging.structures import take_apart
-from tracing.tensor import GraphTensor, Tensor
-from tracing.unwinding.caught import Caught, Kind
-from tracing.unwinding.predication import STATUS, Landing, Predication, filler
-from tracing.unwinding.sites import Changes, Sites, kind_of
-from tracing.weak import weak
+from autograph.runtime import dtypes, ops
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph, Node, Type
+from autograph.tracing import arrays, context
+from autograph.tracing.context import recording, state
+from autograph.tracing.places import Global, Place
+from autograph.tracing.regions import subgraph
+from autograph.tracing.staging import facts, failures, loans
+from autograph.tracing.staging.alternatives import OneOf, split
+from autograph.tracing.staging.branches import branch, select
+from autograph.tracing.staging.errors import BranchError, UnstageableError, explain
+from autograph.tracing.staging.failures import Failure
+from autograph.tracing.staging.forms import NOTHING, Conflict, Empty, join
+from autograph.tracing.staging.joins import Forms, Path, Region, settle
+from autograph.tracing.staging.orders import KeyOrder
+from autograph.tracing.staging.runs import Run
+from autograph.tracing.staging.state import notes, open_snapshots, thread
+from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.unwinding.caught import Caught, Kind
+from autograph.tracing.unwinding.predication import STATUS, Landing, Predication, filler
+from autograph.tracing.unwinding.sites import Changes, Sites, kind_of
+from autograph.tracing.weak import weak
 
 _THE_EXCEPTION = "the exception"
 _SHARED = Conflict("an object with two names", "a copy", "identity")

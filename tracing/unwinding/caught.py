@@ -13,17 +13,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from runtime import ops
-from runtime.errors import CancelledError, OpError
-from runtime.handles import exception_of
-from tracing.composite import Composite
-from tracing.dispatch import apply
-from tracing.places import is_library
-from tracing.staging import text
-from tracing.staging.errors import REFUSALS, no_value
-from tracing.staging.facts import Condition
-from tracing.tensor import EagerTensor, Tensor
-from tracing.weak import weak
+from autograph.runtime import ops
+from autograph.runtime.errors import CancelledError, OpError
+from autograph.runtime.handles import exception_of
+from autograph.tracing.composite import Composite
+from autograph.tracing.dispatch import apply
+from autograph.tracing.places import is_library
+from autograph.tracing.staging import text
+from autograph.tracing.staging.errors import REFUSALS, no_value
+from autograph.tracing.staging.facts import Condition
+from autograph.tracing.tensor import EagerTensor, Tensor
+from autograph.tracing.weak import weak
 
 
 @dataclasses.dataclass(frozen=True)

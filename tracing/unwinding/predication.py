@@ -9,15 +9,15 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from runtime import dtypes, ops, shapes
-from runtime.graph import Graph, Node, Type, Value
-from tracing import arrays, context
-from tracing.context import recording
-from tracing.dispatch import apply, value_of
-from tracing.regions import add_if, subgraph
-from tracing.tensor import GraphTensor, Tensor
-from tracing.unwinding import sites
-from tracing.unwinding.caught import Kind
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Graph, Node, Type, Value
+from autograph.tracing import arrays, context
+from autograph.tracing.context import recording
+from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.regions import add_if, subgraph
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.unwinding import sites
+from autograph.tracing.unwinding.caught import Kind
 
 STATUS = 0
 """The slot that says which exception is under way, or 0 for none."""

@@ -9,22 +9,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from runtime import ops, shapes
-from runtime.errors import InvalidArgumentError
-from runtime.graph import Graph, Node
-from runtime.ops.failures import Trial, decisive_operands
-from runtime.ops.primitive import zeros
-from tracing.composite import Composite
-from tracing.context import state
-from tracing.dispatch import apply
-from tracing.gradients.surgery import copied
-from tracing.places import Place, is_library
-from tracing.staging import closures
-from tracing.staging.failures import Failure
-from tracing.staging.runs import Run
-from tracing.staging.structures import is_plain_value, take_apart
-from tracing.tensor import GraphTensor, Tensor
-from tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
+from autograph.runtime import ops, shapes
+from autograph.runtime.errors import InvalidArgumentError
+from autograph.runtime.graph import Graph, Node
+from autograph.runtime.ops.failures import Trial, decisive_operands
+from autograph.runtime.ops.primitive import zeros
+from autograph.tracing.composite import Composite
+from autograph.tracing.context import state
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.surgery import copied
+from autograph.tracing.places import Place, is_library
+from autograph.tracing.staging import closures
+from autograph.tracing.staging.failures import Failure
+from autograph.tracing.staging.runs import Run
+from autograph.tracing.staging.structures import is_plain_value, take_apart
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
 
 Changes = Mapping[Place, Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])

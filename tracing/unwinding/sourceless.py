@@ -5,9 +5,9 @@ from __future__ import annotations
 import dis
 from types import CodeType
 
-from tracing.code_cache import once_per_code
-from tracing.staging.errors import SourceError, explain, unconverted, unmissable
-from tracing.staging.tracebacks import user_frames
+from autograph.tracing.code_cache import once_per_code
+from autograph.tracing.staging.errors import SourceError, explain, unconverted, unmissable
+from autograph.tracing.staging.tracebacks import user_frames
 
 
 def require_no_handler() -> None:

@@ -12,12 +12,12 @@ from autograph.api.data.numbers import ENDLESS, Flag, Leaf, Number, negated, ten
 from autograph.api.data.ranges import Range, RangeBatches, count_batches
 from autograph.api.data.registers import load, store
 from autograph.api.data.stage import Map, Stage
-from runtime import dtypes, ops, shapes
-from runtime.graph import Type
-from runtime.shapes import Dimensions
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Type
+from autograph.runtime.shapes import Dimensions
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import Tensor
 
 
 def batched(source: Stage, size: Number, whole: bool) -> Stage:

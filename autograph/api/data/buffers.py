@@ -8,13 +8,13 @@ import numpy as np
 
 from autograph.api.data.numbers import Leaf, Number, greatest, tensor
 from autograph.api.data.registers import NUMBER, Register, load, plain, store
-from runtime import dtypes, ops, shapes
-from runtime.cells import Cell
-from runtime.graph import Type
-from tracing import arrays
-from tracing.dispatch import apply, from_array
-from tracing.rows import RaggedRows, Rows
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.rows import RaggedRows, Rows
+from autograph.tracing.tensor import Tensor
 
 RowsPlace = tuple[int, tuple[Type, ...]]  # How many of a machine's registers came before a buffer, and its types.
 

@@ -14,8 +14,8 @@ from autograph.api.data.parts import rebuild
 from autograph.api.data.ranges import Range
 from autograph.api.data.registers import load, store
 from autograph.api.data.stage import Map, Stage
-from runtime import shapes
-from runtime.graph import Type
+from autograph.runtime import shapes
+from autograph.runtime.graph import Type
 
 
 def zipped(sources: Sequence[Stage]) -> Stage:

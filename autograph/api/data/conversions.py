@@ -7,15 +7,15 @@ from typing import Any
 
 from autograph.api.data.numbers import Leaf
 from autograph.api.data.structure import Structure
-from runtime import shapes
-from runtime.errors import ShapeError
-from runtime.graph import Type
-from runtime.shapes import Dimensions
-from tracing import arrays, nest
-from tracing.operands import as_tensor, static
-from tracing.specs import TensorSpec
-from tracing.tensor import Tensor, TensorLike
-from tracing.tensor_shape import TensorShape
+from autograph.runtime import shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Type
+from autograph.runtime.shapes import Dimensions
+from autograph.tracing import arrays, nest
+from autograph.tracing.operands import as_tensor, static
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.tensor_shape import TensorShape
 
 
 def flattened(value: Any, role: str) -> tuple[Structure, list[Tensor]]:

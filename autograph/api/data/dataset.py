@@ -22,16 +22,16 @@ from autograph.api.data.reducing import reduced
 from autograph.api.data.registers import FLAG, NUMBER, CellRegister
 from autograph.api.data.stage import Map, Stage
 from autograph.api.data.structure import Structure
-from runtime import dtypes, shapes
-from runtime.errors import ShapeError
-from runtime.graph import Type
-from tracing import arrays, context
-from tracing.arrays import one_size
-from tracing.operands import as_tensor, static
-from tracing.staging.cursors import Cursor
-from tracing.staging.errors import REFUSALS
-from tracing.tensor import Tensor
-from tracing.weak import weak
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.errors import ShapeError
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays, context
+from autograph.tracing.arrays import one_size
+from autograph.tracing.operands import as_tensor, static
+from autograph.tracing.staging.cursors import Cursor
+from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.weak import weak
 
 AUTOTUNE = -1
 INFINITE_CARDINALITY = -1

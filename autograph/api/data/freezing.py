@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 from autograph.api.data.functions import Traced
 from autograph.api.data.numbers import Leaf, tensor
-from runtime.errors import Location
-from runtime.graph import Type
-from tracing import context
-from tracing.function.observer import Observer
-from tracing.function.polymorphic import Function
-from tracing.places import Attribute, Place
-from tracing.specs import TensorSpec
-from tracing.staging.errors import MutationError, explain
-from tracing.staging.joins import Region
-from tracing.staging.watching import current
-from tracing.tensor import Tensor
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Type
+from autograph.tracing import context
+from autograph.tracing.function.observer import Observer
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.places import Attribute, Place
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging.errors import MutationError, explain
+from autograph.tracing.staging.joins import Region
+from autograph.tracing.staging.watching import current
+from autograph.tracing.tensor import Tensor
 
 _Description = TypeVar("_Description")
 

@@ -13,13 +13,13 @@ import numpy as np
 from autograph.api.data.machines import Machine
 from autograph.api.data.numbers import Leaf, tensor
 from autograph.api.data.parts import Part
-from runtime import ops
-from runtime.executable import Executable
-from runtime.graph import Graph, Type, Value
-from tracing import arrays, context, regions
-from tracing.dispatch import apply
-from tracing.gradients import surgery
-from tracing.tensor import EagerTensor, Tensor
+from autograph.runtime import ops
+from autograph.runtime.executable import Executable
+from autograph.runtime.graph import Graph, Type, Value
+from autograph.tracing import arrays, context, regions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients import surgery
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 _COMPARED_BY_VALUE = 64  # Elements. Larger constants are compared by identity.
 

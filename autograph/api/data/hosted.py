@@ -15,13 +15,13 @@ from autograph.api.data.numbers import Flag, Leaf, Number, tensor
 from autograph.api.data.parts import Decomposition
 from autograph.api.data.registers import FLAG, plain
 from autograph.api.data.stage import Stage
-from runtime import dtypes, locks, ops
-from runtime.errors import OutOfRangeError
-from runtime.graph import Type
-from tracing import context
-from tracing.dispatch import apply, from_array
-from tracing.function.function_trace import FunctionTrace
-from tracing.tensor import EagerTensor, Tensor
+from autograph.runtime import dtypes, locks, ops
+from autograph.runtime.errors import OutOfRangeError
+from autograph.runtime.graph import Type
+from autograph.tracing import context
+from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.function.function_trace import FunctionTrace
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 _HANDLE = Type(dtypes.string, ())
 

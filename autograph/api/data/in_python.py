@@ -14,14 +14,14 @@ from autograph.api.data.numbers import Leaf, Number, tensor
 from autograph.api.data.passes import Pass
 from autograph.api.data.stage import Stage
 from autograph.api.data.structure import Structure
-from runtime import shapes
-from runtime.errors import DTypeError
-from runtime.graph import Type
-from tracing import context
-from tracing.function import fallback
-from tracing.operands import as_tensor
-from tracing.staging import tracebacks
-from tracing.tensor import Tensor
+from autograph.runtime import shapes
+from autograph.runtime.errors import DTypeError
+from autograph.runtime.graph import Type
+from autograph.tracing import context
+from autograph.tracing.function import fallback
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging import tracebacks
+from autograph.tracing.tensor import Tensor
 
 _END = object()
 

@@ -20,14 +20,14 @@ from autograph.api.data.passes import Pass, SharedPass, without_gradients
 from autograph.api.data.registers import blank, plain
 from autograph.api.data.stage import Stage
 from autograph.api.data.structure import Structure
-from runtime import cells, locks
-from runtime.cells import Cell
-from runtime.errors import OutOfRangeError
-from tracing import context
-from tracing.staging.cursors import Cursor
-from tracing.staging.errors import UnstageableError, explain
-from tracing.staging.failures import check
-from tracing.tensor import EagerTensor
+from autograph.runtime import cells, locks
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import OutOfRangeError
+from autograph.tracing import context
+from autograph.tracing.staging.cursors import Cursor
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.staging.failures import check
+from autograph.tracing.tensor import EagerTensor
 
 POSITION = "state_0"  # The name, in a checkpoint, of a cell that every iterator has.
 _MOST_UNROLLED = 500

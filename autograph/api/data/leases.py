@@ -13,11 +13,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from autograph.api.data.registers import CellRegister
-from runtime import ops
-from runtime.cells import Cell
-from runtime.graph import Graph, Type
-from runtime.ops.primitive import zeros
-from tracing.context import is_tracing, state
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Type
+from autograph.runtime.ops.primitive import zeros
+from autograph.tracing.context import is_tracing, state
 
 
 class Storage:

@@ -14,11 +14,11 @@ from autograph.api.data.buffers import Buffer, CellBuffer, ListBuffer, RowsBuffe
 from autograph.api.data.leases import Lease
 from autograph.api.data.numbers import Flag, Leaf, Number, tensor
 from autograph.api.data.registers import FLAG, NUMBER, CellRegister, Register, blank, plain
-from runtime.cells import Cell
-from runtime.graph import Graph, Type
-from tracing import regions
-from tracing.context import is_tracing, recording
-from tracing.tensor import Tensor
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Type
+from autograph.tracing import regions
+from autograph.tracing.context import is_tracing, recording
+from autograph.tracing.tensor import Tensor
 
 
 class Counter(NamedTuple):

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply, from_array
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.tensor import Tensor
 
 Number = Any  # An int, or an int64 scalar.
 Flag = Any  # A bool, or a bool scalar.

@@ -6,11 +6,11 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from autograph.api.data.structure import Structure
-from runtime.graph import Type
-from runtime.shapes import Shape
-from tracing import arrays
-from tracing.composite import Composite
-from tracing.tensor import Tensor
+from autograph.runtime.graph import Type
+from autograph.runtime.shapes import Shape
+from autograph.tracing import arrays
+from autograph.tracing.composite import Composite
+from autograph.tracing.tensor import Tensor
 
 
 class Optional(Composite):

@@ -13,7 +13,7 @@ from autograph.api.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least,
 from autograph.api.data.registers import CellRegister, load, plain, store
 from autograph.api.data.stage import Stage
 from autograph.api.random import uniform
-from runtime import dtypes
+from autograph.runtime import dtypes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 from autograph.api.data import numbers
 from autograph.api.data.leases import Lease, Storage
 from autograph.api.data.structure import Structure
-from runtime.dtypes import int64
-from runtime.shapes import Shape
-from tracing.composite import Composite
-from tracing.tensor import EagerTensor, Tensor
+from autograph.runtime.dtypes import int64
+from autograph.runtime.shapes import Shape
+from autograph.tracing.composite import Composite
+from autograph.tracing.tensor import EagerTensor, Tensor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -20,13 +20,13 @@ from autograph.api.data.registers import NUMBER
 from autograph.api.data.stage import Map, Stage
 from autograph.api.data.structure import Structure
 from autograph.api.generators import streams
-from runtime import dtypes, ops, shapes
-from runtime.graph import Node, Type
-from tracing import context
-from tracing.dispatch import apply, from_array
-from tracing.staging.cursors import Cursor
-from tracing.staging.errors import UnstageableError, explain
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Node, Type
+from autograph.tracing import context
+from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.staging.cursors import Cursor
+from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.tensor import Tensor
 
 _LARGEST_CELL = 2**24  # Elements. A buffer that may need more stays a Python list, which grows as it fills.
 

@@ -12,10 +12,10 @@ from autograph.api.data.machines import Machine
 from autograph.api.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least, product, where
 from autograph.api.data.registers import NUMBER
 from autograph.api.data.stage import Stage, after_skipping
-from runtime.graph import Type
-from tracing import arrays
-from tracing.context import is_tracing
-from tracing.tensor import EagerTensor
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing
+from autograph.tracing.tensor import EagerTensor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

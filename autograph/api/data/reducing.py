@@ -13,13 +13,13 @@ from autograph.api.data.passes import Pass, without_gradients
 from autograph.api.data.registers import load, store
 from autograph.api.data.stage import Stage
 from autograph.api.data.structure import Structure
-from runtime import dtypes, shapes
-from runtime.errors import DTypeError
-from runtime.graph import Type
-from tracing import context
-from tracing.operands import as_tensor, promoted
-from tracing.staging.errors import REFUSALS
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.errors import DTypeError
+from autograph.runtime.graph import Type
+from autograph.tracing import context
+from autograph.tracing.operands import as_tensor, promoted
+from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.tensor import Tensor
 
 _ROLE = "the result of reduce_func"
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from autograph.api.data.numbers import Leaf, tensor
-from runtime import dtypes, ops
-from runtime.cells import Cell
-from runtime.graph import Type
-from tracing import arrays
-from tracing.dispatch import apply, static_value
-from tracing.tensor import EagerTensor, GraphTensor, Tensor
+from autograph.runtime import dtypes, ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 
 NUMBER, FLAG = Type(dtypes.int64, ()), Type(dtypes.bool, ())
 

@@ -11,7 +11,7 @@ from autograph.api.data.functions import ItemFunction
 from autograph.api.data.machines import Machine
 from autograph.api.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, greatest, least, where
 from autograph.api.data.parts import Part
-from runtime.graph import Type
+from autograph.runtime.graph import Type
 
 
 class Stage(Part):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from runtime.graph import Type
-from tracing import nest
-from tracing.specs import TensorSpec
+from autograph.runtime.graph import Type
+from autograph.tracing import nest
+from autograph.tracing.specs import TensorSpec
 
 
 class Structure:

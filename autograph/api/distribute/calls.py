@@ -11,12 +11,12 @@ import numpy as np
 from autograph.api.distribute import cluster, shipping
 from autograph.api.distribute.shipping import Parcel
 from autograph.api.function import function as decorate
-from runtime.executable import Executable
-from tracing import context
-from tracing.concrete.function import ConcreteFunction
-from tracing.function.polymorphic import Function
-from tracing.staging import tracebacks
-from tracing.tensor import EagerTensor
+from autograph.runtime.executable import Executable
+from autograph.tracing import context
+from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.staging import tracebacks
+from autograph.tracing.tensor import EagerTensor
 
 _SHARED_FROM = 100_000  # Bytes. Ray sends anything smaller along with the task.
 _parcels: weakref.WeakKeyDictionary[Executable, Parcel] = weakref.WeakKeyDictionary()

@@ -17,9 +17,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from runtime import extras
-from runtime.cpu.llvm import cache
-from runtime.errors import UnavailableError
+from autograph.runtime import extras
+from autograph.runtime.cpu.llvm import cache
+from autograph.runtime.errors import UnavailableError
 
 lock = threading.RLock()
 _ours = contextlib.ExitStack()  # Undoes whatever `connect` did.

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.errors import CancelledError, InvalidArgumentError, ShapeError
+from autograph.runtime.errors import CancelledError, InvalidArgumentError, ShapeError
 
 LARGE = 1 << 18  # Bytes. Below it, a message costs more than its contents, and one hop beats two.
 

@@ -16,10 +16,10 @@ from autograph.api.distribute import calls, cluster, randomness, servers, shippi
 from autograph.api.distribute.calls import Call
 from autograph.api.distribute.servers import Address, ParameterServerStrategy
 from autograph.api.distribute.shipping import Outcome, Ticket
-from runtime.cpu.library.thread_count import set_thread_count
-from runtime.errors import CancelledError, UnavailableError
-from tracing import nest
-from tracing.tensor import Tensor
+from autograph.runtime.cpu.library.thread_count import set_thread_count
+from autograph.runtime.errors import CancelledError, UnavailableError
+from autograph.tracing import nest
+from autograph.tracing.tensor import Tensor
 
 _MOST_QUEUED = 1024
 

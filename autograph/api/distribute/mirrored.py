@@ -14,18 +14,18 @@ from autograph.api.distribute.strategy import ReplicaContext, Strategy, call_con
 from autograph.api.distribute.team import Team
 from autograph.api.distribute.values import PerReplica
 from autograph.api.function import function
-from runtime import cells, dtypes, ops, placement, shapes
-from runtime.cells import Cell
-from runtime.graph import Graph, Type
-from tracing import arrays, context, nest, regions
-from tracing.dispatch import apply
-from tracing.function.polymorphic import Function
-from tracing.gradients import surgery
-from tracing.gradients.custom import custom_gradient
-from tracing.operands import as_tensor
-from tracing.staging.alternatives import is_not_none, is_optional, optional, split
-from tracing.tensor import Tensor
-from tracing.variable import Variable, VariableAggregation, VariableSynchronization
+from autograph.runtime import cells, dtypes, ops, placement, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Type
+from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.gradients import surgery
+from autograph.tracing.gradients.custom import custom_gradient
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.staging.alternatives import is_not_none, is_optional, optional, split
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.variable import Variable, VariableAggregation, VariableSynchronization
 
 
 class MirroredStrategy(Strategy):

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from autograph.api.generators import streams
-from runtime import dtypes
-from runtime.cells import Cell
-from runtime.shapes import Shape
+from autograph.runtime import dtypes
+from autograph.runtime.cells import Cell
+from autograph.runtime.shapes import Shape
 
 _STRETCH = 1 << 36  # Elements that one call may draw before it meets the next one's.
 # Which element counts the draws: in a Generator's state, and in the progress of an op's seed.

@@ -11,9 +11,9 @@ from autograph.api.distribute import cluster, randomness, shipping
 from autograph.api.distribute.shipping import Parcel
 from autograph.api.distribute.team import Team
 from autograph.export.vocabulary import NAMES, SPELLINGS
-from runtime import cells, ops, placement
-from runtime.devices import Device, Resident, device_of
-from runtime.executable import Executable
+from autograph.runtime import cells, ops, placement
+from autograph.runtime.devices import Device, Resident, device_of
+from autograph.runtime.executable import Executable
 
 
 class _Unsent(Resident):

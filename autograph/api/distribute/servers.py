@@ -13,8 +13,8 @@ import numpy as np
 from autograph.api.distribute import cluster, shipping
 from autograph.api.distribute.strategy import Strategy
 from autograph.api.distribute.team import Crew, Team, new_key
-from runtime.cells import Cell
-from runtime.errors import UnavailableError
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import UnavailableError
 
 
 class ParameterServerStrategy(Strategy):

@@ -20,12 +20,12 @@ import numpy as np
 from autograph.api.distribute import cluster
 from autograph.export import decoding, encoding
 from autograph.export.handlers import without_unwinding
-from runtime import ops
-from runtime.arrays import aligned_copy
-from runtime.cells import Cell
-from runtime.errors import OpError, UnavailableError
-from runtime.executable import Executable
-from runtime.graph import Graph, Node
+from autograph.runtime import ops
+from autograph.runtime.arrays import aligned_copy
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import OpError, UnavailableError
+from autograph.runtime.executable import Executable
+from autograph.runtime.graph import Graph, Node
 
 _MOST_COMPILED = 256
 
@@ -150,7 +150,7 @@ def attempt(work: Callable[[], Any]) -> Outcome:
 
 def _portable(error: Exception) -> Exception:
     """The error with the user's frames as a note, since a pickle drops them."""
-    from tracing.staging import tracebacks
+    from autograph.tracing.staging import tracebacks
 
     if frames := traceback.format_tb(tracebacks.clean(error).__traceback__):
         error.add_note("On the worker:\n" + "".join(frames).rstrip())

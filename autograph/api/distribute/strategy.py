@@ -11,11 +11,11 @@ from typing import Any
 from autograph.api.distribute import values
 from autograph.api.distribute.values import InputContext, PerReplica, ReduceOp, ValueContext
 from autograph.api.reductions import reduce_sum
-from runtime import ops, shapes
-from tracing import arithmetic, arrays, context, nest
-from tracing.context import state
-from tracing.operands import as_tensor
-from tracing.tensor import Tensor
+from autograph.runtime import ops, shapes
+from autograph.tracing import arithmetic, arrays, context, nest
+from autograph.tracing.context import state
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.tensor import Tensor
 
 
 class _Scopes(threading.local):
@@ -169,7 +169,7 @@ _DEFAULT = Strategy()
 def call_converted(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call a replica's function. Decorated callees are traced afresh, since what they do depends on the replica."""
     from autograph.conversion import converted
-    from tracing.function import cache
+    from autograph.tracing.function import cache
 
     with cache.inlining():
         return converted(fn)(*args, **kwargs)

@@ -15,10 +15,10 @@ from autograph.api.distribute import calls, cluster, randomness, shipping
 from autograph.api.distribute.calls import Call
 from autograph.api.distribute.shipping import Outcome, Ticket
 from autograph.api.function import function as decorate
-from runtime.cpu.library.thread_count import set_thread_count
-from tracing.function.polymorphic import Function
-from tracing.staging.errors import StagingError
-from tracing.weak import weak
+from autograph.runtime.cpu.library.thread_count import set_thread_count
+from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.staging.errors import StagingError
+from autograph.tracing.weak import weak
 
 _BATCH_SECONDS = 0.25  # A task costs some milliseconds, and the last one keeps the other workers waiting.
 _LARGEST_BATCH, _BATCH_BYTES = 1024, 1 << 26

@@ -19,8 +19,8 @@ import numpy as np
 from autograph.api.distribute import cluster, shipping
 from autograph.api.distribute.shipping import Outcome, Parcel
 from autograph.api.distribute.worker import Operand, Worker
-from runtime.devices import CPU, Device, Resident, resolved
-from runtime.errors import CancelledError, UnavailableError
+from autograph.runtime.devices import CPU, Device, Resident, resolved
+from autograph.runtime.errors import CancelledError, UnavailableError
 
 _KEYS_A_STEP = 1 << 20
 _PATIENCE = 0.5  # Seconds that a replica may lag before it is told how the others ended.

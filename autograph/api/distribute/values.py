@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from autograph.api.data.dataset import Dataset
 from autograph.api.data.structure import Structure
-from tracing import arithmetic, arrays, nest
-from tracing.composite import Composite
-from tracing.operands import as_tensor
-from tracing.specs import TensorSpec
-from tracing.tensor import Tensor
+from autograph.tracing import arithmetic, arrays, nest
+from autograph.tracing.composite import Composite
+from autograph.tracing.operands import as_tensor
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import Tensor
 
 
 class ReduceOp(enum.Enum):

@@ -9,10 +9,10 @@ import numpy as np
 
 from autograph.api.distribute import randomness
 from autograph.api.distribute.team import Crew, Handle
-from runtime import ops
-from runtime.cells import Cell
-from runtime.graph import Graph, Node, Value
-from tracing.variable import VariableAggregation, VariableSynchronization
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.variable import VariableAggregation, VariableSynchronization
 
 _COLLECTIVES = ("all_reduce", "all_gather")
 

@@ -11,8 +11,8 @@ import numpy as np
 from autograph.api.distribute import collectives, shipping
 from autograph.api.distribute.shipping import Outcome, Ticket
 from autograph.export.vocabulary import SPELLINGS, WORDS
-from runtime import cancellation
-from runtime.cpu.library.thread_count import set_thread_count
+from autograph.runtime import cancellation
+from autograph.runtime.cpu.library.thread_count import set_thread_count
 
 
 class Operand(NamedTuple):

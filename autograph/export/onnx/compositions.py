@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from autograph.export.onnx.registry import composes
-from runtime import dtypes, ops, shapes
-from runtime.loops import formulas
-from tracing import arithmetic, arrays
-from tracing.arrays import along, arange, dimension, dimensions, select
-from tracing.dispatch import apply
-from tracing.regions import iterate
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.loops import formulas
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.arrays import along, arange, dimension, dimensions, select
+from autograph.tracing.dispatch import apply
+from autograph.tracing.regions import iterate
+from autograph.tracing.tensor import Tensor
 
 
 def _gather(x: Tensor, *indices: Tensor, axis: int = 0) -> Tensor:

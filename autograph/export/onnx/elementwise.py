@@ -10,8 +10,8 @@ import numpy as np
 
 from autograph.export.onnx.registry import maps
 from autograph.export.onnx.wires import NoFormError, Wire, op, require, where
-from runtime import dtypes, ops
-from runtime.graph import Node
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Node
 
 _OPERATORS: dict[ops.Primitive, Callable[..., Wire]] = {
     ops.identity: lambda x: x,

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from autograph.export.onnx.registry import maps
 from autograph.export.onnx.wires import Wire, op, where
-from runtime import dtypes, ops
-from runtime.graph import Node
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Node
 
 _HUGE = 1e9  # From here on, x * x + 1 is x * x.
 _ERF_SWITCH = 1.5  # Where the series and the continued fraction each need about this many terms:

@@ -10,9 +10,9 @@ from typing import Any
 from autograph.export.onnx.reductions import all_of
 from autograph.export.onnx.registry import maps
 from autograph.export.onnx.wires import Wire, arange, concat, op, require, where
-from runtime import dtypes, ops, shapes
-from runtime.graph import Node, Value
-from runtime.ops.indexing import Span, resolve
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Node, Value
+from autograph.runtime.ops.indexing import Span, resolve
 
 _FAR = 2**62  # Beyond any axis.
 _REDUCTIONS = {"set": "none", "add": "add", "multiply": "mul", "min": "min", "max": "max"}

@@ -10,11 +10,11 @@ import collections
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runtime import ops
-from runtime.graph import Graph, Node, Value
-from tracing import arrays
-from tracing.dispatch import apply
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import Tensor
 
 
 class Log(NamedTuple):

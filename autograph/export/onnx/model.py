@@ -15,9 +15,9 @@ from onnx import helper, numpy_helper
 from autograph.export import files
 from autograph.export.onnx.translation import Translation, refusal, require_plain
 from autograph.export.onnx.wires import NoFormError, Wire, Writer, element_type
-from runtime import dtypes
-from runtime.graph import Graph
-from runtime.optimize import optimize
+from autograph.runtime import dtypes
+from autograph.runtime.graph import Graph
+from autograph.runtime.optimize import optimize
 
 OPSET, IR_VERSION = 21, 10
 LARGEST_INSIDE = 1 << 30  # Bytes of weights. A protobuf message cannot reach 2 GiB, so more go in a file of their own.

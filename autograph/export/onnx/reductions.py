@@ -8,9 +8,9 @@ from typing import Any
 
 from autograph.export.onnx.registry import maps
 from autograph.export.onnx.wires import Wire, concat, op, where, working_dtype
-from runtime import dtypes, ops, shapes
-from runtime.graph import Node
-from runtime.ops.reductions import neutral
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Node
+from autograph.runtime.ops.reductions import neutral
 
 _NAMES: dict[ops.Primitive, str] = {
     ops.reduce_sum: "ReduceSum",

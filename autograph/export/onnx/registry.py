@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from runtime import ops
+from autograph.runtime import ops
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 

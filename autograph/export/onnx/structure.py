@@ -5,10 +5,10 @@ from __future__ import annotations
 from autograph.export.onnx.reductions import all_of, any_of
 from autograph.export.onnx.registry import maps
 from autograph.export.onnx.wires import Wire, arange, concat, op, require, where
-from runtime import dtypes, ops, shapes
-from runtime.graph import Node
-from runtime.ops.partial import known_integers
-from runtime.ops.primitive import zeros
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.graph import Node
+from autograph.runtime.ops.partial import known_integers
+from autograph.runtime.ops.primitive import zeros
 
 
 @maps(ops.shape)

@@ -13,13 +13,13 @@ from autograph.export.onnx import compositions, elementwise, functions, indexing
 from autograph.export.onnx.logs import logs_of, replay
 from autograph.export.onnx.registry import COMPOSITIONS, REFUSALS, RULES
 from autograph.export.onnx.wires import NoFormError, Wire, Writer, op, require, where
-from runtime import dtypes, ops, shapes
-from runtime.cells import Cell
-from runtime.errors import Location
-from runtime.graph import Graph, Node, Type, Value
-from runtime.ops.effects import UpdateVariable
-from runtime.ops.primitive import zeros
-from tracing import context, nest, regions
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.errors import Location
+from autograph.runtime.graph import Graph, Node, Type, Value
+from autograph.runtime.ops.effects import UpdateVariable
+from autograph.runtime.ops.primitive import zeros
+from autograph.tracing import context, nest, regions
 
 # A bool that the checks so far have produced. It is carried like a Variable, so that a loop waits for those before it.
 _PASSED = Cell(dtypes.bool.as_numpy_dtype(True), dtypes.bool, (), "passed")

@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from runtime import dtypes
-from runtime.dtypes import DType, float16, float32, float64, int32, int64, uint32, uint64
-from runtime.shapes import Shape
+from autograph.runtime import dtypes
+from autograph.runtime.dtypes import DType, float16, float32, float64, int32, int64, uint32, uint64
+from autograph.runtime.shapes import Shape
 
 _LARGEST_INLINE = 64  # Elements. A constant that may be a shape stays in the graph that uses it, in view of inference.
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.export.tensorflow.operations import LACKING, OPERATIONS
-from runtime import dtypes
-from runtime.cells import Cell
-from runtime.dtypes import DType
-from runtime.graph import Type
-from runtime.shapes import Shape
-from tracing.concrete.graph_def import shape_proto, tensor_proto
-from tracing.concrete.operations import Names, identifier
-from tracing.concrete.schema import DATA_TYPES, message
+from autograph.runtime import dtypes
+from autograph.runtime.cells import Cell
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Type
+from autograph.runtime.shapes import Shape
+from autograph.tracing.concrete.graph_def import shape_proto, tensor_proto
+from autograph.tracing.concrete.operations import Names, identifier
+from autograph.tracing.concrete.schema import DATA_TYPES, message
 
 RESOURCE = DType("resource", object)  # A handle to a Variable.
 _LARGEST_SHARED = 16  # Elements.

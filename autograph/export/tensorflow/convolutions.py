@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import autograph as tf
-from tracing import arrays
-from tracing.tensor import Tensor
+from autograph.tracing import arrays
+from autograph.tracing.tensor import Tensor
 
 
 def _window(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

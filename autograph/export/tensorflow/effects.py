@@ -10,12 +10,12 @@ from autograph.api import distributions, random
 from autograph.api.distributions import Source, mix
 from autograph.api.generators import positions_in
 from autograph.export import messages
-from runtime import ops
-from runtime.dtypes import int32, int64, uint64
-from tracing import arrays
-from tracing.dispatch import apply, static_value
-from tracing.tensor import Tensor
-from tracing.variable import Variable
+from autograph.runtime import ops
+from autograph.runtime.dtypes import int32, int64, uint64
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.variable import Variable
 
 _SKIPPED_PER_SAMPLE = 256  # How far a Generator's counter moves for each element that it draws.
 

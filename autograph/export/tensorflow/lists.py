@@ -6,14 +6,14 @@ import copy
 from collections.abc import Callable, Collection
 from typing import Any
 
-from runtime import shapes
-from runtime.dtypes import DType
-from runtime.ops.partial import known_integers
-from runtime.shapes import Shape
-from tracing import arithmetic, arrays
-from tracing.dispatch import value_of
-from tracing.tensor import Tensor
-from tracing.tensor_array import TensorArray
+from autograph.runtime import shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.ops.partial import known_integers
+from autograph.runtime.shapes import Shape
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import value_of
+from autograph.tracing.tensor import Tensor
+from autograph.tracing.tensor_array import TensorArray
 
 
 def _element_shape(sizes: Tensor) -> Shape:

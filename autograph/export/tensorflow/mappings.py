@@ -10,11 +10,11 @@ import numpy as np
 from autograph.export import marks, messages
 from autograph.export.encoding import is_left_out, savable_line
 from autograph.export.tensorflow.builder import Builder, Port, ShapeAttr
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType, int32, int64
-from runtime.graph import Node
-from runtime.loops import formulas
-from runtime.ops.indexing import OPERAND, Index, Span
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType, int32, int64
+from autograph.runtime.graph import Node
+from autograph.runtime.loops import formulas
+from autograph.runtime.ops.indexing import OPERAND, Index, Span
 
 Mapping = Callable[..., Any]
 MAPPINGS: dict[ops.Primitive, Mapping] = {}

@@ -13,15 +13,15 @@ from autograph.export import protos, structures
 from autograph.export.checks import DEEPEST, MOST_NODES, DamagedError, UnsupportedError, pick, require
 from autograph.export.tensorflow import lists
 from autograph.export.tensorflow.translations import TRANSLATIONS, constant
-from runtime.errors import OpError
-from runtime.graph import Graph
-from tracing import arrays, context, nest, regions
-from tracing.gradients.custom import custom_gradient
-from tracing.specs import TensorSpec
-from tracing.staging.branches import branch, switch
-from tracing.staging.errors import StagingError
-from tracing.staging.loops import loop
-from tracing.tensor import Tensor
+from autograph.runtime.errors import OpError
+from autograph.runtime.graph import Graph
+from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing.gradients.custom import custom_gradient
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.staging.branches import branch, switch
+from autograph.tracing.staging.errors import StagingError
+from autograph.tracing.staging.loops import loop
+from autograph.tracing.tensor import Tensor
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _REGIONS = {"If": "_if", "While": "_while", "Case": "_case"}

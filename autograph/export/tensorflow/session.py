@@ -10,12 +10,12 @@ import numpy as np
 from autograph.export.functions import Closed
 from autograph.export.tensorflow.builder import Builder, FunctionAttr, Port, ShapeAttr
 from autograph.export.tracking import OBJECT_GRAPH_KEY
-from runtime import dtypes
-from runtime.cells import Cell
-from tracing.concrete.graph_def import shape_proto
-from tracing.concrete.operations import identifier
-from tracing.concrete.schema import DATA_TYPES
-from tracing.specs import TensorSpec
+from autograph.runtime import dtypes
+from autograph.runtime.cells import Cell
+from autograph.tracing.concrete.graph_def import shape_proto
+from autograph.tracing.concrete.operations import identifier
+from autograph.tracing.concrete.schema import DATA_TYPES
+from autograph.tracing.specs import TensorSpec
 
 _VERSIONS = {"producer": 1882, "min_consumer": 12}
 _BUNDLE_FORMAT = 2

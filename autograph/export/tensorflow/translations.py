@@ -16,13 +16,13 @@ import numpy as np
 import autograph as tf
 from autograph.export import protos
 from autograph.export.tensorflow import convolutions, effects
-from runtime import ops, shapes
-from runtime.dtypes import int32, int64
-from runtime.ops.partial import known_integers
-from tracing import arrays
-from tracing.dispatch import from_array, static_value, value_of
-from tracing.operands import static
-from tracing.tensor import GraphTensor, Tensor
+from autograph.runtime import ops, shapes
+from autograph.runtime.dtypes import int32, int64
+from autograph.runtime.ops.partial import known_integers
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import from_array, static_value, value_of
+from autograph.tracing.operands import static
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 _LARGEST_FILLED = 4096  # Elements. A larger constant of one repeated element stays a broadcast.
 _MOST_PIECES = 2**16

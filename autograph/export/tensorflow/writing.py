@@ -10,10 +10,10 @@ import numpy as np
 
 from autograph.export.tensorflow.builder import Builder, FunctionAttr, Port, ShapeAttr
 from autograph.export.tensorflow.mappings import MAPPINGS
-from runtime import dtypes, ops, shapes
-from runtime.cells import Cell
-from runtime.graph import Graph, Node, Type, Value
-from runtime.ops.partial import static_value
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.cells import Cell
+from autograph.runtime.graph import Graph, Node, Type, Value
+from autograph.runtime.ops.partial import static_value
 
 _COUNT, _FLAG = Type(dtypes.int32, ()), Type(dtypes.bool, ())
 _MOST_REPEATED = 256  # Elements. Smaller constants are written in each function that uses them, for tools to see.

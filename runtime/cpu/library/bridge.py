@@ -18,13 +18,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from runtime import cancellation
-from runtime.cpu.library import clock, cpython, memory
-from runtime.cpu.library.cpython import Array, null
-from runtime.cpu.llvm import jit
-from runtime.cpu.llvm.builder import Function, Module, Routine
-from runtime.cpu.llvm.types import I32, I64, POINTER, VOID
-from runtime.cpu.llvm.values import Field, Operand, Record, Value
+from autograph.runtime import cancellation
+from autograph.runtime.cpu.library import clock, cpython, memory
+from autograph.runtime.cpu.library.cpython import Array, null
+from autograph.runtime.cpu.llvm import jit
+from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
+from autograph.runtime.cpu.llvm.types import I32, I64, POINTER, VOID
+from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 Entry = Callable[..., tuple[np.ndarray, ...]]
 

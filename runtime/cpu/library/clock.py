@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 
-from runtime.cpu.llvm.builder import Function
-from runtime.cpu.llvm.types import I32, I64
-from runtime.cpu.llvm.values import Value
+from autograph.runtime.cpu.llvm.builder import Function
+from autograph.runtime.cpu.llvm.types import I32, I64
+from autograph.runtime.cpu.llvm.values import Value
 
 
 def nanoseconds(function: Function) -> Value:

@@ -6,9 +6,9 @@ import ctypes
 
 import numpy as np
 
-from runtime.cpu.llvm.builder import Function
-from runtime.cpu.llvm.types import I32, POINTER, VOID
-from runtime.cpu.llvm.values import Field, Operand, Record, Value
+from autograph.runtime.cpu.llvm.builder import Function
+from autograph.runtime.cpu.llvm.types import I32, POINTER, VOID
+from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 C_CONTIGUOUS, ENSURE_ARRAY, ALIGNED, WRITEABLE = 0x1, 0x40, 0x100, 0x400
 FASTCALL = 0x80

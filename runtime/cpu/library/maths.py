@@ -10,10 +10,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from runtime.cpu.library import coefficients
-from runtime.cpu.llvm import target
-from runtime.cpu.llvm.types import F32, F64, U8, U16
-from runtime.cpu.llvm.values import Value
+from autograph.runtime.cpu.library import coefficients
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.cpu.llvm.types import F32, F64, U8, U16
+from autograph.runtime.cpu.llvm.values import Value
 
 
 class _Format(NamedTuple):

@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from numpy.typing import DTypeLike
 
-from runtime.cpu.library import packing
-from runtime.cpu.llvm import target
-from runtime.cpu.llvm.builder import Function, Module, Routine
-from runtime.cpu.llvm.types import I64, POINTER, VOID, Type
-from runtime.cpu.llvm.values import Operand, Value
+from autograph.runtime.cpu.library import packing
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
+from autograph.runtime.cpu.llvm.types import I64, POINTER, VOID, Type
+from autograph.runtime.cpu.llvm.values import Operand, Value
 
 _DEPTH = 256  # Terms summed in one pass: a tile's rows of the left operand then stay in the first-level cache.
 _STRIP_BYTES = 192 << 10  # The part of the right operand that stays in the second-level cache.

@@ -16,10 +16,10 @@ import mmap
 import os
 from collections.abc import Callable
 
-from runtime.cpu.llvm import jit
-from runtime.cpu.llvm.builder import Function, Module, Routine
-from runtime.cpu.llvm.types import BOOL, I32, I64, POINTER, U64, VOID
-from runtime.cpu.llvm.values import Field, Operand, Record, Value
+from autograph.runtime.cpu.llvm import jit
+from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
+from autograph.runtime.cpu.llvm.types import BOOL, I32, I64, POINTER, U64, VOID
+from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 ALIGNMENT = 64
 POOL_BYTES = 256 << 20  # The most that idle blocks may take up.

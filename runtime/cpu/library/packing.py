@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 
-from runtime.cpu.llvm import target
-from runtime.cpu.llvm.builder import Function, Module, Routine
-from runtime.cpu.llvm.types import I64, POINTER, VOID, Type
-from runtime.cpu.llvm.values import Operand, Value
+from autograph.runtime.cpu.llvm import target
+from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
+from autograph.runtime.cpu.llvm.types import I64, POINTER, VOID, Type
+from autograph.runtime.cpu.llvm.values import Operand, Value
 
 
 def pack(

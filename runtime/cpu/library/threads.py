@@ -12,12 +12,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from runtime.cpu.library import clock
-from runtime.cpu.library.thread_count import MOST_THREADS, count_address
-from runtime.cpu.llvm import jit, target
-from runtime.cpu.llvm.builder import Function, Module, Routine
-from runtime.cpu.llvm.types import BOOL, I32, I64, POINTER, VOID
-from runtime.cpu.llvm.values import Field, Operand, Record, Value
+from autograph.runtime.cpu.library import clock
+from autograph.runtime.cpu.library.thread_count import MOST_THREADS, count_address
+from autograph.runtime.cpu.llvm import jit, target
+from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
+from autograph.runtime.cpu.llvm.types import BOOL, I32, I64, POINTER, VOID
+from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 _SPINNING, _OFFERED, _WORKING, _PARKED, _DISMISSED = range(5)
 _YIELD_AFTER, _PARK_AFTER = 50_000, 300_000  # Nanoseconds. Waking a parked worker takes about 100,000.

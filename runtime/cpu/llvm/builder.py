@@ -14,8 +14,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from runtime.cpu.llvm.types import BOOL, F64, I32, I64, POINTER, VOID, Type
-from runtime.cpu.llvm.values import Local, Operand, Value
+from autograph.runtime.cpu.llvm.types import BOOL, F64, I32, I64, POINTER, VOID, Type
+from autograph.runtime.cpu.llvm.values import Local, Operand, Value
 
 _TERMINATORS = ("br ", "ret ", "switch ", "unreachable")
 _WEIGHTS = {None: "", True: ", !prof !0", False: ", !prof !1"}

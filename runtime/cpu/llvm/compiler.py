@@ -10,9 +10,9 @@ from contextlib import contextmanager
 import llvmlite
 import llvmlite.binding as llvm
 
-from runtime import locks
-from runtime.cpu.llvm import cache, target
-from runtime.cpu.llvm.builder import Module
+from autograph.runtime import locks
+from autograph.runtime.cpu.llvm import cache, target
+from autograph.runtime.cpu.llvm.builder import Module
 
 # Held while LLVM is in use. Its globals must not be destroyed with another thread inside it.
 LOCK = locks.compiling

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from runtime.cpu.llvm.builder import Module, Part
-from runtime.cpu.llvm.types import F16, F32, U16, U32
+from autograph.runtime.cpu.llvm.builder import Module, Part
+from autograph.runtime.cpu.llvm.types import F16, F32, U16, U32
 
 _WIDEN, _NARROW = "__extendhfsf2", "__truncsfhf2"
 _BIAS_GAP = 127 - 15

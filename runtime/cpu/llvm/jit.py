@@ -7,8 +7,8 @@ import itertools
 
 import llvmlite.binding as llvm
 
-from runtime.cpu.llvm import compiler, halves, target
-from runtime.cpu.llvm.builder import Module, Part
+from autograph.runtime.cpu.llvm import compiler, halves, target
+from autograph.runtime.cpu.llvm.builder import Module, Part
 
 _serial_numbers = itertools.count()
 _parts: dict[Part, Code] = {}

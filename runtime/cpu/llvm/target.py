@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from runtime.cpu.llvm.types import Type
+from autograph.runtime.cpu.llvm.types import Type
 
 _X86, _ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
 _AVX2 = "sse2 avx avx2 fma f16c bmi bmi2 lzcnt movbe"

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
-from runtime.cpu.llvm.types import BOOL, F16, F32, F64, I32, I64, POINTER, U8, VOID, Type
+from autograph.runtime.cpu.llvm.types import BOOL, F16, F32, F64, I32, I64, POINTER, U8, VOID, Type
 
 if TYPE_CHECKING:
-    from runtime.cpu.llvm.builder import Function
+    from autograph.runtime.cpu.llvm.builder import Function
 
 Operand: TypeAlias = "Value | float"
 

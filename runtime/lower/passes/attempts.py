@@ -5,11 +5,11 @@ The loop that the kernel came from then runs from its start, and raises the firs
 
 from __future__ import annotations
 
-from runtime import dtypes
-from runtime.loops import lanes, scalar
-from runtime.loops.memory import Buffer
-from runtime.loops.scalar import FALSE, TRUE, Expression
-from runtime.loops.statements import Allocate, Block, Check, If, Let, Statement, Store, Total, While, walk
+from autograph.runtime import dtypes
+from autograph.runtime.loops import lanes, scalar
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.scalar import FALSE, TRUE, Expression
+from autograph.runtime.loops.statements import Allocate, Block, Check, If, Let, Statement, Store, Total, While, walk
 
 
 def has_checks(block: Block) -> bool:

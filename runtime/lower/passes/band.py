@@ -10,11 +10,11 @@ cache, `privatise` shrinks it to a band, and the threads meet once.
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.scalar import ONE, Expression
-from runtime.loops.statements import Block, For, Program, Total
-from runtime.lower.passes.fuse import may_merge
-from runtime.lower.passes.motion import contested, gather
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.scalar import ONE, Expression
+from autograph.runtime.loops.statements import Block, For, Program, Total
+from autograph.runtime.lower.passes.fuse import may_merge
+from autograph.runtime.lower.passes.motion import contested, gather
 
 _FEWEST_ROWS, _MOST_ROWS = 24, 96  # Of a band.
 _MANY_BANDS = 16

@@ -5,12 +5,24 @@ A float takes longer to come back from memory than most such steps take to compu
 
 from __future__ import annotations
 
-from runtime import dtypes
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Allocate, Block, For, Host, If, Let, Program, Statement, Store, While, walk
-from runtime.lower.passes.counting import Counting, recognise
+from autograph.runtime import dtypes
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import (
+    Allocate,
+    Block,
+    For,
+    Host,
+    If,
+    Let,
+    Program,
+    Statement,
+    Store,
+    While,
+    walk,
+)
+from autograph.runtime.lower.passes.counting import Counting, recognise
 
 
 def run(program: Program) -> Block:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.memory import stride
-from runtime.loops.scalar import ZERO
-from runtime.loops.statements import Block, For, Program, Statement, Store, Total, walk
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import stride
+from autograph.runtime.loops.scalar import ZERO
+from autograph.runtime.loops.statements import Block, For, Program, Statement, Store, Total, walk
 
 
 def run(program: Program) -> Block:

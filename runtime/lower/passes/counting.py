@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer, Role
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Allocate, Block, Check, Let, Store, While, walk
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer, Role
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Allocate, Block, Check, Let, Store, While, walk
 
 _DEEPEST = 12
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from runtime.loops import costs, lanes, scalar
-from runtime.loops.memory import Buffer, stride
-from runtime.loops.scalar import ONE, Expression
-from runtime.loops.statements import Block, For, Let, Program, Statement, Store, Total
-from runtime.lower.passes.motion import contested, gather
-from runtime.lower.passes.regroup import FEW_CHUNKS
+from autograph.runtime.loops import costs, lanes, scalar
+from autograph.runtime.loops.memory import Buffer, stride
+from autograph.runtime.loops.scalar import ONE, Expression
+from autograph.runtime.loops.statements import Block, For, Let, Program, Statement, Store, Total
+from autograph.runtime.lower.passes.motion import contested, gather
+from autograph.runtime.lower.passes.regroup import FEW_CHUNKS
 
 _HEAVIEST = 400  # Beyond this a kernel spills its registers, and is slow to compile.
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Block, For, Let, Program, Store, Total
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Block, For, Let, Program, Store, Total
 
 
 def run(program: Program) -> Block:

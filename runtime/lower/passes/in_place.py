@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer
-from runtime.loops.statements import Allocate, Block, For, Let, Program, Statement, Store, Swap
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.statements import Allocate, Block, For, Let, Program, Statement, Store, Swap
 
 
 def run(program: Program) -> Block:

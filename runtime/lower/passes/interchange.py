@@ -13,10 +13,10 @@ copy of their registers. The bound on the trips keeps the kernel short enough fo
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer
-from runtime.loops.scalar import INDEX, ZERO, Expression
-from runtime.loops.statements import Allocate, Block, For, Let, Program, Statement, Store, While
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
+from autograph.runtime.loops.statements import Allocate, Block, For, Let, Program, Statement, Store, While
 
 _TRIPS = 64
 _FEWEST_ELEMENTS = 1024  # Fewer stay in the first-level cache anyway.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from runtime.loops.memory import Buffer, Role
-from runtime.loops.statements import Block, Check, For, Host, Statement
+from autograph.runtime.loops.memory import Buffer, Role
+from autograph.runtime.loops.statements import Block, Check, For, Host, Statement
 
 Merge = Callable[[For, For], For | None]
 _WINDOW = 40  # How many statements back a loop looks for a partner.

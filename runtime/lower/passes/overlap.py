@@ -5,9 +5,9 @@ They become the trips of one parallel loop, each under an `If`, so back ends nee
 
 from __future__ import annotations
 
-from runtime.loops import costs, scalar
-from runtime.loops.statements import Block, For, If, Program
-from runtime.lower.passes.motion import contested, gather
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.statements import Block, For, If, Program
+from autograph.runtime.lower.passes.motion import contested, gather
 
 _TASK = scalar.symbol(name="i")
 

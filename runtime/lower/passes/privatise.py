@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from runtime.loops import scalar
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Allocate, Block, For, Program
-from runtime.lower.passes.fuse import axis_of
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Allocate, Block, For, Program
+from autograph.runtime.lower.passes.fuse import axis_of
 
 
 def run(program: Program) -> Block:

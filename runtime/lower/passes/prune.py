@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from runtime.loops.memory import Array, Role
-from runtime.loops.statements import Block, Check, For, Host, Program, Statement, Total, While
+from autograph.runtime.loops.memory import Array, Role
+from autograph.runtime.loops.statements import Block, Check, For, Host, Program, Statement, Total, While
 
 
 def run(program: Program) -> Block:

@@ -6,9 +6,9 @@ In `min(a, min(b, c))`, if `c` is what the last trip made of this very minimum, 
 
 from __future__ import annotations
 
-from runtime.loops import scalar
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Block, For, Let, Program, Statement, Store, While
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Block, For, Let, Program, Statement, Store, While
 
 
 def run(program: Program) -> Block:

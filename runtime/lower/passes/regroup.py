@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from runtime.loops import lanes, scalar
-from runtime.loops.memory import stride
-from runtime.loops.scalar import ONE, ZERO
-from runtime.loops.statements import Block, For, Let, Program, Statement
+from autograph.runtime.loops import lanes, scalar
+from autograph.runtime.loops.memory import stride
+from autograph.runtime.loops.scalar import ONE, ZERO
+from autograph.runtime.loops.statements import Block, For, Let, Program, Statement
 
 FEW_CHUNKS = 8  # A kernel whose outer loop has fewer trips than this cannot keep threads equally busy.
 _TILE = 32

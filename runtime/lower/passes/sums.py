@@ -9,12 +9,12 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from runtime import ops
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer
-from runtime.loops.scalar import INDEX, ZERO, Expression
-from runtime.loops.statements import Allocate, Block, Let, Store, Total, While
-from runtime.lower.passes.counting import Counting
+from autograph.runtime import ops
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer
+from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
+from autograph.runtime.loops.statements import Allocate, Block, Let, Store, Total, While
+from autograph.runtime.lower.passes.counting import Counting
 
 STRETCH = 1 << 14  # Trips whose terms are stored at once: enough for threads, and few enough for the cache.
 

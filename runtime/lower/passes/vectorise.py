@@ -17,13 +17,26 @@ from __future__ import annotations
 import contextlib
 import math
 
-from runtime import dtypes
-from runtime.loops import costs, scalar
-from runtime.loops.memory import Buffer, Role, slope
-from runtime.loops.scalar import FALSE, INDEX, TRUE, ZERO, Expression
-from runtime.loops.statements import Allocate, Block, Check, For, If, Let, Program, Statement, Store, Total, While, walk
-from runtime.lower.passes import attempts, sums
-from runtime.lower.passes.counting import Counting, recognise, scratch
+from autograph.runtime import dtypes
+from autograph.runtime.loops import costs, scalar
+from autograph.runtime.loops.memory import Buffer, Role, slope
+from autograph.runtime.loops.scalar import FALSE, INDEX, TRUE, ZERO, Expression
+from autograph.runtime.loops.statements import (
+    Allocate,
+    Block,
+    Check,
+    For,
+    If,
+    Let,
+    Program,
+    Statement,
+    Store,
+    Total,
+    While,
+    walk,
+)
+from autograph.runtime.lower.passes import attempts, sums
+from autograph.runtime.lower.passes.counting import Counting, recognise, scratch
 
 _FEWEST_TRIPS, _MOST_TRIPS, _LONGEST_STEP = 16, 1 << 40, 1 << 16  # So that no position overflows.
 _MOST_ATTEMPTED = 1 << 26  # An error is raised only after all the trips have been tried.

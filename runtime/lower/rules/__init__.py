@@ -1,6 +1,6 @@
 """The loop form of each primitive that has one. The files mirror those of `runtime.ops`."""
 
-from runtime.lower.rules import (
+from autograph.runtime.lower.rules import (
     control,
     effects,
     elementwise,

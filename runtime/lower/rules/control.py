@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from runtime import dtypes, ops
-from runtime.graph import Graph, Node, Value
-from runtime.loops.memory import Array, Buffer
-from runtime.loops.scalar import Expression
-from runtime.loops.statements import Block, If, While
-from runtime.lower import counters
-from runtime.lower.formula import Formula
-from runtime.lower.lowering import Lowering, Unreachable, lowers
-from runtime.lower.meetings import InBuffer, Meeting, Parcel, deliver, parcels, unbuffered
-from runtime.lower.scopes import Lowered
+from autograph.runtime import dtypes, ops
+from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.scalar import Expression
+from autograph.runtime.loops.statements import Block, If, While
+from autograph.runtime.lower import counters
+from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
+from autograph.runtime.lower.meetings import InBuffer, Meeting, Parcel, deliver, parcels, unbuffered
+from autograph.runtime.lower.scopes import Lowered
 
 
 def _enter(code: Lowering, node: Node) -> list[Lowered]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime import ops
-from runtime.cells import Cell
-from runtime.loops import scalar
-from runtime.loops.statements import Check, Fetch
-from runtime.lower import host
-from runtime.lower.formula import Formula
-from runtime.lower.lowering import Lowering, Unreachable, lowers
-from runtime.lower.rules.indexing import UPDATES
-from runtime.lower.scopes import Lowered
+from autograph.runtime import ops
+from autograph.runtime.cells import Cell
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.statements import Check, Fetch
+from autograph.runtime.lower import host
+from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
+from autograph.runtime.lower.rules.indexing import UPDATES
+from autograph.runtime.lower.scopes import Lowered
 
 
 @lowers(ops.read_variable)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime import dtypes, ops
-from runtime.loops import scalar
-from runtime.loops.memory import Sizes
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.lower.formula import Formula, Indices, is_tiny
-from runtime.lower.lowering import Lowering, lowers
+from autograph.runtime import dtypes, ops
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Sizes
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.lower.formula import Formula, Indices, is_tiny
+from autograph.runtime.lower.lowering import Lowering, lowers
 
 _EXACT_ON_FLOAT16 = (ops.identity, ops.stop_gradient, ops.cast, ops.bitcast, ops.select)
 

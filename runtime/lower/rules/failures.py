@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from runtime import dtypes, interrupts, ops
-from runtime.errors import OpError
-from runtime.graph import Graph
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer, Role
-from runtime.loops.statements import Fetch, Host, walk
-from runtime.lower import host
-from runtime.lower.formula import Formula
-from runtime.lower.lowering import Lowering, Unreachable, is_opaque, lowers
-from runtime.lower.passes.attempts import has_checks, until_a_failure
-from runtime.ops.failures import Trial
+from autograph.runtime import dtypes, interrupts, ops
+from autograph.runtime.errors import OpError
+from autograph.runtime.graph import Graph
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer, Role
+from autograph.runtime.loops.statements import Fetch, Host, walk
+from autograph.runtime.lower import host
+from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lowering import Lowering, Unreachable, is_opaque, lowers
+from autograph.runtime.lower.passes.attempts import has_checks, until_a_failure
+from autograph.runtime.ops.failures import Trial
 
 
 @lowers(ops.probe)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runtime import dtypes, errors, ops
-from runtime.loops import scalar
-from runtime.loops.memory import Array
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.lower.formula import Formula, Indices, is_tiny, positions
-from runtime.lower.lowering import Lowering, lowers
-from runtime.lower.rules.elementwise import broadcast_shape, stretched
+from autograph.runtime import dtypes, errors, ops
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Array
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.lower.formula import Formula, Indices, is_tiny, positions
+from autograph.runtime.lower.lowering import Lowering, lowers
+from autograph.runtime.lower.rules.elementwise import broadcast_shape, stretched
 
 _FARTHEST = 2**62  # A slice's bounds are clamped to this, so that their arithmetic cannot overflow.
 _CHEAP_INDEX = 4  # An index is computed once for its check and once for its use, unless it takes more ops than this.

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime import dtypes, errors, ops
-from runtime.loops import formulas, scalar
-from runtime.loops.costs import SHORT
-from runtime.loops.memory import Array, Sizes
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.loops.statements import Dot
-from runtime.lower.builder import written_out
-from runtime.lower.formula import Formula, Indices, is_tiny
-from runtime.lower.lowering import Lowering, lowers
-from runtime.lower.rules.elementwise import broadcast_shape, stretched
-from runtime.lower.rules.reductions import reduce
-from runtime.lower.rules.structure import transpose
+from autograph.runtime import dtypes, errors, ops
+from autograph.runtime.loops import formulas, scalar
+from autograph.runtime.loops.costs import SHORT
+from autograph.runtime.loops.memory import Array, Sizes
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.loops.statements import Dot
+from autograph.runtime.lower.builder import written_out
+from autograph.runtime.lower.formula import Formula, Indices, is_tiny
+from autograph.runtime.lower.lowering import Lowering, lowers
+from autograph.runtime.lower.rules.elementwise import broadcast_shape, stretched
+from autograph.runtime.lower.rules.reductions import reduce
+from autograph.runtime.lower.rules.structure import transpose
 
 _LEAST_TILED = 4096  # Multiplications. A smaller product is a plain reduction, which fuses with its neighbours.
 _LARGEST_FACTORISED = 64

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from runtime import dtypes, ops
-from runtime.loops import scalar
-from runtime.loops.scalar import INDEX, ZERO, Expression
-from runtime.lower.formula import Formula
-from runtime.lower.lowering import Lowering, lowers
+from autograph.runtime import dtypes, ops
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
+from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lowering import Lowering, lowers
 
 _FEW = 12  # Up to this many results for each byte of a key, insertion beats dealing into buckets.
 _DIGITS = 256

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Sizes
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.loops.statements import If
-from runtime.lower.builder import is_unrolled, written_out
-from runtime.lower.formula import Formula, Indices, is_tiny, positions
-from runtime.lower.lowering import Lowering, lowers
-from runtime.lower.rules.structure import reshaped
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Sizes
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.loops.statements import If
+from autograph.runtime.lower.builder import is_unrolled, written_out
+from autograph.runtime.lower.formula import Formula, Indices, is_tiny, positions
+from autograph.runtime.lower.lowering import Lowering, lowers
+from autograph.runtime.lower.rules.structure import reshaped
 
 _BAND = 32  # Rows that a reduction down the columns reads side by side; the prefetcher follows no more.
 _FITS_IN_CACHE = 1 << 15  # Elements.

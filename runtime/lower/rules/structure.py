@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from runtime.dtypes import DType
-from runtime.loops import scalar
-from runtime.loops.memory import Buffer, Role, Sizes, flat_position
-from runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from runtime.loops.statements import Allocate
-from runtime.lower.formula import TINY, Formula, Indices, is_tiny, positions
-from runtime.lower.lowering import Lowering, lowers
-from runtime.lower.rules import elementwise
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.loops import scalar
+from autograph.runtime.loops.memory import Buffer, Role, Sizes, flat_position
+from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
+from autograph.runtime.loops.statements import Allocate
+from autograph.runtime.lower.formula import TINY, Formula, Indices, is_tiny, positions
+from autograph.runtime.lower.lowering import Lowering, lowers
+from autograph.runtime.lower.rules import elementwise
 
 
 @lowers(ops.constant)

@@ -1,6 +1,6 @@
 """A gradient rule for each primitive that has one. Complex gradients are conjugated, as in TensorFlow."""
 
-from tracing.gradients.rules import elementwise, indexing, linalg, reductions, structure  # noqa: F401
-from tracing.gradients.rules.registry import PASS_THROUGH, registered, rule_for
+from autograph.tracing.gradients.rules import elementwise, indexing, linalg, reductions, structure  # noqa: F401
+from autograph.tracing.gradients.rules.registry import PASS_THROUGH, registered, rule_for
 
 __all__ = ["PASS_THROUGH", "registered", "rule_for"]

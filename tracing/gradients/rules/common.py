@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from runtime import ops, shapes
-from runtime.shapes import Shape
-from tracing import arrays
-from tracing.dispatch import apply
-from tracing.tensor import Tensor
+from autograph.runtime import ops, shapes
+from autograph.runtime.shapes import Shape
+from autograph.tracing import arrays
+from autograph.tracing.dispatch import apply
+from autograph.tracing.tensor import Tensor
 
 
 def conjugate(x: Tensor) -> Tensor:

@@ -6,15 +6,15 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from runtime import ops
-from tracing import arrays, special
-from tracing.dispatch import apply, static_value
-from tracing.gradients.cotangents import Cotangent, is_mask
-from tracing.gradients.rules.common import conjugate, unbroadcast
-from tracing.gradients.rules.registry import gradient
-from tracing.gradients.steps import Step, key_of
-from tracing.operands import unify
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.tracing import arrays, special
+from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.gradients.cotangents import Cotangent, is_mask
+from autograph.tracing.gradients.rules.common import conjugate, unbroadcast
+from autograph.tracing.gradients.rules.registry import gradient
+from autograph.tracing.gradients.steps import Step, key_of
+from autograph.tracing.operands import unify
+from autograph.tracing.tensor import Tensor
 
 Partial = Callable[..., Tensor]
 

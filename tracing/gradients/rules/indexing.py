@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from runtime import dtypes, ops, shapes
-from tracing import arithmetic, arrays
-from tracing.dispatch import apply
-from tracing.gradients.cotangents import Patch
-from tracing.gradients.rules.common import conjugate
-from tracing.gradients.rules.registry import gradient
-from tracing.gradients.steps import Step
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.cotangents import Patch
+from autograph.tracing.gradients.rules.common import conjugate
+from autograph.tracing.gradients.rules.registry import gradient
+from autograph.tracing.gradients.steps import Step
+from autograph.tracing.tensor import Tensor
 
 
 @gradient(ops.strided_slice, ops.gather, linear=True)

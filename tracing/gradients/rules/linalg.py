@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from runtime import ops
-from tracing import arrays
-from tracing.arithmetic import matmul
-from tracing.dispatch import apply
-from tracing.gradients.rules.common import conjugate, unbroadcast
-from tracing.gradients.rules.registry import gradient
-from tracing.gradients.steps import Step
-from tracing.tensor import Tensor
+from autograph.runtime import ops
+from autograph.tracing import arrays
+from autograph.tracing.arithmetic import matmul
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.rules.common import conjugate, unbroadcast
+from autograph.tracing.gradients.rules.registry import gradient
+from autograph.tracing.gradients.steps import Step
+from autograph.tracing.tensor import Tensor
 
 
 def _adjoint(x: Tensor) -> Tensor:

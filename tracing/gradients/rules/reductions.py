@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
-from runtime import dtypes, ops, shapes
-from tracing import arithmetic, arrays
-from tracing.context import is_tracing
-from tracing.dispatch import apply
-from tracing.gradients.rules.common import conjugate, flipped, total
-from tracing.gradients.rules.registry import gradient
-from tracing.gradients.steps import Step
-from tracing.tensor import Tensor
+from autograph.runtime import dtypes, ops, shapes
+from autograph.tracing import arithmetic, arrays
+from autograph.tracing.context import is_tracing
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.rules.common import conjugate, flipped, total
+from autograph.tracing.gradients.rules.registry import gradient
+from autograph.tracing.gradients.steps import Step
+from autograph.tracing.tensor import Tensor
 
 
 def _with_kept_axes(reduced: Tensor, step: Step) -> Tensor:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from runtime import ops
-from tracing.gradients.steps import Rule
+from autograph.runtime import ops
+from autograph.tracing.gradients.steps import Rule
 
 RuleFunction = Callable[..., Sequence[Any]]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from runtime import ops
-from tracing import arithmetic, arrays, indexing
-from tracing.dispatch import apply
-from tracing.gradients.rules.common import total, unbroadcast
-from tracing.gradients.rules.registry import gradient
-from tracing.gradients.steps import Step
-from tracing.tensor import SymbolicValueError, Tensor
+from autograph.runtime import ops
+from autograph.tracing import arithmetic, arrays, indexing
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.rules.common import total, unbroadcast
+from autograph.tracing.gradients.rules.registry import gradient
+from autograph.tracing.gradients.steps import Step
+from autograph.tracing.tensor import SymbolicValueError, Tensor
 
 
 @gradient(ops.reshape, ops.resize, linear=True)
