@@ -58,7 +58,7 @@ class _Scope:
 @contextlib.contextmanager
 def _using(name: str | None) -> Iterator[None]:
     if name and "worker" in name:
-        importlib.import_module("autograph.api.distribute.remote")  # It tells placement of that job.
+        importlib.import_module("autograph.distribute.remote")  # It tells placement of that job.
     chosen = placement.find_or_fall_back(name) if name else None
     graph = state.graph
     start = len(graph.nodes) if graph else 0

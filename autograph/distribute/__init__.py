@@ -4,14 +4,14 @@ import typing as _typing
 
 # fmt: off
 # isort: off
-from autograph.api.distribute.cluster import connect, shutdown
-from autograph.api.distribute.mirrored import MirroredStrategy, MultiWorkerMirroredStrategy
-from autograph.api.distribute.servers import ParameterServerStrategy
-from autograph.api.distribute.strategy import (
+from autograph.distribute.cluster import connect, shutdown
+from autograph.distribute.mirrored import MirroredStrategy, MultiWorkerMirroredStrategy
+from autograph.distribute.servers import ParameterServerStrategy
+from autograph.distribute.strategy import (
     ReplicaContext, Strategy, get_replica_context, get_strategy, has_strategy, in_cross_replica_context,
 )
-from autograph.api.distribute.sweep import map
-from autograph.api.distribute.values import InputContext, PerReplica as DistributedValues, ReduceOp
+from autograph.distribute.sweep import map
+from autograph.distribute.values import InputContext, PerReplica as DistributedValues, ReduceOp
 from autograph.api.namespaces import publish as _publish
 
 if _typing.TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Scheduling calls on the workers of a ParameterServerStrategy."""
 
-from autograph.api.distribute.coordinator import ClusterCoordinator, PerWorkerValues, RemoteValue
 from autograph.api.namespaces import publish as _publish
+from autograph.distribute.scheduling import ClusterCoordinator, PerWorkerValues, RemoteValue
 
 __all__ = ["ClusterCoordinator", "PerWorkerValues", "RemoteValue"]
 

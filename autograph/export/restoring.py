@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.api import module
-from autograph.api.data.iterators import POSITION, Iterator, TracedIterator
 from autograph.api.optimizers import Optimizer
+from autograph.data.iterators import POSITION, Iterator, TracedIterator
 from autograph.export import files, protos, tracking
 from autograph.export.bundle import Bundle
 from autograph.export.checks import UnsupportedError, check_version, pick, reading, require

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autograph.api.data import iterators
 from autograph.api.generators import Generator
 from autograph.api.holdings import Holdings, as_object, holdings
 from autograph.api.module import Module
 from autograph.api.optimizers import Adam, Optimizer
+from autograph.data import iterators
 from autograph.export.checks import FORMAT_VERSION
 from autograph.runtime.cells import Cell
 from autograph.tracing import context

@@ -288,7 +288,7 @@ def test_python_can_unpack_a_dataset_only_if_its_end_is_known(monkeypatch):
         return tf.stack([x for (x,) in itertools.permutations(data or Dataset.range(2), 1)])
 
     assert both_ways(function, None) == [0, 1]
-    monkeypatch.setattr("autograph.api.data.iterators._MOST_UNROLLED", 10)
+    monkeypatch.setattr("autograph.data.iterators._MOST_UNROLLED", 10)
     with pytest.raises(TypeError, match="(?s)traced 10 times.*Fix: loop over the dataset"):
         tf.function(function)(Dataset.range(2).filter(lambda x: True))
 

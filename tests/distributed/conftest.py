@@ -6,7 +6,7 @@ import os
 import pytest
 
 import autograph as tf
-from autograph.api.distribute import cluster as settings
+from autograph.distribute import cluster as settings
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from autograph.api.distribute import collectives, team
+from autograph.distribute import collectives, team
 
 X = np.random.default_rng(0).normal(size=(17, 3)).astype("f4")
 Y = X @ np.float32([1, -2, 3]) + 0.5

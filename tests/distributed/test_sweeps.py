@@ -21,7 +21,7 @@ def collatz(n):
 
 
 def test_results_keep_their_order_and_small_items_share_tasks_and_a_trace(cluster, monkeypatch):
-    from autograph.api.distribute import sweep
+    from autograph.distribute import sweep
 
     batches, take = [], sweep._take
     monkeypatch.setattr(sweep, "_take", lambda *arguments: batches.append(take(*arguments)) or batches[-1])

@@ -1,1 +1,0 @@
-"""Work on other processes and machines, through Ray. Workers are sent graphs and arrays, never the user's source."""

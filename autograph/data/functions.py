@@ -1,0 +1,161 @@
+"""What a pipeline does to each item: look it up in tensors, or run a traced function on it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from autograph.data.machines import Machine
+from autograph.data.numbers import Leaf, tensor
+from autograph.data.parts import Part
+from autograph.runtime import ops
+from autograph.runtime.executable import Executable
+from autograph.runtime.graph import Graph, Type, Value
+from autograph.tracing import arrays, context, regions
+from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients import surgery
+from autograph.tracing.tensor import EagerTensor, Tensor
+
+_COMPARED_BY_VALUE = 64  # Elements. Larger constants are compared by identity.
+
+
+class ItemFunction(Part):
+    """A function from the leaves of one item to those of another."""
+
+    def __call__(self, item: Sequence[Leaf]) -> list[Leaf]:
+        raise NotImplementedError
+
+    def result_types(self, types: Sequence[Type]) -> list[Type]:
+        """The types that it gives for these."""
+        raise NotImplementedError
+
+    def batched(self, types: Sequence[Type]) -> ItemFunction:
+        """The function that does this to each row of a batch of these types."""
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Lookup(ItemFunction):
+    """Result `i` is the rows of `rows[i]` at leaf `keys[i]`, or that leaf itself if there is no table.
+
+    It lets the stages before it shuffle and batch positions, so that each element is moved once.
+    """
+
+    rows: tuple[Tensor | None, ...]
+    keys: tuple[int, ...]
+    tables: ClassVar = ("rows",)
+
+    def __call__(self, item: Sequence[Leaf]) -> list[Leaf]:
+        pairs = zip(self.rows, [item[key] for key in self.keys])
+        return [leaf if table is None else _rows(table, leaf) for table, leaf in pairs]
+
+    def result_types(self, types: Sequence[Type]) -> list[Type]:
+        return [
+            types[key]
+            if table is None
+            else ops.gather.infer(Value(table.dtype, table._shape), Value(*types[key]), axis=0)
+            for table, key in zip(self.rows, self.keys)
+        ]
+
+    def batched(self, types: Sequence[Type]) -> Lookup:
+        return self
+
+
+def _rows(table: Tensor, positions: Leaf) -> Tensor:
+    if context.is_tracing():
+        return apply(ops.gather, table, tensor(positions), axis=0)
+    # The positions were counted from the table's length, so Gather's checks would only double the cost.
+    return EagerTensor(np.asarray(table._array)[positions if type(positions) is int else np.asarray(positions), ...])
+
+
+class Recipe:
+    """A closed graph. Equal graphs share one, so that building a pipeline again compiles nothing again."""
+
+    _known: ClassVar[weakref.WeakValueDictionary[Hashable, Recipe]] = weakref.WeakValueDictionary()
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.is_pure = all(node.is_pure() for node in graph.nodes)
+
+    @classmethod
+    def of(cls, graph: Graph) -> Recipe:
+        """The recipe of this graph, or of an equal one."""
+        return cls._known.setdefault(_fingerprint(graph, {}), cls(graph))
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        """The graph, compiled for eager iteration."""
+        return Executable(self.graph)
+
+
+def _fingerprint(graph: Graph, names: dict[Value, int]) -> Hashable:
+    def named(values: Sequence[Value]) -> Hashable:
+        return tuple((names.setdefault(value, len(names)), value.type) for value in values)
+
+    def attribute(value: Any) -> Hashable:
+        if isinstance(value, Graph):
+            return _fingerprint(value, names)
+        if isinstance(value, np.ndarray) and value.size <= _COMPARED_BY_VALUE:
+            return tuple(value.flat) if value.dtype.hasobject else value.tobytes()
+        return value if isinstance(value, Hashable) else id(value)
+
+    return named(graph.inputs), *[
+        (node.op, node.location, named(node.inputs + node.outputs), *node.attrs, *map(attribute, node.attrs.values()))
+        for node in graph.nodes
+    ], named(graph.outputs)  # fmt: skip
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Traced(ItemFunction):
+    """A Python function, traced once. `captures` are the tensors of an outer trace that it uses."""
+
+    recipe: Recipe
+    captures: tuple[Tensor, ...]
+
+    @classmethod
+    def of(cls, function: Callable[[list[Tensor]], Sequence[Leaf]], types: Sequence[Type]) -> Traced:
+        """Trace a function of leaves, inside the current trace if there is one."""
+        if context.is_tracing():
+            graph = regions.subgraph()
+            inside = context.recording(graph)
+        else:
+            trace = context.Trace()
+            graph, inside = trace.graph, context.running(trace)
+        with inside:
+            results = function([regions.placeholder(*kind) for kind in types])
+            regions.set_outputs(graph, [tensor(leaf) for leaf in results])
+        captures = tuple(surgery.close(graph))
+        return cls(Recipe.of(graph), captures)
+
+    def __call__(self, item: Sequence[Leaf]) -> list[Leaf]:
+        operands = [*map(tensor, item), *self.captures]
+        if context.is_tracing():
+            return apply(ops.call, *operands, body=self.recipe.graph)
+        return [EagerTensor(array) for array in self.recipe.executable.run(*[x._array for x in operands])]
+
+    def is_repeatable(self) -> bool:
+        return self.recipe.is_pure
+
+    def result_types(self, types: Sequence[Type]) -> list[Type]:
+        return [value.type for value in self.recipe.graph.outputs]
+
+    def batched(self, types: Sequence[Type]) -> Traced:
+        def each_row(batch: list[Tensor]) -> list[Tensor]:
+            machine, length = Machine(), arrays.dimension(batch[0], 0)
+            row, results = machine.number(), machine.buffer(self.result_types(types), ragged=False)
+
+            def step() -> Any:
+                results.put(row.value, self([apply(ops.gather, column, row.value, axis=0) for column in batch]))
+                row.value += 1
+                return row.value < length
+
+            machine.repeat(True, step)
+            rows = (batch[0]._shape or ())[:1]
+            return [arrays.ensure_shape(x, x._shape and rows + x._shape[1:]) for x in results.stack()]
+
+        return Traced.of(each_row, types)

@@ -1,0 +1,78 @@
+"""Workers as devices, under names such as "/job:worker/task:1"."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograph.distribute import cluster, randomness, shipping
+from autograph.distribute.shipping import Parcel
+from autograph.distribute.team import Team
+from autograph.export.vocabulary import NAMES, SPELLINGS
+from autograph.runtime import cells, ops, placement
+from autograph.runtime.devices import Device, Resident, device_of
+from autograph.runtime.executable import Executable
+
+
+class _Unsent(Resident):
+    """An array that belongs on a worker. It goes along with the first work that uses it."""
+
+    def __init__(self, device: Device, array: np.ndarray) -> None:
+        super().__init__(device, array.dtype, array.shape)
+        self._array = array
+
+    def fetch(self) -> np.ndarray:
+        return self._array
+
+
+class RemoteDevice(Device):
+    """A task of the job "worker". Tasks go round the cluster's nodes, and each starts when it is first used."""
+
+    def __init__(self, task: int) -> None:
+        super().__init__(f"/job:worker/replica:0/task:{task}/device:CPU:0")
+        self.team = Team([f"/job:worker/task:{task}"], cluster.rotation(task), self)
+
+    def put(self, array: Any) -> Any:
+        return array if device_of(array) is self else _Unsent(self, np.asarray(array))
+
+    def can_run(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:
+        return op is ops.assign_variable or (op in NAMES and attrs.keys() <= SPELLINGS.keys())
+
+    def run_op(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
+        if op is ops.assign_variable:
+            placement.result_types(op, arrays, attrs)
+            attrs["cell"].write(self.put(arrays[0]))
+            return ()
+        return self.team.run_op(NAMES[op], {name: SPELLINGS[name].encode(attr) for name, attr in attrs.items()}, arrays)
+
+    def run_function(self, executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
+        if self not in executable.compiled:
+            executable.compiled[self] = Parcel(executable.graph)
+        parcel = executable.compiled[self]
+        with cells.Locks(parcel.written):
+            (outputs,), written = self.team.run_graph(parcel, [arrays])
+            for cell, value in zip(parcel.written, written):
+                # Later draws on the driver would otherwise follow the generator's state to this worker.
+                cell.write(np.asarray(value) if randomness.is_stream(cell) else value)
+        return outputs
+
+    def memory_info(self) -> dict[str, int]:
+        """The bytes of the tensors that it holds. No peak is kept."""
+        held = shipping.receive(self.team.crew().actors[0].held_bytes.remote(), self.name)
+        return {"current": held, "peak": held}
+
+
+_devices: dict[int, RemoteDevice] = {}
+
+
+def resolve(spec: placement.Spec) -> Device | None:
+    """The device for a name in the job "worker". A worker chooses between its own CPU and GPU."""
+    if spec.job != "worker" or spec.replica:
+        return None
+    cluster.connect()
+    return _devices.setdefault(spec.task or 0, RemoteDevice(spec.task or 0))
+
+
+placement.resolvers.append(resolve)
