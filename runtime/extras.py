@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import importlib
 
-DISTRIBUTION = "autograph-jit"
+
+def how_to_install(extra: str) -> str:
+    """The instruction for installing an extra. It gives a path, since no package index has this project's name."""
+    return f"in your checkout of autograph, run pip install '.[{extra}]'"
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:
@@ -13,7 +16,7 @@ def require(extra: str, purpose: str, *modules: str) -> None:
         try:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
-            command = f"pip install '{DISTRIBUTION}[{extra}]'"
             raise ModuleNotFoundError(
-                f"{purpose} needs the package {error.name}, which is not installed. Fix: {command}", name=error.name
+                f"{purpose} needs the package {error.name}, which is not installed. Fix: {how_to_install(extra)}",
+                name=error.name,
             ) from None

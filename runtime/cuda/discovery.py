@@ -9,6 +9,8 @@ import os
 import threading
 from typing import TYPE_CHECKING
 
+from autograph.runtime.extras import how_to_install
+
 if TYPE_CHECKING:
     from autograph.runtime.cuda.gpu import Gpu
 
@@ -39,7 +41,7 @@ def missing_software() -> list[str]:
     """What would have to be installed, in words."""
     packages = {"cupy": "CuPy", "cuda.bindings": "cuda-bindings"}
     absent = next((name for module, name in packages.items() if not _is_installed(module)), None)
-    missing = [f"{absent} is not installed (pip install 'autograph-jit[cuda]')"] if absent else []
+    missing = [f"{absent} is not installed ({how_to_install('cuda')})"] if absent else []
     return missing if has_driver() else [*missing, "no NVIDIA driver was found (libcuda.so.1)"]
 
 

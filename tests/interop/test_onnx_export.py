@@ -267,7 +267,7 @@ def test_bad_arguments_and_a_missing_extra(tmp_path, monkeypatch):
     with pytest.raises(IsADirectoryError, match="is a folder"):
         tf.onnx.export(function.get_concrete_function(VECTOR), tmp_path)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pip install 'autograph-jit\[onnx\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[onnx\]'"):
         tf.onnx.export(function.get_concrete_function(VECTOR), tmp_path / "model.onnx")
 
 

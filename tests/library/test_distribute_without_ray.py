@@ -19,7 +19,7 @@ import autograph as tf
 )
 def test_the_error_names_the_extra(use, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(ImportError, match=r"autograph-jit\[ray\]"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[ray\]'"):
         use()
 
 

@@ -85,11 +85,11 @@ def test_a_missing_extra_names_the_command_that_installs_it(user):
     def failure(code):
         return user("python", "-c", f"import autograph as tf; {code}").stderr
 
-    assert "pip install 'autograph-jit[serve]'" in user("autograph", "serve", "--model_base_path=.").stderr
-    assert "pip install 'autograph-jit[onnx]'" in failure(
+    assert "pip install '.[serve]'" in user("autograph", "serve", "--model_base_path=.").stderr
+    assert "pip install '.[onnx]'" in failure(
         "tf.onnx.export(tf.function(tf.abs).get_concrete_function(tf.ones([])), 'model.onnx')"
     )
-    assert "pip install 'autograph-jit[ray]'" in failure("tf.distribute.map(tf.abs, [1])")
-    assert "pip install 'autograph-jit[cuda]'" in failure(
+    assert "pip install '.[ray]'" in failure("tf.distribute.map(tf.abs, [1])")
+    assert "pip install '.[cuda]'" in failure(
         "tf.config.set_soft_device_placement(False); tf.device('GPU:0').__enter__(); tf.ones([2]) + 1"
     )

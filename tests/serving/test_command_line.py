@@ -2,7 +2,6 @@
 
 import io
 import json
-import pathlib
 import socket
 import sys
 
@@ -114,5 +113,4 @@ def test_a_port_in_use_is_reported(command):
 def test_a_missing_extra_names_the_command_that_installs_it(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     status, _, errors = command("serve", "--model_base_path=.")
-    assert status == 1 and "pip install 'autograph-jit[serve]'" in errors
-    assert 'name = "autograph-jit"' in (pathlib.Path(__file__).parents[2] / "pyproject.toml").read_text()
+    assert status == 1 and "pip install '.[serve]'" in errors
