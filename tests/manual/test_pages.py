@@ -19,6 +19,12 @@ def on_each(chosen):
     return pytest.mark.parametrize("page", chosen, ids=lambda page: page.stem)
 
 
+def anchors(page):
+    """The names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def run(folder, *command):
     result = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
@@ -55,8 +61,10 @@ def test_commands_and_links_name_what_exists(page):
     for arguments in re.findall(r"^autograph ([^&#\n]*)", shell, re.MULTILINE):
         cli._parse(shlex.split(arguments))
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", text, flags=re.DOTALL)
-    for link in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
-        assert (page.parent / link).exists(), link
+    for link, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not heading or heading in anchors(target), f"{link}#{heading}"
 
 
 def test_the_readme_lists_every_page():
