@@ -10,7 +10,7 @@ import numpy as np
 from autograph.distribute import cluster, randomness, shipping
 from autograph.distribute.shipping import Parcel
 from autograph.distribute.team import Team
-from autograph.export.vocabulary import NAMES, SPELLINGS
+from autograph.export.attributes import CODECS
 from autograph.runtime import cells, ops, placement
 from autograph.runtime.devices import Device, Resident, device_of
 from autograph.runtime.executable import Executable
@@ -38,14 +38,17 @@ class RemoteDevice(Device):
         return array if device_of(array) is self else _Unsent(self, np.asarray(array))
 
     def can_run(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:
-        return op is ops.assign_variable or (op in NAMES and attrs.keys() <= SPELLINGS.keys())
+        return op is ops.assign_variable or (op.saved_name is not None and attrs.keys() <= CODECS.keys())
 
     def run_op(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
         if op is ops.assign_variable:
             placement.result_types(op, arrays, attrs)
             attrs["cell"].write(self.put(arrays[0]))
             return ()
-        return self.team.run_op(NAMES[op], {name: SPELLINGS[name].encode(attr) for name, attr in attrs.items()}, arrays)
+        assert op.saved_name is not None
+        return self.team.run_op(
+            op.saved_name, {name: CODECS[name].encode(attr) for name, attr in attrs.items()}, arrays
+        )
 
     def run_function(self, executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
         if self not in executable.compiled:

@@ -10,8 +10,8 @@ import numpy as np
 
 from autograph.distribute import collectives, shipping
 from autograph.distribute.shipping import Outcome, Ticket
-from autograph.export.vocabulary import SPELLINGS, WORDS
-from autograph.runtime import cancellation
+from autograph.export.attributes import CODECS
+from autograph.runtime import cancellation, ops
 from autograph.runtime.cpu.library.thread_count import set_thread_count
 
 
@@ -77,8 +77,8 @@ class Worker:
         """Run one op, and hold its results under the keys from `key` on."""
 
         def work() -> Any:
-            decoded = {attr: SPELLINGS[attr].decode(data) for attr, data in attrs.items()}
-            return self._hold(WORDS[name].op.run(self._resolve(operands), decoded), key)
+            decoded = {attr: CODECS[attr].decode(data) for attr, data in attrs.items()}
+            return self._hold(ops.BY_SAVED_NAME[name].run(self._resolve(operands), decoded), key)
 
         return self._step(step, freed, work)
 

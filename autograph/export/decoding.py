@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from autograph.export import messages
+from autograph.export.attributes import CODECS, decode_dtype, decode_shape, operands_in
 from autograph.export.checks import DEEPEST, MOST_NODES, UnsupportedError, check_version, pick, reading, require, typed
 from autograph.export.encoding import HEADER, MAGIC
-from autograph.export.vocabulary import SPELLINGS, WORDS, Word, decode_dtype, decode_shape, operands_in
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.cells import Cell
@@ -140,25 +140,25 @@ class _Decoder:
         return values
 
     def _add_node(self, graph: Graph, name: str, operands: Any, data: Any, results: Any, place: Any) -> None:
-        if name not in WORDS:
+        if name not in ops.BY_SAVED_NAME:
             raise UnsupportedError(
                 f"The graph has the op {name!r:.40}, which this release lacks. Fix: upgrade autograph."
             )
-        word, inputs, types = WORDS[name], self._used(graph, operands), [_type(result) for result in results]
-        attrs = {attr: self._attr(graph, word, attr, data[attr], len(inputs)) for attr in word.attrs.split()}
-        least = word.operands + operands_in(attrs.get("index", ()))
-        require(len(inputs) == least or (word.takes_more and len(inputs) > least), f"{name} has {len(inputs)} operands")
-        if word.op is ops.callback:
+        op, inputs, types = ops.BY_SAVED_NAME[name], self._used(graph, operands), [_type(result) for result in results]
+        attrs = {attr: self._attr(graph, op, attr, data[attr], len(inputs)) for attr in op.attributes}
+        least = op.arity + operands_in(attrs.get("index", ()))
+        require(len(inputs) == least or (op.variadic and len(inputs) > least), f"{name} has {len(inputs)} operands")
+        if op is ops.callback:
             require(type(data["function"]) is int or (attrs["label"], types) == ("print", []), "a print has results")
             attrs["types"] = tuple(types)
-        elif word.op is ops.branch:
+        elif op is ops.branch:
             require(not (attrs["then"].inputs or attrs["otherwise"].inputs), "a branch has inputs")
-        elif word.op is ops.call:
+        elif op is ops.call:
             attrs |= {"name": typed(data["name"], str)} if "name" in data else {}
             attrs |= {"gradient": self._gradient(data["gradient"], inputs, types)} if "gradient" in data else {}
         location = None if place is None else pick(self._locations, place, "location")
         fast_math = "fast_math" in data and typed(data["fast_math"], bool)
-        outputs = graph.add(word.op, inputs, attrs, location, fast_math).outputs
+        outputs = graph.add(op, inputs, attrs, location, fast_math).outputs
         graph.nodes[-1].handover = "handover" in data and typed(data["handover"], bool)
         require([value.dtype for value in outputs] == [kind.dtype for kind in types], f"{name} has other results")
         for value, (_, shape) in zip(outputs, types):
@@ -167,15 +167,15 @@ class _Decoder:
             value.shape = shape
             self._values.append(value)
 
-    def _attr(self, graph: Graph, word: Word, name: str, data: Any, operands: int) -> Any:
-        if name in SPELLINGS:
-            return SPELLINGS[name].decode(data)
+    def _attr(self, graph: Graph, op: ops.Primitive, name: str, data: Any, operands: int) -> Any:
+        if name in CODECS:
+            return CODECS[name].decode(data)
         if name == "cell":
             return pick(self._cells, data, "Variable")
         if name == "value":
             return pick(self._arrays, data, "constant")
-        if name in word.op.regions:
-            return self._callee(data) if word.op is ops.call and type(data) is int else self._graph(data, graph)
+        if name in op.regions:
+            return self._callee(data) if op is ops.call and type(data) is int else self._graph(data, graph)
         if type(data) is int:
             return pick(self._objects, data, "Python object")
         return messages.Error.decode(data, operands - 1) if name == "error" else messages.Line.decode(data, operands)

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.export import marks, messages
+from autograph.export.attributes import CODECS
 from autograph.export.checks import DEEPEST, FORMAT_VERSION, UnsupportedError, cannot_save
-from autograph.export.vocabulary import NAMES, SPELLINGS, WORDS
 from autograph.operators.effects import HostCall
 from autograph.runtime import dtypes, ops
 from autograph.runtime.cells import Cell
@@ -102,8 +102,9 @@ class Encoder:
         return {"inputs": inputs, "nodes": nodes, "outputs": [numbers[value] for value in graph.outputs]}
 
     def _node(self, node: Node, numbers: dict[Value, int]) -> Any:
-        name = NAMES[node.op]
-        attrs = {attr: self._attr(node, attr, numbers) for attr in WORDS[name].attrs.split()}
+        name = node.op.saved_name
+        assert name is not None, f"{node.op} is not an op that can be saved"
+        attrs = {attr: self._attr(node, attr, numbers) for attr in node.op.attributes}
         if node.op is ops.call:
             attrs |= {"name": str(node.attrs["name"])} if "name" in node.attrs else {}
             attrs |= {"gradient": self._gradient(node.attrs["gradient"])} if "gradient" in node.attrs else {}
@@ -114,8 +115,8 @@ class Encoder:
 
     def _attr(self, node: Node, name: str, numbers: dict[Value, int]) -> Any:
         attr = node.attrs[name]
-        if name in SPELLINGS:
-            return SPELLINGS[name].encode(attr)
+        if name in CODECS:
+            return CODECS[name].encode(attr)
         if name == "cell":
             return self.cells.setdefault(attr, len(self.cells))
         if name == "value":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.export import decoding, vocabulary
+from autograph.export import attributes, decoding
 from autograph.export.checks import DamagedError, UnsupportedError, require
 from autograph.runtime import dtypes, shapes
 from autograph.runtime.dtypes import DType
@@ -48,7 +48,7 @@ def dtype_of(number: int) -> DType:
 
 def shape_of(proto: Any) -> Shape:
     """The shape in a TensorShapeProto."""
-    return vocabulary.decode_shape(
+    return attributes.decode_shape(
         None if proto.unknown_rank else [None if dim.size == -1 else dim.size for dim in proto.dim]
     )
 

@@ -34,6 +34,8 @@ class _Region(Primitive):
 class If(_Region):
     """Run one of two graphs that have no inputs."""
 
+    arity = 1
+    attributes = ("then", "otherwise")
     regions = ("then", "otherwise")
 
     def infer(self, test: Value, *, then: Graph, otherwise: Graph) -> list[Type]:
@@ -48,6 +50,9 @@ class While(_Region):
     Carrying the test in the state leaves one subgraph to optimise and differentiate, and lets the test have effects.
     """
 
+    arity = 1
+    variadic = True
+    attributes = ("body",)
     regions = ("body",)
 
     def infer(self, go: Value, *state: Value, body: Graph) -> list[Type]:
@@ -64,6 +69,9 @@ class While(_Region):
 class Call(_Region):
     """Run a graph on the operands. Other attrs, such as a name or a custom gradient, are for the tracer."""
 
+    arity = 0
+    variadic = True
+    attributes = ("body",)
     regions = ("body",)
 
     def infer(self, *arguments: Value, body: Graph, **notes: Any) -> list[Type]:
@@ -71,6 +79,6 @@ class Call(_Region):
         return [value.type for value in body.outputs]
 
 
-branch = If("If")
-loop = While("While")
-call = Call("PartitionedCall")
+branch = If("If", "if")
+loop = While("While", "while")
+call = Call("PartitionedCall", "call")

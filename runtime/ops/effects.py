@@ -20,6 +20,8 @@ _AS_IT_IS = contextlib.nullcontext()
 
 
 class ReadVariable(Primitive):
+    arity = 0
+    attributes = ("cell",)
     reads_state = True
 
     def infer(self, *, cell: Cell) -> Type:
@@ -35,6 +37,9 @@ class _Effect(Primitive):
 
 
 class AssignVariable(_Effect):
+    arity = 1
+    attributes = ("cell",)
+
     def infer(self, x: Value, *, cell: Cell) -> list[Type]:
         if x.dtype is not cell.dtype:
             raise DTypeError(f"variable {cell.name!r} is {cell.dtype.name}, and cannot take a {x.dtype.name} value")
@@ -50,9 +55,10 @@ class AssignVariable(_Effect):
 class UpdateVariable(_Effect):
     """An update op with a Variable as its first operand and its result. It costs only the elements that it changes."""
 
-    def __init__(self, name: str, update: indexing.Update) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, saved_name: str, update: indexing.Update) -> None:
+        super().__init__(name, saved_name)
         self.update = update
+        self.arity, self.variadic, self.attributes = update.arity - 1, update.variadic, ("cell", *update.attributes)
 
     def infer(self, *operands: Value, cell: Cell, **attrs: Any) -> list[Type]:
         self.update.infer(Value(cell.dtype, cell.shape), *operands, **attrs)
@@ -73,6 +79,9 @@ class UpdateVariable(_Effect):
 class Assert(_Effect):
     """Unless a scalar is true, raise what `error` returns for the arrays of the other operands."""
 
+    arity = 1
+    variadic = True
+    attributes = ("error",)
     calls_user_code = True
 
     def infer(self, holds: Value, *data: Value, error: Callable[..., BaseException]) -> list[Type]:
@@ -96,6 +105,9 @@ class Callback(_Effect):
     If it `catches`, it has one more result: the handle of what the function raised, beside zeros for the others.
     """
 
+    arity = 0
+    variadic = True
+    attributes = ("function", "label")
     calls_user_code = True
 
     def infer(self, *operands: Value, types: Sequence[Type], catches: bool = False, **attrs: Any) -> list[Type]:
@@ -128,9 +140,9 @@ class Callback(_Effect):
         return True
 
 
-read_variable = ReadVariable("ReadVariableOp")
-assign_variable = AssignVariable("AssignVariableOp")
-slice_update_variable = UpdateVariable("ResourceStridedSliceAssign", indexing.slice_update)
-scatter_variable = UpdateVariable("ResourceScatterUpdate", indexing.scatter)
-check = Assert("Assert")
-callback = Callback("PyFunc")
+read_variable = ReadVariable("ReadVariableOp", "read_variable")
+assign_variable = AssignVariable("AssignVariableOp", "assign_variable")
+slice_update_variable = UpdateVariable("ResourceStridedSliceAssign", "slice_update_variable", indexing.slice_update)
+scatter_variable = UpdateVariable("ResourceScatterUpdate", "scatter_variable", indexing.scatter)
+check = Assert("Assert", "assert")
+callback = Callback("PyFunc", "callback")

@@ -17,28 +17,31 @@ from autograph.runtime.loops import formulas, scalar
 from autograph.runtime.ops.primitive import Primitive, common_dtype
 
 
-class Refusal(NamedTuple):
+class InvalidOperand(NamedTuple):
     """The integers that an op refuses as its last operand."""
 
     applies: Callable[[Any], Any]  # To an array or to a scalar expression.
     error: Callable[[], OpError]
 
 
-ZERO_DIVISOR = Refusal(lambda divisor: (divisor <= 0) & (divisor >= 0), errors.zero_divisor)
-NEGATIVE_POWER = Refusal(lambda exponent: exponent < 0, errors.negative_power)
+ZERO_DIVISOR = InvalidOperand(lambda divisor: (divisor <= 0) & (divisor >= 0), errors.zero_divisor)
+NEGATIVE_POWER = InvalidOperand(lambda exponent: exponent < 0, errors.negative_power)
 
 
 class Elementwise(Primitive):
+    """An op that is defined on single elements: by `numpy` on arrays, and by `element` in the scalar language."""
+
     def __init__(
         self,
         name: str,
+        saved_name: str,
         accepts: Sequence[DType],
         numpy: Callable[..., Any],
         element: Callable[..., scalar.Expression] | None,
         result: Callable[[DType], DType] = lambda dtype: dtype,
-        refuses: Refusal | None = None,
+        refuses: InvalidOperand | None = None,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, saved_name)
         self.accepts = accepts
         self.definition = numpy
         self.element = element  # The formula for one element; None for ops on complex numbers alone.
@@ -79,7 +82,17 @@ def _may_not_broadcast(node: Node) -> bool:
     return False
 
 
+class Unary(Elementwise):
+    arity = 1
+
+
+class Binary(Elementwise):
+    arity = 2
+
+
 class _Select(Elementwise):
+    arity = 3
+
     def result_dtype(self, condition: Value, *choices: Value) -> DType:
         if not condition.dtype.is_bool:
             raise DTypeError(f"the condition must be bool, not {condition.dtype.name}")
@@ -87,6 +100,9 @@ class _Select(Elementwise):
 
 
 class _Cast(Elementwise):
+    arity = 1
+    attributes = ("dtype",)
+
     def result_dtype(self, x: Value, *, dtype: DType) -> DType:
         if x.dtype not in self.accepts or dtype not in self.accepts:
             raise DTypeError(f"{x.dtype.name} cannot be cast to {dtype.name}")
@@ -156,93 +172,97 @@ def _threefry(key: np.ndarray, counter: np.ndarray) -> np.ndarray:
     return formulas.threefry(key, counter, lambda x, dtype: np.asarray(x).astype(dtype.dtype))
 
 
-def _maths(name: str, numpy: Callable[..., Any], accepts: Sequence[DType] = INEXACT) -> Elementwise:
+def _maths(name: str, saved_name: str, numpy: Callable[..., Any], accepts: Sequence[DType] = INEXACT) -> Unary:
     """A function that each back end has in its maths library."""
-    return Elementwise(name, accepts, numpy, scalar.maths(name.lower()))
+    return Unary(name, saved_name, accepts, numpy, scalar.maths(name.lower()))
 
 
 def _each(function: Callable[[float], float]) -> Callable[..., Any]:
     return np.frompyfunc(function, 1, 1)
 
 
-def _comparison(name: str, accepts: Sequence[DType], numpy: Any, element: Any) -> Elementwise:
-    return Elementwise(name, accepts, numpy, element, result=lambda _: dtypes.bool)
+def _comparison(name: str, saved_name: str, accepts: Sequence[DType], numpy: Any, element: Any) -> Binary:
+    return Binary(name, saved_name, accepts, numpy, element, result=lambda _: dtypes.bool)
 
 
 def _real_dtype(dtype: DType) -> DType:
     return dtype.real_dtype
 
 
-identity = Elementwise("Identity", ALL, lambda x: x, lambda x: x)
-stop_gradient = Elementwise("StopGradient", ALL, lambda x: x, lambda x: x)
-cast = _Cast("Cast", BOOLS + NUMBERS, _cast, scalar.cast)
-bitcast = _Cast("Bitcast", NUMBERS, lambda x, dtype: x.view(dtype.dtype), scalar.bitcast)
-select = _Select("SelectV2", ALL, np.where, scalar.select)
+identity = Unary("Identity", "identity", ALL, lambda x: x, lambda x: x)
+stop_gradient = Unary("StopGradient", "stop_gradient", ALL, lambda x: x, lambda x: x)
+cast = _Cast("Cast", "cast", BOOLS + NUMBERS, _cast, scalar.cast)
+bitcast = _Cast("Bitcast", "bitcast", NUMBERS, lambda x, dtype: x.view(dtype.dtype), scalar.bitcast)
+select = _Select("SelectV2", "select", ALL, np.where, scalar.select)
 
-add = Elementwise("AddV2", NUMBERS + (dtypes.string,), np.add, operator.add)
-subtract = Elementwise("Sub", NUMBERS, np.subtract, operator.sub)
-multiply = Elementwise("Mul", NUMBERS, np.multiply, operator.mul)
-divide = Elementwise("RealDiv", INEXACT, np.divide, operator.truediv)
-floor_divide = Elementwise("FloorDiv", REALS, np.floor_divide, formulas.floor_divide, refuses=ZERO_DIVISOR)
-floor_mod = Elementwise("FloorMod", REALS, np.remainder, formulas.floor_mod, refuses=ZERO_DIVISOR)
-truncate_divide = Elementwise("TruncateDiv", REALS, _truncate_divide, formulas.truncate_divide, refuses=ZERO_DIVISOR)
-truncate_mod = Elementwise("TruncateMod", REALS, np.fmod, formulas.truncate_mod, refuses=ZERO_DIVISOR)
-power = Elementwise("Pow", NUMBERS, _power, formulas.power, refuses=NEGATIVE_POWER)
-maximum = Elementwise("Maximum", REALS, _extreme(np.maximum, np.logical_and), scalar.maximum)
-minimum = Elementwise("Minimum", REALS, _extreme(np.minimum, np.logical_or), scalar.minimum)
-negative = Elementwise("Neg", NUMBERS, np.negative, operator.neg)
-absolute = Elementwise("Abs", NUMBERS, np.abs, abs, result=_real_dtype)
-sign = Elementwise("Sign", NUMBERS, np.sign, formulas.sign)
+add = Binary("AddV2", "add", NUMBERS + (dtypes.string,), np.add, operator.add)
+subtract = Binary("Sub", "subtract", NUMBERS, np.subtract, operator.sub)
+multiply = Binary("Mul", "multiply", NUMBERS, np.multiply, operator.mul)
+divide = Binary("RealDiv", "divide", INEXACT, np.divide, operator.truediv)
+floor_divide = Binary("FloorDiv", "floor_divide", REALS, np.floor_divide, formulas.floor_divide, refuses=ZERO_DIVISOR)
+floor_mod = Binary("FloorMod", "floor_mod", REALS, np.remainder, formulas.floor_mod, refuses=ZERO_DIVISOR)
+truncate_divide = Binary(
+    "TruncateDiv", "truncate_divide", REALS, _truncate_divide, formulas.truncate_divide, refuses=ZERO_DIVISOR
+)
+truncate_mod = Binary("TruncateMod", "truncate_mod", REALS, np.fmod, formulas.truncate_mod, refuses=ZERO_DIVISOR)
+power = Binary("Pow", "power", NUMBERS, _power, formulas.power, refuses=NEGATIVE_POWER)
+maximum = Binary("Maximum", "maximum", REALS, _extreme(np.maximum, np.logical_and), scalar.maximum)
+minimum = Binary("Minimum", "minimum", REALS, _extreme(np.minimum, np.logical_or), scalar.minimum)
+negative = Unary("Neg", "negative", NUMBERS, np.negative, operator.neg)
+absolute = Unary("Abs", "abs", NUMBERS, np.abs, abs, result=_real_dtype)
+sign = Unary("Sign", "sign", NUMBERS, np.sign, formulas.sign)
 
-floor = _maths("Floor", np.floor, FLOATS)
-ceil = _maths("Ceil", np.ceil, FLOATS)
-rint = _maths("Rint", np.rint, FLOATS)
-sqrt = _maths("Sqrt", np.sqrt)
-rsqrt = _maths("Rsqrt", lambda x: 1 / np.sqrt(x))
-reciprocal = Elementwise("Reciprocal", INEXACT, lambda x: 1 / x, lambda x: 1 / x)  # For its gradient's sake.
-exp = _maths("Exp", np.exp)
-expm1 = _maths("Expm1", np.expm1)
-log = _maths("Log", np.log)
-log1p = _maths("Log1p", np.log1p)
-sigmoid = _maths("Sigmoid", _sigmoid)
-sin = _maths("Sin", np.sin)
-cos = _maths("Cos", np.cos)
-tan = _maths("Tan", np.tan)
-asin = _maths("Asin", np.arcsin)
-acos = _maths("Acos", np.arccos)
-atan = _maths("Atan", np.arctan)
-atan2 = _maths("Atan2", np.arctan2, FLOATS)
-sinh = _maths("Sinh", np.sinh)
-cosh = _maths("Cosh", np.cosh)
-tanh = _maths("Tanh", np.tanh)
-asinh = _maths("Asinh", np.arcsinh)
-acosh = _maths("Acosh", np.arccosh)
-atanh = _maths("Atanh", np.arctanh)
-erf = _maths("Erf", _each(math.erf), FLOATS)
-erfc = _maths("Erfc", _each(math.erfc), FLOATS)
-lgamma = _maths("Lgamma", _each(_log_gamma), FLOATS)
+floor = _maths("Floor", "floor", np.floor, FLOATS)
+ceil = _maths("Ceil", "ceil", np.ceil, FLOATS)
+rint = _maths("Rint", "rint", np.rint, FLOATS)
+sqrt = _maths("Sqrt", "sqrt", np.sqrt)
+rsqrt = _maths("Rsqrt", "rsqrt", lambda x: 1 / np.sqrt(x))
+reciprocal = Unary("Reciprocal", "reciprocal", INEXACT, lambda x: 1 / x, lambda x: 1 / x)  # For its gradient.
+exp = _maths("Exp", "exp", np.exp)
+expm1 = _maths("Expm1", "expm1", np.expm1)
+log = _maths("Log", "log", np.log)
+log1p = _maths("Log1p", "log1p", np.log1p)
+sigmoid = _maths("Sigmoid", "sigmoid", _sigmoid)
+sin = _maths("Sin", "sin", np.sin)
+cos = _maths("Cos", "cos", np.cos)
+tan = _maths("Tan", "tan", np.tan)
+asin = _maths("Asin", "asin", np.arcsin)
+acos = _maths("Acos", "acos", np.arccos)
+atan = _maths("Atan", "atan", np.arctan)
+atan2 = Binary("Atan2", "atan2", FLOATS, np.arctan2, scalar.maths("atan2"))
+sinh = _maths("Sinh", "sinh", np.sinh)
+cosh = _maths("Cosh", "cosh", np.cosh)
+tanh = _maths("Tanh", "tanh", np.tanh)
+asinh = _maths("Asinh", "asinh", np.arcsinh)
+acosh = _maths("Acosh", "acosh", np.arccosh)
+atanh = _maths("Atanh", "atanh", np.arctanh)
+erf = _maths("Erf", "erf", _each(math.erf), FLOATS)
+erfc = _maths("Erfc", "erfc", _each(math.erfc), FLOATS)
+lgamma = _maths("Lgamma", "lgamma", _each(_log_gamma), FLOATS)
 
-equal = _comparison("Equal", ALL, np.equal, scalar.equal)
-not_equal = _comparison("NotEqual", ALL, np.not_equal, scalar.not_equal)
-less = _comparison("Less", BOOLS + REALS, np.less, operator.lt)
-less_equal = _comparison("LessEqual", BOOLS + REALS, np.less_equal, operator.le)
-greater = _comparison("Greater", BOOLS + REALS, np.greater, operator.gt)
-greater_equal = _comparison("GreaterEqual", BOOLS + REALS, np.greater_equal, operator.ge)
+equal = _comparison("Equal", "equal", ALL, np.equal, scalar.equal)
+not_equal = _comparison("NotEqual", "not_equal", ALL, np.not_equal, scalar.not_equal)
+less = _comparison("Less", "less", BOOLS + REALS, np.less, operator.lt)
+less_equal = _comparison("LessEqual", "less_equal", BOOLS + REALS, np.less_equal, operator.le)
+greater = _comparison("Greater", "greater", BOOLS + REALS, np.greater, operator.gt)
+greater_equal = _comparison("GreaterEqual", "greater_equal", BOOLS + REALS, np.greater_equal, operator.ge)
 
-logical_and = Elementwise("LogicalAnd", BOOLS, np.logical_and, operator.and_)
-logical_or = Elementwise("LogicalOr", BOOLS, np.logical_or, operator.or_)
-logical_not = Elementwise("LogicalNot", BOOLS, np.logical_not, operator.invert)
-bitwise_and = Elementwise("BitwiseAnd", INTEGERS, np.bitwise_and, operator.and_)
-bitwise_or = Elementwise("BitwiseOr", INTEGERS, np.bitwise_or, operator.or_)
-bitwise_xor = Elementwise("BitwiseXor", INTEGERS, np.bitwise_xor, operator.xor)
-invert = Elementwise("Invert", INTEGERS, np.invert, operator.invert)
-left_shift = Elementwise("LeftShift", INTEGERS, np.left_shift, formulas.left_shift)
-right_shift = Elementwise("RightShift", INTEGERS, np.right_shift, formulas.right_shift)
+logical_and = Binary("LogicalAnd", "logical_and", BOOLS, np.logical_and, operator.and_)
+logical_or = Binary("LogicalOr", "logical_or", BOOLS, np.logical_or, operator.or_)
+logical_not = Unary("LogicalNot", "logical_not", BOOLS, np.logical_not, operator.invert)
+bitwise_and = Binary("BitwiseAnd", "bitwise_and", INTEGERS, np.bitwise_and, operator.and_)
+bitwise_or = Binary("BitwiseOr", "bitwise_or", INTEGERS, np.bitwise_or, operator.or_)
+bitwise_xor = Binary("BitwiseXor", "bitwise_xor", INTEGERS, np.bitwise_xor, operator.xor)
+invert = Unary("Invert", "invert", INTEGERS, np.invert, operator.invert)
+left_shift = Binary("LeftShift", "left_shift", INTEGERS, np.left_shift, formulas.left_shift)
+right_shift = Binary("RightShift", "right_shift", INTEGERS, np.right_shift, formulas.right_shift)
 
-real = Elementwise("Real", COMPLEX, np.real, None, result=_real_dtype)
-imaginary = Elementwise("Imag", COMPLEX, np.imag, None, result=_real_dtype)
-conjugate = Elementwise("Conj", COMPLEX, np.conj, None)
-make_complex = Elementwise("Complex", FLOATS[1:], _complex, None, result=lambda dtype: COMPLEX[dtype is dtypes.float64])
+real = Unary("Real", "real", COMPLEX, np.real, None, result=_real_dtype)
+imaginary = Unary("Imag", "imag", COMPLEX, np.imag, None, result=_real_dtype)
+conjugate = Unary("Conj", "conj", COMPLEX, np.conj, None)
+make_complex = Binary(
+    "Complex", "complex", FLOATS[1:], _complex, None, result=lambda dtype: COMPLEX[dtype is dtypes.float64]
+)
 
 # 64 random bits for a key and a counter: the source of every random number.
-threefry = Elementwise("Threefry", (dtypes.uint64,), _threefry, formulas.threefry)
+threefry = Binary("Threefry", "threefry", (dtypes.uint64,), _threefry, formulas.threefry)

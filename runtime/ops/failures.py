@@ -67,6 +67,10 @@ class Trial:
 class Probe(Primitive):
     """Whether a trial fails."""
 
+    arity = 0
+    variadic = True
+    attributes = ("trial",)
+
     def infer(self, *operands: Value, trial: Trial) -> Type:
         return Type(dtypes.bool, ())
 
@@ -93,6 +97,8 @@ class Catch(Probe):
 class Matches(Primitive):
     """Whether the exception that a handle names is of one of the classes, and of none of those that are `spared`."""
 
+    arity = 1
+    attributes = ("classes", "spared")
     reads_state = True
 
     def infer(self, handle: Value, *, classes: tuple[type, ...], spared: tuple[type, ...]) -> Type:
@@ -109,6 +115,8 @@ class Interrupt(Primitive):
     Unless a handler waits for it, it only lets the call make its writes, and a back end may take it for 0.
     """
 
+    arity = 0
+    attributes = ("is_handled",)
     has_effects = True
 
     def infer(self, *, is_handled: bool) -> Type:
@@ -122,6 +130,9 @@ class Interrupt(Primitive):
 class Journal(Primitive):
     """If a scalar is true, give the other operands' arrays to `keep`, for the caller to find if the run then fails."""
 
+    arity = 1
+    variadic = True
+    attributes = ("keep",)
     multiple_results = True
     has_effects = True
 

@@ -112,6 +112,9 @@ def _index_can_fail(shape: Shape, index: Index) -> bool:
 class StridedSlice(Primitive):
     """NumPy's basic indexing: `x[index]`."""
 
+    arity = 1
+    attributes = ("index",)
+
     def infer(self, x: Value, *scalars: Value, index: Index) -> Type:
         return Type(x.dtype, _sliced_shape(x.shape, index, scalars))
 
@@ -150,6 +153,9 @@ def update_mismatch(updates: Shape, region: Shape) -> ShapeError:
 
 class SliceUpdate(Update):
     """`x[index] = updates`, or `+=` and so on. The updates have exactly the shape of `x[index]`."""
+
+    arity = 2
+    attributes = ("index", "combine")
 
     def infer(self, x: Value, updates: Value, *scalars: Value, index: Index, combine: str) -> Type:
         return self.updated_type(x, updates, _sliced_shape(x.shape, index, scalars), combine)
@@ -198,6 +204,10 @@ def _may_be_out_of_bounds(x: Value, indices: Sequence[Value], axis: int) -> bool
 class Gather(Primitive):
     """NumPy's advanced indexing, with index tensors on adjacent axes from `axis` on. No index may be negative."""
 
+    arity = 2
+    variadic = True
+    attributes = ("axis",)
+
     def infer(self, x: Value, *indices: Value, axis: int) -> Type:
         return Type(x.dtype, _gathered_shape(x.shape, indices, axis))
 
@@ -211,6 +221,10 @@ class Gather(Primitive):
 
 class Scatter(Update):
     """Update the elements that a Gather would read. The updates have exactly the shape of its result."""
+
+    arity = 3
+    variadic = True
+    attributes = ("axis", "combine")
 
     def infer(self, x: Value, updates: Value, *indices: Value, axis: int, combine: str) -> Type:
         return self.updated_type(x, updates, _gathered_shape(x.shape, indices, axis), combine)
@@ -226,7 +240,7 @@ class Scatter(Update):
         return super().can_fail(node) or _may_be_out_of_bounds(node.inputs[0], node.inputs[2:], node.attrs["axis"])
 
 
-strided_slice = StridedSlice("StridedSlice")
-slice_update = SliceUpdate("TensorStridedSliceUpdate")
-gather = Gather("GatherV2")
-scatter = Scatter("TensorScatterUpdate")
+strided_slice = StridedSlice("StridedSlice", "slice")
+slice_update = SliceUpdate("TensorStridedSliceUpdate", "slice_update")
+gather = Gather("GatherV2", "gather")
+scatter = Scatter("TensorScatterUpdate", "scatter")

@@ -48,6 +48,9 @@ def _each_matrix(function: Callable[..., Any], x: np.ndarray, *trailing: Any) ->
 class MatMul(Primitive):
     """The batch axes broadcast."""
 
+    arity = 2
+    attributes = ("transpose_a", "transpose_b")
+
     def infer(self, a: Value, b: Value, *, transpose_a: bool, transpose_b: bool) -> Type:
         dtype = common_dtype([a, b], dtypes.NUMBERS)
         (left, rows, inner), (right, depth, columns) = _split(a, transpose_a), _split(b, transpose_b)
@@ -75,6 +78,8 @@ _TRANSPOSES = ("transpose_a", "transpose_b")
 class Solve(Primitive):
     """The `x` for which `a @ x == b`, by elimination with partial pivoting. The batch axes must agree."""
 
+    arity = 2
+
     def infer(self, a: Value, b: Value, **attrs: Any) -> Type:
         dtype = common_dtype([a, b], _LAPACK_DTYPES)
         (batch, size), (others, rows, columns) = _square(a), _split(b)
@@ -95,6 +100,9 @@ class Solve(Primitive):
 class TriangularSolve(Solve):
     """Solve by substitution, reading only the lower or the upper triangle. A zero on the diagonal gives infinities."""
 
+    arity = 2
+    attributes = ("lower",)
+
     def numpy(self, a: np.ndarray, b: np.ndarray, *, lower: bool) -> Any:  # type: ignore[override]
         x, size = b.copy(), a.shape[-1]
         for row in range(size) if lower else reversed(range(size)):
@@ -108,6 +116,8 @@ class TriangularSolve(Solve):
 class Cholesky(Primitive):
     """The lower factor, read from the lower triangle. It is all NaN if the matrix is not positive definite."""
 
+    arity = 1
+
     def infer(self, x: Value) -> Type:
         batch, size = _square(x)
         return Type(common_dtype([x], _LAPACK_DTYPES), _batched(batch, size, size))
@@ -117,6 +127,8 @@ class Cholesky(Primitive):
 
 
 class Determinant(Primitive):
+    arity = 1
+
     def infer(self, x: Value) -> Type:
         return Type(common_dtype([x], _LAPACK_DTYPES), _square(x)[0])
 
@@ -127,6 +139,7 @@ class Determinant(Primitive):
 class LogDeterminant(Primitive):
     """The determinant's sign, and the logarithm of its size."""
 
+    arity = 1
     multiple_results = True
 
     def infer(self, x: Value) -> list[Type]:
@@ -141,6 +154,8 @@ def _least(rows: int | None, columns: int | None) -> int | None:
 
 
 class Qr(Primitive):
+    arity = 1
+    attributes = ("full_matrices",)
     multiple_results = True
 
     def infer(self, x: Value, *, full_matrices: bool) -> list[Type]:
@@ -155,6 +170,8 @@ class Qr(Primitive):
 class Svd(Primitive):
     """`s`, `u` and `v`, where `x == u @ diag(s) @ adjoint(v)`."""
 
+    arity = 1
+    attributes = ("full_matrices",)
     multiple_results = True
 
     def infer(self, x: Value, *, full_matrices: bool) -> list[Type]:
@@ -180,6 +197,7 @@ class Svd(Primitive):
 class Eigh(Primitive):
     """Ascending eigenvalues, and eigenvectors in columns, of a self-adjoint matrix given by its lower triangle."""
 
+    arity = 1
     multiple_results = True
 
     def infer(self, x: Value) -> list[Type]:
@@ -193,6 +211,9 @@ class Eigh(Primitive):
 class Fourier(Primitive):
     """The discrete Fourier transform along the last axis, or its inverse."""
 
+    arity = 1
+    attributes = ("inverse",)
+
     def infer(self, x: Value, *, inverse: bool) -> Type:
         shapes.require_rank(x.shape, "the signal", 1)
         return Type(common_dtype([x], dtypes.COMPLEX), x.shape)
@@ -201,13 +222,13 @@ class Fourier(Primitive):
         return x if x.size == 0 else np.fft.ifft(x) if inverse else np.fft.fft(x)
 
 
-matmul = MatMul("MatMul")
-solve = Solve("MatrixSolve")
-triangular_solve = TriangularSolve("MatrixTriangularSolve")
-cholesky = Cholesky("Cholesky")
-determinant = Determinant("MatrixDeterminant")
-log_determinant = LogDeterminant("LogMatrixDeterminant")
-qr = Qr("Qr")
-svd = Svd("Svd")
-eigh = Eigh("SelfAdjointEigV2")
-fourier = Fourier("FFT")
+matmul = MatMul("MatMul", "matmul")
+solve = Solve("MatrixSolve", "solve")
+triangular_solve = TriangularSolve("MatrixTriangularSolve", "triangular_solve")
+cholesky = Cholesky("Cholesky", "cholesky")
+determinant = Determinant("MatrixDeterminant", "det")
+log_determinant = LogDeterminant("LogMatrixDeterminant", "slogdet")
+qr = Qr("Qr", "qr")
+svd = Svd("Svd", "svd")
+eigh = Eigh("SelfAdjointEigV2", "eigh")
+fourier = Fourier("FFT", "fft")

@@ -17,6 +17,8 @@ from autograph.runtime.shapes import describe
 class ArgSort(Primitive):
     """The positions of the first `count` elements in sorted order along the last axis. Ties go to the lower one."""
 
+    arity = 2
+    attributes = ("descending",)
     sized_by = (1,)
 
     def infer(self, x: Value, count: Value, *, descending: bool) -> Type:
@@ -38,6 +40,9 @@ class ArgSort(Primitive):
 class SearchSorted(Primitive):
     """Where values would be inserted along the last axis. `side` is "left" or "right". The other axes must agree."""
 
+    arity = 2
+    attributes = ("side",)
+
     def infer(self, table: Value, values: Value, *, side: str) -> Type:
         common_dtype([table, values], dtypes.REALS)
         shapes.require_rank(table.shape, "the sorted sequence", 1)
@@ -56,6 +61,8 @@ class SearchSorted(Primitive):
 class Nonzero(Primitive):
     """The positions at which a vector of bools is true."""
 
+    arity = 1
+
     def infer(self, mask: Value) -> Type:
         common_dtype([mask], dtypes.BOOLS)
         shapes.require_rank(mask.shape, "the mask", 1, 1)
@@ -68,6 +75,6 @@ class Nonzero(Primitive):
         return node.inputs[0].shape is None
 
 
-argsort = ArgSort("ArgSort")
-search_sorted = SearchSorted("SearchSorted")
-nonzero = Nonzero("Nonzero")
+argsort = ArgSort("ArgSort", "argsort")
+search_sorted = SearchSorted("SearchSorted", "search_sorted")
+nonzero = Nonzero("Nonzero", "nonzero")

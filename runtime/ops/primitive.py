@@ -1,4 +1,4 @@
-"""What a primitive is: a type rule and a NumPy definition under one name."""
+"""`Primitive`, which holds all that defines an op: its names, operands, attrs, type rule and NumPy definition."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from autograph.runtime.errors import DTypeError, OpError
 from autograph.runtime.graph import Node, Type, Value, cursor
 
 REGISTRY: dict[str, Primitive] = {}
+BY_SAVED_NAME: dict[str, Primitive] = {}
 _KERNELS_KEPT = 4096
 _LARGEST_SIZE = 2**62
 
@@ -24,8 +25,16 @@ QUIET.run(np.seterr, all="ignore")
 
 
 class Primitive:
-    """An op that is not composed of others. Where TensorFlow has the same op, it has the same name."""
+    """An op that is not composed of others.
 
+    `name` is what users see: where TensorFlow has the same op, it has the same name. `saved_name` stands for the op in
+    a saved graph, and an op without one is never saved. Files outlive the code, so it is not derived from `name`, and
+    neither it nor the op's `arity` and `attributes` may change once released.
+    """
+
+    arity: int  # The number of operands, apart from the scalars that an `index` attr asks for.
+    variadic: bool = False  # Whether any number of operands may follow those.
+    attributes: tuple[str, ...] = ()  # The attrs that every node of the op has, and that are saved with it.
     multiple_results: ClassVar[bool] = False
     regions: ClassVar[tuple[str, ...]] = ()  # The attrs that hold subgraphs.
     sized_by: ClassVar[tuple[int, ...]] = ()  # The operands whose values, and not only types, the type rule reads.
@@ -33,10 +42,12 @@ class Primitive:
     reads_state: ClassVar[bool] = False
     calls_user_code: ClassVar[bool] = False
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, saved_name: str | None = None) -> None:
+        self.name, self.saved_name = name, saved_name
         self._kernels: dict[tuple[Any, ...], list[np.dtype]] = {}
         REGISTRY[name] = self
+        if saved_name is not None:
+            BY_SAVED_NAME[saved_name] = self
 
     def infer(self, *inputs: Any, **attrs: Any) -> Any:
         """The type rule: the result's Type, or a list of them. It raises for operands that cannot fit."""

@@ -38,8 +38,11 @@ def neutral(combine: str, dtype: DType) -> Any:
 class Reduction(Primitive):
     """`axes` is a tuple, or None for all."""
 
-    def __init__(self, name: str, accepts: Sequence[DType], ufunc: np.ufunc, combine: str) -> None:
-        super().__init__(name)
+    arity = 1
+    attributes = ("axes", "keepdims")
+
+    def __init__(self, name: str, saved_name: str, accepts: Sequence[DType], ufunc: np.ufunc, combine: str) -> None:
+        super().__init__(name, saved_name)
         self.accepts = accepts
         self.ufunc = ufunc
         self.combine = combine  # An operation of the scalar language.
@@ -63,6 +66,7 @@ class Reduction(Primitive):
 class SumToShape(Primitive):
     """The adjoint of broadcasting, for when only the run can tell which axes were stretched."""
 
+    arity = 2
     sized_by = (1,)
 
     def infer(self, x: Value, shape: Value) -> Type:
@@ -82,8 +86,11 @@ class SumToShape(Primitive):
 class ArgExtreme(Primitive):
     """The first position of the extreme along an axis, as int64. NaN counts as the extreme."""
 
-    def __init__(self, name: str, numpy: Callable[..., Any], combine: str) -> None:
-        super().__init__(name)
+    arity = 1
+    attributes = ("axis",)
+
+    def __init__(self, name: str, saved_name: str, numpy: Callable[..., Any], combine: str) -> None:
+        super().__init__(name, saved_name)
         self.definition = numpy
         self.combine = combine
 
@@ -102,8 +109,13 @@ class ArgExtreme(Primitive):
 class Cumulative(Primitive):
     """Running totals along an axis, each including its own element."""
 
-    def __init__(self, name: str, accepts: Sequence[DType], ufunc: np.ufunc, element: Callable[..., Any]) -> None:
-        super().__init__(name)
+    arity = 1
+    attributes = ("axis",)
+
+    def __init__(
+        self, name: str, saved_name: str, accepts: Sequence[DType], ufunc: np.ufunc, element: Callable[..., Any]
+    ) -> None:
+        super().__init__(name, saved_name)
         self.accepts = accepts
         self.ufunc = ufunc
         self.element = element
@@ -125,15 +137,15 @@ def _log_add_exp(a: scalar.Expression, b: scalar.Expression) -> scalar.Expressio
     return scalar.maximum(a, b) + scalar.maths("log1p")(scalar.maths("exp")(-distance))
 
 
-reduce_sum = Reduction("Sum", NUMBERS, np.add, "add")
-reduce_prod = Reduction("Prod", NUMBERS, np.multiply, "mul")
-reduce_max = Reduction("Max", REALS, np.maximum, "max")
-reduce_min = Reduction("Min", REALS, np.minimum, "min")
-reduce_all = Reduction("All", BOOLS, np.logical_and, "and")
-reduce_any = Reduction("Any", BOOLS, np.logical_or, "or")
-sum_to_shape = SumToShape("SumToShape")
-argmax = ArgExtreme("ArgMax", np.argmax, "max")
-argmin = ArgExtreme("ArgMin", np.argmin, "min")
-cumsum = Cumulative("Cumsum", NUMBERS, np.add, operator.add)
-cumprod = Cumulative("Cumprod", NUMBERS, np.multiply, operator.mul)
-cumulative_logsumexp = Cumulative("CumulativeLogsumexp", FLOATS, np.logaddexp, _log_add_exp)
+reduce_sum = Reduction("Sum", "sum", NUMBERS, np.add, "add")
+reduce_prod = Reduction("Prod", "prod", NUMBERS, np.multiply, "mul")
+reduce_max = Reduction("Max", "max", REALS, np.maximum, "max")
+reduce_min = Reduction("Min", "min", REALS, np.minimum, "min")
+reduce_all = Reduction("All", "all", BOOLS, np.logical_and, "and")
+reduce_any = Reduction("Any", "any", BOOLS, np.logical_or, "or")
+sum_to_shape = SumToShape("SumToShape", "sum_to_shape")
+argmax = ArgExtreme("ArgMax", "argmax", np.argmax, "max")
+argmin = ArgExtreme("ArgMin", "argmin", np.argmin, "min")
+cumsum = Cumulative("Cumsum", "cumsum", NUMBERS, np.add, operator.add)
+cumprod = Cumulative("Cumprod", "cumprod", NUMBERS, np.multiply, operator.mul)
+cumulative_logsumexp = Cumulative("CumulativeLogsumexp", "cumulative_logsumexp", FLOATS, np.logaddexp, _log_add_exp)

@@ -32,6 +32,9 @@ class _Infallible(Primitive):
 
 
 class Constant(_Infallible):
+    arity = 0
+    attributes = ("value",)
+
     def infer(self, *, value: np.ndarray) -> Type:
         return Type(dtypes.FROM_NUMPY[value.dtype], value.shape)
 
@@ -41,6 +44,8 @@ class Constant(_Infallible):
 
 class ShapeOf(Primitive):
     """The sizes of a tensor, as an int64 vector."""
+
+    arity = 1
 
     def infer(self, x: Value) -> Type:
         return Type(dtypes.int64, (None if x.shape is None else len(x.shape),))
@@ -53,6 +58,9 @@ class ShapeOf(Primitive):
 
 
 class EnsureShape(Primitive):
+    arity = 1
+    attributes = ("shape",)
+
     def infer(self, x: Value, *, shape: Shape) -> Type:
         return Type(x.dtype, shapes.merge(x.shape, shape))
 
@@ -66,6 +74,7 @@ class Reshape(Primitive):
     Beside a size of 0 anything would, so the sizes of 0 are then left out on both sides, as in TensorFlow.
     """
 
+    arity = 2
     sized_by = (1,)
 
     def infer(self, x: Value, shape: Value) -> Type:
@@ -99,6 +108,7 @@ class Resize(Primitive):
     Machine code does this in place and doubles the capacity, so growing by one row at a time takes linear time.
     """
 
+    arity = 2
     sized_by = (1,)
 
     def infer(self, x: Value, shape: Value) -> Type:
@@ -118,6 +128,7 @@ class Resize(Primitive):
 
 
 class BroadcastTo(Primitive):
+    arity = 2
     sized_by = (1,)
 
     def infer(self, x: Value, shape: Value) -> Type:
@@ -138,6 +149,9 @@ class BroadcastTo(Primitive):
 class Transpose(_Infallible):
     """With no `perm`, the axes are reversed."""
 
+    arity = 1
+    attributes = ("perm",)
+
     def infer(self, x: Value, *, perm: tuple[int, ...] | None) -> Type:
         if perm is None:
             return Type(x.dtype, x.shape and x.shape[::-1])
@@ -151,6 +165,10 @@ class Transpose(_Infallible):
 
 
 class Pack(Primitive):
+    arity = 1
+    variadic = True
+    attributes = ("axis",)
+
     def infer(self, *items: Value, axis: int) -> Type:
         dtype, shape = common_dtype(items), functools.reduce(shapes.merge, [item.shape for item in items])
         if shape is None:
@@ -163,6 +181,10 @@ class Pack(Primitive):
 
 
 class Concat(Primitive):
+    arity = 1
+    variadic = True
+    attributes = ("axis",)
+
     def infer(self, *parts: Value, axis: int) -> Type:
         dtype, known = common_dtype(parts), [part.shape for part in parts if part.shape is not None]
         if not known:
@@ -183,6 +205,7 @@ class Concat(Primitive):
 class Pad(Primitive):
     """Surround a tensor with a scalar. `paddings` holds a row of two amounts, before and after, for each axis."""
 
+    arity = 3
     sized_by = (1,)
 
     def infer(self, x: Value, paddings: Value, fill: Value) -> Type:
@@ -209,6 +232,7 @@ class Pad(Primitive):
 
 
 class Range(Primitive):
+    arity = 3
     sized_by = (0, 1, 2)
 
     def infer(self, *bounds: Value) -> Type:
@@ -243,6 +267,9 @@ class Range(Primitive):
 class Windows(Primitive):
     """Split an axis in two: the positions of a sliding window, and its taps. Convolution is built on it."""
 
+    arity = 1
+    attributes = ("axis", "size", "stride", "dilation")
+
     def infer(self, x: Value, *, axis: int, size: int, stride: int, dilation: int) -> Type:
         if min(size, stride, dilation) < 1:
             raise ShapeError(f"the window's size {size}, stride {stride} and dilation {dilation} must be positive")
@@ -260,6 +287,8 @@ class Windows(Primitive):
 class OverlapAdd(Primitive):
     """The adjoint of Windows: add each tap back at its place on an axis of the given length. `axis` is not negative."""
 
+    arity = 2
+    attributes = ("axis", "stride", "dilation")
     sized_by = (1,)
 
     def infer(self, x: Value, length: Value, *, axis: int, stride: int, dilation: int) -> Type:
@@ -279,16 +308,16 @@ class OverlapAdd(Primitive):
         return result
 
 
-constant = Constant("Const")
-shape = ShapeOf("Shape")
-ensure_shape = EnsureShape("EnsureShape")
-reshape = Reshape("Reshape")
-resize = Resize("Resize")
-broadcast_to = BroadcastTo("BroadcastTo")
-transpose = Transpose("Transpose")
-pack = Pack("Pack")
-concat = Concat("ConcatV2")
-pad = Pad("PadV2")
-arange = Range("Range")
-windows = Windows("Windows")
-overlap_add = OverlapAdd("OverlapAdd")
+constant = Constant("Const", "constant")
+shape = ShapeOf("Shape", "shape")
+ensure_shape = EnsureShape("EnsureShape", "ensure_shape")
+reshape = Reshape("Reshape", "reshape")
+resize = Resize("Resize", "resize")
+broadcast_to = BroadcastTo("BroadcastTo", "broadcast_to")
+transpose = Transpose("Transpose", "transpose")
+pack = Pack("Pack", "stack")
+concat = Concat("ConcatV2", "concat")
+pad = Pad("PadV2", "pad")
+arange = Range("Range", "range")
+windows = Windows("Windows", "windows")
+overlap_add = OverlapAdd("OverlapAdd", "overlap_add")

@@ -1,5 +1,7 @@
-"""Graphs as bytes, and the words that the format has for ops."""
+"""Graphs as bytes, and the names that the format has for ops."""
 
+import json
+import pathlib
 import sys
 
 import numpy as np
@@ -7,7 +9,6 @@ import pytest
 from models import Halver, TooLarge
 
 import autograph as tf
-from autograph.export import vocabulary
 from autograph.export.decoding import decode, slot_types
 from autograph.export.encoding import encode
 from autograph.export.functions import closed_graph
@@ -34,12 +35,18 @@ def outline(graph):
     )
 
 
-def test_every_primitive_has_a_word_and_a_mapping_to_tensorflow():
+def test_every_primitive_has_a_saved_name_and_a_mapping_to_tensorflow():
     assert (
         set(ops.REGISTRY.values()) - LEFT_OUT
-        == set(vocabulary.NAMES)
+        == set(ops.BY_SAVED_NAME.values())
         == {*MAPPINGS, ops.constant, ops.call, ops.branch, ops.loop}
     )
+
+
+def test_released_ops_keep_their_saved_names_operands_and_attrs():
+    released = json.loads((pathlib.Path(__file__).with_name("format_1") / "ops.json").read_text())
+    now = {name: [op.name, op.arity, op.variadic, list(op.attributes)] for name, op in ops.BY_SAVED_NAME.items()}
+    assert {name: now.get(name) for name in released} == released
 
 
 def test_the_very_same_graph_comes_back():
