@@ -1,4 +1,4 @@
-"""Stopping a running call from outside. Loops look where they look for Ctrl-C, so it costs them nothing more."""
+"""Stopping a running call from outside. Loops poll for it where they poll for Ctrl-C, so it costs them nothing more."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from autograph.runtime import locks, shapes
 from autograph.runtime.arrays import aligned_copy
-from autograph.runtime.devices import catch_up, engaged, resolved
+from autograph.runtime.devices import catch_up, placement_active, resolved
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.shapes import Shape
@@ -40,11 +40,11 @@ class Cell:
 
     @property
     def stored(self) -> Any:
-        """The array or the Resident, to be looked at and not kept."""
+        """The array or the DeviceArray, to be looked at and not kept."""
         return self._array
 
     def read(self) -> np.ndarray:
-        if engaged:
+        if placement_active:
             return np.asarray(self.held())
         with self.lock:
             return self._array.copy() if self.pins else self._array
@@ -56,7 +56,7 @@ class Cell:
             return self._array.copy() if self.pins else self._array
 
     def write(self, array: Any) -> None:
-        if engaged:
+        if placement_active:
             catch_up()
             array = resolved(array)
         if not shapes.compatible(self.shape, array.shape):

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 LOCAL_TASK = "/job:localhost/replica:0/task:0"
 
-engaged: set[object] = set()
-"""Every reason why work might not simply run here and now, on the CPU. While it is empty, callers skip placement."""
+placement_active: set[object] = set()
+"""True if placement has anything to decide. It is a set of the reasons, such as arrays on a GPU, scopes and queues.
+
+While it is empty, callers skip placement, and work runs at once on the CPU.
+"""
 
 
 class DeviceError(InvalidArgumentError, RuntimeError):
@@ -28,7 +31,7 @@ class DeviceError(InvalidArgumentError, RuntimeError):
 
 
 class Device:
-    """Somewhere that ops run. This one is the CPU; a subclass takes arrays from anywhere, and gives Residents."""
+    """Somewhere that ops run. This one is the CPU; a subclass takes arrays from anywhere, and gives DeviceArrays."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -72,8 +75,8 @@ class Device:
 CPU = Device(f"{LOCAL_TASK}/device:CPU:0")
 
 
-class Resident(np.lib.mixins.NDArrayOperatorsMixin):
-    """An immutable array that is somewhere else, or not computed yet.
+class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
+    """An immutable array that is on another device, or not computed yet.
 
     A tensor or a Variable may hold one in place of a NumPy array. Its type is at hand. Any other use of it as an array
     fetches the elements, so code that knows nothing of devices stays right.
@@ -81,9 +84,9 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, device: Device, dtype: np.dtype, shape: tuple[int, ...] | None) -> None:
         self.device, self.dtype, self._shape = device, dtype, shape
-        engaged.add(id(self))
+        placement_active.add(id(self))
 
-    def __del__(self, forget: Any = engaged.discard) -> None:  # Bound early, since globals go first at exit.
+    def __del__(self, forget: Any = placement_active.discard) -> None:  # Bound early, since globals go first at exit.
         forget(id(self))
 
     def fetch(self) -> np.ndarray:
@@ -91,7 +94,7 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
         raise NotImplementedError
 
     def resolved(self) -> Any:
-        """The array, or the Resident, that this is once it has been computed."""
+        """The array, or the DeviceArray, that this is once it has been computed."""
         return self
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -122,9 +125,9 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
         return np.array(self.fetch(), dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        if any(isinstance(target, Resident) for target in options.get("out", ())):
+        if any(isinstance(target, DeviceArray) for target in options.get("out", ())):
             return NotImplemented
-        return getattr(ufunc, method)(*[x.fetch() if isinstance(x, Resident) else x for x in operands], **options)
+        return getattr(ufunc, method)(*[x.fetch() if isinstance(x, DeviceArray) else x for x in operands], **options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -164,12 +167,12 @@ class Resident(np.lib.mixins.NDArrayOperatorsMixin):
 
 def device_of(array: Any) -> Device:
     """The device that holds an array."""
-    return array.device if isinstance(array, Resident) else CPU
+    return array.device if isinstance(array, DeviceArray) else CPU
 
 
 def resolved(array: Any) -> Any:
     """The array, once it has been computed."""
-    return array.resolved() if isinstance(array, Resident) else array
+    return array.resolved() if isinstance(array, DeviceArray) else array
 
 
 class _Thread(threading.local):
@@ -187,7 +190,7 @@ def catch_up() -> None:
 
 
 def _stop_queueing() -> None:
-    engaged.discard(id(thread.queue))
+    placement_active.discard(id(thread.queue))
     thread.queue = None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from autograph.runtime import cells, flags, interrupts, ops, placement, shapes, stack
 from autograph.runtime.cuda import discovery
-from autograph.runtime.devices import CPU, Device, engaged
+from autograph.runtime.devices import CPU, Device, placement_active
 from autograph.runtime.graph import Graph
 from autograph.runtime.interpreter import interpret
 from autograph.runtime.locks import compiling
@@ -48,12 +48,12 @@ class Executable:
         return optimize(self.graph)
 
     def run(self, *arrays: Any) -> Sequence[Any]:
-        """Run it on the device that placement chooses. Arguments and results may be Residents."""
-        return placement.run_function(self, arrays) if engaged or self.may_leave_cpu else self.on_cpu(*arrays)
+        """Run it on the device that placement chooses. Arguments and results may be DeviceArrays."""
+        return placement.run_function(self, arrays) if placement_active or self.may_leave_cpu else self.on_cpu(*arrays)
 
     @functools.cached_property
     def on_cpu(self) -> Run:
-        """What `run` comes to for NumPy arrays, while nothing is `engaged` and unless it `may_leave_cpu`."""
+        """What `run` comes to for NumPy arrays, unless `placement_active` or it `may_leave_cpu`."""
         with compiling:  # So that threads which come together compile it once.
             return vars(self).get("on_cpu") or vars(self).setdefault("on_cpu", self.prepared(self._prepare))
 

@@ -1,6 +1,6 @@
 """Stop flags: scalar Variables that decide whether a loop goes on, and that another thread or a signal handler may set.
 
-A loop reads its flags afresh on each trip, and a call never holds their locks. Other Variables are read before the
+A loop reads its flags afresh on each iteration, and a call never holds their locks. Other Variables are read before the
 loop, and stay locked if the call writes them.
 """
 

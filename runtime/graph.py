@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Type(NamedTuple):
+    """A tensor's dtype, and what is known of its shape."""
+
     dtype: DType
     shape: Shape
 

@@ -1,6 +1,7 @@
-"""Ctrl-C in a loop that has cleanup to run. The exception waits for the next trip, where the graph raises it itself.
+"""Deferred interrupts: Ctrl-C in a loop that has cleanup to run waits until the graph polls for it and raises it.
 
-The same goes for whatever another signal's handler raises, and for a cancellation. A second one does not wait.
+That happens on the next iteration. The same goes for whatever another signal's handler raises, and for a cancellation.
+A second one does not wait.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _holders: set[int] = set()
 
 
 class _Thread(threading.local):
-    patience: float | None = None  # For how many seconds an exception may wait, or None if it is raised at once.
+    max_delay: float | None = None  # For how many seconds an exception may wait, or None if it is raised at once.
     error: BaseException | None = None
     since = 0.0
 
@@ -35,7 +36,7 @@ _thread = _Thread()
 
 def hold(error: BaseException) -> bool:
     """Keep an exception for the graph to `take`, if it is going to."""
-    if _thread.patience is None or take() is not None:
+    if _thread.max_delay is None or take() is not None:
         return False
     _thread.error, _thread.since = error, time.monotonic()
     _holders.add(threading.get_ident())
@@ -53,24 +54,24 @@ def take() -> BaseException | None:
 
 
 def is_waiting() -> bool:
-    """Whether an exception is waiting. One that has waited too long is raised: the running loop never looks."""
-    if _thread.error is not None and time.monotonic() - _thread.since > (_thread.patience or 0):
+    """Whether an exception is waiting. One that has waited too long is raised: the running loop never polls."""
+    if _thread.error is not None and time.monotonic() - _thread.since > (_thread.max_delay or 0):
         raise take() or KeyboardInterrupt
     return _thread.error is not None
 
 
 @contextlib.contextmanager
-def waiting_for(patience: float | None) -> Iterator[None]:
+def waiting_for(max_delay: float | None) -> Iterator[None]:
     """Say for how long exceptions may wait. With None they do not, as Python code that the graph calls expects."""
-    outer = _thread.patience
+    outer = _thread.max_delay
     try:
-        _thread.patience = patience
+        _thread.max_delay = max_delay
         yield
     finally:
-        _thread.patience = outer
+        _thread.max_delay = outer
 
 
-def deferring(run: Callable[..., Any], always_looks: bool) -> Callable[..., Any]:
+def deferring(run: Callable[..., Any], always_polls: bool) -> Callable[..., Any]:
     """`run`, during which what signal handlers raise is held for the graph."""
 
     def call(*arguments: Any) -> Any:
@@ -80,7 +81,7 @@ def deferring(run: Callable[..., Any], always_looks: bool) -> Callable[..., Any]
         try:
             for number, handler in handlers.items():
                 _signal.signal(number, handler)
-            with waiting_for(math.inf if always_looks else 1.0):
+            with waiting_for(math.inf if always_polls else 1.0):
                 return run(*arguments)
         finally:
             for number, handler in handlers.items():

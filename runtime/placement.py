@@ -12,7 +12,17 @@ import numpy as np
 
 from autograph.runtime import dtypes, ops
 from autograph.runtime.cuda import discovery
-from autograph.runtime.devices import CPU, Device, DeviceError, Resident, catch_up, device_of, engaged, resolved, thread
+from autograph.runtime.devices import (
+    CPU,
+    Device,
+    DeviceArray,
+    DeviceError,
+    catch_up,
+    device_of,
+    placement_active,
+    resolved,
+    thread,
+)
 from autograph.runtime.errors import Location, ResourceExhaustedError
 from autograph.runtime.graph import Graph, Type, Value
 
@@ -59,7 +69,7 @@ resolvers: list[Callable[[Spec], Device | None]] = []
 def set_logging(enabled: bool) -> None:
     """Say on stderr where each op and call runs, or stop."""
     settings.logging = enabled
-    (engaged.add if enabled else engaged.discard)("logging")
+    (placement_active.add if enabled else placement_active.discard)("logging")
 
 
 def visible_gpus() -> list[int]:
@@ -104,11 +114,11 @@ def scope(device: Device | None) -> Iterator[None]:
     try:
         thread.scope = device
         if device not in (None, CPU):
-            engaged.add(token)
+            placement_active.add(token)
         yield
     finally:
         thread.scope = outer
-        engaged.discard(token)
+        placement_active.discard(token)
 
 
 def place(array: Any) -> Any:
@@ -132,7 +142,7 @@ def adopt(value: Any) -> Any:
 
 def _holder(arrays: Sequence[Any]) -> Device | None:
     """The device of the first array that is not on the CPU."""
-    return next((each.device for each in arrays if isinstance(each, Resident) and each.device is not CPU), None)
+    return next((each.device for each in arrays if isinstance(each, DeviceArray) and each.device is not CPU), None)
 
 
 def _log(name: str, device: Device) -> None:

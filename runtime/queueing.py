@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograph.runtime import cancellation, shapes
-from autograph.runtime.devices import Device, Resident, engaged, thread
+from autograph.runtime.devices import Device, DeviceArray, placement_active, thread
 from autograph.runtime.errors import Location, OpError
 from autograph.runtime.graph import Type
 
@@ -64,7 +64,7 @@ class Queue:
         self._last.set()
         threading.Thread(target=_serve, args=[self._tasks], name="autograph-queue", daemon=True).start()
         weakref.finalize(self, _close, self._tasks, id(self)).atexit = False
-        engaged.add(id(self))
+        placement_active.add(id(self))
 
     def submit(
         self, work: Callable[[], Any], device: Device, types: Sequence[Type], location: Location | None
@@ -98,11 +98,11 @@ class Queue:
 
 
 def _close(tasks: queue.Queue[_Task | None], token: int) -> None:
-    engaged.discard(token)
+    placement_active.discard(token)
     tasks.put(None)
 
 
-class Pending(Resident):
+class Pending(DeviceArray):
     """A result of queued work."""
 
     def __init__(self, task: _Task, position: int, device: Device, kind: Type) -> None:
@@ -130,7 +130,7 @@ def set_asynchronous(enable: bool) -> None:
     finished = thread.queue
     thread.queue = (finished or Queue()) if enable else None
     if finished is not None and not enable:
-        engaged.discard(id(finished))
+        placement_active.discard(id(finished))
         finished.drain()
 
 

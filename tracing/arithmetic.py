@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from autograph.runtime import dtypes, ops, shapes
-from autograph.runtime.devices import engaged
+from autograph.runtime.devices import placement_active
 from autograph.runtime.errors import DTypeError, OpError, ShapeError
 from autograph.runtime.ops.primitive import QUIET
 from autograph.tracing import arrays
@@ -30,7 +30,7 @@ class Binary(Protocol):
 def _at_once(op: ops.Elementwise, *operands: np.ndarray) -> EagerTensor | None:
     """The short way through `apply`, for arrays of one dtype when no graph or tape is listening. Otherwise None."""
     kernel = op.kernels.get(operands[0].dtype)
-    if kernel is None or state.graph is not None or state.tapes or engaged:
+    if kernel is None or state.graph is not None or state.tapes or placement_active:
         return None
     try:
         return EagerTensor(np.asarray(QUIET.copy().run(kernel[0], *operands), kernel[1]))

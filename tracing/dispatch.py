@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograph.runtime import ops, placement
-from autograph.runtime.devices import engaged
+from autograph.runtime.devices import placement_active
 from autograph.runtime.graph import Value
 from autograph.runtime.ops import partial
 from autograph.tracing.context import state, user_location
@@ -19,7 +19,7 @@ def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:
     outputs: list[Tensor]
     if state.graph is None:
         arrays = [tensor._array for tensor in inputs]
-        results = placement.run_op(op, arrays, attrs, user_location) if engaged else op.run(arrays, attrs)
+        results = placement.run_op(op, arrays, attrs, user_location) if placement_active else op.run(arrays, attrs)
         outputs = [EagerTensor(array) for array in results]
     else:
         node = state.graph.add(op, [value_of(tensor) for tensor in inputs], attrs, user_location(), state.fast_math)
@@ -34,7 +34,7 @@ def apply(op: ops.Primitive, *inputs: Tensor, **attrs: Any) -> Any:
 def from_array(array: np.ndarray) -> Tensor:
     """A tensor that owns a C-contiguous array. In a trace, it is a constant of the graph."""
     if state.graph is None:
-        return EagerTensor(placement.place(array) if engaged else array)
+        return EagerTensor(placement.place(array) if placement_active else array)
     return GraphTensor(state.graph.add(ops.constant, (), {"value": array}, user_location()).output)
 
 

@@ -12,11 +12,11 @@ from autograph.distribute.shipping import Parcel
 from autograph.distribute.team import Team
 from autograph.export.attributes import CODECS
 from autograph.runtime import cells, ops, placement
-from autograph.runtime.devices import Device, Resident, device_of
+from autograph.runtime.devices import Device, DeviceArray, device_of
 from autograph.runtime.executable import Executable
 
 
-class _Unsent(Resident):
+class _Unsent(DeviceArray):
     """An array that belongs on a worker. It goes along with the first work that uses it."""
 
     def __init__(self, device: Device, array: np.ndarray) -> None:

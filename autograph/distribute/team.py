@@ -19,7 +19,7 @@ import numpy as np
 from autograph.distribute import cluster, shipping
 from autograph.distribute.shipping import Outcome, Parcel
 from autograph.distribute.worker import Operand, Worker
-from autograph.runtime.devices import CPU, Device, Resident, resolved
+from autograph.runtime.devices import CPU, Device, DeviceArray, resolved
 from autograph.runtime.errors import CancelledError, UnavailableError
 
 _KEYS_A_STEP = 1 << 20
@@ -82,7 +82,7 @@ def _start_tidying() -> None:
     threading.Thread(target=_tidy, name="autograph-tidy", daemon=True).start()
 
 
-class Handle(Resident):
+class Handle(DeviceArray):
     """An array that each actor of a crew holds. Their values are equal, unless `combine` says how to make one."""
 
     def __init__(self, device: Device, crew: Crew, key: int, kind: tuple[np.dtype, tuple[int, ...]]) -> None:

@@ -1,4 +1,4 @@
-"""LLVM IR for expressions and stores, on scalars or on many trips of a loop at once."""
+"""LLVM IR for expressions and stores, on scalars or on many iterations of a loop at once."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Buffer, address, slope
 from autograph.runtime.loops.scalar import ONE, Expression
-from autograph.runtime.loops.statements import Total
+from autograph.runtime.loops.statements import Reduce
 
 _OPERATORS: dict[str, Callable[..., Value]] = {
     name: getattr(operator, name) for name in ("add", "sub", "mul", "xor", "lt", "le", "eq", "ne", "neg", "abs")
@@ -34,7 +34,7 @@ def type_of(dtype: DType, lanes: int = 1) -> Type:
 
 
 class Lanes(NamedTuple):
-    """Consecutive trips of a loop that run together."""
+    """Consecutive iterations of a loop that run together."""
 
     loop_index: Expression
     first: Expression  # A symbol for the index of the first.
@@ -42,7 +42,7 @@ class Lanes(NamedTuple):
     mask: Value | None  # Which of them exist, at the loop's ragged end.
     existing: int | None  # How many exist, if that is known now. If it is not, every step is 0 or 1.
     private: dict[Buffer, Value]  # The buffers that each lane has its own of. Their elements are vectors.
-    totals: list[Total]  # The loop's own, which lanes that do not exist must leave alone.
+    reductions: list[Reduce]  # The loop's own, which lanes that do not exist must leave alone.
 
 
 class Expressions:
@@ -156,7 +156,7 @@ class Expressions:
         """One step of a reduction."""
         if op not in ("min", "max"):
             return _OPERATORS[op](a, b)
-        # This keeps a total that is NaN. Only the new term is tested, so the test does not wait for the last step.
+        # This keeps a result that is NaN. Only the new term is tested, so the test does not wait for the last step.
         result = b.minimum(a) if op == "min" else b.maximum(a)
         return (b != b).select(math.nan, result) if b.type.kind == "f" else result
 
@@ -209,7 +209,7 @@ class Expressions:
         if self.lanes is not None and place.detail.buffer in self.lanes.private:
             self.lanes.private[place.detail.buffer].store(value.splat(self.lanes.width), position * self.lanes.width)
         elif self.lanes is None or (step is None and position.type.lanes == 1):
-            # A loop whose trips all store to one element has at most one trip, as over `x[:n]` for an axis of size 1.
+            # If all iterations store to one element, there is at most one, as over `x[:n]` for an axis of size 1.
             pointer.store(value.extract(0), position)
         else:
             count, mask = self._touched(step, target.current().masked_stores_are_cheap(value.type))

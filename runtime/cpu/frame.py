@@ -21,6 +21,8 @@ WORK_BETWEEN_POLLS = 1 << 20  # About 50 microseconds, in the units of `costs.wo
 
 
 class Frame(Statements):
+    """The main function's slots of memory, its one exit, and its calls to Python."""
+
     def __init__(self, function: Function, layout: slots.Layout, spare_slots: int, words: int) -> None:
         super().__init__(function)
         self.call = function.parameters[0]

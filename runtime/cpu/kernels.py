@@ -1,8 +1,8 @@
-"""A kernel as a function of its own, which runs one chunk of its trips: `i32 kernel(context, chunk, thread)`.
+"""A kernel as a function of its own, which runs one chunk of its iterations: `i32 kernel(context, chunk, thread)`.
 
 The context holds a word for the number of chunks, one for each symbol and buffer that the kernel uses, one for the
-call, and then the totals of each chunk. A result other than 0 means that the kernel could not get its scratch memory,
-or was interrupted.
+call, and then the reductions of each chunk. A result other than 0 means that the kernel could not get its scratch
+memory, or was interrupted.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from autograph.runtime.cpu import patience, widths
+from autograph.runtime.cpu import polling, widths
 from autograph.runtime.cpu.expressions import type_of
 from autograph.runtime.cpu.library import bridge, memory
 from autograph.runtime.cpu.llvm.builder import Function, Module
@@ -44,12 +44,12 @@ class Kernel:
         shared.update(buffer for part in parts for buffer in part.borrowed)
         self.buffers = sorted(shared, key=lambda buffer: buffer.serial)
         self.borrowed: list[Buffer] = []  # Those of `buffers` that the caller fills, and the loop knows nothing of.
-        self.trips = loop.extent
-        self.long_loops = patience.long_loops(loop)
+        self.iterations = loop.extent
+        self.long_loops = polling.long_loops(loop)
         self.allocates = False  # Known once it is defined.
 
     @property
-    def first_total(self) -> int:
+    def first_reduction(self) -> int:
         """Its place in the context, in words."""
         return 2 + len(self.symbols) + len(self.buffers)
 
@@ -64,11 +64,11 @@ class Kernel:
         return chosen.widest if chosen else 1
 
     def chunks(self, work: Expression) -> Expression:
-        """How many to cut the trips into. It follows from shapes alone, and so do sums' roundings.
+        """How many to cut the iterations into. It follows from shapes alone, and so do sums' roundings.
 
         It is a power of two if it can be. Kernels of unlike weights then give a thread the same part of the data.
         """
-        wanted, most = ONE, ONE if self.loop.serial else (self.trips + (self.step - 1)) // self.step
+        wanted, most = ONE, ONE if self.loop.serial else (self.iterations + (self.step - 1)) // self.step
         for power in range(1, MOST_CHUNKS.bit_length()):
             wanted = scalar.select(work >= GRAIN << power, scalar.constant(1 << power), wanted)
         return ONE if ONE in (wanted, most) else scalar.maximum(scalar.minimum(wanted, most), 1)
@@ -79,14 +79,14 @@ class Kernel:
             isinstance(each, (While, If, Allocate)) and not _is_row(each) for each in walk([self.loop])
         )
         context, chunk, _ = function.parameters
-        body = Body(function, self, context.at(self.first_total - 1, POINTER))
+        body = Body(function, self, context.at(self.first_reduction - 1, POINTER))
         for place, symbol in enumerate(self.symbols, 1):
             body.define(symbol, context.at(place, I64).load(type_of(symbol.dtype)))
         for place, buffer in enumerate(self.buffers, 1 + len(self.symbols)):
             body.pointers[buffer] = context.load(POINTER, place)
         for array in self.scratch:
             body.add_scratch(array)
-        start, stop = function.value(0), body.evaluate(self.trips)
+        start, stop = function.value(0), body.evaluate(self.iterations)
         if chunked:
             chunks, steps = context.load(I64), (stop + (self.step - 1)) // self.step
             share, rest = steps // chunks, steps % chunks
@@ -94,7 +94,7 @@ class Kernel:
             stop = end.minimum(stop)
         results = self.run(body, start, stop, not chunked)
         for place, result in enumerate(results):
-            context.at(chunk * len(results) + (self.first_total + place), I64).store(result)
+            context.at(chunk * len(results) + (self.first_reduction + place), I64).store(result)
         body.finish()
         self.allocates = bool(body.slots)
         return function
@@ -115,22 +115,22 @@ class Body(Statements):
         self.parts, self.long_loops, self.place_of_call = kernel.parts, kernel.long_loops, place_of_call
         self.slots: list[Value] = []
         self._stack_left = _STACK_BUDGET
-        self._budget = function.local(U64, patience.WORK_BETWEEN_LOOKS)
+        self._budget = function.local(U64, polling.WORK_BETWEEN_POLLS)
 
     @contextmanager
-    def trips(self, loop: For, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
-        """A long loop counts its work: after each stretch of trips if their work is known, or else after each trip."""
+    def iterations(self, loop: For, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+        """A long loop counts its work: after each strip of iterations if that is known, or else after each one."""
         function = self.function
         if loop not in self.long_loops:
             with function.loop(start, stop, step) as index:
                 yield index
             return
-        work = costs.work(loop.body) + 1  # A trip takes time even if the loops in it are empty.
+        work = costs.work(loop.body) + 1  # An iteration takes time even if the loops in it are empty.
         if work.op == "constant":
-            each = min(max(work.value, 1), patience.WORK_BETWEEN_LOOKS)
-            stretch = max(patience.WORK_BETWEEN_LOOKS // (each * step), 1) * step
-            with function.loop(start, stop, stretch) as first:
-                last = (first + stretch).minimum(stop)
+            each = min(max(work.value, 1), polling.WORK_BETWEEN_POLLS)
+            strip = max(polling.WORK_BETWEEN_POLLS // (each * step), 1) * step
+            with function.loop(start, stop, strip) as first:
+                last = (first + strip).minimum(stop)
                 with function.loop(first, last, step) as index:
                     yield index
                 self.spend((last - first) * each)
@@ -142,16 +142,16 @@ class Body(Statements):
                 self.define(loop.index, index)
                 self.spend((self.evaluate(work) if fixed is None else fixed).extract(0))
 
-    def on_trip(self, loop: While) -> None:
+    def on_iteration(self, loop: While) -> None:
         if loop in self.long_loops:
             self.spend(self.function.value(loop.weight))
 
     def spend(self, work: Value) -> None:
-        """Count work towards the next look at whether to stop. A count that has overflowed is a large one."""
+        """Count work towards the next poll for an interrupt. A count that has overflowed is a large one."""
         function = self.function
         self._budget.value -= work.cast(U64)
-        with function.if_(self._budget.value > patience.WORK_BETWEEN_LOOKS, likely=False):
-            self._budget.value = patience.WORK_BETWEEN_LOOKS
+        with function.if_(self._budget.value > polling.WORK_BETWEEN_POLLS, likely=False):
+            self._budget.value = polling.WORK_BETWEEN_POLLS
             with function.if_(bridge.must_stop(self.place_of_call.load(POINTER), function.parameters[2]), likely=False):
                 self.finish(status=1)
 
@@ -171,7 +171,7 @@ class Body(Statements):
 
     def statement(self, statement: Statement) -> None:
         if isinstance(statement, For) and (part := self.parts.get(statement)):
-            part.run(self, self.function.value(0), self.evaluate(part.trips), whole=True)
+            part.run(self, self.function.value(0), self.evaluate(part.iterations), whole=True)
         elif not isinstance(statement, Allocate):
             super().statement(statement)
 

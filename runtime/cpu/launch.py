@@ -20,6 +20,8 @@ _LARGEST_PLAIN_COPY = 1 << 18  # Elements. More are worth the threads.
 
 
 class Launcher:
+    """Defines the function of each kernel, and emits the call of it."""
+
     def __init__(self, frame: Frame) -> None:
         self.frame, self.function = frame, frame.function
         self._defined: dict[str, Function] = {}  # By their text, since an unrolled loop repeats them.
@@ -67,7 +69,7 @@ class Launcher:
                 status == 0, sum((x.size * x.buffer.dtype.size for x in kernel.scratch), ONE), loop.location
             )
         frame.forget_memory()
-        self._gather_totals(kernel, chunks)
+        self._gather_reductions(kernel, chunks)
 
     def spend(self, work: Expression) -> None:
         """Count work that is about to be done, unless it is little. A loop's own count covers its small kernels."""
@@ -94,16 +96,16 @@ class Launcher:
             del kernel.module.functions[kernel.name]
         return first
 
-    def _gather_totals(self, kernel: Kernel, chunks: Value | None) -> None:
-        frame, totals = self.frame, kernel.loop.totals
-        for place, total in enumerate(totals, kernel.first_total):
-            element = type_of(total.symbol.dtype)
+    def _gather_reductions(self, kernel: Kernel, chunks: Value | None) -> None:
+        frame, reductions = self.frame, kernel.loop.reductions
+        for place, reduction in enumerate(reductions, kernel.first_reduction):
+            element = type_of(reduction.symbol.dtype)
             result = self.function.local(element, frame.words.at(place, I64).load(element))
             if chunks is not None:
                 with self.function.loop(1, chunks) as chunk:
-                    part = frame.words.at(chunk * len(totals) + place, I64).load(element)
-                    result.value = frame.combine(total.combine, result.value, part)
-            frame.define(total.symbol, result.value)
+                    part = frame.words.at(chunk * len(reductions) + place, I64).load(element)
+                    result.value = frame.combine(reduction.combine, result.value, part)
+            frame.define(reduction.symbol, result.value)
 
     def _lend_strips(self, product: Product, users: Expression) -> None:
         frame, dtype, contents = self.frame, product.dtype, Buffer(scalar.INDEX)
@@ -114,7 +116,7 @@ class Launcher:
             Allocate(self._strips[dtype].shaped([users, product.panels.size]), location=product.loop.location)
         )
         product.pack_for_each_thread(self._strips[dtype], contents)
-        frame.pointers[contents] = frame.words.at(product.first_total, I64)  # A product has no totals.
+        frame.pointers[contents] = frame.words.at(product.first_reduction, I64)  # A product has no reductions.
         self.function.clear(frame.pointers[contents], frame.evaluate(users * 8))
 
     def _pack_once(self, product: Product, packed: Local) -> None:

@@ -21,7 +21,7 @@ def _ceiling(size: Expression, step: int) -> Expression:
 
 
 class Product(Kernel):
-    """Its trips are blocks.
+    """The kernel of a matrix product. Its iterations are blocks of the result.
 
     They go down one strip of columns before the next if it has to be packed, so that it is packed once. Otherwise they
     go along the rows, which leaves each thread the rows that it has in other kernels.
@@ -40,7 +40,7 @@ class Product(Kernel):
         self.width = matmul.panel_width(self.dtype.dtype)
         self.bands = _ceiling(self.rows.extent, self.plan.rows)
         self.strips = _ceiling(self.columns.extent, self.plan.columns)
-        self.trips = scalar.product([self.bands, self.strips, *[each.extent for each in self.batch]])
+        self.iterations = scalar.product([self.bands, self.strips, *[each.extent for each in self.batch]])
         self.packs = self.plan.pack or stride(self.dot.right, self.columns.index) is not ONE
         self.packs_strips = self.packs  # As it comes to them, unless the caller has packed the whole operand.
         self.by_strips = self.packs
@@ -96,8 +96,8 @@ class Product(Kernel):
     def run(self, body: Body, start: Value, stop: Value, whole: bool) -> list[Value]:
         function, plan = body.function, self.plan
         last_packed = self._last_packed(body)
-        with function.loop(start, stop) as trip, body.scope():
-            body.define(number := scalar.symbol(name="i"), trip)
+        with function.loop(start, stop) as iteration, body.scope():
+            body.define(number := scalar.symbol(name="i"), iteration)
             inner, outer = (self.bands, self.strips) if self.by_strips else (self.strips, self.bands)
             line = number // scalar.maximum(inner, 1)
             item = line // scalar.maximum(outer, 1)

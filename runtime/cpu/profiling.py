@@ -17,7 +17,7 @@ from autograph.runtime.graph import Graph
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.statements import Block, For, Host, Program, Statement, Tick, While, walk
 
-_FIRST, _IDLE, _OUTSIDE = 1, 2, 3  # Rows of the ledger: the way in, what a Tick itself costs, and the outermost block.
+_FIRST, _IDLE, _OUTSIDE = 1, 2, 3  # Rows of the timings: the way in, what a Tick itself costs, and the outermost block.
 _IDLE_TICKS = 8
 _MOST_BYTES_SET_ASIDE = 256 << 20
 
@@ -45,7 +45,7 @@ class Profiled(Executable):
         self.compiling_seconds = 0.0
         self.runs = 0
         self._rows: dict[Account, int] = {Account("function", None): _OUTSIDE}
-        self._ledger = np.zeros((0, 2), np.int64)
+        self._timings = np.zeros((0, 2), np.int64)
         self._printing_rows: list[int] = []
 
     def run(self, *arrays: Any) -> Sequence[Any]:
@@ -58,7 +58,7 @@ class Profiled(Executable):
         with Locks(self.graph.cells()):  # No other thread may see the Variables go back, or change them meanwhile.
             before = {cell: cell.held() for cell in written}
             results = self._first_run(arrays)
-            if self._running_seconds() < 0.5 and not self._ledger[self._printing_rows].any():
+            if self._running_seconds() < 0.5 and not self._timings[self._printing_rows].any():
                 self._repeat(arrays, before)
         return results
 
@@ -71,7 +71,7 @@ class Profiled(Executable):
     def _repeat(self, arrays: Sequence[np.ndarray], before: Mapping[Cell, Any]) -> None:
         """Each run starts from the Variables that the first one found, so it takes the same path."""
         after = {cell: cell.held() for cell in before}
-        self._ledger[:], self.runs, deadline = 0, 0, time.perf_counter() + 0.1
+        self._timings[:], self.runs, deadline = 0, 0, time.perf_counter() + 0.1
         try:
             while not self.runs or (self.runs < 1000 and time.perf_counter() < deadline):
                 _assign(before)
@@ -81,12 +81,12 @@ class Profiled(Executable):
             _assign(after)
 
     def _running_seconds(self) -> float:
-        return self._ledger[_IDLE:, 0].sum() * 1e-9
+        return self._timings[_IDLE:, 0].sum() * 1e-9
 
     def charges(self) -> dict[Account, Charge]:
         """The time of each account that ran, less that of reading the clock."""
-        idle, ticks = self._ledger[_IDLE]
-        rows = {account: self._ledger[row].tolist() for account, row in self._rows.items()}
+        idle, ticks = self._timings[_IDLE]
+        rows = {account: self._timings[row].tolist() for account, row in self._rows.items()}
         return {
             account: Charge(max(float(spent - count * idle / ticks), 0.0) * 1e-9 / self.runs, count / self.runs)
             for account, (spent, count) in rows.items()
@@ -94,8 +94,8 @@ class Profiled(Executable):
         }
 
     def _load(self, program: Program) -> Run:
-        self._ledger = np.zeros((_OUTSIDE + 1 + sum(1 for _ in walk(program.body)), 2), np.int64)
-        tick = functools.partial(Tick, self._ledger)
+        self._timings = np.zeros((_OUTSIDE + 1 + sum(1 for _ in walk(program.body)), 2), np.int64)
+        tick = functools.partial(Tick, self._timings)
         calibration = [tick(_FIRST), tick(_FIRST), *(tick(_IDLE) for _ in range(_IDLE_TICKS))]
         program.body = [*calibration, *self._timed(program.body, _OUTSIDE), tick(_OUTSIDE)]
         return super()._load(program)
@@ -109,7 +109,9 @@ class Profiled(Executable):
                 self._printing_rows.append(row)
             if not isinstance(statement, For):
                 statement = statement.with_blocks(functools.partial(self._timed, outer=row))
-            timed += [statement] if account is None else [Tick(self._ledger, outer), statement, Tick(self._ledger, row)]
+            timed += (
+                [statement] if account is None else [Tick(self._timings, outer), statement, Tick(self._timings, row)]
+            )
         return timed
 
 

@@ -142,12 +142,12 @@ class _Main(Frame):
             self.define(symbol, pointer.atomic_load(type_of(symbol.dtype), "monotonic"))
 
     def _tick(self, tick: Tick) -> None:
-        self.function.module.imports["ledger"] = tick.ledger.ctypes.data
-        ledger, now = self.function.address("ledger"), clock.nanoseconds(self.function)
-        row = ledger.at(2 * tick.row, I64)
-        row.store(row.load(I64) + (now - ledger.load(I64)))
+        self.function.module.imports["timings"] = tick.timings.ctypes.data
+        timings, now = self.function.address("timings"), clock.nanoseconds(self.function)
+        row = timings.at(2 * tick.row, I64)
+        row.store(row.load(I64) + (now - timings.load(I64)))
         row.store(row.load(I64, 1) + 1, 1)
-        ledger.store(now)
+        timings.store(now)
 
     def maths(self, name: str, operands: list[Value]) -> Value:
         """Only the first few uses in loops are written out. The rest share one copy."""
@@ -160,19 +160,19 @@ class _Main(Frame):
             function.return_(maths.call(name, *function.parameters))
         return self.function.call(module.functions[shared], types[0], *operands)
 
-    def on_trip(self, loop: While) -> None:
+    def on_iteration(self, loop: While) -> None:
         if not _is_brief(loop):
             self.spend(scalar.constant(_work(loop.body)))
 
 
 def _is_brief(loop: While) -> bool:
     """Whether it ends too soon to need a poll, which would cost a short loop a fifth of its speed."""
-    return loop.most_trips is not None and loop.most_trips * _work(loop.body) < _BRIEF
+    return loop.max_iterations is not None and loop.max_iterations * _work(loop.body) < _BRIEF
 
 
 def _work(block: Block) -> int:
-    """About what a block does outside kernels, with as many trips of each loop as it can be known to take."""
-    inside = (sum(map(_work, each.blocks())) * (getattr(each, "most_trips", None) or 1) for each in block)
+    """About what a block does outside kernels, with as many iterations of each loop as it can be known to take."""
+    inside = (sum(map(_work, each.blocks())) * (getattr(each, "max_iterations", None) or 1) for each in block)
     return _SCALAR_WORK * sum(each.own_weight for each in block) + min(sum(inside), _BRIEF)
 
 
@@ -185,6 +185,6 @@ def _words(statement: Statement) -> int:
             return sum(1 + len(array.shape) for array in (*arguments, *results))
         case For():
             uses, _, reads, writes = statement.footprint
-            lent, for_each_chunk = 2 * len(products_in([statement])), len(statement.totals) + bool(statement.dot)
+            lent, for_each_chunk = 2 * len(products_in([statement])), len(statement.reductions) + bool(statement.dot)
             return 3 + len(uses) + len(reads | writes) + lent + MOST_CHUNKS * for_each_chunk
     return 1

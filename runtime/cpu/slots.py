@@ -1,6 +1,7 @@
-"""Where each owned buffer lives: on the stack, or in a slot that it shares with buffers needed at other times.
+"""Buffer assignment: each owned buffer lives on the stack, or in a slot shared with those needed at other times.
 
-A slot keeps its memory until the program ends, so a loop allocates only on its first trips, or when it outgrows them.
+A slot keeps its memory until the program ends, so a loop allocates only on its first iterations, or when it outgrows
+them.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ class _Survey:
             self.note(statement, start)
             for inner in () if isinstance(statement, For) else statement.blocks():
                 self.block(inner)
-            if isinstance(statement, While):  # What comes into a loop must outlast its last trip.
+            if isinstance(statement, While):  # What comes into a loop must outlast its last iteration.
                 end = next(self.clock)
                 for buffer in statement.footprint.reads | statement.footprint.writes:
                     if (span := self.spans.get(buffer.home)) and span[0] < start:

@@ -10,17 +10,19 @@ from autograph.runtime.cpu.expressions import Expressions, Lanes, type_of
 from autograph.runtime.cpu.llvm.types import I32
 from autograph.runtime.cpu.llvm.values import Local, Value
 from autograph.runtime.loops import costs, lanes, scalar
-from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While, walk
+from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Reduce, Statement, Store, While, walk
 
-Accumulators = dict[scalar.Expression, Local]  # By the symbol of their Total.
+Accumulators = dict[scalar.Expression, Local]  # By the symbol of their Reduce.
 
 
 class Statements(Expressions):
-    def block(self, block: Block, totals: Accumulators | None = None) -> None:
+    """Emits blocks of statements, with each loop in vectors if that suits it."""
+
+    def block(self, block: Block, accumulators: Accumulators | None = None) -> None:
         for statement in block:
-            if isinstance(statement, Total):
-                assert totals is not None
-                self._accumulate(statement, totals[statement.symbol])
+            if isinstance(statement, Reduce):
+                assert accumulators is not None
+                self._accumulate(statement, accumulators[statement.symbol])
             else:
                 self.statement(statement)
 
@@ -41,72 +43,73 @@ class Statements(Expressions):
                     # A poll between a branch and the test that it decides would keep LLVM from joining the two.
                     branches = any(isinstance(each, If) for each in body)
                     self.block([] if branches else body)
-                    self.on_trip(statement)
+                    self.on_iteration(statement)
                     self.block(body if branches else [])
             case For():
                 results = self.loop(statement, self.function.value(0), self.evaluate(statement.extent))
-                for total, result in zip(statement.totals, results):
-                    self.define(total.symbol, result)
+                for reduction, result in zip(statement.reductions, results):
+                    self.define(reduction.symbol, result)
             case _:
                 raise TypeError(f"{type(statement).__name__} cannot stand here")
 
-    def on_trip(self, loop: While) -> None:
-        """A chance to do something on each trip of a While."""
+    def on_iteration(self, loop: While) -> None:
+        """A chance to do something on each iteration of a While."""
 
-    def trips(self, loop: For, start: Value, stop: Value, step: int = 1) -> AbstractContextManager[Value]:
-        """The machine's loop for some trips of a For."""
+    def iterations(self, loop: For, start: Value, stop: Value, step: int = 1) -> AbstractContextManager[Value]:
+        """The machine's loop for some iterations of a For."""
         return self.function.loop(start, stop, step)
 
-    def _accumulate(self, total: Total, accumulator: Local) -> None:
-        value = self.evaluate(total.value)
-        if self.lanes is not None and self.lanes.mask is not None and total in self.lanes.totals:
-            value = self.lanes.mask.select(value, self.evaluate(total.neutral))
-        elif total.combine == "add" and total.value.is_fusable:
-            a, b = map(self.evaluate, total.value.operands)
+    def _accumulate(self, reduction: Reduce, accumulator: Local) -> None:
+        value = self.evaluate(reduction.value)
+        if self.lanes is not None and self.lanes.mask is not None and reduction in self.lanes.reductions:
+            value = self.lanes.mask.select(value, self.evaluate(reduction.neutral))
+        elif reduction.combine == "add" and reduction.value.is_fusable:
+            a, b = map(self.evaluate, reduction.value.operands)
             accumulator.value = a.multiply_add(b, accumulator.value)
             return
-        accumulator.value = self.combine(total.combine, *self.function.unify(accumulator.value, value))
+        accumulator.value = self.combine(reduction.combine, *self.function.unify(accumulator.value, value))
 
     def _accumulators(self, loop: For, width: int) -> Accumulators:
         local = self.function.local
-        return {each.symbol: local(type_of(each.symbol.dtype, width), each.neutral.value) for each in loop.totals}
+        return {each.symbol: local(type_of(each.symbol.dtype, width), each.neutral.value) for each in loop.reductions}
 
     def loop(self, loop: For, start: Value, stop: Value, whole: bool = True) -> list[Value]:
-        """Run some trips of a loop, or the `whole` of it, and give its totals over them."""
+        """Run some iterations of a loop, or the `whole` of it, and give its reductions over them."""
         if self.lanes is None and (chosen := widths.choose(loop)) is not None:
             return self._vector_loop(loop, start, stop, chosen, whole)
-        totals = self._accumulators(loop, self.lanes.width if self.lanes else 1)
+        accumulators = self._accumulators(loop, self.lanes.width if self.lanes else 1)
         if whole and costs.is_short(loop) and not any(each.regions for each in loop.body):
-            for trip in map(scalar.constant, range(loop.extent.value)):
+            for index in map(scalar.constant, range(loop.extent.value)):
                 with self.scope():
-                    self.block(loop.rewritten(lambda x: scalar.substitute(x, {loop.index: trip})).body, totals)  # noqa: B023
+                    unrolled = loop.rewritten(lambda x: scalar.substitute(x, {loop.index: index}))  # noqa: B023
+                    self.block(unrolled.body, accumulators)
         else:
-            self._scalar_trips(loop, start, stop, totals)
-        return [accumulator.value for accumulator in totals.values()]
+            self._scalar_iterations(loop, start, stop, accumulators)
+        return [accumulator.value for accumulator in accumulators.values()]
 
-    def _scalar_trips(self, loop: For, start: Value, stop: Value, totals: Accumulators) -> None:
-        with self.trips(loop, start, stop) as index, self.scope():
+    def _scalar_iterations(self, loop: For, start: Value, stop: Value, accumulators: Accumulators) -> None:
+        with self.iterations(loop, start, stop) as index, self.scope():
             self.define(loop.index, index)
-            self.block(loop.body, totals)
+            self.block(loop.body, accumulators)
 
     def _vector_loop(self, loop: For, start: Value, stop: Value, chosen: widths.Widths, whole: bool) -> list[Value]:
         """`start` is a multiple of the widest step, and so is `stop` unless it is the loop's end."""
-        function, results = self.function, [self.evaluate(total.neutral) for total in loop.totals]
+        function, results = self.function, [self.evaluate(reduction.neutral) for reduction in loop.reductions]
 
         @contextmanager
         def phase(width: int) -> Iterator[Accumulators]:
-            totals = self._accumulators(loop, width)
-            yield totals
-            for position, total in enumerate(loop.totals):
-                folded = totals[total.symbol].value.reduce(lambda a, b: self.combine(total.combine, a, b))  # noqa: B023
-                first = results[position] is self.evaluate(total.neutral)
-                results[position] = folded if first else self.combine(total.combine, results[position], folded)
+            accumulators = self._accumulators(loop, width)
+            yield accumulators
+            for position, reduction in enumerate(loop.reductions):
+                folded = accumulators[reduction.symbol].value.reduce(lambda a, b: self.combine(reduction.combine, a, b))  # noqa: B023
+                first = results[position] is self.evaluate(reduction.neutral)
+                results[position] = folded if first else self.combine(reduction.combine, results[position], folded)
 
         def steps(begin: Value, end: Value, width: int, masked: bool = False) -> None:
             is_main = width == chosen.widest and not masked
-            trips = self.trips(loop, begin, end, width) if is_main else function.loop(begin, end, width)
-            with phase(width) as totals, trips as first:
-                self._lanes(loop, first, width, (end - first).cast(I32) if masked else width, totals)
+            iterations = self.iterations(loop, begin, end, width) if is_main else function.loop(begin, end, width)
+            with phase(width) as accumulators, iterations as first:
+                self._lanes(loop, first, width, (end - first).cast(I32) if masked else width, accumulators)
 
         extent = loop.extent.value
         covered = stop & -chosen.widest if extent is None or not whole else function.value(extent & -chosen.widest)
@@ -116,19 +119,19 @@ class Statements(Expressions):
             if chosen.maskable:
                 steps(covered, stop, chosen.register, masked=True)
             else:
-                with phase(1) as totals:
-                    self._scalar_trips(loop, covered, stop, totals)
+                with phase(1) as accumulators:
+                    self._scalar_iterations(loop, covered, stop, accumulators)
             return results
         rest, width = chosen.last_step(extent)
         if extent % chosen.widest > rest:
             steps(covered, stop & -chosen.register, chosen.register)
         if rest:
-            with phase(width) as totals, function.if_(stop == extent):
-                self._lanes(loop, function.value(extent - rest), width, rest, totals)
+            with phase(width) as accumulators, function.if_(stop == extent):
+                self._lanes(loop, function.value(extent - rest), width, rest, accumulators)
         return results
 
-    def _lanes(self, loop: For, first: Value, width: int, count: int | Value, totals: Accumulators) -> None:
-        """Run `count` trips in a vector of that width."""
+    def _lanes(self, loop: For, first: Value, width: int, count: int | Value, accumulators: Accumulators) -> None:
+        """Run `count` iterations in a vector of that width."""
         known = count if isinstance(count, int) else None
         mask = None if known == width else self.function.iota(I32.with_lanes(width)) < count
         with self.scope():
@@ -142,7 +145,7 @@ class Statements(Expressions):
                     for array in arrays
                     if array.buffer in differing
                 }
-                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, known, private, loop.totals)
+                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, known, private, loop.reductions)
                 self.define(self.lanes.first, first)
-            self.block(loop.body, totals)
+            self.block(loop.body, accumulators)
             self.lanes = None

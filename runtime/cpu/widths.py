@@ -1,4 +1,4 @@
-"""How many trips of a loop to run at once."""
+"""Vector widths: how many iterations of a loop to run at once."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from typing import NamedTuple
 from autograph.runtime.cpu.expressions import type_of
 from autograph.runtime.cpu.llvm import target
 from autograph.runtime.loops import costs, lanes
-from autograph.runtime.loops.statements import For, Statement, Total, While, walk
+from autograph.runtime.loops.statements import For, Reduce, Statement, While, walk
 
 _LIGHT, _HEAVY = 32, 120  # Weights of a body.
 
 
 class Widths(NamedTuple):
-    """The loop runs `widest` trips at a time while it can, then `register` at a time, and then the rest.
+    """The loop runs `widest` iterations at a time while it can, then `register` at a time, and then the rest.
 
-    With `exact`, the rest has a length that is known now. Otherwise it is masked, or goes trip by trip.
+    With `exact`, the rest has a length that is known now. Otherwise it is masked, or goes iteration by iteration.
     """
 
     widest: int
@@ -25,7 +25,7 @@ class Widths(NamedTuple):
     has_chains: bool  # Whether steps wait for each other, so that an idle register costs less than one more step.
 
     def last_step(self, extent: int) -> tuple[int, int]:
-        """The trips that an exact loop leaves for its last vector, and that vector's width."""
+        """The iterations that an exact loop leaves for its last vector, and that vector's width."""
         rest = extent % self.widest
         if _rounded_up(rest) - rest >= self.register * (1 + self.has_chains):
             rest %= self.register
@@ -43,17 +43,17 @@ def choose(loop: For) -> Widths | None:
         return None
     cpu, inside, differing = target.current(), list(walk(loop.body)), lanes.varying(loop)
     types = [type_of(access.dtype) for access in loop.accesses]
-    types += [type_of(each.symbol.dtype) for each in inside if isinstance(each, Total)]
+    types += [type_of(each.symbol.dtype) for each in inside if isinstance(each, Reduce)]
     jumping = [each for each in inside if not each.regions and _jumps(each, loop, differing)]
     # A jump beside an inner loop is paid once, and does not argue against the widths that the inner loop wants.
     repeated = set(walk([each for each in loop.body if each.regions and not _is_short(each)]))
     jumps = bool(jumping) and not (repeated and repeated.isdisjoint(jumping))
     register = min(cpu.lanes(each) for each in types)
-    chains = sum(isinstance(each, Total) for each in inside) + 2 * any(isinstance(each, While) for each in inside)
+    chains = sum(isinstance(each, Reduce) for each in inside) + 2 * any(isinstance(each, While) for each in inside)
     # Several registers' worth hide the latency of a reduction, and the cost of the loop itself.
     most = 1 if jumps or loop.weight > _HEAVY else 2 if loop.weight > _LIGHT else 4
     if chains and not jumps:
-        most = 8 if chains == 1 and not loop.totals and loop.weight <= _LIGHT else 4 if chains <= 2 else 2
+        most = 8 if chains == 1 and not loop.reductions and loop.weight <= _LIGHT else 4 if chains <= 2 else 2
     maskable = not jumping and all(cpu.masked_loads_are_cheap(each) for each in types)
     most = min(most, 2) if jumping else most
     if loop.extent.op != "constant":

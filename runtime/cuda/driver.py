@@ -114,7 +114,7 @@ class Driver:
             cupy.cuda.Device(self._number).cublas_handle,
             *[cublas.CUBLAS_OP_T if x.transposed else cublas.CUBLAS_OP_N for x in (a, b)],
             *(rows, columns, depth, one.ctypes.data),
-            *[fact for x in (a, b) for fact in (x.address, kinds[operand.size], x.stride, x.batch_stride)],
+            *[part for x in (a, b) for part in (x.address, kinds[operand.size], x.stride, x.batch_stride)],
             *(zero.ctypes.data, result, kinds[total.size], rows, rows * columns, batch),
             cublas.CUBLAS_COMPUTE_64F if total.size == 8 else cublas.CUBLAS_COMPUTE_32F,
             cublas.CUBLAS_GEMM_DEFAULT,

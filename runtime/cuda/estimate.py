@@ -13,7 +13,7 @@ least_gain = 20_000_000
 _LAUNCH = 400_000
 _BYTE_COPIED = 4
 _SLOWDOWN_OF_ONE_THREAD = 100
-_TRIPS = 100  # Of a While.
+_ITERATIONS = 100  # Of a While.
 _UNKNOWN_SIZE = 256
 _FEWEST_ELEMENTS = 1 << 13
 
@@ -36,7 +36,7 @@ def _gain(block: Block) -> int:
             parallel = any(isinstance(inner, For) and not inner.serial for inner in walk([each]))
             total += work - _LAUNCH if parallel else -work * _SLOWDOWN_OF_ONE_THREAD
         elif isinstance(each, While):
-            total += _TRIPS * (_gain(each.body) - _LAUNCH)
+            total += _ITERATIONS * (_gain(each.body) - _LAUNCH)
         elif isinstance(each, Host):
             total -= 0 if each.raises else _LAUNCH
         else:

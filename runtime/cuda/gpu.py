@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from autograph.runtime import dtypes, errors, ops, pinning, placement, shapes, stack
+from autograph.runtime import dtypes, errors, ops, partition, placement, shapes, stack
 from autograph.runtime.cells import Cell
 from autograph.runtime.cuda import discovery
 from autograph.runtime.cuda.driver import Driver
-from autograph.runtime.cuda.memory import NOTHING, SMALL, Allocation, DeviceArray, Usage
+from autograph.runtime.cuda.memory import NOTHING, SMALL, Allocation, GpuArray, Usage
 from autograph.runtime.cuda.plan import plan_of
 from autograph.runtime.cuda.running import Loaded
 from autograph.runtime.devices import LOCAL_TASK, Device, resolved
@@ -27,7 +27,7 @@ _SAME_ELEMENTS = (ops.identity, ops.stop_gradient, ops.reshape, ops.ensure_shape
 
 
 class Gpu(Device):
-    """CUDA knows it by its `number`, and users by the one in its name."""
+    """One GPU. CUDA knows it by its `number`, and users by the one in its name."""
 
     def __init__(self, number: int, logical_number: int) -> None:
         super().__init__(f"{LOCAL_TASK}/device:GPU:{logical_number}")
@@ -70,7 +70,7 @@ class Gpu(Device):
             self.driver.synchronize()
 
     def _holds(self, array: Any) -> bool:
-        return isinstance(array, DeviceArray) and array.device is self
+        return isinstance(array, GpuArray) and array.device is self
 
     def fill(self, memory: Allocation, array: Any) -> None:
         """Copy an array, from wherever it is."""
@@ -91,7 +91,7 @@ class Gpu(Device):
             return array.memory
         found = self._copies.get(key := id(array))
         if found is None:
-            array = array if isinstance(array, (np.ndarray, DeviceArray)) else np.asarray(array)
+            array = array if isinstance(array, (np.ndarray, GpuArray)) else np.asarray(array)
             copies, key = self._copies, id(array)
             found = copies[key] = weakref.ref(array, lambda _: copies.pop(key, None)), self._copy_of(array)
         return found[1]
@@ -108,16 +108,16 @@ class Gpu(Device):
         if self._holds(array := resolved(array)) or not _is_native(array.dtype):
             return array
         if array.nbytes <= SMALL:
-            return DeviceArray(self, array.dtype, array.shape, None, np.asarray(array))
+            return GpuArray(self, array.dtype, array.shape, None, np.asarray(array))
         with self.driver.current():
-            return DeviceArray(self, array.dtype, array.shape, self._copy_of(array))
+            return GpuArray(self, array.dtype, array.shape, self._copy_of(array))
 
     def adopt(self, value: Any) -> Any:
         """An array of another library's. Its memory is shared, if its elements lie one after another."""
         view, address = self.driver.adopt(value)
         dtype, memory = dtypes.as_dtype(view.dtype).dtype, Allocation(address, view.nbytes, view)
         self.outlast_kernels(memory, view)  # Its library would reuse the memory on a stream of its own.
-        array = DeviceArray(self, dtype, view.shape, memory)
+        array = GpuArray(self, dtype, view.shape, memory)
         return array if _is_native(dtype) else array.fetch()
 
     def outlast_kernels(self, user: object, resource: object) -> None:
@@ -138,7 +138,7 @@ class Gpu(Device):
         if self not in executable.compiled:
             with compiling, stack.room():
                 if self not in executable.compiled:
-                    executable.compiled[self] = pinning.divided(executable, self).prepared(self._load)
+                    executable.compiled[self] = partition.divided(executable, self).prepared(self._load)
         return executable.compiled[self](*arrays)
 
     def can_run(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:
@@ -156,8 +156,8 @@ class Gpu(Device):
             return [self.put(result) for result in super().run_op(op, arrays, attrs)]
         if op in _SAME_ELEMENTS and shapes.is_static(shape := types[0].shape):
             with self.driver.current():
-                return [DeviceArray(self, arrays[0].dtype, shape, self.memory_of(arrays[0]))]
-        # One kernel serves all sizes, but those that broadcast and those of an operand that spells out a shape.
+                return [GpuArray(self, arrays[0].dtype, shape, self.memory_of(arrays[0]))]
+        # One kernel serves all sizes, but those that broadcast and those of an operand that holds a shape.
         kinds = tuple(
             Type(dtypes.FROM_NUMPY[x.dtype], tuple(n if n == 1 or place in op.sized_by else None for n in x.shape))
             for place, x in enumerate(arrays)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 THREADS = 256
 _LARGEST_LOCAL = 512  # Bytes of an array that a thread keeps by itself.
 _SHARED_BYTES = 32 << 10  # Of the 48 KiB that a block may declare.
-_FEW_TRIPS = 2048  # With a thread for each, they would leave most of a GPU idle.
+_FEW_ITERATIONS = 2048  # With a thread for each, they would leave most of a GPU idle.
 
 
 class Workspace(NamedTuple):
@@ -109,44 +109,44 @@ class Kernel(Statements):
 
 
 class Grid(Kernel):
-    """One loop nest on any number of blocks, with a thread or a block for each trip of its outer parallel loops."""
+    """One loop nest on any number of blocks, with a thread or a block for each iteration of its outer loops."""
 
     def __init__(self, layout: Layout, loop: For, guard: Expression | None) -> None:
         nest = Nest.of(loop)
         team = _team(nest, layout.registers)
         super().__init__(layout, team or THREADS, guard)
-        self.count, self.a_block = nest.trips, 1 if team else THREADS  # Of trips.
-        self.partials = [Buffer(total.symbol.dtype) for total in loop.totals]  # Each block's share of each total.
+        self.count, self.a_block = nest.iterations, 1 if team else THREADS  # Of iterations.
+        self.partials = [Buffer(x.symbol.dtype) for x in loop.reductions]  # Each block's share of each reduction.
         if self.guard:
             self.line(f"if (!{self.guard}) return;")
         if team:
-            self.trips(nest, "blockIdx.x", "gridDim.x")
+            self.iterations(nest, "blockIdx.x", "gridDim.x")
         else:
             self.share_out(nest, "(i64)blockIdx.x * blockDim.x + threadIdx.x", "(i64)gridDim.x * blockDim.x")
-        for total, partial in zip(loop.totals, self.partials):
+        for reduction, partial in zip(loop.reductions, self.partials):
             self.workspaces.append(Workspace(layout.slot(partial), ONE * partial.dtype.size))
-            self.line(f"if (threadIdx.x == 0) {self.pointer(partial)}[blockIdx.x] = {self.names[total.symbol]};")
+            self.line(f"if (threadIdx.x == 0) {self.pointer(partial)}[blockIdx.x] = {self.names[reduction.symbol]};")
 
 
 def wide_loops(block: Block, registers: set[Buffer]) -> list[For]:
     """The loops, at any depth, that have work for a warp."""
     loops = [each for each in walk(block) if isinstance(each, For) and (not each.serial or Scan.of(each, registers))]
-    return [loop for loop in loops if (Nest.of(loop).trips.value or WARP) >= WARP // 2]
+    return [loop for loop in loops if (Nest.of(loop).iterations.value or WARP) >= WARP // 2]
 
 
-def threads_for(loops: list[For], trips_each: int = 1) -> int:
+def threads_for(loops: list[For], iterations_each: int = 1) -> int:
     """The size of a block that shares out these loops."""
-    longest = max(Nest.of(loop).trips.value or THREADS * 4 for loop in loops)
-    return min(THREADS, WARP * math.ceil(longest / trips_each / WARP))
+    longest = max(Nest.of(loop).iterations.value or THREADS * 4 for loop in loops)
+    return min(THREADS, WARP * math.ceil(longest / iterations_each / WARP))
 
 
 def _team(nest: Nest, registers: set[Buffer]) -> int | None:
-    """How many threads should run each trip together, or None for one alone."""
+    """How many threads should run each iteration together, or None for one alone."""
     if not (inner := wide_loops(nest.body, registers)):
         return None
-    if (nest.trips.value or _FEW_TRIPS) < _FEW_TRIPS:
+    if (nest.iterations.value or _FEW_ITERATIONS) < _FEW_ITERATIONS:
         return threads_for(inner)
     # Neighbouring threads should use neighbouring elements.
     along = sum(stride(access, loop.index) is ONE for loop in inner for access in loop.accesses)
     across = sum(stride(access, nest.levels[-1].index) is ONE for loop in inner for access in loop.accesses)
-    return threads_for(inner, trips_each=8) if along >= across else None
+    return threads_for(inner, iterations_each=8) if along >= across else None

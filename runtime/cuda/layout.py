@@ -26,7 +26,7 @@ class Failure(NamedTuple):
 
 
 class Layout:
-    """It fills as kernels are printed."""
+    """The numbers of a program's slots and of its frame's words. It fills as kernels are printed."""
 
     def __init__(self, program: Program) -> None:
         self.registers = patterns.registers(program)

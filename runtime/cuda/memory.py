@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.runtime.devices import Resident
+from autograph.runtime.devices import DeviceArray
 
 if TYPE_CHECKING:
     from autograph.runtime.cuda.gpu import Gpu
@@ -38,7 +38,7 @@ class Allocation:
 NOTHING = Allocation(0, 0, None)
 
 
-class DeviceArray(Resident):
+class GpuArray(DeviceArray):
     """A C-contiguous array on a GPU. A small one may so far be only on the `host`, and have no `memory`."""
 
     device: Gpu

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.memory import Array, Buffer, flat_position
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from autograph.runtime.loops.statements import Allocate, Block, Dot, For, Host, If, Let, Program, Store, Swap, Total
+from autograph.runtime.loops.statements import Allocate, Block, Dot, For, Host, If, Let, Program, Reduce, Store, Swap
 
 WARP = 32
 
 
 @dataclasses.dataclass(eq=False)
 class Atomic(Store):
-    """Combine `value` into the target, whichever other trips do so at the same time."""
+    """Combine `value` into the target, whichever other iterations do so at the same time."""
 
     combine: str
 
@@ -43,18 +43,18 @@ def registers(program: Program) -> set[Buffer]:
     return {buffer for buffer in owners if buffer not in in_memory and buffer.overwrites is None}
 
 
-def as_total(dot: Dot) -> For:
+def as_reduction(dot: Dot) -> For:
     """The plain loop for a Dot that is not in a kernel of its own."""
     dtype = dot.symbol.dtype
     term = scalar.cast(dot.left, dtype) * scalar.cast(dot.right, dtype)
-    return For(dot.index, dot.extent, [Total(dot.symbol, "add", scalar.constant(0, dtype), term)])
+    return For(dot.index, dot.extent, [Reduce(dot.symbol, "add", scalar.constant(0, dtype), term)])
 
 
 def work_in_one_block(block: Block) -> int | None:
     """The scalar operations, if they are known. Products get no tiles there, and so no discount."""
 
     def plain(block: Block) -> Block:
-        return [as_total(each) if isinstance(each, Dot) else each.with_blocks(plain) for each in block]
+        return [as_reduction(each) if isinstance(each, Dot) else each.with_blocks(plain) for each in block]
 
     return costs.work(plain(block)).value
 
@@ -68,7 +68,7 @@ def reads_any(x: Expression, buffers: set[Buffer]) -> bool:
 
 
 class Nest(NamedTuple):
-    """Parallel loops whose trips can be numbered as those of one."""
+    """Parallel loops whose iterations can be numbered as those of one."""
 
     levels: list[For]
     body: Block
@@ -76,7 +76,7 @@ class Nest(NamedTuple):
     @classmethod
     def of(cls, loop: For) -> Nest:
         levels, body = [loop], loop.body
-        while body and isinstance(inner := body[-1], For) and not (loop.serial or inner.serial or inner.totals):
+        while body and isinstance(inner := body[-1], For) and not (loop.serial or inner.serial or inner.reductions):
             lets = [each for each in body if isinstance(each, Let)]
             own = {level.index for level in levels} | {each.symbol for each in lets}
             if len(lets) < len(body) - 1 or inner.extent.arrays or not own.isdisjoint(inner.extent.symbols):
@@ -87,11 +87,11 @@ class Nest(NamedTuple):
         return cls(levels, body)
 
     @property
-    def trips(self) -> Expression:
+    def iterations(self) -> Expression:
         return scalar.product(level.extent for level in self.levels)
 
 
-def _spelled_out(x: Expression, block: Block) -> Expression:
+def _expanded(x: Expression, block: Block) -> Expression:
     """`x` with the block's names replaced by their values."""
     for each in reversed(block):
         if isinstance(each, Let):
@@ -104,12 +104,12 @@ def _other_operand(x: Expression, operand: Expression, combinations: Sequence[st
 
 
 class Scan(NamedTuple):
-    """A serial loop whose trips pass on nothing but a running total. Given its total, each can run by itself."""
+    """A serial loop whose iterations pass on nothing but a running total. Given its total, each can run by itself."""
 
     register: Expression
     combine: str
-    term: Expression  # What a trip other than the first combines with the total.
-    following: Expression  # The total after any trip.
+    term: Expression  # What an iteration other than the first combines with the total.
+    following: Expression  # The total after any iteration.
     body: Block
 
     @classmethod
@@ -120,7 +120,7 @@ class Scan(NamedTuple):
         stores, last = [each for each in body[:-1] if isinstance(each, Store)], body[-1] if body else None
         if not (isinstance(last, Store) and last.target.detail.buffer in registers):
             return None
-        register, step = last.target, _spelled_out(last.value, body)
+        register, step = last.target, _expanded(last.value, body)
         following = step
         if step.op == "select" and step.operands[0] is scalar.equal(loop.index, ZERO):
             step = step.operands[2]
@@ -133,7 +133,7 @@ class Scan(NamedTuple):
         body = list(body)
         for store in stores:
             if store.target.operands == (register,) and step.op == "add" and scalar.is_flag(term):
-                # The trips with one total store to one place. The last of them is the one that changes the total.
+                # The iterations with one total store to one place. The last of them is the one that changes the total.
                 wins = scalar.not_equal(term, 0) | scalar.equal(loop.index, loop.extent - 1)
                 body[body.index(store)] = If(wins, [store], [])
             elif loop.index not in store.target.operands:
@@ -142,7 +142,7 @@ class Scan(NamedTuple):
 
 
 def parallelised(block: Block) -> Block:
-    """Rewrite the kernels that are serial only because several trips may store to one element."""
+    """Rewrite the kernels that are serial only because several iterations may store to one element."""
     result: Block = []
     for each in block:
         result += _without_order(each) if isinstance(each, For) else [each.with_blocks(parallelised)]
@@ -157,7 +157,7 @@ def _without_order(loop: For) -> Block:
         return [loop]
     if any(level.extent.arrays or not indices.isdisjoint(level.extent.symbols) for level in levels):
         return [loop]
-    target, value, changed = _spelled_out(store.target, body), _spelled_out(store.value, body), written([loop])
+    target, value, changed = _expanded(store.target, body), _expanded(store.value, body), written([loop])
     if any(reads_any(index, changed) for index in target.operands) or not indices >= (
         {level.index for level in loop.nest} & (target.symbols | value.symbols)
     ):
@@ -172,17 +172,19 @@ def _without_order(loop: For) -> Block:
         term = _other_operand(value, target, ("add", "mul", "min", "max"))
         if term is not None and not reads_any(term, changed) and target.dtype.size >= 4:
             return nested(levels, [Atomic(target, term, value.op)])
-        if not reads_any(value, changed):  # The last trip wins. So find the last for each element, and let it store.
+        if not reads_any(
+            value, changed
+        ):  # The last iteration wins. So find the last for each element, and let it store.
             winners = Buffer(INDEX).shaped(target.detail.shape)
             winner = winners[target.operands]
-            trip = flat_position([level.index for level in levels], tuple(level.extent for level in levels))
+            iteration = flat_position([level.index for level in levels], tuple(level.extent for level in levels))
             passes = (
                 Store(winner, ZERO),
-                Atomic(winner, trip, "max"),
-                If(scalar.equal(winner, trip), [Store(target, value)], []),
+                Atomic(winner, iteration, "max"),
+                If(scalar.equal(winner, iteration), [Store(target, value)], []),
             )
             return [Allocate(winners, location=loop.location), *[nested(levels, [each])[0] for each in passes]]
-    # A parallel loop can go outside the serial ones if each of its trips keeps to its own elements.
+    # A parallel loop can go outside the serial ones if each of its iterations keeps to its own elements.
     accesses = [x for x in Store(target, value).accesses if x.detail.buffer.home in changed]
     columns = [set(column) for column in zip(*[x.operands for x in accesses])]
     parallel = [level for level in levels if not level.serial]

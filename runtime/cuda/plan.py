@@ -33,15 +33,15 @@ from autograph.runtime.loops.statements import (
     If,
     Let,
     Program,
+    Reduce,
     Statement,
     Store,
     Swap,
-    Total,
     While,
     walk,
 )  # fmt: skip
 from autograph.runtime.lower import Options, lower
-from autograph.runtime.lower.formula import is_tiny
+from autograph.runtime.lower.lazy_tensor import is_tiny
 
 small_work = 1 << 18
 """Scalar operations. One block gets through this many in about the time that another launch would take."""
@@ -346,8 +346,10 @@ class _Planner:
             self.steps.append(steps.prepare_sums(Cublas(kernel) if suits else None))
         blocks, count = scalar.symbol(name="size"), kernel.count if self.on_host([kernel.count]) else None
         self.steps.append(steps.grid(len(self.kernels) - 1, kernel, count, blocks, loop))
-        if isinstance(kernel, Grid) and loop.totals:
+        if isinstance(kernel, Grid) and loop.reductions:
             index = scalar.symbol(name="i")
             shares = [partial.shaped([blocks])[index] for partial in kernel.partials]
-            combined: Block = [Total(x.symbol, x.combine, x.neutral, share) for x, share in zip(loop.totals, shares)]
+            combined: Block = [
+                Reduce(x.symbol, x.combine, x.neutral, share) for x, share in zip(loop.reductions, shares)
+            ]
             self.gather(For(index, blocks, combined))

@@ -68,16 +68,16 @@ template <class T> HELPER T from_lane(T x, int lane) {
     return bitcast<T>(__shfl_sync(0xffffffffu, bitcast<i32>(x), lane));
 }
 
-// A word for each warp. All totals and scans share them, or many in one kernel would use up a block's shared memory.
+// A word for each warp. All reductions and scans share them, or many would use up a block's shared memory.
 HELPER i64* of_warp() {
     __shared__ i64 words[32];
     return words;
 }
 
 // Combine a value from each thread of the block. All get the same bits, so they can branch on them together.
-template <class T, class Combine> HELPER T block_total(T x, Combine combine) {
+template <class T, class Combine> HELPER T block_reduce(T x, Combine combine) {
     int lane = threadIdx.x % 32, warps = blockDim.x / 32;
-    #pragma unroll 1  // This is written out for each total, and unrolled it is slow to compile.
+    #pragma unroll 1  // This is written out for each reduction, and unrolled it is slow to compile.
     for (int distance = 16; distance > 0; distance /= 2) x = combine(x, from_lane(x, lane ^ distance));
     if (warps == 1) return from_lane(x, 0);
     __syncthreads();  // The last call may still be reading.

@@ -1,4 +1,4 @@
-"""Kernels of one block, which run a stretch of the program itself: its scalars, checks, branches and whole loops."""
+"""Kernels of one block, which run a part of the program itself: its scalars, checks, branches and whole loops."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ budget = 1 << 22
 
 
 class Procedure(Kernel):
-    """`needed` says which of the symbols that it defines are used afterwards."""
+    """A kernel of one block. `needed` says which of the symbols that it defines are used afterwards."""
 
     def __init__(
         self, layout: Layout, block: Block, guard: Expression | None, needed: Callable[[Expression], bool]
@@ -97,15 +97,15 @@ class Procedure(Kernel):
             case _:
                 super().statement(statement)
 
-    def _fail(self, statement: Check | Host, facts: Sequence[str]) -> None:
-        words = [self.layout.word(("fact", place)) for place in range(len(facts))]
+    def _fail(self, statement: Check | Host, numbers: Sequence[str]) -> None:
+        words = [self.layout.word(("reported", place)) for place in range(len(numbers))]
         self.layout.failures.append(Failure(statement, words))
         self.can_fail = True
         self.barrier()  # A thread that had yet to start would see the error, and leave its share undone.
-        self._put({**dict(zip(words, facts)), ERROR: str(len(self.layout.failures))})
+        self._put({**dict(zip(words, numbers)), ERROR: str(len(self.layout.failures))})
         self.line("return;")
 
-    def end_trip(self, loop: While) -> None:
+    def end_iteration(self, loop: While) -> None:
         """Pause once the budget is spent. The outermost loop goes on from its start, and any other from a label."""
         if self._in_kernel:
             return

@@ -103,11 +103,11 @@ class Product(Kernel):
     def geometry(self) -> list[Expression]:
         """The extents; and for each operand, its first element's position and its stride in each of the loops."""
         indices = [level.index for level in (*self.batch, self.rows, self.columns)] + [self.dot.index]
-        facts = [level.extent for level in (*self.batch, self.rows, self.columns)] + [self.dot.extent]
+        numbers = [level.extent for level in (*self.batch, self.rows, self.columns)] + [self.dot.extent]
         for operand in (self.dot.left, self.dot.right):
-            facts.append(scalar.substitute(address(operand), dict.fromkeys(indices, ZERO)))
-            facts += [step for index in indices if (step := stride(operand, index)) is not None]
-        return facts
+            numbers.append(scalar.substitute(address(operand), dict.fromkeys(indices, ZERO)))
+            numbers += [step for index in indices if (step := stride(operand, index)) is not None]
+        return numbers
 
 
 class Matrices(NamedTuple):
@@ -132,8 +132,12 @@ class Cublas:
 
     def __call__(self, run: Run) -> int:
         """The address of the sums, or 0 to leave them to the kernel."""
-        facts, rank = self._geometry(run.values), self._rank
-        (*batch, rows, columns, depth), left, right = facts[:rank], facts[rank : 2 * rank + 1], facts[2 * rank + 1 :]
+        numbers, rank = self._geometry(run.values), self._rank
+        (*batch, rows, columns, depth), left, right = (
+            numbers[:rank],
+            numbers[rank : 2 * rank + 1],
+            numbers[2 * rank + 1 :],
+        )
         count = math.prod(batch)
         if count * rows * columns * depth < least_for_cublas or max(count, rows, columns, depth) >= 2**31:
             return 0
@@ -155,16 +159,16 @@ class Cublas:
         self,
         run: Run,
         side: int,
-        facts: Sequence[int],
+        numbers: Sequence[int],
         batch: list[int],
         steps: tuple[int, int],
         shape: tuple[int, int],
     ) -> Matrices | None:
-        walked = [(size, step) for size, step in zip(batch, facts[1:]) if size > 1]
+        walked = [(size, step) for size, step in zip(batch, numbers[1:]) if size > 1]
         if any(outer != size * inner for (_, outer), (size, inner) in itertools.pairwise(walked)):
             return None
         start, between = (
-            run.slots[self._slots[side]].address + facts[0] * self._dtypes[0].size,
+            run.slots[self._slots[side]].address + numbers[0] * self._dtypes[0].size,
             walked[-1][1] if walked else 0,
         )
         for transposed in (False, True):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograph.runtime import errors, ops, placement
-from autograph.runtime.cuda.memory import DeviceArray
+from autograph.runtime.cuda.memory import GpuArray
 from autograph.runtime.graph import Node
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def is_better(node: Node) -> bool:
     return length is None or length > _LONGEST_SORTED_BY_ONE_THREAD
 
 
-def attempt(gpu: Gpu, node: Node | None, arrays: Sequence[DeviceArray]) -> Sequence[Any] | None:
+def attempt(gpu: Gpu, node: Node | None, arrays: Sequence[GpuArray]) -> Sequence[Any] | None:
     """The node's results, or None to leave it to NumPy, which alone knows what errors and NaN should give."""
     if node is None or node.op not in _ROUTINES or len(arrays) < len(node.inputs):
         return None

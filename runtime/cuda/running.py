@@ -11,7 +11,7 @@ import numpy as np
 
 from autograph.runtime import cells
 from autograph.runtime.cuda.layout import ERROR, Failure
-from autograph.runtime.cuda.memory import NOTHING, Allocation, DeviceArray
+from autograph.runtime.cuda.memory import NOTHING, Allocation, GpuArray
 from autograph.runtime.cuda.plan import Plan
 from autograph.runtime.cuda.scalars import evaluator, from_word, to_word
 from autograph.runtime.cuda.steps import Step
@@ -52,7 +52,7 @@ class Loaded:
             return [
                 run.objects[key]
                 if place is None
-                else DeviceArray(self.gpu, place[1], place[2](run.values), run.slots[place[0]])
+                else GpuArray(self.gpu, place[1], place[2](run.values), run.slots[place[0]])
                 for key, place in zip(program.outputs, self.outputs)
             ]
 
@@ -68,7 +68,7 @@ class _Values(dict[Expression, Any]):
 
 
 class Run:
-    """What the steps act on."""
+    """The state of one call, which the steps of the plan act on."""
 
     def __init__(self, loaded: Loaded, arrays: Sequence[Any]) -> None:
         self.gpu, self.module, self._layout = loaded.gpu, loaded.module, loaded.plan.layout
@@ -156,7 +156,7 @@ class Run:
         for slot, cell in self._written.items():
             memory, self.slots[slot] = self.slots[slot], NOTHING
             if memory is not NOTHING:
-                cell.write(DeviceArray(self.gpu, cell.dtype.dtype, cell.stored.shape, memory))
+                cell.write(GpuArray(self.gpu, cell.dtype.dtype, cell.stored.shape, memory))
 
     # Waiting.
 
@@ -184,12 +184,12 @@ class Run:
         return words
 
     def _raise(self, failure: Failure, words: list[int]) -> None:
-        statement, facts = failure.statement, iter([words[word] for word in failure.words])
+        statement, numbers = failure.statement, iter([words[word] for word in failure.words])
         if isinstance(statement, Check):
-            raise statement.error(*[from_word(word, x.dtype) for x, word in zip(statement.values, facts)])
+            raise statement.error(*[from_word(word, x.dtype) for x, word in zip(statement.values, numbers)])
         arrays = []
         for argument in statement.arguments:
-            address = next(facts)
-            arrays.append(np.empty([next(facts) for _ in argument.shape], argument.buffer.dtype.dtype))
+            address = next(numbers)
+            arrays.append(np.empty([next(numbers) for _ in argument.shape], argument.buffer.dtype.dtype))
             self.gpu.driver.download(arrays[-1], address)
         statement.run(self.objects, *arrays)

@@ -1,7 +1,7 @@
 """CUDA C for statements. The threads of a block run them either *together* or each *alone*.
 
-Together, all threads take the same path and hold the same scalars. They share out the trips of a parallel loop, each of
-which one thread runs alone, and barriers keep their uses of memory in order.
+Together, all threads take the same path and hold the same scalars. They share out the iterations of a parallel loop,
+each of which one thread runs alone, and barriers keep their uses of memory in order.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import contextlib
 from collections.abc import Hashable, Iterable, Iterator
 
 from autograph.runtime.cuda.expressions import Expressions, literal, type_name
-from autograph.runtime.cuda.patterns import Atomic, Nest, Scan, as_total
+from autograph.runtime.cuda.patterns import Atomic, Nest, Scan, as_reduction
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.memory import Array, Buffer
 from autograph.runtime.loops.scalar import INDEX, Expression
-from autograph.runtime.loops.statements import Allocate, Block, Dot, For, If, Let, Statement, Store, Total, While
+from autograph.runtime.loops.statements import Allocate, Block, Dot, For, If, Let, Reduce, Statement, Store, While
 
 
 class Statements(Expressions):
@@ -107,14 +107,14 @@ class Statements(Expressions):
             case Store(target, value):
                 with contextlib.nullcontext() if target.detail.buffer in self.registers else self.one_thread():
                     self.line(f"{self.text(target)} = {self.text(value)};")
-            case Total(symbol, combine, _, value):
+            case Reduce(symbol, combine, _, value):
                 self.line(f"{self.names[symbol]} = {self.text(scalar.binary(combine, symbol, value))};")
             case Allocate(array) if array.buffer in self.registers:
                 self.define(array[()], literal(scalar.constant(0, array.buffer.dtype)))
             case Allocate(array):
                 self.scratch(array)
             case Dot():
-                self.statement(as_total(statement))
+                self.statement(as_reduction(statement))
             case If():
                 self._branch(statement)
             case While():
@@ -143,11 +143,11 @@ class Statements(Expressions):
             self.line(f"if (!{self.text(loop.test)}) break;")
             self.block(loop.body)
             self.wait_for(loop)
-            self.end_trip(loop)
+            self.end_iteration(loop)
         self.touch(loop, whole=False)
 
-    def end_trip(self, loop: While) -> None:
-        """A chance to do something on each trip of a While."""
+    def end_iteration(self, loop: While) -> None:
+        """A chance to do something on each iteration of a While."""
 
     def _for(self, loop: For) -> None:
         nest = Nest.of(loop)
@@ -155,61 +155,61 @@ class Statements(Expressions):
         if self.together and (scan := Scan.of(loop, self.registers)):
             self._scan(loop, scan)
         elif not self.together or loop.serial or few:
-            self.trips(Nest([loop], loop.body), "0", "1")
+            self.iterations(Nest([loop], loop.body), "0", "1")
         else:
             self.share_out(nest, "threadIdx.x", "blockDim.x")
 
-    def trips(self, nest: Nest, first: str, step: str) -> None:
-        """Run every `step`th trip. The totals so far are left in their symbols."""
+    def iterations(self, nest: Nest, first: str, step: str) -> None:
+        """Run every `step`th iteration. The partial reductions are left in their symbols."""
         loop = nest.levels[0]
-        for total in loop.totals:
-            if total.symbol not in self.in_scope:
-                self.define(total.symbol, literal(total.neutral))
+        for reduction in loop.reductions:
+            if reduction.symbol not in self.in_scope:
+                self.define(reduction.symbol, literal(reduction.neutral))
         self.wait_for(loop)
         self.touch(loop, whole=False)
-        count, trip = self._simple(nest.trips), self.fresh("i")
-        with self.perhaps(f"for (i64 {trip} = {first}; {trip} < {count}; {trip} += {step})"):
-            self.number(nest.levels, trip)
+        count, iteration = self._simple(nest.iterations), self.fresh("i")
+        with self.perhaps(f"for (i64 {iteration} = {first}; {iteration} < {count}; {iteration} += {step})"):
+            self.number(nest.levels, iteration)
             self.block(nest.body)
             self.wait_for(loop)
 
-    def number(self, levels: list[For], trip: str) -> None:
-        """Define the indices that one number for a trip of all the loops stands for."""
+    def number(self, levels: list[For], iteration: str) -> None:
+        """Define the indices that one number for an iteration of all the loops stands for."""
         for level in reversed(levels[1:]):
             extent = self._simple(level.extent)
-            self.names[level.index] = self.declare(INDEX, f"{trip} % {extent}", "i")
-            trip = self.declare(INDEX, f"{trip} / {extent}", "i")
-        self.names.update({level.index: trip for level in levels[:1]})
+            self.names[level.index] = self.declare(INDEX, f"{iteration} % {extent}", "i")
+            iteration = self.declare(INDEX, f"{iteration} / {extent}", "i")
+        self.names.update({level.index: iteration for level in levels[:1]})
 
     def _simple(self, x: Expression) -> str:
         """C that is worth evaluating again, and gives the same when it is."""
         return self.declare(x.dtype, self.text(x), "n") if x.operands or x.arrays else self.text(x)
 
     def share_out(self, nest: Nest, first: str, step: str) -> None:
-        """Give each thread some of the trips, and then all of them the block's totals."""
+        """Give each thread some of the iterations, and then all of them the block's reductions."""
         loop = nest.levels[0]
         self.touch(loop)
-        for total in loop.totals:
-            self.define(total.symbol, literal(total.neutral))
+        for reduction in loop.reductions:
+            self.define(reduction.symbol, literal(reduction.neutral))
         with self.braces("") if self.jumped_over else contextlib.nullcontext(), self.alone():
-            self.trips(nest, first, step)
-        for total in loop.totals:
-            name = self.names[total.symbol]
-            self.line(f"{name} = block_total({name}, {self.combiner(total.combine, total.symbol.dtype)});")
+            self.iterations(nest, first, step)
+        for reduction in loop.reductions:
+            name = self.names[reduction.symbol]
+            self.line(f"{name} = block_reduce({name}, {self.combiner(reduction.combine, reduction.symbol.dtype)});")
 
     def _scan(self, loop: For, scan: Scan) -> None:
-        """Take as many trips at a time as there are threads. The first of them carries on from the last lot."""
+        """Take as many iterations at a time as there are threads. The first of them carries on from the last lot."""
         self.touch(loop)
         dtype, register, count = scan.register.dtype, self.name(scan.register), self._simple(loop.extent)
         start, neutral = self.fresh("start"), scalar.constant(1 if scan.combine == "mul" else -0.0, dtype)
         with self.perhaps(f"for (i64 {start} = 0; {start} < {count}; {start} += blockDim.x)"), self.alone():
             index = self.names[loop.index] = self.declare(INDEX, f"{start} + threadIdx.x", "i")
-            term, total = self.declare(dtype, literal(neutral)), self.fresh("total")
+            term, running = self.declare(dtype, literal(neutral)), self.fresh("total")
             with self.braces(f"if ({index} < {count})"):
                 self.line(f"{term} = threadIdx.x == 0 ? {self.text(scan.following)} : {self.text(scan.term)};")
-            self.line(f"{type_name(dtype)} {total};")
-            before = self.declare(dtype, f"block_scan({term}, {total}, {self.combiner(scan.combine, dtype)})")
+            self.line(f"{type_name(dtype)} {running};")
+            before = self.declare(dtype, f"block_scan({term}, {running}, {self.combiner(scan.combine, dtype)})")
             with self.braces(f"if ({index} < {count})"):
                 self.line(f"if (threadIdx.x > 0) {register} = {before};")
                 self.block(scan.body)
-            self.line(f"{register} = {total};")
+            self.line(f"{register} = {running};")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from autograph.runtime import cancellation
 from autograph.runtime.cuda import routines
 from autograph.runtime.cuda.layout import RESUME, Layout
-from autograph.runtime.cuda.memory import DeviceArray
+from autograph.runtime.cuda.memory import GpuArray
 from autograph.runtime.cuda.scalars import evaluator
 from autograph.runtime.loops.scalar import Expression
 from autograph.runtime.loops.statements import Allocate, Check, For, Host
@@ -23,7 +23,7 @@ Step = Callable[["Run"], None]
 
 _MOST_WAVES = 64  # Of blocks that fill the GPU. Beyond that, a block takes more than one turn.
 _WORKSPACE_BYTES = 1 << 28
-_TRIPS_BETWEEN_LOOKS = 64  # A loop that the host counts may be endless but for an error on the GPU.
+_ITERATIONS_BETWEEN_POLLS = 64  # A loop that the host counts may be endless but for an error on the GPU.
 
 
 def kernel_name(number: int) -> str:
@@ -40,12 +40,12 @@ def assign(target: Expression, value: Expression) -> Step:
 
 
 def check(statement: Check) -> Step:
-    holds, facts = evaluator(statement.holds), evaluator(*statement.values)
+    holds, numbers = evaluator(statement.holds), evaluator(*statement.values)
 
     def step(run: Run) -> None:
         if not holds(run.values)[0]:
             run.raise_any_failure()  # It came first.
-            raise statement.error(*facts(run.values))
+            raise statement.error(*numbers(run.values))
 
     return step
 
@@ -89,12 +89,12 @@ def loop(before_test: list[Step], test: Expression, body: list[Step]) -> Step:
     evaluate = evaluator(test)
 
     def step(run: Run) -> None:
-        trips = 0
+        iterations = 0
         while True:
             run.perform(before_test)
             if not evaluate(run.values)[0]:
                 return
-            if (trips := trips + 1) % _TRIPS_BETWEEN_LOOKS == 0:
+            if (iterations := iterations + 1) % _ITERATIONS_BETWEEN_POLLS == 0:
                 run.raise_any_failure()
             cancellation.check()
             run.perform(body)
@@ -136,15 +136,16 @@ def procedure(number: int, kernel: Procedure) -> Step:
 
 
 def grid(number: int, kernel: Grid | Product, count: Expression | None, blocks: Expression, source: For) -> Step:
-    """Launch a kernel on enough blocks for `count` trips, or to fill the GPU if only it knows. Any number would do."""
-    launch, a_block, location, has_totals = _launcher(number, kernel), kernel.a_block, source.location, source.totals
-    trips = None if count is None else evaluator(count)
+    """Launch a kernel on enough blocks for `count` iterations, or else to fill the GPU. Any number would do."""
+    launch, a_block = _launcher(number, kernel), kernel.a_block
+    location, has_reductions = source.location, source.reductions
+    iterations = None if count is None else evaluator(count)
     workspaces, measure = [each.slot for each in kernel.workspaces], evaluator(*[x for _, x in kernel.workspaces])
 
     def step(run: Run) -> None:
         full = run.gpu.driver.blocks_to_fill
-        wanted = full if trips is None else min(-(-trips(run.values)[0] // a_block), _MOST_WAVES * full)
-        if wanted <= 0 and not has_totals:
+        wanted = full if iterations is None else min(-(-iterations(run.values)[0] // a_block), _MOST_WAVES * full)
+        if wanted <= 0 and not has_reductions:
             return
         if workspaces:
             sizes = measure(run.values)
@@ -183,7 +184,7 @@ def call_host(statement: Host, layout: Layout) -> Step:
 
     def step(run: Run) -> None:
         run.raise_any_failure()
-        arrays = [DeviceArray(run.gpu, dtype, shape(run.values), run.slots[slot]) for slot, dtype, shape in arguments]
+        arrays = [GpuArray(run.gpu, dtype, shape(run.values), run.slots[slot]) for slot, dtype, shape in arguments]
         given = routines.attempt(run.gpu, statement.node, arrays)
         if given is None:
             copies = [array.fetch() for array in arrays]

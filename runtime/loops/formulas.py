@@ -1,4 +1,4 @@
-"""Elementwise ops that the scalar language spells out, so that no back end needs to know them."""
+"""Elementwise ops written in terms of the scalar language, so that no back end needs to know them."""
 
 from __future__ import annotations
 

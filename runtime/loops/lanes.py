@@ -1,7 +1,7 @@
-"""Which loop of a nest should run its trips side by side, in the lanes of vectors.
+"""Vectorisation's cost model: which loop of a nest should run its iterations in the lanes of vectors.
 
-Any loop can, if its trips take the same path: the loops inside it then run in every lane at once. So a sum down the
-columns, or a chain over rows of three, needs nothing of its own.
+Any loop can, if its iterations take the same path: the loops inside it then run in every lane at once. So a sum down
+the columns, or a chain over rows of three, needs nothing of its own.
 """
 
 from __future__ import annotations
@@ -12,25 +12,25 @@ import weakref
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import stride
 from autograph.runtime.loops.scalar import ONE, ZERO, Expression, is_flag
-from autograph.runtime.loops.statements import Allocate, Block, For, Let, Statement, Store, Total, While, walk
+from autograph.runtime.loops.statements import Allocate, Block, For, Let, Reduce, Statement, Store, While, walk
 
 WIDEST_SHUFFLED_STRIDE = 4  # A load with a short stride is a wider load and a shuffle.
 _NOMINAL_BYTES = 32  # Of a vector. The choice hardly depends on it.
-_UNKNOWN_TRIPS = 256
+_UNKNOWN_ITERATIONS = 256
 _LARGEST_PRIVATE = 128  # Elements of an array that each lane has its own of.
-_FOLDING_LANES = 12  # The cycles that it takes to combine the lanes of a total.
+_FOLDING_LANES = 12  # The cycles that it takes to combine the lanes of a reduction.
 
 _choices: weakref.WeakKeyDictionary[For, tuple[float, bool]] = weakref.WeakKeyDictionary()
 
 
 def varying(loop: For) -> set[object]:
-    """The symbols and the buffers that a loop's trips give values which may differ from trip to trip."""
+    """The symbols and the buffers that a loop's iterations give values which may differ from iteration to iteration."""
     found: set[object] = {loop.index}
-    inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Total))]
+    inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Reduce))]
     while True:
         count = len(found)
         for each in inside:
-            if isinstance(each, Total) or depends_on(each.value, found):
+            if isinstance(each, Reduce) or depends_on(each.value, found):
                 found.add(each.target.detail.buffer if isinstance(each, Store) else each.symbol)
         if len(found) == count:
             return found
@@ -48,7 +48,7 @@ def _can_run_in_lanes(loop: For, differing: set[object]) -> bool:
         elif isinstance(each, While) or (isinstance(each, For) and not each.serial):
             if each is not loop and depends_on(each.expressions()[0], differing):
                 return False
-        elif not isinstance(each, (Let, Store, Total)):
+        elif not isinstance(each, (Let, Store, Reduce)):
             return False
     indices = (index for access in loop.accesses if access.detail.buffer in private for index in access.operands)
     return not any(depends_on(index, differing) for index in indices)
@@ -70,36 +70,36 @@ def suits_lanes(loop: For) -> bool:
     return _choose(loop)[1]
 
 
-def _trips(statement: Statement) -> int:
+def _iterations(statement: Statement) -> int:
     known = scalar.upper_bound(statement.extent) if isinstance(statement, For) else None
-    return _UNKNOWN_TRIPS if known is None else max(known, 1)
+    return _UNKNOWN_ITERATIONS if known is None else max(known, 1)
 
 
 def _choose(loop: For) -> tuple[float, bool]:
     """About how many cycles the loop takes at best, and whether that is in lanes."""
     if loop not in _choices:
         inside = (_choose(each)[0] if isinstance(each, For) else _scalar_cycles(each) for each in loop.body)
-        best, differing = (_trips(loop) * (1 + sum(inside)), False), varying(loop)
-        sizes = [access.dtype.size for access in loop.accesses] + [total.symbol.dtype.size for total in loop.totals]
+        best, differing = (_iterations(loop) * (1 + sum(inside)), False), varying(loop)
+        sizes = [x.dtype.size for x in loop.accesses] + [x.symbol.dtype.size for x in loop.reductions]
         if sizes and _can_run_in_lanes(loop, differing):
-            width = min(_NOMINAL_BYTES // max(sizes), _trips(loop))
-            trip = _vector_cycles(loop.body, loop, differing, width)
-            best = min(best, (math.ceil(_trips(loop) / width) * trip + _FOLDING_LANES * len(loop.totals), True))
+            width = min(_NOMINAL_BYTES // max(sizes), _iterations(loop))
+            cycles = math.ceil(_iterations(loop) / width) * _vector_cycles(loop.body, loop, differing, width)
+            best = min(best, (cycles + _FOLDING_LANES * len(loop.reductions), True))
         _choices[loop] = best
     return _choices[loop]
 
 
 def _scalar_cycles(statement: Statement) -> float:
     if isinstance(statement, While):
-        return _UNKNOWN_TRIPS * statement.weight / 2
-    return statement.weight / 2 + 2 * isinstance(statement, Total)  # Each step of a total waits for the last.
+        return _UNKNOWN_ITERATIONS * statement.weight / 2
+    return statement.weight / 2 + 2 * isinstance(statement, Reduce)  # Each step of a reduction waits for the last.
 
 
 def _vector_cycles(block: Block, loop: For, differing: set[object], width: int) -> float:
     cycles = 0.5
     for each in block:
         if each.regions:
-            cycles += _trips(each) * _vector_cycles(each.blocks()[0], loop, differing, width)
+            cycles += _iterations(each) * _vector_cycles(each.blocks()[0], loop, differing, width)
             continue
         cycles += each.weight / 2
         for access in each.accesses:

@@ -22,7 +22,7 @@ class Role(enum.Enum):
 
 
 class Buffer:
-    """A run of elements in memory."""
+    """Consecutive elements in memory."""
 
     def __init__(self, dtype: DType, role: Role = Role.OWNED) -> None:
         self.dtype = dtype

@@ -171,6 +171,8 @@ class Fetch(Statement):
 
 @dataclasses.dataclass(eq=False)
 class Store(Statement):
+    """Write one element of an array."""
+
     target: Expression  # The load that would read the element.
     value: Expression
     operands = ("target", "value")
@@ -183,8 +185,8 @@ class Store(Statement):
 
 
 @dataclasses.dataclass(eq=False)
-class Total(Statement):
-    """Combine `value` over all the trips of the `For` that holds this, in any order. `symbol` names it afterwards."""
+class Reduce(Statement):
+    """Combine `value` over the iterations of the enclosing `For`, in any order. `symbol` names it afterwards."""
 
     symbol: Expression
     combine: str  # An operation of the scalar language.
@@ -228,14 +230,14 @@ class For(Statement):
     regions = ("body",)
 
     def defines(self) -> Iterable[Expression]:
-        return [total.symbol for total in self.totals]
+        return [reduction.symbol for reduction in self.reductions]
 
     def binds(self) -> Iterable[Expression]:
         return (self.index,)
 
     @property
-    def totals(self) -> list[Total]:
-        return [each for each in self.body if isinstance(each, Total)]
+    def reductions(self) -> list[Reduce]:
+        return [each for each in self.body if isinstance(each, Reduce)]
 
     @property
     def nest(self) -> list[For]:
@@ -250,9 +252,11 @@ class For(Statement):
 
 @dataclasses.dataclass(eq=False)
 class While(Statement):
-    test: Expression  # Evaluated before each trip.
+    """Run the body for as long as the test holds."""
+
+    test: Expression  # Evaluated before each iteration.
     body: Block
-    most_trips: int | None = None
+    max_iterations: int | None = None
     location: Location | None = None
     is_users: bool = False  # Whether it is a loop of the graph, which may never end.
     operands = ("test",)
@@ -271,7 +275,7 @@ class If(Statement):
 
 @dataclasses.dataclass(eq=False)
 class Allocate(Statement):
-    """Make room for an array, keeping its buffer's first `keep` elements. Inside a `For`, each trip has its own."""
+    """Make room for an array, keeping its buffer's first `keep` elements. In a `For`, each iteration has its own."""
 
     array: Array
     keep: Expression = scalar.ZERO
@@ -332,12 +336,12 @@ class Host(Statement):
 
 @dataclasses.dataclass(eq=False)
 class Tick(Statement):
-    """Read the clock, and charge the time since the last Tick to one row of a ledger. Only profiling adds these.
+    """Read the clock, and charge the time since the last Tick to one row of the timings. Only profiling adds these.
 
     A row is two int64s: nanoseconds, and Ticks. Row 0 holds the last reading instead.
     """
 
-    ledger: np.ndarray
+    timings: np.ndarray
     row: int
 
 

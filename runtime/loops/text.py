@@ -79,8 +79,8 @@ class _Printer:
                 return f"{text(symbol)} = {text(value)}"
             case language.Fetch(symbol, source):
                 return f"{text(symbol)} = fetch {self.buffer(source.buffer)}"
-            case language.Total(symbol, combine, _, value):
-                return f"{text(symbol)} = total {combine} of {text(value)}"
+            case language.Reduce(symbol, combine, _, value):
+                return f"{text(symbol)} = reduce {combine} of {text(value)}"
             case language.Dot(symbol, index, extent, left, right):
                 return f"{text(symbol)} = dot({text(left)}, {text(right)}) over {text(index)} < {text(extent)}"
             case language.For(index, extent, _, serial):

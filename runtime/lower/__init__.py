@@ -1,4 +1,8 @@
-"""From a graph to a loop program."""
+"""Lowering: from a graph to a loop program.
+
+Read `lazy_tensor` first, which is how ops fuse; then `lowering`, the walk over the graph. `rules/` has the loop form of
+each op, `phis` joins the values of branches and loops, and `passes/` improves the finished program.
+"""
 
 from __future__ import annotations
 
@@ -10,25 +14,25 @@ from autograph.runtime.loops.statements import InputAxis, Program
 from autograph.runtime.lower import rules as rules  # Importing them registers them.
 from autograph.runtime.lower.lowering import Lowering, Options
 from autograph.runtime.lower.passes import (
-    band,
-    carry,
     collapse,
+    dce,
     fuse,
-    hoist,
     in_place,
     interchange,
+    licm,
     overlap,
+    parallelise,
     privatise,
-    prune,
     recurrences,
     regroup,
-    vectorise,
+    scalar_replacement,
+    tile,
 )
 
 # Those before `collapse` rely on each index staying within its axis.
-PASSES: tuple[ModuleType, ...] = (prune, fuse, recurrences, prune, privatise, band, privatise, in_place, vectorise)
-PASSES += (collapse, interchange, carry, regroup, overlap, hoist)
-_FOR_THE_CPU = (vectorise, carry, regroup, overlap, hoist)
+PASSES: tuple[ModuleType, ...] = (dce, fuse, recurrences, dce, privatise, tile, privatise, in_place, parallelise)
+PASSES += (collapse, interchange, scalar_replacement, regroup, overlap, licm)
+_FOR_THE_CPU = (parallelise, scalar_replacement, regroup, overlap, licm)
 
 
 def lower(graph: Graph, options: Options | None = None, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:

@@ -1,4 +1,4 @@
-"""Writing loop programs: statements, loop nests, reductions, and putting formulas in memory."""
+"""Writing loop programs: statements, loop nests, reductions, and putting lazy tensors in memory."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from autograph.runtime.loops import scalar
 from autograph.runtime.loops.costs import SHORT
 from autograph.runtime.loops.memory import Array, Buffer, Sizes
 from autograph.runtime.loops.scalar import ONE, ZERO, Expression, Operand
-from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Statement, Store, Total, While
-from autograph.runtime.lower.formula import Formula, Indices, is_tiny, positions
+from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Reduce, Statement, Store, While
+from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny, positions
 
 _DEEPEST_UNNAMED = 6
 _MOST_TERMS = 8
@@ -29,11 +29,13 @@ def _loop_index(depth: int) -> Expression:
 
 
 class Builder:
+    """Appends statements to the current block of a loop program."""
+
     def __init__(self) -> None:
         self.statements: Block = []
         self.depth = 0  # Of `For` loops.
         self.location: Location | None = None
-        self.origins: dict[Expression, Location | None] = {}  # The lines of lazy formulas, by their elements.
+        self.origins: dict[Expression, Location | None] = {}  # The lines of lazy tensors, by their elements.
         self.known: ChainMap[Hashable, Any] = ChainMap()  # What has been computed or checked on every path to here.
 
     def emit(self, statement: Statement) -> None:
@@ -125,7 +127,7 @@ class Builder:
         self.emit(Allocate(array, location=self.location))
         return array
 
-    def write(self, target: Formula, value: Formula) -> None:
+    def write(self, target: LazyTensor, value: LazyTensor) -> None:
         """Store each element of `value` in the same element of a view of memory."""
         buffer = target.element.detail.buffer
         if buffer in value.buffers:
@@ -141,15 +143,15 @@ class Builder:
                 self.store(target[at], value[at])
             self.location = here
 
-    def copy(self, value: Formula) -> Array:
+    def copy(self, value: LazyTensor) -> Array:
         array = self.allocate(value.dtype, value.shape)
-        self.write(Formula.view(array), value)
+        self.write(LazyTensor.view(array), value)
         return array
 
-    def in_memory(self, value: Formula) -> Array:
+    def in_memory(self, value: LazyTensor) -> Array:
         return value.array() or self.copy(value)
 
-    def settled(self, value: Formula) -> Formula:
+    def settled(self, value: LazyTensor) -> LazyTensor:
         """Compute the value here, into registers or a new buffer."""
         if is_tiny(value.shape):
             if (
@@ -159,56 +161,58 @@ class Builder:
                 and not value.is_uniform
             ):
                 value = self._in_one_vector(value)
-            return Formula.listing(value.shape, [self.let(element) for element in value.elements()], value.dtype)
+            return LazyTensor.listing(value.shape, [self.let(element) for element in value.elements()], value.dtype)
         if value.is_uniform and all(size.op == "constant" and size.value for size in value.shape):
-            return Formula(value.shape, self.let(value.element))
-        return Formula.view(self.copy(value))
+            return LazyTensor(value.shape, self.let(value.element))
+        return LazyTensor.view(self.copy(value))
 
-    def _in_one_vector(self, value: Formula) -> Formula:
+    def _in_one_vector(self, value: LazyTensor) -> LazyTensor:
         """A long function of a few registers is quicker in the lanes of one vector, and much less code."""
-        columns = [Formula(value.shape, operand).elements() for operand in value.element.operands]
+        columns = [LazyTensor(value.shape, operand).elements() for operand in value.element.operands]
         array = self.allocate(value.dtype, [value.size])
         with self.loop(value.size) as lane:
             self.store(array[lane], scalar.rebuild(value.element, [scalar.pick(lane, column) for column in columns]))
-        return Formula.view(array.buffer.shaped(value.shape))
+        return LazyTensor.view(array.buffer.shaped(value.shape))
 
-    def reusable(self, value: Formula, affordable: int = 0) -> Formula:
+    def reusable(self, value: LazyTensor, affordable: int = 0) -> LazyTensor:
         """The value in a form whose elements are cheap to ask for many times."""
         return self.settled(value) if value.cost > affordable else value
 
     # Reductions.
 
-    def total(self, combine: str, extents: Sizes, term: Callable[[Indices], Expression], dtype: DType) -> Expression:
+    def reduce(self, combine: str, extents: Sizes, term: Callable[[Indices], Expression], dtype: DType) -> Expression:
         """Combine a term over a nest of loops, which is emitted here."""
         neutral = scalar.constant(ops.neutral(combine, dtype), dtype)
         if is_unrolled(extents) or ZERO in extents:
             terms = [term(at) for at in positions(extents)]
             return written_out(combine, terms, dtype)
         if extents[0] is ONE:
-            return self.total(combine, extents[1:], lambda at: term([ZERO, *at]), dtype)
+            return self.reduce(combine, extents[1:], lambda at: term([ZERO, *at]), dtype)
         symbol = scalar.symbol(dtype)
         with self.loop(extents[0]) as index:
             rest = extents[1:]
-            inner = self.total(combine, rest, lambda at: term([index, *at]), dtype) if rest else term([index])
-            self.emit(Total(symbol, combine, neutral, inner))
+            inner = self.reduce(combine, rest, lambda at: term([index, *at]), dtype) if rest else term([index])
+            self.emit(Reduce(symbol, combine, neutral, inner))
         return symbol
 
-    def tabulate(self, shape: Sequence[Expression], element: Callable[[Indices], Expression], dtype: DType) -> Formula:
+    def tabulate(
+        self, shape: Sequence[Expression], element: Callable[[Indices], Expression], dtype: DType
+    ) -> LazyTensor:
         """Compute a tensor here, from a function that may emit statements."""
         shape = tuple(shape)
         if all(size is ONE for size in shape):
-            return Formula(shape, self.let(element([ZERO] * len(shape))))
+            return LazyTensor(shape, self.let(element([ZERO] * len(shape))))
         array = self.allocate(dtype, shape)
         # Side by side, the few elements of a short last axis let the loops that compute them fuse into one.
         unrolled = shape[-1:] if (shape[-1].value or SHORT + 1) <= SHORT else ()
         with self.nest(shape[: len(shape) - len(unrolled)]) as leading:
             for last in positions(unrolled):
                 self.store(array[[*leading, *last]], element([*leading, *last]))
-        return Formula.view(array)
+        return LazyTensor.view(array)
 
 
 def is_unrolled(extents: Sizes) -> bool:
-    """Whether a reduction over these extents is written out term by term, and so is a formula like any other."""
+    """Whether a reduction over these extents is written out term by term, and so stays a lazy tensor."""
     return is_tiny(extents) and scalar.product(extents).value <= _MOST_TERMS
 
 

@@ -1,4 +1,4 @@
-"""The counters among a While's state: integers that change by the same amount on every trip."""
+"""The counters among a While's state: integers that change by the same amount on every iteration."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ def steps(body: Graph) -> dict[Value, int]:
     return found
 
 
-def most_trips(loop: Node) -> int | None:
-    """A bound on the trips, if a counter runs from one constant to another."""
+def max_iterations(loop: Node) -> int | None:
+    """A bound on the iterations, if a counter runs from one constant to another."""
     body = loop.attrs["body"]
     match body.outputs[0].producer:
         case Node(op=ops.less | ops.greater as op, inputs=[following, Value(constant=limit)]) if limit is not None:

@@ -13,7 +13,7 @@ from autograph.runtime.errors import InvalidArgumentError, OpError
 from autograph.runtime.graph import Node, Value
 from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.statements import Host, HostCall
-from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lazy_tensor import LazyTensor
 from autograph.runtime.lower.scopes import Lowered, Opaque
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def call(code: Lowering, node: Node, operands: Sequence[Lowered], listed: bool =
         code.host_calls[node] = HostCall(attrs.get("label", op.name), location)
     results = [code.fresh(value) for value in node.outputs]
     _emit(code, run, operands, results, node)
-    return [Formula.view(result) if isinstance(result, Array) else result for result in results]
+    return [LazyTensor.view(result) if isinstance(result, Array) else result for result in results]
 
 
 def assign(code: Lowering, targets: Sequence[Any], sources: Sequence[Lowered]) -> None:
@@ -66,7 +66,7 @@ def _emit(
         objects.update((place, array) for place, array in pairs if place is not None)
         return [array for place, array in pairs if place is None]
 
-    arguments = [code.in_memory(operand) for operand in operands if isinstance(operand, Formula)]
+    arguments = [code.in_memory(operand) for operand in operands if isinstance(operand, LazyTensor)]
     arrays = [result for result in results if isinstance(result, Array)]
     code.emit(Host(run, arguments, arrays, node, raises=node is not None and node.op is ops.check))
 
@@ -86,16 +86,16 @@ def type_error(node: Node) -> Callable[..., OpError]:
     """The error of a node's type rule, given the operands' sizes and then the elements that the rule reads."""
     op, attrs, types = node.op, node.attrs, [value.type for value in node.inputs]
 
-    def error(*facts: Any) -> OpError:
-        remaining = iter(facts)
+    def error(*numbers: Any) -> OpError:
+        remaining = iter(numbers)
         operands = [Value(dtype, tuple(itertools.islice(remaining, len(shape or ())))) for dtype, shape in types]
         for operand in (operands[position] for position in op.sized_by):
             elements = list(itertools.islice(remaining, shapes.size(operand.shape)))
             operand.constant = np.array(elements, operand.dtype.dtype).reshape(operand.shape or ())  # type: ignore[arg-type]
         try:
             op.result_types(operands, attrs)
-        except OpError as refusal:
-            return refusal.with_traceback(None)
+        except OpError as failure:
+            return failure.with_traceback(None)
         return InvalidArgumentError(f"operands of types {', '.join(str(x.type) for x in operands)} are too large")
 
     return error

@@ -18,13 +18,13 @@ from autograph.runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
 from autograph.runtime.loops.statements import Check, HostCall, InputAxis, Program
 from autograph.runtime.lower import host
 from autograph.runtime.lower.builder import Builder
-from autograph.runtime.lower.formula import Formula, is_tiny
+from autograph.runtime.lower.lazy_tensor import LazyTensor, is_tiny
 from autograph.runtime.lower.scopes import Lowered, Opaque, Scopes
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[ops.Primitive, Callable[..., Any]] = {}
 
-_COSTLIEST_FORMULA = 64  # Longer chains are cut, so that no step of lowering is quadratic in their length.
+_COSTLIEST_LAZY = 64  # Longer chains are cut, so that no step of lowering is quadratic in their length.
 _SMALL_RESULT = 512  # Bytes.
 _MOST_ELEMENTS = 2**59
 
@@ -52,6 +52,8 @@ class Unreachable(Exception):
 
 
 class Lowering(Builder):
+    """The state of lowering one graph. Rules know it as `code`."""
+
     node: Node  # The one being lowered.
 
     def __init__(self, options: Options | None = None) -> None:
@@ -75,10 +77,10 @@ class Lowering(Builder):
         self.written = [cell for cell in written if cell not in self.flags]
         inputs = self._inputs(graph, equal)
         outputs: list[Array | object] = []
-        arguments = [Formula.view(each) if isinstance(each, Array) else each for each in inputs]
+        arguments = [LazyTensor.view(each) if isinstance(each, Array) else each for each in inputs]
         with contextlib.suppress(Unreachable), self.graph(graph, arguments) as results:
             taken: set[Buffer] = set()
-            outputs = [self._result(result, taken) if isinstance(result, Formula) else result for result in results]
+            outputs = [self._result(result, taken) if isinstance(result, LazyTensor) else result for result in results]
         variables = {array: cell for cell, array in self.variables.items()}
         calls = list(self.host_calls.values())
         parts = self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
@@ -95,10 +97,10 @@ class Lowering(Builder):
             inputs[position] = x.buffer.shaped(sizes[position, axis] for axis in range(len(x.shape)))
         return inputs
 
-    def _result(self, value: Formula, taken: set[Buffer]) -> Array:
+    def _result(self, value: LazyTensor, taken: set[Buffer]) -> Array:
         if all(size.op == "constant" for size in value.shape) and value.size.value * value.dtype.size <= _SMALL_RESULT:
             array = Buffer(value.dtype, Role.RESULT).shaped(value.shape)
-            self.write(Formula.view(array), value)
+            self.write(LazyTensor.view(array), value)
             return array
         return self.movable(value, taken)
 
@@ -140,14 +142,14 @@ class Lowering(Builder):
         return result if node.op.multiple_results else [result]
 
     def bind(self, value: Value, lowered: Lowered) -> None:
-        """A formula stays lazy for its one user to fuse. With several users, it is computed here."""
+        """A tensor stays lazy for its one user to fuse. With several users, it is computed here."""
         if isinstance(lowered, Opaque) or not is_opaque(value):
-            self.values[value] = self._placed(value, lowered) if isinstance(lowered, Formula) else lowered
+            self.values[value] = self._placed(value, lowered) if isinstance(lowered, LazyTensor) else lowered
         else:
             self.values[value] = self.fresh(value)  # type: ignore[assignment]
             host.assign(self, [self.values[value]], [lowered])
 
-    def _placed(self, value: Value, x: Formula) -> Formula:
+    def _placed(self, value: Value, x: LazyTensor) -> LazyTensor:
         sizes = tuple(
             size if known is None else scalar.constant(known) for size, known in zip(x.shape, value.shape or ())
         )
@@ -155,7 +157,7 @@ class Lowering(Builder):
             x = x.moved(sizes, lambda at: at)
         uses = self.values.uses_left(value)
         in_registers = is_tiny(x.shape) and not (uses == 1 and x.element.is_fusable)
-        if uses and (in_registers or x.cost > _COSTLIEST_FORMULA or (uses > 1 and not x.is_cheap)):
+        if uses and (in_registers or x.cost > _COSTLIEST_LAZY or (uses > 1 and not x.is_cheap)):
             return self.settled(x)
         if x.cost:
             self.origins.setdefault(x.element, self.location)
@@ -168,7 +170,7 @@ class Lowering(Builder):
         for value, x in self.values.readers(buffer)[0].items():
             self.values[value] = self.settled(x)
 
-    def release(self, x: Formula) -> Array | None:
+    def release(self, x: LazyTensor) -> Array | None:
         """The array that `x` is, if it can be made ours to overwrite for less than a copy."""
         array = x.array()
         if array is None or array.buffer.role is not Role.OWNED:
@@ -179,10 +181,10 @@ class Lowering(Builder):
         self.detach(array.buffer)
         return array
 
-    def writable(self, x: Formula) -> Array:
+    def writable(self, x: LazyTensor) -> Array:
         return self.release(x) or self.copy(x)
 
-    def movable(self, x: Formula, taken: set[Buffer]) -> Array:
+    def movable(self, x: LazyTensor, taken: set[Buffer]) -> Array:
         """An array of `x` that nothing else will read, in a buffer that is not yet taken."""
         array = self.release(x) if x.buffers.isdisjoint(taken) else None
         array = array or self.copy(x)
@@ -224,10 +226,10 @@ class Lowering(Builder):
         """Check what the type rule could not. On failure, the rule words the error from the real types."""
         if holds is TRUE:
             return
-        operands = [x for value in self.node.inputs if isinstance(x := self.values[value], Formula)]
-        facts = [size for x in operands for size in x.shape]
-        facts += [element for position in self.node.op.sized_by for element in operands[position].elements()]
-        self.check(holds, host.type_error(self.node), *facts)
+        operands = [x for value in self.node.inputs if isinstance(x := self.values[value], LazyTensor)]
+        reported = [size for x in operands for size in x.shape]
+        reported += [element for position in self.node.op.sized_by for element in operands[position].elements()]
+        self.check(holds, host.type_error(self.node), *reported)
 
     def same(self, first: Expression, second: Expression) -> Expression:
         """The size that both must be."""
@@ -252,8 +254,8 @@ class Lowering(Builder):
             return size
         return self.let(scalar.cast(scalar.minimum(x, 2**63 - 1) if x.dtype is dtypes.uint64 else x, INDEX))
 
-    def sizes(self, vector: Formula) -> Sizes:
-        """The shape that an operand spells out."""
+    def sizes(self, vector: LazyTensor) -> Sizes:
+        """The shape that an operand holds."""
         shape = tuple(self.integer(element) for element in vector.elements())
         self.require(scalar.every(size >= 0 for size in shape))
         return self.countable(shape)

@@ -1,4 +1,4 @@
-"""Which values are still needed, and which buffers they read. This decides what can be overwritten."""
+"""Liveness during lowering: which values are still needed, and which buffers they read and so protect."""
 
 from __future__ import annotations
 
@@ -9,23 +9,23 @@ from collections.abc import Iterable, Iterator
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.loops.memory import Buffer
-from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lazy_tensor import LazyTensor
 
 
 class Opaque:
     """A value that stays on the Python side: a string, a complex number, or a tensor of unknown rank."""
 
 
-Lowered = Formula | Opaque
+Lowered = LazyTensor | Opaque
 
 
 class _Scope:
     def __init__(self, uses: Counter[Value]) -> None:
         self.uses = uses.copy()  # Those that are yet to be lowered.
         self.bindings: dict[Value, Lowered] = {}
-        self.readers: defaultdict[Buffer, dict[Value, Formula]] = defaultdict(dict)
+        self.readers: defaultdict[Buffer, dict[Value, LazyTensor]] = defaultdict(dict)
 
-    def needed_readers(self, buffer: Buffer) -> dict[Value, Formula]:
+    def needed_readers(self, buffer: Buffer) -> dict[Value, LazyTensor]:
         found = {
             value: x for value, x in self.readers[buffer].items() if self.uses[value] and self.bindings[value] is x
         }
@@ -73,7 +73,7 @@ class Scopes:
     def __setitem__(self, value: Value, lowered: Lowered) -> None:
         scope = self._stack[-1]
         scope.bindings[value] = lowered
-        if isinstance(lowered, Formula):
+        if isinstance(lowered, LazyTensor):
             for buffer in lowered.buffers:
                 scope.readers[buffer][value] = lowered
 
@@ -83,7 +83,7 @@ class Scopes:
     def consume(self, values: Iterable[Value]) -> None:
         self._stack[-1].uses.subtract(values)
 
-    def readers(self, buffer: Buffer) -> tuple[dict[Value, Formula], bool]:
+    def readers(self, buffer: Buffer) -> tuple[dict[Value, LazyTensor], bool]:
         """The values that this graph still needs and that read a buffer; and whether an outer graph needs any."""
         *outer, innermost = (scope.needed_readers(buffer) for scope in self._stack)
         return innermost, any(outer)

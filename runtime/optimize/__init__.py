@@ -1,4 +1,8 @@
-"""Graph rewrites. The rules are imported on first use, so that `options` costs nothing to import."""
+"""The graph optimiser: constant folding, algebraic rules, CSE, LICM and DCE.
+
+Read `driver` first, then `rewriter`, the one pass that applies the rules; `rules` says what a rule is. The rules are
+imported on first use, so that `options` costs nothing to import.
+"""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ import numpy as np
 from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Node, Value
 from autograph.runtime.loops import formulas
-from autograph.runtime.optimize.facts import lacks_negative_zero, never_stretches, scalar, uniform
+from autograph.runtime.optimize.analysis import lacks_negative_zero, never_stretches, scalar, uniform
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rules import literal, rewrites
 

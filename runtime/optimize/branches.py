@@ -110,7 +110,7 @@ def _is_worth_speculating(rewriter: Rewriter, then: Graph, otherwise: Graph) -> 
 def _join_outside_where_possible(
     rewriter: Rewriter, node: Node, test: Value, then: Graph, otherwise: Graph
 ) -> list[Value]:
-    """Leave the If only the results that need it. A flag that it sets becomes a formula, which rules can see into."""
+    """Leave the If only the results that need it. A flag that it sets becomes a select, which rules can see into."""
     pairs = list(zip(then.outputs, otherwise.outputs))
     is_empty = not (then.nodes or otherwise.nodes)
     joined: dict[tuple[Value, Value], Value] = {}

@@ -28,7 +28,7 @@ _MOST_PASSES = 6  # Graphs without regions take one pass, and most others two. S
 
 
 def run_to_fixed_point(graph: Graph, input_shapes: Sequence[Shape] | None) -> Graph:
-    """Rewrite and prune, until no region changes."""
+    """Rewrite and eliminate dead code, until no region changes."""
     switches = options.switched_on()
     known = [value.shape for value in graph.inputs]
     if input_shapes is not None:

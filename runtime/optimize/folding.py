@@ -1,4 +1,4 @@
-"""Rules that compute now what does not depend on the run."""
+"""Constant folding: rules that compute now what does not depend on the run."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node, Value
-from autograph.runtime.optimize.facts import SMALL, scalar, uniform
+from autograph.runtime.optimize.analysis import SMALL, scalar, uniform
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rules import literal, rewrites
 

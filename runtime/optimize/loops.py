@@ -11,7 +11,7 @@ import numpy as np
 
 from autograph.runtime import flags, ops, shapes
 from autograph.runtime.graph import Node, Value
-from autograph.runtime.optimize.facts import Total, implied_by, lacks_negative_zero, scalar
+from autograph.runtime.optimize.analysis import Accumulator, implied_by, lacks_negative_zero, scalar
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rewriter import NeverReturns, Rewriter
 
@@ -25,7 +25,7 @@ def copy_loop(rewriter: Rewriter, node: Node) -> list[Value]:
     carriers = _carriers(node) if simplifies else list(range(len(initial)))
     carried = [slot for slot, carrier in enumerate(carriers) if carrier == slot]
     settled = _flags_settled_by_the_test(node) if simplifies else {}
-    kinds = [Total if _is_total(node, slot, initial[slot]) else Value for slot in carried]
+    kinds = [Accumulator if _is_accumulator(node, slot, initial[slot]) else Value for slot in carried]
     _read_unwritten_variables(rewriter, node)
 
     # Remembering the shapes keeps the work on a nest of loops from doubling with each level.
@@ -54,7 +54,9 @@ def copy_loop(rewriter: Rewriter, node: Node) -> list[Value]:
         rewriter.unsettled |= (
             _carriers(copied) != list(range(len(carried)))
             or len(_flags_settled_by_the_test(copied)) > len(settled)
-            or any(kinds[slot] is Value and _is_total(copied, slot, x) for slot, x in enumerate(copied.inputs[1:]))
+            or any(
+                kinds[slot] is Value and _is_accumulator(copied, slot, x) for slot, x in enumerate(copied.inputs[1:])
+            )
         )
     return _spread(carriers, dict(zip(carried, outputs)), initial)
 
@@ -74,7 +76,7 @@ def _spread(carriers: Sequence[int | None], carried: dict[int, Value], initial: 
     return [start if carrier is None else carried[carrier] for carrier, start in zip(carriers, initial)]
 
 
-def _is_total(loop: Node, slot: int, start: Value) -> bool:
+def _is_accumulator(loop: Node, slot: int, start: Value) -> bool:
     body = loop.attrs["body"]
     return (
         start.dtype.is_floating
@@ -84,7 +86,7 @@ def _is_total(loop: Node, slot: int, start: Value) -> bool:
 
 
 def _flags_settled_by_the_test(loop: Node) -> dict[Value, bool]:
-    """The body's inputs that have one value whenever a trip starts. The flag of a `break` is false, for example."""
+    """The body's inputs that have one value whenever an iteration starts, as the flag of a `break` is false."""
     body = loop.attrs["body"]
     at_first, later = implied_by(loop.inputs[0], True), implied_by(body.outputs[0], True)
     return {

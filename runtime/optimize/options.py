@@ -19,7 +19,7 @@ class Switch(enum.Enum):
     INLINING = "function_optimization"
     LAYOUT = "layout_optimizer"
     BRANCHES = "branch_optimization"
-    SUBEXPRESSIONS = "common_subgraph_elimination"
+    CSE = "common_subgraph_elimination"
 
 
 class OptIn(enum.Enum):

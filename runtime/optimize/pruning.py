@@ -1,4 +1,4 @@
-"""Remove what neither the results, the effects nor the failures of a graph depend on."""
+"""Dead code elimination (DCE): remove what no result, effect or failure of a graph depends on."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from autograph.runtime import ops, shapes
 from autograph.runtime.graph import Graph, Node, Value
-from autograph.runtime.optimize.facts import implied_by
+from autograph.runtime.optimize.analysis import implied_by
 
 
 def prune(graph: Graph, fallible: set[Node]) -> bool:
@@ -82,8 +82,8 @@ def _check_made_by(node: Node) -> Hashable:
     return node
 
 
-def _assume_another_trip(loop: Node, liveness: _Liveness) -> bool:
-    """State that only the next trip reads need not be chosen by the test of a `break`, and so need not wait for it."""
+def _assume_another_iteration(loop: Node, liveness: _Liveness) -> bool:
+    """State that only the next iteration reads need not be chosen by the test of a `break`, nor wait for it."""
     body, changed = loop.attrs["body"], False
     known = implied_by(body.outputs[0], True)
     for slot, result in enumerate(loop.outputs, 1):
@@ -103,7 +103,7 @@ def _sweep(graph: Graph, liveness: _Liveness) -> bool:
         slots = node.attrs["body"].inputs if node.op is ops.loop else node.outputs
         live = [slot for slot, value in enumerate(slots) if value in liveness.values]
         changed |= len(live) < len(slots)
-        changed |= node.op is ops.loop and _assume_another_trip(node, liveness)
+        changed |= node.op is ops.loop and _assume_another_iteration(node, liveness)
         node.outputs = [node.outputs[slot] for slot in live]
         for subgraph in node.subgraphs:
             if node.op is ops.loop:

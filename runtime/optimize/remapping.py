@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autograph.runtime import ops, shapes
 from autograph.runtime.graph import Node, Value
-from autograph.runtime.optimize.facts import is_positive_zero, lacks_negative_zero
+from autograph.runtime.optimize.analysis import is_positive_zero, lacks_negative_zero
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rules import literal, rewrites
 from autograph.runtime.optimize.structure import permutation

@@ -1,6 +1,8 @@
 """One forward pass: copy a graph node by node, and simplify each node as it is added.
 
-A node's operands are final by the time that it is seen, so rules chain within one pass, in linear time.
+A node's operands are final by the time that it is seen, so rules chain within one pass, in linear time. The same
+pass does common subexpression elimination (CSE), by looking each pure node up among the available expressions, and
+loop-invariant code motion (LICM), by adding it outside as many loops as it can leave.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import Location, OpError
 from autograph.runtime.graph import Graph, Node, Type, Value, cursor
-from autograph.runtime.optimize.facts import SMALL, implied_by, is_small
+from autograph.runtime.optimize.analysis import SMALL, implied_by, is_small
 from autograph.runtime.optimize.options import OptIn, Switch
 from autograph.runtime.optimize.rules import rules_for
 
@@ -40,15 +42,15 @@ class Scope:
     graph: Graph
     is_loop: bool = False
     in_loop: bool = False
-    certain: bool = False  # Whether a loop's first trip is sure to get this far, with nothing to show for it yet.
+    certain: bool = False  # Whether a loop's first iteration is sure to get this far, with nothing to show for it yet.
     truths: dict[Value, bool] = dataclasses.field(default_factory=dict)  # From the tests that lead here.
     variables: dict[Cell, Value] = dataclasses.field(default_factory=dict)
-    keys: list[Hashable] = dataclasses.field(default_factory=list)  # Of the expressions that it made available.
+    keys: list[Hashable] = dataclasses.field(default_factory=list)  # Of the expressions that it made available for CSE.
 
 
 @dataclasses.dataclass(frozen=True)
 class Failure:
-    """An Assert's `error` for an op whose type rule refused its operands."""
+    """An Assert's `error` for an op whose type rule rejected its operands."""
 
     error: OpError
     node: Node
@@ -85,7 +87,7 @@ class Rewriter:
         self._depths: dict[Graph | None, int] = {self.scope.graph: 0}
         self._available: dict[Hashable, list[Value]] = {}
         self._rewrite_depth = 0
-        self._shares = Switch.SUBEXPRESSIONS in switches
+        self._does_cse = Switch.CSE in switches
 
     def results(self, values: Iterable[Value]) -> list[Value]:
         """The new graph's values for these."""
@@ -130,7 +132,7 @@ class Rewriter:
         """A constant. They all belong to the outermost graph."""
         small = array.size <= SMALL and not array.dtype.hasobject
         key = (array.dtype, array.shape, array.tobytes()) if small else id(array)
-        if not (self._shares and key in self._available):
+        if not (self._does_cse and key in self._available):
             node, graph = Node(ops.constant, (), {"value": array}, location), self._scopes[0].graph
             node.outputs = self._available[key] = [
                 Value(dtypes.FROM_NUMPY[array.dtype], array.shape, graph, node, array)
@@ -152,12 +154,12 @@ class Rewriter:
         commutes = op in _COMMUTATIVE and inputs[0].dtype is not dtypes.string
         fast_math = original is not None and original.fast_math
         key = (op, fast_math, frozenset(inputs)) if commutes else (op, fast_math, *inputs, *attrs.items())
-        if self._shares and (found := self._available.get(key)):
+        if self._does_cse and (found := self._available.get(key)):
             return found
         node, home = self._make(op, inputs, attrs, location, original), self.scope
         outputs = self._rewrite(node)
         if outputs is None:
-            home = self._outermost_home(node) if home.in_loop and Switch.LOOPS in self.switches else home
+            home = self._hoisted_scope(node) if home.in_loop and Switch.LOOPS in self.switches else home
             outputs = self._append(node, home)
         self._available[key] = outputs
         home.keys.append(key)
@@ -189,6 +191,7 @@ class Rewriter:
         return node
 
     def _fail(self, error: OpError, node: Node) -> NoReturn:
+        """Replace a node that its type rule rejects with an Assert that raises the same error."""
         graph, attrs = self.scope.graph, {"error": Failure(copy.copy(error), node)}  # A copy holds none of our frames.
         sizes = [
             graph.add(ops.shape, [x], {}, node.location).output for x in node.inputs if not shapes.is_static(x.shape)
@@ -221,8 +224,8 @@ class Rewriter:
                 return self.results(replacement if isinstance(replacement, list) else [replacement])
         return None
 
-    def _outermost_home(self, node: Node) -> Scope:
-        """Hoist loop invariants: the scope outside as many loops as a pure node can leave."""
+    def _hoisted_scope(self, node: Node) -> Scope:
+        """LICM: the scope outside as many loops as a pure node can leave."""
         home, innermost_operand = self.scope, max(self._depths[value.graph] for value in node.inputs)
         can_fail = node in self.fallible
         for depth in range(len(self._scopes) - 1, innermost_operand, -1):

@@ -6,7 +6,7 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node, Value
 from autograph.runtime.ops.indexing import OPERAND, Span
 from autograph.runtime.ops.partial import static_value
-from autograph.runtime.optimize.facts import is_small, scalar, shape_source, uniform
+from autograph.runtime.optimize.analysis import is_small, scalar, shape_source, uniform
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rules import literal, rewrites
 

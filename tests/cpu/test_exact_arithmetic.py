@@ -12,7 +12,7 @@ import pytest
 
 import autograph as tf
 from autograph.runtime.cpu.llvm import target
-from autograph.runtime.lower.passes import sums
+from autograph.runtime.lower.passes import accumulators
 
 numbers = np.random.default_rng(0)
 needs_fma = pytest.mark.skipif(not target.current().has_fma, reason="this CPU cannot fuse")
@@ -121,11 +121,13 @@ def check_order(function):
 
 @pytest.mark.parametrize("function", SUMS)
 def test_sums_keep_the_order_written(function, backend, monkeypatch):
-    monkeypatch.setattr(sums, "STRETCH", 256)
+    monkeypatch.setattr(accumulators, "STRIP", 256)
     check_order(function)
 
 
-@pytest.mark.parametrize("length", [0, 1, 17, 18, sums.STRETCH + 1, sums.STRETCH + 2, 3 * sums.STRETCH + 40])
+@pytest.mark.parametrize(
+    "length", [0, 1, 17, 18, accumulators.STRIP + 1, accumulators.STRIP + 2, 3 * accumulators.STRIP + 40]
+)
 def test_slow_terms_are_computed_in_a_kernel_and_added_in_order(length):
     def roots(x):
         total = 0.0
@@ -247,5 +249,5 @@ def test_saving_and_pickling_keep_the_choice(fast, tmp_path):
 def test_fast_math_lets_a_loop_add_in_any_order():
     x = np.arange(100, dtype=np.float32)
     exact, fast = (tf.function(dot, fast_math=each).get_concrete_function(x, x) for each in (False, True))
-    assert "total add" in fast.compiler_ir("loops") and "total add" not in exact.compiler_ir("loops")
+    assert "reduce add" in fast.compiler_ir("loops") and "reduce add" not in exact.compiler_ir("loops")
     assert fast(x, x) == x @ x

@@ -11,7 +11,7 @@ import autograph as tf
 from autograph.runtime.errors import OpError
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.statements import For, If, walk
-from autograph.runtime.lower.passes import sums, vectorise
+from autograph.runtime.lower.passes import accumulators, parallelise
 
 
 def loops_of(function, *arrays, fast_math=False):
@@ -29,7 +29,7 @@ def test_independent_trips_and_their_sums_become_a_kernel():
         return y, total, count
 
     x = np.arange(-30, 70, dtype=np.float32)
-    assert loops_of(smooth, x, x, fast_math=True).count("total add") == 2
+    assert loops_of(smooth, x, x, fast_math=True).count("reduce add") == 2
     y, total, count = tf.function(smooth, fast_math=True)(x, x)
     np.testing.assert_array_equal(y, [x[0], *(2 * x[1:-1]), x[-1]])
     assert (total, count) == (x[31:-1].sum(), 68)
@@ -46,7 +46,7 @@ def test_trips_with_loops_of_their_own_become_a_kernel():
         return digits, most
 
     x = np.arange(0, 70_000, 7, dtype=np.int32)
-    assert re.search(r"(?s)for all .* while .*total max", loops_of(subject, x))
+    assert re.search(r"(?s)for all .* while .*reduce max", loops_of(subject, x))
     digits, most = tf.function(subject)(x)
     expected = [sum(map(int, str(each))) for each in x]
     assert (digits.numpy().tolist(), most) == (expected, max(expected))
@@ -60,7 +60,7 @@ def test_a_kernel_that_meets_bad_indices_raises_for_the_first():
         return found
 
     table, links = np.arange(9, dtype=np.int32) ** 2, np.arange(100_000, dtype=np.int32) % 9
-    assert "total and" in loops_of(subject, table, links)
+    assert "reduce and" in loops_of(subject, table, links)
     np.testing.assert_array_equal(tf.function(subject)(table, links), table[links])
     links[[30_000, 70_000]] = 11, 12
     with pytest.raises(OpError, match=r"(?s)index 11.*table\[links\[i\]\]"):
@@ -167,7 +167,7 @@ def random_loop(chooser):
 
 def run_kernels_backwards(monkeypatch):
     """Trips that wrongly passed for independent then disagree, as on threads they only might."""
-    shortcut = vectorise._shortcut
+    shortcut = parallelise._shortcut
 
     def backwards(*arguments):
         statements = shortcut(*arguments)
@@ -177,7 +177,7 @@ def run_kernels_backwards(monkeypatch):
             branch.then[position] = kernel.rewritten(lambda x: scalar.substitute(x, order))
         return statements
 
-    monkeypatch.setattr(vectorise, "_shortcut", backwards)
+    monkeypatch.setattr(parallelise, "_shortcut", backwards)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("AUTOGRAPH_TEST_LOOPS", 60))))
@@ -190,8 +190,8 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
     fast_math = seed % 4 == 0
     if x.dtype.kind == "f" and not fast_math and "reduce_sum" not in source:  # Any other order would round otherwise.
         x, y, m = (array + numbers.random(array.shape, dtype) / 3 for array in (x, y, m))
-    monkeypatch.setattr(sums, "STRETCH", 20)
-    monkeypatch.setattr(vectorise, "_WORTH_STORING", 0)
+    monkeypatch.setattr(accumulators, "STRIP", 20)
+    monkeypatch.setattr(parallelise, "_WORTH_STORING", 0)
     if seed % 2:
         run_kernels_backwards(monkeypatch)
     outcomes = []

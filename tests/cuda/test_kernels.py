@@ -36,9 +36,9 @@ def test_a_chain_of_maps_is_one_launch(gpu, calls):
 @pytest.mark.parametrize(
     ("shape", "axis", "construct"),
     [
-        ((300_001,), None, "block_total"),
+        ((300_001,), None, "block_reduce"),
         ((2050, 70), 1, "__launch_bounds__(32)"),
-        ((3, 999), 1, "block_total"),
+        ((3, 999), 1, "block_reduce"),
         ((99, 2050), 0, ""),
     ],
     ids=["blocks", "a_warp_a_row", "a_block_a_row", "a_thread_a_column"],
@@ -51,7 +51,7 @@ def test_reductions(gpu, shape, axis, construct):
 def test_many_totals_in_one_kernel_fit_its_shared_memory(gpu, monkeypatch):
     monkeypatch.setattr(plan, "small_work", 1 << 18)
     parts = [whole(64 + extra, dtype=np.float64) for extra in range(200)]  # With 256 bytes each, they would not.
-    check(lambda *parts: tf.add_n([tf.reduce_sum(x) for x in parts]), parts, sum(map(np.sum, parts)), "block_total")
+    check(lambda *parts: tf.add_n([tf.reduce_sum(x) for x in parts]), parts, sum(map(np.sum, parts)), "block_reduce")
 
 
 def test_extremes_keep_nan_and_signed_zero(gpu):

@@ -24,11 +24,11 @@ def no_driver(monkeypatch):
 
 @pytest.mark.parametrize("name", ["GPU:0", "/gpu:1", "/device:GPU:*", "/CPU:0", "cpu", "TPU:0", CPU, "", None])
 def test_everything_runs_on_the_cpu(name):
-    before = set(devices.engaged)
+    before = set(devices.placement_active)
     with tf.device(name):
         x, v = tf.constant([1.0, 2.0]), tf.Variable(3.0)
         y = tf.function(lambda x: x * v)(x + 1)
-        assert devices.engaged <= before  # So calls and ops keep to their quick paths.
+        assert devices.placement_active <= before  # So calls and ops keep to their quick paths.
     assert (y.numpy().tolist(), x.device, y.device, v.device) == ([6, 9], CPU, CPU, CPU)
 
 

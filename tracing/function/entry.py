@@ -14,7 +14,7 @@ import numpy as np
 
 from autograph.runtime import shapes
 from autograph.runtime.arrays import aligned_copy
-from autograph.runtime.devices import engaged
+from autograph.runtime.devices import placement_active
 from autograph.runtime.graph import Type
 from autograph.tracing.function.arguments import Parameters
 from autograph.tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
@@ -101,8 +101,8 @@ class _Writer:
         arrays = self._arrays + [f"{each}._array" for each in extra]
         executable = traced.program.executable
         run = constant(executable.run)
-        if not (engaged or executable.may_leave_cpu):
-            run = f"({run} if {constant(engaged)} else {constant(executable.on_cpu)})"
+        if not (placement_active or executable.may_leave_cpu):
+            run = f"({run} if {constant(placement_active)} else {constant(executable.on_cpu)})"
         outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
         start = f"{constant(traced.around)}({outside}, {run}, " if traced.vigil or traced.journal else f"{run}("
         source.add(f"outputs = {start}{', '.join(arrays)})")

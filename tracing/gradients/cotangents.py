@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autograph.runtime import dtypes, ops, shapes
-from autograph.runtime.devices import engaged
+from autograph.runtime.devices import placement_active
 from autograph.runtime.ops.indexing import resolve
 from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing, state
@@ -163,7 +163,7 @@ def is_used(uses: Tensor) -> Tensor:
 
 
 def _patched(whole: Tensor, patches: list[Patch]) -> Tensor:
-    if is_tracing() or engaged:
+    if is_tracing() or placement_active:
         for patch in patches:
             whole = patch.written(whole, "add")
         return whole

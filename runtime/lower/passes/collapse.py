@@ -1,11 +1,11 @@
-"""Turn two nested loops that walk memory as one would into that one, which makes longer vectors and fairer chunks."""
+"""Loop collapsing: join two nested loops that walk memory as one would, for longer vectors and fairer chunks."""
 
 from __future__ import annotations
 
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import stride
 from autograph.runtime.loops.scalar import ZERO
-from autograph.runtime.loops.statements import Block, For, Program, Statement, Store, Total, walk
+from autograph.runtime.loops.statements import Block, For, Program, Reduce, Statement, Store, walk
 
 
 def run(program: Program) -> Block:
@@ -19,16 +19,16 @@ def _each(block: Block) -> Block:
 def _collapse(outer: Statement) -> Statement:
     if not isinstance(outer, For):
         return outer
-    rest = [each for each in outer.body if not isinstance(each, Total)]
+    rest = [each for each in outer.body if not isinstance(each, Reduce)]
     inner = rest[0] if len(rest) == 1 else None
     if not isinstance(inner, For) or inner.serial != outer.serial or not _walks_as_one(outer, inner):
         return outer
-    carried = {(total.value, total.combine): total.symbol for total in outer.totals}
-    if len(carried) < len(outer.totals) or carried.keys() != {(total.symbol, total.combine) for total in inner.totals}:
+    carried = {(x.value, x.combine): x.symbol for x in outer.reductions}
+    if len(carried) < len(outer.reductions) or carried.keys() != {(x.symbol, x.combine) for x in inner.reductions}:
         return outer
     # The inner index now runs past the end of its axis, into the next row. Addresses are all that it is used for.
     body = [
-        each.changed(symbol=carried[each.symbol, each.combine]) if isinstance(each, Total) else each
+        each.changed(symbol=carried[each.symbol, each.combine]) if isinstance(each, Reduce) else each
         for each in inner.body
     ]
     loop = inner.changed(extent=scalar.product([outer.extent, inner.extent]), body=body)

@@ -1,4 +1,4 @@
-"""Merge loops over the same range, at every depth, and pass values between them in registers.
+"""Loop fusion: merge loops over the same range, at every depth, and pass values between them in registers.
 
 This one mechanism gives kernels with several outputs, chains that end in reductions, a matrix product's epilogue, and
 softmax a row at a time.
@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from autograph.runtime.loops import costs, lanes, scalar
 from autograph.runtime.loops.memory import Buffer, stride
 from autograph.runtime.loops.scalar import ONE, Expression
-from autograph.runtime.loops.statements import Block, For, Let, Program, Statement, Store, Total
+from autograph.runtime.loops.statements import Block, For, Let, Program, Reduce, Statement, Store
 from autograph.runtime.lower.passes.motion import contested, gather
 from autograph.runtime.lower.passes.regroup import FEW_CHUNKS
 
@@ -34,7 +34,7 @@ def _inside_kernel(statement: Statement) -> Statement:
 
 
 def may_merge(first: For, second: For) -> bool:
-    """Whether running each trip of the second loop straight after the same trip of the first changes nothing."""
+    """Whether each iteration of the second loop may run straight after the same iteration of the first."""
     if first.serial or second.serial or first.index is not second.index or first.extent is not second.extent:
         return False
     if not first.footprint.defines.isdisjoint(second.footprint.uses):
@@ -65,7 +65,7 @@ def _merge(first: For, second: For, outermost: bool = False, by_batch: bool = Tr
 
 
 def _starves_threads(first: For, second: For) -> bool:
-    """Whether a large kernel would be left with a few trips that could no longer be joined with an inner loop's."""
+    """Whether a large kernel would be left with a few iterations, no longer able to join an inner loop's."""
     few = first.extent.op == "constant" and first.extent.value < FEW_CHUNKS
     return few and (costs.work([first, second]).value or costs.GRAIN) >= costs.GRAIN
 
@@ -83,14 +83,14 @@ def _with_epilogue(first: For, second: For) -> For | None:
 
 
 def _has_a_batch(product: For) -> bool:
-    """Whether each trip is a whole product, which does not repeat the last one's rearranging of the right operand."""
+    """Whether each iteration is a whole product, which does not rearrange the same right operand again."""
     assert product.dot is not None
     right = product.dot.right
     return len(product.nest) > 2 and (product.index in right.symbols or stride(right, product.nest[-1].index) is ONE)
 
 
 def axis_of(index: Expression, buffer: Buffer, accesses: Iterable[Expression]) -> int | None:
-    """An axis at which every access to a buffer has just this index, so that no two trips touch one element."""
+    """An axis at which every access to a buffer has just this index, so that no two iterations touch one element."""
     relevant = [access for access in accesses if access.detail.buffer is buffer]
     arrays = {access.detail for access in relevant}
     for axis in range(min((len(array.shape) for array in arrays), default=0)):
@@ -103,7 +103,7 @@ def axis_of(index: Expression, buffer: Buffer, accesses: Iterable[Expression]) -
 
 
 def _forward(loop: Statement, stored: dict[Expression, Expression]) -> Statement:
-    """Replace loads of what the same trip has stored, which `stored` holds so far, with the value."""
+    """Replace loads of what the same iteration has stored, which `stored` holds so far, with the value."""
 
     def known(x: Expression) -> Expression:
         arrays = {load.detail for load in stored}
@@ -121,7 +121,7 @@ def _forward(loop: Statement, stored: dict[Expression, Expression]) -> Statement
             body.append(each.changed(value=value))
             stored = {load: x for load, x in stored.items() if load.detail.buffer is not each.target.detail.buffer}
             stored[each.target] = value
-        elif isinstance(each, (Let, Total)):
+        elif isinstance(each, (Let, Reduce)):
             body.append(each.with_expressions(known))
         else:
             stored = {load: x for load, x in stored.items() if load.detail.buffer not in each.footprint.writes}

@@ -1,14 +1,14 @@
-"""Run many trips of a loop on one element before the next, when each element's state depends on itself alone.
+"""Loop interchange: run many iterations on one element before the next, if its state depends on itself alone.
 
     while test:                          while test:
         scalar steps                         for all i:
         for all i:                ->             x = state[i]
-            state[i] = f(state[i])               at most _TRIPS times while test: scalar steps; x = f(x)
+            state[i] = f(state[i])               at most _ITERATIONS times while test: scalar steps; x = f(x)
                                                  state[i] = x
-                                             at most _TRIPS times while test: scalar steps
+                                             at most _ITERATIONS times while test: scalar steps
 
-The state then stays in registers, where it crossed memory on every trip. Each element repeats the scalar steps on a
-copy of their registers. The bound on the trips keeps the kernel short enough for Ctrl-C to be noticed.
+The state then stays in registers, where it crossed memory on every iteration. Each element repeats the scalar steps on
+a copy of their registers. The bound on the iterations keeps the kernel short enough for Ctrl-C to be noticed.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from autograph.runtime.loops.memory import Buffer
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
 from autograph.runtime.loops.statements import Allocate, Block, For, Let, Program, Statement, Store, While
 
-_TRIPS = 64
+_ITERATIONS = 64
 _FEWEST_ELEMENTS = 1024  # Fewer stay in the first-level cache anyway.
 
 
@@ -54,8 +54,8 @@ def _interchange(loop: While) -> While | None:
     starts = {register: scalar.symbol(register.dtype) for register in registers}
     copies = {buffer: Buffer(buffer.dtype).shaped(())[()] for buffer in sorted(written, key=lambda x: x.serial)}
     copies |= {register.detail.buffer: Buffer(register.dtype).shaped(())[()] for register in registers}
-    trips = [inner for each in loop.body for inner in (nest[-1].body if each is kernel else [each])]
-    names = {each.symbol: scalar.symbol(each.symbol.dtype) for each in trips if isinstance(each, Let)}
+    iterations = [inner for each in loop.body for inner in (nest[-1].body if each is kernel else [each])]
+    names = {each.symbol: scalar.symbol(each.symbol.dtype) for each in iterations if isinstance(each, Let)}
 
     def private(x: Expression) -> Expression:
         copied = scalar.transform(x, lambda part: bool(part.arrays), lambda part: _copy_of(part, copies))
@@ -64,7 +64,7 @@ def _interchange(loop: While) -> While | None:
     first_loads = {x.detail.buffer.home: x for x in state}.values()
     body: Block = [Allocate(copy.detail) for copy in copies.values()]
     body += [Store(private(x), x) for x in first_loads] + [Store(private(x), start) for x, start in starts.items()]
-    body += _bounded(private(loop.test), [_renamed(each.with_expressions(private), names) for each in trips])
+    body += _bounded(private(loop.test), [_renamed(each.with_expressions(private), names) for each in iterations])
     body += [Store(x, private(x)) for x in first_loads]
     for level in reversed(nest):
         body = [level.changed(body=body)]
@@ -88,5 +88,5 @@ def _bounded(test: Expression, body: Block) -> Block:
     return [
         Allocate(count.detail),
         Store(count, ZERO),
-        While(test & (count < _TRIPS), [*body, Store(count, count + 1)]),
+        While(test & (count < _ITERATIONS), [*body, Store(count, count + 1)]),
     ]

@@ -1,4 +1,4 @@
-"""Moving statements past each other, to bring loops together."""
+"""Code motion: moving statements past each other, to bring loops together."""
 
 from __future__ import annotations
 

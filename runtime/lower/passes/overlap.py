@@ -1,6 +1,6 @@
 """Run heavy kernels that are serial, such as sorts and scatters, beside each other when they are independent.
 
-They become the trips of one parallel loop, each under an `If`, so back ends need nothing new.
+They become the iterations of one parallel loop, each under an `If`, so back ends need nothing new.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ def _tasks(loop: For) -> list[For]:
     if loop.index is _TASK:
         return [task for each in loop.body for task in each.blocks()[0] if isinstance(task, For)]
     # The code for threads is not worth compiling on the chance that an unknown size is large.
-    return [loop] if loop.serial and not loop.totals and (costs.work([loop]).value or 0) >= costs.GRAIN else []
+    return [loop] if loop.serial and not loop.reductions and (costs.work([loop]).value or 0) >= costs.GRAIN else []
 
 
 def _together(first: For, second: For) -> For | None:

@@ -1,4 +1,4 @@
-"""Shrink a buffer that only one loop uses, a slice for each trip, to scratch of that slice's size."""
+"""Array privatisation: shrink a buffer that only one loop uses, a slice for each iteration, to one slice."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
-"""Shorten the chain from one trip of a scalar loop to the next.
+"""Shorten the chain from one iteration of a scalar loop to the next.
 
-In `min(a, min(b, c))`, if `c` is what the last trip made of this very minimum, the trip waits for two steps. As
-`min(min(a, b), c)` it waits for one. Dynamic programmes spend most of their time on just that chain.
+In `min(a, min(b, c))`, if `c` is what the last iteration made of this very minimum, the iteration waits for two steps.
+As `min(min(a, b), c)` it waits for one. Dynamic programmes spend most of their time on just that chain.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def _shorten(body: Block) -> Block:
         return found
 
     def waits_for(term: Expression, result: Expression) -> bool:
-        """Whether the term reads, from a register or an array, something that the last trip made of the result."""
+        """Whether the term reads, from a register or an array, something that the last iteration made of the result."""
         loads = (values[symbol] for symbol in ancestors(term) if symbol in values and values[symbol].op == "load")
         sources = (stored.get(scalar.substitute(load, following)) for load in loads)
         return any(source is not None and result in ancestors(source) for source in sources)

@@ -7,7 +7,7 @@ from autograph.runtime.loops.memory import stride
 from autograph.runtime.loops.scalar import ONE, ZERO
 from autograph.runtime.loops.statements import Block, For, Let, Program, Statement
 
-FEW_CHUNKS = 8  # A kernel whose outer loop has fewer trips than this cannot keep threads equally busy.
+FEW_CHUNKS = 8  # A kernel whose outer loop has fewer iterations than this cannot keep threads equally busy.
 _TILE = 32
 
 
@@ -27,7 +27,7 @@ def _tiled(outer: For) -> For:
     if len(outer.nest) > 2:
         return outer.changed(body=[_tiled(outer.nest[1])])
     inner = outer.nest[-1]
-    if inner is outer or outer.serial or inner.serial or inner.totals or any(each.regions for each in inner.body):
+    if inner is outer or outer.serial or inner.serial or inner.reductions or any(each.regions for each in inner.body):
         return outer
     crosswise = (stride(x, outer.index) is ONE and stride(x, inner.index) not in (ZERO, ONE) for x in inner.accesses)
     if (
@@ -58,7 +58,7 @@ def _spread(outer: For) -> Statement:
         or inner.serial
     ):
         return outer
-    if inner.totals or outer.index in inner.extent.symbols or lanes.suits_lanes(inner):
+    if inner.reductions or outer.index in inner.extent.symbols or lanes.suits_lanes(inner):
         return outer
     both, length = scalar.symbol(name="i"), scalar.maximum(inner.extent, 1)
     parts = [Let(outer.index, both // length), Let(inner.index, both % length)]

@@ -1,4 +1,7 @@
-"""The loop form of each primitive that has one. The files mirror those of `runtime.ops`."""
+"""The loop form of each primitive that has one. The files mirror those of `runtime.ops`.
+
+Read `elementwise` first, then `reductions`, and `control` for If and While.
+"""
 
 from autograph.runtime.lower.rules import (
     control,

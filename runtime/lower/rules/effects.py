@@ -9,7 +9,7 @@ from autograph.runtime.cells import Cell
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.statements import Check, Fetch
 from autograph.runtime.lower import host
-from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lazy_tensor import LazyTensor
 from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
 from autograph.runtime.lower.rules.indexing import UPDATES
 from autograph.runtime.lower.scopes import Lowered
@@ -20,23 +20,23 @@ def read_variable(code: Lowering, *, cell: Cell) -> Any:
     if (array := code.variable(cell)) is None:
         return NotImplemented
     if cell not in code.flags:
-        return Formula.view(array)
+        return LazyTensor.view(array)
     code.emit(fetch := Fetch(scalar.symbol(cell.dtype), array))
-    return Formula((), fetch.symbol)
+    return LazyTensor((), fetch.symbol)
 
 
 @lowers(ops.assign_variable)
-def assign_variable(code: Lowering, x: Formula, *, cell: Cell) -> Any:
+def assign_variable(code: Lowering, x: LazyTensor, *, cell: Cell) -> Any:
     if (array := code.variable(cell)) is None:
         return NotImplemented
     code.require(scalar.every(map(scalar.equal, x.shape, array.shape)))
     code.detach(array.buffer)
-    code.write(Formula.view(array), x)
+    code.write(LazyTensor.view(array), x)
     return []
 
 
 @lowers(ops.slice_update_variable, ops.scatter_variable)
-def update_variable(code: Lowering, *operands: Formula, cell: Cell, **attrs: Any) -> Any:
+def update_variable(code: Lowering, *operands: LazyTensor, cell: Cell, **attrs: Any) -> Any:
     op = code.node.op
     assert isinstance(op, ops.UpdateVariable)
     if (array := code.variable(cell)) is None:
@@ -47,9 +47,9 @@ def update_variable(code: Lowering, *operands: Formula, cell: Cell, **attrs: Any
 
 
 @lowers(ops.check)
-def check(code: Lowering, holds: Formula, *data: Lowered, error: Any) -> Any:
+def check(code: Lowering, holds: LazyTensor, *data: Lowered, error: Any) -> Any:
     """Python is called only to raise, so this is not listed among the host calls."""
-    scalars = [x.element for x in data if isinstance(x, Formula) and not x.rank]
+    scalars = [x.element for x in data if isinstance(x, LazyTensor) and not x.rank]
     if holds.element is scalar.TRUE:
         return []
     if len(scalars) == len(data):  # Loops can be fused across a Check, and not across a branch.

@@ -8,7 +8,7 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Sizes
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from autograph.runtime.lower.formula import Formula, Indices, is_tiny
+from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny
 from autograph.runtime.lower.lowering import Lowering, lowers
 
 _EXACT_ON_FLOAT16 = (ops.identity, ops.stop_gradient, ops.cast, ops.bitcast, ops.select)
@@ -38,7 +38,7 @@ def _broadcast_size(code: Lowering, first: Expression, second: Expression) -> Ex
     return code.known[key]
 
 
-def stretched(x: Formula, shape: Sizes) -> Formula:
+def stretched(x: LazyTensor, shape: Sizes) -> LazyTensor:
     """`x` broadcast to a shape that it is known to fit."""
 
     def source(at: Indices) -> Indices:
@@ -52,7 +52,7 @@ def stretched(x: Formula, shape: Sizes) -> Formula:
     return x if x.shape == shape else x.moved(shape, source)
 
 
-def broadcast(code: Lowering, x: Formula, shape: Sizes) -> Formula:
+def broadcast(code: Lowering, x: LazyTensor, shape: Sizes) -> LazyTensor:
     """The same, without computing an element again for each of its copies."""
     repeats = x.rank < len(shape) and any(size is not ONE for size in shape[: len(shape) - x.rank])
     repeats |= any(size is ONE and full is not ONE for size, full in zip(reversed(x.shape), reversed(shape)))
@@ -60,13 +60,13 @@ def broadcast(code: Lowering, x: Formula, shape: Sizes) -> Formula:
 
 
 @lowers(*[op for op in ops.REGISTRY.values() if isinstance(op, ops.Elementwise)])
-def elementwise(code: Lowering, *operands: Formula, **attrs: Any) -> Formula:
+def elementwise(code: Lowering, *operands: LazyTensor, **attrs: Any) -> LazyTensor:
     op = code.node.op
     assert isinstance(op, ops.Elementwise) and op.element is not None
     shape = broadcast_shape(code, *[x.shape for x in operands])
     if op.refuses and operands[-1].dtype.is_integer:
         last, applies = code.reusable(operands[-1]), op.refuses.applies
-        code.check(~_any(code, Formula(last.shape, applies(last.element))), op.refuses.error)
+        code.check(~_any(code, LazyTensor(last.shape, applies(last.element))), op.refuses.error)
         operands = (*operands[:-1], last)
     full = [broadcast(code, x, shape) for x in operands]
     elements = [x.element for x in full]
@@ -76,12 +76,12 @@ def elementwise(code: Lowering, *operands: Formula, **attrs: Any) -> Formula:
     if code.node.fast_math and op in (ops.add, ops.subtract, ops.multiply):
         element = scalar.fast(element)
     element = scalar.cast(element, code.node.output.dtype)
-    return Formula(shape, element, sum(x.cost for x in dict.fromkeys(full)) + (element not in elements))
+    return LazyTensor(shape, element, sum(x.cost for x in dict.fromkeys(full)) + (element not in elements))
 
 
-def _any(code: Lowering, tests: Formula) -> Expression:
+def _any(code: Lowering, tests: LazyTensor) -> Expression:
     if tests.is_uniform and not tests.buffers:
         return tests.element & scalar.not_equal(tests.size, ZERO)
     if is_tiny(tests.shape):
         return ~scalar.every(~test for test in tests.elements())
-    return code.total("or", tests.shape, tests.__getitem__, dtypes.bool)
+    return code.reduce("or", tests.shape, tests.__getitem__, dtypes.bool)

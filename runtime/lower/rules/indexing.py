@@ -9,14 +9,14 @@ from autograph.runtime import dtypes, errors, ops
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
-from autograph.runtime.lower.formula import Formula, Indices, is_tiny, positions
+from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny, positions
 from autograph.runtime.lower.lowering import Lowering, lowers
 from autograph.runtime.lower.rules.elementwise import broadcast_shape, stretched
 
 _FARTHEST = 2**62  # A slice's bounds are clamped to this, so that their arithmetic cannot overflow.
 _CHEAP_INDEX = 4  # An index is computed once for its check and once for its use, unless it takes more ops than this.
 
-Viewer = Callable[[Formula], Formula]  # Picks some elements from a tensor of the shape that it was made for.
+Viewer = Callable[[LazyTensor], LazyTensor]  # Picks some elements from a tensor of the shape that it was made for.
 
 
 def _clamped(bound: int) -> int:
@@ -61,7 +61,7 @@ def _is_below(position: Expression, size: Expression) -> Expression:
     return scalar.cast(position, dtypes.uint64) < scalar.cast(size, dtypes.uint64)
 
 
-def _slicer(code: Lowering, shape: Sequence[Expression], scalars: Sequence[Formula], index: ops.Index) -> Viewer:
+def _slicer(code: Lowering, shape: Sequence[Expression], scalars: Sequence[LazyTensor], index: ops.Index) -> Viewer:
     sizes, result = iter(shape), list[Expression]()
     sources: list[tuple[Expression, int | None, Expression]] = []  # A start, an axis of the result, and a step.
     for item in ops.resolve(index, [code.integer(x.element) for x in scalars], len(shape)):
@@ -79,11 +79,11 @@ def _slicer(code: Lowering, shape: Sequence[Expression], scalars: Sequence[Formu
 
 
 @lowers(ops.strided_slice)
-def strided_slice(code: Lowering, x: Formula, *scalars: Formula, index: ops.Index) -> Formula:
+def strided_slice(code: Lowering, x: LazyTensor, *scalars: LazyTensor, index: ops.Index) -> LazyTensor:
     return _slicer(code, x.shape, scalars, index)(x)
 
 
-def _checked(code: Lowering, index: Formula, size: Expression) -> Formula:
+def _checked(code: Lowering, index: LazyTensor, size: Expression) -> LazyTensor:
     """The indices as int64, once it is certain that all are in range."""
     index = code.reusable(index, _CHEAP_INDEX)
     if is_tiny(index.shape):
@@ -91,10 +91,10 @@ def _checked(code: Lowering, index: Formula, size: Expression) -> Formula:
             culprit = _worst(scalar.combined("min", elements), scalar.combined("max", elements))
             code.check(_is_below(scalar.cast(element, INDEX), size), errors.bad_index, culprit, size)
     else:
-        least, most = (code.total(combine, index.shape, index.__getitem__, index.dtype) for combine in ("min", "max"))
+        least, most = (code.reduce(combine, index.shape, index.__getitem__, index.dtype) for combine in ("min", "max"))
         inside = (least > most) | ((least >= 0) & _is_below(scalar.cast(most, INDEX), size))
         code.check(inside, errors.bad_index, _worst(least, most), size)
-    return Formula(index.shape, scalar.cast(index.element, INDEX))
+    return LazyTensor(index.shape, scalar.cast(index.element, INDEX))
 
 
 def _worst(least: Expression, most: Expression) -> Expression:
@@ -102,7 +102,7 @@ def _worst(least: Expression, most: Expression) -> Expression:
     return scalar.select(least < 0, least, most)
 
 
-def _gatherer(code: Lowering, shape: Sequence[Expression], indices: Sequence[Formula], axis: int) -> Viewer:
+def _gatherer(code: Lowering, shape: Sequence[Expression], indices: Sequence[LazyTensor], axis: int) -> Viewer:
     middle = broadcast_shape(code, *[index.shape for index in indices])
     indices = [stretched(_checked(code, index, size), middle) for index, size in zip(indices, shape[axis:])]
     result, stop = (*shape[:axis], *middle, *shape[axis + len(indices) :]), axis + len(middle)
@@ -112,12 +112,12 @@ def _gatherer(code: Lowering, shape: Sequence[Expression], indices: Sequence[For
 
 
 @lowers(ops.gather)
-def gather(code: Lowering, x: Formula, *indices: Formula, axis: int) -> Formula:
+def gather(code: Lowering, x: LazyTensor, *indices: LazyTensor, axis: int) -> LazyTensor:
     picked = _gatherer(code, x.shape, indices, axis % x.rank)
     if all(is_tiny(index.shape) for index in indices):
         return picked(x)
     result = picked(code.reusable(x))
-    return Formula(result.shape, result.element, 1)
+    return LazyTensor(result.shape, result.element, 1)
 
 
 def _combined(combine: str, old: Expression, new: Expression) -> Expression:
@@ -128,31 +128,35 @@ def _combined(combine: str, old: Expression, new: Expression) -> Expression:
     return scalar.cast(combiner.element(scalar.cast(old, wide), scalar.cast(new, wide)), old.dtype)
 
 
-def _require_fit(code: Lowering, updates: Formula, region: Formula) -> None:
+def _require_fit(code: Lowering, updates: LazyTensor, region: LazyTensor) -> None:
     def error(*sizes: int) -> errors.OpError:
         return ops.update_mismatch(sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :])
 
     code.check(scalar.every(map(scalar.equal, updates.shape, region.shape)), error, *updates.shape, *region.shape)
 
 
-def update_slice(code: Lowering, x: Array, updates: Formula, *scalars: Formula, index: ops.Index, combine: str) -> None:
-    region = _slicer(code, x.shape, scalars, index)(Formula.view(x))
+def update_slice(
+    code: Lowering, x: Array, updates: LazyTensor, *scalars: LazyTensor, index: ops.Index, combine: str
+) -> None:
+    region = _slicer(code, x.shape, scalars, index)(LazyTensor.view(x))
     _require_fit(code, updates, region)
     _update_region(code, region, updates, combine)
 
 
-def _update_region(code: Lowering, region: Formula, updates: Formula, combine: str) -> None:
+def _update_region(code: Lowering, region: LazyTensor, updates: LazyTensor, combine: str) -> None:
     # The two shapes are equal by now, and whichever has a size as a constant gives the better loop.
     shape = tuple(new if new.op == "constant" else old for old, new in zip(region.shape, updates.shape))
     region = region.moved(shape, lambda at: at)
-    code.write(region, Formula.of(shape, lambda at: _combined(combine, region[at], updates[at])))
+    code.write(region, LazyTensor.of(shape, lambda at: _combined(combine, region[at], updates[at])))
 
 
-def update_scattered(code: Lowering, x: Array, updates: Formula, *indices: Formula, axis: int, combine: str) -> None:
+def update_scattered(
+    code: Lowering, x: Array, updates: LazyTensor, *indices: LazyTensor, axis: int, combine: str
+) -> None:
     axis %= len(x.shape)
     count = max(index.rank for index in indices)
     indices = tuple(code.settled(index) if x.buffer in index.buffers else index for index in indices)
-    region = _gatherer(code, x.shape, indices, axis)(Formula.view(x))
+    region = _gatherer(code, x.shape, indices, axis)(LazyTensor.view(x))
     _require_fit(code, updates, region)
     before, middle, after = region.shape[:axis], region.shape[axis : axis + count], region.shape[axis + count :]
     if all(size is ONE for size in middle):
@@ -175,7 +179,7 @@ UPDATES: dict[ops.Primitive, Callable[..., None]] = {ops.slice_update: update_sl
 
 
 @lowers(*UPDATES)
-def update_in_place(code: Lowering, x: Formula, *operands: Formula, **attrs: Any) -> Formula:
+def update_in_place(code: Lowering, x: LazyTensor, *operands: LazyTensor, **attrs: Any) -> LazyTensor:
     array = code.writable(x)
     UPDATES[code.node.op](code, array, *operands, **attrs)
-    return Formula.view(array)
+    return LazyTensor.view(array)

@@ -11,7 +11,7 @@ from autograph.runtime.loops.memory import Array, Sizes
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import Dot
 from autograph.runtime.lower.builder import written_out
-from autograph.runtime.lower.formula import Formula, Indices, is_tiny
+from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny
 from autograph.runtime.lower.lowering import Lowering, lowers
 from autograph.runtime.lower.rules.elementwise import broadcast_shape, stretched
 from autograph.runtime.lower.rules.reductions import reduce
@@ -21,12 +21,12 @@ _LEAST_TILED = 4096  # Multiplications. A smaller product is a plain reduction, 
 _LARGEST_FACTORISED = 64
 
 
-def _transposed(code: Lowering, x: Formula) -> Formula:
+def _transposed(code: Lowering, x: LazyTensor) -> LazyTensor:
     return transpose(code, x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
 @lowers(ops.matmul)
-def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpose_b: bool) -> Formula:
+def matmul(code: Lowering, a: LazyTensor, b: LazyTensor, *, transpose_a: bool, transpose_b: bool) -> LazyTensor:
     dtype, wide = a.dtype, ops.accumulator_dtype(a.dtype)
     a, b = (_transposed(code, x) if flag else x for x, flag in ((a, transpose_a), (b, transpose_b)))
     rows, depth, columns = a.shape[-2], code.same(a.shape[-1], b.shape[-2]), b.shape[-1]
@@ -45,9 +45,9 @@ def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpo
         def product(at: Indices) -> Expression:
             return scalar.fast(a[at[:-1]] * b[[*at[:-3], *at[-2:]]])
 
-        terms = Formula.of((*batch, rows, depth, columns), product, a.cost + b.cost + 1)
+        terms = LazyTensor.of((*batch, rows, depth, columns), product, a.cost + b.cost + 1)
         if is_tiny(shape) and is_tiny((depth,)) and depth is not ZERO:
-            total = Formula.of(shape, lambda at: _unrolled_dot(terms, at, depth.value), 1)
+            total = LazyTensor.of(shape, lambda at: _unrolled_dot(terms, at, depth.value), 1)
         else:
             total = reduce(code, terms, [len(batch) + 1], "add").moved(shape, lambda at: [*at[:-1], ZERO, at[-1]])
         return total.cast(dtype)
@@ -55,27 +55,27 @@ def matmul(code: Lowering, a: Formula, b: Formula, *, transpose_a: bool, transpo
     with code.nest(shape) as at:
         code.emit(Dot(symbol, inner, depth, a[[*at[:-1], inner]], b[[*at[:-2], inner, at[-1]]]))
         code.store(result[at], symbol)
-    return Formula.view(result).cast(dtype)
+    return LazyTensor.view(result).cast(dtype)
 
 
-def _operand(code: Lowering, x: Formula, tiled: bool, copies: Sizes) -> Formula:
+def _operand(code: Lowering, x: LazyTensor, tiled: bool, copies: Sizes) -> LazyTensor:
     if tiled:
-        return x if x.is_strided else Formula.view(code.copy(x))
+        return x if x.is_strided else LazyTensor.view(code.copy(x))
     return x if all(size is ONE for size in copies) else code.reusable(x)
 
 
-def _unrolled_dot(terms: Formula, at: Indices, depth: int) -> Expression:
+def _unrolled_dot(terms: LazyTensor, at: Indices, depth: int) -> Expression:
     return written_out("add", [terms[[*at[:-1], scalar.constant(k), at[-1]]] for k in range(depth)], terms.dtype)
 
 
-def _small_square(code: Lowering, x: Formula) -> Expression | None:
+def _small_square(code: Lowering, x: LazyTensor) -> Expression | None:
     size = x.shape[-1]
     if size.op != "constant" or not 0 < size.value <= _LARGEST_FACTORISED:
         return None
     return code.same(x.shape[-2], size)
 
 
-def _load(code: Lowering, at: Indices, size: Expression, *matrices: Formula) -> Array:
+def _load(code: Lowering, at: Indices, size: Expression, *matrices: LazyTensor) -> Array:
     """A scratch matrix that holds the given ones side by side."""
     work, offset = code.allocate(matrices[0].dtype, [size, sum((x.shape[-1] for x in matrices), ZERO)]), ZERO
     for x in matrices:
@@ -126,12 +126,12 @@ def _substitute(code: Lowering, work: Array, result: Array, at: Indices, lower: 
                 solved = inner[0] if lower else row + 1 + inner[0]
                 return scalar.fast(work[row, solved] * result[[*at, solved, column]])
 
-            rest = work[row, size + column] - code.total("add", (step,), known, result.buffer.dtype)
+            rest = work[row, size + column] - code.reduce("add", (step,), known, result.buffer.dtype)
             code.store(result[[*at, row, column]], rest / work[row, row])
 
 
 @lowers(ops.solve, ops.triangular_solve)
-def solve(code: Lowering, a: Formula, b: Formula, *, lower: bool = False) -> Any:
+def solve(code: Lowering, a: LazyTensor, b: LazyTensor, *, lower: bool = False) -> Any:
     if (size := _small_square(code, a)) is None:
         return NotImplemented
     batch = [code.same(first, second) for first, second in zip(a.shape[:-2], b.shape)]
@@ -141,15 +141,15 @@ def solve(code: Lowering, a: Formula, b: Formula, *, lower: bool = False) -> Any
         work = _load(code, at, size, a, b)
         if code.node.op is ops.solve:
             _eliminate(code, work)
-            code.store(singular[at], code.total("or", (size,), lambda i: scalar.equal(work[[*i, *i]], 0), dtypes.bool))
+            code.store(singular[at], code.reduce("or", (size,), lambda i: scalar.equal(work[[*i, *i]], 0), dtypes.bool))
         _substitute(code, work, result, at, lower)
     if code.node.op is ops.solve:
-        code.check(~code.total("or", tuple(batch), singular.__getitem__, dtypes.bool), errors.singular_matrix)
-    return Formula.view(result)
+        code.check(~code.reduce("or", tuple(batch), singular.__getitem__, dtypes.bool), errors.singular_matrix)
+    return LazyTensor.view(result)
 
 
 @lowers(ops.determinant, ops.log_determinant)
-def determinant(code: Lowering, x: Formula) -> Any:
+def determinant(code: Lowering, x: LazyTensor) -> Any:
     if (size := _small_square(code, x)) is None:
         return NotImplemented
     pivots = code.allocate(x.dtype, (*x.shape[:-2], size))
@@ -159,17 +159,17 @@ def determinant(code: Lowering, x: Formula) -> Any:
         with code.loop(size, serial=True) as row:
             code.store(pivots[[*at, row]], work[row, row] * scalar.select(scalar.equal(row, 0), sign, 1))
 
-    def total(combine: str, term: Expression) -> Formula:
-        return reduce(code, Formula(pivots.shape, term, 1), [x.rank - 2], combine).moved(x.shape[:-2], lambda at: at)
+    def total(combine: str, term: Expression) -> LazyTensor:
+        return reduce(code, LazyTensor(pivots.shape, term, 1), [x.rank - 2], combine).moved(x.shape[:-2], lambda at: at)
 
-    pivot = Formula.view(pivots).element
+    pivot = LazyTensor.view(pivots).element
     if code.node.op is ops.determinant:
         return total("mul", pivot)
     return [total("mul", formulas.sign(pivot)), total("add", scalar.maths("log")(abs(pivot)))]
 
 
 @lowers(ops.cholesky)
-def cholesky(code: Lowering, x: Formula) -> Any:
+def cholesky(code: Lowering, x: LazyTensor) -> Any:
     if (size := _small_square(code, x)) is None:
         return NotImplemented
     result = code.allocate(x.dtype, (*x.shape[:-2], size, size))
@@ -187,4 +187,4 @@ def cholesky(code: Lowering, x: Formula) -> Any:
         with code.loop(size, serial=True) as row, code.loop(size) as column:
             entry = scalar.select(column <= row, work[row, column], 0)
             code.store(result[[*at, row, column]], scalar.select(succeeded, entry, float("nan")))
-    return Formula.view(result)
+    return LazyTensor.view(result)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from autograph.runtime import dtypes, ops
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
-from autograph.runtime.lower.formula import Formula
+from autograph.runtime.lower.lazy_tensor import LazyTensor
 from autograph.runtime.lower.lowering import Lowering, lowers
 
 _FEW = 12  # Up to this many results for each byte of a key, insertion beats dealing into buckets.
@@ -27,7 +27,7 @@ def _sort_key(x: Expression) -> Expression:
 
 
 @lowers(ops.argsort)
-def argsort(code: Lowering, x: Formula, wanted: Formula, *, descending: bool) -> Formula:
+def argsort(code: Lowering, x: LazyTensor, wanted: LazyTensor, *, descending: bool) -> LazyTensor:
     count, length = code.integer(wanted.element), x.shape[-1]
     code.require((count >= 0) & (count <= length))
     order = code.allocate(INDEX, (*x.shape[:-1], count))
@@ -41,7 +41,7 @@ def argsort(code: Lowering, x: Formula, wanted: Formula, *, descending: bool) ->
             if suits is not scalar.FALSE:
                 with code.if_(suits):
                     sort(code, key, length, lambda position: order[[*row, position]], count)
-    return Formula.view(order)
+    return LazyTensor.view(order)
 
 
 def _insertion_sort(code: Lowering, key: Row, length: Expression, order: Row, count: Expression) -> None:
@@ -98,7 +98,7 @@ def _radix_sort(code: Lowering, key: Row, length: Expression, order: Row, count:
 
 
 @lowers(ops.search_sorted)
-def search_sorted(code: Lowering, table: Formula, values: Formula, *, side: str) -> Formula:
+def search_sorted(code: Lowering, table: LazyTensor, values: LazyTensor, *, side: str) -> LazyTensor:
     code.require(scalar.every(map(scalar.equal, table.shape[:-1], values.shape[:-1])))
     table, result = code.reusable(table), code.allocate(INDEX, values.shape)
     with code.kernel(values.shape) as at:
@@ -111,11 +111,11 @@ def search_sorted(code: Lowering, table: Formula, values: Formula, *, side: str)
             code.store(low, scalar.select(beyond, middle + 1, low))
             code.store(high, scalar.select(beyond, high, middle))
         code.store(result[at], low)
-    return Formula.view(result)
+    return LazyTensor.view(result)
 
 
 @lowers(ops.nonzero)
-def nonzero(code: Lowering, mask: Formula) -> Formula:
+def nonzero(code: Lowering, mask: LazyTensor) -> LazyTensor:
     found, count = code.allocate(INDEX, mask.shape), code.allocate(INDEX, [1])
     with code.kernel([]):
         so_far = code.register(INDEX, 0)
@@ -123,4 +123,4 @@ def nonzero(code: Lowering, mask: Formula) -> Formula:
             code.store(found[so_far], position)  # The next one overwrites it, unless it counts.
             code.store(so_far, so_far + scalar.cast(mask[[position]], INDEX))
         code.store(count[0], so_far)
-    return Formula.view(found.buffer.shaped([code.let(count[0], "size")]))
+    return LazyTensor.view(found.buffer.shaped([code.let(count[0], "size")]))

@@ -12,15 +12,15 @@ from autograph.runtime.loops.memory import Sizes
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import If
 from autograph.runtime.lower.builder import is_unrolled, written_out
-from autograph.runtime.lower.formula import Formula, Indices, is_tiny, positions
+from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny, positions
 from autograph.runtime.lower.lowering import Lowering, lowers
 from autograph.runtime.lower.rules.structure import reshaped
 
-_BAND = 32  # Rows that a reduction down the columns reads side by side; the prefetcher follows no more.
+_TILE = 32  # Rows that a reduction down the columns reads side by side; the prefetcher follows no more.
 _FITS_IN_CACHE = 1 << 15  # Elements.
 
 
-def reduce(code: Lowering, x: Formula, axes: Sequence[int], combine: str) -> Formula:
+def reduce(code: Lowering, x: LazyTensor, axes: Sequence[int], combine: str) -> LazyTensor:
     """Combine along sorted axes, which keep a size of 1."""
     shape = tuple(ONE if axis in axes else size for axis, size in enumerate(x.shape))
     extents = tuple(x.shape[axis] for axis in axes)
@@ -31,46 +31,48 @@ def reduce(code: Lowering, x: Formula, axes: Sequence[int], combine: str) -> For
 
         if is_tiny(x.shape):
             return written_out(combine, [term(inner) for inner in positions(extents)], x.dtype)
-        return code.total(combine, extents, term, x.dtype)
+        return code.reduce(combine, extents, term, x.dtype)
 
     if is_tiny(x.shape) and is_tiny(shape):
-        return Formula.listing(shape, [element(at) for at in positions(shape)], x.dtype)
+        return LazyTensor.listing(shape, [element(at) for at in positions(shape)], x.dtype)
     if is_unrolled(extents):
-        return Formula.of(shape, element, (x.cost + 1) * scalar.product(extents).value)
-    if (axis := _axis_to_band(x, axes)) is not None:
-        return _reduce_in_bands(code, x, axes, combine, axis)
+        return LazyTensor.of(shape, element, (x.cost + 1) * scalar.product(extents).value)
+    if (axis := _axis_to_tile(x, axes)) is not None:
+        return _reduce_in_tiles(code, x, axes, combine, axis)
     return code.tabulate(shape, element, x.dtype)
 
 
-def _axis_to_band(x: Formula, axes: Sequence[int]) -> int | None:
+def _axis_to_tile(x: LazyTensor, axes: Sequence[int]) -> int | None:
     """The long axis of a large reduction whose result runs along the rows."""
     wide = [axis for axis, size in enumerate(x.shape) if size is not ONE]
     axis = next(axis for axis in wide if axis in axes)
     if wide[-1] in axes or (scalar.product(x.shape[axis:]).value or math.inf) <= _FITS_IN_CACHE:
         return None
-    return None if x.shape[axis].op == "constant" and x.shape[axis].value <= 2 * _BAND else axis
+    return None if x.shape[axis].op == "constant" and x.shape[axis].value <= 2 * _TILE else axis
 
 
-def _reduce_in_bands(code: Lowering, x: Formula, axes: Sequence[int], combine: str, axis: int) -> Formula:
-    """Reduce each band of rows, and then the bands. Memory is read in order, and the bands can go to threads."""
+def _reduce_in_tiles(code: Lowering, x: LazyTensor, axes: Sequence[int], combine: str, axis: int) -> LazyTensor:
+    """Reduce each tile of rows, and then the tiles. Memory is read in order, and the tiles can go to threads."""
     rows, others = x.shape[axis], [other for other in axes if other != axis]
-    bands = code.let((rows + (_BAND - 1)) // _BAND)
+    tiles = code.let((rows + (_TILE - 1)) // _TILE)
     kept = tuple(ONE if other in axes else size for other, size in enumerate(x.shape))
 
-    def band(at: Indices) -> Expression:
+    def tile(at: Indices) -> Expression:
         def term(inner: Indices) -> Expression:
-            indices = dict(zip([axis, *others], [at[0] * _BAND + inner[0], *inner[1:]]))
+            indices = dict(zip([axis, *others], [at[0] * _TILE + inner[0], *inner[1:]]))
             return x[[indices.get(other, index) for other, index in enumerate(at[1:])]]
 
-        whole = rows.op == "constant" and rows.value % _BAND == 0
-        height = scalar.constant(_BAND) if whole else scalar.minimum(rows - at[0] * _BAND, _BAND)
-        return code.total(combine, (height, *[x.shape[other] for other in others]), term, x.dtype)
+        whole = rows.op == "constant" and rows.value % _TILE == 0
+        height = scalar.constant(_TILE) if whole else scalar.minimum(rows - at[0] * _TILE, _TILE)
+        return code.reduce(combine, (height, *[x.shape[other] for other in others]), term, x.dtype)
 
-    partial = code.tabulate((bands, *kept), band, x.dtype)
-    return code.tabulate(kept, lambda at: code.total(combine, (bands,), lambda i: partial[[*i, *at]], x.dtype), x.dtype)
+    partial = code.tabulate((tiles, *kept), tile, x.dtype)
+    return code.tabulate(
+        kept, lambda at: code.reduce(combine, (tiles,), lambda i: partial[[*i, *at]], x.dtype), x.dtype
+    )
 
 
-def _without(x: Formula, axes: Sequence[int]) -> Formula:
+def _without(x: LazyTensor, axes: Sequence[int]) -> LazyTensor:
     """Drop axes of size 1."""
     kept = [axis for axis in range(x.rank) if axis not in axes]
     return x.moved(
@@ -80,7 +82,7 @@ def _without(x: Formula, axes: Sequence[int]) -> Formula:
 
 
 @lowers(*[op for op in ops.REGISTRY.values() if isinstance(op, ops.Reduction)])
-def reduction(code: Lowering, x: Formula, *, axes: tuple[int, ...] | None, keepdims: bool) -> Formula:
+def reduction(code: Lowering, x: LazyTensor, *, axes: tuple[int, ...] | None, keepdims: bool) -> LazyTensor:
     op, axes = code.node.op, shapes.normalize_axes(axes, x.rank)
     assert isinstance(op, ops.Reduction)
     result = reduce(code, x.cast(ops.accumulator_dtype(x.dtype)), axes, op.combine).cast(x.dtype)
@@ -88,7 +90,7 @@ def reduction(code: Lowering, x: Formula, *, axes: tuple[int, ...] | None, keepd
 
 
 @lowers(ops.argmax, ops.argmin)
-def position_of_extreme(code: Lowering, x: Formula, *, axis: int) -> Formula:
+def position_of_extreme(code: Lowering, x: LazyTensor, *, axis: int) -> LazyTensor:
     """Find the extreme, and then the least position that holds it. Both passes run in vectors."""
     op, axis = code.node.op, axis % x.rank
     assert isinstance(op, ops.ArgExtreme)
@@ -102,11 +104,11 @@ def position_of_extreme(code: Lowering, x: Formula, *, axis: int) -> Formula:
         found = scalar.equal(x[at], best[at]) | scalar.not_equal(x[at], x[at])
         return scalar.select(found, scalar.cast(at[axis], dtype), scalar.cast(length - 1, dtype))
 
-    return _without(reduce(code, Formula.of(x.shape, candidate, x.cost + 1), [axis], "min"), [axis]).cast(INDEX)
+    return _without(reduce(code, LazyTensor.of(x.shape, candidate, x.cost + 1), [axis], "min"), [axis]).cast(INDEX)
 
 
 @lowers(ops.sum_to_shape)
-def sum_to_shape(code: Lowering, x: Formula, vector: Formula) -> Formula:
+def sum_to_shape(code: Lowering, x: LazyTensor, vector: LazyTensor) -> LazyTensor:
     shape = code.sizes(vector)
     full: Sizes = (ONE,) * (x.rank - len(shape)) + shape
     code.require(scalar.every(scalar.equal(size, 1) | scalar.equal(size, old) for size, old in zip(full, x.shape)))
@@ -117,28 +119,28 @@ def sum_to_shape(code: Lowering, x: Formula, vector: Formula) -> Formula:
     return reshaped(code, summed.cast(x.dtype), shape)
 
 
-def _sum_where_stretched(code: Lowering, x: Formula, shape: Sizes) -> Formula:
+def _sum_where_stretched(code: Lowering, x: LazyTensor, shape: Sizes) -> LazyTensor:
     result = code.allocate(x.dtype, shape)
     with code.block() as unstretched:
-        code.write(Formula.view(result), x)
+        code.write(LazyTensor.view(result), x)
     with code.block() as otherwise, code.kernel([]), code.nest(shape, serial=True) as at:
         extents = tuple(scalar.select(scalar.equal(size, old), 1, old) for size, old in zip(shape, x.shape))
-        total = code.total("add", extents, lambda inner: x[[a + b for a, b in zip(at, inner)]], x.dtype)
+        total = code.reduce("add", extents, lambda inner: x[[a + b for a, b in zip(at, inner)]], x.dtype)
         code.store(result[at], total)
     code.emit(If(scalar.every(map(scalar.equal, shape, x.shape)), unstretched, otherwise, likely=True))
-    return Formula.view(result)
+    return LazyTensor.view(result)
 
 
 @lowers(ops.cumsum, ops.cumprod, ops.cumulative_logsumexp)
-def cumulative(code: Lowering, x: Formula, *, axis: int) -> Formula:
+def cumulative(code: Lowering, x: LazyTensor, *, axis: int) -> LazyTensor:
     op, axis = code.node.op, axis % x.rank
     assert isinstance(op, ops.Cumulative)
     return _running_totals(code, x.cast(ops.accumulator_dtype(x.dtype)), axis, op.element, x.dtype)
 
 
 def _running_totals(
-    code: Lowering, x: Formula, axis: int, combine: Callable[[Expression, Expression], Expression], dtype: DType
-) -> Formula:
+    code: Lowering, x: LazyTensor, axis: int, combine: Callable[[Expression, Expression], Expression], dtype: DType
+) -> LazyTensor:
     result, trailing = code.allocate(x.dtype, x.shape), x.shape[axis + 1 :]
     with code.kernel(x.shape[:axis]) as before:
         # With nothing to vectorise across, the total waits in a register and not in memory.
@@ -150,4 +152,4 @@ def _running_totals(
             code.store(result[at], value)
             if total is not None:
                 code.store(total, value)
-    return Formula.view(result).cast(dtype)
+    return LazyTensor.view(result).cast(dtype)

@@ -15,28 +15,28 @@ from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Buffer, Role, Sizes, flat_position
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import Allocate
-from autograph.runtime.lower.formula import TINY, Formula, Indices, is_tiny, positions
+from autograph.runtime.lower.lazy_tensor import TINY, Indices, LazyTensor, is_tiny, positions
 from autograph.runtime.lower.lowering import Lowering, lowers
 from autograph.runtime.lower.rules import elementwise
 
 
 @lowers(ops.constant)
-def constant(code: Lowering, *, value: np.ndarray) -> Formula:
+def constant(code: Lowering, *, value: np.ndarray) -> LazyTensor:
     dtype, shape = dtypes.FROM_NUMPY[value.dtype], tuple(map(scalar.constant, value.shape))
     if value.size <= TINY or (dtype.is_integer and value.shape[1:] == (2,) and len(value) <= TINY):  # Or paddings.
-        return Formula.listing(shape, [scalar.constant(item, dtype) for item in value.ravel().tolist()], dtype)
+        return LazyTensor.listing(shape, [scalar.constant(item, dtype) for item in value.ravel().tolist()], dtype)
     array = Buffer(dtype, Role.INPUT).shaped(shape)
     code.constants[array] = value
-    return Formula.view(array)
+    return LazyTensor.view(array)
 
 
 @lowers(ops.shape)
-def shape_of(code: Lowering, x: Formula) -> Formula:
-    return Formula.listing((scalar.constant(x.rank),), x.shape, INDEX)
+def shape_of(code: Lowering, x: LazyTensor) -> LazyTensor:
+    return LazyTensor.listing((scalar.constant(x.rank),), x.shape, INDEX)
 
 
 @lowers(ops.ensure_shape)
-def ensure_shape(code: Lowering, x: Formula, *, shape: shapes.Shape) -> Formula:
+def ensure_shape(code: Lowering, x: LazyTensor, *, shape: shapes.Shape) -> LazyTensor:
     code.require(
         scalar.every(scalar.equal(size, known) for size, known in zip(x.shape, shape or ()) if known is not None)
     )
@@ -44,7 +44,7 @@ def ensure_shape(code: Lowering, x: Formula, *, shape: shapes.Shape) -> Formula:
 
 
 @lowers(ops.reshape)
-def reshape(code: Lowering, x: Formula, vector: Formula) -> Formula:
+def reshape(code: Lowering, x: LazyTensor, vector: LazyTensor) -> LazyTensor:
     asked = [code.integer(element) for element in vector.elements()]
     free = [scalar.FALSE if scalar.is_size(size) else scalar.equal(size, -1) for size in asked]
     others = code.countable([scalar.select(is_free, 1, size) for is_free, size in zip(free, asked)])
@@ -56,7 +56,7 @@ def reshape(code: Lowering, x: Formula, vector: Formula) -> Formula:
     return reshaped(code, x, shape)
 
 
-def _exact_quotient(code: Lowering, x: Formula, others: Sizes) -> Expression:
+def _exact_quotient(code: Lowering, x: LazyTensor, others: Sizes) -> Expression:
     """What -1 stands for, by cancelling factors where that can be done, so that a batch size keeps its symbol."""
     factors, divisor, divisors = scalar.factors(x.size), scalar.product(others), []
     for factor in scalar.factors(divisor):
@@ -76,18 +76,18 @@ def _exact_quotient(code: Lowering, x: Formula, others: Sizes) -> Expression:
     return code.let(scalar.select(scalar.equal(divisor, 0), whole, x.size) // part, "size")
 
 
-def reshaped(code: Lowering, x: Formula, shape: Sizes) -> Formula:
+def reshaped(code: Lowering, x: LazyTensor, shape: Sizes) -> LazyTensor:
     if x.is_uniform:
-        return Formula(shape, x.element, x.cost)
+        return LazyTensor(shape, x.element, x.cost)
     if is_tiny(x.shape):
-        return Formula.listing(shape, code.settled(x).elements(), x.dtype)
+        return LazyTensor.listing(shape, code.settled(x).elements(), x.dtype)
     if (groups := _split_axes(x.shape, shape)) is not None:
         return x.moved(shape, lambda at: [flat_position(at[group], shape[group]) for group in groups])
     start = x.start()
     if start is None or start is ZERO:
-        return Formula.view(code.in_memory(x).buffer.shaped(shape))
+        return LazyTensor.view(code.in_memory(x).buffer.shaped(shape))
     whole = x.element.detail
-    return Formula.of(shape, lambda at: whole.buffer.shaped([whole.size])[start + flat_position(at, shape)])
+    return LazyTensor.of(shape, lambda at: whole.buffer.shaped([whole.size])[start + flat_position(at, shape)])
 
 
 def _split_axes(old: Sizes, new: Sizes) -> list[slice] | None:
@@ -103,7 +103,7 @@ def _split_axes(old: Sizes, new: Sizes) -> list[slice] | None:
 
 
 @lowers(ops.resize)
-def resize(code: Lowering, x: Formula, vector: Formula) -> Formula:
+def resize(code: Lowering, x: LazyTensor, vector: LazyTensor) -> LazyTensor:
     shape = code.sizes(vector)
     size, same_items = scalar.product(shape), x.shape[1:] == shape[1:]
     if not same_items:
@@ -113,16 +113,16 @@ def resize(code: Lowering, x: Formula, vector: Formula) -> Formula:
     if growth.op == "constant" and growth.value <= 0 and same_items:
         return x.moved(shape, lambda at: at)
     if x.size is ZERO:
-        return Formula(shape, scalar.constant(0, x.dtype))
+        return LazyTensor(shape, scalar.constant(0, x.dtype))
     buffer = code.writable(x).buffer
     code.emit(Allocate(buffer.shaped(shape), scalar.minimum(x.size, size), code.location))
-    added = Formula.of([code.let(scalar.maximum(growth, 0))], lambda at: buffer.shaped([size])[x.size + at[0]])
-    code.write(added, Formula(added.shape, scalar.constant(0, x.dtype)))
-    return Formula.view(buffer.shaped(shape))
+    added = LazyTensor.of([code.let(scalar.maximum(growth, 0))], lambda at: buffer.shaped([size])[x.size + at[0]])
+    code.write(added, LazyTensor(added.shape, scalar.constant(0, x.dtype)))
+    return LazyTensor.view(buffer.shaped(shape))
 
 
 @lowers(ops.broadcast_to)
-def broadcast_to(code: Lowering, x: Formula, vector: Formula) -> Formula:
+def broadcast_to(code: Lowering, x: LazyTensor, vector: LazyTensor) -> LazyTensor:
     shape = code.sizes(vector)
     pairs = zip(reversed(x.shape), reversed(shape))
     code.require(scalar.every(scalar.equal(size, full) | scalar.equal(size, 1) for size, full in pairs))
@@ -130,24 +130,24 @@ def broadcast_to(code: Lowering, x: Formula, vector: Formula) -> Formula:
 
 
 @lowers(ops.transpose)
-def transpose(code: Lowering, x: Formula, *, perm: Sequence[int] | None) -> Formula:
+def transpose(code: Lowering, x: LazyTensor, *, perm: Sequence[int] | None) -> LazyTensor:
     order = list(reversed(range(x.rank)) if perm is None else perm)
     return x.moved([x.shape[axis] for axis in order], lambda at: [at[order.index(axis)] for axis in range(x.rank)])
 
 
-def assemble(code: Lowering, shape: Sizes, dtype: DType, parts: Sequence[tuple[Indices, Formula]]) -> Formula:
+def assemble(code: Lowering, shape: Sizes, dtype: DType, parts: Sequence[tuple[Indices, LazyTensor]]) -> LazyTensor:
     """A tensor made of parts, each at its offsets. Where they overlap, later ones win."""
     if is_tiny(shape) and all(size.op == "constant" for offsets, x in parts for size in (*offsets, *x.shape)):
         elements = {_shifted(at, offsets): x[at] for offsets, x in parts for at in positions(x.shape)}
-        return Formula.listing(shape, [elements[tuple(at)] for at in positions(shape)], dtype)
-    result = Formula.view(code.allocate(dtype, shape))
+        return LazyTensor.listing(shape, [elements[tuple(at)] for at in positions(shape)], dtype)
+    result = LazyTensor.view(code.allocate(dtype, shape))
     for offsets, x in parts:
         code.write(_region(result, offsets, x.shape), x)
     return result
 
 
 @lowers(ops.concat)
-def concat(code: Lowering, *parts: Formula, axis: int) -> Formula:
+def concat(code: Lowering, *parts: LazyTensor, axis: int) -> LazyTensor:
     axis, shape = axis % parts[0].rank, list(parts[0].shape)
     for part in parts:
         shape = [
@@ -167,37 +167,37 @@ def concat(code: Lowering, *parts: Formula, axis: int) -> Formula:
     result = first.buffer.shaped(code.countable(shape))
     code.emit(Allocate(result, first.size, code.location))
     for offsets, part in placed[1:]:
-        code.write(_region(Formula.view(result), offsets, part.shape), part)
-    return Formula.view(result)
+        code.write(_region(LazyTensor.view(result), offsets, part.shape), part)
+    return LazyTensor.view(result)
 
 
 def _shifted(at: Indices, offsets: Indices) -> Sizes:
     return tuple(index + offset for index, offset in zip(at, offsets))
 
 
-def _region(x: Formula, offsets: Indices, shape: Sizes) -> Formula:
+def _region(x: LazyTensor, offsets: Indices, shape: Sizes) -> LazyTensor:
     return x.moved(shape, lambda at: _shifted(at, offsets))
 
 
 @lowers(ops.pack)
-def pack(code: Lowering, *items: Formula, axis: int) -> Formula:
+def pack(code: Lowering, *items: LazyTensor, axis: int) -> LazyTensor:
     axis %= items[0].rank + 1
     rows = [x.moved((*x.shape[:axis], ONE, *x.shape[axis:]), lambda at: [*at[:axis], *at[axis + 1 :]]) for x in items]
     return concat(code, *rows, axis=axis)
 
 
 @lowers(ops.pad)
-def pad(code: Lowering, x: Formula, paddings: Formula, fill: Formula) -> Formula:
+def pad(code: Lowering, x: LazyTensor, paddings: LazyTensor, fill: LazyTensor) -> LazyTensor:
     amounts = [code.integer(amount) for amount in paddings.elements()]
     code.require(scalar.every((amount >= 0) & (amount < 2**60) for amount in amounts))
     shape = code.countable(
         [size + (before + after) for size, before, after in zip(x.shape, amounts[::2], amounts[1::2])]
     )
-    return assemble(code, shape, x.dtype, [([ZERO] * x.rank, Formula(shape, fill.element)), (amounts[::2], x)])
+    return assemble(code, shape, x.dtype, [([ZERO] * x.rank, LazyTensor(shape, fill.element)), (amounts[::2], x)])
 
 
 @lowers(ops.arange)
-def arange(code: Lowering, *bounds: Formula) -> Formula:
+def arange(code: Lowering, *bounds: LazyTensor) -> LazyTensor:
     start, limit, step = (bound.element for bound in bounds)
     code.require(scalar.not_equal(step, 0))
     (known,) = code.node.output.shape or (None,)
@@ -215,11 +215,11 @@ def arange(code: Lowering, *bounds: Formula) -> Formula:
         count = scalar.maths("ceil")(scalar.cast((limit - start) / step, dtypes.float64))
         code.require(abs(count) < 2.0**62)
         length = code.let(scalar.maximum(scalar.cast(count, INDEX), 0), "size")
-    return Formula.of(code.countable([length]), lambda at: start + scalar.cast(at[0], step.dtype) * step)
+    return LazyTensor.of(code.countable([length]), lambda at: start + scalar.cast(at[0], step.dtype) * step)
 
 
 @lowers(ops.windows)
-def windows(code: Lowering, x: Formula, *, axis: int, size: int, stride: int, dilation: int) -> Formula:
+def windows(code: Lowering, x: LazyTensor, *, axis: int, size: int, stride: int, dilation: int) -> LazyTensor:
     axis %= x.rank
     count = scalar.maximum(x.shape[axis] - (size - 1) * dilation + (stride - 1), 0) // stride
     shape = code.countable(shapes.replace_axis(x.shape, axis, code.let(count), scalar.constant(size)))
@@ -228,11 +228,11 @@ def windows(code: Lowering, x: Formula, *, axis: int, size: int, stride: int, di
 
 
 @lowers(ops.overlap_add)
-def overlap_add(code: Lowering, x: Formula, length: Formula, *, axis: int, stride: int, dilation: int) -> Any:
+def overlap_add(code: Lowering, x: LazyTensor, length: LazyTensor, *, axis: int, stride: int, dilation: int) -> Any:
     (size,) = code.sizes(length)
     shape, (count, taps) = code.countable((*x.shape[:axis], size, *x.shape[axis + 2 :])), x.shape[axis : axis + 2]
     wide = ops.accumulator_dtype(x.dtype)
-    total = Formula.view(code.copy(Formula(shape, scalar.constant(0, wide))))
+    total = LazyTensor.view(code.copy(LazyTensor(shape, scalar.constant(0, wide))))
     with code.kernel(shape[:axis]) as before, code.loop(taps, serial=True) as tap:
         inside = code.let(scalar.minimum(count, scalar.maximum(size - tap * dilation + (stride - 1), 0) // stride))
         with code.loop(inside) as position, code.nest(shape[axis + 1 :]) as after:

@@ -1,7 +1,7 @@
-"""The registers that a counted loop only adds terms to, and how a kernel does that for many trips at once.
+"""Accumulators: the registers that a counted loop only adds terms to, which a kernel can turn into reductions.
 
 Minima, maxima, `and` and `or` count as sums too. Most can be combined in any order. A sum of floats that is not `fast`
-cannot: the kernel stores its terms, and a plain loop then adds them in the order that the trips would have.
+cannot: the kernel stores its terms, and a plain loop then adds them in the order that the iterations would have.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from autograph.runtime import ops
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Buffer
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
-from autograph.runtime.loops.statements import Allocate, Block, Let, Store, Total, While
-from autograph.runtime.lower.passes.counting import Counting
+from autograph.runtime.loops.statements import Allocate, Block, Let, Reduce, Store, While
+from autograph.runtime.lower.passes.counted_loops import CountedLoop
 
-STRETCH = 1 << 14  # Trips whose terms are stored at once: enough for threads, and few enough for the cache.
+STRIP = 1 << 14  # Iterations whose terms are stored at once: enough for threads, and few enough for the cache.
 
 
 class Parts(NamedTuple):
@@ -27,51 +27,53 @@ class Parts(NamedTuple):
     after: Block
 
 
-class Sum(NamedTuple):
+class Accumulator(NamedTuple):
+    """A register into which each iteration combines some terms by one operation."""
+
     register: Expression
     op: str
     neutral: Expression
-    terms: list[Expression]  # Of one trip, in order.
+    terms: list[Expression]  # Of one iteration, in order.
     is_ordered: bool
 
-    def parts(self, index: Expression, trips: Expression) -> Parts:
-        """For a kernel with that index. If the sum is ordered, it has at most a `STRETCH` of trips."""
+    def parts(self, index: Expression, iterations: Expression) -> Parts:
+        """For a kernel with that index. If the sum is ordered, it has at most a `STRIP` of iterations."""
         register, dtype = self.register, self.register.dtype
         if not self.is_ordered:
-            total = Total(scalar.symbol(dtype), self.op, self.neutral, scalar.combined(self.op, self.terms))
-            return Parts([], [total], [Store(register, scalar.binary(self.op, register, total.symbol))])
-        rows = [Buffer(dtype).shaped([scalar.constant(STRETCH)]) for _ in self.terms]
+            reduction = Reduce(scalar.symbol(dtype), self.op, self.neutral, scalar.combined(self.op, self.terms))
+            return Parts([], [reduction], [Store(register, scalar.binary(self.op, register, reduction.symbol))])
+        rows = [Buffer(dtype).shaped([scalar.constant(STRIP)]) for _ in self.terms]
         count = Buffer(INDEX).shaped(())[()]
         add = Store(register, scalar.combined("add", [register, *[row[count] for row in rows]]))
-        adding = While(count < trips, [add, Store(count, count + 1)], most_trips=STRETCH)
+        adding = While(count < iterations, [add, Store(count, count + 1)], max_iterations=STRIP)
         stores: Block = [Store(row[index], term) for row, term in zip(rows, self.terms)]
         return Parts([*map(Allocate, rows)], stores, [Allocate(count.detail), Store(count, ZERO), adding])
 
 
-def find(counting: Counting) -> tuple[list[Sum], set[Expression]] | None:
+def find(counted: CountedLoop) -> tuple[list[Accumulator], set[Expression]] | None:
     """If all of a loop's state but its counter is sums: those, and the names that it gives to their running values."""
-    running = {old: old for old in counting.state.values() if old is not counting.counter}
-    for each in counting.body:
+    running = {old: old for old in counted.state.values() if old is not counted.counter}
+    for each in counted.body:
         if isinstance(each, Let) and not each.value.symbols.isdisjoint(running):
             if each.value.arrays:  # It would be read after later stores.
                 return None
             running[each.symbol] = scalar.substitute(each.value, running)
     found = [
-        _as_sum(register, old, scalar.substitute(counting.following[register], running))
-        for register, old in counting.state.items()
-        if old is not counting.counter
+        _as_accumulator(register, old, scalar.substitute(counted.following[register], running))
+        for register, old in counted.state.items()
+        if old is not counted.counter
     ]
     return None if None in found else (list(filter(None, found)), set(running))
 
 
-def _as_sum(register: Expression, old: Expression, new: Expression) -> Sum | None:
+def _as_accumulator(register: Expression, old: Expression, new: Expression) -> Accumulator | None:
     dtype, chain = old.dtype, list(scalar.walk([new], lambda x: x is not old and old in x.symbols))
     is_ordered = dtype.is_floating and not all(x.is_fast or x.op == "select" for x in chain)
     # A kernel's minimum does not tell the two zeros apart, and its sum of nothing must leave -0 as it is.
     for op in ["add"] if dtype.is_floating else ["and", "or"] if dtype.is_bool else ["add", "min", "max"]:
         neutral = scalar.constant(-0.0 if dtype.is_floating else ops.neutral(op, dtype), dtype)
         if (terms := _terms(chain, old, op, neutral).get(new)) is not None:
-            return Sum(register, op, neutral, terms or [neutral], is_ordered)
+            return Accumulator(register, op, neutral, terms or [neutral], is_ordered)
     return None
 
 

@@ -1,4 +1,4 @@
-"""`tf.device` inside a function: the ops that ask for another device than the function's become calls to that one."""
+"""Partitioning a graph by `tf.device`: ops that ask for another device than the function's become calls to it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from autograph.runtime.graph import Graph, Node, Value, building
 
 
 def divided(executable: Executable, home: Device) -> Executable:
-    """The function for `home` to run, in which each stretch of nodes that belongs elsewhere is one host call."""
+    """The function for `home` to run, in which each segment of nodes that belongs elsewhere is one host call."""
     graph = executable.graph
     if all((node.device or home.name) == home.name for node in graph.walk()):
         return executable
@@ -34,37 +34,37 @@ class _Copier:
 
     def __init__(self, home: str) -> None:
         self._home = home
-        self._twins: dict[Value, Value] = {}
+        self._copies: dict[Value, Value] = {}
 
     def graph(
         self, inputs: Sequence[Value], nodes: Sequence[Node], outputs: Sequence[Value], parent: Graph | None = None
     ) -> Graph:
         work = (node for node in nodes if node.op is not ops.constant)
-        stretches = [(name, list(group)) for name, group in itertools.groupby(work, lambda x: x.device or self._home)]
-        last_use = {value: place for place, (_, stretch) in enumerate(stretches) for value in _used(stretch)}
-        last_use |= dict.fromkeys(outputs, len(stretches))
+        segments = [(name, list(group)) for name, group in itertools.groupby(work, lambda x: x.device or self._home)]
+        last_use = {value: place for place, (_, segment) in enumerate(segments) for value in _used(segment)}
+        last_use |= dict.fromkeys(outputs, len(segments))
         with building(Graph(parent)) as graph:
-            self._twins |= {value: graph.add_input(*value.type) for value in inputs}
-            for place, (device, stretch) in enumerate(stretches):
+            self._copies |= {value: graph.add_input(*value.type) for value in inputs}
+            for place, (device, segment) in enumerate(segments):
                 if device == self._home:
-                    for node in stretch:
+                    for node in segment:
                         self._copy(node, graph)
                 else:
-                    results = [value for node in stretch for value in node.outputs if last_use.get(value, 0) > place]
-                    self._send(stretch, results, device, graph)
+                    results = [value for node in segment for value in node.outputs if last_use.get(value, 0) > place]
+                    self._send(segment, results, device, graph)
             graph.outputs = self._values(outputs)
         return graph
 
     def _values(self, values: Sequence[Value]) -> list[Value]:
-        return [self._twins[x] if x.constant is None else ops.constant(value=x.constant) for x in values]
+        return [self._copies[x] if x.constant is None else ops.constant(value=x.constant) for x in values]
 
     def _copy(self, node: Node, graph: Graph) -> None:
-        copies = [self.graph(each.inputs, each.nodes, each.outputs, graph) for each in node.subgraphs]
-        attrs = node.attrs | dict(zip(node.op.regions, copies))
-        twin = graph.add(node.op, self._values(node.inputs), attrs, node.location, node.fast_math)
-        for old, new in zip(node.outputs, twin.outputs):
+        subgraphs = [self.graph(each.inputs, each.nodes, each.outputs, graph) for each in node.subgraphs]
+        attrs = node.attrs | dict(zip(node.op.regions, subgraphs))
+        copy = graph.add(node.op, self._values(node.inputs), attrs, node.location, node.fast_math)
+        for old, new in zip(node.outputs, copy.outputs):
             # Tracing may have worked a size out from a value that now comes from another device.
-            self._twins[old] = new if new.shape == old.shape else ops.ensure_shape(new, shape=old.shape)
+            self._copies[old] = new if new.shape == old.shape else ops.ensure_shape(new, shape=old.shape)
 
     def _send(self, nodes: list[Node], results: list[Value], device: str, graph: Graph) -> None:
         own = {value for node in nodes for value in node.outputs}
@@ -73,4 +73,4 @@ class _Copier:
         function, types = functools.partial(_call, device, part), tuple(value.type for value in results)
         attrs = {"function": function, "types": types, "label": device}
         call = graph.add(ops.callback, self._values(arguments), attrs, nodes[0].location)
-        self._twins.update(zip(results, call.outputs))
+        self._copies.update(zip(results, call.outputs))

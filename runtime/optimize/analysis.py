@@ -1,4 +1,4 @@
-"""What rules can prove about a value by looking at the nodes that made it. Every search is bounded."""
+"""Analyses that prove things of a value from the nodes that made it. Every search is bounded."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ def implied_by(test: Value, outcome: bool) -> dict[Value, bool]:
     return known
 
 
-class Total(Value):
+class Accumulator(Value):
     """A loop variable that starts with no negative zero and is only added to, so that it never holds one."""
 
     __slots__ = ()
@@ -96,7 +96,7 @@ def lacks_negative_zero(value: Value, assumed: Value | None = None) -> bool:
     def lacks(value: Value, assumed: frozenset[Value | None]) -> bool:
         nonlocal budget
         budget -= 1
-        if value in assumed or type(value) is Total or is_positive_zero(value):
+        if value in assumed or type(value) is Accumulator or is_positive_zero(value):
             return True
         match value.producer if budget > 0 else None:
             case Node(op=ops.add, inputs=[a, b]):

@@ -1,6 +1,6 @@
-"""Keep in a register the element that a trip stores and the next one loads, as in `y[i] = f(y[i - 1])`.
+"""Scalar replacement: keep in a register the element that one iteration stores and the next one loads.
 
-A float takes longer to come back from memory than most such steps take to compute.
+An example is `y[i] = f(y[i - 1])`. A float takes longer to come back from memory than most such steps take to compute.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from autograph.runtime.loops.statements import (
     While,
     walk,
 )
-from autograph.runtime.lower.passes.counting import Counting, recognise
+from autograph.runtime.lower.passes.counted_loops import CountedLoop, recognise
 
 
 def run(program: Program) -> Block:
@@ -32,8 +32,8 @@ def run(program: Program) -> Block:
 def _between_kernels(block: Block) -> Block:
     result: Block = []
     for each in block:
-        if isinstance(each, While) and _is_scalar(each) and (counting := recognise(each)):
-            result += _carried(each, counting)
+        if isinstance(each, While) and _is_scalar(each) and (counted := recognise(each)):
+            result += _replaced(each, counted)
         else:
             result.append(each if isinstance(each, For) else each.with_blocks(_between_kernels))
     return result
@@ -43,30 +43,30 @@ def _is_scalar(loop: While) -> bool:
     return not any(isinstance(each, (For, While, Host)) for each in walk(loop.body))
 
 
-def _carried(loop: While, counting: Counting) -> Block:
+def _replaced(loop: While, counted: CountedLoop) -> Block:
     before: Block = []
     changed: dict[Statement, Block] = {}
-    for store in counting.body:
-        if isinstance(store, Store) and store.value.dtype.is_floating and (load := _next_load(store, loop, counting)):
+    for store in counted.body:
+        if isinstance(store, Store) and store.value.dtype.is_floating and (load := _next_load(store, loop, counted)):
             kept, is_kept = (Buffer(dtype).shaped(())[()] for dtype in (store.value.dtype, dtypes.bool))
             before += [Allocate(kept.detail), Allocate(is_kept.detail), Store(is_kept, scalar.FALSE)]
             changed[load] = [If(~is_kept, [Store(kept, load.value)], [], likely=False), Let(load.symbol, kept)]
             changed[store] = [Store(kept, store.value), Store(store.target, kept), Store(is_kept, scalar.TRUE)]
-    body = [new for each in counting.body for new in changed.get(each, [each])]
+    body = [new for each in counted.body for new in changed.get(each, [each])]
     return [*before, loop.changed(body=body)] if changed else [loop]
 
 
-def _next_load(store: Store, loop: While, counting: Counting) -> Let | None:
-    """The load that reads, in the next trip and before any other store, what this one writes."""
-    array, counter, indices = store.target.detail, counting.counter, counting.indices
-    writers = [each for each in counting.body if any(x.home is array.buffer.home for x in each.footprint.writes)]
+def _next_load(store: Store, loop: While, counted: CountedLoop) -> Let | None:
+    """The load that reads, in the next iteration and before any other store, what this one writes."""
+    array, counter, indices = store.target.detail, counted.counter, counted.indices
+    writers = [each for each in counted.body if any(x.home is array.buffer.home for x in each.footprint.writes)]
 
     def place(access: Expression) -> list[Expression]:
         return [indices.get(position, position) for position in access.operands]
 
     if len(writers) > 1 or not array.shape or (store.target.symbols - {counter} | array.symbols) - loop.footprint.uses:
         return None
-    for each in counting.body[: counting.body.index(store)]:
+    for each in counted.body[: counted.body.index(store)]:
         if isinstance(each, Let) and each.value.op == "load" and each.value.detail is array:
             following = [scalar.substitute(index, {counter: counter + 1}) for index in place(each.value)]
             if following == place(store.target) and not any(index.arrays for index in following):

@@ -1,4 +1,7 @@
-"""A tensor as the formula for one of its elements. Nothing is computed until some loop asks for an element."""
+"""Lazy tensors: a shape, and an expression for one element. Nothing is computed until some loop asks for an element.
+
+An op builds its expression from those of its operands, so elementwise chains and views fuse with no pass to do it.
+"""
 
 from __future__ import annotations
 
@@ -31,21 +34,23 @@ def positions(shape: Sizes) -> Iterator[Indices]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Formula:
+class LazyTensor:
+    """A tensor that need not be in memory. Subscripting it gives the expression for that element."""
+
     shape: Sizes
     element: Expression  # In terms of `axes`.
     cost: int = 0  # The ops that an element takes. It is 0 for a constant, or for a view of memory or registers.
 
     @classmethod
-    def of(cls, shape: Sequence[Expression], element: Callable[[Indices], Expression], cost: int = 0) -> Formula:
+    def of(cls, shape: Sequence[Expression], element: Callable[[Indices], Expression], cost: int = 0) -> LazyTensor:
         return cls(tuple(shape), element(_axes(shape)), cost)
 
     @classmethod
-    def view(cls, array: Array) -> Formula:
+    def view(cls, array: Array) -> LazyTensor:
         return cls.of(array.shape, array.__getitem__)
 
     @classmethod
-    def listing(cls, shape: Sizes, elements: Sequence[Expression], dtype: DType) -> Formula:
+    def listing(cls, shape: Sizes, elements: Sequence[Expression], dtype: DType) -> LazyTensor:
         """The tensor with these elements, in order."""
         return cls.of(shape, lambda at: scalar.pick(flat_position(at, shape), elements or [scalar.constant(0, dtype)]))
 
@@ -99,12 +104,12 @@ class Formula:
         """All of them in order, for a static shape."""
         return [self[at] for at in positions(self.shape)]
 
-    def moved(self, shape: Sequence[Expression], source: Callable[[Indices], Indices]) -> Formula:
+    def moved(self, shape: Sequence[Expression], source: Callable[[Indices], Indices]) -> LazyTensor:
         """Another arrangement of these elements: `source` says where each comes from."""
-        return Formula.of(shape, lambda at: self[source(at)], self.cost)
+        return LazyTensor.of(shape, lambda at: self[source(at)], self.cost)
 
-    def cast(self, dtype: DType) -> Formula:
-        return self if dtype is self.dtype else Formula(self.shape, scalar.cast(self.element, dtype), self.cost + 1)
+    def cast(self, dtype: DType) -> LazyTensor:
+        return self if dtype is self.dtype else LazyTensor(self.shape, scalar.cast(self.element, dtype), self.cost + 1)
 
     def start(self) -> Expression | None:
         """Where its elements begin in their buffer, if they lie there one after another."""

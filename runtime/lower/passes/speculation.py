@@ -1,6 +1,7 @@
-"""Checks inside a kernel, which cannot fail. A trip that meets a failing check gives up, and says so.
+"""Speculation: running a loop that has checks as a kernel, which cannot fail.
 
-The loop that the kernel came from then runs from its start, and raises the first error in order.
+An iteration that meets a failing check gives up, and says so. The loop that the kernel came from then runs from its
+start, and raises the first error in order.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from autograph.runtime import dtypes
 from autograph.runtime.loops import lanes, scalar
 from autograph.runtime.loops.memory import Buffer
 from autograph.runtime.loops.scalar import FALSE, TRUE, Expression
-from autograph.runtime.loops.statements import Allocate, Block, Check, If, Let, Statement, Store, Total, While, walk
+from autograph.runtime.loops.statements import Allocate, Block, Check, If, Let, Reduce, Statement, Store, While, walk
 
 
 def has_checks(block: Block) -> bool:
@@ -24,24 +25,24 @@ def fails_alike_again(body: Block, written: set[Buffer]) -> bool:
     while count < (count := len(spoiled)):
         for each in inside:
             if any(lanes.depends_on(x, spoiled) for x in each.expressions()):
-                if not isinstance(each, (Let, Store, Total)):
+                if not isinstance(each, (Let, Store, Reduce)):
                     return False
                 spoiled.add(each.target.detail.buffer if isinstance(each, Store) else each.symbol)
     return True
 
 
-def attempt(body: Block, succeeded: Expression) -> Block:
+def speculate(body: Block, succeeded: Expression) -> Block:
     """A kernel's body with no checks. Afterwards, the symbol `succeeded` says whether all of them held."""
     fine = _register(dtypes.bool)
-    # What a total adds is worked out under the tests, and the total itself must stand outside them.
-    terms = {each: _register(each.symbol.dtype) for each in body if isinstance(each, Total)}
-    first = [(fine, TRUE), *[(term, total.neutral) for total, term in terms.items()]]
-    steps = [Store(terms[each], each.value) if isinstance(each, Total) else each for each in body]
+    # What a reduction adds is worked out under the tests, and the reduction itself must stand outside them.
+    terms = {each: _register(each.symbol.dtype) for each in body if isinstance(each, Reduce)}
+    first = [(fine, TRUE), *[(term, reduction.neutral) for reduction, term in terms.items()]]
+    steps = [Store(terms[each], each.value) if isinstance(each, Reduce) else each for each in body]
     return [
         *[each for register, value in first for each in (Allocate(register.detail), Store(register, value))],
         *until_a_failure(steps, fine),
-        *[total.changed(value=term) for total, term in terms.items()],
-        Total(succeeded, "and", TRUE, fine),
+        *[reduction.changed(value=term) for reduction, term in terms.items()],
+        Reduce(succeeded, "and", TRUE, fine),
     ]
 
 
@@ -54,11 +55,11 @@ def until_a_failure(block: Block, fine: Expression) -> Block:
     position = next((position for position, each in enumerate(block) if has_checks([each])), None)
     if position is None:
         return block
-    doubtful: Statement = block[position]
+    checking: Statement = block[position]
     rest = until_a_failure(block[position + 1 :], fine)
-    if isinstance(doubtful, Check):
-        return [*block[:position], If(doubtful.holds, rest, [Store(fine, FALSE)], likely=True)]
-    doubtful = doubtful.with_blocks(lambda inner: until_a_failure(inner, fine))
-    if isinstance(doubtful, While):
-        doubtful = doubtful.changed(test=scalar.every([doubtful.test, fine]))
-    return [*block[:position], doubtful, If(fine, rest, [], likely=True)]
+    if isinstance(checking, Check):
+        return [*block[:position], If(checking.holds, rest, [Store(fine, FALSE)], likely=True)]
+    checking = checking.with_blocks(lambda inner: until_a_failure(inner, fine))
+    if isinstance(checking, While):
+        checking = checking.changed(test=scalar.every([checking.test, fine]))
+    return [*block[:position], checking, If(fine, rest, [], likely=True)]

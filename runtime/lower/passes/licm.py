@@ -1,10 +1,10 @@
-"""Inside a kernel, compute before a loop what none of its trips changes."""
+"""Loop-invariant code motion (LICM): inside a kernel, compute before a loop what no iteration changes."""
 
 from __future__ import annotations
 
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.scalar import Expression
-from autograph.runtime.loops.statements import Block, For, Let, Program, Store, Total
+from autograph.runtime.loops.statements import Block, For, Let, Program, Reduce, Store
 
 
 def run(program: Program) -> Block:
@@ -27,7 +27,7 @@ def _inside_kernel(block: Block) -> Block:
             result.append(each)
             continue
         each = each.with_blocks(_inside_kernel)
-        # A loop that may have no trips may have nothing to load, either.
+        # A loop that may have no iterations may have nothing to load, either.
         result += _hoisted(each) if isinstance(each, For) and each.extent.value else [each]
     return result
 
@@ -52,7 +52,7 @@ def _hoisted(loop: For) -> Block:
         if isinstance(each, Let) and is_invariant(each.value):
             before.append(each)
             continue
-        if isinstance(each, (Let, Store, Total)):
+        if isinstance(each, (Let, Store, Reduce)):
             each = each.changed(value=scalar.transform(each.value, lambda x: bool(x.arrays), named))
         inside.update(each.defines())
         body.append(each)

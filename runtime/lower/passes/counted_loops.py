@@ -1,4 +1,4 @@
-"""A While that counts upwards one at a time, as `for i in tf.range(...)` and `for x in xs` do."""
+"""Recognising counted loops: Whiles that count upwards by one, as `for i in tf.range(...)` and `for x in xs` do."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from autograph.runtime.loops.statements import Allocate, Block, Check, Let, Stor
 _DEEPEST = 12
 
 
-class Counting(NamedTuple):
+class CountedLoop(NamedTuple):
     """A loop's body, with the names of its integers' arithmetic replaced by that arithmetic."""
 
     body: Block
@@ -31,7 +31,7 @@ class Counting(NamedTuple):
         return {each.usually[1]: each.usually[2] for each in self.body if isinstance(each, Check) and each.usually}
 
 
-def recognise(loop: While) -> Counting | None:
+def recognise(loop: While) -> CountedLoop | None:
     """Only for a loop that goes on while `counter + 1 < limit`, and leaves the limit alone."""
     body: Block = []
     names: dict[Expression, Expression] = {}
@@ -52,12 +52,12 @@ def recognise(loop: While) -> Counting | None:
         return None
     for register, counter in state.items():
         if counter.dtype.is_integer and following[register] is test.operands[0] is counter + 1:
-            return Counting(body, state, following, register, test.operands[1])
+            return CountedLoop(body, state, following, register, test.operands[1])
     return None
 
 
 def scratch(body: Block) -> set[Buffer]:
-    """The buffers that last for only one trip."""
+    """The buffers that last for only one iteration."""
     return {each.array.buffer for each in walk(body) if isinstance(each, Allocate)}
 
 

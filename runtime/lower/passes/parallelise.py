@@ -1,15 +1,15 @@
-"""Turn a user's counted loop into a kernel, if its trips are independent but for sums.
+"""Automatic parallelisation: make a user's counted loop a kernel, if its iterations are independent but for sums.
 
     while test:                         if every index is in range at both ends of the loop:
-        check i; check i + 1                for all trips but the last:
-        y[i] = x[i] + x[i + 1]     ->           y[i] = x[i] + x[i + 1];  total of y[i]
+        check i; check i + 1                for all iterations but the last:
+        y[i] = x[i] + x[i + 1]     ->           y[i] = x[i] + x[i + 1];  reduce y[i]
         total += y[i]                   while test: as before
 
-The While stays. It runs the last trip, which leaves the other registers right; and all the trips of a loop that is
-short, counts from the end of an axis, or is going to fail. A trip may hold loops, branches and other checks, as a
-search for each element does. Threads then share the trips, even if vectors cannot.
+The While stays. It runs the last iteration, which leaves the other registers right; and all the iterations of a loop
+that is short, counts from the end of an axis, or is going to fail. An iteration may hold loops, branches and other
+checks, as a search for each element does. Threads then share the iterations, even if vectors cannot.
 
-Where a sum must keep its order, the If is repeated, and its kernel takes a stretch of the trips each time.
+Where a sum must keep its order, the If is repeated, and its kernel takes a strip of the iterations each time.
 """
 
 from __future__ import annotations
@@ -29,19 +29,19 @@ from autograph.runtime.loops.statements import (
     If,
     Let,
     Program,
+    Reduce,
     Statement,
     Store,
-    Total,
     While,
     walk,
 )
-from autograph.runtime.lower.passes import attempts, sums
-from autograph.runtime.lower.passes.counting import Counting, recognise, scratch
+from autograph.runtime.lower.passes import accumulators, speculation
+from autograph.runtime.lower.passes.counted_loops import CountedLoop, recognise, scratch
 
-_FEWEST_TRIPS, _MOST_TRIPS, _LONGEST_STEP = 16, 1 << 40, 1 << 16  # So that no position overflows.
-_MOST_ATTEMPTED = 1 << 26  # An error is raised only after all the trips have been tried.
+_FEWEST_ITERATIONS, _MOST_ITERATIONS, _LONGEST_STEP = 16, 1 << 40, 1 << 16  # So that no position overflows.
+_MOST_ATTEMPTED = 1 << 26  # An error is raised only after all the iterations have been tried.
 _HEAVIEST, _MOST_SCRATCH = 400, 1 << 16
-_WORTH_STORING = 32  # The weight of a trip that takes well over the wait for one addition.
+_WORTH_STORING = 32  # The weight of an iteration that takes well over the wait for one addition.
 
 
 class _Unsuitable(Exception):
@@ -57,8 +57,8 @@ def _between_kernels(block: Block, for_threads: bool) -> Block:
     result: Block = []
     for each in block:
         shortcut: Block = []
-        if isinstance(each, While) and _is_plain(each) and (counting := recognise(each)):
-            shortcut = _shortcut(each, counting, result, for_threads)
+        if isinstance(each, While) and _is_plain(each) and (counted := recognise(each)):
+            shortcut = _shortcut(each, counted, result, for_threads)
         if not (shortcut or isinstance(each, For)):
             each = each.with_blocks(lambda inner: _between_kernels(inner, for_threads))
         result += [*shortcut, each]
@@ -66,7 +66,7 @@ def _between_kernels(block: Block, for_threads: bool) -> Block:
 
 
 def _is_plain(loop: While) -> bool:
-    is_long = loop.most_trips is None or loop.most_trips > _FEWEST_TRIPS
+    is_long = loop.max_iterations is None or loop.max_iterations > _FEWEST_ITERATIONS
     return is_long and loop.weight < _HEAVIEST and all(map(_suits_a_kernel, walk(loop.body)))
 
 
@@ -76,18 +76,18 @@ def _suits_a_kernel(statement: Statement) -> bool:
         return (
             buffer.home is buffer and statement.keep is ZERO and size.op == "constant" and size.value <= _MOST_SCRATCH
         )
-    return isinstance(statement, (Let, Store, Check, Total, If, While, For))
+    return isinstance(statement, (Let, Store, Check, Reduce, If, While, For))
 
 
-def _shortcut(loop: While, counting: Counting, before: Block, for_threads: bool) -> Block:
+def _shortcut(loop: While, counted: CountedLoop, before: Block, for_threads: bool) -> Block:
     try:
-        kernel = _Kernel(counting, _initial(counting.register, before))
+        kernel = _Kernel(counted, _initial(counted.register, before))
     except _Unsuitable:
         return []
     guard = scalar.every(kernel.conditions)
-    if guard is FALSE or not any(each.accesses or isinstance(each, Total) for each in kernel.body):
+    if guard is FALSE or not any(each.accesses or isinstance(each, Reduce) for each in kernel.body):
         return []
-    work = For(kernel.index, kernel.trips, kernel.body, location=loop.location)
+    work = For(kernel.index, kernel.iterations, kernel.body, location=loop.location)
     if any(each.regions for each in kernel.body) != for_threads:
         return []
     if for_threads and (costs.work([work]).value or math.inf) * costs.SCALAR_SLOWDOWN < 2 * costs.GRAIN:
@@ -95,8 +95,8 @@ def _shortcut(loop: While, counting: Counting, before: Block, for_threads: bool)
     steps = [*kernel.named, If(loop.test & guard, [*kernel.before, work, *kernel.after], [], likely=True)]
     if (again := kernel.again) is None:
         return steps
-    stretches = loop.changed(test=again, body=[Store(again, FALSE), *steps], most_trips=None)
-    return [Allocate(again.detail), Store(again, TRUE), stretches] if _is_slow(work) else []
+    strips = loop.changed(test=again, body=[Store(again, FALSE), *steps], max_iterations=None)
+    return [Allocate(again.detail), Store(again, TRUE), strips] if _is_slow(work) else []
 
 
 def _is_slow(kernel: For) -> bool:
@@ -113,37 +113,41 @@ def _initial(register: Expression, before: Block) -> Expression | None:
 
 
 class _Kernel:
-    """The body of the For, the conditions under which it does what the trips would, and what to do after it."""
+    """The body of the For, the conditions under which it does what the iterations would, and what to do after it."""
 
-    def __init__(self, counting: Counting, start: Expression | None) -> None:
-        if (found := sums.find(counting)) is None:
+    def __init__(self, counted: CountedLoop, start: Expression | None) -> None:
+        if (found := accumulators.find(counted)) is None:
             raise _Unsuitable
-        # If it takes a stretch of trips at a time, this register says that it has done one, and may do another.
+        # If it takes a strip of iterations at a time, this register says that it has done one, and may do another.
         self.again = Buffer(dtypes.bool).shaped(())[()] if any(each.is_ordered for each in found[0]) else None
         self.named: Block = []
         if start is None or self.again is not None:
-            self.named.append(Let(start := scalar.symbol(counting.register.dtype), counting.register))
-        self.counter, self.start, self.index = counting.counter, start, scalar.symbol(name="i")
-        self.inside = {symbol for each in walk(counting.body) for symbol in (*each.defines(), *each.binds())}
-        self.trips = scalar.cast(counting.limit - 1, INDEX) - scalar.cast(start, INDEX)
-        self.conditions = [start < counting.limit, self.trips >= _FEWEST_TRIPS, self.trips < _MOST_TRIPS]
+            self.named.append(Let(start := scalar.symbol(counted.register.dtype), counted.register))
+        self.counter, self.start, self.index = counted.counter, start, scalar.symbol(name="i")
+        self.inside = {symbol for each in walk(counted.body) for symbol in (*each.defines(), *each.binds())}
+        self.iterations = scalar.cast(counted.limit - 1, INDEX) - scalar.cast(start, INDEX)
+        self.conditions = [
+            start < counted.limit,
+            self.iterations >= _FEWEST_ITERATIONS,
+            self.iterations < _MOST_ITERATIONS,
+        ]
         self.values = {self.counter: start + scalar.cast(self.index, start.dtype)}
         self.before: Block = []
-        self.after: Block = [Store(counting.register, counting.limit - 1)]
+        self.after: Block = [Store(counted.register, counted.limit - 1)]
         if self.again is not None:
-            self.trips = scalar.minimum(self.trips, sums.STRETCH)
+            self.iterations = scalar.minimum(self.iterations, accumulators.STRIP)
             self.after = [
-                Store(counting.register, start + scalar.cast(self.trips, start.dtype)),
+                Store(counted.register, start + scalar.cast(self.iterations, start.dtype)),
                 Store(self.again, TRUE),
             ]
         self.settled: set[Statement] = set()  # The checks that the conditions imply.
-        for check in walk(counting.body):
+        for check in walk(counted.body):
             if isinstance(check, Check):
                 with contextlib.suppress(_Unsuitable):
                     self._check_ends(check)
                     self.settled.add(check)
         self.body: Block = []
-        self._translate(counting, *found)
+        self._translate(counted, *found)
         self._require_independence()
         self._allow_for_stopping()
 
@@ -164,7 +168,7 @@ class _Kernel:
             raise _Unsuitable
         # Arithmetic that wraps agrees with the plain kind wherever the plain result fits the type.
         size, first = scalar.minimum(size, min(narrow.dtype.max, INDEX.max)), self._at_first(index)
-        ends = first, first + (self.trips - 1) * step
+        ends = first, first + (self.iterations - 1) * step
         self.conditions += [scalar.cast(end, dtypes.uint64) < size for end in ends]
         self.values.update(dict.fromkeys([index, *check.usually[1:2]], first + self.index * step))
 
@@ -187,28 +191,30 @@ class _Kernel:
     def _unsettled(self, block: Block) -> Block:
         return [each.with_blocks(self._unsettled) for each in block if each not in self.settled]
 
-    def _translate(self, counting: Counting, totals: list[sums.Sum], running: set[Expression]) -> None:
+    def _translate(
+        self, counted: CountedLoop, summed: list[accumulators.Accumulator], running: set[Expression]
+    ) -> None:
         """Registers other than the counter must be sums, or not be read."""
         steps = [
             each
-            for each in self._unsettled(counting.body)
+            for each in self._unsettled(counted.body)
             if not (isinstance(each, Let) and (each.symbol is self.counter or each.symbol in running))
-            and not (isinstance(each, Store) and each.target in counting.following)
+            and not (isinstance(each, Store) and each.target in counted.following)
         ]
-        for total in totals:
-            before, inside, after = total.parts(self.index, self.trips)
+        for accumulator in summed:
+            before, inside, after = accumulator.parts(self.index, self.iterations)
             self.before += before
             steps += inside
             self.after += after
         self.body = [each.rewritten(lambda x: scalar.substitute(x, self.values)) for each in steps]
-        registers = {register.detail.buffer for register in counting.following}
-        if any(new.arrays for new in counting.following.values()) or any(
+        registers = {register.detail.buffer for register in counted.following}
+        if any(new.arrays for new in counted.following.values()) or any(
             running & each.footprint.uses or registers & each.footprint.reads for each in self.body
         ):
             raise _Unsuitable
 
     def _require_independence(self) -> None:
-        """No trip may touch an element that another one writes."""
+        """No iteration may touch an element that another one writes."""
         accesses, own = [access for each in self.body for access in each.accesses], scratch(self.body)
         moving = {x for x in self.values.values() if x.dtype is INDEX and slope(x, self.index) not in (None, ZERO)}
         moving.add(self.index)
@@ -230,12 +236,12 @@ class _Kernel:
     def _allow_for_stopping(self) -> None:
         """Make the checks that are left part of the kernel. Neither they nor Ctrl-C may stop a Variable's update."""
         written = {buffer.home for each in self.body for buffer in each.footprint.writes} - scratch(self.body)
-        has_checks = attempts.has_checks(self.body)
+        has_checks = speculation.has_checks(self.body)
         if any(x.role is Role.VARIABLE for x in written) and (has_checks or any(x.regions for x in self.body)):
             raise _Unsuitable
         if has_checks:
-            if not attempts.fails_alike_again(self.body, written):
+            if not speculation.fails_alike_again(self.body, written):
                 raise _Unsuitable
-            self.conditions.append(self.trips < _MOST_ATTEMPTED)
-            self.body = attempts.attempt(self.body, succeeded := scalar.symbol(dtypes.bool))
+            self.conditions.append(self.iterations < _MOST_ATTEMPTED)
+            self.body = speculation.speculate(self.body, succeeded := scalar.symbol(dtypes.bool))
             self.after = [If(succeeded, self.after, [], likely=True)]

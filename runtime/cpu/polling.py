@@ -1,4 +1,4 @@
-"""Which loops of a kernel count their work, so that a kernel which runs for long can be stopped from inside."""
+"""Interrupt polling: which loops of a kernel count their work, so that Ctrl-C can stop a long one from inside."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from autograph.runtime.loops.memory import Role, stride
 from autograph.runtime.loops.scalar import ZERO, is_flag, upper_bound
 from autograph.runtime.loops.statements import Dot, For, Statement, While, walk
 
-WORK_BETWEEN_LOOKS = 1 << 22  # In the units of `costs.work`: at most a few milliseconds.
+WORK_BETWEEN_POLLS = 1 << 22  # In the units of `costs.work`: at most a few milliseconds.
 _LONG = 1 << 27
-_TRIPS_OF_A_WHILE = 64  # Of one that an op's rule wrote, which is a search or a bounded run of steps.
+_ITERATIONS_OF_A_WHILE = 64  # Of one that an op's rule wrote, which is a search or a bounded number of steps.
 
 
 def long_loops(kernel: For) -> set[Statement]:
@@ -29,12 +29,12 @@ def long_loops(kernel: For) -> set[Statement]:
         work = statement.own_weight + sum(most_work(each) for block in statement.blocks() for each in block)
         if isinstance(statement, While):
             if not statement.is_users:
-                return work * _TRIPS_OF_A_WHILE
-            if (work := work * (math.inf if statement.most_trips is None else statement.most_trips)) > _LONG:
+                return work * _ITERATIONS_OF_A_WHILE
+            if (work := work * (math.inf if statement.max_iterations is None else statement.max_iterations)) > _LONG:
                 found.add(statement)
         if isinstance(statement, (For, Dot)):
             unknown = longest_axis if statement.extent.symbols.isdisjoint(kernel.footprint.uses) else math.inf
-            work *= unknown if (trips := upper_bound(statement.extent)) is None else trips
+            work *= unknown if (iterations := upper_bound(statement.extent)) is None else iterations
         if isinstance(statement, For) and work > _LONG and (statement is kernel or not _is_one_row(statement)):
             found.add(statement)
         return work

@@ -1,4 +1,4 @@
-"""Remove what computes only symbols and buffers that nothing needs."""
+"""Dead code elimination (DCE): remove what computes only symbols and buffers that nothing needs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from autograph.runtime.loops.memory import Array, Role
-from autograph.runtime.loops.statements import Block, Check, For, Host, Program, Statement, Total, While
+from autograph.runtime.loops.statements import Block, Check, For, Host, Program, Reduce, Statement, While
 
 
 def run(program: Program) -> Block:
@@ -17,7 +17,7 @@ def run(program: Program) -> Block:
     def index(block: Block, parent: Statement | None) -> None:
         for statement in block:
             parents[statement], own = parent, statement.own_footprint
-            given = [statement.symbol] if isinstance(statement, Total) else [] if statement.regions else own.defines
+            given = [statement.symbol] if isinstance(statement, Reduce) else [] if statement.regions else own.defines
             for thing in (*given, *own.writes):
                 providers[thing].append(statement)
             outward = any(buffer.role is not Role.OWNED for buffer in own.writes)
