@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -14,17 +14,8 @@ from autograph.runtime.ops.primitive import QUIET
 from autograph.tracing import arrays
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
-from autograph.tracing.docstrings import adopt_docstrings
 from autograph.tracing.operands import as_tensor, plain_scalar, unify
 from autograph.tracing.tensor import EagerTensor, Tensor, TensorLike
-
-
-class Unary(Protocol):
-    def __call__(self, x: Any, name: str | None = None) -> Tensor: ...
-
-
-class Binary(Protocol):
-    def __call__(self, x: Any, y: Any, name: str | None = None) -> Tensor: ...
 
 
 def _at_once(op: ops.Elementwise, *operands: np.ndarray) -> EagerTensor | None:
@@ -38,89 +29,145 @@ def _at_once(op: ops.Elementwise, *operands: np.ndarray) -> EagerTensor | None:
         return None
 
 
-def unary(op: ops.Elementwise) -> Unary:
-    """The public function of an elementwise op of one operand."""
-
-    def function(x: Any, name: str | None = None) -> Tensor:
-        if type(x) is EagerTensor and (result := _at_once(op, x._array)) is not None:
-            return result
-        return apply(op, as_tensor(x))
-
-    return function
+def apply_unary(op: ops.Unary, x: Any) -> Tensor:
+    """Apply an elementwise op to anything that converts to a tensor."""
+    if type(x) is EagerTensor and (result := _at_once(op, x._array)) is not None:
+        return result
+    return apply(op, as_tensor(x))
 
 
-def binary(op: ops.Elementwise, general: Callable[[Any, Any], Any] | None = None) -> Binary:
-    """The public function of an elementwise op of two operands. `general` replaces the usual promotion."""
-
-    def function(x: Any, y: Any, name: str | None = None) -> Tensor:
-        a = b = None
-        if type(x) is EagerTensor:
-            a = x._array
-            b = y._array if type(y) is EagerTensor else plain_scalar(y, a.dtype)
-        elif type(y) is EagerTensor:
-            b = y._array
-            a = plain_scalar(x, b.dtype)
-        if a is not None and b is not None and a.dtype == b.dtype and (result := _at_once(op, a, b)) is not None:
-            return result
-        return apply(op, *unify(x, y)) if general is None else general(x, y)
-
-    return function
+def apply_binary(
+    op: ops.Binary, x: Any, y: Any, general: Callable[[ops.Binary, Any, Any], Any] | None = None
+) -> Tensor:
+    """Apply an elementwise op to two operands, promoted to one dtype. `general(op, x, y)` replaces that promotion."""
+    a = b = None
+    if type(x) is EagerTensor:
+        a = x._array
+        b = y._array if type(y) is EagerTensor else plain_scalar(y, a.dtype)
+    elif type(y) is EagerTensor:
+        b = y._array
+        a = plain_scalar(x, b.dtype)
+    if a is not None and b is not None and a.dtype == b.dtype and (result := _at_once(op, a, b)) is not None:
+        return result
+    return apply(op, *unify(x, y)) if general is None else general(op, x, y)
 
 
-add = binary(ops.add)
-"""`x + y`."""
-subtract = binary(ops.subtract)
-"""`x - y`."""
-multiply = binary(ops.multiply)
-"""`x * y`."""
-floordiv = binary(ops.floor_divide)
-"""`x // y`, rounded down."""
-floormod = binary(ops.floor_mod)
-"""`x % y`, with the sign of `y`."""
-power = binary(ops.power)
-"""`x ** y`."""
-maximum = binary(ops.maximum)
-"""The greater of `x` and `y`, or NaN if either is."""
-minimum = binary(ops.minimum)
-"""The lesser of `x` and `y`, or NaN if either is."""
-equal = binary(ops.equal)
-"""`x == y`."""
-not_equal = binary(ops.not_equal)
-"""`x != y`."""
-less = binary(ops.less)
-"""`x < y`."""
-less_equal = binary(ops.less_equal)
-"""`x <= y`."""
-greater = binary(ops.greater)
-"""`x > y`."""
-greater_equal = binary(ops.greater_equal)
-"""`x >= y`."""
-logical_and = binary(ops.logical_and)
-"""`x & y` for bools."""
-logical_or = binary(ops.logical_or)
-"""`x | y` for bools."""
-left_shift = binary(ops.left_shift)
-"""`x << y`. A negative or long shift gives 0."""
-right_shift = binary(ops.right_shift)
-"""`x >> y`. A negative or long shift leaves only the sign."""
-negative = unary(ops.negative)
-"""`-x`."""
-absolute = unary(ops.absolute)
-"""`abs(x)`."""
-logical_not = unary(ops.logical_not)
-"""`~x` for bools."""
+def add(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x + y`."""
+    return apply_binary(ops.add, x, y)
 
 
-def _divide(x: Any, y: Any) -> Tensor:
+def subtract(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x - y`."""
+    return apply_binary(ops.subtract, x, y)
+
+
+def multiply(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x * y`."""
+    return apply_binary(ops.multiply, x, y)
+
+
+def floordiv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x // y`, rounded down."""
+    return apply_binary(ops.floor_divide, x, y)
+
+
+def floormod(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x % y`, with the sign of `y`."""
+    return apply_binary(ops.floor_mod, x, y)
+
+
+def power(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x ** y`."""
+    return apply_binary(ops.power, x, y)
+
+
+def maximum(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """The greater of `x` and `y`, or NaN if either is."""
+    return apply_binary(ops.maximum, x, y)
+
+
+def minimum(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """The lesser of `x` and `y`, or NaN if either is."""
+    return apply_binary(ops.minimum, x, y)
+
+
+def equal(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x == y`."""
+    return apply_binary(ops.equal, x, y)
+
+
+def not_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x != y`."""
+    return apply_binary(ops.not_equal, x, y)
+
+
+def less(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x < y`."""
+    return apply_binary(ops.less, x, y)
+
+
+def less_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x <= y`."""
+    return apply_binary(ops.less_equal, x, y)
+
+
+def greater(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x > y`."""
+    return apply_binary(ops.greater, x, y)
+
+
+def greater_equal(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x >= y`."""
+    return apply_binary(ops.greater_equal, x, y)
+
+
+def logical_and(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x & y` for bools."""
+    return apply_binary(ops.logical_and, x, y)
+
+
+def logical_or(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x | y` for bools."""
+    return apply_binary(ops.logical_or, x, y)
+
+
+def left_shift(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x << y`. A negative or long shift gives 0."""
+    return apply_binary(ops.left_shift, x, y)
+
+
+def right_shift(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x >> y`. A negative or long shift leaves only the sign."""
+    return apply_binary(ops.right_shift, x, y)
+
+
+def negative(x: Any, name: str | None = None) -> Tensor:
+    """`-x`."""
+    return apply_unary(ops.negative, x)
+
+
+def absolute(x: Any, name: str | None = None) -> Tensor:
+    """`abs(x)`."""
+    return apply_unary(ops.absolute, x)
+
+
+def logical_not(x: Any, name: str | None = None) -> Tensor:
+    """`~x` for bools."""
+    return apply_unary(ops.logical_not, x)
+
+
+def _apply_to_floats(op: ops.Binary, x: Any, y: Any) -> Tensor:
     x, y = unify(x, y)
     if x.dtype.is_integer or x.dtype.is_bool:
         dtype = dtypes.float64 if x.dtype.size >= 4 else dtypes.float32
         x, y = arrays.cast(x, dtype), arrays.cast(y, dtype)
-    return apply(ops.divide, x, y)
+    return apply(op, x, y)
 
 
-divide = binary(ops.divide, _divide)
-"""`x / y`. Integers of 32 bits or more give float64, others float32."""
+def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x / y`. Integers of 32 bits or more give float64, others float32."""
+    return apply_binary(ops.divide, x, y, _apply_to_floats)
 
 
 def round_to(x: TensorLike, ndigits: int) -> Tensor:
@@ -150,18 +197,20 @@ either_xor = _logical_or_bitwise(ops.not_equal, ops.bitwise_xor)
 either_not = _logical_or_bitwise(ops.logical_not, ops.invert)
 
 
-def _comparison_operator(op: ops.Elementwise) -> Binary:
-    def general(x: Any, y: Any) -> Any:
-        try:
-            operands = unify(x, y)
-        except DTypeError:  # Such as a number and a string: Python then answers that they differ.
-            return NotImplemented
-        return apply(op, *operands)
-
-    return binary(op, general)
+def _apply_if_comparable(op: ops.Binary, x: Any, y: Any) -> Any:
+    try:
+        operands = unify(x, y)
+    except DTypeError:  # Such as a number and a string: Python then answers that they differ.
+        return NotImplemented
+    return apply(op, *operands)
 
 
-equals_operator, differs_operator = _comparison_operator(ops.equal), _comparison_operator(ops.not_equal)
+def equals_operator(x: Any, y: Any) -> Tensor:
+    return apply_binary(ops.equal, x, y, _apply_if_comparable)
+
+
+def differs_operator(x: Any, y: Any) -> Tensor:
+    return apply_binary(ops.not_equal, x, y, _apply_if_comparable)
 
 
 def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
@@ -173,6 +222,3 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
             message = f"operands must have rank at least 2, but have shapes {given}; for a vector, use tf.linalg.matvec"
             raise ShapeError(message)._blame(ops.matmul.name)
     return apply(ops.matmul, a, b, transpose_a=bool(transpose_a), transpose_b=bool(transpose_b))
-
-
-adopt_docstrings(__name__)

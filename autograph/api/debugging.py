@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.errors import InvalidArgumentError, ShapeError
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply, static_value
-from autograph.tracing.docstrings import adopt_docstrings
 from autograph.tracing.operands import as_tensor, unify
 from autograph.tracing.tensor import Tensor
 
@@ -58,57 +57,72 @@ def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | 
     _check(typed(condition, "Assert", dtypes.BOOLS), ["assertion failed:", *items], summarize)
 
 
-class Comparison(Protocol):
-    def __call__(
-        self, x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None
-    ) -> None: ...
+def _check_comparison(
+    symbol: str, compare: Callable[..., Tensor], x: Any, y: Any, message: Any, summarize: int | None
+) -> None:
+    x, y = unify(x, y)
+    _check(compare(x, y), [message, f"Condition x {symbol} y did not hold: x =", x, "and y =", y], summarize)
 
 
-def _comparison(symbol: str, compare: Callable[[Any, Any], Tensor]) -> Comparison:
-    def function(x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
-        x, y = unify(x, y)
-        _check(compare(x, y), [message, f"Condition x {symbol} y did not hold: x =", x, "and y =", y], summarize)
-
-    return function
+def _check_sign(symbol: str, compare: Callable[..., Tensor], x: Any, message: Any, summarize: int | None) -> None:
+    x = as_tensor(x)
+    _check(compare(x, 0), [message, f"Condition x {symbol} 0 did not hold: x =", x], summarize)
 
 
-class SignTest(Protocol):
-    def __call__(self, x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None: ...
+def assert_equal(x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x == y` for every element."""
+    _check_comparison("==", arithmetic.equal, x, y, message, summarize)
 
 
-def _sign_test(symbol: str, compare: Callable[[Any, Any], Tensor]) -> SignTest:
-    def function(x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
-        x = as_tensor(x)
-        _check(compare(x, 0), [message, f"Condition x {symbol} 0 did not hold: x =", x], summarize)
-
-    return function
+def assert_less(x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x < y` for every element."""
+    _check_comparison("<", arithmetic.less, x, y, message, summarize)
 
 
-assert_equal = _comparison("==", arithmetic.equal)
-"""Check that `x == y` for every element."""
-assert_less = _comparison("<", arithmetic.less)
-"""Check that `x < y` for every element."""
-assert_less_equal = _comparison("<=", arithmetic.less_equal)
-"""Check that `x <= y` for every element."""
-assert_greater = _comparison(">", arithmetic.greater)
-"""Check that `x > y` for every element."""
-assert_greater_equal = _comparison(">=", arithmetic.greater_equal)
-"""Check that `x >= y` for every element."""
-assert_positive = _sign_test(">", arithmetic.greater)
-"""Check that `x > 0` for every element."""
-assert_non_negative = _sign_test(">=", arithmetic.greater_equal)
-"""Check that `x >= 0` for every element."""
-assert_negative = _sign_test("<", arithmetic.less)
-"""Check that `x < 0` for every element."""
-assert_non_positive = _sign_test("<=", arithmetic.less_equal)
-"""Check that `x <= 0` for every element."""
+def assert_less_equal(
+    x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None
+) -> None:
+    """Check that `x <= y` for every element."""
+    _check_comparison("<=", arithmetic.less_equal, x, y, message, summarize)
+
+
+def assert_greater(x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x > y` for every element."""
+    _check_comparison(">", arithmetic.greater, x, y, message, summarize)
+
+
+def assert_greater_equal(
+    x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None
+) -> None:
+    """Check that `x >= y` for every element."""
+    _check_comparison(">=", arithmetic.greater_equal, x, y, message, summarize)
+
+
+def assert_positive(x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x > 0` for every element."""
+    _check_sign(">", arithmetic.greater, x, message, summarize)
+
+
+def assert_non_negative(x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x >= 0` for every element."""
+    _check_sign(">=", arithmetic.greater_equal, x, message, summarize)
+
+
+def assert_negative(x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x < 0` for every element."""
+    _check_sign("<", arithmetic.less, x, message, summarize)
+
+
+def assert_non_positive(x: Any, message: Any = None, summarize: int | None = None, name: str | None = None) -> None:
+    """Check that `x <= 0` for every element."""
+    _check_sign("<=", arithmetic.less_equal, x, message, summarize)
 
 
 def assert_none_equal(
     x: Any, y: Any, summarize: int | None = None, message: Any = None, name: str | None = None
 ) -> None:
     """Check that `x != y` for every element."""
-    _comparison("!=", arithmetic.not_equal)(x, y, message, summarize)
+    _check_comparison("!=", arithmetic.not_equal, x, y, message, summarize)
 
 
 def assert_near(
@@ -168,6 +182,3 @@ def check_numerics(tensor: Any, message: Any, name: str | None = None) -> Tensor
 def assert_all_finite(x: Any, message: Any, name: str | None = None) -> Tensor:
     """The same as `check_numerics`."""
     return check_numerics(x, message)
-
-
-adopt_docstrings(__name__)

@@ -12,75 +12,166 @@ from typing import Any
 from autograph.api.arguments import expect, expect_dtype, expect_same_sizes, typed
 from autograph.runtime import dtypes, ops, shapes
 from autograph.tracing import arithmetic, arrays
-from autograph.tracing.arithmetic import binary, unary
+from autograph.tracing.arithmetic import apply_binary, apply_unary
 from autograph.tracing.arrays import select
 from autograph.tracing.dispatch import apply
-from autograph.tracing.docstrings import adopt_docstrings
 from autograph.tracing.operands import as_tensor, holds_stretch, unify
 from autograph.tracing.tensor import Tensor
 
-sign = unary(ops.sign)
-"""-1, 0 or 1; for a complex number, `x / abs(x)`."""
-floor = unary(ops.floor)
-"""The greatest whole number that is at most `x`."""
-ceil = unary(ops.ceil)
-"""The least whole number that is at least `x`."""
-rint = unary(ops.rint)
-"""The nearest whole number. Halves go to the even one."""
-sqrt = unary(ops.sqrt)
-"""The square root."""
-exp = unary(ops.exp)
-"""`e ** x`."""
-expm1 = unary(ops.expm1)
-"""`exp(x) - 1`, accurate near 0."""
-log = unary(ops.log)
-"""The natural logarithm."""
-log1p = unary(ops.log1p)
-"""`log(1 + x)`, accurate near 0."""
-sigmoid = unary(ops.sigmoid)
-"""`1 / (1 + exp(-x))`."""
-sin = unary(ops.sin)
-"""The sine."""
-cos = unary(ops.cos)
-"""The cosine."""
-tan = unary(ops.tan)
-"""The tangent."""
-asin = unary(ops.asin)
-"""The inverse sine."""
-acos = unary(ops.acos)
-"""The inverse cosine."""
-atan = unary(ops.atan)
-"""The inverse tangent."""
-sinh = unary(ops.sinh)
-"""The hyperbolic sine."""
-cosh = unary(ops.cosh)
-"""The hyperbolic cosine."""
-tanh = unary(ops.tanh)
-"""The hyperbolic tangent."""
-asinh = unary(ops.asinh)
-"""The inverse hyperbolic sine."""
-acosh = unary(ops.acosh)
-"""The inverse hyperbolic cosine."""
-atanh = unary(ops.atanh)
-"""The inverse hyperbolic tangent."""
-erf = unary(ops.erf)
-"""The error function."""
-erfc = unary(ops.erfc)
-"""`1 - erf(x)`, accurate for large `x`."""
-lgamma = unary(ops.lgamma)
-"""The logarithm of the size of the gamma function."""
-truncatediv = binary(ops.truncate_divide)
-"""`x / y`, rounded towards zero."""
-truncatemod = binary(ops.truncate_mod)
-"""The remainder of `truncatediv`, with the sign of `x`."""
-bitwise_and = binary(ops.bitwise_and)
-"""`x & y` for integers."""
-bitwise_or = binary(ops.bitwise_or)
-"""`x | y` for integers."""
-bitwise_xor = binary(ops.bitwise_xor)
-"""`x ^ y` for integers."""
-invert = unary(ops.invert)
-"""`~x` for integers."""
+
+def sign(x: Any, name: str | None = None) -> Tensor:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    return apply_unary(ops.sign, x)
+
+
+def floor(x: Any, name: str | None = None) -> Tensor:
+    """The greatest whole number that is at most `x`."""
+    return apply_unary(ops.floor, x)
+
+
+def ceil(x: Any, name: str | None = None) -> Tensor:
+    """The least whole number that is at least `x`."""
+    return apply_unary(ops.ceil, x)
+
+
+def rint(x: Any, name: str | None = None) -> Tensor:
+    """The nearest whole number. Halves go to the even one."""
+    return apply_unary(ops.rint, x)
+
+
+def sqrt(x: Any, name: str | None = None) -> Tensor:
+    """The square root."""
+    return apply_unary(ops.sqrt, x)
+
+
+def exp(x: Any, name: str | None = None) -> Tensor:
+    """`e ** x`."""
+    return apply_unary(ops.exp, x)
+
+
+def expm1(x: Any, name: str | None = None) -> Tensor:
+    """`exp(x) - 1`, accurate near 0."""
+    return apply_unary(ops.expm1, x)
+
+
+def log(x: Any, name: str | None = None) -> Tensor:
+    """The natural logarithm."""
+    return apply_unary(ops.log, x)
+
+
+def log1p(x: Any, name: str | None = None) -> Tensor:
+    """`log(1 + x)`, accurate near 0."""
+    return apply_unary(ops.log1p, x)
+
+
+def sigmoid(x: Any, name: str | None = None) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return apply_unary(ops.sigmoid, x)
+
+
+def sin(x: Any, name: str | None = None) -> Tensor:
+    """The sine."""
+    return apply_unary(ops.sin, x)
+
+
+def cos(x: Any, name: str | None = None) -> Tensor:
+    """The cosine."""
+    return apply_unary(ops.cos, x)
+
+
+def tan(x: Any, name: str | None = None) -> Tensor:
+    """The tangent."""
+    return apply_unary(ops.tan, x)
+
+
+def asin(x: Any, name: str | None = None) -> Tensor:
+    """The inverse sine."""
+    return apply_unary(ops.asin, x)
+
+
+def acos(x: Any, name: str | None = None) -> Tensor:
+    """The inverse cosine."""
+    return apply_unary(ops.acos, x)
+
+
+def atan(x: Any, name: str | None = None) -> Tensor:
+    """The inverse tangent."""
+    return apply_unary(ops.atan, x)
+
+
+def sinh(x: Any, name: str | None = None) -> Tensor:
+    """The hyperbolic sine."""
+    return apply_unary(ops.sinh, x)
+
+
+def cosh(x: Any, name: str | None = None) -> Tensor:
+    """The hyperbolic cosine."""
+    return apply_unary(ops.cosh, x)
+
+
+def tanh(x: Any, name: str | None = None) -> Tensor:
+    """The hyperbolic tangent."""
+    return apply_unary(ops.tanh, x)
+
+
+def asinh(x: Any, name: str | None = None) -> Tensor:
+    """The inverse hyperbolic sine."""
+    return apply_unary(ops.asinh, x)
+
+
+def acosh(x: Any, name: str | None = None) -> Tensor:
+    """The inverse hyperbolic cosine."""
+    return apply_unary(ops.acosh, x)
+
+
+def atanh(x: Any, name: str | None = None) -> Tensor:
+    """The inverse hyperbolic tangent."""
+    return apply_unary(ops.atanh, x)
+
+
+def erf(x: Any, name: str | None = None) -> Tensor:
+    """The error function."""
+    return apply_unary(ops.erf, x)
+
+
+def erfc(x: Any, name: str | None = None) -> Tensor:
+    """`1 - erf(x)`, accurate for large `x`."""
+    return apply_unary(ops.erfc, x)
+
+
+def lgamma(x: Any, name: str | None = None) -> Tensor:
+    """The logarithm of the size of the gamma function."""
+    return apply_unary(ops.lgamma, x)
+
+
+def truncatediv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x / y`, rounded towards zero."""
+    return apply_binary(ops.truncate_divide, x, y)
+
+
+def truncatemod(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """The remainder of `truncatediv`, with the sign of `x`."""
+    return apply_binary(ops.truncate_mod, x, y)
+
+
+def bitwise_and(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x & y` for integers."""
+    return apply_binary(ops.bitwise_and, x, y)
+
+
+def bitwise_or(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x | y` for integers."""
+    return apply_binary(ops.bitwise_or, x, y)
+
+
+def bitwise_xor(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x ^ y` for integers."""
+    return apply_binary(ops.bitwise_xor, x, y)
+
+
+def invert(x: Any, name: str | None = None) -> Tensor:
+    """`~x` for integers."""
+    return apply_unary(ops.invert, x)
 
 
 def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
@@ -275,6 +366,3 @@ def angle(input: Any, name: str | None = None) -> Tensor:
     """The argument of a complex number, between -pi and pi."""
     x = typed(input, "angle", dtypes.INEXACT)
     return atan2(imag(x), real(x)) if x.dtype.is_complex else select(x < 0, math.pi, arrays.zero(x.dtype))
-
-
-adopt_docstrings(__name__)

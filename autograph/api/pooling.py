@@ -6,15 +6,12 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from autograph.api.arguments import (
-    typed,
-)
+from autograph.api.arguments import typed
 from autograph.api.reductions import argmax, reduce_max, reduce_sum
 from autograph.api.windows import Geometry, Window, padded
 from autograph.runtime.ops.reductions import accumulator_dtype, neutral
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.arrays import along, cast, dimensions
-from autograph.tracing.docstrings import adopt_docstrings
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor
 
@@ -43,42 +40,75 @@ def _average(x: Tensor, window: Window) -> Tensor:
     return cast(total(wide) / counts, x.dtype)
 
 
-def _pooling(
-    op: str, combine: Callable[[Tensor, Window], Tensor], count: int | None, default_format: str | None
-) -> Callable[..., Tensor]:
-    def function(
-        input: Any,
-        ksize: Any,
-        strides: Any,
-        padding: Any,
-        data_format: str | None = default_format,
-        name: str | None = None,
-    ) -> Tensor:
-        x = as_tensor(input)
-        geometry = Geometry(op, count or arrays.rank(x, op) - 2, data_format)
-        # One axis at a time, which is the same as the whole window and less work.
-        windows = reversed(geometry.windows(ksize, strides, padding))
-        return geometry.restored(functools.reduce(combine, windows, geometry.channels_last(x)))
-
-    return function
+def _pool(
+    op: str,
+    combine: Callable[[Tensor, Window], Tensor],
+    count: int | None,
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: Any,
+    data_format: str | None,
+) -> Tensor:
+    """Pool over `count` spatial axes, or over all that the input has."""
+    x = as_tensor(input)
+    geometry = Geometry(op, count or arrays.rank(x, op) - 2, data_format)
+    # One axis at a time, which is the same as the whole window and less work.
+    windows = reversed(geometry.windows(ksize, strides, padding))
+    return geometry.restored(functools.reduce(combine, windows, geometry.channels_last(x)))
 
 
-max_pool = _pooling("max_pool", _maximum, None, None)
-"""The maximum of each window of size `ksize`, leaving out the padding."""
-max_pool1d = _pooling("max_pool1d", _maximum, 1, "NWC")
-"""`max_pool` for sequences."""
-max_pool2d = _pooling("max_pool2d", _maximum, 2, "NHWC")
-"""`max_pool` for images."""
-max_pool3d = _pooling("max_pool3d", _maximum, 3, "NDHWC")
-"""`max_pool` for volumes."""
-avg_pool = _pooling("avg_pool", _average, None, None)
-"""The mean of each window of size `ksize`, leaving out the padding."""
-avg_pool1d = _pooling("avg_pool1d", _average, 1, "NWC")
-"""`avg_pool` for sequences."""
-avg_pool2d = _pooling("avg_pool2d", _average, 2, "NHWC")
-"""`avg_pool` for images."""
-avg_pool3d = _pooling("avg_pool3d", _average, 3, "NDHWC")
-"""`avg_pool` for volumes."""
+def max_pool(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = None, name: str | None = None
+) -> Tensor:
+    """The maximum of each window of size `ksize`, leaving out the padding."""
+    return _pool("max_pool", _maximum, None, input, ksize, strides, padding, data_format)
 
 
-adopt_docstrings(__name__)
+def max_pool1d(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = "NWC", name: str | None = None
+) -> Tensor:
+    """`max_pool` for sequences."""
+    return _pool("max_pool1d", _maximum, 1, input, ksize, strides, padding, data_format)
+
+
+def max_pool2d(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = "NHWC", name: str | None = None
+) -> Tensor:
+    """`max_pool` for images."""
+    return _pool("max_pool2d", _maximum, 2, input, ksize, strides, padding, data_format)
+
+
+def max_pool3d(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = "NDHWC", name: str | None = None
+) -> Tensor:
+    """`max_pool` for volumes."""
+    return _pool("max_pool3d", _maximum, 3, input, ksize, strides, padding, data_format)
+
+
+def avg_pool(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = None, name: str | None = None
+) -> Tensor:
+    """The mean of each window of size `ksize`, leaving out the padding."""
+    return _pool("avg_pool", _average, None, input, ksize, strides, padding, data_format)
+
+
+def avg_pool1d(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = "NWC", name: str | None = None
+) -> Tensor:
+    """`avg_pool` for sequences."""
+    return _pool("avg_pool1d", _average, 1, input, ksize, strides, padding, data_format)
+
+
+def avg_pool2d(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = "NHWC", name: str | None = None
+) -> Tensor:
+    """`avg_pool` for images."""
+    return _pool("avg_pool2d", _average, 2, input, ksize, strides, padding, data_format)
+
+
+def avg_pool3d(
+    input: Any, ksize: Any, strides: Any, padding: Any, data_format: str | None = "NDHWC", name: str | None = None
+) -> Tensor:
+    """`avg_pool` for volumes."""
+    return _pool("avg_pool3d", _average, 3, input, ksize, strides, padding, data_format)

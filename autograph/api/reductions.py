@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Protocol
+from typing import Any
 
 from autograph.api.arguments import Size, at_least, axis_list, axis_of, typed
 from autograph.api.elementwise import exp, is_finite, log, real, root, squared_difference, truncatediv
@@ -13,38 +13,38 @@ from autograph.runtime.ops.reductions import accumulator_dtype, neutral
 from autograph.tracing import arrays
 from autograph.tracing.arrays import along, cast
 from autograph.tracing.dispatch import apply
-from autograph.tracing.docstrings import adopt_docstrings
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor
 
 
-class Reducer(Protocol):
-    def __call__(
-        self, input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
-    ) -> Tensor: ...
+def reduce_sum(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The sum along axes. Integers keep their dtype, and wrap."""
+    return arrays.reduce(ops.reduce_sum, as_tensor(input_tensor), axis, keepdims)
 
 
-def _reducer(op: ops.Reduction) -> Reducer:
-    hint = dtypes.bool if op.accepts == dtypes.BOOLS else None  # For an empty list.
-
-    def function(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
-        return arrays.reduce(op, as_tensor(input_tensor, hint=hint), axis, keepdims)
-
-    return function
+def reduce_prod(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The product along axes."""
+    return arrays.reduce(ops.reduce_prod, as_tensor(input_tensor), axis, keepdims)
 
 
-reduce_sum = _reducer(ops.reduce_sum)
-"""The sum along axes. Integers keep their dtype, and wrap."""
-reduce_prod = _reducer(ops.reduce_prod)
-"""The product along axes."""
-reduce_max = _reducer(ops.reduce_max)
-"""The greatest element along axes, or NaN if there is one."""
-reduce_min = _reducer(ops.reduce_min)
-"""The least element along axes, or NaN if there is one."""
-reduce_all = _reducer(ops.reduce_all)
-"""Whether all the bools along axes are true."""
-reduce_any = _reducer(ops.reduce_any)
-"""Whether any bool along axes is true."""
+def reduce_max(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The greatest element along axes, or NaN if there is one."""
+    return arrays.reduce(ops.reduce_max, as_tensor(input_tensor), axis, keepdims)
+
+
+def reduce_min(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The least element along axes, or NaN if there is one."""
+    return arrays.reduce(ops.reduce_min, as_tensor(input_tensor), axis, keepdims)
+
+
+def reduce_all(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """Whether all the bools along axes are true."""
+    return arrays.reduce(ops.reduce_all, as_tensor(input_tensor, hint=dtypes.bool), axis, keepdims)  # `[]` is bool.
+
+
+def reduce_any(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """Whether any bool along axes is true."""
+    return arrays.reduce(ops.reduce_any, as_tensor(input_tensor, hint=dtypes.bool), axis, keepdims)  # `[]` is bool.
 
 
 def _count(x: Tensor, axis: Any) -> Size:
@@ -109,35 +109,30 @@ def argmin(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: 
     return cast(apply(ops.argmin, as_tensor(input), axis=axis), output_type)
 
 
-class Scanner(Protocol):
-    def __call__(
-        self, x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
-    ) -> Tensor: ...
+def _scan(op: ops.Cumulative, combine: str, x: Any, axis: Any, exclusive: bool, reverse: bool) -> Tensor:
+    x = typed(x, op.name, op.accepts)
+    axis = axis_of(x, axis, op.name)
+    backwards = along(axis, slice(None, None, -1))
+    x = x[backwards] if reverse else x
+    result = apply(op, x[along(axis, slice(-1))] if exclusive else x, axis=axis)
+    if exclusive:
+        first = arrays.broadcast_like(as_tensor(neutral(combine, x.dtype), x.dtype), x[along(axis, slice(1))])
+        result = arrays.concat([first, result], axis)
+    return result[backwards] if reverse else result
 
 
-def _scanner(op: ops.Cumulative, combine: str) -> Scanner:
-    def function(
-        x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
-    ) -> Tensor:
-        x = typed(x, op.name, op.accepts)
-        axis = axis_of(x, axis, op.name)
-        backwards = along(axis, slice(None, None, -1))
-        x = x[backwards] if reverse else x
-        result = apply(op, x[along(axis, slice(-1))] if exclusive else x, axis=axis)
-        if exclusive:
-            first = arrays.broadcast_like(as_tensor(neutral(combine, x.dtype), x.dtype), x[along(axis, slice(1))])
-            result = arrays.concat([first, result], axis)
-        return result[backwards] if reverse else result
-
-    return function
+def cumsum(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
+    """Running sums along an axis. `exclusive` leaves each one's own element out, and `reverse` starts from the end."""
+    return _scan(ops.cumsum, "add", x, axis, exclusive, reverse)
 
 
-cumsum = _scanner(ops.cumsum, "add")
-"""Running sums along an axis. `exclusive` leaves each one's own element out, and `reverse` starts from the end."""
-cumprod = _scanner(ops.cumprod, "mul")
-"""Running products along an axis, with the options of `cumsum`."""
-cumulative_logsumexp = _scanner(ops.cumulative_logsumexp, "max")
-"""Running values of `reduce_logsumexp` along an axis, with the options of `cumsum`."""
+def cumprod(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
+    """Running products along an axis, with the options of `cumsum`."""
+    return _scan(ops.cumprod, "mul", x, axis, exclusive, reverse)
 
 
-adopt_docstrings(__name__)
+def cumulative_logsumexp(
+    x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    """Running values of `reduce_logsumexp` along an axis, with the options of `cumsum`."""
+    return _scan(ops.cumulative_logsumexp, "max", x, axis, exclusive, reverse)

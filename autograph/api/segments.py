@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import Any
 
 from autograph.api.arguments import Size, at_least, expect, expect_same_sizes, one_of, one_size, ranked, typed
 from autograph.api.elementwise import clip_by_value, sqrt, truncatediv
@@ -14,7 +14,6 @@ from autograph.runtime.ops.reductions import neutral
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.arrays import cast, dimensions, select
 from autograph.tracing.dispatch import apply
-from autograph.tracing.docstrings import adopt_docstrings
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor
 
@@ -77,30 +76,33 @@ def unsorted_segment_sqrt_n(data: Any, segment_ids: Any, num_segments: Any, name
     return totals / sqrt(cast(arithmetic.maximum(_populations(segment_ids, totals), 1), totals.dtype))
 
 
-class SortedReducer(Protocol):
-    def __call__(self, data: Any, segment_ids: Any, name: str | None = None) -> Tensor: ...
+def _sorted(op: str, combine: str, data: Any, segment_ids: Any) -> Tensor:
+    x, ids = typed(data, op, dtypes.NUMBERS), ranked(as_indices(segment_ids), op, "the ids", 1, 1)
+    in_order = reduce_all(ids[:1] >= 0) & reduce_all(ids[:-1] <= ids[1:])
+    expect(in_order, op, "the ids must be sorted and not negative, but are {}", ids)
+    start = neutral("mul" if combine == "multiply" else combine, x.dtype)
+    result = _combined(op, x, ids, _past_the_greatest(ids), combine, start)
+    return select(_populations(ids, result) > 0, result, 0) if combine in ("max", "min") else result
 
 
-def _sorted(op: str, combine: str) -> SortedReducer:
-    def function(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
-        x, ids = typed(data, op, dtypes.NUMBERS), ranked(as_indices(segment_ids), op, "the ids", 1, 1)
-        in_order = reduce_all(ids[:1] >= 0) & reduce_all(ids[:-1] <= ids[1:])
-        expect(in_order, op, "the ids must be sorted and not negative, but are {}", ids)
-        start = neutral("mul" if combine == "multiply" else combine, x.dtype)
-        result = _combined(op, x, ids, _past_the_greatest(ids), combine, start)
-        return select(_populations(ids, result) > 0, result, 0) if combine in ("max", "min") else result
-
-    return function
+def segment_sum(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
+    """The sum of the rows with each id. The ids are sorted, and the last one sets the number of segments."""
+    return _sorted("segment_sum", "add", data, segment_ids)
 
 
-segment_sum = _sorted("segment_sum", "add")
-"""The sum of the rows with each id. The ids are sorted, and the last one sets the number of segments."""
-segment_prod = _sorted("segment_prod", "multiply")
-"""The product of the rows with each id. The ids are sorted."""
-segment_max = _sorted("segment_max", "max")
-"""The maximum of the rows with each id, or 0 if there are none. The ids are sorted."""
-segment_min = _sorted("segment_min", "min")
-"""The minimum of the rows with each id, or 0 if there are none. The ids are sorted."""
+def segment_prod(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
+    """The product of the rows with each id. The ids are sorted."""
+    return _sorted("segment_prod", "multiply", data, segment_ids)
+
+
+def segment_max(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
+    """The maximum of the rows with each id, or 0 if there are none. The ids are sorted."""
+    return _sorted("segment_max", "max", data, segment_ids)
+
+
+def segment_min(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
+    """The minimum of the rows with each id, or 0 if there are none. The ids are sorted."""
+    return _sorted("segment_min", "min", data, segment_ids)
 
 
 def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
@@ -170,6 +172,3 @@ def confusion_matrix(
     count = _past_the_greatest(pairs) if num_classes is None else num_classes
     amounts = arrays.broadcast_like(cast(1 if weights is None else weights, dtype), pairs[..., 0])
     return scatter_nd(pairs, amounts, [count, count])
-
-
-adopt_docstrings(__name__)

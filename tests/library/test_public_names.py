@@ -70,7 +70,7 @@ def test_every_other_package_says_that_it_is_private():
         assert importlib.import_module(f"autograph.{name}").__doc__.startswith("Private."), name
 
 
-def test_a_function_that_another_makes_has_its_own_name_and_docstring():
+def test_a_function_has_its_own_name_and_docstring_and_pickles_by_name():
     assert (tf.cos.__name__, tf.cos.__doc__) == ("cos", "The cosine.")
     assert all(pickle.loads(pickle.dumps(each)) is each for each in (tf.abs, tf.cos, tf.cumsum, tf.nn.max_pool))
 
