@@ -6,8 +6,8 @@ from autograph.api.activations import log_softmax, softmax, softsign
 from autograph.api.elementwise import (
     acos, acosh, add_n, angle, asin, asinh, atan, atan2, atanh, ceil, conj, cos, cosh, divide_no_nan, erf, erfc, exp,
     expm1, floor, imag, is_finite, is_inf, is_nan, lgamma, log, log1p, log_sigmoid, logical_xor, multiply_no_nan,
-    polyval, real, reciprocal, reciprocal_no_nan, rint, round, rsqrt, scalar_mul, sigmoid, sign, sin, sinh, softplus,
-    sqrt, square, squared_difference, tan, tanh, xdivy, xlog1py, xlogy,
+    nextafter, polyval, real, reciprocal, reciprocal_no_nan, rint, round, rsqrt, scalar_mul, sigmoid, sign, sin, sinh,
+    softplus, sqrt, square, squared_difference, tan, tanh, xdivy, xlog1py, xlogy,
 )
 from autograph.api.namespaces import publish as _publish
 from autograph.api.norms import l2_normalize, reduce_euclidean_norm
@@ -34,13 +34,14 @@ __all__ = [
     "floor", "floordiv", "floormod", "greater", "greater_equal", "imag", "in_top_k", "invert_permutation", "is_finite",
     "is_inf", "is_nan", "l2_normalize", "lbeta", "less", "less_equal", "lgamma", "log", "log1p", "log_sigmoid",
     "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply",
-    "multiply_no_nan", "ndtri", "negative", "not_equal", "polyval", "pow", "real", "reciprocal", "reciprocal_no_nan",
-    "reduce_all", "reduce_any", "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
-    "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "rint", "round", "rsqrt", "scalar_mul", "segment_max",
-    "segment_mean", "segment_min", "segment_prod", "segment_sum", "sigmoid", "sign", "sin", "sinh", "softmax",
-    "softplus", "softsign", "sqrt", "square", "squared_difference", "subtract", "tan", "tanh", "top_k", "truediv",
-    "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min", "unsorted_segment_prod",
-    "unsorted_segment_sqrt_n", "unsorted_segment_sum", "xdivy", "xlog1py", "xlogy", "zero_fraction",
+    "multiply_no_nan", "ndtri", "negative", "nextafter", "not_equal", "polyval", "pow", "real", "reciprocal",
+    "reciprocal_no_nan", "reduce_all", "reduce_any", "reduce_euclidean_norm", "reduce_logsumexp", "reduce_max",
+    "reduce_mean", "reduce_min", "reduce_prod", "reduce_std", "reduce_sum", "reduce_variance", "rint", "round", "rsqrt",
+    "scalar_mul", "segment_max", "segment_mean", "segment_min", "segment_prod", "segment_sum", "sigmoid", "sign", "sin",
+    "sinh", "softmax", "softplus", "softsign", "sqrt", "square", "squared_difference", "subtract", "tan", "tanh",
+    "top_k", "truediv", "unsorted_segment_max", "unsorted_segment_mean", "unsorted_segment_min",
+    "unsorted_segment_prod", "unsorted_segment_sqrt_n", "unsorted_segment_sum", "xdivy", "xlog1py", "xlogy",
+    "zero_fraction",
 ]
 
 _publish(__name__)

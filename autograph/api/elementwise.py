@@ -179,6 +179,11 @@ def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
     return apply(ops.atan2, *unify(y, x))
 
 
+def nextafter(x1: Any, x2: Any, name: str | None = None) -> Tensor:
+    """The float32 or float64 next to `x1`, in the direction of `x2`. Its gradient is 1 for `x1` and 0 for `x2`."""
+    return apply_binary(ops.next_after, x1, x2)
+
+
 def logical_xor(x: Any, y: Any, name: str | None = "LogicalXor") -> Tensor:
     """`x ^ y` for bools."""
     return typed(x, "logical_xor", dtypes.BOOLS) ^ typed(y, "logical_xor", dtypes.BOOLS)

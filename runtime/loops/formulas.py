@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from autograph.runtime import dtypes
 from autograph.runtime.dtypes import DType
-from autograph.runtime.loops.scalar import Expression, cast, constant, equal, fma, maths, not_equal, select
+from autograph.runtime.loops.scalar import Expression, bitcast, cast, constant, equal, fma, maths, not_equal, select
 
 _MOST_FACTORS = 5  # Of a power that is multiplied out.
 
@@ -115,6 +115,15 @@ def _small_power(x: Expression, exponent: float, count: int) -> Expression:
 
 def sign(x: Expression) -> Expression:
     return select(equal(x, x), cast(x > 0, x.dtype) - cast(x < 0, x.dtype), x)
+
+
+def next_after(x: Expression, target: Expression) -> Expression:
+    """C's `nextafter`. Read as integers, the floats of one sign are consecutive, and grow away from zero."""
+    bits = dtypes.int32 if x.dtype is dtypes.float32 else dtypes.int64
+    step = select((x < target) ^ (x < 0), constant(1, bits), -1)
+    least = maths("copysign")(bitcast(constant(1, bits), x.dtype), target)
+    neighbour = select(equal(x, 0), least, bitcast(bitcast(x, bits) + step, x.dtype))
+    return select((x < target) | (x > target), neighbour, select(equal(x, x), target, x))
 
 
 def _fits(count: Expression) -> Expression:

@@ -208,6 +208,7 @@ truncate_mod = Binary("TruncateMod", "truncate_mod", REALS, np.fmod, formulas.tr
 power = Binary("Pow", "power", NUMBERS, _power, formulas.power, refuses=NEGATIVE_POWER)
 maximum = Binary("Maximum", "maximum", REALS, _extreme(np.maximum, np.logical_and), scalar.maximum)
 minimum = Binary("Minimum", "minimum", REALS, _extreme(np.minimum, np.logical_or), scalar.minimum)
+next_after = Binary("NextAfter", "nextafter", FLOATS[1:], np.nextafter, formulas.next_after)
 negative = Unary("Neg", "negative", NUMBERS, np.negative, operator.neg)
 absolute = Unary("Abs", "abs", NUMBERS, np.abs, abs, result=_real_dtype)
 sign = Unary("Sign", "sign", NUMBERS, np.sign, formulas.sign)

@@ -40,7 +40,7 @@ PROGRAMS = {
         each(
             tf.math,
             "add subtract multiply divide floordiv floormod maximum minimum squared_difference divide_no_nan "
-            "multiply_no_nan xlogy atan2 less less_equal greater greater_equal equal not_equal",
+            "multiply_no_nan xlogy atan2 nextafter less less_equal greater greater_equal equal not_equal",
             a.x,
             a.p,
         )

@@ -39,6 +39,8 @@ GRADIENTS = {
     "xlogy in x": (lambda x: tf.math.xlogy(x, [0.5, 0.0, -1.0, INF]), [0, 0, 0, 0], [np.log(0.5), 0, 0, 0]),
     "xlog1py in x": (lambda x: tf.math.xlog1py(x, [2.0, -1.0]), [0, 0], [np.log(3), 0]),
     "clip_by_norm with no limit": (lambda x: tf.clip_by_norm(x, INF), [3, 4], [1, 1]),
+    "nextafter": (lambda x: tf.math.nextafter(x, [[0.0], [2.0]]), [0, 1], [2, 2]),
+    "nextafter in its target": (lambda x: tf.math.nextafter(1.0, x), [0, 1, 2], [0, 0, 0]),
     "erfinv": (tf.math.erfinv, [0], [np.sqrt(np.pi) / 2]),
     "digamma": (tf.math.digamma, [-0.5, 0.5, 1], special.polygamma(1, [0.5, 0.5, 1]) + [4, 0, 0]),
     "small max_pool": (pooled(3), [1, 5, 5], [0, 1, 0]),
@@ -75,6 +77,18 @@ def test_special_functions_keep_their_digits_to_the_ends_of_their_ranges(dtype):
     ]:
         points = np.array(points, dtype)
         np.testing.assert_allclose(function(points), oracle(points.astype("float64")), rtol=30 * epsilon)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_nextafter_crosses_zero_and_the_ends_of_each_range_as_in_c(dtype, backend):
+    limits = np.finfo(dtype)
+    sizes = np.array([0, limits.smallest_subnormal, limits.tiny, 1, 1.5, limits.max, INF, np.nan], dtype)
+    points = np.concatenate([sizes, -sizes])
+    with np.errstate(all="ignore"):
+        expected = np.nextafter(points[:, None], points)
+    for result in every_way(tf.math.nextafter, points[:, None], points):
+        np.testing.assert_array_equal(result.numpy(), expected, strict=True)
+        np.testing.assert_array_equal(np.signbit(result.numpy()[expected == 0]), np.signbit(expected[expected == 0]))
 
 
 def test_float16_is_averaged_without_overflow():

@@ -20,6 +20,7 @@ REFUSALS: dict[ops.Primitive, str] = {
         [ops.qr, ops.svd, ops.eigh],
         "ONNX has no such factorisation; compute it outside the function, or use tf.linalg.solve or cholesky.",
     ),
+    ops.next_after: "ONNX cannot read the bits of a float; add or subtract a small multiple of `abs(x)` instead.",
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from autograph.export import marks, messages
 from autograph.export.encoding import is_left_out, savable_line
 from autograph.export.tensorflow.builder import Builder, Port, ShapeAttr
+from autograph.export.tensorflow.operations import OPERATIONS
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType, int32, int64
 from autograph.runtime.graph import Node
@@ -31,22 +32,10 @@ def maps(*primitives: ops.Primitive) -> Callable[[Mapping], Mapping]:
     return register
 
 
-# fmt: off
-_NAMESAKES = (
-    ops.identity, ops.stop_gradient, ops.select, ops.subtract, ops.multiply, ops.divide, ops.floor_divide,
-    ops.floor_mod, ops.truncate_divide, ops.power, ops.maximum, ops.minimum, ops.negative, ops.floor, ops.ceil,
-    ops.rint, ops.sqrt, ops.rsqrt, ops.exp, ops.expm1, ops.log, ops.log1p, ops.sigmoid, ops.sin, ops.cos, ops.tan,
-    ops.asin, ops.acos, ops.atan, ops.atan2, ops.sinh, ops.cosh, ops.tanh, ops.asinh, ops.acosh, ops.atanh, ops.erf,
-    ops.erfc, ops.lgamma, ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal,
-    ops.logical_and, ops.logical_or, ops.logical_not, ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor, ops.invert,
-    ops.conjugate, ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd,
-    ops.eigh, ops.reciprocal,
-)
-# fmt: on
-
-
-@maps(*_NAMESAKES)
-def _namesake(b: Builder, node: Node, *operands: Port) -> Any:
+# An elementwise op needs only its row in `operations`, unless a mapping below takes the place of this one.
+@maps(*(op for op in ops.REGISTRY.values() if isinstance(op, ops.Elementwise) and op.name in OPERATIONS))
+@maps(ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh)
+def _same_op(b: Builder, node: Node, *operands: Port) -> Any:
     return b.op(node.op.name, *operands, **node.attrs)
 
 

@@ -61,7 +61,7 @@ _SIGNATURES = {
     "T T -> output:out_type": "LowerBound UpperBound",
     "T -> index:int64": "Where",
     "T T -> product:T": "MatMul",
-    "T T -> output:T": "BatchMatMulV2 MatrixSolve MatrixTriangularSolve",
+    "T T -> output:T": "NextAfter BatchMatMulV2 MatrixSolve MatrixTriangularSolve",
     "T -> sign:T log_abs_determinant:T": "LogMatrixDeterminant",
     "T -> q:T r:T": "Qr",
     "T -> s:T u:T v:T": "Svd",

@@ -208,7 +208,7 @@ _PLAIN = {
     FloorDiv=floordiv FloorMod=floormod Pow Maximum Minimum SquaredDifference DivNoNan=divide_no_nan
     MulNoNan=multiply_no_nan Xlogy Xlog1py Xdivy Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot
     SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin
-    UnsortedSegmentProd InvertPermutation
+    UnsortedSegmentProd InvertPermutation NextAfter=nextafter
     """,
     tf: """
     TruncateDiv=truncatediv TruncateMod=truncatemod Mod=truncatemod Complex StopGradient ClipByValue SelectV2=where

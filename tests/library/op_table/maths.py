@@ -104,6 +104,7 @@ op("pow", lambda x, y: np.power(x, y + np.zeros_like(x)), power_arguments, slack
 op("maximum", np.maximum, two(REALS), slack=0)
 op("minimum", np.minimum, two(REALS), slack=0)
 op("atan2", np.arctan2, two(FLOATS))
+op("math.nextafter", np.nextafter, two(WIDE_FLOATS), exact=True)
 op("complex", np.vectorize(complex, otypes=[complex]), two(WIDE_FLOATS))
 op("math.squared_difference", lambda x, y: (x - y) * np.conj(x - y), two(SIGNED + INEXACT))
 op("math.divide_no_nan", lambda x, y: np.where(y == 0, 0, x / y), two(INEXACT, 0.2), slack=0)

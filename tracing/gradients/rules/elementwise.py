@@ -92,6 +92,7 @@ _partials(ops.floor_mod, lambda g, r, x, y: g, lambda g, r, x, y: -g * (x // y))
 _partials(ops.truncate_mod, lambda g, r, x, y: g, lambda g, r, x, y: -g * apply(ops.truncate_divide, x, y))
 _partials(ops.absolute, lambda g, r, x: arrays.cast(g, x.dtype) * apply(ops.sign, x))
 _partials(ops.sign, _sign)
+_partials(ops.next_after, lambda g, r, x, y: g, lambda g, r, x, y: arrays.zeros_like(g))
 
 # On a tie, the first operand takes all of the gradient.
 for _op, _wins in ((ops.maximum, ops.greater_equal), (ops.minimum, ops.less_equal)):
