@@ -60,7 +60,7 @@ class Value:
 class Node:
     """One use of a primitive."""
 
-    __slots__ = ("attrs", "device", "fast_math", "handover", "inputs", "location", "op", "outputs")
+    __slots__ = ("attrs", "device", "fast_math", "inputs", "is_copy", "location", "op", "outputs")
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class Node:
         self.attrs = attrs
         self.location = location
         self.fast_math = fast_math  # Whether it may be fused or reordered with other nodes that allow it.
-        self.handover = False  # For tapes: whether it moves tensors where Python runs no op, as into a list.
+        self.is_copy = False  # For tapes: whether it moves tensors where Python runs no op, as into a list.
         self.outputs: list[Value] = []
         self.device: str | None = (
             None  # What a `tf.device` in the traced function named; "" if it left the choice open.

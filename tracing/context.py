@@ -71,7 +71,7 @@ class Trace:
             self.captured[id(tensor)] = tensor, node.output
         return self.captured[id(tensor)][1]
 
-    def pin(self, tensor: Tensor) -> None:
+    def specialise(self, tensor: Tensor) -> None:
         """Python has looked at the value of an outside tensor, so the graph holds only for that value."""
 
     def calling_back(self, function: Any) -> contextlib.AbstractContextManager[None]:
@@ -122,14 +122,14 @@ def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def handing_over() -> Iterator[None]:
+def copying() -> Iterator[None]:
     """The ops in here stand for Python's keeping and fetching of tensors, as in a list."""
     logs: list[list[Any]] = [state.graph.nodes] if state.graph else [tape.steps for tape in state.tapes]
     starts = [len(log) for log in logs]
     yield
     for each in (each for log, start in zip(logs, starts) for each in log[start:]):
         for inner in each.walk() if isinstance(each, Node) else [each]:
-            inner.handover = True
+            inner.is_copy = True
 
 
 _PACKAGES = ("autograph", "autograph.tracing", "autograph.runtime")  # An editable install may leave them side by side.

@@ -38,7 +38,7 @@ _NUMBER, _ARRAY, _LIST_OF_TENSORS, _TENSOR = range(4)  # In a mix, the dtype of 
 _USUAL_DTYPES = {bool: dtypes.bool, int: dtypes.int32, float: dtypes.float32}
 
 
-class Stretch:
+class DynamicListBase:
     """An item of a list that stands for a number of items which only the run decides."""
 
     __slots__ = ()
@@ -53,8 +53,8 @@ class ChosenArray(GraphTensor):
         return GraphTensor(self._value)
 
 
-def holds_stretch(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and any(isinstance(item, Stretch) for item in value)
+def holds_dynamic_list(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and any(isinstance(item, DynamicListBase) for item in value)
 
 
 def plain_scalar(value: Any, dtype: np.dtype) -> np.ndarray | None:
@@ -88,7 +88,7 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
         value = value._operand()
         if isinstance(value, Tensor):
             return apply(ops.cast, value, dtype=wanted or hint)
-    if holds_stretch(value):
+    if holds_dynamic_list(value):
         from autograph.tracing.staging.sequences import stacked
 
         return as_tensor(stacked(value, wanted or hint), wanted)
@@ -121,7 +121,7 @@ def holds_tensors(value: Any) -> bool:
 
 def _settled(value: Any, hint: DType | None = None) -> Any:
     """The value, with a tensor in place of each part whose dtype only converting it would tell."""
-    if holds_stretch(value) or (not isinstance(value, TensorLike) and hasattr(type(value), "_as_tensor")):
+    if holds_dynamic_list(value) or (not isinstance(value, TensorLike) and hasattr(type(value), "_as_tensor")):
         return as_tensor(value, hint=hint)
     return [_settled(item, hint) for item in value] if holds_tensors(value) else value
 
@@ -292,7 +292,7 @@ def unify(*values: Any) -> Sequence[Tensor]:
         return [promoted(value, hint) for value in values]
     settled = [_settled(value, hint) for value in values]
     # A list that a tensor loop has grown is stacked by now, but is no firmer than any other list.
-    dtype = result_dtype([[now] if holds_stretch(value) else now for value, now in zip(values, settled)])
+    dtype = result_dtype([[now] if holds_dynamic_list(value) else now for value, now in zip(values, settled)])
     return [promoted(value, dtype) for value in settled]
 
 

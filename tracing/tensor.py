@@ -15,7 +15,7 @@ from autograph.runtime.devices import CPU, device_of, resolved
 from autograph.runtime.dtypes import FROM_NUMPY, DType
 from autograph.runtime.graph import Value
 from autograph.runtime.shapes import Shape
-from autograph.tracing.context import handing_over, state
+from autograph.tracing.context import copying, state
 from autograph.tracing.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class TensorLike:
         if isinstance(tensor, GraphTensor):
             tensor._refuse(use)
         if state.trace is not None:
-            state.trace.pin(tensor)
+            state.trace.specialise(tensor)
         return tensor._array
 
     def _scalar(self, use: str) -> Any:
@@ -326,7 +326,7 @@ class GraphTensor(Tensor):
 
     def set_shape(self, shape: Any) -> None:
         """State more of the shape than could be inferred. The run checks it."""
-        with handing_over():
+        with copying():
             self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
 
     def _refuse(self, use: str) -> NoReturn:

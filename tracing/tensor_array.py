@@ -12,7 +12,7 @@ from autograph.runtime.errors import InvalidArgumentError, ShapeError
 from autograph.runtime.shapes import Shape, describe
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.composite import Composite
-from autograph.tracing.context import handing_over, is_tracing
+from autograph.tracing.context import copying, is_tracing
 from autograph.tracing.dispatch import apply
 from autograph.tracing.item_list import ItemList
 from autograph.tracing.operands import as_tensor
@@ -76,7 +76,7 @@ class TensorArray(Composite):
         """The number of items, as an int32 scalar."""
         return arrays.cast(self._storage.length, dtypes.int32)
 
-    @handing_over()
+    @copying()
     def read(self, index: Any, name: str | None = None) -> Tensor:
         """The item at a position, counted from the front."""
         position = arrays.one_size(index, "index of a TensorArray")
@@ -95,7 +95,7 @@ class TensorArray(Composite):
         if isinstance(storage, Rows):
             _require_same_shape(item, storage)
         length = self._grown_to(position + 1) if self._dynamic_size else None
-        with handing_over():
+        with copying():
             return self._with(storage.write(position, item, length))
 
     def stack(self, name: str | None = None) -> Tensor:
@@ -117,7 +117,7 @@ class TensorArray(Composite):
             return arrays.stack([self.read(position) for position in positions])
         if self._blank:
             return self._read_blank()
-        with handing_over():
+        with copying():
             chosen = self._packed().gather(positions)
         return as_one(chosen.stack())
 

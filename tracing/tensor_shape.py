@@ -94,7 +94,7 @@ class TensorShape:
         if self._sizes is None or other._sizes is None:
             return (self.rank == other.rank) & _agree(_vector(self), _vector(other))
         same = [a == b for a, b in zip(self, other) if a is not None and b is not None]
-        return tracing.staging.facts.all_of(same)
+        return tracing.staging.all_of(same)
 
     def merge_with(self, other: Any) -> TensorShape:
         """What is known of a tensor that has both shapes."""
@@ -129,8 +129,8 @@ class TensorShape:
     def _listed(self, use: str) -> list[Any]:
         if self._sizes is not None:
             return [self[axis] for axis in range(len(self._sizes))]
-        refusal = tracing.tensor.SymbolicValueError if self else ValueError
-        raise refusal(f"{use} needs a shape of known rank. Fix: state it with tf.ensure_shape.")
+        staging_error = tracing.tensor.SymbolicValueError if self else ValueError
+        raise staging_error(f"{use} needs a shape of known rank. Fix: state it with tf.ensure_shape.")
 
     def _operand(self) -> Any:
         """The sizes as an op can take them: in a list, or in a vector if only the run knows how many there are."""

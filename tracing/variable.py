@@ -73,7 +73,7 @@ class Variable(TensorLike):
         # If a trace that failed has made it, an optimiser may already have slots for that one.
         from autograph.tracing.staging import replay
 
-        if replay.thread.journal is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
+        if replay.thread.log is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
             return object.__new__(cls)
         return replay.reused((cls, context.user_location()), lambda: object.__new__(cls))
 

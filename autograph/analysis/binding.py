@@ -12,21 +12,21 @@ from autograph.analysis.scopes import COMPREHENSIONS, Node, Scope, assigned, own
 Names = frozenset[str]
 
 
-def doubtful_reads(function: Node, scope: Scope) -> tuple[set[Node], Names]:
+def maybe_unbound_reads(function: Node, scope: Scope) -> tuple[set[Node], Names]:
     """The Name nodes that read, update or delete a local which some path to them leaves unbound.
 
     With them come the locals that some branch or loop may bind or leave unbound.
     """
     analysis = _Binding()
     analysis.block(function.body, frozenset(scope.locals - scope.parameters))
-    return analysis.doubtful, analysis.unsettled
+    return analysis.maybe_unbound, analysis.unsettled
 
 
 class _Binding:
     """Carries the set of names that may be unbound forwards through the statements."""
 
     def __init__(self) -> None:
-        self.doubtful: set[Node] = set()
+        self.maybe_unbound: set[Node] = set()
         self.unsettled: Names = frozenset()
         self._at_breaks: list[Names] = []
 
@@ -79,7 +79,7 @@ class _Binding:
         if uses := [node for node in names if node in updated or type(node.ctx) is not gast.Store]:
             comprehensions = [node for node in own if isinstance(node, COMPREHENSIONS)]
             shadowed = assigned(clause.target for node in comprehensions for clause in node.generators)
-            self.doubtful.update(node for node in uses if node.id not in shadowed)
+            self.maybe_unbound.update(node for node in uses if node.id not in shadowed)
 
 
 def _bound_by_test(test: Node) -> set[str]:

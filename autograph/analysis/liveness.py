@@ -28,7 +28,7 @@ class Liveness:
 
     def __init__(self, body: list[Node], guards: Mapping[Node, set[str]]) -> None:
         self.after_arms: dict[Node, list[Names]] = {}
-        self.between_trips: dict[Node, Names] = {}
+        self.between_iterations: dict[Node, Names] = {}
         self.after_failure: dict[Node, Names] = {}
         """For each `try` and `with`, what it or anything after it may read once its body has failed."""
         self._guards = guards
@@ -86,7 +86,7 @@ class Liveness:
         head = self._read_first[node] | leaving | read([node.test] if is_while else [])
         needed = self._block(node.body, head, {**targets, "break": live, "continue": head})
         # The test is made at the end of a trip, so what it reads is carried only if a trip may leave it as it was.
-        self.between_trips[node] = needed | leaving if is_while else head
+        self.between_iterations[node] = needed | leaving if is_while else head
         return head if is_while else head | read([node.iter])
 
     def _try(self, node: Node, live: Names, targets: Targets) -> Names:

@@ -16,7 +16,7 @@ from autograph.runtime.graph import Type
 from autograph.tracing import arrays, context, nest
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.custom import custom_gradient
-from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.recording import open_recordings
 from autograph.tracing.gradients.steps import Key, is_inexact
 from autograph.tracing.gradients.tape import GradientTape
@@ -206,7 +206,7 @@ def _differentiable_call(
 
 
 def _no_second_gradient(*upstream: Tensor) -> NoReturn:
-    raise refusal(
+    raise tape_error(
         "In a graph, py_function can be differentiated only once.",
         "Its gradient is worked out in Python, out of the sight of other tapes.",
         "use tf.custom_gradient.",

@@ -35,8 +35,8 @@ def as_tensors(structure: Any, model: Any = None) -> Any:
 
 
 def _condition(value: Any) -> Any:
+    from autograph.operators.library_use import written_as
     from autograph.operators.logic import truth
-    from autograph.operators.trace_log import written_as
 
     with written_as(False):
         return truth(value)
@@ -52,14 +52,14 @@ def _in_one_order(leaf: Any) -> Any:
 
 def _settled(result: Any, name: str) -> Any:
     """A branch's result, after a check that every branch gave one of the same structure and dtypes."""
+    from autograph.tracing.staging.dynamic_lists import DynamicList
     from autograph.tracing.staging.errors import BranchError, explain
-    from autograph.tracing.staging.runs import Run
 
     result = nest.map_structure(_in_one_order, result) if OneOf in map(type, nest.flatten(result)) else result
     for leaf in nest.flatten(result):
         if type(leaf) is Unusable:
             leaf._refuse()
-        if type(leaf) in (OneOf, Run) and not is_optional(leaf):
+        if type(leaf) in (OneOf, DynamicList) and not is_optional(leaf):
             summary = f"The branches of {name} give results of different structures or kinds: {leaf!r}."
             raise BranchError(
                 explain(summary, "The code after it is compiled once.", "return the same structure from each.")
@@ -143,8 +143,8 @@ def while_loop(
     name: Any = None,
 ) -> Any:
     """`while cond(*loop_vars): loop_vars = body(*loop_vars)`. Shapes may change without `shape_invariants`."""
-    from autograph.tracing.staging import facts
     from autograph.tracing.staging.loops import loop
+    from autograph.tracing.staging.path_conditions import all_of
 
     if not (callable(cond) and callable(body)):
         raise TypeError("the cond and the body of tf.while_loop must be functions")
@@ -155,14 +155,14 @@ def while_loop(
     def test(carried: tuple[Any, Any]) -> Any:
         holds = _condition(cond(*carried[1]))
         within = _condition(carried[0] < maximum_iterations) if counts else True
-        return facts.all_of([within, holds])
+        return all_of([within, holds])
 
     def step(carried: tuple[Any, Any]) -> tuple[Any, Any]:
-        trips, before = carried
+        iterations, before = carried
         after = body(*before)
         if len(before) == 1 and not (isinstance(after, (list, tuple)) and len(after) == 1):
             after = [after]
-        return trips + 1 if counts else None, like(before, after)
+        return iterations + 1 if counts else None, like(before, after)
 
     _, results = loop(test, step, (0 if counts else None, as_tensors(loop_vars)))
     return results_of(results, back_prop)

@@ -14,11 +14,11 @@ from autograph.runtime.errors import ShapeError
 from autograph.tracing import arithmetic, arrays, context
 from autograph.tracing.indexed_slices import IndexedSlices
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging import facts
 from autograph.tracing.staging.alternatives import OneOf, is_not_none, optional, possible, unless_none
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.path_conditions import any_of
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.variable import Variable
 
@@ -172,7 +172,7 @@ class Optimizer:
             gradients = [unless_none(each, partial(self._checked, x)) for each, x in pairs if each is not None]
             if context.state.replica is not None:
                 gradients = context.state.replica._sum_gradients(gradients, variables)
-            if (has_any := facts.any_of(map(is_not_none, gradients))) is not True:
+            if (has_any := any_of(map(is_not_none, gradients))) is not True:
                 check(has_any, _no_gradients(variable for _, variable in pairs))
             (self._accumulate if self.gradient_accumulation_steps else self._step)(gradients, variables)
             if self.use_ema:

@@ -61,7 +61,7 @@ def _standard_name(stream: Any) -> str | None:
 class Printer:
     """The function of a `print` node. Its parts are open to view, so that it can be saved."""
 
-    realise: Any
+    spec: Any
     write: Callable[[str], Any]
     stream: str | None  # The name of the standard stream that `write` writes to.
     edge: int
@@ -69,7 +69,7 @@ class Printer:
     end: str
 
     def __call__(self, *arrays: np.ndarray) -> tuple[()]:
-        self.write(_line(self.realise.from_arrays(arrays), self.edge, self.sep, self.end))
+        self.write(_line(self.spec.from_arrays(arrays), self.edge, self.sep, self.end))
         return ()
 
 
@@ -115,7 +115,7 @@ def print(
     from autograph.tracing.staging.packing import pack
 
     packed = pack(inputs, read_variables=True)
-    printer = Printer(packed.realise, write, _standard_name(output_stream), edge, sep, end)
+    printer = Printer(packed.spec, write, _standard_name(output_stream), edge, sep, end)
     apply(ops.callback, *packed.tensors, function=printer, types=(), label="print")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from autograph import operators
 from autograph.conversion import swapping
-from autograph.operators import effects, handlers, results, trace_log
+from autograph.operators import handlers, host_calls, library_use, results
 from autograph.runtime import ops
 from autograph.runtime.errors import OpError
 from autograph.tracing.context import state
@@ -15,8 +15,8 @@ from autograph.tracing.dispatch import apply
 from autograph.tracing.function.observer import Observer
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Snapshot
-from autograph.tracing.staging import failures, joins, loans, replay, tracebacks
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging import failures, item_views, joins, replay, tracebacks
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.state import notes, thread
 from autograph.tracing.staging.watching import current
 from autograph.tracing.unwinding.sites import kind_of
@@ -32,14 +32,14 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
     is_whole, notes().is_entered = not notes().is_entered, True
     outer, thread.swallowed = thread.swallowed, None
     try:
-        reach = Snapshot({"": (function, args, kwargs)})
-        with swapping.session(reach), trace_log.kept(reach), trace_log.written_as(is_as_written):
+        reachable = Snapshot({"": (function, args, kwargs)})
+        with swapping.session(reachable), library_use.kept(reachable), library_use.written_as(is_as_written):
             with handlers.all_closed():
                 result = results.returned(operators.call(function)(*args, **kwargs))
             if is_whole:
-                effects.release_results()
+                host_calls.release_results()
         joins.settle()
-        loans.verify()
+        item_views.verify()
         if thread.swallowed is None:
             return result
         error = thread.swallowed

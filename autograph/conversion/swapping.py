@@ -21,7 +21,7 @@ from autograph.conversion import trampolines, vetting
 from autograph.runtime import locks
 from autograph.tracing.context import is_tracing
 from autograph.tracing.places import Snapshot, is_library
-from autograph.tracing.places.ownership import DOORS, is_converted, original_code
+from autograph.tracing.places.ownership import WRAPPED_ATTRIBUTES, is_converted, original_code
 from autograph.tracing.staging import replay
 from autograph.tracing.staging.errors import unconverted
 from autograph.tracing.staging.state import open_snapshots, thread
@@ -169,7 +169,10 @@ def meet(cls: type) -> None:
     mine.classes.add(cls)
     for base in (*cls.__mro__, *type(cls).__mro__):
         for member in () if is_library(base) else list(vars(base).values()):
-            for function in (member, *(getattr(member, door) for door in DOORS.get(type(member), ()))):
+            for function in (
+                member,
+                *(getattr(member, attribute) for attribute in WRAPPED_ATTRIBUTES.get(type(member), ())),
+            ):
                 mine.arm(function)
 
 

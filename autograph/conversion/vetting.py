@@ -16,7 +16,13 @@ from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Local, is_library
 from autograph.tracing.places.foreign import is_foreign
-from autograph.tracing.places.ownership import DOORS, OUR_PACKAGE, holds_places, is_our_class, original_code
+from autograph.tracing.places.ownership import (
+    OUR_PACKAGE,
+    WRAPPED_ATTRIBUTES,
+    holds_places,
+    is_our_class,
+    original_code,
+)
 from autograph.tracing.places.snapshot import LEAVES, names_in
 from autograph.tracing.staging.errors import SourceError, explain, unconverted
 
@@ -67,7 +73,7 @@ def _inside(thing: Any, names: Sequence[str]) -> list[Any]:
     if isinstance(thing, types.ModuleType):
         is_ours = thing.__name__.partition(".")[0] == OUR_PACKAGE
         return [] if is_ours else [getattr(thing, name, None) for name in names]
-    found = [getattr(thing, door) for door in DOORS.get(kind, ()) if door != "__self__"]
+    found = [getattr(thing, attribute) for attribute in WRAPPED_ATTRIBUTES.get(kind, ()) if attribute != "__self__"]
     if isinstance(thing, (list, tuple, dict, set, frozenset)):
         found += dict.values(thing) if isinstance(thing, dict) else list(thing)
     if isinstance(thing, type) or holds_places(kind) or is_plain(thing):

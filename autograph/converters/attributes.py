@@ -23,7 +23,7 @@ class Attributes(Converter):
     def run(self) -> None:
         scope = self.function.scope
         self._used: set[Node] = set()
-        self._outer = scope.globals | (self.unit.doubtful - scope.locals)
+        self._outer = scope.globals | (self.unit.maybe_unbound - scope.locals)
         super().run()
 
     def generic_visit(self, node: Node) -> Node:

@@ -22,13 +22,13 @@ class Unit:
         self.uses_super = "super" in self._taken
         self.added: set[str] = set()
         """The names that conversion has made up."""
-        self.doubtful: set[str] = set()
+        self.maybe_unbound: set[str] = set()
         """The variables that a nested function uses, and that a branch or a loop binds on only some paths."""
         self.operators = self.fresh("ag")
         self.generated: set[Node] = set()
         """The functions and lambdas that stand for a part of the user's function."""
 
-    def spell(self, wanted: str) -> str:
+    def unique_name(self, wanted: str) -> str:
         """A name like `wanted` that hides no other. Asking again gives the same one."""
         candidates = itertools.chain([wanted], (f"{wanted}_{count}" for count in itertools.count(2)))
         chosen = next(candidate for candidate in candidates if candidate not in self._taken)
@@ -37,7 +37,7 @@ class Unit:
 
     def fresh(self, wanted: str) -> str:
         """A name like `wanted` that nothing else has."""
-        chosen = self.spell(wanted)
+        chosen = self.unique_name(wanted)
         self._taken.add(chosen)
         return chosen
 
@@ -63,11 +63,11 @@ class Function:
         """
         self.used: dict[Node, set[str]] = {}
         """For each `try` and `with`, the variables that it uses."""
-        self.pin = frame_use(node.body)
+        self.unstageable = frame_use(node.body)
         """What, if anything, keeps some statements in the function's own frame, with real jumps."""
         self.unpackers: dict[Node, Node] = {}
         """For each `for` clause of a comprehension that unpacks its items, the function that readies one for that."""
-        self.pinned: dict[Node, str] = {}
+        self.left_in_python: dict[Node, str] = {}
         """The branches and loops that must stay in the function's own frame, and what keeps them there."""
 
     def mangled(self, name: str) -> str:

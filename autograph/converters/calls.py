@@ -119,7 +119,7 @@ class Unpacking(Converter):
         return self.call("unpack", value, constant(count), at=target, **options)
 
     def _unpacker(self, target: Node) -> Node:
-        part = self.unit.spell("part")
+        part = self.unit.unique_name("part")
         return self.thunk(self._unpacked(name(part), target), part)
 
     def _nested(self, target: Node) -> list[int]:

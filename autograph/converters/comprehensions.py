@@ -29,7 +29,7 @@ class Comprehensions(Converter):
         element = gast.Tuple([node.key, node.value], gast.Load()) if isinstance(node, gast.DictComp) else node.elt
         if not can_defer(node):
             return node
-        items = self.unit.spell("items")
+        items = self.unit.unique_name("items")
         located(element, getattr(node, "elt", node))
         for clause in reversed(node.generators):
             for test in reversed(clause.ifs):

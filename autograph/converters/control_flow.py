@@ -26,7 +26,7 @@ class Blocks(Converter):
         outermost = written & self.function.scope.globals
         lines = [gast.Global(sorted(outermost))] if outermost else []
         lines += [gast.Nonlocal(sorted(written - outermost))] if written - outermost else []
-        block = define(self.unit.spell(title), parameters, lines + body, at)
+        block = define(self.unit.unique_name(title), parameters, lines + body, at)
         self.unit.generated.add(block)
         return block
 
@@ -41,9 +41,9 @@ class ControlFlow(Blocks):
 
     def visit_If(self, node: Node) -> Node | list[Node]:
         links = chain(node)
-        if reason := self.function.pinned.get(node):
+        if reason := self.function.left_in_python.get(node):
             for link in links:
-                link.test = self.call("pinned", link.test, constant(reason), at=link.test)
+                link.test = self.call("python_test", link.test, constant(reason), at=link.test)
                 link.body = self.visit_block(link.body)
             links[-1].orelse = self.visit_block(links[-1].orelse)
             return node
@@ -72,19 +72,19 @@ class ControlFlow(Blocks):
         return [*blocks, self._statement("if_stmt", arguments, keywords, node)]
 
     def visit_While(self, node: Node) -> Node | list[Node]:
-        if reason := self.function.pinned.get(node):
-            node.test = self.call("pinned", node.test, constant(reason), at=node.test)
+        if reason := self.function.left_in_python.get(node):
+            node.test = self.call("python_test", node.test, constant(reason), at=node.test)
             return self._limited(self.generic_visit(node))
         test = self._block("while_test", [located(gast.Return(node.test), node.test)], node)
         body = self._block("while_body", node.body, node)
         return [test, body, self._loop("while_stmt", [name(test.name), name(body.name)], node)]
 
     def visit_For(self, node: Node) -> Node | list[Node]:
-        if reason := self.function.pinned.get(node):
-            node.iter = self.call("pinned_items", node.iter, constant(reason), at=node.iter)
+        if reason := self.function.left_in_python.get(node):
+            node.iter = self.call("python_items", node.iter, constant(reason), at=node.iter)
             return self._limited(self.generic_visit(node))
         self._mark_header(node.iter)
-        item = self.unit.spell("item")
+        item = self.unit.unique_name("item")
         bind = Unpacking(self.function).visit(located(gast.Assign([node.target], name(item), None), node.target))
         body = self._block("for_body", [bind, *node.body], node, item)
         return [body, self._loop("for_stmt", [node.iter, name(body.name)], node)]
@@ -104,10 +104,10 @@ class ControlFlow(Blocks):
             return gast.Call(gast.Attribute(name(limit), title, gast.Load()), list(arguments), list(keywords))
 
         loop.body[0] = located(
-            gast.If(method("forbids_trip", *call.args, keywords=call.keywords), [gast.Continue()], []), first
+            gast.If(method("forbids_iteration", *call.args, keywords=call.keywords), [gast.Continue()], []), first
         )
         if isinstance(loop, gast.While):
-            loop.test = gast.BoolOp(gast.And(), [method("allows_trip"), loop.test])
+            loop.test = gast.BoolOp(gast.And(), [method("allows_iteration"), loop.test])
         else:
             loop.iter = method("items", loop.iter)
         return [assign(limit, self.call("Limit", at=header(loop)), loop), loop]

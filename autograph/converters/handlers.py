@@ -36,7 +36,7 @@ class Handlers(Blocks):
         statements = self._except(node) if node.handlers else self.visit_block(node.body)
         if not node.finalbody:
             return statements
-        if reason := self._pin(node.finalbody):
+        if reason := self._why_unstageable(node.finalbody):
             body = [self._with("handled_by", [self._classes(None)], statements, node, reason=constant(reason))]
             return [located(gast.Try(body, [], [], self.visit_block(node.finalbody)), node)]
         cleanup, stop = (
@@ -51,8 +51,8 @@ class Handlers(Blocks):
 
     def _except(self, node: Node) -> list[Node]:
         clauses = [handler.body for handler in node.handlers]
-        reason = self._pin([*node.orelse, *(statement for clause in clauses for statement in clause)])
-        reason = reason or (self._pin(node.body) if node.orelse and exits.jumps(node.body) else None)
+        reason = self._why_unstageable([*node.orelse, *(statement for clause in clauses for statement in clause)])
+        reason = reason or (self._why_unstageable(node.body) if node.orelse and exits.jumps(node.body) else None)
         reason = reason or ("except*" if isinstance(node, gast.TryStar) else None)
         if not can_defer(*(handler.type for handler in node.handlers if handler.type)):
             reason, classes = reason or "the class in an `except`", [self._classes(None)]
@@ -70,7 +70,7 @@ class Handlers(Blocks):
             body = [self._with("handled_by", classes, body, node, reason=constant(reason))]
             return [located(type(node)(body, node.handlers, self.visit_block(node.orelse), []), node)]
 
-        blocks, arguments, keywords, error = [], [described], {}, self.unit.spell("error")
+        blocks, arguments, keywords, error = [], [described], {}, self.unit.unique_name("error")
         for count, (handler, taken) in enumerate(zip(node.handlers, classes), 1):
             bind = [assign(handler.name.id, name(error), handler)] if handler.name else []
             title = "except_body" if count == 1 else f"except_body_{count}"
@@ -82,9 +82,9 @@ class Handlers(Blocks):
             keywords["orelse"] = name(blocks[-1].name)
         return [*blocks, self._with("try_except", arguments, body, node, **keywords)]
 
-    def _pin(self, statements: list[Node]) -> str | None:
+    def _why_unstageable(self, statements: list[Node]) -> str | None:
         """What keeps statements in the function's frame. If there are jumps among them, it is what kept those."""
-        return frame_use(statements) or (self.function.pin if exits.jumps(statements) else None)
+        return frame_use(statements) or (self.function.unstageable if exits.jumps(statements) else None)
 
     def _classes(self, expression: Node | None) -> Node:
         return self.thunk(expression or name("BaseException"))
@@ -95,7 +95,7 @@ class Handlers(Blocks):
         dead = self.function.dead[node][0]
         keywords = {}
         if exits.jumps(inside.body):
-            keywords["pinned"] = constant(self.function.pin)
+            keywords["unstageable"] = constant(self.function.unstageable)
         if any(isinstance(each, (gast.Yield, gast.YieldFrom, gast.Await)) for each in own_nodes(inside.body)):
             keywords["yields"] = constant(True)
         scope = self.thunk(located(variables, header(node)))

@@ -38,7 +38,7 @@ class Jumps(Converter):
         self._result = self.unit.fresh("result")
         start = docstring_length(node)
         body = node.body[start:]
-        if self.function.pin or not _returns_conditionally(body):
+        if self.function.unstageable or not _returns_conditionally(body):
             body = self._block(body, {})
         else:
             flags = {"return": self._flag("returned")}
@@ -51,7 +51,7 @@ class Jumps(Converter):
             ]
         self._find_dead(body)
         node.body[start:] = self._tidy(body)
-        self._find_pinned()
+        self._find_left_in_python()
 
     def _flag(self, wanted: str) -> str:
         flag = self.unit.fresh(wanted)
@@ -95,7 +95,7 @@ class Jumps(Converter):
         return result
 
     def _stays(self, loop: Node) -> bool:
-        return bool(self.function.pin and (frame_use([loop]) or "return" in exits.jumps(loop.body)))
+        return bool(self.function.unstageable and (frame_use([loop]) or "return" in exits.jumps(loop.body)))
 
     def _guard(self, body: list[Node], kinds: set[str], flags: Flags, at: Node) -> Node:
         tested = sorted(flags[kind] for kind in kinds)
@@ -163,13 +163,13 @@ class Jumps(Converter):
     def _find_dead(self, body: list[Node]) -> None:
         liveness = Liveness(body, self.function.guards)
         unneeded = self._flags - self._needed
-        for node in (*liveness.after_arms, *liveness.between_trips):
+        for node in (*liveness.after_arms, *liveness.between_iterations):
             # A loop's flags matter only inside it, but for the one that its `else` block tests just after it.
             inner = [loop for loop in exits.statements_in(node) if loop in self._loop_flags]
             flags = set().union(*(self._loop_flags[loop] for loop in inner))
             flags.update(*(self._break_flag(loop) for loop in inner if loop is not node))
             written = assigned([node]) & self.function.scope.private
-            lives = liveness.after_arms.get(node) or [liveness.between_trips[node]]
+            lives = liveness.after_arms.get(node) or [liveness.between_iterations[node]]
             self.function.dead[node] = [written - live | flags - unneeded for live in lives]
         for node, live in liveness.after_failure.items():
             self.function.dead[node] = [assigned([node]) & self.function.scope.private - live]
@@ -191,10 +191,10 @@ class Jumps(Converter):
                 kept.append(statement)
         return kept
 
-    def _find_pinned(self) -> None:
-        for node in self.function.dead if self.function.pin else ():
-            if reason := frame_use([node]) or (exits.jumps([node]) and self.function.pin):
-                self.function.pinned[node] = reason
+    def _find_left_in_python(self) -> None:
+        for node in self.function.dead if self.function.unstageable else ():
+            if reason := frame_use([node]) or (exits.jumps([node]) and self.function.unstageable):
+                self.function.left_in_python[node] = reason
 
 
 def _returns_conditionally(statements: list[Node]) -> bool:

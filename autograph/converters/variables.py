@@ -6,7 +6,7 @@ import sys
 
 import gast
 
-from autograph.analysis.binding import doubtful_reads
+from autograph.analysis.binding import maybe_unbound_reads
 from autograph.analysis.exits import CONTROLS, TRIES, WITHS, chain
 from autograph.analysis.scopes import COMPREHENSIONS, Node, all_nodes, assigned
 from autograph.converters.base import Converter, Function, constant, header, located, name, strings
@@ -57,9 +57,9 @@ class DoubtfulReads(Converter):
     acts_on = (*CONTROLS, *TRIES, *WITHS)
 
     def run(self) -> None:
-        self._doubtful, unbound = doubtful_reads(self.function.node, self.function.scope)
-        self.unit.doubtful |= unbound - self.function.scope.private
-        if self._doubtful:
+        self._maybe_unbound, unbound = maybe_unbound_reads(self.function.node, self.function.scope)
+        self.unit.maybe_unbound |= unbound - self.function.scope.private
+        if self._maybe_unbound:
             self._free: set[Node] = set()  # What a comprehension reads from a frame of its own.
             for node in all_nodes(self.function.node.body):
                 if isinstance(node, _OWN_FRAMES):
@@ -67,7 +67,7 @@ class DoubtfulReads(Converter):
             super().run()
 
     def visit_Name(self, node: Node) -> Node:
-        return self._checked(node) if node in self._doubtful and isinstance(node.ctx, gast.Load) else node
+        return self._checked(node) if node in self._maybe_unbound and isinstance(node.ctx, gast.Load) else node
 
     def visit_AugAssign(self, node: Node) -> list[Node]:
         return self._checked_first([node.target], node)
@@ -76,7 +76,7 @@ class DoubtfulReads(Converter):
         return self._checked_first(node.targets, node)
 
     def _checked_first(self, targets: list[Node], statement: Node) -> list[Node]:
-        checks = [gast.Expr(self._checked(target)) for target in targets if target in self._doubtful]
+        checks = [gast.Expr(self._checked(target)) for target in targets if target in self._maybe_unbound]
         return [*(located(check, statement) for check in checks), self.generic_visit(statement)]
 
     def _checked(self, node: Node) -> Node:

@@ -29,7 +29,7 @@ from autograph.tracing import arrays, context
 from autograph.tracing.arrays import one_size
 from autograph.tracing.operands import as_tensor, static
 from autograph.tracing.staging.cursors import Cursor
-from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import STAGING_ERRORS
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.weak import weak
 
@@ -302,7 +302,7 @@ class Dataset(Pipeline):
         """A function of an item as a graph, with what `flatten` says of its result. None if Python is to run it."""
         try:
             return frozen(function, role, self._stage.types(), self._structure.arguments, flatten)
-        except REFUSALS as error:
+        except STAGING_ERRORS as error:
             in_python.announce(function, error)
         return None
 

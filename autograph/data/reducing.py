@@ -18,7 +18,7 @@ from autograph.runtime.errors import DTypeError
 from autograph.runtime.graph import Type
 from autograph.tracing import context
 from autograph.tracing.operands import as_tensor, promoted
-from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import STAGING_ERRORS
 from autograph.tracing.tensor import Tensor
 
 _ROLE = "the result of reduce_func"
@@ -30,7 +30,7 @@ def reduced(stage: Stage, items: Structure, initial_state: Any, function: Any) -
     given = structure.unpack(initial_state)
     try:
         step, types = _traced_step(function, stage, items, structure, given)
-    except REFUSALS as error:
+    except STAGING_ERRORS as error:
         in_python.announce(function, error)
         step, types = None, []
     if step is None:

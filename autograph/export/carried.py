@@ -24,7 +24,7 @@ from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.state import PythonState, holding, writes_of
 from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.layouts import Constant, Container, Leaf, Outside, Parts
-from autograph.tracing.function.recipes import Copied, Order
+from autograph.tracing.function.outputs import Copied, Order
 from autograph.tracing.function.traced import Traced
 from autograph.tracing.places import Contents, Place
 from autograph.tracing.staging.alternatives import Unusable

@@ -159,7 +159,7 @@ class _Decoder:
         location = None if place is None else pick(self._locations, place, "location")
         fast_math = "fast_math" in data and typed(data["fast_math"], bool)
         outputs = graph.add(op, inputs, attrs, location, fast_math).outputs
-        graph.nodes[-1].handover = "handover" in data and typed(data["handover"], bool)
+        graph.nodes[-1].is_copy = "handover" in data and typed(data["handover"], bool)
         require([value.dtype for value in outputs] == [kind.dtype for kind in types], f"{name} has other results")
         for value, (_, shape) in zip(outputs, types):
             if not shapes.covers(shape, value.shape):  # The writer knew more than can be shown, so the run checks it.

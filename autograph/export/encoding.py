@@ -18,7 +18,7 @@ import numpy as np
 from autograph.export import marks, messages
 from autograph.export.attributes import CODECS
 from autograph.export.checks import DEEPEST, FORMAT_VERSION, UnsupportedError, cannot_save
-from autograph.operators.effects import HostCall
+from autograph.operators.host_calls import HostCall
 from autograph.runtime import dtypes, ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import Location
@@ -109,7 +109,7 @@ class Encoder:
             attrs |= {"name": str(node.attrs["name"])} if "name" in node.attrs else {}
             attrs |= {"gradient": self._gradient(node.attrs["gradient"])} if "gradient" in node.attrs else {}
         attrs |= {"fast_math": True} if node.fast_math else {}
-        attrs |= {"handover": True} if node.handover else {}
+        attrs |= {"handover": True} if node.is_copy else {}
         location = node.location and self._locations.setdefault(node.location, len(self._locations))
         return [name, [numbers[value] for value in node.inputs], attrs, _define(node.outputs, numbers), location]
 

@@ -24,8 +24,8 @@ from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.operations import Names
 from autograph.tracing.function import layouts
 from autograph.tracing.function.layouts import Layout, Parts
+from autograph.tracing.function.outputs import Joined
 from autograph.tracing.function.polymorphic import Function
-from autograph.tracing.function.recipes import Joined
 from autograph.tracing.gradients.surgery import copied
 from autograph.tracing.specs import TensorSpec
 

@@ -20,7 +20,7 @@ from autograph.runtime.graph import Node, Value
 from autograph.tracing import arrays, context, regions
 from autograph.tracing.staging import structures, text
 from autograph.tracing.staging.failures import Failure
-from autograph.tracing.staging.packing import Realiser, is_staged
+from autograph.tracing.staging.packing import OutputSpec, is_staged
 from autograph.tracing.tensor import GraphTensor
 from autograph.tracing.weak import WeakScalar
 
@@ -37,7 +37,7 @@ def error_of(node: Node) -> Error:
     if isinstance(make, Failure):
         with context.running(context.Trace()):
             marker = _Marker(operands)
-            raised = marker.rebuild(make._realise)
+            raised = marker.rebuild(make._spec)
             return error_like(make.kind, map(marker.argument, _arguments(raised)), make.location, is_raise=True)
     parts: list[str | Field] = []
     if isinstance(make, arrays.Complaint):
@@ -69,11 +69,11 @@ def line_of(node: Node) -> Line | None:
     with context.running(context.Trace()):
         marker = _Marker(node.inputs)
         if isinstance(function, printing.Printer) and function.stream in STREAMS:
-            values = marker.marked(marker.rebuild(function.realise), "array", ("summary", str(function.edge)))
+            values = marker.marked(marker.rebuild(function.spec), "array", ("summary", str(function.edge)))
             texts = [value if isinstance(value, str) else pprint.pformat(value) for value in values]
             return Line(marker.template(function.sep.join(texts) + function.end), function.stream)
         if isinstance(function, output.Print) and function.stream in STREAMS:
-            values, options = marker.marked(marker.rebuild(function.realise), "array")
+            values, options = marker.marked(marker.rebuild(function.spec), "array")
             sep, end = (
                 usual if options.get(name) is None else options[name] for name, usual in [("sep", " "), ("end", "\n")]
             )
@@ -89,8 +89,8 @@ class _Marker:
         self._positions = {tensor._value: position for position, tensor in enumerate(self._tensors)}
         self._fields: list[Field] = []
 
-    def rebuild(self, realise: Realiser) -> Any:
-        return realise.rebuild(self._tensors)
+    def rebuild(self, spec: OutputSpec) -> Any:
+        return spec.rebuild(self._tensors)
 
     def mark(self, field: Field) -> str:
         self._fields.append(field)

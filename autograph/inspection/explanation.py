@@ -126,8 +126,8 @@ def _notes(outcomes: Sequence[Outcome], names: set[str]) -> Iterator[Note]:
         own = [label for label in labels if re.split(r"[.\[]", label)[0] in names]
         return f", {verb} {', '.join(sorted(own))}" if own else ""
 
-    if trips := sorted({outcome.trips for outcome in outcomes if outcome.kind == "unrolled"}):
-        count = f"{trips[0]} to {trips[-1]}" if len(trips) > 1 else str(trips[0])
+    if iterations := sorted({outcome.iterations for outcome in outcomes if outcome.kind == "unrolled"}):
+        count = f"{iterations[0]} to {iterations[-1]}" if len(iterations) > 1 else str(iterations[0])
         stopped = "branch" in kinds and kinds.isdisjoint({"loop", "implicit", "tensor"})
         text = f"unrolled {count} time{'s' * (count != '1')}{', each later trip a staged branch' * stopped}"
         yield Note(text, "python")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _PLAIN = frozenset({type(None), bool, int, float, str, EagerTensor, GraphTensor})
@@ -18,7 +18,7 @@ def nested(values: Any, depth: int = _DEEPEST_SEARCH) -> Iterator[Any]:
         if type(value) not in _PLAIN:
             yield value
             inside = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-            if depth and not _PLAIN.issuperset(map(type, inside)) and not holds_run(value):
+            if depth and not _PLAIN.issuperset(map(type, inside)) and not has_dynamic_length(value):
                 yield from nested(inside, depth - 1)
 
 

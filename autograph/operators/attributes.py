@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograph.operators import frontier
+from autograph.operators import library_calls
 from autograph.operators.builtins import type_
 from autograph.tracing.context import is_tracing
 from autograph.tracing.places import Attribute
 from autograph.tracing.places.place import fields_of
 from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
-from autograph.tracing.staging.defaults import uncovered
+from autograph.tracing.staging.defaults import without_overlay
 from autograph.tracing.staging.errors import no_value
 
 
@@ -31,10 +31,10 @@ def inspected(thing: Any, function: str) -> Any:
     """What to give to `vars` or `dir`. The dict that `vars` gives can itself say that a key may be missing."""
     if not is_tracing():
         return thing
-    if frontier.is_outside(thing):
-        raise frontier.unreadable(thing, f"`{function}`")
+    if library_calls.is_outside(thing):
+        raise library_calls.unreadable(thing, f"`{function}`")
     if type(thing) in (OneOf, Unusable) or any(
-        uncovered(Attribute(thing, name), value) is not value or (function == "dir" and may_be_missing(value))
+        without_overlay(Attribute(thing, name), value) is not value or (function == "dir" and may_be_missing(value))
         for name, value in fields_of(thing).items()
     ):
         raise no_value(thing, f"`{function}`, which lists attributes that a tensor decides on,")
@@ -49,5 +49,5 @@ def having(thing: Any, name: str) -> Any:
 
 
 def _require(thing: Any, name: str) -> None:
-    if may_be_missing(value := uncovered(Attribute(thing, name), fields_of(thing).get(name))):
+    if may_be_missing(value := without_overlay(Attribute(thing, name), fields_of(thing).get(name))):
         present(value, fills=False)

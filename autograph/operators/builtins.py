@@ -14,25 +14,26 @@ import numpy as np
 
 from autograph.operators import comprehensions, iteration, library, mappings
 from autograph.operators.comparisons import in_, is_, is_not, ordered
-from autograph.operators.early import Early
 from autograph.operators.exceptions import handled_by
 from autograph.operators.iteration import GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
 from autograph.operators.logic import not_, truth
+from autograph.operators.materialised import Materialised
 from autograph.operators.ranges import StagedRange
 from autograph.operators.summation import COMPENSATES, Sum
 from autograph.runtime import ops
 from autograph.tracing import arrays
 from autograph.tracing.context import state
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging import defaults, facts, identity, sequences
+from autograph.tracing.staging import defaults, identity, sequences
+from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import OneOf, Unusable, possible, present, split
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
+from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
-from autograph.tracing.staging.forms import NOTHING
-from autograph.tracing.staging.runs import Run, holds_run
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.flattening import is_staged
+from autograph.tracing.staging.path_conditions import all_of
 from autograph.tracing.staging.text import Text
 from autograph.tracing.staging.tracebacks import user_frames
 from autograph.tracing.tensor import TensorLike
@@ -60,9 +61,9 @@ class Accumulator:
 
 def len_(value: Any) -> Any:
     """`len`."""
-    if holds_run(value):
+    if has_dynamic_length(value):
         return sequences.length(value)
-    if mappings.has_doubtful_keys(value):
+    if mappings.has_conditional_keys(value):
         return mappings.length(value)
     if isinstance(value, TensorLike) and value._shape and value._shape[0] is not None:
         return value._shape[0]
@@ -85,7 +86,7 @@ def list_(iterable: Any = ()) -> list[Any]:
     """`list`."""
     iterable = iteration.opened(iterable)
     if isinstance(iterable, (list, tuple)) or not is_staged_iterable(iterable):
-        iteration.claim(iterable)
+        iteration.check_advance(iterable)
         return list(iterable)
     if isinstance(iterable, TensorLike) and iterable._shape and iterable._shape[0] is not None:
         return list(iterable)
@@ -101,8 +102,8 @@ def iter_(iterable: Any, *sentinel: Any) -> Any:
     """`iter`."""
     if sentinel:
         return iter(_converted(iterable), *sentinel)
-    iterable = list_(iterable) if mappings.has_doubtful_keys(iterable) else iterable
-    is_ours = isinstance(iterable, (TensorLike, StagedRange)) or holds_run(iterable)
+    iterable = list_(iterable) if mappings.has_conditional_keys(iterable) else iterable
+    is_ours = isinstance(iterable, (TensorLike, StagedRange)) or has_dynamic_length(iterable)
     return GraphIterator(_cursor(iterable), is_shared=True) if is_ours else iteration.python_items(iterable)
 
 
@@ -117,7 +118,7 @@ def next_(iterator: Any, default: Any = _NOT_GIVEN) -> Any:
     if default is not _NOT_GIVEN and isinstance(iterator, Iterator) and has_cursor(iterator):
         return GraphIterator(_cursor(iterator)).advance(otherwise)
     if iteration.steps_of(iterator) is None or isinstance(iterator, dict):
-        iteration.claim(iterator)
+        iteration.check_advance(iterator)
         return next(iterator) if default is _NOT_GIVEN else next(iterator, default)
     first = Accumulator()
 
@@ -143,8 +144,8 @@ def _cursor(iterable: Any) -> Cursor:
         return Zipped([Endless(0)], functools.partial(lambda item, positions: item, next(iterable)))
     if not isinstance(iterable, Iterator):
         return sequences.cursor(_as_sequence(iterable))
-    early = Early(iterable)
-    return Zipped([sequences.cursor(early.items)], lambda row: early.checked(row[0]))
+    materialised = Materialised(iterable)
+    return Zipped([sequences.cursor(materialised.items)], lambda row: materialised.checked(row[0]))
 
 
 def _as_sequence(iterable: Any) -> Any:
@@ -158,7 +159,7 @@ def _zip_lazily(iterables: tuple[Any, ...], lead: int) -> Iterator[Any]:
     )
 
     def have_more(iterators: list[GraphIterator]) -> Any:
-        return facts.all_of([each.has_more() for each in iterators])
+        return all_of([each.has_more() for each in iterators])
 
     def row(item: Any) -> tuple[Any, ...]:
         return (*(each.take() for each in before), item, *(each.take() for each in after))
@@ -169,28 +170,30 @@ def _zip_lazily(iterables: tuple[Any, ...], lead: int) -> Iterator[Any]:
 
 def zip_(*iterables: Any, strict: bool = False) -> Any:
     """`zip`."""
-    if len(iterables) == 1 and type(iterables[0]) is Run:
+    if len(iterables) == 1 and type(iterables[0]) is DynamicList:
         return iter(sequences.columns_of(iterables[0]))
-    if Run in map(type, iterables):
-        return iter(sequences.columns_of(Run.of(iterables)))
-    iterables = tuple(list_(each) if mappings.has_doubtful_keys(each) else iteration.opened(each) for each in iterables)
+    if DynamicList in map(type, iterables):
+        return iter(sequences.columns_of(DynamicList.of(iterables)))
+    iterables = tuple(
+        list_(each) if mappings.has_conditional_keys(each) else iteration.opened(each) for each in iterables
+    )
     deferred = [position for position, each in enumerate(iterables) if iteration.is_deferred(each)]
     _require_separate([iterables[position] for position in deferred])
     others = [each for position, each in enumerate(iterables) if position not in deferred[:1]]
     if deferred and not strict and all(map(_is_plain_sequence, others)):
         return _zip_lazily(iterables, deferred[0])
-    early = {position: Early(iterables[position]) for position in deferred}
-    iterables = tuple(early[at].items if at in early else each for at, each in enumerate(iterables))
+    materialised = {position: Materialised(iterables[position]) for position in deferred}
+    iterables = tuple(materialised[at].items if at in materialised else each for at, each in enumerate(iterables))
 
     def checked(row: Any) -> tuple[Any, ...]:
-        return tuple(early[at].checked(item) if at in early else item for at, item in enumerate(row))
+        return tuple(materialised[at].checked(item) if at in materialised else item for at, item in enumerate(row))
 
     staged = [each for each in iterables if has_cursor(each)]
     beside = [each for each in iterables if not has_cursor(each) and type(each) not in (range, itertools.count)]
     # Beside a Python list, a tensor of known length is unrolled, since the list may hold anything at all.
     if not staged or (beside and all(map(_has_known_length, staged))):
         rows = zip(*(iteration.python_items(sequences.expanded(each)) for each in iterables), strict=strict)
-        return map(checked, rows) if early else rows
+        return map(checked, rows) if materialised else rows
     _require_separate(staged)
     cursors = [_cursor(each) for each in iterables]
     if strict:
@@ -214,7 +217,7 @@ def _is_plain_sequence(iterable: Any) -> bool:
 def _has_known_length(iterable: Any) -> bool:
     if isinstance(iterable, GraphIterator):
         return iterable._source.polls_freely and isinstance(iterable._source.poll(iterable._position)[0], bool)
-    return (isinstance(iterable, TensorLike) or holds_run(iterable)) and isinstance(len_(iterable), int)
+    return (isinstance(iterable, TensorLike) or has_dynamic_length(iterable)) and isinstance(len_(iterable), int)
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
@@ -236,7 +239,7 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
 
 def reversed_(sequence: Any) -> Any:
     """`reversed`."""
-    sequence = list_(sequence) if mappings.has_doubtful_keys(sequence) else sequence
+    sequence = list_(sequence) if mappings.has_conditional_keys(sequence) else sequence
     cursor = cursor_of(sequence) if not isinstance(sequence, GraphIterator) else None
     return GraphIterator(cursor.reversed()) if isinstance(cursor, Indexed) else reversed(sequence)
 
@@ -297,7 +300,7 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
         # Floats add in order. Taking away the sum of no rows changes nothing, but gives the start their type.
         return _fold(operator.add, addends, start - arrays.reduce(ops.reduce_sum, addends[:0], 0)).value
     if not is_staged_iterable(iterable) and not (COMPENSATES and is_staged((iterable, start))):
-        iteration.claim(iterable)
+        iteration.check_advance(iterable)
         return sum(iterable, start)
     total = Sum(start)
     drive(iterable, total.add)
@@ -326,7 +329,7 @@ def _extreme(real: Any, beats: str) -> Callable[..., Any]:
     def function(*values: Any, key: Any = None, default: Any = _NOT_GIVEN) -> Any:
         if not values or (len(values) > 1 and default is not _NOT_GIVEN):
             return real(*values, default=default)  # For its error.
-        iterable = values if len(values) > 1 or type(values[0]) is Run else values[0]
+        iterable = values if len(values) > 1 or type(values[0]) is DynamicList else values[0]
 
         def better(best: Any, other: Any) -> Any:
             wins = ordered(other, beats, best) if key is None else ordered(other[0], beats, best[0])
@@ -352,7 +355,7 @@ def _extreme(real: Any, beats: str) -> Callable[..., Any]:
 def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
     """`sorted`."""
     items: list[Any] = []
-    if key is None and mappings.has_doubtful_keys(iterable) and not isinstance(iterable, mappings.VIEWS[1]):
+    if key is None and mappings.has_conditional_keys(iterable) and not isinstance(iterable, mappings.VIEWS[1]):
         entries = mappings.entries(iterable)
         for each in sorted(entries, reverse=reverse):
             iteration.When(*entries[each]).run(items.append, iteration.Control())
@@ -366,7 +369,7 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
         if key is None
         else comprehensions.list_of(comprehensions.each(items, functools.partial(map, _converted(key))))
     )
-    if holds_run(items) or is_staged(keys, (TensorLike,)):
+    if has_dynamic_length(items) or is_staged(keys, (TensorLike,)):
         order = sequences.ordered if sequences.are_numeric(keys) else _converted(library.sorted_by_comparing)
         return order(items, keys, bool(reverse))
     return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]

@@ -8,8 +8,8 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from autograph.conversion import vetting
-from autograph.operators import frontier
-from autograph.operators.trace_log import trace_log
+from autograph.operators import library_calls
+from autograph.operators.library_use import library_use
 from autograph.tracing.context import running
 from autograph.tracing.function.uses import Step, uses_in
 from autograph.tracing.function.values import is_plain
@@ -24,16 +24,16 @@ def keeps_its_results(callee: Any) -> bool:
     """Whether a callable is a function of the user's under `functools.cache`, and will be called after this trace."""
     function = callee.__func__ if type(callee) is MethodType else callee
     is_cache = type(function) is functools._lru_cache_wrapper and not is_library(function.__wrapped__)
-    return is_cache and trace_log().before.holds(function)
+    return is_cache and library_use().before.holds(function)
 
 
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call one. What it changes in Python is its own doing, which is neither undone nor repeated."""
-    reach = Snapshot({"": (callee, args, kwargs)})
-    is_out_of_turn = under_tensor_control() or trace_log().has_host_calls or current.watcher.has_changed(reach)
-    kept = callee.cache_info()
-    is_out_of_turn |= kept.currsize == kept.maxsize  # It will forget, and the guards would then run it again.
-    if is_out_of_turn and (effect := next(filter(None, map(_effect_of, reach.functions)), None)):
+    reachable = Snapshot({"": (callee, args, kwargs)})
+    is_out_of_turn = under_tensor_control() or library_use().has_host_calls or current.watcher.has_changed(reachable)
+    info = callee.cache_info()
+    is_out_of_turn |= info.currsize == info.maxsize  # It will forget, and the guards would then run it again.
+    if is_out_of_turn and (effect := next(filter(None, map(_effect_of, reachable.functions)), None)):
         raise UnstageableError(
             explain(
                 f"`{callee.__name__}` is cached, and may {effect}.",
@@ -43,10 +43,10 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         )
     with running(None):
         if all(is_plain(value) or isinstance(value, type) for value in (*args, *kwargs.values())):
-            result = frontier.look_up(callee, args, kwargs, f"what {callee.__name__}() has kept")
+            result = library_calls.look_up(callee, args, kwargs, f"what {callee.__name__}() has kept")
         else:
             result = callee(*args, **kwargs)
-    current.watcher.keep(reach.changes())
+    current.watcher.keep(reachable.changes())
     return result
 
 

@@ -23,12 +23,12 @@ from autograph.operators import (
     builtins,
     caches,
     eager,
-    effects,
     enums,
-    frontier,
-    host,
+    host_calls,
+    host_math,
     iteration,
     library,
+    library_calls,
     managers,
     mappings,
     methods,
@@ -39,15 +39,15 @@ from autograph.operators import (
 )  # fmt: skip
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
-from autograph.operators.trace_log import inside_a_library, trace_log
+from autograph.operators.library_use import inside_a_library, library_use
 from autograph.tracing.context import is_tracing
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted
 from autograph.tracing.staging import sequences, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
-from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain, no_value, unmissable
-from autograph.tracing.staging.runs import Run, holds_run
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain, no_value, unmissable
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.tracebacks import raised_at
 from autograph.tracing.staging.watching import current
 from autograph.tracing.tensor import TensorLike
@@ -89,7 +89,7 @@ def call(callee: Any) -> Any:
         return functools.partial(call(callee.func), *callee.args, **callee.keywords)
     if kind is FunctionType and "registry" in vars(callee) and is_library(callee):
         return functools.partial(_dispatch, callee)
-    if trace_log().is_as_written and kind in (FunctionType, MethodType) and hasattr(callee, "_is_from_to_graph"):
+    if library_use().is_as_written and kind in (FunctionType, MethodType) and hasattr(callee, "_is_from_to_graph"):
         return converted(callee)
     if isinstance(callee, type) and not is_library(getattr(callee, "__del__", int)):
         raise _has_a_finaliser(callee)
@@ -98,8 +98,8 @@ def call(callee: Any) -> Any:
     if kind is MethodWrapperType and callee.__name__ == "__call__":
         return call(callee.__self__)
     if kind is MethodType:
-        managers.claim_generator(callee)
-        if managers.is_left_later(callee) and frontier.is_known(callee):
+        managers.check_generator(callee)
+        if managers.is_left_later(callee) and library_calls.is_known(callee):
             return lambda *outcome: False
     if kind is operator.methodcaller:
         return functools.partial(_call_by_name, callee)
@@ -108,9 +108,9 @@ def call(callee: Any) -> Any:
         method = inspect.getattr_static(kind, "__call__")
         if not isinstance(method, WrapperDescriptorType):
             return call(method.__get__(callee, kind) if hasattr(method, "__get__") else method)
-    if kind is effects.Method or (kind is MethodType and type(callee.__self__) is managers.ExitStack):
+    if kind is host_calls.Method or (kind is MethodType and type(callee.__self__) is managers.ExitStack):
         return callee
-    return functools.partial(_hand_over, callee)
+    return functools.partial(_call_unconverted, callee)
 
 
 def _debugger() -> UnstageableError:
@@ -140,7 +140,7 @@ def call_spread(callee: Any) -> Any:
         return target
 
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if holds_run(args) and holds_run(args[: _named_parameters(callee)]):
+        if has_dynamic_length(args) and has_dynamic_length(args[: _named_parameters(callee)]):
             raise no_value(list(args), "unpacking it into parameters with names")
         return target(*args, **kwargs)
 
@@ -173,16 +173,16 @@ def _call_by_name(caller: Any, thing: Any) -> Any:
     return caller(Spy())
 
 
-def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _call_unconverted(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call code that is not converted."""
     origin, values = Origin.of(callee), (*args, *kwargs.values())
     current.watcher.handed(callee, origin.package, args, kwargs)
     if callee is print:
         return output.print_(*args, **kwargs)
-    if caches.keeps_its_results(callee) and not is_staged((values, frontier.receiver_of(callee))):
+    if caches.keeps_its_results(callee) and not is_staged((values, library_calls.receiver_of(callee))):
         return caches.call(callee, args, kwargs)
-    if not frontier.is_known(callee, args, kwargs):
-        deal = progress.bar if progress.makes_a_bar(callee, origin, args, kwargs) else frontier.unknown_call
+    if not library_calls.is_known(callee, args, kwargs):
+        deal = progress.bar if progress.makes_a_bar(callee, origin, args, kwargs) else library_calls.unknown_call
         return deal(callee, origin, args, kwargs)
     if (
         id(callee) in _BY_NAME
@@ -192,14 +192,14 @@ def _hand_over(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         return objects.by_name(callee, proxy, *args[1:])
     if origin.package != OUR_PACKAGE and not _only_stores(callee):
         is_stood_in = id(callee) in _STAND_INS or origin.qualname == "list.sort"
-        frontier.check_arguments(origin, values, judges_callbacks=is_stood_in)
+        library_calls.check_arguments(origin, values, judges_callbacks=is_stood_in)
     elif origin.module in _CALL_BACK:
-        unknown = (each for each in nested(values) if callable(each) and not frontier.is_known(each))
+        unknown = (each for each in nested(values) if callable(each) and not library_calls.is_known(each))
         args, kwargs = replaced((args, kwargs), {id(each): functools.partial(_judged, each) for each in unknown})
     elif callee is dict and args:
-        iteration.claim(args[0])
+        iteration.check_advance(args[0])
     if id(callee) in _STAND_INS:
-        args = tuple(iteration.opened(each) if effects.result_of(each) else each for each in args)
+        args = tuple(iteration.opened(each) if host_calls.result_of(each) else each for each in args)
     return _call_known(callee, args, kwargs)
 
 
@@ -217,7 +217,7 @@ def _call_known(callee: Any, args: Any, kwargs: Any) -> Any:
     if type(callee) is MethodWrapperType and list(map(type, args)) == [WeakScalar] and is_number(callee.__self__):
         return numbers.special_method(callee, *args)
     if (callee is copy.copy or callee is dataclasses.replace) and args:
-        return split(args[0], lambda original: frontier.made(callee(original, *args[1:], **kwargs)))
+        return split(args[0], lambda original: library_calls.made(callee(original, *args[1:], **kwargs)))
     if _only_stores(callee):
         return callee(*args, **kwargs)
     return _with_settled_arguments(callee, args, kwargs)
@@ -262,28 +262,28 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
 
     if plain := _in_plain_python(callee, values, found):
         return swapping.converted_copy(plain)(*args, **kwargs)
-    if host.offers(callee):
+    if host_math.offers(callee):
         args = tuple(map(_listed, args))
-        if (result := host.call(callee, args, kwargs)) is not None:
+        if (result := host_math.call(callee, args, kwargs)) is not None:
             return result
 
-    for value in (*found, frontier.receiver_of(callee)):
+    for value in (*found, library_calls.receiver_of(callee)):
         if callable(value):
             swapping.prepare(value)
         elif isinstance(value, Iterator) and not (is_ours and isinstance(value, io.IOBase)):
-            iteration.claim(value)
+            iteration.check_advance(value)
     if not is_ours or callee.__module__ in _CONVERTIBLE:
         _refuse_what_only_we_understand(callee, found)
     if is_ours:
         return callee(*args, **kwargs)
     try:
         with inside_a_library():
-            return frontier.made(callee(*args, **kwargs))
+            return library_calls.made(callee(*args, **kwargs))
     except TypeError as error:
         staged = [each for each in found if type(each) is WeakScalar]
         if (
             not staged
-            or isinstance(error, REFUSALS)
+            or isinstance(error, STAGING_ERRORS)
             or raised_at(error)
             or not _takes_numbers(callee, args, kwargs, staged)
         ):
@@ -312,7 +312,7 @@ def _is_one_of_some_sequences(value: Any) -> bool:
 def _in_plain_python(callee: Any, values: Any, found: list[Any]) -> Any:
     """A function to convert and call in a library function's place, if the arguments are beyond that one."""
     if type(callee) is FunctionType and callee.__module__ in _CONVERTIBLE:
-        return callee if any(type(each) is Run or holds_run(each) for each in found) else None
+        return callee if any(type(each) is DynamicList or has_dynamic_length(each) for each in found) else None
     if type(callee) not in (FunctionType, BuiltinMethodType, type):
         return None
     if callee is itertools.repeat and not is_staged(values[1:], (TensorLike,)):
@@ -333,15 +333,20 @@ def _has_unknown_length(value: Any) -> bool:
     """Whether a tensor decides how many items an iterable has, or it is a tensor that may be such a count."""
     if isinstance(value, TensorLike):
         return not value._shape or value._shape[0] is None
-    return type(value) is Run or iteration.has_cursor(value) or iteration.is_deferred(value)
+    return type(value) is DynamicList or iteration.has_cursor(value) or iteration.is_deferred(value)
 
 
 def _refuse_what_only_we_understand(callee: Any, values: list[Any]) -> None:
     owner = callee.__self__ if type(callee) in (BuiltinMethodType, MethodType, MethodWrapperType) else None
     for value in (*values, owner):
-        if holds_run(value) and isinstance(value, list):
+        if has_dynamic_length(value) and isinstance(value, list):
             value[:] = sequences.expanded(value)
-        if type(value) is Run or holds_run(value) or mappings.has_doubtful_keys(value) or text.has_fields(value):
+        if (
+            type(value) is DynamicList
+            or has_dynamic_length(value)
+            or mappings.has_conditional_keys(value)
+            or text.has_fields(value)
+        ):
             name = getattr(callee, "__name__", type(callee).__name__)
             raise no_value(text.guarded(value), f"`{name}`, which is not converted,")
 

@@ -18,14 +18,15 @@ from autograph.tracing.context import is_tracing, state
 from autograph.tracing.function.function_trace import FunctionTrace
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import original_code
-from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging import sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Zipped
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.errors import no_value
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.identity import require_distinct
-from autograph.tracing.staging.runs import holds_run
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.path_conditions import all_of, any_of, negation
 from autograph.tracing.staging.structures import is_path_with_fields
 from autograph.tracing.staging.text import guarded, has_fields
 from autograph.tracing.tensor import Tensor, TensorLike
@@ -57,7 +58,7 @@ def is_(left: Any, right: Any) -> Any:
         kinds = {side._python_type if isinstance(side, WeakScalar) else type(side) for side in (left, right)}
         if kinds == {bool} and isinstance(flag := right if isinstance(left, WeakScalar) else left, bool):
             other = left if flag is right else right
-            return other if flag else facts.negation(other)
+            return other if flag else negation(other)
         return len(kinds) == 1 and left == right
     require_distinct(left, right)
     are_copied = any(isinstance(left, kind) and isinstance(right, kind) for kind in (Tensor, tuple))
@@ -88,7 +89,7 @@ def _equality(compare: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     if type(left).__eq__ is SimpleNamespace.__eq__ is type(right).__eq__:
         left, right = vars(left), vars(right)
     are_alike = all(isinstance(side, _KEYED) and is_library(type(side).__eq__) for side in (left, right))
-    if are_alike and any(map(mappings.has_doubtful_keys, (left, right))):
+    if are_alike and any(map(mappings.has_conditional_keys, (left, right))):
         raise no_value(left, "comparing keys that a tensor decides")
     for container in (list, tuple, dict):
         natively = type(left).__eq__ is container.__eq__ is type(right).__eq__
@@ -118,8 +119,8 @@ def _same(first: Any, second: Any) -> Any:
 
 
 def _same_items(left: Any, right: Any) -> Any:
-    if not (holds_run(left) or holds_run(right)):
-        return len(left) == len(right) and facts.all_of(map(_same, left, right))
+    if not (has_dynamic_length(left) or has_dynamic_length(right)):
+        return len(left) == len(right) and all_of(map(_same, left, right))
     pairs = iteration.GraphIterator(Zipped([sequences.cursor(left), sequences.cursor(right)]))
     lengths_agree = truth(sequences.length(left) == sequences.length(right))
     if not (left and right):
@@ -128,7 +129,7 @@ def _same_items(left: Any, right: Any) -> Any:
 
 
 def _same_entries(left: Any, right: Any) -> Any:
-    return left.keys() == right.keys() and facts.all_of(_same(left[key], right[key]) for key in left)
+    return left.keys() == right.keys() and all_of(_same(left[key], right[key]) for key in left)
 
 
 def in_(item: Any, container: Any) -> Any:
@@ -138,7 +139,7 @@ def in_(item: Any, container: Any) -> Any:
     if type(item) in _UNSETTLED or type(container) in _UNSETTLED:
         return _for_each_alternative(in_, item, container)
     method = getattr(type(container), "__contains__", None)
-    if method is not None and objects.is_hosted(container):
+    if method is not None and objects.is_host_object(container):
         return truth(objects.Items(container).holds(item))
     if isinstance(container, TensorLike) and container._rank == 1:
         return item is not None and weak(arrays.reduce(ops.reduce_any, container == item))
@@ -155,7 +156,7 @@ def in_(item: Any, container: Any) -> Any:
         return iteration.finds(container, lambda each: _same(each, item))
     can_scan = is_sequence or isinstance(container, (set, frozenset))
     if can_scan and is_staged((item, list(container) if is_sequence else ()), (TensorLike,)):
-        return facts.any_of(_same(each, item) for each in container)
+        return any_of(_same(each, item) for each in container)
     return item in container
 
 
@@ -177,7 +178,7 @@ def ordered(left: Any, symbol: str, right: Any) -> Any:
     if not (are_sequences and is_tracing() and is_staged((left, right), (TensorLike,))):
         return _ORDERS[symbol](left, right)
     left, right = sequences.expanded(left), sequences.expanded(right)
-    if holds_run(left) or holds_run(right):
+    if has_dynamic_length(left) or has_dynamic_length(right):
         raise no_value(left, "ordering lists whose lengths a tensor decides")
     if not (left and right):
         return _ORDERS[symbol](len(left), len(right))

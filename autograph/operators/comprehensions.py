@@ -14,13 +14,12 @@ from autograph.operators import iteration, mappings
 from autograph.operators.iteration import Body, Control, Deferred, When, take_step
 from autograph.operators.logic import Thunk, not_, truth
 from autograph.tracing.context import is_tracing
-from autograph.tracing.staging import facts
 from autograph.tracing.staging.alternatives import OneOf, unless_none
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Indexed
+from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
 from autograph.tracing.staging.errors import no_value
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.path_conditions import Condition, all_of
 from autograph.tracing.staging.sequences import expanded
 
 
@@ -57,7 +56,7 @@ class _Loop(Deferred):
         iteration.drive(self.iterable, lambda item: take_step(self.step(item), body, control), control, False)
 
     def unrolled(self) -> _Steps:
-        if holds_run(items := expanded(self.iterable)):
+        if has_dynamic_length(items := expanded(self.iterable)):
             raise no_value(items, "iterating over it in code that is not converted")
         return _Steps(self._make(items))
 
@@ -66,7 +65,7 @@ class _Loop(Deferred):
 
 
 class _Filtered(Deferred):
-    """The same steps, which also leave their items in `groups`. See `Run.groups`."""
+    """The same steps, which also leave their items in `groups`. See `DynamicList.groups`."""
 
     def __init__(self, steps: _Steps, groups: list[Any]) -> None:
         self._steps, self._groups = steps, groups
@@ -74,7 +73,7 @@ class _Filtered(Deferred):
     def run(self, body: Body, control: Control) -> None:
         def take(step: Any) -> None:
             self._groups.append(group := _group(step))
-            if type(group) is tuple and not holds_run(group):
+            if type(group) is tuple and not has_dynamic_length(group):
                 for item in group:
                     body(item)
             else:
@@ -96,7 +95,7 @@ def groups_of(iterable: Any) -> list[Any]:
     """The items in tuples. Where a tensor has decided whether a filter keeps an item, its tuple may be None."""
     if (steps := iteration.steps_of(iterable)) is not None:
         return [_group(step) for step in steps]
-    return [group for item in iterable for group in (type(item) is Run and item.groups) or [(item,)]]
+    return [group for item in iterable for group in (type(item) is DynamicList and item.groups) or [(item,)]]
 
 
 class _Cut(Control):
@@ -107,13 +106,13 @@ class _Cut(Control):
         self.has_ended: Any = False
 
     def goes_on(self) -> Condition:
-        return facts.all_of([self._outer.goes_on(), not_(self.has_ended), self._is_open()])
+        return all_of([self._outer.goes_on(), not_(self.has_ended), self._is_open()])
 
     def within_limit(self) -> Condition:
         return self._outer.within_limit()
 
-    def begin_trip(self) -> None:
-        self._outer.begin_trip()
+    def begin_iteration(self) -> None:
+        self._outer.begin_iteration()
         self.has_ended = False
 
     def tidy(self, is_outermost: bool) -> None:
@@ -205,7 +204,7 @@ def list_of(clause: Deferred) -> list[Any]:
     if isinstance(clause, _Steps) and is_tracing():
         groups: list[Any] = []
         _collect(_Filtered(clause, groups), items.append)
-        if len(items) == 1 and holds_run(items) and not items[0].holds_mutables:
+        if len(items) == 1 and has_dynamic_length(items) and not items[0].holds_mutables:
             items[0].groups = groups
         return items
     cursor = iteration.cursor_of(clause.iterable) if isinstance(clause, _Loop) else None
@@ -221,8 +220,8 @@ def list_of(clause: Deferred) -> list[Any]:
         take_step(step, items.append, Control())
 
     iteration.stage(cursor, add, Control(), False)
-    if one_for_one and holds_run(items):
-        items[:] = [Run(items[0].form, count, items[0].columns)]
+    if one_for_one and has_dynamic_length(items):
+        items[:] = [DynamicList(items[0].item_type, count, items[0].columns)]
     return items
 
 

@@ -10,7 +10,7 @@ from autograph.tracing.context import state
 from autograph.tracing.staging import failures
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch
-from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain
+from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.staging.state import thread
 from autograph.tracing.unwinding.caught import Kind
 from autograph.tracing.unwinding.sites import kind_of
@@ -43,7 +43,7 @@ class handled_by:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> None:
         if self._graph is None or self._graph is not state.graph:
             return
-        if isinstance(error, REFUSALS):
+        if isinstance(error, STAGING_ERRORS):
             # The handler may be about to swallow it, so the trace raises it again when it ends.
             thread.swallowed = thread.swallowed or error
             return

@@ -2,7 +2,7 @@
 
 `scope` is a function that is never called. It only names the variables that the body uses.
 `dead` names those that the body writes and that nothing reads after it has failed.
-A statement is `pinned`, for the reason given, if it has jumps that could not become flags, or a block that could not
+A statement is `unstageable`, for a given reason, if it has jumps that could not become flags, or a block that could not
 become a function. A failure in the run may then pass through it, but cannot stop there.
 """
 
@@ -20,11 +20,11 @@ from autograph.operators.logic import Thunk
 from autograph.operators.variables import places
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.places import ABSENT, Local
-from autograph.tracing.staging import facts, failures
+from autograph.tracing.staging import failures
+from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.branches import branch, first_match
-from autograph.tracing.staging.errors import REFUSALS
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.forms import NOTHING
+from autograph.tracing.staging.errors import STAGING_ERRORS
+from autograph.tracing.staging.path_conditions import Condition, any_of
 from autograph.tracing.staging.state import thread
 from autograph.tracing.unwinding.attempts import Attempt
 from autograph.tracing.unwinding.caught import Caught, Kind, catches
@@ -37,18 +37,18 @@ class Body(NamedTuple):
 
     roots: tuple[Any, ...]
     dead: list[Local]
-    pinned: str | None
+    unstageable: str | None
     yields: bool
 
 
-def body(scope: Any, dead: Names = (), *, pinned: str | None = None, yields: bool = False) -> Body | None:
+def body(scope: Any, dead: Names = (), *, unstageable: str | None = None, yields: bool = False) -> Body | None:
     """Describe the body of the statement that is about to run, if it is being traced."""
     if not is_tracing():
         return None
     frame = sys._getframe(1)
     cells = tuple(CellType() for _ in frame.f_code.co_freevars)
     names_the_rest = FunctionType(frame.f_code, frame.f_globals, closure=cells)  # Globals and attributes.
-    return Body((scope, names_the_rest), places(dead, [scope]), pinned, yields)
+    return Body((scope, names_the_rest), places(dead, [scope]), unstageable, yields)
 
 
 class Statement:
@@ -72,15 +72,15 @@ class Statement:
         if (attempt := self._attempt) is None:
             return self._leave(error)
         is_failing = self._close()
-        if isinstance(error, REFUSALS):
+        if isinstance(error, STAGING_ERRORS):
             thread.swallowed = thread.swallowed or error  # So that nothing on its way can hide it.
         elif is_failing and (self._is_lost or state.graph is not attempt.graph):
             refuse("yield", error)
         elif is_failing and (error is None or failures.can_defer(error)):
             try:
                 self._land(attempt, error)
-            except REFUSALS as refusal:
-                thread.swallowed = thread.swallowed or refusal
+            except STAGING_ERRORS as staging_error:
+                thread.swallowed = thread.swallowed or staging_error
                 raise
             return True
         return self._leave(error)
@@ -100,7 +100,10 @@ class Statement:
         assert self._attempt is not None and self._body is not None
         self._attempt.region.snapshot.include("", body.roots)
         self._attempt.dead += body.dead
-        self._body, self._is_lost = self._body._replace(pinned=self._body.pinned or body.pinned), body.yields
+        self._body, self._is_lost = (
+            self._body._replace(unstageable=self._body.unstageable or body.unstageable),
+            body.yields,
+        )
         self._attempt.resumes = self._resumes and not self._is_lost
 
     def _catches(self, kind: Kind) -> bool:
@@ -124,8 +127,8 @@ class Statement:
             self._finish(error)
         finally:
             opened.failures -= 1
-        if self._body.pinned:
-            raise unhandled(self._body.pinned)
+        if self._body.unstageable:
+            raise unhandled(self._body.unstageable)
 
     def _finish(self, error: BaseException | None) -> None:
         if error is None:
@@ -181,7 +184,7 @@ class try_except(Statement):
     def _leave(self, error: BaseException | None) -> Any:
         if error is None:
             return self._orelse() if self._orelse else None
-        if isinstance(error, failures.Unreachable) or (is_tracing() and isinstance(error, REFUSALS)):
+        if isinstance(error, failures.Unreachable) or (is_tracing() and isinstance(error, STAGING_ERRORS)):
             return False
         arms = [_arm(handler, error) for handler in self._handlers]
         return first_match(arms, lambda: failures.check(False, error) if type(error) is Caught else False)
@@ -223,7 +226,7 @@ class try_finally(Statement):
         if isinstance(error, failures.Unreachable):
             return False
         self._cleanup()
-        has_jumped = facts.any_of(flag.read() for flag in self._flags)
+        has_jumped = any_of(flag.read() for flag in self._flags)
         return error is not None and swallows(has_jumped, error)
 
 

@@ -14,7 +14,7 @@ from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import is_library
 from autograph.tracing.tensor import TensorLike
 
-_FEW_TRIPS = 16
+_FEW_ITERATIONS = 16
 _HEADERS = (range, zip, enumerate, reversed)
 
 
@@ -42,7 +42,7 @@ def header(callee: Any) -> Any:
 def rest_of(numbers: range, done: int) -> Header | None:
     """What is left of a range, if that is long, with tensors for bounds so that one trace serves for all."""
     rest = numbers[done:]
-    if not rest[_FEW_TRIPS:] or max(abs(rest.start), abs(rest.stop)) > dtypes.int64.max:
+    if not rest[_FEW_ITERATIONS:] or max(abs(rest.start), abs(rest.stop)) > dtypes.int64.max:
         return None
     return Header(range, (as_tensor(rest.start, dtypes.int64), as_tensor(rest.stop, dtypes.int64), rest.step), {})
 

@@ -11,24 +11,24 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, GeneratorType
 from typing import Any
 
-from autograph.operators import effects, frontier, mappings
+from autograph.operators import host_calls, library_calls, mappings
 from autograph.operators.exceptions import handled_by
+from autograph.operators.library_use import library_use
 from autograph.operators.logic import not_, truth
-from autograph.operators.trace_log import trace_log
 from autograph.runtime import ops
 from autograph.runtime.graph import Node
 from autograph.tracing import arrays
 from autograph.tracing.context import state, user_location
 from autograph.tracing.dispatch import apply
 from autograph.tracing.places import Local, holds_places, is_library
-from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.branches import branch, switch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
-from autograph.tracing.staging.errors import REFUSALS, MutationError, UnstageableError, explain, no_value
-from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.errors import STAGING_ERRORS, MutationError, UnstageableError, explain, no_value
 from autograph.tracing.staging.loops import for_each
-from autograph.tracing.staging.runs import Run, holds_run
+from autograph.tracing.staging.path_conditions import Condition, all_of
 from autograph.tracing.staging.state import Outcome, notes, open_snapshots, record, thread, under_tensor_control
 from autograph.tracing.staging.tracebacks import call_stack
 from autograph.tracing.staging.watching import current
@@ -38,8 +38,8 @@ from autograph.tracing.weak import WeakScalar
 Body = Callable[[Any], Any]
 
 _LONG_UNROLLING = 3000
-_MOST_GUARDED_TRIPS = 10_000
-_FEW_TRIPS = 16
+_MOST_GUARDED_ITERATIONS = 10_000
+_FEW_ITERATIONS = 16
 
 
 class Deferred:
@@ -102,7 +102,7 @@ def steps_of(iterable: Any) -> Iterator[Any] | None:
     """The steps of a generator expression or of a dict with doubtful keys, or None for anything else."""
     if type(iterable) is GeneratorType and iterable.gi_yieldfrom is None:
         return steps_behind.get(iterable)
-    if mappings.has_doubtful_keys(iterable):
+    if mappings.has_conditional_keys(iterable):
         entries, keys = mappings.entries(iterable), mappings.keys_of(iterable)
         first, stamped, last = ({key: When(*entries[key]) for key in part} for part in keys.parts())
         middle = [_Sorted([keys.stamps[key] for key in stamped], list(stamped.values()))] if stamped else []
@@ -133,7 +133,7 @@ class Control:
         """The variables that the body may assign."""
         return []
 
-    def begin_trip(self) -> None:
+    def begin_iteration(self) -> None:
         """Hear that a trip begins under a tensor's control, so that nothing can have stopped the loop."""
 
     def tidy(self, is_outermost: bool) -> None:
@@ -146,7 +146,7 @@ def cursor_of(iterable: Any) -> Cursor | None:
         if isinstance(iterable, WeakScalar):
             raise TypeError(f"{iterable._python_type.__name__!r} object is not iterable")
         return over_tensor(iterable._as_tensor())
-    if holds_run(iterable):
+    if has_dynamic_length(iterable):
         return sequences.cursor(iterable)
     return iterable._cursor() if _has_cursor(iterable) else None
 
@@ -159,7 +159,7 @@ def _has_cursor(iterable: Any) -> bool:
 
 def has_cursor(iterable: Any) -> bool:
     """Whether `cursor_of` gives one."""
-    return isinstance(iterable, TensorLike) or holds_run(iterable) or _has_cursor(iterable)
+    return isinstance(iterable, TensorLike) or has_dynamic_length(iterable) or _has_cursor(iterable)
 
 
 def is_staged_iterable(iterable: Any) -> bool:
@@ -169,7 +169,7 @@ def is_staged_iterable(iterable: Any) -> bool:
 
 def opened(iterable: Any) -> Any:
     """The iterator of an object of the user's, which may be one that a tensor decides on. Anything else as it is."""
-    if (result := effects.result_of(iterable)) and result.items:
+    if (result := host_calls.result_of(iterable)) and result.items:
         return result.items(iterable)
     method = getattr(type(iterable), "__iter__", None)
     if type(method) is not FunctionType or is_library(method) or isinstance(iterable, Iterator):
@@ -183,14 +183,14 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
     control, iterable = control or Control(), opened(iterable)
     if type(iterable) in (OneOf, Unusable):
         split(iterable, lambda each: drive(each, body, control, False))
-    elif isinstance(iterable, TensorLike) and trace_log().is_as_written:
+    elif isinstance(iterable, TensorLike) and library_use().is_as_written:
         unroll(iterable, iter(iterable), body, control)
-    elif holds_run(iterable) and len(iterable) == 1 and iterable[0].groups and iterable[0].is_mixed:
+    elif has_dynamic_length(iterable) and len(iterable) == 1 and iterable[0].groups and iterable[0].is_mixed:
         _drive_groups(iterable, body, control)
     elif cursor := cursor_of(iterable):
         stage(cursor, body, control, is_outermost)
     elif (steps := steps_of(iterable)) is not None:
-        claim(iterable)
+        check_advance(iterable)
         unroll(iterable, steps, lambda step: take_step(step, body, control), control)
     else:
         unroll(iterable, python_items(iterable), body, control)
@@ -198,21 +198,21 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
 
 def _drive_groups(items: Any, body: Body, control: Control) -> None:
     """Go through what a filter kept, one branch for each item, since no one tensor can hold them."""
-    (run,) = items
+    (dynamic,) = items
 
     def take(group: Any) -> None:
         split(group, lambda kept: drive(kept or (), body, control, False))
-        if len(items) != 1 or items[0] is not run:
-            raise no_value(run, "changing the list during a loop over it")
+        if len(items) != 1 or items[0] is not dynamic:
+            raise no_value(dynamic, "changing the list during a loop over it")
 
-    unroll(None, iter(run.groups), take, control)
+    unroll(None, iter(dynamic.groups), take, control)
 
 
 def stage(cursor: Cursor, body: Body, control: Control, is_outermost: bool) -> None:
     """Go through a cursor's items in a While."""
 
-    def trip(item: Any) -> Condition:
-        control.begin_trip()
+    def iterate(item: Any) -> Condition:
+        control.begin_iteration()
         body(item)
         goes_on = control.goes_on()
         control.tidy(is_outermost)
@@ -220,7 +220,7 @@ def stage(cursor: Cursor, body: Body, control: Control, is_outermost: bool) -> N
 
     may_start = control.goes_on()
     control.tidy(False)
-    for_each(cursor, trip, lambda: facts.all_of([may_start, control.within_limit()]), control.assigned())
+    for_each(cursor, iterate, lambda: all_of([may_start, control.within_limit()]), control.assigned())
 
 
 def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) -> None:
@@ -231,12 +231,12 @@ def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) ->
     for item in items:
         body(item)
         counter.count()
-        goes_on = facts.decide(control.goes_on())
+        goes_on = path_conditions.decide(control.goes_on())
         if goes_on is False:
             break
         if goes_on is not True:
             notes().staged_late.add(call_stack())
-            if not _stage_rest(iterable, counter.trips, body, control):
+            if not _stage_rest(iterable, counter.iterations, body, control):
                 _guard_rest(iterable, items, body, control, counter)
             break
     counter.finish()
@@ -254,12 +254,12 @@ def _stage_rest(iterable: Any, done: int, body: Body, control: Control) -> bool:
         notes().overrun[id(iterable)] = iterable
         stage(Endless(first, next(iterable) - first), body, control, False)
         return True
-    if type(iterable) is not range or not (rest := iterable[done:])[_FEW_TRIPS:]:
+    if type(iterable) is not range or not (rest := iterable[done:])[_FEW_ITERATIONS:]:
         return False
     swallowed = thread.swallowed
     try:
         stage(Counting(rest.start, rest.stop, rest.step), body, control, False)
-    except REFUSALS:
+    except STAGING_ERRORS:
         thread.swallowed = swallowed
         return False
     return True
@@ -268,23 +268,23 @@ def _stage_rest(iterable: Any, done: int, body: Body, control: Control) -> bool:
 def _guard_rest(iterable: Any, items: Iterator[Any], body: Body, control: Control, counter: Unrolling) -> None:
     exhausted = False
 
-    def trip() -> None:
+    def iterate() -> None:
         nonlocal exhausted
         # Fetching the item is part of the trip, since a generator may have effects.
         for item in itertools.islice(items, 1):
-            control.begin_trip()
+            control.begin_iteration()
             body(item)
             control.tidy(False)
             return
         exhausted = True
 
-    while not exhausted and (goes_on := facts.decide(control.goes_on())) is not False:
-        branch(goes_on, trip, lambda: control.tidy(False))
+    while not exhausted and (goes_on := path_conditions.decide(control.goes_on())) is not False:
+        branch(goes_on, iterate, lambda: control.tidy(False))
         counter.count(not exhausted)
-        if counter.trips > _MOST_GUARDED_TRIPS:
+        if counter.iterations > _MOST_GUARDED_ITERATIONS:
             raise UnstageableError(
                 explain(
-                    f"A tensor decides when this loop ends, but it has over {_MOST_GUARDED_TRIPS:,} Python items.",
+                    f"A tensor decides when this loop ends, but it has over {_MOST_GUARDED_ITERATIONS:,} Python items.",
                     "Each item of a Python iterable becomes a branch of its own in the graph.",
                     "loop over a tensor, a tf.range or a dataset, or write a `while` loop.",
                 )
@@ -298,12 +298,16 @@ class Unrolling:
 
     def __init__(self) -> None:
         assert state.graph is not None
-        self.trips = 0
+        self.iterations = 0
         self._graph, self._nodes = state.graph, len(state.graph.nodes)
 
-    def count(self, trips: int = 1) -> None:
-        self.trips += trips
-        if trips and self.trips == _LONG_UNROLLING and len(self._graph.nodes) - self._nodes >= _LONG_UNROLLING:
+    def count(self, iterations: int = 1) -> None:
+        self.iterations += iterations
+        if (
+            iterations
+            and self.iterations == _LONG_UNROLLING
+            and len(self._graph.nodes) - self._nodes >= _LONG_UNROLLING
+        ):
             location = user_location()
             if location and location not in _warned:
                 _warned.add(location)
@@ -317,20 +321,20 @@ class Unrolling:
         return self._graph.nodes[self._nodes :]
 
     def finish(self) -> None:
-        record(user_location(), Outcome("unrolled", self.trips))
+        record(user_location(), Outcome("unrolled", self.iterations))
 
 
 _warned: set[Any] = set()
 
 
-def claim(iterable: Any) -> None:
+def check_advance(iterable: Any) -> None:
     """Refuse to advance a Python iterator if the graph would have to advance it a number of times that it cannot."""
     current.watcher.iterated(iterable)
-    if frontier.is_outside(iterable):
-        raise frontier.unreadable(iterable, "Iteration")
+    if library_calls.is_outside(iterable):
+        raise library_calls.unreadable(iterable, "Iteration")
     if not isinstance(iterable, Iterator) or _has_cursor(iterable):
         return
-    if trace_log().before.holds(iterable) and not holds_places(type(iterable)):
+    if library_use().before.holds(iterable) and not holds_places(type(iterable)):
         raise MutationError(
             explain(
                 f"The function advances a Python iterator (a {type(iterable).__name__}) that was made outside it.",
@@ -351,7 +355,7 @@ def claim(iterable: Any) -> None:
 
 def python_items(iterable: Any) -> Iterator[Any]:
     """`iter(iterable)`, which also notices if a list's length comes to depend on a tensor on the way."""
-    claim(iterable)
+    check_advance(iterable)
     if type(iterable) is list:
         return _list_items(iterable)
     is_indexed = hasattr(type(iterable), "__getitem__") and not hasattr(type(iterable), "__iter__")
@@ -371,11 +375,11 @@ def _indexed_items(items: Iterator[Any]) -> Iterator[Any]:
 def _list_items(items: list[Any]) -> Iterator[Any]:
     size = len(items)
     for item in items:
-        if type(item) is Run:
+        if type(item) is DynamicList:
             break
         yield item
     else:
-        if len(items) == size or not holds_run(items):
+        if len(items) == size or not has_dynamic_length(items):
             return
     raise MutationError(
         explain(
@@ -419,7 +423,7 @@ class GraphIterator:
 
     def __next__(self) -> Any:
         more, _ = self._source.poll(self._position) if self._source.polls_freely else (None, None)
-        if more is None or not isinstance(facts.decide(more), bool):
+        if more is None or not isinstance(path_conditions.decide(more), bool):
             raise no_value(self, "iterating over it in code that is not converted")
         return self.advance(iter(()).__next__)
 
@@ -459,7 +463,7 @@ class Search(Control):
     def goes_on(self) -> Condition:
         return not_(self.found)
 
-    def begin_trip(self) -> None:
+    def begin_iteration(self) -> None:
         self.found = False
 
 

@@ -89,7 +89,7 @@ _SYNCHRONISING = _names("concurrent fcntl multiprocessing queue thread threading
 _NEVER_SWALLOWING = _names("io multiprocessing pathlib sqlite3 tempfile thread threading tqdm")
 
 # They look at no more than what kind of thing an argument is, or only keep it.
-_GLANCING = _names("""
+_SHALLOW = _names("""
     builtins.bool builtins.callable builtins.getattr builtins.hasattr builtins.hash builtins.id builtins.isinstance
     builtins.issubclass builtins.type builtins:add builtins:append builtins:discard builtins:get builtins:index
     builtins:insert builtins:pop builtins:remove builtins:setdefault collections:append collections:appendleft
@@ -263,6 +263,6 @@ def never_swallows(origin: Origin) -> bool:
     return origin.is_in(_NEVER_SWALLOWING)
 
 
-def only_glances(origin: Origin) -> bool:
+def is_shallow(origin: Origin) -> bool:
     """Whether a call neither reads the state of its arguments nor calls them."""
-    return origin.is_in(_GLANCING)
+    return origin.is_in(_SHALLOW)

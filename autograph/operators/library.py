@@ -16,7 +16,7 @@ from typing import Any
 
 from autograph.operators.comparisons import ordered
 from autograph.operators.comprehensions import While, generator
-from autograph.operators.early import Early, is_generator
+from autograph.operators.materialised import Materialised, is_generator
 
 Key = Callable[[Any], Any] | None
 
@@ -213,9 +213,9 @@ def _islice(iterable: Iterable[Any], *bounds: Any) -> Iterator[Any]:
 
 
 def _zip_longest(*iterables: Iterable[Any], fillvalue: Any = None) -> Iterator[Any]:
-    early = [Early(each) if is_generator(each) else None for each in iterables]
-    lists = [made.items if made else list(each) for made, each in zip(early, iterables)]
-    checks = [made.checked if made else (lambda item: item) for made in early]
+    materialised = [Materialised(each) if is_generator(each) else None for each in iterables]
+    lists = [made.items if made else list(each) for made, each in zip(materialised, iterables)]
+    checks = [made.checked if made else (lambda item: item) for made in materialised]
     longest = max(len(items) for items in lists)
     return (
         tuple(check(items[at]) if at < len(items) else fillvalue for check, items in zip(checks, lists))

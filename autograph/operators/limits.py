@@ -12,9 +12,9 @@ class Limit:
     _holds_places = True
 
     def __init__(self) -> None:
-        self._trips, self._maximum = 0, None
+        self._iterations, self._maximum = 0, None
 
-    def forbids_trip(
+    def forbids_iteration(
         self,
         parallel_iterations: Any = None,
         swap_memory: Any = None,
@@ -23,15 +23,15 @@ class Limit:
     ) -> bool:
         """Stands for `set_loop_options`. Only the first trip can have begun without leave."""
         self._maximum = None if maximum_iterations is None else int(maximum_iterations)  # type: ignore[assignment]
-        is_forbidden = not self.allows_trip()
-        self._trips += 1
+        is_forbidden = not self.allows_iteration()
+        self._iterations += 1
         return is_forbidden
 
-    def allows_trip(self) -> bool:
-        return self._maximum is None or self._trips < self._maximum
+    def allows_iteration(self) -> bool:
+        return self._maximum is None or self._iterations < self._maximum
 
     def items(self, iterable: Iterable[Any]) -> Iterator[Any]:
         for item in iterable:
             yield item
-            if not self.allows_trip():
+            if not self.allows_iteration():
                 return

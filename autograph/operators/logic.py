@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from autograph.operators import frontier, mappings
-from autograph.operators.trace_log import trace_log
+from autograph.operators import library_calls, mappings
+from autograph.operators.library_use import library_use
 from autograph.runtime import dtypes, shapes
 from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing
 from autograph.tracing.function import fallback
-from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
+from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.staging.state import answered
 from autograph.tracing.tensor import TensorLike
 from autograph.tracing.weak import WeakScalar, weak
@@ -35,18 +35,18 @@ def truth(value: Any) -> Condition:
         fallback.thread.tests += isinstance(value, TensorLike)
         return bool(value)
     if isinstance(value, TensorLike):
-        is_refused = trace_log().is_as_written and not isinstance(value, WeakScalar)
-        return bool(value) if is_refused else facts.decide(_of_tensor(value))
+        is_refused = library_use().is_as_written and not isinstance(value, WeakScalar)
+        return bool(value) if is_refused else path_conditions.decide(_of_tensor(value))
     if kind is OneOf:
         return truth(split(value, truth))
-    if holds_run(value):
+    if has_dynamic_length(value):
         return truth(sequences.length(value) > 0)
-    if mappings.has_doubtful_keys(value):
+    if mappings.has_conditional_keys(value):
         return truth(mappings.length(value) > 0)
     # Python insists that these methods give a real bool or int, so they are called here.
     method = getattr(kind, "__bool__", None) or getattr(kind, "__len__", None)
-    if method is not None and frontier.is_outside(value):
-        raise frontier.unreadable(value, "A test")
+    if method is not None and library_calls.is_outside(value):
+        raise library_calls.unreadable(value, "A test")
     return truth(method(value)) if type(method) is FunctionType else bool(value)
 
 
@@ -68,12 +68,12 @@ def _of_tensor(value: TensorLike) -> Any:
 
 def not_(value: Any) -> Any:
     """`not value`."""
-    return facts.negation(truth(value))
+    return negation(truth(value))
 
 
 def none_of(*flags: Any) -> Any:
     """Whether no jump has been made, given the flags that stand for them."""
-    return facts.negation(facts.any_of(flags)) if is_tracing() else not any(flags)
+    return negation(any_of(flags)) if is_tracing() else not any(flags)
 
 
 def if_expression(test: Any, then: Thunk, otherwise: Thunk) -> Any:

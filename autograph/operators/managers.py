@@ -83,7 +83,7 @@ class _Generator:
         return self._manager.__exit__(*outcome)
 
 
-def claim_generator(method: MethodType) -> None:
+def check_generator(method: MethodType) -> None:
     """Entering or leaving a `contextmanager` by hand advances the user's generator, which no branch can undo."""
     if (
         getattr(method, "__name__", "") in ("__enter__", "__exit__")
@@ -93,7 +93,7 @@ def claim_generator(method: MethodType) -> None:
         # Its code may be a stub of ours, but its globals say whose it is.
         module = generator.gi_frame and sys.modules.get(generator.gi_frame.f_globals.get("__name__"))
         if not (module and is_library(module)):
-            iteration.claim(generator)
+            iteration.check_advance(generator)
 
 
 def is_left_later(method: MethodType) -> bool:

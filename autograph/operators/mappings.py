@@ -10,17 +10,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from autograph.operators.library_use import library_use
 from autograph.operators.logic import truth
-from autograph.operators.trace_log import trace_log
 from autograph.tracing.places import ABSENT, Item
-from autograph.tracing.staging import facts
+from autograph.tracing.staging.abstract_values import Missing
 from autograph.tracing.staging.alternatives import OneOf, holds_where, may_be_missing, present, split
 from autograph.tracing.staging.branches import branch, select
 from autograph.tracing.staging.errors import explain, no_value
-from autograph.tracing.staging.facts import Condition
 from autograph.tracing.staging.failures import check
-from autograph.tracing.staging.forms import Missing
 from autograph.tracing.staging.orders import MARK, Keys
+from autograph.tracing.staging.path_conditions import Condition, all_of, any_of
 from autograph.tracing.tensor import TensorLike
 
 _REAL_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
@@ -51,7 +50,7 @@ VIEWS: tuple[Any, ...] = tuple((real, type(real.__name__, (_View,), {})) for rea
 
 def guarded(view: Any) -> Any:
     """A view of a dict, or what stands in for it if a tensor decides the keys."""
-    if not has_doubtful_keys(view):
+    if not has_conditional_keys(view):
         return view
     return next(ours(view) for real, ours in VIEWS if isinstance(view, real))
 
@@ -61,7 +60,7 @@ def exists(value: Any) -> Condition:
     return type(value) is not OneOf or holds_where(value, lambda option: type(option) is not Missing)
 
 
-def has_doubtful_keys(value: Any) -> bool:
+def has_conditional_keys(value: Any) -> bool:
     """Whether a value is a dict, or a view of one, whose keys or their order a tensor decides."""
     if isinstance(value, _View):
         return True
@@ -119,7 +118,7 @@ def contains(mapping: dict[Any, Any], key: Any) -> Condition:
     if _holds(key, OneOf):
         return _split_key(key, lambda each: contains(mapping, each))
     if _holds(key, TensorLike):
-        return facts.any_of(facts.all_of([same, exists(mapping[each])]) for same, each in _candidates(mapping, key))
+        return any_of(all_of([same, exists(mapping[each])]) for same, each in _candidates(mapping, key))
     return key in mapping and exists(dict.get(mapping, key))
 
 
@@ -132,7 +131,7 @@ def _matches(key: Any, known: Any) -> Condition:
     if not _holds(key, TensorLike):
         return key is known or bool(key == known)
     if isinstance(key, tuple):
-        return isinstance(known, tuple) and len(key) == len(known) and facts.all_of(map(_matches, key, known))
+        return isinstance(known, tuple) and len(key) == len(known) and all_of(map(_matches, key, known))
     if key._shape != ():
         raise TypeError("a tensor that is not a scalar cannot be a dict's key")
     known = known.item() if isinstance(known, np.generic) else known
@@ -149,7 +148,7 @@ def at_key(mapping: dict[Any, Any], key: Any, action: Callable[[Any], Any], abse
         return _split_key(key, lambda each: at_key(mapping, each, action, absent))
     if _holds(key, TensorLike):
         candidates = _candidates(mapping, key)
-        found = facts.any_of(same for same, _ in candidates)
+        found = any_of(same for same, _ in candidates)
 
         def chosen() -> Any:
             return select(
@@ -191,8 +190,8 @@ def _fill(mapping: Any, key: Any) -> None:
     if type(mapping).__missing__ is not collections.defaultdict.__missing__:
         mapping[key]
     elif key not in mapping:
-        if trace_log().before.holds(mapping):
-            trace_log().before.include("default_factory", mapping.default_factory)
+        if library_use().before.holds(mapping):
+            library_use().before.include("default_factory", mapping.default_factory)
         mapping[key] = call(mapping.default_factory)()
 
 

@@ -14,11 +14,11 @@ from autograph.operators.logic import truth
 from autograph.tracing.context import is_tracing
 from autograph.tracing.staging import sequences, text
 from autograph.tracing.staging.alternatives import OneOf, split
+from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.orders import is_marked
-from autograph.tracing.staging.runs import Run, holds_run
-from autograph.tracing.staging.sides import is_staged
 from autograph.tracing.tensor import TensorLike
 
 _MERGERS = (dict.__or__, collections.OrderedDict.__or__, collections.defaultdict.__or__)
@@ -48,7 +48,7 @@ def _view(method: Any, *args: Any) -> Any:
 
 
 def _depends_on_a_tensor(method: Any, *args: Any) -> bool:
-    return holds_run(method.__self__) or is_staged(args, (TensorLike,))
+    return has_dynamic_length(method.__self__) or is_staged(args, (TensorLike,))
 
 
 def _pop(method: Any, index: Any = -1) -> Any:
@@ -115,7 +115,7 @@ def as_list(sequence: Any, change: Callable[[list[Any]], Any], keep: slice | Non
     result = change(items)
     kept = sequences.get(items, keep) if keep else items
     sequence.clear()
-    sequence.extend([Run.of(kept)] if holds_run(kept) else kept)
+    sequence.extend([DynamicList.of(kept)] if has_dynamic_length(kept) else kept)
     return result
 
 
@@ -123,7 +123,7 @@ def _of_deque(method: Any, *args: Any) -> Any:
     queue, name = method.__self__, method.__name__
     if name == "extend":
         args = tuple(map(builtins.list_, args))
-    if not any(map(holds_run, (queue, *args[: name == "extend"]))):
+    if not any(map(has_dynamic_length, (queue, *args[: name == "extend"]))):
         return method(*args)
     keep = None
     if queue.maxlen is not None and not name.startswith("pop"):
@@ -146,10 +146,10 @@ def _update(method: Any, *sources: Any, **entries: Any) -> None:
             split(source, functools.partial(_update, method))
         elif isinstance(source, dict) and not method.__self__:
             method(source)  # Whatever is doubtful in it stays so.
-        elif any(map(mappings.has_doubtful_keys, (source, method.__self__))) or iteration.is_staged_iterable(source):
+        elif any(map(mappings.has_conditional_keys, (source, method.__self__))) or iteration.is_staged_iterable(source):
             iteration.drive(source.items() if hasattr(source, "keys") else source, set_entry)
         else:
-            iteration.claim(source)
+            iteration.check_advance(source)
             method(source)
 
 
@@ -170,7 +170,7 @@ def merged(result: dict[Any, Any], source: Any) -> dict[Any, Any]:
 
 def certain(value: Any, use: str) -> Any:
     """A value that Python is to take apart by itself, and so must know the length or the keys of."""
-    if is_tracing() and (holds_run(value) or mappings.has_doubtful_keys(value)):
+    if is_tracing() and (has_dynamic_length(value) or mappings.has_conditional_keys(value)):
         raise no_value(value, use)
     return value
 
@@ -180,7 +180,7 @@ def union(left: Any, right: Any, in_place: bool = False) -> Any:
     if OneOf in (type(left), type(right)):
         return split(left, lambda first: split(right, lambda second: union(first, second, in_place)))
     is_merge = isinstance(left, dict) and isinstance(right, dict) and type(left).__or__ in _MERGERS
-    if not (is_merge and is_tracing() and any(map(mappings.has_doubtful_keys, (left, right)))):
+    if not (is_merge and is_tracing() and any(map(mappings.has_conditional_keys, (left, right)))):
         return (operator.ior if in_place else operator.or_)(certain(left, "`|`"), certain(right, "`|`"))
     result = left if in_place else left.copy()
     _update(result.update, right)
@@ -188,7 +188,7 @@ def union(left: Any, right: Any, in_place: bool = False) -> Any:
 
 
 def _popitem(method: Any, *args: Any, **kwargs: Any) -> Any:
-    if mappings.has_doubtful_keys(method.__self__):
+    if mappings.has_conditional_keys(method.__self__):
         raise no_value(method.__self__, "popitem()")
     return method(*args, **kwargs)
 

@@ -11,8 +11,8 @@ import numpy as np
 from autograph.runtime import dtypes, ops, shapes
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply, from_array
-from autograph.tracing.staging import facts
 from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.path_conditions import negation
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.weak import WIDEST, WeakScalar, weak
 
@@ -54,7 +54,7 @@ def _function(op: ops.Primitive, outside: Callable[[Any], Any] | None = None, ov
     def function(value: Any) -> Any:
         x = weak(_real(value))
         if outside:
-            check(facts.negation(outside(x)), ValueError("math domain error"))
+            check(negation(outside(x)), ValueError("math domain error"))
         result = weak(apply(op, _real(x)))
         if overflows:
             check((abs(result) != math.inf) | (abs(x) == math.inf), OverflowError("math range error"))

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import eager, effects, frontier, known
+from autograph.operators import eager, host_calls, known, library_calls
 from autograph.operators.known import Origin
-from autograph.operators.trace_log import trace_log
+from autograph.operators.library_use import library_use
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.places import ABSENT, is_library
 from autograph.tracing.places.foreign import is_foreign
@@ -63,7 +63,7 @@ def _is_no_place(thing: Any, name: str) -> bool:
 
 
 def _is_older(thing: Any) -> bool:
-    return trace_log().before.holds(thing)
+    return library_use().before.holds(thing)
 
 
 def _needs_judging(thing: Any) -> bool:
@@ -71,9 +71,9 @@ def _needs_judging(thing: Any) -> bool:
         return any(_needs_judging(option) for _, option in possible(thing))
     if issubclass(type(thing), (types.ModuleType, type)):
         return is_library(thing) and _package(thing) != OUR_PACKAGE
-    if trace_log().locks_held and _is_older(thing) and not is_library(thing):
+    if library_use().locks_held and _is_older(thing) and not is_library(thing):
         return True
-    return is_hosted(thing) or is_path_with_fields(thing)
+    return is_host_object(thing) or is_path_with_fields(thing)
 
 
 def _package(thing: Any) -> str:
@@ -103,18 +103,18 @@ def _for_each(proxy: _Attributes, action: Any) -> Any:
 
 
 def _get(thing: Any, name: str) -> Any:
-    if result := effects.result_of(thing):
-        return effects.stage(getattr, Origin(result.origin.module, name), (thing, name), {})
-    if is_foreign(thing) and frontier.is_outside(thing):
+    if result := host_calls.result_of(thing):
+        return host_calls.stage(getattr, Origin(result.origin.module, name), (thing, name), {})
+    if is_foreign(thing) and library_calls.is_outside(thing):
         if _runs_code(thing, name):
-            return effects.host_call(getattr, Origin(_package(thing), name), thing, (thing, name), {})
+            return host_calls.host_call(getattr, Origin(_package(thing), name), thing, (thing, name), {})
         value = inspect.getattr_static(thing, name, None)
         return getattr(thing, name) if isinstance(value, _METHODS) else _look_up(thing, name)
     value = getattr(thing, name)
     if is_path_with_fields(thing) and (not callable(value) or known.is_pure(value)):
         raise no_value(text.guarded(str(thing)), f"`.{name}`")
     if not is_library(thing):
-        if trace_log().locks_held and isinstance(value, (int, float, str, Tensor, *_CONTAINERS)):
+        if library_use().locks_held and isinstance(value, (int, float, str, Tensor, *_CONTAINERS)):
             raise _shared_state(f"reads `.{name}`")
     elif isinstance(thing, (type, types.ModuleType)) and isinstance(value, _CONTAINERS) and value is not sys.modules:
         return _look_up(thing, name)  # So that a change to `sys.path`, say, is followed like any other.
@@ -131,8 +131,8 @@ def _runs_code(thing: Any, name: str) -> bool:
 
 def _look_up(thing: Any, name: str) -> Any:
     if is_foreign(thing):
-        return frontier.look_up(getattr, (thing, name), {}, f"`{type(thing).__name__}.{name}`", _package(thing))
-    return frontier.look_up(getattr, (thing, name), {}, f"{thing.__name__}.{name}")
+        return library_calls.look_up(getattr, (thing, name), {}, f"`{type(thing).__name__}.{name}`", _package(thing))
+    return library_calls.look_up(getattr, (thing, name), {}, f"{thing.__name__}.{name}")
 
 
 def by_name(function: Any, proxy: Any, name: str, *rest: Any) -> Any:
@@ -146,10 +146,10 @@ def by_name(function: Any, proxy: Any, name: str, *rest: Any) -> Any:
 
 
 def _change(action: Any, thing: Any, name: str, *value: Any) -> None:
-    result = effects.result_of(thing)
-    if result or frontier.is_outside(thing):
+    result = host_calls.result_of(thing)
+    if result or library_calls.is_outside(thing):
         origin = Origin(result.origin.module if result else _package(thing), name)
-        effects.host_call(action, origin, thing, (thing, name, *value), {})
+        host_calls.host_call(action, origin, thing, (thing, name, *value), {})
     elif is_library(thing) and isinstance(thing, (type, types.ModuleType)):
         raise UnstageableError(
             explain(
@@ -183,27 +183,27 @@ class Items:
 
 def special_method(thing: Any, name: str) -> Any:
     """The method that Python would call for an operator."""
-    if result := effects.result_of(thing):
+    if result := host_calls.result_of(thing):
         return result.method(name)
     if not hasattr(type(thing), name):
         raise TypeError(f"{type(thing).__name__!r} object has no method {name}")
     return getattr(thing, name)
 
 
-def is_hosted(thing: Any) -> bool:
+def is_host_object(thing: Any) -> bool:
     """Whether an object can be used only by the run."""
-    return frontier.is_outside(thing) or effects.result_of(thing) is not None
+    return library_calls.is_outside(thing) or host_calls.result_of(thing) is not None
 
 
 def manager(thing: Any) -> Any:
     """What to put after `with`."""
     if not is_tracing():
         return eager.Replaying.of(thing, "__enter__")
-    if type(thing) is OneOf and any(is_hosted(option) for _, option in possible(thing)):
+    if type(thing) is OneOf and any(is_host_object(option) for _, option in possible(thing)):
         return OneOf([(condition, manager(option)) for condition, option in possible(thing)])
     enter = getattr(type(thing), "__enter__", None)
     is_inherited = enter is not None and not is_library(thing) and is_library(enter) and not known.is_pure(enter)
-    return _Manager(thing) if is_hosted(thing) or is_inherited else thing
+    return _Manager(thing) if is_host_object(thing) or is_inherited else thing
 
 
 class _Manager:
@@ -216,12 +216,12 @@ class _Manager:
     def __enter__(self) -> Any:
         assert state.trace is not None
         result, self._captured = _call(self._enter), len(state.trace.captured)
-        self._outer, trace_log().locks_held = trace_log().locks_held, trace_log().locks_held + self._is_lock
+        self._outer, library_use().locks_held = library_use().locks_held, library_use().locks_held + self._is_lock
         return result
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> Any:
         assert state.trace is not None
-        trace_log().locks_held = self._outer
+        library_use().locks_held = self._outer
         if self._is_lock and len(state.trace.captured) > self._captured:
             raise _shared_state("reads a tensor from outside")
         return _call(self._exit, kind, error, None)

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import effects, frontier, objects
+from autograph.operators import host_calls, library_calls, objects
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
 from autograph.runtime import ops
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.staging import text as fields
-from autograph.tracing.staging.packing import Realiser, frozen, is_staged, pack
+from autograph.tracing.staging.packing import OutputSpec, frozen, is_staged, pack
 from autograph.tracing.staging.state import under_tensor_control
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.staging.watching import current
@@ -33,8 +33,8 @@ def involves_tensors(value: Any) -> bool:
 
 def formatted(function: Callable[..., str], *arguments: Any) -> str:
     """`function(*arguments)`, now or as a field that the run fills in."""
-    for thing in filter(frontier.is_outside, nested(arguments) if is_tracing() else ()):
-        raise frontier.unreadable(thing, "Formatting")
+    for thing in filter(library_calls.is_outside, nested(arguments) if is_tracing() else ()):
+        raise library_calls.unreadable(thing, "Formatting")
     return fields.field(function, frozen(arguments)) if involves_tensors(arguments) else function(*arguments)
 
 
@@ -54,7 +54,7 @@ class _Shown:
 
 def shown(value: Any) -> Any:
     """What to format in an f-string in the value's place."""
-    return _Shown(value) if involves_tensors(value) or (is_tracing() and frontier.is_outside(value)) else value
+    return _Shown(value) if involves_tensors(value) or (is_tracing() and library_calls.is_outside(value)) else value
 
 
 def text(string: str) -> str:
@@ -69,19 +69,19 @@ def modulo(left: Any, right: Any) -> Any:
 
 def print_(*values: Any, file: Any = None, **options: Any) -> None:
     """`print`. It waits for the run if it shows a tensor, if a tensor decides on it, or if it writes to a file."""
-    is_late = [involves_tensors(value) or objects.is_hosted(value) for value in values]
+    is_late = [involves_tensors(value) or objects.is_host_object(value) for value in values]
     texts = [value if late else str(value) for value, late in zip(values, is_late)]
-    stream = effects.stream_of(sys.stdout if file is None else file)
+    stream = host_calls.stream_of(sys.stdout if file is None else file)
     shows_tensors = involves_tensors((texts, options.get("sep"), options.get("end")))
     must_wait = shows_tensors or under_tensor_control()
-    if stream is None and not shows_tensors and not objects.is_hosted(file):
+    if stream is None and not shows_tensors and not objects.is_host_object(file):
         print(*texts, file=file, **options)
-    elif stream is None or (must_wait and any(map(objects.is_hosted, values))):
+    elif stream is None or (must_wait and any(map(objects.is_host_object, values))):
         receiver = None if stream else file
-        effects.host_call(_print, Origin("io", "write"), receiver, texts, {**options, "file": file})
+        host_calls.host_call(_print, Origin("io", "write"), receiver, texts, {**options, "file": file})
     elif must_wait:
-        tensors, realise = pack((tuple(texts), options), read_variables=True)
-        apply(ops.callback, *tensors, function=Print(realise, stream.name), types=(), label="print")
+        tensors, spec = pack((tuple(texts), options), read_variables=True)
+        apply(ops.callback, *tensors, function=Print(spec, stream.name), types=(), label="print")
     else:
         current.watcher.printed(functools.partial(print, *map(str, texts), file=stream.get(), **options))
 
@@ -101,10 +101,10 @@ def _numpy_form(value: Any) -> Any:
 class Print:
     """The function of a node that prints to a standard stream. Its parts are open to view, so that it can be saved."""
 
-    realise: Realiser
+    spec: OutputSpec
     stream: str
 
     def __call__(self, *arrays: np.ndarray) -> tuple[()]:
-        values, options = self.realise.from_arrays(arrays)
+        values, options = self.spec.from_arrays(arrays)
         _print(*values, file=getattr(sys, self.stream), **options)
         return ()

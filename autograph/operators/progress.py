@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from typing import Any
 
-from autograph.operators import builtins, comprehensions, effects, iteration
+from autograph.operators import builtins, comprehensions, host_calls, iteration
 from autograph.operators.known import Origin
 from autograph.operators.ranges import StagedRange
 from autograph.tracing.composite import Composite
@@ -28,7 +28,7 @@ def bar(callee: Any, origin: Origin, args: Sequence[Any], kwargs: Mapping[str, A
     shown = items if isinstance(items, Composite) and not isinstance(items, StagedRange) else None
     if shown is None and len(rest) < 2 and options.get("total") is None and isinstance(items, (Sized, StagedRange)):
         options["total"] = builtins.len_(items)
-    placeholder = effects.host_call(callee, origin, callee, (shown, *rest), options)
+    placeholder = host_calls.host_call(callee, origin, callee, (shown, *rest), options)
     placeholder._result.items = lambda bar: comprehensions.generator(_Counted(bar, items))
     return placeholder
 

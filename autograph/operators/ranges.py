@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from autograph.tracing.staging import facts, sequences
+from autograph.tracing.staging import sequences
 from autograph.tracing.staging.cursors import Counting
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.path_conditions import all_of
 
 
 class StagedRange:
@@ -30,7 +31,7 @@ class StagedRange:
         """`number in self`."""
         offset = number - self.start
         position = offset // self.step
-        return facts.all_of([offset % self.step == 0, position >= 0, position < self._cursor().length])
+        return all_of([offset % self.step == 0, position >= 0, position < self._cursor().length])
 
     def __getitem__(self, index: Any) -> Any:
         numbers = self._cursor()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from autograph.operators import iteration
-from autograph.operators.early import Early
+from autograph.operators.materialised import Materialised
 from autograph.tracing.staging.alternatives import present
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.errors import no_value
-from autograph.tracing.staging.runs import holds_run
 
 
 class Items:
@@ -23,7 +23,7 @@ class Items:
         return self
 
     def __next__(self) -> Any:
-        if holds_run(self._items):
+        if has_dynamic_length(self._items):
             raise no_value(self._items, "iterating over what a decorated function returned")
         if self._position == len(self._items):
             raise StopIteration
@@ -38,4 +38,4 @@ def returned(result: Any) -> Any:
         return tuple(map(returned, result))
     if isinstance(result, dict) or not (type(result) is iteration.GraphIterator or iteration.is_deferred(result)):
         return result
-    return Items(Early(result, is_returned=True).items)
+    return Items(Materialised(result, is_returned=True).items)

@@ -19,14 +19,14 @@ from autograph.tracing.context import is_tracing, state, user_location
 from autograph.tracing.dispatch import static_value
 from autograph.tracing.function import fallback, parts
 from autograph.tracing.places import Local
-from autograph.tracing.staging import facts, failures, replay
+from autograph.tracing.staging import failures, replay
+from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import OneOf
 from autograph.tracing.staging.branches import branch, first_match
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.errors import UnstageableError, explain, raise_swallowed
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.forms import NOTHING
 from autograph.tracing.staging.loops import repeat
-from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.path_conditions import Condition, all_of, any_of, negation
 from autograph.tracing.staging.sequences import expanded
 from autograph.tracing.staging.state import Outcome, answered, notes, record, under_tensor_control
 from autograph.tracing.staging.tracebacks import call_stack
@@ -35,7 +35,7 @@ from autograph.tracing.tensor import GraphTensor, TensorLike
 
 Names = Sequence[str]
 
-_TRIPS_BEFORE_STAGING_A_RAISE = (8, 200)  # The first is for a loop whose failure a `try` or a `with` waits for.
+_STAGE_A_RAISE_AFTER = (8, 200)  # The first is for a loop whose failure a `try` or a `with` waits for.
 
 
 class _Once:
@@ -131,7 +131,7 @@ class _Limit:
         self.is_traced = is_tracing()
 
 
-class _NoTrips(BaseException):
+class _NoIterations(BaseException):
     """Ends the first trip of a loop that runs in Python, and turns out to allow none."""
 
 
@@ -148,7 +148,7 @@ def limit_iterations(maximum: Any) -> None:
         known = static_value(maximum._as_tensor()) if isinstance(maximum, TensorLike) else None
         is_first, _running.limit.value = _running.limit.value is None, maximum if known is None else int(known)
         if is_first and not is_tracing() and maximum <= 0:
-            raise _NoTrips
+            raise _NoIterations
 
 
 class _Loop(iteration.Control):
@@ -160,7 +160,7 @@ class _Loop(iteration.Control):
         self._dead = places([name for name in dead if name not in stop], blocks)
         self._dead_flags = places([name for name in dead if name in stop], blocks)
         self._limit = _Limit()
-        self.trips: Any = 0
+        self.iterations: Any = 0
 
     def run_body(self, *item: Any) -> None:
         raise_swallowed()  # The loop may be trying the refused code again and again.
@@ -170,35 +170,35 @@ class _Loop(iteration.Control):
         finally:
             _running.limit = outer
         if self._limit.value is not None:
-            self.trips += 1
+            self.iterations += 1
 
     def goes_on(self) -> Condition:
         flags = [flag.read() for flag in self._flags]
-        return facts.all_of([facts.negation(facts.any_of(flags)), self.within_limit()])
+        return all_of([negation(any_of(flags)), self.within_limit()])
 
     def within_limit(self) -> Condition:
         limit = self._limit.value
         assert state.graph is not None
         if limit is None or (isinstance(limit, GraphTensor) and not state.graph.sees(limit._value)):
             return True
-        return truth(self.trips < limit)
+        return truth(self.iterations < limit)
 
     def assigned(self) -> list[Local]:
         return places(assigned_by(self._body.__code__), [self._body])
 
-    def begin_trip(self) -> None:
+    def begin_iteration(self) -> None:
         for flag in self._flags:
             flag.write(False)
 
     def tidy(self, is_outermost: bool) -> None:
         _forget(self._dead + self._dead_flags if is_outermost else self._dead)
 
-    def python_trip(self, *item: Any) -> bool:
+    def python_iteration(self, *item: Any) -> bool:
         """Run the body with no trace, and say whether the loop goes on."""
         outer, _running.limit = _running.limit, self._limit
         try:
             self._body(*item)
-        except _NoTrips:
+        except _NoIterations:
             return False
         finally:
             _running.limit = outer
@@ -206,17 +206,17 @@ class _Loop(iteration.Control):
             return False
         if self._limit.value is None:
             return True
-        self.trips += 1
-        return bool(self.trips < self._limit.value)
+        self.iterations += 1
+        return bool(self.iterations < self._limit.value)
 
-    def hand_over(self, action: Callable[..., None], *args: Any) -> bool:
+    def compile_rest(self, action: Callable[..., None], *args: Any) -> bool:
         """In a function that has fallen back, run the rest of the loop compiled. Says whether that could be done."""
         if fallback.thread.running is None:
             return False
         self.tidy(False)  # What those hold is then no concern of the guards.
         if not headers.can_cross([*args, *(place.read() for place in self.assigned())]):
             return False
-        return parts.run(id(self._body.__code__), action, list(self._blocks), (*args, self.trips))
+        return parts.run(id(self._body.__code__), action, list(self._blocks), (*args, self.iterations))
 
 
 def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) -> None:
@@ -228,34 +228,34 @@ def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) 
 
 def _while_in_python(test: Thunk, body: Thunk, stop: Names, dead: Names) -> None:
     """Once a tensor has decided its test or, if it has a jump, a branch in it, the loop is a tensor loop."""
-    loop, tests, may_hand_over = _Loop([body, test], stop, dead), fallback.thread.tests, True
+    loop, tests, may_compile = _Loop([body, test], stop, dead), fallback.thread.tests, True
     while truth(test()):
-        if may_hand_over and fallback.thread.tests != tests:
-            if loop.hand_over(_stage_while, tuple(stop), tuple(dead)):
+        if may_compile and fallback.thread.tests != tests:
+            if loop.compile_rest(_stage_while, tuple(stop), tuple(dead)):
                 return
-            may_hand_over = False
-        if not loop.python_trip():
+            may_compile = False
+        if not loop.python_iteration():
             return
         tests = tests if stop else fallback.thread.tests
 
 
-def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, trips: int | None = None) -> None:
-    """With `trips`, Python has made so many, and has found that the test holds once more."""
+def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: int | None = None) -> None:
+    """With `iterations`, Python has made so many, and has found that the test holds once more."""
     loop, test = _Loop(blocks, stop, dead), blocks[1]
 
     def again() -> Condition:
         return truth(branch(loop.goes_on(), lambda: truth(test()), lambda: False))
 
-    def trip(carried: None) -> tuple[Condition, None]:
-        loop.begin_trip()
+    def iterate(carried: None) -> tuple[Condition, None]:
+        loop.begin_iteration()
         loop.run_body()
         go = again()
         loop.tidy(True)
         return go, None
 
-    if trips is not None:
-        loop.trips = trips
-        return repeat(loop.within_limit, trip, None, loop.assigned())
+    if iterations is not None:
+        loop.iterations = iterations
+        return repeat(loop.within_limit, iterate, None, loop.assigned())
     go, counter = truth(test()), iteration.Unrolling()
     # Peeling a trip off at each level of nesting would double the work, so a loop that needed staging once gets it now.
     is_known = under_tensor_control() and bool(notes().staged_late) and call_stack() in notes().staged_late
@@ -265,21 +265,21 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, trips: int |
         go = again()
     if go is False:
         return counter.finish()
-    if counter.trips:
+    if counter.iterations:
         notes().staged_late.add(call_stack())
     loop.tidy(True)
-    repeat(lambda: facts.all_of([go, loop.within_limit()]), trip, None, loop.assigned())
+    repeat(lambda: all_of([go, loop.within_limit()]), iterate, None, loop.assigned())
 
 
 def _ends_only_by_raising(test: Thunk, counter: iteration.Unrolling) -> bool:
     """Whether a `while True` is going round and round, with no way out but exceptions that tensors decide on."""
     reads_nothing = not (test.__code__.co_freevars or test.__code__.co_names)
-    if not reads_nothing or counter.trips not in _TRIPS_BEFORE_STAGING_A_RAISE:
+    if not reads_nothing or counter.iterations not in _STAGE_A_RAISE_AFTER:
         return False
     assert state.trace is not None
     nodes = [inner for node in counter.nodes() for inner in node.walk()]
     is_expected = any(listener.is_site(node) for listener in state.trace.listeners[1:] for node in nodes)
-    return is_expected or (counter.trips == _TRIPS_BEFORE_STAGING_A_RAISE[-1] and any(failures.staged_in(nodes)))
+    return is_expected or (counter.iterations == _STAGE_A_RAISE_AFTER[-1] and any(failures.staged_in(nodes)))
 
 
 def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dead: Names = ()) -> None:
@@ -287,22 +287,24 @@ def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dea
     if is_tracing():
         return _stage_for([body], iterable, stop, dead)
     loop, names = _Loop([body], stop, dead), (tuple(stop), tuple(dead))
-    if headers.is_tensor_loop(iterable) and loop.hand_over(_stage_for, iterable, *names):
+    if headers.is_tensor_loop(iterable) and loop.compile_rest(_stage_for, iterable, *names):
         return
     # As in a trace, the rest of a long range is a tensor loop if a tensor may stop it.
-    tests, may_hand_over = fallback.thread.tests, bool(stop) and type(iterable) is range
+    tests, may_compile = fallback.thread.tests, bool(stop) and type(iterable) is range
     for done, item in enumerate(iterable, 1):
-        if not loop.python_trip(item):
+        if not loop.python_iteration(item):
             return
-        if may_hand_over and fallback.thread.tests != tests:
-            if (rest := headers.rest_of(iterable, done)) and loop.hand_over(_stage_for, rest, *names):
+        if may_compile and fallback.thread.tests != tests:
+            if (rest := headers.rest_of(iterable, done)) and loop.compile_rest(_stage_for, rest, *names):
                 return
-            may_hand_over = False
+            may_compile = False
 
 
-def _stage_for(blocks: Sequence[Callable[..., Any]], iterable: Any, stop: Names, dead: Names, trips: int = 0) -> None:
+def _stage_for(
+    blocks: Sequence[Callable[..., Any]], iterable: Any, stop: Names, dead: Names, iterations: int = 0
+) -> None:
     loop = _Loop(blocks, stop, dead)
-    loop.trips = trips
+    loop.iterations = iterations
     iteration.drive(headers.made(iterable, call), loop.run_body, loop)
 
 
@@ -311,7 +313,7 @@ def header(callee: Any) -> Any:
     return headers.header(callee) or call(callee)
 
 
-def pinned(test: Any, reason: str) -> bool:
+def python_test(test: Any, reason: str) -> bool:
     """The test of a statement that could not be converted, which Python therefore has to decide."""
     condition = truth(test)
     if not isinstance(condition, bool):
@@ -319,7 +321,7 @@ def pinned(test: Any, reason: str) -> bool:
     return answered(condition)
 
 
-def pinned_items(iterable: Any, reason: str) -> Any:
+def python_items(iterable: Any, reason: str) -> Any:
     """The items of a loop that could not be converted, which Python therefore has to count."""
     if not is_tracing():
         return iterable
@@ -332,14 +334,14 @@ def delegated(iterable: Any) -> Any:
     """What to put after `yield from`."""
     if not is_tracing():
         return iterable
-    iteration.claim(iterable)
+    iteration.check_advance(iterable)
     return _countable(iterable, "yield")
 
 
 def _countable(iterable: Any, reason: str) -> Any:
     iterable = expanded(iterable)
     unknown = isinstance(iterable, TensorLike) and (iterable._shape or (None,))[0] is None and iterable._shape != ()
-    if unknown or holds_run(iterable) or type(iterable) is OneOf or mappings.has_doubtful_keys(iterable):
+    if unknown or has_dynamic_length(iterable) or type(iterable) is OneOf or mappings.has_conditional_keys(iterable):
         raise _unstageable(reason)
     return iterable
 

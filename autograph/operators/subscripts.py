@@ -10,18 +10,18 @@ import numpy as np
 
 from autograph.operators import builtins, eager, iteration, mappings, methods, objects
 from autograph.operators.iteration import Body
+from autograph.operators.library_use import library_use
 from autograph.operators.ranges import StagedRange
-from autograph.operators.trace_log import trace_log
 from autograph.tracing.context import is_tracing
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.places.interiors import has_interior
+from autograph.tracing.places.large_arrays import is_large_array
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.cursors import Indexed
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.joins import changes_a_large_array, unfollowed
-from autograph.tracing.staging.runs import holds_run
 from autograph.tracing.staging.state import notes, open_snapshots, under_tensor_control
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
@@ -40,15 +40,15 @@ def on(container: Any) -> Any:
         return container
     if not is_tracing():
         return eager.Replaying.of(container, "__getitem__")
-    if objects.is_hosted(container):
+    if objects.is_host_object(container):
         return objects.Items(container)
     return _Subscripted(container) if isinstance(container, _CONTAINERS) else container
 
 
 def through(container: Any) -> Any:
     """`on`, for an item that is itself only subscripted, or has an attribute read or set."""
-    is_growing = type(container) is list and is_tracing() and holds_run(container)
-    return _PassedThrough(container) if is_growing else on(container)
+    is_dynamic = type(container) is list and is_tracing() and has_dynamic_length(container)
+    return _PassedThrough(container) if is_dynamic else on(container)
 
 
 class _Subscripted:
@@ -78,14 +78,14 @@ class _PassedThrough(_Subscripted):
 def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) -> Any:
     if type(container) is OneOf:
         return split(container, lambda each: _settled(action, method, each, key, *value))
-    if objects.is_hosted(container):
+    if objects.is_host_object(container):
         return getattr(objects.Items(container), method)(key, *value)
     if getattr(type(container), method, None) not in _NATIVE:
         return getattr(container, method)(key, *value)  # The user's own method, which is converted.
     if type(key) is Unusable or (type(key) is OneOf and not (action is _get and isinstance(container, dict))):
         return split(key, lambda each: action(container, each, *value))
     if action is not _get:
-        notes().claimed.add((id(container), key if isinstance(container, dict) and type(key) is str else ...))
+        notes().known_writes.add((id(container), key if isinstance(container, dict) and type(key) is str else ...))
     return action(container, key, *value)
 
 
@@ -96,7 +96,7 @@ def _is_staged(key: Any) -> bool:
 
 
 def _needs_help(container: Any, key: Any) -> bool:
-    return (_is_staged(key) or holds_run(container)) and isinstance(key, (int, np.integer, slice, TensorLike))
+    return (_is_staged(key) or has_dynamic_length(container)) and isinstance(key, (int, np.integer, slice, TensorLike))
 
 
 def _get(container: Any, key: Any) -> Any:
@@ -125,8 +125,8 @@ def _set(container: Any, key: Any, value: Any) -> None:
         # A snapshot would find this too, but could not name the line.
         if isinstance(container, np.ndarray) and under_tensor_control() and open_snapshots()[-1].holds(container):
             raise unfollowed(open_snapshots()[-1].label_of(container), container)
-        if has_interior(container) and trace_log().before.holds(container):
-            raise changes_a_large_array(trace_log().before.label_of(container))
+        if is_large_array(container) and library_use().before.holds(container):
+            raise changes_a_large_array(library_use().before.label_of(container))
         container[key] = value
 
 
@@ -147,7 +147,7 @@ def spread(items: Any) -> Any:
         return split(items, lambda each: tuple(spread(each)))
     if iteration.is_staged_iterable(items):
         return sequences.expanded(builtins.list_(items))
-    iteration.claim(items)
+    iteration.check_advance(items)
     return items
 
 
@@ -155,15 +155,15 @@ def addend(value: Any) -> Any:
     """What to put after `+=`, or to assign to a slice. If a list takes its items, a tensor may decide on them."""
     if type(value) is StagedRange or isinstance(value, Iterator):
         return spread(value)
-    return value if holds_run(value) else methods.certain(value, "adding its items to another container")
+    return value if has_dynamic_length(value) else methods.certain(value, "adding its items to another container")
 
 
 def keywords(arguments: Any) -> Any:
     """What to put after `**` in a call."""
-    if is_tracing() and mappings.has_doubtful_keys(arguments):
+    if is_tracing() and mappings.has_conditional_keys(arguments):
         raise no_value(arguments, "unpacking it into arguments")
     if is_tracing():
-        iteration.claim(arguments)
+        iteration.check_advance(arguments)
     return arguments
 
 
@@ -175,7 +175,7 @@ def unpack(value: Any, count: int, star: int | None = None, parts: dict[int, Bod
 
     `parts` has, by position, what readies each item that is to be unpacked in its turn.
     """
-    if not is_tracing() or (type(value) is tuple and not parts and not holds_run(value)):
+    if not is_tracing() or (type(value) is tuple and not parts and not has_dynamic_length(value)):
         return value
     if type(value) is OneOf:
         return split(value, lambda each: tuple(unpack(each, count, star, parts)))
@@ -190,7 +190,7 @@ def unpack(value: Any, count: int, star: int | None = None, parts: dict[int, Bod
 def _of_known_length(value: Any, count: int, star: int | None) -> Any:
     if not isinstance(value, TensorLike) or (value._shape or (None,))[0] is not None:
         value = spread(value)
-    if not (isinstance(value, TensorLike) or holds_run(value)):
+    if not (isinstance(value, TensorLike) or has_dynamic_length(value)):
         return value
     cursor = iteration.cursor_of(value)
     assert isinstance(cursor, Indexed)
@@ -200,7 +200,7 @@ def _of_known_length(value: Any, count: int, star: int | None) -> Any:
         check(length <= count, ValueError(f"too many values to unpack (expected {count})"))
         return [cursor.item(position) for position in range(count)]
     after = count - star - 1
-    items = list(value) if holds_run(value) else []
+    items = list(value) if has_dynamic_length(value) else []
     if not items:
         iteration.drive(value, items.append)
     last = [cursor.item(length - after + position) for position in range(after)]

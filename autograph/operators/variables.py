@@ -12,9 +12,9 @@ from autograph.tracing.code_cache import once_per_code
 from autograph.tracing.context import is_tracing
 from autograph.tracing.places import Local
 from autograph.tracing.staging.alternatives import may_be_missing, present, split
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
-from autograph.tracing.staging.runs import holds_run
 from autograph.tracing.staging.sequences import expanded
 
 
@@ -73,7 +73,7 @@ def parts(take_apart: Callable[[Any], Any], subject: Any) -> Any:
         return take_apart(subject)
 
     def attempt(value: Any) -> Any:
-        if holds_run(value := expanded(value)) or mappings.has_doubtful_keys(value):
+        if has_dynamic_length(value := expanded(value)) or mappings.has_conditional_keys(value):
             raise no_value(value, "matching a pattern")
         found = take_apart(value)
         if found and any(map(may_be_missing, found)):

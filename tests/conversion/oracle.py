@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import STAGING_ERRORS
 
 
 def plain(value):
@@ -34,7 +34,7 @@ def outcome(function, arguments):
     with contextlib.redirect_stdout(io.StringIO()) as output:
         try:
             result = plain(function(*arguments))
-        except REFUSALS:
+        except STAGING_ERRORS:
             raise
         except Exception as error:
             result = type(error)

@@ -24,7 +24,7 @@ from program_writer import HEADER, program_for
 from shrinking import shrunk
 
 import autograph as tf
-from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import STAGING_ERRORS
 
 INPUTS = [(3, 0, [1, 0, 4, 2]), (0, 2, [5, 5, 0, 1]), (-2, 5, [0, 0, 0, 0]), (4, 4, [3, 1, 2, 7])]
 BACKENDS = ("interpreter", "cpu")
@@ -82,7 +82,7 @@ def history(source, decorate=undecorated):
             start = output.tell()
             try:
                 outcome = plain(function(*map(tf.constant, arguments)))
-            except REFUSALS:
+            except STAGING_ERRORS:
                 raise
             except Exception as error:  # Only the program's own messages are compared. Python's vary by version.
                 outcome = type(error).__name__, str(error) if type(error) in (AssertionError, ValueError) else ""
@@ -108,7 +108,7 @@ def check(source, backends=BACKENDS):
     for backend in backends:
         try:
             got, cause = decorated_history(source, backend, strict=not (cause or calls_a_library(source)))
-        except REFUSALS:
+        except STAGING_ERRORS:
             got, cause = decorated_history(source, backend, strict=False)
             assert cause, "strict mode refused the program, but it fell back without a warning"
         for arguments, ours, pythons in zip(INPUTS, got, expected):

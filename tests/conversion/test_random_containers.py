@@ -11,7 +11,7 @@ import runpy
 from oracle import plain
 
 import autograph as tf
-from autograph.tracing.staging.errors import REFUSALS
+from autograph.tracing.staging.errors import STAGING_ERRORS
 
 COUNT = int(os.environ.get("AUTOGRAPH_CONTAINER_PROGRAMS", "25"))
 START = """
@@ -68,6 +68,6 @@ def test_random_programs_agree_with_python(tmp_path):
         try:
             for arguments in [[tf.constant(n), tf.constant(m)] for n, m in [(0, 0), (2, 3), (1, 2), (2, 1)]]:
                 assert repr(plain(staged(*arguments))) == repr(plain(subject(*arguments))), source
-        except REFUSALS:
+        except STAGING_ERRORS:
             refused += seed % 3 != 2
     assert refused <= 0.1 * COUNT

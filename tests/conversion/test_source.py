@@ -163,7 +163,7 @@ def test_nested_loops_do_not_double_the_work(head, define, monkeypatch):
     lines = [f"{' ' * level}{head}" for level in range(1, depth + 1)] + [f"{' ' * (depth + 1)}total += 1"]
     lines += [f"{' ' * (level + 1)}if n > 0: break" for level in range(depth, 0, -1)]
     f = define("def f(n):\n total = 0\n" + "\n".join(lines) + "\n return total\n")
-    traces, lift = [], aliases.lift  # Which is called once after each trace of a branch or a body.
-    monkeypatch.setattr(aliases, "lift", lambda *args: traces.append(1) or lift(*args))
+    traces, release = [], aliases.release  # Which is called once after each trace of a branch or a body.
+    monkeypatch.setattr(aliases, "release", lambda *args: traces.append(1) or release(*args))
     assert tf.function(f)(tf.constant(1)).numpy() == 1
     assert len(traces) < 2 * depth**3

@@ -14,7 +14,7 @@ import unittest
 import pytest
 
 from autograph.conversion import swapping
-from autograph.operators import trace_log
+from autograph.operators import library_use
 from autograph.tracing.context import Trace, running
 from autograph.tracing.places import Snapshot, ownership
 from autograph.tracing.places.ownership import is_converted
@@ -74,7 +74,7 @@ def run_converted(name, tracing):
         chosen = [case for case in chosen if not REPETITIVE.search(case.id())]
     chosen = [case for case in chosen if not (tracing and READ_STREAMS.search(case.id()))]
     report = io.StringIO()
-    with running(Trace() if tracing else None), trace_log.kept(Snapshot()):
+    with running(Trace() if tracing else None), library_use.kept(Snapshot()):
         sys.settrace(note)
         result = unittest.TextTestRunner(report).run(unittest.TestSuite(chosen))
         sys.settrace(None)

@@ -128,7 +128,7 @@ def test_large_array_that_no_code_names_is_never_read(monkeypatch):
         def step(self, x):
             return x * self.scale if x > 0 else x
 
-    monkeypatch.setattr("autograph.tracing.places.interiors.ArrayImage.of", None)
+    monkeypatch.setattr("autograph.tracing.places.large_arrays.ArrayImage.of", None)
     assert float(Trainer().step(ONE)) == 2.0
 
 

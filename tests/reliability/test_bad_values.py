@@ -10,7 +10,7 @@ import autograph as tf
 
 LEAST, MOST = -(2**63), 2**63 - 1
 EDGES = [LEAST, LEAST + 1, -(2**32), -41, -40, -2, -1, 0, 1, 2, 39, 40, 41, 2**40, 2**62, MOST - 1, MOST]
-REFUSALS = (tf.errors.InvalidArgumentError, MemoryError, ValueError)
+STAGING_ERRORS = (tf.errors.InvalidArgumentError, MemoryError, ValueError)
 
 
 def many(i):
@@ -75,7 +75,7 @@ SIZES = [
 def outcome(function, *arguments):
     try:
         return function(*arguments).numpy()
-    except REFUSALS as error:
+    except STAGING_ERRORS as error:
         return error
 
 
@@ -113,7 +113,7 @@ def test_huge_constants_are_not_folded():
         with pytest.raises(MemoryError):
             tf.function(make)()
     for shape in ([2**32, 2**32], [0, 2**32, 2**32], [2**64]):
-        with pytest.raises((*REFUSALS, OverflowError)):
+        with pytest.raises((*STAGING_ERRORS, OverflowError)):
             tf.function(lambda: tf.reduce_sum(tf.zeros(shape), 0))()
 
 

@@ -23,8 +23,8 @@ from autograph.tracing.function.entry import MISS, Entry, entry_for
 from autograph.tracing.function.guards import Guards
 from autograph.tracing.function.layouts import Parts
 from autograph.tracing.function.program import Program
-from autograph.tracing.function.traced import Traced, twins_among
-from autograph.tracing.gradients.namesakes import differentiated_inputs
+from autograph.tracing.function.traced import Traced, input_aliases_of
+from autograph.tracing.gradients.aliases import differentiated_inputs
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging import tracebacks
 from autograph.tracing.tensor import Tensor
@@ -76,9 +76,15 @@ class ConcreteFunction:
     ) -> None:
         """Serve the calls of a trace, with what its guards have found for good."""
         frozen, self._sources = tuple(found), differentiated_inputs(traced.program.graph)
-        twins = tuple(range(len(traced.program.graph.inputs))) if self._sources else None
+        input_aliases = tuple(range(len(traced.program.graph.inputs))) if self._sources else None
         self._traced = dataclasses.replace(
-            traced, guards=Guards(lambda: frozen), writes=(), sees_aliases=False, orders=None, twins=twins, entries={}
+            traced,
+            guards=Guards(lambda: frozen),
+            writes=(),
+            sees_aliases=False,
+            orders=None,
+            input_aliases=input_aliases,
+            entries={},
         )
         self._found, self._given_names, self._instance = frozen, list(names), instance
         self._graph = traced.program.graph
@@ -146,8 +152,8 @@ class ConcreteFunction:
             if wanted.dtype is not given.dtype or not shapes.covers(wanted.shape, given.shape):
                 raise misfit(label, name, TensorSpec(wanted.shape, wanted.dtype), TensorSpec(given.shape, given.dtype))
         if self._sources:
-            twins = twins_among([*arguments.tensors, *self.captured_inputs], arguments)
-            if any(twins.count(twins[position]) > 1 for position in self._sources):
+            input_aliases = input_aliases_of([*arguments.tensors, *self.captured_inputs], arguments)
+            if any(input_aliases.count(input_aliases[position]) > 1 for position in self._sources):
                 raise ValueError(
                     f"{name}() takes the gradient of a tensor that it is given under two names, but was traced for two "
                     "tensors.\nFix: copy one with tf.identity, or call the decorated function."
@@ -283,7 +289,7 @@ def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> Concret
 def from_cache(cache: Cache, instance: tuple[Any, ...]) -> Iterator[ConcreteFunction]:
     """A ConcreteFunction for each trace whose guards hold now."""
     for traced in list(cache.traces):
-        if not traced.is_for_twins and type(found := traced.guards.test()) is tuple:
+        if not traced.needs_aliased_inputs and type(found := traced.guards.test()) is tuple:
             made = ConcreteFunction.__new__(ConcreteFunction)
             made._adopt(traced, found, [None] * len(traced.types), cache.parameters, instance)
             yield made

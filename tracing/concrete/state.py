@@ -10,10 +10,10 @@ from autograph.tracing.context import state
 from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.entry import MISS
 from autograph.tracing.function.layouts import Parts
-from autograph.tracing.function.recipes import Write
-from autograph.tracing.places import Interior, Place, Snapshot
-from autograph.tracing.places.footprint import Footprint
-from autograph.tracing.places.mentions import ANY, Use
+from autograph.tracing.function.outputs import SideEffect
+from autograph.tracing.places import LargeArray, Place, Snapshot
+from autograph.tracing.places.access_sets import AccessSet
+from autograph.tracing.places.accesses import ANY, Use
 from autograph.tracing.variable import Variable
 
 
@@ -27,18 +27,20 @@ class PythonState:
     def __init__(self, source: Cache, match: Match) -> None:
         self.source = source
         self.writes = writes_of(match)
-        footprint = Footprint(Snapshot({"": (source.tracer.function, match.arguments.args, match.arguments.kwargs)}))
+        access_set = AccessSet(Snapshot({"": (source.tracer.function, match.arguments.args, match.arguments.kwargs)}))
         own = set(map(id, match.arguments.containers))
-        places = [place for place in footprint.places() if type(place) is not Interior and id(place.holder) not in own]
+        places = [
+            place for place in access_set.places() if type(place) is not LargeArray and id(place.holder) not in own
+        ]
         outside = [place for place in (*places, *self.writes) if id(place.holder) not in own]
-        self.read = {place for place in outside if footprint.reads(place) or _is_read_by_name(place, footprint)}
+        self.read = {place for place in outside if access_set.reads(place) or _is_read_by_name(place, access_set)}
         # Storing the value that a place already has leaves no write in a trace. A Variable is stored once.
-        written = {place: place.read() for place in places if place in self.writes or footprint.writes(place)}
+        written = {place: place.read() for place in places if place in self.writes or access_set.writes(place)}
         self._live = {place: value for place, value in written.items() if not isinstance(value, Variable)}
         self.frozen = {
             place: place.read()
             for place in places
-            if footprint.reads(place) and place not in self._live and place not in self.writes
+            if access_set.reads(place) and place not in self._live and place not in self.writes
         }
         self._cache = source.continuing(match.traced)
         self.can_change = bool(self.writes or self._live)
@@ -82,15 +84,15 @@ def holding(values: Mapping[Place, Any]) -> Iterator[None]:
                 place.write(value)
 
 
-def _is_read_by_name(place: Place, footprint: Footprint) -> bool:
-    return any(each.name is ANY and Use.READ in each.use for each in footprint.uses(place))
+def _is_read_by_name(place: Place, access_set: AccessSet) -> bool:
+    return any(each.name is ANY and Use.READ in each.use for each in access_set.uses(place))
 
 
 def _changed(values: Mapping[Place, Any]) -> Sequence[Place]:
     return [place for place, value in list(values.items()) if not place.same(value, place.read())]
 
 
-def writes_of(match: Match) -> dict[Place, Write]:
+def writes_of(match: Match) -> dict[Place, SideEffect]:
     """The writes of one call, by their places."""
     traced, arguments, found = match
     parts = Parts((), (*arguments.containers, *found[traced.extra_inputs :]))

@@ -18,16 +18,16 @@ from autograph.tracing.context import is_users, state, user_location
 from autograph.tracing.function import fallback, retracing
 from autograph.tracing.function.arguments import Arguments, Parameters, conform, is_spec, with_specs
 from autograph.tracing.function.entry import Entry, entry_for
+from autograph.tracing.function.failed_traces import FailedTrace, FailedTraces, FallBack
 from autograph.tracing.function.guards import Guards
-from autograph.tracing.function.identities import Recognised
+from autograph.tracing.function.identities import IdentityMatters
 from autograph.tracing.function.interrupts import delivered_safely
 from autograph.tracing.function.observer import Abandoned, Observer
-from autograph.tracing.function.refusals import Refusal, Refusals, Refused
 from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.traced import Reason, Traced, signature_of
 from autograph.tracing.function.tracer import Failed, Made, Purpose, Tracer
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.errors import REFUSALS, explain, final, is_about_a_condition, location_of, moved
+from autograph.tracing.staging.errors import STAGING_ERRORS, explain, final, is_about_a_condition, location_of, moved
 from autograph.tracing.staging.failures import can_defer
 from autograph.tracing.staging.state import notes, under_tensor_control
 from autograph.tracing.staging.tracebacks import raised_at
@@ -89,13 +89,13 @@ class Cache:
         self.entries: tuple[Entry, ...] = ()
         # Least recently used first, each with the weak references whose death ends it.
         self.traces: collections.OrderedDict[Traced, list[Any]] = collections.OrderedDict()
-        self.refusals = Refusals()
+        self.failed_traces = FailedTraces()
         self.count = 0
         self.reasons: collections.deque[Reason] = collections.deque(maxlen=MOST_TRACES)
         self.lock = locks.reentrant()
         self._entered: dict[Entry, Traced] = {}
         self._recognised: dict[int, Any] = {}  # Weak references to the arguments that are passed as they are.
-        self._blame = retracing.Blame()
+        self._retraces = retracing.RetraceCounter()
         self._unchecked_sites: set[Any] = set()
 
     def bind(
@@ -135,7 +135,7 @@ class Cache:
             # Tracing changes Python's state for a while, and a trace with writes reads it, runs, and then writes it.
             with self.lock:
                 match = self._find(arguments)
-                match, made = (match, None) if match else self._make_or_refuse(arguments, tolerates)
+                match, made = (match, None) if match else self._make_or_fall_back(arguments, tolerates)
                 if match.traced.writes or not match.traced.repeatable:
                     result = self.run(match, args, kwargs)
                     if made and made.sites:
@@ -207,15 +207,15 @@ class Cache:
             if match.traced.compares_arguments:  # Only the caller's trace knows what its own arguments are.
                 return inline()
             # What it writes before it fails is the caller's too. But its Variables must not be created twice.
-            if match.traced.journal and not (made and made.sites):
+            if match.traced.pending_writes and not (made and made.sites):
                 return inline()
             if isinstance(current.watcher, Observer):
                 # To the caller, a function that it has just made is no part of the state to be guarded.
                 for function in filter(None, [get() for get in match.traced.seen.functions.values()]):
                     current.watcher.ran(function)
                 current.watcher.seen.update(dataclasses.replace(match.traced.seen, functions={}))
-            for position in match.traced.pinned:
-                state.trace.pin(match.found[position])
+            for position in match.traced.specialised:
+                state.trace.specialise(match.found[position])
             notes().outcomes.update(match.traced.outcomes)
             callbacks = tuple(match.traced.seen.callbacks)
             with state.trace.calling_back(callbacks) if callbacks else contextlib.nullcontext():
@@ -247,7 +247,7 @@ class Cache:
             found = traced.guards.test()
             # Under tensor control, even a `print` of Python values must be part of the graph.
             is_mute = traced.prints and under_tensor_control()
-            if type(found) is tuple and not is_mute and traced.has_twins_of(arguments, found):
+            if type(found) is tuple and not is_mute and traced.has_same_aliases(arguments, found):
                 if whole := self._shared(Match(traced, arguments, found)):
                     return self._find(whole, exact)
                 with contextlib.suppress(KeyError):
@@ -276,49 +276,49 @@ class Cache:
             with contextlib.suppress(TypeError):  # A list or a dict, which each call must then recognise anew.
                 known[key] = weakref.ref(thing, lambda _, key=key: known.pop(key, None))  # type: ignore[misc]
 
-    def _make_or_refuse(self, arguments: Arguments, tolerates: Tolerance | None) -> tuple[Match, Made | None]:
+    def _make_or_fall_back(self, arguments: Arguments, tolerates: Tolerance | None) -> tuple[Match, Made | None]:
         if tolerates is None:
             return self._make(arguments, Purpose.CALL)
-        if refusal := self.refusals.find(arguments):
-            raise Refused(refusal)
+        if failure := self.failed_traces.find(arguments):
+            raise FallBack(failure)
         if arguments.has_numpy and self.count >= _MOST_TRACES_FOR_NUMPY and (running := fallback.thread.running):
-            raise Refused(running.outer[running.tracer])  # Each new value takes a trace, which costs more than Python.
-        journal = replay.Journal(tolerates, replay.thread.journal)
+            raise FallBack(running.outer[running.tracer])  # Each new value takes a trace, which costs more than Python.
+        log = replay.ReplayLog(tolerates, replay.thread.log)
         try:
-            with replay.using(journal, True):
+            with replay.using(log, True):
                 return self._make(arguments, Purpose.CALL)
         except Exception as error:
             if not tolerates(error):
                 raise
-            if journal.missed:
-                error.add_note(_CANNOT_REPEAT.format(journal.missed[0]))
+            if log.missed:
+                error.add_note(_CANNOT_REPEAT.format(log.missed[0]))
                 raise
-            refusal = self._refuse(arguments, error, journal.failed)
-        raise Refused(refusal, journal)
+            failure = self._record_failure(arguments, error, log.failed)
+        raise FallBack(failure, log)
 
-    def _refuse(self, arguments: Arguments, error: Exception, failed: Failed | None) -> Refusal:
+    def _record_failure(self, arguments: Arguments, error: Exception, failed: Failed | None) -> FailedTrace:
         types = self.described(arguments).types
         if self.reduce_retracing:
             types = [Type(each.dtype, each.shape and (None,) * len(each.shape)) for each in types]
         is_wide = any(each.dtype is dtypes.float64 for each in types) or bool(failed and failed.reaches_float64())
-        refusal = Refusal(
+        failure = FailedTrace(
             str(error), location_of(error), arguments.key, arguments.labels, types, Guards(tuple), is_wide
         )
-        refusal.compiles_parts = getattr(error, "compiles_parts", True)
+        failure.compiles_parts = getattr(error, "compiles_parts", True)
         reason = self._explain(arguments)
-        self.refusals.add(refusal, arguments, failed.guards if failed else lambda ignored: refusal.guards)
-        signature = signature_of(self.tracer.name, refusal)  # type: ignore[arg-type]
+        self.failed_traces.add(failure, arguments, failed.guards if failed else lambda ignored: failure.guards)
+        signature = signature_of(self.tracer.name, failure)  # type: ignore[arg-type]
         self.count += 1
-        detail = f"{reason.detail}. It runs in Python: {refusal.summary}"
+        detail = f"{reason.detail}. It runs in Python: {failure.summary}"
         self.reasons.append(reason._replace(signature=signature, detail=detail))
-        return refusal
+        return failure
 
     @contextlib.contextmanager
     def _judging(self) -> Iterator[None]:
         """Let the function's own options say whether a refusal is final, whichever caller it gets to."""
         try:
             yield
-        except REFUSALS as error:
+        except STAGING_ERRORS as error:
             code = getattr(self.tracer.function, "__code__", None)
             if code and is_users(code) and location_of(error) == user_location() and not raised_at(error):
                 # The function had returned, and the fault lies in what it gave or stored. Its caller is not to blame.
@@ -332,7 +332,7 @@ class Cache:
             whole = self._shared(match) if made.traced.repeatable else None
             if whole is None:
                 return match, made
-        except Recognised as recognised:
+        except IdentityMatters as recognised:
             self._recognise(recognised.arguments)
             whole = self._passing(arguments, map(id, recognised.arguments))
         return (found, None) if (found := self._find(whole)) else self._make(whole, purpose)
@@ -343,16 +343,16 @@ class Cache:
         if self.reduce_retracing and self.specs is None and purpose is not Purpose.CONCRETE:
             types = self._relaxed(arguments)
         made = self._trace(arguments, types, purpose, reason)
-        if made.spoiled:
+        if made.is_unusable:
             first, reason = made, Reason(None, "the last trace created Variables", reason.location)
             arguments = self._passing(arguments, ())
             made = self._trace(
                 arguments, types if self.specs or self.reduce_retracing else arguments.types, purpose, reason
             )
-            if made.spoiled:
+            if made.is_unusable:
                 raise self._creates_every_time(min(made.sites & first.sites or made.sites))  # type: ignore[operator]
         if purpose is Purpose.CALL and state.graph is None and not self.tracer.is_part:
-            self._blame.note(reason, self.tracer.name, self.count)
+            self._retraces.note(reason, self.tracer.name, self.count)
         return Match(made.traced, arguments, made.found), made
 
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
@@ -399,7 +399,7 @@ class Cache:
         except Abandoned as abandoned:
             if abandoned.site in made.sites or repeated:
                 raise self._creates_every_time(abandoned.site or min(repeated)) from None
-        except (Exception, Recognised):  # The next call will raise it, if it is ever made in this state.
+        except (Exception, IdentityMatters):  # The next call will raise it, if it is ever made in this state.
             self._unchecked_sites.clear()
 
     def _creates_every_time(self, site: Sequence[tuple[str, int]]) -> ValueError:
@@ -426,13 +426,13 @@ class Cache:
             if type(position := traced.guards.test()) is int:
                 check = traced.guards.checks[position]
                 if check.place is not None and state.graph is None:
-                    self.tracer.lifting.note(check.place, check.weight)
+                    self.tracer.dynamic_places.note(check.place, check.weight)
                 return retracing.changed_state(check)
-        if failed := self.refusals.changed(arguments):
+        if failed := self.failed_traces.changed(arguments):
             return retracing.changed_state(failed)
         if traces := list(self.traces)[::-1]:
             return retracing.changed_arguments(traces, arguments)
-        if self.refusals.any():
+        if self.failed_traces.any():
             return Reason("the signature", "is new", user_location())
         if self.count:
             return Reason("an object among the arguments", "is new, or no trace could be kept", user_location())

@@ -21,21 +21,21 @@ from autograph.runtime import ops
 from autograph.runtime.errors import Location
 from autograph.tracing.context import state, user_location
 from autograph.tracing.dispatch import apply
-from autograph.tracing.function.vigil import flags_in, shared_with_a_callback
-from autograph.tracing.places import ABSENT, Contents, Global, Interior, Place, Snapshot
-from autograph.tracing.places.footprint import Footprint
-from autograph.tracing.places.mentions import Definition, Use, definition, first_line_after
+from autograph.tracing.function.run_guards import flags_in, shared_with_a_callback
+from autograph.tracing.places import ABSENT, Contents, Global, LargeArray, Place, Snapshot
+from autograph.tracing.places.access_sets import AccessSet
+from autograph.tracing.places.accesses import Definition, Use, definition, first_line_after
 from autograph.tracing.places.ownership import holds_places
 from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.staging.errors import MutationError, explain
-from autograph.tracing.staging.packing import Realiser, is_staged, pack
-from autograph.tracing.staging.state import Concern, notes, original_code
+from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
+from autograph.tracing.staging.state import Invariant, notes, original_code
 from autograph.tracing.staging.tracebacks import user_frames
 from autograph.tracing.unwinding.sites import always_runs
 
 
 class _Callback(NamedTuple):
-    footprint: Footprint
+    access_set: AccessSet
     location: Location | None
     first_line: int  # Of the decorated function's own lines, the first that may run after it.
     is_older: bool  # Whether it was made before the trace, and so shares none of the trace's own objects.
@@ -55,13 +55,13 @@ class Callbacks:
     @contextlib.contextmanager
     def calling(self, function: Any, is_older: bool) -> Iterator[None]:
         """Have the run fill the places that have changed, and that a callback could read, around the nodes in here."""
-        footprint = Footprint(Snapshot({"": function}))
-        self._added.append(_Callback(footprint, user_location(), self._first_line(), is_older))
+        access_set = AccessSet(Snapshot({"": function}))
+        self._added.append(_Callback(access_set, user_location(), self._first_line(), is_older))
         changes = self._snapshot.changes(large_arrays=False).items()
         data = Snapshot({"": list(_data_in(function))})
-        data.attend()  # No code names what a library reads of it, as `pickle` does.
+        data.read_arrays()  # No code names what a library reads of it, as `pickle` does.
         shown = {
-            at: now for at, now in changes if data.has(at) or (footprint.snapshot.has(at) and _may_see(footprint, at))
+            at: now for at, now in changes if data.has(at) or (access_set.snapshot.has(at) and _may_see(access_set, at))
         }
         if not shown:
             yield
@@ -69,9 +69,9 @@ class Callbacks:
         lists: list[Place] = [at for at in shown if type(at) is Contents]
         kept = {at: _appended_to(self._snapshot.recorded(at), shown[at]) for at in lists}
         values = (list(now[kept[at] :]) if type(now) is tuple and at in kept else now for at, now in shown.items())
-        tensors, realise = pack(tuple(value for value in values if value is not ABSENT))
+        tensors, spec = pack(tuple(value for value in values if value is not ABSENT))
         deleted, extended = [at for at in shown if shown[at] is ABSENT], {at for at in kept if kept[at] is not None}
-        preview = _Preview([at for at in shown if at not in deleted], deleted, extended, realise, user_location())
+        preview = _Preview([at for at in shown if at not in deleted], deleted, extended, spec, user_location())
         apply(ops.callback, *tensors, function=preview.begin, types=(), label="py_function")
         yield
         apply(ops.callback, function=preview.end, types=(), label="py_function")
@@ -83,44 +83,46 @@ class Callbacks:
         lines = [frame.f_lineno for frame in frames if frame.f_code.co_name == code.co_name]
         return first_line_after(code, lines[-1]) if lines else 0
 
-    def concerns(self, changes: Mapping[Place, Any]) -> dict[Place, Concern]:
+    def invariants(self, changes: Mapping[Place, Any]) -> dict[Place, Invariant]:
         """The places that must not change while the graph runs, given those that the trace has changed."""
         for function, location in _called_by_the_graph():
-            footprint = Footprint(Snapshot({"": function}))
-            if not footprint.entries <= self._entries():  # It came inside a dataset or a ConcreteFunction.
-                self._added.append(_Callback(footprint, location, 0, is_older=True, is_shown=False))
+            access_set = AccessSet(Snapshot({"": function}))
+            if not access_set.entries <= self._entries():  # It came inside a dataset or a ConcreteFunction.
+                self._added.append(_Callback(access_set, location, 0, is_older=True, is_shown=False))
         if not (self._added or notes().loops):
-            return notes().concerns
-        traced = Footprint(self._snapshot, skipped=self._entries() - {self.root})
-        flags = {place: concern for place, concern in flags_in(traced, changes) if not self._may_change(place, changes)}
-        return notes().concerns | flags | dict(self._conflicts(traced, changes))
+            return notes().invariants
+        traced = AccessSet(self._snapshot, skipped=self._entries() - {self.root})
+        flags = {
+            place: invariant for place, invariant in flags_in(traced, changes) if not self._may_change(place, changes)
+        }
+        return notes().invariants | flags | dict(self._conflicts(traced, changes))
 
     def _entries(self) -> set[Definition]:
-        return {entry for callback in self._added for entry in callback.footprint.entries}
+        return {entry for callback in self._added for entry in callback.access_set.entries}
 
-    def _conflicts(self, traced: Footprint, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Concern]]:
+    def _conflicts(self, traced: AccessSet, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Invariant]]:
         """Refuse what is certain to go wrong, and give the places that the callbacks only may change."""
         for callback in self._added:
-            footprint = callback.footprint
-            for place in footprint.snapshot.changes(large_arrays=False) if callback.is_shown else changes:
+            access_set = callback.access_set
+            for place in access_set.snapshot.changes(large_arrays=False) if callback.is_shown else changes:
                 is_hidden = self._is_temporary(place, callback) or not callback.is_shown
-                if is_hidden and footprint.snapshot.has(place) and footprint.reads(place):
+                if is_hidden and access_set.snapshot.has(place) and access_set.reads(place):
                     raise _not_shown(place, callback.location)
-            for place in filter(footprint.may_write, footprint.places()):
+            for place in filter(access_set.may_write, access_set.places()):
                 reads = [x for x in traced.reads(place) if x.code != self.root or x.line >= callback.first_line]
                 is_used = place in changes or self._is_temporary(place, callback)
                 if not self._snapshot.has(place):
                     reads = []
-                if footprint.writes(place) and (is_used or reads):
+                if access_set.writes(place) and (is_used or reads):
                     raise shared_with_a_callback(place, callback.location)
                 # An object that is only handed on, as to `partial`, may be on its way to the callback.
                 is_read = any(Use.ESCAPE not in each.use or type(place) is not Contents for each in reads)
-                if (is_used or is_read) and type(place) is not Interior and _is_data(place):
-                    yield place, Concern(callback.location, False)
+                if (is_used or is_read) and type(place) is not LargeArray and _is_data(place):
+                    yield place, Invariant(callback.location, False)
 
     def _may_change(self, place: Place, changes: Mapping[Place, Any]) -> bool:
         """Whether a callback may write to a place as the graph runs, or be shown the trace's write to it."""
-        reaching = (each.footprint for each in self._added if each.footprint.snapshot.has(place))
+        reaching = (each.access_set for each in self._added if each.access_set.snapshot.has(place))
         return any(each.may_write(place) or (place in changes and _may_see(each, place)) for each in reaching)
 
     def _is_temporary(self, place: Place, callback: _Callback) -> bool:
@@ -153,8 +155,8 @@ def _data_in(given: Any) -> Iterator[Any]:
         yield given
 
 
-def _may_see(footprint: Footprint, place: Place) -> bool:
-    return any(Use.LOAD in mention.use for mention in footprint.uses(place))
+def _may_see(access_set: AccessSet, place: Place) -> bool:
+    return any(Use.LOAD in access.use for access in access_set.uses(place))
 
 
 def _is_data(place: Place) -> bool:
@@ -193,12 +195,12 @@ def previews() -> list[_Preview]:
 
 class _Preview(threading.local):
     def __init__(
-        self, places: list[Place], deleted: list[Place], extended: set[Place], realise: Realiser, at: Location | None
+        self, places: list[Place], deleted: list[Place], extended: set[Place], spec: OutputSpec, at: Location | None
     ) -> None:
-        self._places, self._extended, self._realise, self._location = [*places, *deleted], extended, realise, at
+        self._places, self._extended, self._spec, self._location = [*places, *deleted], extended, spec, at
 
     def begin(self, *arrays: np.ndarray) -> tuple[()]:
-        values = collections.deque(self._realise.from_arrays(arrays))
+        values = collections.deque(self._spec.from_arrays(arrays))
         self._before = [place.read() for place in self._places]
         for place, before in zip(self._places, self._before):
             value = values.popleft() if values else ABSENT

@@ -19,7 +19,7 @@ from autograph.runtime.graph import Type
 from autograph.tracing.function.arguments import Parameters
 from autograph.tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
 from autograph.tracing.function.source import Source, tuple_of
-from autograph.tracing.function.traced import Traced, can_have_twins
+from autograph.tracing.function.traced import Traced, aliasing_matters
 from autograph.tracing.function.values import Bound, is_plain, same_value, same_values
 from autograph.tracing.places.place import attributes, slots
 from autograph.tracing.tensor import EagerTensor
@@ -40,13 +40,13 @@ class _Given(NamedTuple):
 
 def entry_for(traced: Traced, parameters: Parameters, count: int, keywords: Sequence[str]) -> Entry | None:
     """The entry for calls with `count` positional arguments and these keywords, if one can be written."""
-    spelling = (count, *keywords)
-    if spelling not in traced.entries:
+    call_shape = (count, *keywords)
+    if call_shape not in traced.entries:
         try:
-            traced.entries[spelling] = _Writer(traced).write(parameters, count, keywords)
+            traced.entries[call_shape] = _Writer(traced).write(parameters, count, keywords)
         except (_UnusualError, TypeError):
-            traced.entries[spelling] = None
-    return traced.entries[spelling]
+            traced.entries[call_shape] = None
+    return traced.entries[call_shape]
 
 
 def _adopt(value: Any, wanted: Type) -> np.ndarray | None:
@@ -96,15 +96,17 @@ class _Writer:
         if traced.keys and (self._containers or self._given):
             self._require(f"{constant(traced.keys)}.isdisjoint({_ids([*self._containers, *self._given])})")
         extra = [f"found[{position}]" for position in range(traced.extra_inputs)]
-        if traced.twins is not None:
-            self._match_twins(traced.twins, [*self._given, *extra])
+        if traced.input_aliases is not None:
+            self._match_aliases(traced.input_aliases, [*self._given, *extra])
         arrays = self._arrays + [f"{each}._array" for each in extra]
         executable = traced.program.executable
         run = constant(executable.run)
         if not (placement_active or executable.may_leave_cpu):
             run = f"({run} if {constant(placement_active)} else {constant(executable.on_cpu)})"
         outside = f"{tuple_of(self._containers)} + found[{traced.extra_inputs}:]"
-        start = f"{constant(traced.around)}({outside}, {run}, " if traced.vigil or traced.journal else f"{run}("
+        start = (
+            f"{constant(traced.around)}({outside}, {run}, " if traced.run_guard or traced.pending_writes else f"{run}("
+        )
         source.add(f"outputs = {start}{', '.join(arrays)})")
         adopted = [f"({x} if type({x}) is EagerTensor else EagerTensor({a}))" for x, a in zip(self._given, arrays)]
         tensors = self._outputs([*adopted, *extra])
@@ -150,11 +152,11 @@ class _Writer:
         adopted = f"({array} := adopt({variable}, {source.constant(wanted)})) is not None"
         self._require(f"{' and '.join(conditions)} if type({variable}) is EagerTensor else {adopted}")
 
-    def _match_twins(self, twins: Sequence[int], inputs: list[str]) -> None:
-        for each, first in zip(inputs, twins):
+    def _match_aliases(self, input_aliases: Sequence[int], inputs: list[str]) -> None:
+        for each, first in zip(inputs, input_aliases):
             if each != inputs[first]:
                 self._require(f"{each} is {inputs[first]}")
-        distinct = [inputs[at] for at in set(twins) if can_have_twins(self._traced.program.graph.inputs[at])]
+        distinct = [inputs[at] for at in set(input_aliases) if aliasing_matters(self._traced.program.graph.inputs[at])]
         self._require_distinct(distinct)
 
     def _require_distinct(self, variables: list[str]) -> None:

@@ -12,10 +12,10 @@ from autograph.runtime import stack
 from autograph.runtime.errors import Location
 from autograph.tracing.context import user_location
 from autograph.tracing.function import boundary
-from autograph.tracing.function.refusals import Refusal, Refused
+from autograph.tracing.function.failed_traces import FailedTrace, FallBack
 from autograph.tracing.function.switches import thread as thread
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.errors import REFUSALS, FallbackWarning, is_final, location_of
+from autograph.tracing.staging.errors import STAGING_ERRORS, FallbackWarning, is_final, location_of
 
 if TYPE_CHECKING:
     from autograph.tracing.function.tracer import Tracer
@@ -28,7 +28,7 @@ class Running(NamedTuple):
     """A call that has fallen back, and has not yet returned."""
 
     tracer: Tracer
-    outer: Mapping[Tracer, Refusal]  # This call's function, and those of the calls around it.
+    outer: Mapping[Tracer, FailedTrace]  # This call's function, and those of the calls around it.
 
 
 @contextlib.contextmanager
@@ -50,12 +50,12 @@ def is_strict(strict: bool | None = None) -> bool:
 
 def compiles_parts() -> bool:
     """False inside a call that has fallen back so that a tape can see each op."""
-    return thread.running is None or all(refusal.compiles_parts for refusal in thread.running.outer.values())
+    return thread.running is None or all(failure.compiles_parts for failure in thread.running.outer.values())
 
 
 def may_fall_back(error: BaseException, strict: bool | None = None) -> bool:
     """Whether an error in tracing says only that a graph has no form for the code, so that Python should run it."""
-    return isinstance(error, REFUSALS) and not is_final(error) and not is_strict(strict)
+    return isinstance(error, STAGING_ERRORS) and not is_final(error) and not is_strict(strict)
 
 
 def warn(name: str, error: BaseException) -> None:
@@ -64,32 +64,32 @@ def warn(name: str, error: BaseException) -> None:
 
 
 def _warn(name: str, message: str, location: Location | None) -> bool:
-    if thread.running and any(refusal.location == location for refusal in thread.running.outer.values()):
+    if thread.running and any(failure.location == location for failure in thread.running.outer.values()):
         return False  # A caller has fallen back for the same cause.
     file, line, _ = location or user_location() or (__file__, 0, "")
     warnings.warn_explicit(f"`{name}` runs in Python. {message}", FallbackWarning, file, line, registry=_shown)
     return True
 
 
-def run(tracer: Tracer, refused: Refused, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def run(tracer: Tracer, fall_back: FallBack, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Make a call in Python. It is converted all the same, so that its loops and callees can be compiled."""
-    refusal, caller = refused.refusal, thread.running
+    failure, caller = fall_back.failure, thread.running
     outer = caller.outer if caller else {}
-    if refusal.location not in tracer.announced and _warn(tracer.name, refusal.message, refusal.location):
-        tracer.announced.add(refusal.location)
-    journal = refused.journal or replay.thread.journal or replay.Journal(may_fall_back, None)
-    with inside(Running(tracer, {**outer, tracer: refusal})), replay.using(journal, False):
+    if failure.location not in tracer.announced and _warn(tracer.name, failure.message, failure.location):
+        tracer.announced.add(failure.location)
+    log = fall_back.log or replay.thread.log or replay.ReplayLog(may_fall_back, None)
+    with inside(Running(tracer, {**outer, tracer: failure})), replay.using(log, False):
         if caller is not None:
             result = tracer.converted()(*args, **kwargs)
         else:
             with stack.room(may_be_endless=True), boundary.tensors_in((args, kwargs)) as (args, kwargs):
                 result = tracer.converted()(*args, **kwargs)
-    if refused.journal and refused.journal.failed:
-        refusal.written = refused.journal.failed.changed()
-    return result if caller else boundary.tensors_out(result, (tracer.function, args, kwargs), refusal.has_float64)
+    if fall_back.log and fall_back.log.failed:
+        failure.written = fall_back.log.failed.changed()
+    return result if caller else boundary.tensors_out(result, (tracer.function, args, kwargs), failure.has_float64)
 
 
-def recursion(tracer: Tracer) -> Refused | None:
+def recursion(tracer: Tracer) -> FallBack | None:
     """The refusal that a function is already running under, if any. To trace each level would cost too much."""
-    refusal = thread.running.outer.get(tracer) if thread.running else None
-    return Refused(refusal) if refusal else None
+    failure = thread.running.outer.get(tracer) if thread.running else None
+    return FallBack(failure) if failure else None

@@ -15,7 +15,7 @@ from autograph.tracing.dispatch import static_value, value_of
 from autograph.tracing.function.callbacks import Callbacks
 from autograph.tracing.function.identities import StandIns
 from autograph.tracing.function.observer import Observer
-from autograph.tracing.function.traced import can_have_twins
+from autograph.tracing.function.traced import aliasing_matters
 from autograph.tracing.tensor import EagerTensor, Tensor
 
 _SMALL = 2 * shapes.MAX_RANK
@@ -48,7 +48,7 @@ class FunctionTrace(Trace):
         self._callers = state.trace.also_passed if state.trace else {}
         self.observer = observer
         self.origins = observer.initialisers.origins
-        self.pinned: dict[int, Tensor] = {}
+        self.specialised: dict[int, Tensor] = {}
 
     def capture(self, tensor: EagerTensor) -> Value:
         if id(tensor) not in self.captured:
@@ -62,11 +62,11 @@ class FunctionTrace(Trace):
     def note_arguments(self, tensors: Sequence[Tensor]) -> None:
         """Let an argument stand for the outside tensor that it is, in this call or in the caller's trace."""
         pairs = reversed(list(zip(tensors, self.graph.inputs)))
-        passed = {id(getattr(x, "_value", x)): value for x, value in pairs if can_have_twins(x)}
+        passed = {id(getattr(x, "_value", x)): value for x, value in pairs if aliasing_matters(x)}
         self.also_passed = passed | {key: passed[id(x)] for key, x in self._callers.items() if id(x) in passed}
 
-    def pin(self, tensor: Tensor) -> None:
-        self.pinned[id(tensor)] = tensor
+    def specialise(self, tensor: Tensor) -> None:
+        self.specialised[id(tensor)] = tensor
 
     def calling_back(self, function: Any, is_older: bool = False) -> contextlib.AbstractContextManager[None]:
         self.observer.seen.callbacks.append(function)
@@ -93,7 +93,7 @@ class FunctionTrace(Trace):
         for tensor, value in self.captured.values():
             assert isinstance(value, _Captured)
             if value.consulted:
-                self.pin(tensor)
+                self.specialise(tensor)
             if value.consulted and not (value.dtype.is_floating or value.dtype.is_complex):
                 value.producer = Node(ops.constant, (), {"value": np.asarray(tensor._array)}, None)
                 value.producer.outputs = [value]

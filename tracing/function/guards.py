@@ -18,14 +18,14 @@ import numpy as np
 
 from autograph.tracing.composite import Composite
 from autograph.tracing.function import uses, values
+from autograph.tracing.function.dynamic_state import DYNAMIC_THRESHOLD, Substitutes
 from autograph.tracing.function.layouts import is_structure, reference
-from autograph.tracing.function.lifting import ENOUGH, Substitutes
 from autograph.tracing.function.observer import Seen
 from autograph.tracing.function.source import Source, tuple_of
 from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Key, Paths
 from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
 from autograph.tracing.places.foreign import is_array_like
-from autograph.tracing.places.interiors import ArrayImage
+from autograph.tracing.places.large_arrays import ArrayImage
 from autograph.tracing.places.ownership import holds_places
 from autograph.tracing.places.place import attributes
 from autograph.tracing.staging.state import original_code
@@ -60,17 +60,17 @@ class Guards(NamedTuple):
 
 
 @dataclasses.dataclass
-class Evidence:
+class TraceRecord:
     """What a finished trace knows of its use of Python's state."""
 
     function: Any
     roots: Sequence[tuple[str, Any]]
     classes: Collection[type]
-    strangers: Sequence[types.FunctionType]
+    untracked_functions: Sequence[types.FunctionType]
     seen: Seen
     snapshot: Snapshot
     substitutes: Substitutes
-    pinned: Collection[int]  # The ids of the tensors whose values were looked at.
+    specialised: Collection[int]  # The ids of the tensors whose values were looked at.
     changes: Mapping[Place, Any]
     overwritten: Collection[Place]
     rewritten: Collection[Place]
@@ -100,25 +100,25 @@ class Visit(NamedTuple):
 class GuardWriter:
     """Writes the checks for places and for the values and containers in them, breadth first."""
 
-    def __init__(self, evidence: Evidence, labels: Mapping[Place, str]) -> None:
+    def __init__(self, record: TraceRecord, labels: Mapping[Place, str]) -> None:
         self.containers: list[Any] = []  # The mutable objects that were not checked by identity.
         self.only_appended: set[Place] = set()
         self.read: set[Place] = set()  # The lists whose contents are checked.
         self.meets_the_graph = False  # Whether some place holds a value of a trace around this one.
-        self._evidence, self._labels = evidence, labels
+        self._record, self._labels = record, labels
         self._source = Source(**_HELPERS)
         self._checks = [Check("Python state")]
         self._found: dict[int, str] = {}  # By an object's id, the expression for it.
         self._places: dict[Place, str] = {}
-        self._spelled: set[Place] = set()
+        self._accessed: set[Place] = set()
         self._done: set[Any] = set()
-        self._rivals: dict[type, list[str]] = collections.defaultdict(list)
+        self._by_type: dict[type, list[str]] = collections.defaultdict(list)
         self._pending: collections.deque[Visit] = collections.deque()
 
     def guards(self, wanted: Sequence[Any]) -> Guards:
         """Guards that give the inputs of the lifted places, and then each call's own version of the wanted objects."""
         source, results = self._source, []
-        for place, inputs in self._evidence.substitutes.inputs.items():
+        for place, inputs in self._record.substitutes.inputs.items():
             found = self._places.get(place) or source.constant([tensor for _, tensor in inputs])
             results += [f"{found}[{position}]" for position in range(len(inputs))]
         results += [self._found.get(id(thing)) or source.constant(thing) for thing in wanted]
@@ -151,7 +151,7 @@ class GuardWriter:
         return task not in self._done and not self._done.add(task)  # type: ignore[func-returns-value]
 
     def _require(self, condition: str, check: Check) -> None:
-        if any(check.label == each or check.label.startswith(f"{each}[") for each in self._evidence.ignored):
+        if any(check.label == each or check.label.startswith(f"{each}[") for each in self._record.ignored):
             return
         self._source.add(f"if not ({condition}): return {len(self._checks)}")
         self._checks.append(check)
@@ -159,20 +159,20 @@ class GuardWriter:
     def _identify(self, visit: Visit) -> None:
         """Check that the object is the same one or, where only what is in it counts, of the same type."""
         value, variable, constant = visit.value, visit.variable, self._source.constant
-        kind, is_replaced = type(value), visit.replaced or self._evidence.roots_are_replaced
+        kind, is_replaced = type(value), visit.replaced or self._record.roots_are_replaced
         if isinstance(value, EagerTensor):
             return self._identify_tensor(visit)
         if is_structure(kind) or _is_changeable_data(value) or (is_replaced and is_instance(value)):
             self._require(f"type({variable}) is {constant(kind)}", visit.check)
             self.containers += [] if issubclass(kind, (tuple, types.MethodType, values.Bound)) else [value]
-        elif self._evidence.roots_are_replaced and kind is types.FunctionType and not is_library(value):
+        elif self._record.roots_are_replaced and kind is types.FunctionType and not is_library(value):
             self._identify_closure(visit)
         elif isinstance(value, (type, types.ModuleType)):
             self._require(f"{variable} is {constant(value)}", visit.check)
         else:
-            check = visit.check._replace(weight=ENOUGH) if isinstance(value, Composite) else visit.check
+            check = visit.check._replace(weight=DYNAMIC_THRESHOLD) if isinstance(value, Composite) else visit.check
             self._require(f"{variable} is {constant(reference(value))}() is not None", check)
-        self._rivals[kind].append(variable)
+        self._by_type[kind].append(variable)
 
     def _identify_closure(self, visit: Visit) -> None:
         """Check that a function comes from the same definition, and shares its variables with the same others."""
@@ -185,7 +185,7 @@ class GuardWriter:
                 self._require(f"{expression} is {self._found[id(cell)]}", visit.check)
             else:
                 self.containers.append(cell)
-                self._rivals[types.CellType].append(expression)
+                self._by_type[types.CellType].append(expression)
 
     def _identify_tensor(self, visit: Visit) -> None:
         variable, array, constant = visit.variable, visit.value._array, self._source.constant
@@ -194,9 +194,9 @@ class GuardWriter:
             f"and array.dtype == {constant(array.dtype)}",
             visit.check._replace(place=None),
         )
-        if id(visit.value) in self._evidence.pinned:
+        if id(visit.value) in self._record.specialised:
             same = f"array is {constant(array)} or {constant(ArrayImage.of(np.asarray(array)).matches)}(asarray(array))"
-            self._require(same, visit.check._replace(weight=ENOUGH))
+            self._require(same, visit.check._replace(weight=DYNAMIC_THRESHOLD))
 
     def _open_contents(self, visit: Visit) -> None:
         value, variable, constant = visit.value, visit.variable, self._source.constant
@@ -206,7 +206,7 @@ class GuardWriter:
             self._open_sequence(visit)
         elif isinstance(value, (set, frozenset)):
             self._require(f"{variable} == {constant(frozenset(value))}", visit.check)
-            self._reach(value, visit)
+            self._visit_members(value, visit)
         elif _is_changeable_data(value):
             self._require(f"{constant(ArrayImage.of(np.asarray(value)).matches)}(asarray({variable}))", visit.check)
         elif isinstance(value, np.ndarray):
@@ -219,12 +219,12 @@ class GuardWriter:
             place = Contents(value)
             if visit.paths == ONLY_APPENDED:
                 self.only_appended.add(place)
-                if place not in self._evidence.rewritten:
+                if place not in self._record.rewritten:
                     return
             self.read.add(place)
             check = Check(check.label, self._labels.get(place), holds=check.holds)
-            if place in self._evidence.substitutes.lifted:
-                return self._lifted(place, f"tuple({variable})", check)
+            if place in self._record.substitutes.dynamic:
+                return self._dynamic_input(place, f"tuple({variable})", check)
         items = tuple(base.__iter__(value))
         if type(value) is not base:
             variable = self._source.let(f"tuple({self._source.constant(base)}.__iter__({variable}))")
@@ -246,14 +246,14 @@ class GuardWriter:
             base = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
             keys = list(base.keys(table))
             self._require(f"same_values({constant(base)}.keys({variable}), {constant(keys)})", visit.check)
-            self._reach(keys, visit)
+            self._visit_members(keys, visit)
             if len(keys) > 64 and all(map(values.is_plain, items := list(dict.values(table)))):
                 return self._require(f"same_values(dict.values({variable}), {constant(items)})", visit.check)
         for key in dict.fromkeys(keys):
             place = Item(table, key, visit.check.label)
             self._read(place, f"dict.get({variable}, {constant(key)}, ABSENT)", uses.after(visit.paths, key), visit)
 
-    def _reach(self, members: Collection[Any], visit: Visit) -> None:
+    def _visit_members(self, members: Collection[Any], visit: Visit) -> None:
         """Look into the keys of a dict or the members of a set, which have been checked to be the same ones."""
         for member in members:
             if not values.is_plain(member):
@@ -261,21 +261,21 @@ class GuardWriter:
 
     def _read(self, place: Place, expression: str, paths: Paths, holder: Visit) -> None:
         """Check what one place holds."""
-        evidence, check = self._evidence, Check(place.label, self._labels.get(place))
-        self._spelled.add(place)
-        if (paths == ONLY_STORED and place in evidence.overwritten) or not self._first((place, paths, holder.depth)):
+        record, check = self._record, Check(place.label, self._labels.get(place))
+        self._accessed.add(place)
+        if (paths == ONLY_STORED and place in record.overwritten) or not self._first((place, paths, holder.depth)):
             return
-        if place in evidence.substitutes.lifted:
-            return self._lifted(place, expression, check)
+        if place in record.substitutes.dynamic:
+            return self._dynamic_input(place, expression, check)
         if place not in self._places:
             self._places[place] = self._source.let(expression)
         value = place.read()
-        replaced = holder.replaced or type(evidence.changes.get(place, ABSENT)) is type(value)
+        replaced = holder.replaced or type(record.changes.get(place, ABSENT)) is type(value)
         self._pending.append(Visit(self._places[place], value, check, paths, holder.depth, replaced))
 
-    def _lifted(self, place: Place, expression: str, check: Check) -> None:
+    def _dynamic_input(self, place: Place, expression: str, check: Check) -> None:
         if place not in self._places:
-            match = self._source.constant(self._evidence.substitutes.lifted[place])
+            match = self._source.constant(self._record.substitutes.dynamic[place])
             self._places[place] = self._source.let(f"{match}({expression})")
             self._require(f"{self._places[place]} is not None", check)
 
@@ -286,9 +286,9 @@ class GuardWriter:
     def _require_distinct(self) -> None:
         """Objects that are checked by their contents must not have become aliases of one another."""
         for kind in {type(container) for container in self.containers}:
-            if len(rivals := self._rivals[kind]) > 1:
-                identities = ", ".join(f"id({variable})" for variable in rivals)
-                self._require(f"len({{{identities}}}) == {len(rivals)}", Check(f"which {kind.__name__} is where"))
+            if len(same_type := self._by_type[kind]) > 1:
+                identities = ", ".join(f"id({variable})" for variable in same_type)
+                self._require(f"len({{{identities}}}) == {len(same_type)}", Check(f"which {kind.__name__} is where"))
 
 
 def is_instance(value: Any) -> bool:

@@ -13,13 +13,13 @@ from typing import Any
 
 from autograph.tracing.places import ABSENT, Item, Snapshot
 from autograph.tracing.places.snapshot import LEAVES
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.tensor import Reference
 
 _NAMES = frozenset({"ref", "id"})
 
 
-class Recognised(BaseException):
+class IdentityMatters(BaseException):
     """Ends a trace that has stand-ins for some arguments whose identity matters."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
@@ -65,7 +65,7 @@ class StandIns:
             or (_has_identity(argument) and (hides_keys or state.holds(argument)))
         ]
         if self._known:
-            raise Recognised(self._known)
+            raise IdentityMatters(self._known)
 
     def withdraw(self, state: Snapshot) -> None:
         """If the trace is given up, put the arguments themselves in the keys that its initialisers have added."""

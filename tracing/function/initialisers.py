@@ -23,7 +23,7 @@ from autograph.tracing.context import state, user_location
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.places import ABSENT, Local, Place, Snapshot
 from autograph.tracing.places.snapshot import LEAVES
-from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain
+from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.staging.packing import is_staged, pack
 from autograph.tracing.staging.state import notes, open_snapshots, under_tensor_control
 from autograph.tracing.staging.tracebacks import user_frames
@@ -51,7 +51,7 @@ class Initialisers:
         self.expected = False  # Following every branch takes time, so it is done only if the code mentions Variables.
         self.variables: list[Any] = []
         self.sites: set[tuple[tuple[str, int], ...]] = set()
-        self.spoiled = False  # Whether an initialiser lies in a loop or branch of the graph.
+        self.is_unusable = False  # Whether an initialiser lies in a loop or branch of the graph.
         self.arrays: dict[Value, np.ndarray] = {}  # What the inputs of the graphs are in this call.
         self.origins: dict[Value, Value] = {}
         self.originals: dict[int, Any] = {}  # The caller's own arguments, by the ids of the trace's stand-ins.
@@ -67,7 +67,7 @@ class Initialisers:
         self.variables.append(variable)
         self.sites.add(site)
         self._innermost().initialises = True
-        self.spoiled |= under_tensor_control()
+        self.is_unusable |= under_tensor_control()
         return site
 
     def value(self, tensor: Tensor) -> np.ndarray:
@@ -84,8 +84,12 @@ class Initialisers:
     def _require_reached(self) -> None:
         """Refuse to take an initial value from a call that, on the first trip of any loops, would not get here."""
         scope = _scope()
-        facts = {value: holds for graph, _ in scope for value, holds in notes().facts.get(graph, {}).items()}
-        for value, holds in reversed(facts.items()):  # Outermost first, since an inner test may rely on those.
+        path_conditions = {
+            value: holds for graph, _ in scope for value, holds in notes().path_conditions.get(graph, {}).items()
+        }
+        for value, holds in reversed(
+            path_conditions.items()
+        ):  # Outermost first, since an inner test may rely on those.
             if bool(self._evaluate([value], scope)[0]) != holds:
                 raise _unknown_value("the call in which a tensor condition first holds")
 
@@ -103,7 +107,7 @@ class Initialisers:
         start, outer, self._branch = len(nodes), self._branch, Branch(len(regions))
         try:
             yield self._branch
-        except REFUSALS:
+        except STAGING_ERRORS:
             self._branch.initialises = False  # If half of it were kept, no later call would run the other half.
             raise
         finally:
@@ -121,7 +125,7 @@ class Initialisers:
                 self._pending.append(branch)
                 if under_tensor_control():
                     notes().has_initialised = True
-                if self.spoiled:
+                if self.is_unusable:
                     self.run_now()
 
     def keep_loose_variables(self, snapshots: Sequence[Snapshot]) -> None:
@@ -142,8 +146,8 @@ class Initialisers:
             wanted = [value for _, _, values, _ in branch.stores for value in values]
             arrays = dict(zip(wanted, self._evaluate(wanted, branch.scope, effects)))
             self._done |= effects
-            for snapshot, place, values, realise in branch.stores:
-                self._accept(snapshot, {place: realise([arrays[value] for value in values])})
+            for snapshot, place, values, spec in branch.stores:
+                self._accept(snapshot, {place: spec([arrays[value] for value in values])})
 
     def undo(self, outermost: Snapshot) -> None:
         """Take back what was kept, and what was run, once the snapshot has been restored."""
@@ -163,8 +167,8 @@ class Initialisers:
             if not is_staged(value):
                 kept[place] = value
             elif state.graph is not None:
-                tensors, realise = pack(value)
-                branch.stores.append((snapshot, place, [value_of(tensor) for tensor in tensors], realise.from_arrays))
+                tensors, spec = pack(value)
+                branch.stores.append((snapshot, place, [value_of(tensor) for tensor in tensors], spec.from_arrays))
         self._accept(snapshot, kept)
 
     def _accept(self, snapshot: Snapshot, changes: dict[Place, Any]) -> None:

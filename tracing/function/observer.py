@@ -19,8 +19,8 @@ from autograph.tracing.function.layouts import reference
 from autograph.tracing.function.uses import name_of, uses_in
 from autograph.tracing.function.values import is_plain, key_of
 from autograph.tracing.places import Place, Snapshot, is_library
+from autograph.tracing.places.accesses import READING_METHODS
 from autograph.tracing.places.foreign import is_array_like, is_foreign, takes_operators
-from autograph.tracing.places.mentions import READING_METHODS
 from autograph.tracing.places.ownership import OUR_PACKAGE, original_code
 from autograph.tracing.places.place import attributes
 from autograph.tracing.places.snapshot import LEAVES, names_in
@@ -32,7 +32,7 @@ _DICTS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.it
 _CHANGEABLE = (list, dict, set, bytearray, collections.deque)
 _BY_NAME = frozenset({"getattr", "hasattr", "setattr", "delattr"})
 _READ_EVERY_ATTRIBUTE = frozenset({"str", "repr", "format", "print"})
-_ONLY_GLANCE = frozenset({"len", "isinstance", "type", "id", "callable", "bool", "get", "hasattr", "getattr", "super"})
+_SHALLOW = frozenset({"len", "isinstance", "type", "id", "callable", "bool", "get", "hasattr", "getattr", "super"})
 
 
 class Abandoned(BaseException):
@@ -95,7 +95,9 @@ class Observer(Watcher):
         self.snapshot = Snapshot()
         self.named: set[str] = set()  # The names in all the code that has run.
         self.seen = Seen()
-        self.strangers: list[types.FunctionType] = []  # They ran, but may be new: only their globals are guarded.
+        self.untracked_functions: list[
+            types.FunctionType
+        ] = []  # They ran, but may be new: only their globals are guarded.
         self.repeatable = True
         self.outer = outer
         self.tentative: bool = outer.tentative if outer else tentative
@@ -127,8 +129,8 @@ class Observer(Watcher):
                     observer.seen.functions[id(function)] = reference(function)
                     observer.snapshot.include_globals(function)
                 else:
-                    observer._meet_stranger(function)
-        self._attend(names_in(code))
+                    observer._note_untracked(function)
+        self._read_arrays(names_in(code))
         self.initialisers.expected |= self.snapshot.reaches_installed_code  # What it names is not known until it runs.
         self.root._require_no_foreign_operands(code)
 
@@ -176,13 +178,13 @@ class Observer(Watcher):
         name, owner = getattr(callee, "__name__", ""), getattr(callee, "__self__", callee)
         if built_in and name in _BY_NAME and len(args) > 1 and isinstance(args[1], str):
             self.seen.names.add(args[1])
-            self._attend(args[1:2])
-        if built_in and name in _ONLY_GLANCE:
+            self._read_arrays(args[1:2])
+        if built_in and name in _SHALLOW:
             return
         if is_tracing() and name not in READING_METHODS:
             only_reads = ours or package == "numpy" or (built_in and isinstance(owner, types.ModuleType))
             things = [owner] if only_reads else [owner, *values]
-            notes().claimed.update((id(each), ...) for each in things if isinstance(each, _CHANGEABLE))
+            notes().known_writes.update((id(each), ...) for each in things if isinstance(each, _CHANGEABLE))
         self.seen.dict_order |= any(isinstance(value, _DICTS) for value in (owner, *values))
         if not ours and (name in _READ_EVERY_ATTRIBUTE or not built_in):
             self._open([*(() if type(owner) is types.FunctionType else [owner]), *values])
@@ -210,9 +212,9 @@ class Observer(Watcher):
     def printed(self, write: Callable[[], None]) -> None:
         self.output.append(write)
 
-    def has_changed(self, reach: Snapshot) -> bool:
-        places = {place for place, _ in reach.places()}
-        return any(place in places or reach.holds(place.holder) for place in self.root.snapshot.changes(False))
+    def has_changed(self, reachable: Snapshot) -> bool:
+        places = {place for place, _ in reachable.places()}
+        return any(place in places or reachable.holds(place.holder) for place in self.root.snapshot.changes(False))
 
     def keep(self, changes: Mapping[Place, Any]) -> None:
         for snapshot in self._snapshots():
@@ -225,10 +227,10 @@ class Observer(Watcher):
             return body()
 
     def region_opened(self, snapshot: Snapshot) -> None:
-        snapshot.attend(self.root.named)
+        snapshot.read_arrays(self.root.named)
 
     def region_traced(self) -> None:
-        if self.initialisers.spoiled:
+        if self.initialisers.is_unusable:
             self.initialisers.keep_loose_variables([observer.snapshot for observer in self.chain()])
 
     def created(self, variable: Any, eagerly: bool = False) -> None:
@@ -258,16 +260,16 @@ class Observer(Watcher):
     def _snapshots(self) -> list[Snapshot]:
         return [*(observer.snapshot for observer in self.chain()), *open_snapshots()]
 
-    def _meet_stranger(self, function: types.FunctionType) -> None:
-        if all(original_code(function) is not original_code(other) for other in self.strangers):
+    def _note_untracked(self, function: types.FunctionType) -> None:
+        if all(original_code(function) is not original_code(other) for other in self.untracked_functions):
             self.snapshot.include_globals(function)
-            self.strangers.append(function)
+            self.untracked_functions.append(function)
 
-    def _attend(self, names: Iterable[str]) -> None:
+    def _read_arrays(self, names: Iterable[str]) -> None:
         if new := set(names) - self.root.named:
             self.root.named |= new
             for snapshot in self._snapshots():
-                snapshot.attend(new)
+                snapshot.read_arrays(new)
 
     def _open(self, pending: list[Any]) -> None:
         visited = set()
@@ -285,7 +287,7 @@ class Observer(Watcher):
                 self.seen.names.update(part for name in names if isinstance(name, str) for part in name.split("."))
             if self.snapshot.holds(thing) and type(thing) not in (list, tuple, dict) and not _is_module(thing):
                 self.seen.opened[id(thing)] = reference(thing)
-                self._attend(() if is_foreign(thing) else attributes(thing))
+                self._read_arrays(() if is_foreign(thing) else attributes(thing))
 
     def _abandon_if(self, condition: bool, site: Any = None) -> None:
         if condition:

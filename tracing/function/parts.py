@@ -13,25 +13,25 @@ from autograph.tracing.context import state
 from autograph.tracing.function import fallback
 from autograph.tracing.function.arguments import Parameters
 from autograph.tracing.function.cache import Cache
+from autograph.tracing.function.dynamic_state import DYNAMIC_THRESHOLD, DynamicPlaces
 from autograph.tracing.function.entry import MISS
-from autograph.tracing.function.lifting import ENOUGH, Lifting
-from autograph.tracing.function.refusals import Refused
+from autograph.tracing.function.failed_traces import FallBack
 from autograph.tracing.function.tracer import Tracer
 
 _FREE_TRACES = 8
 _RUNS_FOR_EACH_FURTHER_TRACE = 50
 
 
-class _Impatient(Lifting):
+class _DynamicAtOnce(DynamicPlaces):
     """A number that has changed once between two runs of a part was most likely worked out from a tensor."""
 
     def note(self, label: str, weight: int) -> None:
-        super().note(label, ENOUGH)
+        super().note(label, DYNAMIC_THRESHOLD)
 
 
 class _Part:
     def __init__(self, action: Callable[..., None], owner: Tracer) -> None:
-        tracer = Tracer(action, owner.name, owner.transform, None, owner.fast_math, _Impatient(), is_part=True)
+        tracer = Tracer(action, owner.name, owner.transform, None, owner.fast_math, _DynamicAtOnce(), is_part=True)
         self.cache = Cache(tracer, Parameters.of(action, owner.name, False), None, False, has_instance=True)
         self.values: list[Any] = []
         self.runs = 0
@@ -46,7 +46,7 @@ class _Part:
             return False
         try:
             cache.call(args, {}, tolerates=lambda error: True)  # If the error is the program's own, Python raises it.
-        except Refused:
+        except FallBack:
             return False
         return True
 

@@ -16,7 +16,7 @@ from autograph.tracing.function import fallback
 from autograph.tracing.function.arguments import Parameters
 from autograph.tracing.function.cache import Cache, check_specs
 from autograph.tracing.function.entry import MISS
-from autograph.tracing.function.refusals import Refused
+from autograph.tracing.function.failed_traces import FallBack
 from autograph.tracing.function.switches import switch, thread
 from autograph.tracing.function.traced import Reason, Reasons
 from autograph.tracing.function.tracer import Tracer, Transform
@@ -83,12 +83,12 @@ class Function(Generic[_Parameters, _Result]):
         cache, tracer = self._cache, self._cache.tracer
         if state.graph is not None or fallback.is_strict(tracer.strict):
             return cache.call(args, kwargs)
-        if (refused := fallback.recursion(tracer)) is None:
+        if (fall_back := fallback.recursion(tracer)) is None:
             try:
                 return cache.call(args, kwargs, tolerates=functools.partial(fallback.may_fall_back, strict=False))
-            except Refused as caught:
-                refused = caught.with_traceback(None)
-        return fallback.run(tracer, refused, *((args, kwargs) if cache.specs is None else cache.bind(args, kwargs)))
+            except FallBack as caught:
+                fall_back = caught.with_traceback(None)
+        return fallback.run(tracer, fall_back, *((args, kwargs) if cache.specs is None else cache.bind(args, kwargs)))
 
     @property
     def python_function(self) -> Callable[_Parameters, _Result]:

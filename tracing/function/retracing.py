@@ -36,14 +36,14 @@ def changed_arguments(traces: Sequence[Traced], arguments: Arguments) -> Reason:
             )
         if not traced.is_like(arguments):
             return Reason("the order of a dict", "has changed", location)
-        if traced.twins is not None:
+        if traced.input_aliases is not None:
             return Reason("which of the inputs are one tensor", "has changed", location)
     if found := difference(traces[0].key[0], arguments):
         return Reason(found[0], f"has changed: it was {found[1]}, and is {found[2]}", location)
     return Reason(None, "the call is made in another way", location)
 
 
-class Blame:
+class RetraceCounter:
     """How many of one function's traces each thing has caused. It warns only once."""
 
     def __init__(self) -> None:

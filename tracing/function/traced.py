@@ -12,13 +12,13 @@ from autograph.runtime.graph import Type
 from autograph.tracing.context import state
 from autograph.tracing.function.arguments import Arguments, tensor_labels
 from autograph.tracing.function.guards import Guards
-from autograph.tracing.function.journal import Journal
 from autograph.tracing.function.layouts import Identity, Layout, Leaf, Parts
 from autograph.tracing.function.observer import Seen
+from autograph.tracing.function.outputs import SideEffect
+from autograph.tracing.function.pending_writes import PendingWrites
 from autograph.tracing.function.program import Program
-from autograph.tracing.function.recipes import Write
 from autograph.tracing.function.results import Boundary
-from autograph.tracing.function.vigil import Vigil
+from autograph.tracing.function.run_guards import RunGuard
 from autograph.tracing.tensor import Tensor
 
 
@@ -63,8 +63,8 @@ class Traced:
     result_count: int
     guards: Guards
     extra_inputs: int
-    writes: Sequence[Write] = ()
-    journal: Journal | None = None  # If a failure can come after a write.
+    writes: Sequence[SideEffect] = ()
+    pending_writes: PendingWrites | None = None  # If a failure can come after a write.
     orders: Sequence[tuple[int, ...]] | None = None  # Of the dicts among the arguments, if the function can tell.
     repeatable: bool = True
     prints: bool = False
@@ -72,9 +72,11 @@ class Traced:
     compares_arguments: bool = False  # The same for a tensor or a tuple among them.
     keys: frozenset[int] = frozenset()  # The ids of what the state knows by identity: see `identities`.
     boundaries: Collection[Boundary] = frozenset(Boundary)  # Those whose calls its result suits.
-    twins: tuple[int, ...] | None = None  # The `twins_among` its inputs, if the function can tell.
-    pinned: Sequence[int] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
-    vigil: Vigil | None = None
+    input_aliases: tuple[int, ...] | None = None  # The `input_aliases_of` its inputs, if the function can tell.
+    specialised: Sequence[
+        int
+    ] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
+    run_guard: RunGuard | None = None
     seen: Seen = dataclasses.field(default_factory=Seen)
     outcomes: Mapping[Any, None] = dataclasses.field(default_factory=dict)  # Of the branches and loops.
     entries: dict[Hashable, Callable[..., Any] | None] = dataclasses.field(default_factory=dict)
@@ -88,16 +90,16 @@ class Traced:
         same_key = self.hash == arguments.hash and self.key == arguments.key and arguments.boundary in self.boundaries
         return same_key and (self.orders is None or self.orders == arguments.orders)
 
-    def has_twins_of(self, arguments: Arguments, found: Sequence[Any]) -> bool:
+    def has_same_aliases(self, arguments: Arguments, found: Sequence[Any]) -> bool:
         """Whether the same inputs are one tensor as in the trace, as far as that matters."""
-        return self.twins is None or self.twins == twins_among(
+        return self.input_aliases is None or self.input_aliases == input_aliases_of(
             [*arguments.tensors, *found[: self.extra_inputs]], arguments
         )
 
     @property
-    def is_for_twins(self) -> bool:
+    def needs_aliased_inputs(self) -> bool:
         """Whether the graph is right only for calls in which two of its inputs are one tensor."""
-        return self.twins is not None and len(set(self.twins)) < len(self.twins)
+        return self.input_aliases is not None and len(set(self.input_aliases)) < len(self.input_aliases)
 
     def identities(self) -> list[Identity]:
         """The parts of the key that stand for particular objects."""
@@ -122,10 +124,10 @@ class Traced:
 
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *arguments: Any) -> Any:
         """Run the graph, under the vigil and with the journal if it has them."""
-        if self.journal:
-            run = self.vigil.undoing_resets(outside, run) if self.vigil else run
-            run, arguments = self.journal.run, (outside, run, *arguments)
-        return self.vigil.around(outside, run, *arguments) if self.vigil else run(*arguments)
+        if self.pending_writes:
+            run = self.run_guard.undoing_resets(outside, run) if self.run_guard else run
+            run, arguments = self.pending_writes.run, (outside, run, *arguments)
+        return self.run_guard.around(outside, run, *arguments) if self.run_guard else run(*arguments)
 
     def finish(self, outputs: Sequence[Tensor], outside: Sequence[Any]) -> Any:
         """Build the result from the graph's outputs, and make the writes."""
@@ -136,17 +138,17 @@ class Traced:
         return result
 
 
-def can_have_twins(tensor: Any) -> bool:
+def aliasing_matters(tensor: Any) -> bool:
     """Whether it could matter to a tape that the tensor is passed twice."""
     return bool(tensor.dtype.is_floating or tensor.dtype.is_complex)
 
 
-def twins_among(tensors: Sequence[Any], arguments: Arguments) -> tuple[int, ...]:
+def input_aliases_of(tensors: Sequence[Any], arguments: Arguments) -> tuple[int, ...]:
     """For each tensor, the position at which it first comes. A ConcreteFunction must take any, so it sees no twins."""
     also_passed, first = state.trace.also_passed if state.trace else {}, dict[int, int]()
     keys = [id(getattr(x, "_value", None) or also_passed.get(id(x), x)) for x in tensors]
     return tuple(
-        first.setdefault(key, at) if can_have_twins(tensors[at]) and not arguments.abstract else at
+        first.setdefault(key, at) if aliasing_matters(tensors[at]) and not arguments.abstract else at
         for at, key in enumerate(keys)
     )
 

@@ -16,29 +16,29 @@ from autograph.tracing import context, regions
 from autograph.tracing.concrete.operations import input_names
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import value_of
-from autograph.tracing.function import guards, reach, transforms
+from autograph.tracing.function import access_paths, guards, transforms
 from autograph.tracing.function.arguments import Arguments, classes_in, tensor_labels
 from autograph.tracing.function.callbacks import Callbacks
+from autograph.tracing.function.dynamic_state import DynamicPlaces, Substitutes
 from autograph.tracing.function.function_trace import FunctionTrace
 from autograph.tracing.function.identities import StandIns
-from autograph.tracing.function.journal import Outstanding
 from autograph.tracing.function.layouts import Constant, Container, Identity, Parts
-from autograph.tracing.function.lifting import Lifting, Substitutes
 from autograph.tracing.function.observer import Abandoned, Observer
+from autograph.tracing.function.outputs import Orders, OutputFlattener
+from autograph.tracing.function.pending_writes import WriteSites
 from autograph.tracing.function.program import Program
-from autograph.tracing.function.recipes import Orders, Recipes
-from autograph.tracing.function.traced import Traced, twins_among
+from autograph.tracing.function.run_guards import RunGuard
+from autograph.tracing.function.traced import Traced, input_aliases_of
 from autograph.tracing.function.transforms import Transform
 from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
-from autograph.tracing.function.vigil import Vigil
-from autograph.tracing.places import Interior, Item, Local, Place, Snapshot
+from autograph.tracing.places import Item, LargeArray, Local, Place, Snapshot
 from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging import defaults, replay
-from autograph.tracing.staging.bystanders import Bystanders
-from autograph.tracing.staging.errors import REFUSALS, UnstageableError
+from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError
 from autograph.tracing.staging.joins import changes_a_large_array
+from autograph.tracing.staging.other_threads import OtherThreads
 from autograph.tracing.staging.state import notes, original_code
 from autograph.tracing.staging.watching import Watcher, current, watching
 from autograph.tracing.tensor import EagerTensor, TensorLike
@@ -59,7 +59,7 @@ class Made(NamedTuple):
     traced: Traced
     found: Sequence[Any]
     sites: Collection[Any]  # Where it created Variables.
-    spoiled: bool  # Whether it cannot serve even once.
+    is_unusable: bool  # Whether it cannot serve even once.
 
 
 @dataclasses.dataclass(eq=False)
@@ -71,7 +71,7 @@ class Tracer:
     transform: Transform | None
     strict: bool | None = None
     fast_math: bool = False
-    lifting: Lifting = dataclasses.field(default_factory=Lifting)
+    dynamic_places: DynamicPlaces = dataclasses.field(default_factory=DynamicPlaces)
     is_part: bool = False  # Whether it traces a part of a function that runs in Python: see `parts`.
     parts: dict[Any, Any] = dataclasses.field(default_factory=dict)  # Those of this function, by their sites.
     announced: set[Any] = dataclasses.field(default_factory=set)  # The lines of the refusals that it has warned of.
@@ -86,11 +86,11 @@ class Tracer:
 
     def trace(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose) -> Made:
         """A trace for arguments of these types, with its counters lifted if they can be."""
-        may_lift = purpose is not Purpose.CONCRETE and state.graph is None and self.transform is not None
-        for labels in self.lifting.guesses() if may_lift else ():
+        may_make_dynamic = purpose is not Purpose.CONCRETE and state.graph is None and self.transform is not None
+        for labels in self.dynamic_places.guesses() if may_make_dynamic else ():
             with contextlib.suppress(Abandoned, Exception):
                 made = _Attempt(self, arguments, kinds, Purpose.TENTATIVE, labels).finish()
-                self.lifting.succeeded(labels)
+                self.dynamic_places.succeeded(labels)
                 return made
         return _Attempt(self, arguments, kinds, purpose, None).finish()
 
@@ -98,18 +98,18 @@ class Tracer:
 class Failed(NamedTuple):
     """What is known of a trace that has failed."""
 
-    evidence: guards.Evidence
+    record: guards.TraceRecord
 
     def guards(self, ignored: Collection[str]) -> guards.Guards:
         """Guards for what it had read, but for the places with some labels."""
-        return reach.walk(dataclasses.replace(self.evidence, ignored=tuple(ignored))).guards(())
+        return access_paths.walk(dataclasses.replace(self.record, ignored=tuple(ignored))).guards(())
 
     def changed(self) -> set[str]:
         """The labels of the places that have changed since the trace began."""
-        return {place.label for place in self.evidence.snapshot.changes(large_arrays=False)}
+        return {place.label for place in self.record.snapshot.changes(large_arrays=False)}
 
     def reaches_float64(self) -> bool:
-        places = self.evidence.snapshot.places()
+        places = self.record.snapshot.places()
         held = (each for _, value in places for each in (value if type(value) is tuple else (value,)))
         return any(isinstance(each, TensorLike) and each.dtype is dtypes.float64 for each in held)
 
@@ -118,9 +118,20 @@ class _Attempt:
     """One run of the function on graph tensors. Whatever happens, Python's state is then as it was."""
 
     def __init__(
-        self, tracer: Tracer, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose, lift: set[str] | None
+        self,
+        tracer: Tracer,
+        arguments: Arguments,
+        kinds: Sequence[Type],
+        purpose: Purpose,
+        make_dynamic: set[str] | None,
     ) -> None:
-        self.tracer, self.arguments, self.kinds, self.purpose, self.lift = tracer, arguments, kinds, purpose, lift
+        self.tracer, self.arguments, self.kinds, self.purpose, self.make_dynamic = (
+            tracer,
+            arguments,
+            kinds,
+            purpose,
+            make_dynamic,
+        )
         self.nested = state.graph is not None
         outer = current.watcher if self.nested and isinstance(current.watcher, Observer) else None
         self.observer = Observer(outer, purpose is Purpose.TENTATIVE)
@@ -131,21 +142,21 @@ class _Attempt:
         is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
         self.trace.prints_sizes = is_exact if state.trace is None else state.trace.prints_sizes
         self.substitutes = Substitutes()
-        self.twins, self.merges_twins = twins_among(arguments.tensors, arguments), False
+        self.input_aliases, self.merges_aliases = input_aliases_of(arguments.tensors, arguments), False
         origins = [value_of(tensor) for tensor in arguments.tensors] if self.nested else []
         with context.running(self.trace), watching(self.observer):
             values = self._stand_ins(origins)
             roots = {f"{tracer.name}()": tracer.function, **dict(zip(arguments.labels, values))}
             self.snapshot = self.observer.snapshot = Snapshot(roots)
             self.trace.callbacks = Callbacks(self.snapshot, tracer.function, self.copies)
-            self.bystanders = Bystanders(self.snapshot, self.trace.callbacks.root)
-            self.snapshot.is_others = notes().is_others = self.bystanders.wrote
-            self.snapshot.attend(self.observer.root.named)
+            self.other_threads = OtherThreads(self.snapshot, self.trace.callbacks.root)
+            self.snapshot.is_others = notes().is_others = self.other_threads.wrote
+            self.snapshot.read_arrays(self.observer.root.named)
             failed = None
             try:
                 self._run(values)
             except BaseException as error:
-                if outer is None and not self.observer.tentative and not isinstance(error, REFUSALS):
+                if outer is None and not self.observer.tentative and not isinstance(error, STAGING_ERRORS):
                     self._release_output()
                 if outer is None and (failed := replay.rewound(error)) is None:
                     with contextlib.suppress(Exception):
@@ -157,7 +168,7 @@ class _Attempt:
                 self.stand_ins.withdraw(self.snapshot)
                 if failed:
                     self.initialisers.undo(self.snapshot)
-                    failed.failed = Failed(self._evidence({}, (), ()))
+                    failed.failed = Failed(self._record({}, (), ()))
 
     def _release_output(self) -> None:
         """Print what the trace has printed, now that it will not be done again, or leave that to the caller's."""
@@ -171,8 +182,8 @@ class _Attempt:
         for tensor, value in zip(self.arguments.tensors, self.trace.graph.inputs):
             if isinstance(tensor, EagerTensor):
                 self.initialisers.arrays[value] = tensor._array
-        if len(set(self.twins)) < len(self.twins) and self._can_tell_twins():
-            inputs = [inputs[first] for first in self.twins]
+        if len(set(self.input_aliases)) < len(self.input_aliases) and self._detects_aliases():
+            inputs = [inputs[first] for first in self.input_aliases]
         parts = Parts(inputs)
         values = [layout.build(parts) for layout in self.arguments.layouts]
         self.copies = parts.made
@@ -185,15 +196,17 @@ class _Attempt:
         self.stand_ins = self.trace.stand_ins = StandIns([*tensors, *containers])
         return values
 
-    def _can_tell_twins(self) -> bool:
+    def _detects_aliases(self) -> bool:
         functions = Snapshot({"": (self.tracer.function, self.arguments.args, self.arguments.kwargs)}).functions
-        self.merges_twins = any(uses_in(original_code(function)).tells_twins for function in functions)
-        return self.merges_twins
+        self.merges_aliases = any(uses_in(original_code(function)).detects_aliases for function in functions)
+        return self.merges_aliases
 
     def _run(self, values: list[Any]) -> None:
         snapshot, initialisers, count = self.snapshot, self.initialisers, len(self.arguments.args)
-        if self.lift is not None:
-            self.substitutes.install(snapshot, self.lift, self.tracer.lifting.emptied, self.bystanders.share)
+        if self.make_dynamic is not None:
+            self.substitutes.install(
+                snapshot, self.make_dynamic, self.tracer.dynamic_places.emptied, self.other_threads.share
+            )
         names = {name for function in snapshot.functions for name in names_in(original_code(function))}
         if self.stand_ins.could_be_told(names):
             self.stand_ins.check(snapshot, names)
@@ -203,7 +216,7 @@ class _Attempt:
             self.trace.note_arguments(self.arguments.tensors)
         orders = Orders(snapshot)
         keywords = dict(zip(self.arguments.labels[count:], values[count:]))
-        self.trace.listeners.append(outstanding := Outstanding(snapshot))
+        self.trace.listeners.append(write_sites := WriteSites(snapshot))
 
         result = self.tracer.converted()(*values[:count], **{name: keywords[name] for name in self.arguments.keywords})
 
@@ -212,43 +225,47 @@ class _Attempt:
         if self.tracer.is_part:
             self._leave_to_python_what_would_differ()
         if self.observer.outer is None:
-            self.spoiled = bool(initialisers.sites) and (initialisers.spoiled or self.purpose is Purpose.CONCRETE)
-            if self.spoiled:
+            self.is_unusable = bool(initialisers.sites) and (
+                initialisers.is_unusable or self.purpose is Purpose.CONCRETE
+            )
+            if self.is_unusable:
                 initialisers.keep_loose_variables([snapshot])
                 initialisers.run_now()
         self.trace.listeners.clear()
-        defaults.uncover_all()
+        defaults.remove_overlays()
         for finish in self.trace.at_end:
             finish()
         self.changes = snapshot.changes() | snapshot.own(orders.changes())
-        for place in (place for place in self.changes if type(place) is Interior):
+        for place in (place for place in self.changes if type(place) is LargeArray):
             raise changes_a_large_array(place.label)
-        self.concerns = self.trace.callbacks.concerns(self.changes)
+        self.invariants = self.trace.callbacks.invariants(self.changes)
         if self.stand_ins.could_be_told(named := names | self.observer.root.named):
             changed = [*self.changes.values(), *(place.holder for place in self.changes if type(place) is Item)]
             self.stand_ins.check(Snapshot({"": (self.tracer.function, values, result, changed)}), named)
         # Python works on the value of an outside tensor where no graph shows it.
         floats = (
-            dtypes.float64 if any(x.dtype is dtypes.float64 for x in self.trace.pinned.values()) else dtypes.float32
+            dtypes.float64
+            if any(x.dtype is dtypes.float64 for x in self.trace.specialised.values())
+            else dtypes.float32
         )
         cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
-        self.recipes = Recipes(
+        self.outputs = OutputFlattener(
             lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies, self.arguments.boundary, floats
         )
-        self.result = self.recipes.result(result)
-        self.result_count = len(self.recipes.tensors)
-        self.writes = list(self.recipes.writes(self.changes, snapshot))
+        self.result = self.outputs.result(result)
+        self.result_count = len(self.outputs.tensors)
+        self.writes = list(self.outputs.writes(self.changes, snapshot))
         self.observer.check_order(writes_python_state=bool(self.writes))
-        self.journal = outstanding.journal(self.trace.graph, self.recipes)
-        regions.set_outputs(self.trace.graph, self.recipes.tensors)
+        self.pending_writes = write_sites.add_nodes(self.trace.graph, self.outputs)
+        regions.set_outputs(self.trace.graph, self.outputs.tensors)
 
     def finish(self) -> Made:
         """Write the guards, and put the trace together."""
-        observer, recipes, graph, arguments = self.observer, self.recipes, self.trace.graph, self.arguments
-        inputs, outside = self.trace.close(), recipes.outside[len(self.copies) :]
-        lifted = [tensor for pairs in self.substitutes.inputs.values() for _, tensor in pairs]
-        wanted = [*inputs, *outside, *self.trace.pinned.values()]
-        pinned = range(len(lifted) + len(inputs) + len(outside), len(lifted) + len(wanted))
+        observer, outputs, graph, arguments = self.observer, self.outputs, self.trace.graph, self.arguments
+        inputs, outside = self.trace.close(), outputs.outside[len(self.copies) :]
+        dynamic = [tensor for pairs in self.substitutes.inputs.values() for _, tensor in pairs]
+        wanted = [*inputs, *outside, *self.trace.specialised.values()]
+        specialised = range(len(dynamic) + len(inputs) + len(outside), len(dynamic) + len(wanted))
         traced = Traced(
             arguments.key,
             arguments.labels,
@@ -257,28 +274,28 @@ class _Attempt:
             self.result,
             self.result_count,
             guards.Guards(lambda: 0),
-            extra_inputs=len(lifted) + len(inputs),
+            extra_inputs=len(dynamic) + len(inputs),
             writes=self.writes,
-            journal=self.journal,
-            repeatable=observer.repeatable and recipes.repeatable and not (self.nested and graph.captures()),
+            pending_writes=self.pending_writes,
+            repeatable=observer.repeatable and outputs.repeatable and not (self.nested and graph.captures()),
             keys=self.stand_ins.keys,
             compares_arguments=self.stand_ins.compared is not None,
-            boundaries=recipes.boundaries,
-            pinned=pinned,
+            boundaries=outputs.boundaries,
+            specialised=specialised,
             seen=observer.seen,
             outcomes=notes(self.trace).outcomes,
         )
         if traced.repeatable:
             walk = self._guard(traced, wanted)
-            if self.merges_twins or self.trace.also_passed or any(uses.tells_twins for uses in walk.code):
-                traced.twins = twins_among([*arguments.tensors, *lifted, *inputs], arguments)
+            if self.merges_aliases or self.trace.also_passed or any(uses.detects_aliases for uses in walk.code):
+                traced.input_aliases = input_aliases_of([*arguments.tensors, *dynamic, *inputs], arguments)
         else:
-            self._keep_vigil(traced, wanted, None)
+            self._add_run_guard(traced, wanted, None)
         if traced.repeatable or not self.nested:
             graph.parent = None
         self._release_output()
-        spoiled = observer.outer is None and self.spoiled
-        return Made(traced, (*lifted, *wanted), self.initialisers.sites, spoiled)
+        is_unusable = observer.outer is None and self.is_unusable
+        return Made(traced, (*dynamic, *wanted), self.initialisers.sites, is_unusable)
 
     def _leave_to_python_what_would_differ(self) -> None:
         """A part has Python to fall back on at no cost to the user, so it need not make the usual compromises."""
@@ -290,63 +307,65 @@ class _Attempt:
             if any(isinstance(old, (np.ndarray, np.generic)) and old is not new for old, new in pairs):
                 raise UnstageableError(f"`{place.label}` holds a NumPy value, which would become a tensor.")
 
-    def _evidence(self, changes: Any, overwritten: Collection[Place], rewritten: Collection[Place]) -> guards.Evidence:
+    def _record(self, changes: Any, overwritten: Collection[Place], rewritten: Collection[Place]) -> guards.TraceRecord:
         observer = self.observer
-        return guards.Evidence(
+        return guards.TraceRecord(
             getattr(self.tracer.function, "__func__", self.tracer.function),
             list(self._roots()),
             classes_in(self.arguments.layouts),
-            observer.strangers,
+            observer.untracked_functions,
             observer.seen,
             self.snapshot,
             self.substitutes,
-            self.trace.pinned,
+            self.trace.specialised,
             changes,
             overwritten,
             rewritten,
             roots_are_replaced=self.tracer.is_part,
         )
 
-    def _guard(self, traced: Traced, wanted: list[Any]) -> reach.Walk:
-        observer, recipes, lifting = self.observer, self.recipes, self.tracer.lifting
-        evidence = self._evidence(self.changes, recipes.overwritten, recipes.rewritten)
-        evidence.roots_are_replaced &= not (observer.seen.callbacks or recipes.keeps_objects)
-        walk = reach.walk(evidence)
-        if self.lift is not None and (
+    def _guard(self, traced: Traced, wanted: list[Any]) -> access_paths.Walk:
+        observer, outputs, dynamic_places = self.observer, self.outputs, self.tracer.dynamic_places
+        record = self._record(self.changes, outputs.overwritten, outputs.rewritten)
+        record.roots_are_replaced &= not (observer.seen.callbacks or outputs.keeps_objects)
+        walk = access_paths.walk(record)
+        if self.make_dynamic is not None and (
             walk.read.intersection(self.substitutes.emptied) or _always_fails(self.trace.graph)
         ):
-            lifting.emptied.clear()
+            dynamic_places.emptied.clear()
             raise Abandoned
-        lifting.emptied.update(place.label for place in recipes.rewritten if place in walk.only_appended)
-        lifting.note_changes(self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented})
+        dynamic_places.emptied.update(place.label for place in outputs.rewritten if place in walk.only_appended)
+        dynamic_places.note_changes(
+            self.changes, self.snapshot, {name for uses in walk.code for name in uses.incremented}
+        )
         compares = self.stand_ins.have_identity or any(uses.compares_identity for uses in walk.code)
         traced.sees_aliases = bool(self.copies and (self.writes or compares))
         wanted += self.stand_ins.compared or ()
         if traced.sees_aliases:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
-        self._keep_vigil(traced, wanted, walk)
+        self._add_run_guard(traced, wanted, walk)
         traced.guards = walk.guards(wanted)
-        traced.repeatable = not (walk.meets_the_graph or self.bystanders.have_overtaken(self.substitutes.lifted))
+        traced.repeatable = not (walk.meets_the_graph or self.other_threads.have_overtaken(self.substitutes.dynamic))
         traced.prints = any("print" in uses.globals for uses in walk.code)
-        sees_order = observer.seen.dict_order or recipes.orders or any(uses.sees_dict_order for uses in walk.code)
+        sees_order = observer.seen.dict_order or outputs.orders or any(uses.sees_dict_order for uses in walk.code)
         traced.orders = self.arguments.orders if sees_order else None
         return walk
 
-    def _keep_vigil(self, traced: Traced, wanted: list[Any], walk: reach.Walk | None) -> None:
+    def _add_run_guard(self, traced: Traced, wanted: list[Any], walk: access_paths.Walk | None) -> None:
         """Have calls find, and watch, the places that must not change while the graph runs."""
         copies = set(map(id, self.copies))
         # A loop's place that the guards cannot spell is none that it reads, and holding it would keep it alive.
-        concerns = {
-            place: concern
-            for place, concern in self.concerns.items()
-            if walk is None or not concern.is_polled or walk.spells(place) or id(place.holder) in copies
+        invariants = {
+            place: invariant
+            for place, invariant in self.invariants.items()
+            if walk is None or not invariant.is_polled or walk.can_access(place) or id(place.holder) in copies
         }
-        if concerns:
+        if invariants:
             first = (
                 len(self.copies) + len(wanted) - traced.extra_inputs + sum(map(len, self.substitutes.inputs.values()))
             )
-            traced.vigil = Vigil(concerns, first, self.copies)
-            wanted += traced.vigil.holders
+            traced.run_guard = RunGuard(invariants, first, self.copies)
+            wanted += traced.run_guard.holders
 
     def _roots(self) -> Iterator[tuple[str, Any]]:
         yield f"{self.tracer.name}()", self.tracer.function

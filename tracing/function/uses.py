@@ -80,7 +80,7 @@ class Uses:
                 self.variables[name].add(())
 
     @property
-    def tells_twins(self) -> bool:
+    def detects_aliases(self) -> bool:
         """Whether the code may tell one tensor under two names from two equal tensors, by a tape or by `is`."""
         return (self._compares_variables and not self._is_equality) or "watch" in self.attributes
 

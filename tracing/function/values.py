@@ -13,8 +13,8 @@ import numpy as np
 from autograph.tracing.composite import Composite
 from autograph.tracing.places import is_library
 from autograph.tracing.staging.alternatives import OneOf, Unusable
+from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
 from autograph.tracing.staging.orders import is_marked
-from autograph.tracing.staging.runs import Run, holds_run
 from autograph.tracing.staging.structures import is_path_with_fields
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
@@ -35,12 +35,12 @@ class Bound:
 _SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType, Bound)
 _NEVER_PLAIN = (tuple, type, memoryview, weakref.ref, TensorLike, Composite, *_METHODS)
-_SIGNS_OF_A_JOIN = (holds_run, has_fields, is_path_with_fields, is_marked, is_measured)
+_SIGNS_OF_A_JOIN = (has_dynamic_length, has_fields, is_path_with_fields, is_marked, is_measured)
 
 
 def is_joined(value: Any) -> bool:
     """Whether the value is not a tensor, but stands for whichever Python value the run decides on."""
-    return type(value) in (OneOf, Run, Unusable) or any(test(value) for test in _SIGNS_OF_A_JOIN)
+    return type(value) in (OneOf, DynamicList, Unusable) or any(test(value) for test in _SIGNS_OF_A_JOIN)
 
 
 def is_plain(value: Any) -> bool:

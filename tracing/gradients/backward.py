@@ -63,8 +63,8 @@ class Backward:
         step.wanted = [key in self.relevant for key in step.keys]
         if not any(step.wanted):
             return
-        if step.heard is not True:
-            upstreams = [upstream and upstream.only_if(step.heard) for upstream in upstreams]
+        if step.is_recorded is not True:
+            upstreams = [upstream and upstream.only_if(step.is_recorded) for upstream in upstreams]
         if step.rule is PASS_THROUGH:
             self.add(step.keys[0], step.inputs[0], upstreams[0])
             return

@@ -16,13 +16,13 @@ from autograph.runtime.graph import Graph, Value
 from autograph.tracing import arrays, context, regions
 from autograph.tracing.context import recording
 from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.gradients.aliases import AliasAnalysis
 from autograph.tracing.gradients.backward import Backward
 from autograph.tracing.gradients.control import Carrier, is_table
 from autograph.tracing.gradients.cotangents import Cotangent
-from autograph.tracing.gradients.custom import readings_in
+from autograph.tracing.gradients.custom import captured_state_in
 from autograph.tracing.gradients.errors import TapeError
 from autograph.tracing.gradients.lists import Lists
-from autograph.tracing.gradients.namesakes import Namesakes
 from autograph.tracing.gradients.recording import GraphRecording, Recording, open_recordings
 from autograph.tracing.gradients.residuals import Residuals
 from autograph.tracing.gradients.rules import registered
@@ -66,7 +66,7 @@ class Program:
             orders = sum(tape.orders for tape in tapes) + (persistent and self.has_effects)
         split = self._split(tuple(any(key in tape.watched for tape in tapes) for key in keys)) if orders else None
         if isinstance(split, Split):
-            before = [readings.now() for readings in split.readings]
+            before = [captured.now() for captured in split.captured]
             outputs = split.forward.call(inputs, orders - 1)
             results: list[Tensor] = [EagerTensor(output._array) for output in outputs[: len(self.graph.outputs)]]
             rule: Any = functools.partial(split.pull_back, [*inputs, *outputs], before)
@@ -84,7 +84,7 @@ class Program:
         if not isinstance(split, Split):
             return results
         named = [*inputs, *results]
-        for (earlier, later), are_same in zip(split.namesakes, outputs[len(results) :]):
+        for (earlier, later), are_same in zip(split.aliases, outputs[len(results) :]):
             named[later] = named[earlier] if are_same else named[later]
         return named[len(inputs) :]
 
@@ -141,13 +141,13 @@ class _CallResiduals(Residuals):
         return regions.placeholder(value.dtype, value.shape)
 
 
-def _output_namesakes(graph: Graph) -> list[tuple[int, int]]:
+def _output_aliases(graph: Graph) -> list[tuple[int, int]]:
     """The pairs, among inputs and then outputs, that are one tensor in some runs. Each adds an output that says so."""
-    namesakes, values, pairs = Namesakes(), [*graph.inputs, *graph.outputs], []
+    aliases, values, pairs = AliasAnalysis(), [*graph.inputs, *graph.outputs], []
     for later in range(len(graph.inputs), len(values)):
-        others = set(namesakes.of(values[later])) if is_inexact(values[later]) else set()
+        others = set(aliases.may_alias(values[later])) if is_inexact(values[later]) else set()
         pairs += [(earlier, later) for earlier in range(later) if values[earlier] in others]
-    graph.outputs += [value_of(namesakes.same(values[earlier], values[later])) for earlier, later in pairs]
+    graph.outputs += [value_of(aliases.same(values[earlier], values[later])) for earlier, later in pairs]
     return pairs
 
 
@@ -161,7 +161,7 @@ class Split:
         self._operands: list[Key] = [*forward.inputs, *[variable._cell for variable in program.variables]]
         self._results = list(forward.outputs)
         with context.running(trace):
-            self.namesakes = _output_namesakes(forward) if program.keeps_identity else []
+            self.aliases = _output_aliases(forward) if program.keeps_identity else []
         sources = [key for key, chosen in zip(self._operands, watched) if chosen]
         tape = GraphRecording(watches_variables=False)
         for key in sources:
@@ -169,7 +169,7 @@ class Split:
         tape.read(forward)
         self._paths = Paths(tape.steps)
         relevant = self._paths.after(sources) & self._paths.before(self._results)
-        self.readings = [readings for _, readings in readings_in(tape.steps, relevant)]
+        self.captured = [captured for _, captured in captured_state_in(tape.steps, relevant)]
         self._connected = [position for position, value in enumerate(self._results) if value in relevant]
         reads = frozenset(node.output for node in forward.nodes if node.op is ops.read_variable)
         # A backward graph is given the stacks that its forward graph has filled.
@@ -204,8 +204,8 @@ class Split:
         given = {position: upstream for position in self._connected if (upstream := upstreams[position]) is not None}
         if not given:
             return []
-        for readings, values in zip(self.readings, before):
-            readings.check([*step.inputs, *step.outputs], values)
+        for captured, values in zip(self.captured, before):
+            captured.check([*step.inputs, *step.outputs], values)
         present = tuple(given)
         if present not in self._specialised:
             self._specialised[present] = Program(self._for_results(present))

@@ -165,7 +165,7 @@ def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | Non
     inner = backward.inside(dependents(region.graph, {*residuals.changing, *backward.costly}), in_loop=True)
     graph = Graph(parent=region.graph)
     with adopted(region.graph), recording(graph):
-        trip = regions.placeholder(dtypes.int64, ())
+        iteration = regions.placeholder(dtypes.int64, ())
         carried = [carrier.unpack(iter(carrier.placeholders())) for carrier in carriers]
         for carrier, cotangent in zip(outer, carried[len(own) :]):
             inner.add(carrier.key, carrier.primal, cotangent)
@@ -173,10 +173,10 @@ def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | Non
         _seed(inner, region, [by_slot.get(slot) for slot in range(len(state))])
         inner.run(region.steps)
         ends = [inner.of(carrier.key, carrier.primal) for carrier in carriers]
-        regions.set_outputs(graph, [trip > 0, trip - 1, *_packed(carriers, ends)])
+        regions.set_outputs(graph, [iteration > 0, iteration - 1, *_packed(carriers, ends)])
     residuals.detach(graph)
 
-    outputs = iter(apply(ops.loop, residuals.trips > 0, residuals.trips - 1, *initial, body=graph)[1:])
+    outputs = iter(apply(ops.loop, residuals.iterations > 0, residuals.iterations - 1, *initial, body=graph)[1:])
     entries = [(step.keys[1 + slot], step.inputs[1 + slot]) for slot in slots]
     entries += [(carrier.key, carrier.primal) for carrier in outer]
     for (key, primal), carrier, start, end in zip(entries, carriers, starts, ends):
@@ -208,7 +208,7 @@ def _surely_reached(region: Region, exits: set[int], lists: Collection[Key]) -> 
         live = {at for at, key in enumerate(map(key_of, step.outputs)) if key in reached and key not in lists}
         if live and step.op is ops.branch:
             reached |= set.intersection(*[_surely_reached(side, live, lists) for side in step.regions])
-        elif live and step.op is not ops.loop and step.heard is True and not _may_give_none(step):
+        elif live and step.op is not ops.loop and step.is_recorded is True and not _may_give_none(step):
             reached.update(step.keys)
     return reached
 

@@ -19,9 +19,9 @@ from autograph.runtime.graph import Graph
 from autograph.tracing import arrays, context, nest, regions
 from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import apply
+from autograph.tracing.gradients.captured_state import CapturedState
 from autograph.tracing.gradients.cotangents import Cotangent
-from autograph.tracing.gradients.errors import refusal
-from autograph.tracing.gradients.readings import Readings
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.recording import Recording, open_recordings
 from autograph.tracing.gradients.steps import Key, Rule, Step, is_inexact, key_of
 from autograph.tracing.gradients.surgery import close
@@ -150,7 +150,7 @@ class CustomGradient:
     failure: Exception | None = None  # From tracing the gradient function. It matters only if a gradient is asked for.
     # If it could not be traced ahead of need, it can still be called where it was made, as eager code would call it.
     fallback: tuple[Graph | None, _UserRule] | None = None
-    readings: Readings | None = None
+    captured: CapturedState | None = None
 
     @property
     def is_optional(self) -> bool:
@@ -178,11 +178,11 @@ _nesting = _Nesting()
 
 def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
     backward, failure, snapshot = regions.subgraph(), None, Snapshot({"the gradient function": rule.function})
-    readings = None if is_library(getattr(rule.function, "func", rule.function)) else Readings(snapshot)
+    captured = None if is_library(getattr(rule.function, "func", rule.function)) else CapturedState(snapshot)
     _nesting.orders += 1
     try:
         if _nesting.orders > _MOST_ORDERS:
-            raise refusal(
+            raise tape_error(
                 f"A custom gradient function calls custom gradients more than {_MOST_ORDERS} deep.",
                 "Each is compiled before it is known to be needed, so that has to stop somewhere.",
                 "write the gradient in ordinary ops.",
@@ -201,7 +201,7 @@ def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
     inputs = [*results, *rule.operands, *residuals]
     flags = (*[False] * len(results), *differentiable, *[False] * len(residuals))
     if failure is None:
-        note = CustomGradient(backward, flags, readings=readings)
+        note = CustomGradient(backward, flags, captured=captured)
     else:
         note = CustomGradient(backward, flags, failure, (state.graph, rule))
     body = Graph()
@@ -212,25 +212,25 @@ def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
 @contextlib.contextmanager
 def _without_python_effects(snapshot: Snapshot) -> Iterator[None]:
     """A gradient function is traced whether or not it will be needed, so what it does to Python objects cannot stay."""
-    snapshot.attend()
+    snapshot.read_arrays()
     try:
         yield
         changed = [place.label for place in snapshot.changes()]
     finally:
         snapshot.restore()
     if changed:
-        raise refusal(
+        raise tape_error(
             f"A custom gradient in a compiled branch, loop or call cannot change `{changed[0]}`.",
             "It is traced once, with the forward pass.",
             "keep that in a tf.Variable.",
         )
 
 
-def readings_in(steps: Sequence[Step], relevant: Collection[Key]) -> Iterator[tuple[Step, Readings]]:
+def captured_state_in(steps: Sequence[Step], relevant: Collection[Key]) -> Iterator[tuple[Step, CapturedState]]:
     """What the custom gradient functions that a backward pass needs have read."""
     for step in steps:
         note = step.attrs.get("gradient")
-        if note is not None and note.readings and any(key_of(output) in relevant for output in step.outputs):
-            yield step, note.readings
+        if note is not None and note.captured and any(key_of(output) in relevant for output in step.outputs):
+            yield step, note.captured
         for region in step.regions:
-            yield from readings_in(region.steps, relevant)
+            yield from captured_state_in(region.steps, relevant)

@@ -13,6 +13,6 @@ class TapeError(UnstageableError):
     compiles_parts = False
 
 
-def refusal(summary: str, reason: str, fix: str, location: Location | None = None) -> Exception:
+def tape_error(summary: str, reason: str, fix: str, location: Location | None = None) -> Exception:
     """In a trace the function can still run in Python. Outside one, it has run already."""
     return (TapeError if is_tracing() else NotImplementedError)(explain(summary, reason, fix, location))

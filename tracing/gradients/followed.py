@@ -42,11 +42,11 @@ class Followed:
 
     def _through_op(self, step: Step) -> Live:
         given, result = [self.of(key) for key in step.keys], key_of(step.output)
-        if step.heard is True and any(flag is True for flag in given):
+        if step.is_recorded is True and any(flag is True for flag in given):
             return True
         assert isinstance(result, Value) and result.graph is not None
         with flags.before(result.producer, result.graph):
-            return both(step.heard, functools.reduce(either, given))
+            return both(step.is_recorded, functools.reduce(either, given))
 
     def _through_loop(self, step: Step) -> None:
         (region,), node = step.regions, step.node

@@ -12,9 +12,9 @@ from autograph.runtime.graph import Graph, Node, Value
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients import flags
+from autograph.tracing.gradients.aliases import AliasAnalysis
 from autograph.tracing.gradients.cotangents import Live
-from autograph.tracing.gradients.errors import refusal
-from autograph.tracing.gradients.namesakes import Namesakes
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.recording import GraphRecording
 from autograph.tracing.gradients.rules import PASS_THROUGH
 from autograph.tracing.gradients.steps import Key, Region, Step, key_of
@@ -74,16 +74,16 @@ class Replay(GraphRecording):
         self._switches: dict[Key, Live] = {_LISTENING: False}
         self._switched: set[Key] = set()  # The keys that it watches for no other reason, on any path read so far.
         self._unfinished: list[Graph] = []
-        self.namesakes = Namesakes()
+        self.aliases = AliasAnalysis()
         self.chosen: set[Key] = set()  # What it was told to watch. It also watches every loop's state, just in case.
-        self.twins: dict[Key, list[Value]] = {}  # What it watches as perhaps another name of those values.
+        self.aliased: dict[Key, list[Value]] = {}  # What it watches as perhaps another name of those values.
         self.operands: set[Value] = set()  # Of the nodes that it heard, watched or not.
 
-    def hears(self, node: Node) -> Live:
-        heard = node.handover or self._switches[_LISTENING]
-        if heard is not False and node.op is not ops.stop_gradient:
+    def records(self, node: Node) -> Live:
+        is_recorded = node.is_copy or self._switches[_LISTENING]
+        if is_recorded is not False and node.op is not ops.stop_gradient:
             self.operands.update(node.inputs, *(graph.outputs for graph in node.subgraphs))
-        return heard
+        return is_recorded
 
     def passed(self, mark: Graph | Node) -> None:
         for event in self._events.get(mark, ()):
@@ -97,10 +97,10 @@ class Replay(GraphRecording):
                 self._switches[key] = True
             self.watch(event)
             self.chosen.add(key)
-            for value in self.namesakes.of(key) if isinstance(key, Value) else ():
-                if value not in self.watched or value in self.twins:
+            for value in self.aliases.may_alias(key) if isinstance(key, Value) else ():
+                if value not in self.watched or value in self.aliased:
                     self.watch(GraphTensor(value))
-                    self.twins.setdefault(value, []).append(event._value)
+                    self.aliased.setdefault(value, []).append(event._value)
 
     def _key(self, x: Any) -> Key | None:
         """What is watched in only some runs is used by way of a copy, which is heard in only those."""
@@ -110,12 +110,12 @@ class Replay(GraphRecording):
         with flags.before(*self.position):
             copy = apply(ops.identity, x._as_tensor())
         self.watch(copy)
-        self.steps.append(Step(ops.identity, [x], {}, [copy], PASS_THROUGH, [key_of(x)], heard=is_watched))
+        self.steps.append(Step(ops.identity, [x], {}, [copy], PASS_THROUGH, [key_of(x)], is_recorded=is_watched))
         return key_of(copy)
 
     def _regions(self, node: Node) -> list[Region]:
         for output in node.outputs:  # It is made after the watching began, so the steps say what it comes from.
-            self.twins.pop(output, None)
+            self.aliased.pop(output, None)
         before, regions, ends = self._switches, [], []
         for graph in node.subgraphs:
             self._switches = before.copy()
@@ -136,7 +136,7 @@ class Replay(GraphRecording):
 
     def _region(self, node: Node, graph: Graph) -> Region:
         for value in graph.inputs:
-            self.twins.pop(value, None)
+            self.aliased.pop(value, None)
         return super()._region(node, graph)
 
     def enter_unfinished(self, graph: Graph) -> None:
@@ -151,7 +151,7 @@ class Replay(GraphRecording):
             assert outside is not None
             from_outside = any(not isinstance(key, Value) or outside.sees(key) for key in sources)
             if from_outside and not before_targets.isdisjoint(graph.inputs):
-                raise refusal(
+                raise tape_error(
                     "A gradient is asked for inside a loop that runs in the graph, on a tape opened outside it.",
                     "The target depends on earlier iterations, which the graph has not kept.",
                     "open the tape inside the loop, or ask for the gradient after the loop.",

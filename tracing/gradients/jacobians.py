@@ -17,35 +17,35 @@ from autograph.tracing.staging.alternatives import optional, unless_none
 from autograph.tracing.tensor import Tensor
 
 if TYPE_CHECKING:
-    from autograph.tracing.gradients.questions import Question
+    from autograph.tracing.gradients.queries import GradientQuery
 
 
-def jacobian(question: Question) -> list[Any]:
-    shape = arrays.shape(question.targets[0])
-    count = arrays.size(question.targets[0])
-    tables = _passes(question, count, lambda one_hot: arrays.reshape(one_hot, shape))
+def jacobian(query: GradientQuery) -> list[Any]:
+    shape = arrays.shape(query.targets[0])
+    count = arrays.size(query.targets[0])
+    tables = _passes(query, count, lambda one_hot: arrays.reshape(one_hot, shape))
 
     def shaped(source: Any, table: Tensor) -> Tensor:
         return arrays.reshape(table, arrays.concat([shape, arrays.shape(source)]))
 
-    return [unless_none(table, functools.partial(shaped, x)) for table, x in zip(tables, question.sources)]
+    return [unless_none(table, functools.partial(shaped, x)) for table, x in zip(tables, query.sources)]
 
 
-def batch_jacobian(question: Question) -> Tensor | None:
-    (target,), (source,) = question.targets, question.sources
+def batch_jacobian(query: GradientQuery) -> Tensor | None:
+    (target,), (source,) = query.targets, query.sources
     (batch, *row), (other, *source_row) = (arrays.dimensions(x, "batch_jacobian") for x in (target, source))
     arrays.require(batch == other, "batch_jacobian needs one batch size, not {} and {}", batch, other)
-    (table,) = _passes(question, math.prod(row), lambda one_hot: arrays.reshape(one_hot, row))
+    (table,) = _passes(query, math.prod(row), lambda one_hot: arrays.reshape(one_hot, row))
     order = (1, 0, *range(2, 2 + len(source_row)))
     return unless_none(table, lambda rows: arrays.reshape(arrays.transpose(rows, order), [batch, *row, *source_row]))
 
 
-def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor]) -> list[Any]:
+def _passes(query: GradientQuery, count: Any, weights: Callable[[Tensor], Tensor]) -> list[Any]:
     """For each source, a row for each of `count` one-hot vectors: its gradient under the weights made of that."""
 
     def gradients(position: Any) -> list[Cotangent | None]:
-        one_hot = arrays.cast(arrays.arange(count) == position, question.targets[0].dtype)
-        return question.answer([weights(one_hot)])
+        one_hot = arrays.cast(arrays.arange(count) == position, query.targets[0].dtype)
+        return query.answer([weights(one_hot)])
 
     def blank(source: Any) -> Tensor:
         sizes = arrays.concat([arrays.sizes([count]), arrays.shape(source)])
@@ -57,14 +57,14 @@ def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor])
     if not is_tracing():
         columns = zip(*[gradients(position) for position in range(max(count, 1))])
         return [
-            rows[0] and optional(question.zeros or rows[0].live, arrays.stack([row.dense() for row in rows])[:count])
+            rows[0] and optional(query.zeros or rows[0].live, arrays.stack([row.dense() for row in rows])[:count])
             for rows in columns
         ]
     body = regions.subgraph()
     with recording(body):
         position = regions.placeholder(dtypes.int64, ())
         found = gradients(position)
-        connected = [(source, row) for source, row in zip(question.sources, found) if row is not None]
+        connected = [(source, row) for source, row in zip(query.sources, found) if row is not None]
         following = position + 1
         results = [following]
         for source, row in connected:
@@ -76,6 +76,6 @@ def _passes(question: Question, count: Any, weights: Callable[[Tensor], Tensor])
 
     def result(row: Cotangent) -> Any:
         table, exists = next(outputs), next(outputs)
-        return optional(question.zeros or row.live is True or exists, table)
+        return optional(query.zeros or row.live is True or exists, table)
 
     return [row and result(row) for row in found]

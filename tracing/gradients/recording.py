@@ -100,14 +100,14 @@ class GraphRecording(Recording):
             self.position = node, graph
             if node.op is ops.branch or node.op is ops.loop:
                 self._read_regions(node)
-            elif (heard := self.hears(node)) is not False:
+            elif (is_recorded := self.records(node)) is not False:
                 step = self.record(node.op, _tensors(node.inputs), node.attrs, _tensors(node.outputs))
                 if step is not None:
-                    step.location, step.heard, step.handover = node.location, heard, node.handover
+                    step.location, step.is_recorded, step.is_copy = node.location, is_recorded, node.is_copy
             self.passed(node)
         self.position = None, graph
 
-    def hears(self, node: Node) -> Any:
+    def records(self, node: Node) -> Any:
         """Whether a node is recorded: a bool, or a bool scalar if that depends on the run."""
         return True
 
@@ -116,9 +116,9 @@ class GraphRecording(Recording):
 
     def _read_regions(self, node: Node) -> None:
         inputs, outputs = _tensors(node.inputs), _tensors(node.outputs)
-        keys, is_heard, regions = self._keys(inputs), self.hears(node) is not False, self._regions(node)
+        keys, is_recorded, regions = self._keys(inputs), self.records(node) is not False, self._regions(node)
         # Choosing between tensors is no op in Python, so a tape follows that even while it is not listening.
-        if is_heard or any(region.steps or any(key is not None for key in region.exits) for region in regions):
+        if is_recorded or any(region.steps or any(key is not None for key in region.exits) for region in regions):
             self.steps.append(Step(node.op, inputs, node.attrs, outputs, None, keys, node.location, node, regions))
             for output in outputs:
                 self.watch(output)

@@ -135,7 +135,7 @@ class Residuals:
         assert state.graph is not None
         operands = [found.get(x, x) for x in node.inputs]
         again = state.graph.add(node.op, operands, node.attrs, node.location, node.fast_math)
-        again.handover = node.handover
+        again.is_copy = node.is_copy
         return GraphTensor(again.output)
 
 

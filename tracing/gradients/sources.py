@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterator, Sequence
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Node, Value
 from autograph.tracing.context import is_tracing, state
-from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.aliases import is_renaming
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.history import Replay
-from autograph.tracing.gradients.namesakes import is_renaming
 from autograph.tracing.gradients.recording import Recording
 from autograph.tracing.gradients.steps import Key, Paths, Step, key_of
 from autograph.tracing.tensor import GraphTensor, TensorLike
@@ -47,8 +47,10 @@ class Origins:
             if step.regions or step.inside:
                 for position, output in enumerate(step.outputs):
                     if key_of(output) in sources and any(self._bypasses(step, position)):
-                        raise _refusal("a branch or loop that a tensor controls" if step.regions else "a tf.function")
-            elif step.handover and not is_tracing() and key_of(step.output) in sources:
+                        raise _staging_error(
+                            "a branch or loop that a tensor controls" if step.regions else "a tf.function"
+                        )
+            elif step.is_copy and not is_tracing() and key_of(step.output) in sources:
                 fetched.add(key_of(step.output))
         for key in fetched:
             if isinstance(key, Value):
@@ -56,11 +58,11 @@ class Origins:
             else:
                 is_used = any(self._used_in_a_call(key))
             if is_used:
-                raise _refusal("a list whose length or index depends on a tensor")
+                raise _staging_error("a list whose length or index depends on a tensor")
 
     def _used_in_a_call(self, item: Key) -> Iterator[bool]:
         """For an item of a list that a call gave, whether the targets depend on how the call used its items."""
-        holders = Paths(step for step in self._recording.steps if step.handover).before([item])
+        holders = Paths(step for step in self._recording.steps if step.is_copy).before([item])
         for step in self._recording.steps:
             if step.inside:
                 paths, results = step.inside.paths, dict(zip(map(key_of, step.outputs), step.inside.results))
@@ -87,7 +89,7 @@ class Origins:
 
 
 def _is_fetch(node: Node) -> bool:
-    return node.handover and not is_renaming(node)
+    return node.is_copy and not is_renaming(node)
 
 
 def _other_uses(items: Value, paths: Paths, followed: set[Key]) -> set[Key]:
@@ -95,14 +97,14 @@ def _other_uses(items: Value, paths: Paths, followed: set[Key]) -> set[Key]:
     on_the_way: set[Key] = {items}
     for key in (pending := [*on_the_way]):
         node = key.producer if isinstance(key, Value) else None
-        if isinstance(key, Value) and (node is None or node.handover or node.subgraphs):
+        if isinstance(key, Value) and (node is None or node.is_copy or node.subgraphs):
             pending += paths.just_before(key) - on_the_way
             on_the_way |= paths.just_before(key)
     return {each for key in (on_the_way - {items}) & followed for each in paths.just_after(key)} - on_the_way
 
 
-def _refusal(where: str) -> Exception:
-    return refusal(
+def _staging_error(where: str) -> Exception:
+    return tape_error(
         f"A source of this gradient comes out of {where}.",
         "The target depends on how it was used before that, when the graph knew it by another name.",
         "compute the target from the source afterwards, or add a watched tensor of zeros to the source where it "

@@ -10,7 +10,7 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.shapes import Shape
 from autograph.tracing import arithmetic, arrays, regions
-from autograph.tracing.context import handing_over, recording
+from autograph.tracing.context import copying, recording
 from autograph.tracing.dispatch import from_array, static_value, value_of
 from autograph.tracing.gradients.residuals import Residuals, add_result, dependents, known_integer, stand_in
 from autograph.tracing.gradients.surgery import inserting
@@ -25,12 +25,12 @@ class LoopResiduals(Residuals):
         super().__init__(node.attrs["body"], costly)
         self.node = node
         with self._before():
-            start, self._planned = arrays.zero(dtypes.int64), self._planned_trips()
+            start, self._planned = arrays.zero(dtypes.int64), self._planned_iterations()
         self._count = self._add_state(start, ())
         with recording(self.forward):
             self._next_count = self._count + 1
         counted = self._close_state(self._next_count)
-        self.trips = counted if self._planned is None else self._planned
+        self.iterations = counted if self._planned is None else self._planned
 
     @property
     def has_run(self) -> Tensor | bool:
@@ -39,7 +39,7 @@ class LoopResiduals(Residuals):
         # Looking at a tensor from outside the function would tie the trace to its value.
         operands = go.producer.inputs if go.producer and not go.producer.subgraphs else [go]
         is_written_out = all(x.producer is not None and x.producer.op is ops.constant for x in operands)
-        is_certain = value_of(self.trips).constant or (is_written_out and static_value(GraphTensor(go)))
+        is_certain = value_of(self.iterations).constant or (is_written_out and static_value(GraphTensor(go)))
         return bool(is_certain) or GraphTensor(go)
 
     @property
@@ -48,10 +48,10 @@ class LoopResiduals(Residuals):
         return {value for value, result in zip(self.forward.inputs, self.forward.outputs[1:]) if result is not value}
 
     def detach(self, backward: Graph) -> None:
-        self._trip = GraphTensor(backward.inputs[0])
+        self._iteration = GraphTensor(backward.inputs[0])
         # If a trip may leave what was saved unused, then to a higher order the stacks are lists.
         is_choosy = any(node.subgraphs or node.op is ops.stop_gradient for node in backward.nodes)
-        self._moving = handing_over if is_choosy else contextlib.nullcontext
+        self._moving = copying if is_choosy else contextlib.nullcontext
         super().detach(backward)
 
     def _repeatable(self, needed: set[Value]) -> set[Value]:
@@ -72,7 +72,7 @@ class LoopResiduals(Residuals):
             return GraphTensor(self._initial(value))
         if (stride := self._stride(value)) is not None:
             step = GraphTensor(stride) if stride.graph is not self.forward else from_array(known_integer(stride))
-            return GraphTensor(self._initial(value)) + arrays.cast(self._trip, value.dtype) * step
+            return GraphTensor(self._initial(value)) + arrays.cast(self._iteration, value.dtype) * step
         if value not in self._varying:
             with self._before():
                 start = stand_in(value)
@@ -106,7 +106,7 @@ class LoopResiduals(Residuals):
         stride = self._stride(value)
         return stride is not None and known_integer(stride) == 1
 
-    def _planned_trips(self) -> Tensor | None:
+    def _planned_iterations(self) -> Tensor | None:
         """For a loop that only counts up to a limit, the number of trips. Its stacks can then be made at their size."""
         test = self.forward.outputs[0].producer
         if test is None or test.op is not ops.less:
@@ -118,8 +118,8 @@ class LoopResiduals(Residuals):
             return None
         end = arrays.integers(GraphTensor(limit) if known is None else known)
         distance = end - arrays.integers(GraphTensor(self._initial(counters[0])))
-        trips = arrays.select(GraphTensor(self.node.inputs[0]), arithmetic.maximum(distance, 1), 0)
-        return trips if (fixed := static_value(trips)) is None else from_array(fixed)
+        iterations = arrays.select(GraphTensor(self.node.inputs[0]), arithmetic.maximum(distance, 1), 0)
+        return iterations if (fixed := static_value(iterations)) is None else from_array(fixed)
 
     def _from_own_array(self, value: Value) -> Tensor | None:
         """The value, if the loop already writes it to the next row of some state, as after an earlier gradient."""
@@ -156,7 +156,7 @@ class LoopResiduals(Residuals):
             )
         filled = blank._recompose([self._close_state(part) for part in stack._decompose()[1]])
         with self._moving():
-            return filled.read(self._trip)
+            return filled.read(self._iteration)
 
     def _before(self) -> contextlib.AbstractContextManager[None]:
         home = self.forward.parent

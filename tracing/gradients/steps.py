@@ -89,8 +89,8 @@ class Step:
     node: Node | None = None
     regions: Sequence[Region] = ()
     inside: Inside | None = None
-    heard: Any = True  # Whether the tape recorded it: a bool scalar, if that depends on the run.
-    handover: bool = False  # As for a node.
+    is_recorded: Any = True  # Whether the tape recorded it: a bool scalar, if that depends on the run.
+    is_copy: bool = False  # As for a node.
     upstream_uses: Sequence[Tensor | None] = ()  # For each output, its gradient's `uses` in the running backward pass.
     wanted: Sequence[bool] = ()  # For each input, whether the running backward pass needs its gradient.
 
@@ -101,7 +101,7 @@ class Step:
     @property
     def is_move(self) -> bool:
         """Whether it stands for no op of the user's, and only moves elements."""
-        return (self.handover or self.op is ops.ensure_shape) and self.rule is not None and self.rule.linear
+        return (self.is_copy or self.op is ops.ensure_shape) and self.rule is not None and self.rule.linear
 
     def edges(self, deep: bool = True) -> Iterator[tuple[Key | None, Key]]:
         """Each way that a change can pass from one tensor to another. Unless `deep`, inner steps are left out."""

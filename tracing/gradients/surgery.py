@@ -65,22 +65,22 @@ def prune(graph: Graph) -> None:
     graph.nodes[:] = reversed(kept)
 
 
-def copied(graph: Graph, parent: Graph | None = None, twins: dict[Value, Value] | None = None) -> Graph:
-    """A deep copy. `twins` maps the values of the original to those of the copy."""
-    result, twins = Graph(parent), {} if twins is None else twins
+def copied(graph: Graph, parent: Graph | None = None, copies: dict[Value, Value] | None = None) -> Graph:
+    """A deep copy. `copies` maps the values of the original to those of the copy."""
+    result, copies = Graph(parent), {} if copies is None else copies
     for value in graph.inputs:
-        twins[value] = result.add_input(value.dtype, value.shape)
-    result.nodes = [_copied_node(node, result, twins) for node in graph.nodes]
-    result.outputs = [twins.get(value, value) for value in graph.outputs]
+        copies[value] = result.add_input(value.dtype, value.shape)
+    result.nodes = [_copied_node(node, result, copies) for node in graph.nodes]
+    result.outputs = [copies.get(value, value) for value in graph.outputs]
     return result
 
 
-def _copied_node(node: Node, home: Graph, twins: dict[Value, Value]) -> Node:
-    attrs = node.attrs | {name: copied(node.attrs[name], home, twins) for name in node.op.regions}
-    result = Node(node.op, [twins.get(value, value) for value in node.inputs], attrs, node.location, node.fast_math)
+def _copied_node(node: Node, home: Graph, copies: dict[Value, Value]) -> Node:
+    attrs = node.attrs | {name: copied(node.attrs[name], home, copies) for name in node.op.regions}
+    result = Node(node.op, [copies.get(value, value) for value in node.inputs], attrs, node.location, node.fast_math)
     result.outputs = [Value(value.dtype, value.shape, home, result, value.constant) for value in node.outputs]
-    result.device, result.handover = node.device, node.handover
-    twins.update(zip(node.outputs, result.outputs))
+    result.device, result.is_copy = node.device, node.is_copy
+    copies.update(zip(node.outputs, result.outputs))
     return result
 
 
@@ -107,13 +107,13 @@ def _inline_calls(graph: Graph, start: int) -> None:
 
 def _expansion(call: Node, home: Graph) -> list[Node]:
     body = call.attrs["body"]
-    twins = dict(zip(body.inputs, call.inputs))
-    nodes = [_copied_node(node, home, twins) for node in body.nodes]
+    copies = dict(zip(body.inputs, call.inputs))
+    nodes = [_copied_node(node, home, copies) for node in body.nodes]
     # The call itself becomes the last Identity, since a tape may have marked its place by it.
     ends = [*[Node(ops.identity, (), {}, call.location) for _ in call.outputs[1:]], call]
     for end, result, value in zip(ends, body.outputs, list(call.outputs)):
-        end.op, end.inputs, end.attrs, end.outputs = ops.identity, [twins.get(result, result)], {}, [value]
-        value.producer, end.handover = end, True
+        end.op, end.inputs, end.attrs, end.outputs = ops.identity, [copies.get(result, result)], {}, [value]
+        value.producer, end.is_copy = end, True
     if state.trace is not None:
         for states in (listener.states for listener in state.trace.listeners if call in listener.states):
             states.update(dict.fromkeys(nodes, states[call]))
@@ -166,5 +166,5 @@ def _moved(node: Node, home: Graph) -> Node:
     value, nothing = node.output, np.array(False)
     node.op, node.inputs, node.attrs = ops.constant, [], {"value": nothing}
     node.outputs, result.outputs = [Value(dtypes.bool, (), value.graph, node, nothing)], [value]
-    value.graph, value.producer, result.handover = home, result, node.handover
+    value.graph, value.producer, result.is_copy = home, result, node.is_copy
     return result

@@ -17,13 +17,13 @@ from autograph.tracing.context import state
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.gradients import jacobians
 from autograph.tracing.gradients.cotangents import Cotangent, is_used
-from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.history import History
-from autograph.tracing.gradients.questions import Question
+from autograph.tracing.gradients.queries import GradientQuery
 from autograph.tracing.gradients.recording import Recording
 from autograph.tracing.gradients.steps import Key, is_inexact, key_of
 from autograph.tracing.indexed_slices import IndexedSlices
-from autograph.tracing.operands import Stretch
+from autograph.tracing.operands import DynamicListBase
 from autograph.tracing.rows import Rows
 from autograph.tracing.staging.alternatives import optional, split
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
@@ -91,7 +91,7 @@ class GradientTape:
     def reset(self) -> None:
         """Forget all that was recorded and watched."""
         if isinstance(self._log, History) and self._log.home not in (None, state.graph):
-            raise refusal(
+            raise tape_error(
                 "A tape is reset under a tensor condition or in a tensor loop.",
                 "The graph would have to hold two histories for it.",
                 "open a new tape there.",
@@ -112,22 +112,24 @@ class GradientTape:
         """
         targets = _leaves(target)
         if output_gradients is None:
-            targets = [x for leaf in targets for x in (self._totals(leaf) if isinstance(leaf, Stretch) else [leaf])]
+            targets = [
+                x for leaf in targets for x in (self._totals(leaf) if isinstance(leaf, DynamicListBase) else [leaf])
+            ]
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
             weights = [output_gradients]
-        if output_gradients is not None and any(isinstance(x, Stretch) for x in targets):
-            raise _growing_list()
+        if output_gradients is not None and any(isinstance(x, DynamicListBase) for x in targets):
+            raise _dynamic_list_error()
         if len(weights) != len(targets):
             raise ValueError(f"There are {len(targets)} targets, but {len(weights)} output_gradients.")
         leaves = _leaves(sources)
-        lists = [key_of(x) for leaf in leaves if isinstance(leaf, Stretch) for x in _tensors_of(leaf)]
-        question = self._ask(targets, [x for leaf in leaves for x in _tensors_of(leaf)], unconnected_gradients, lists)
-        results = iter(question.answer(weights))
+        lists = [key_of(x) for leaf in leaves if isinstance(leaf, DynamicListBase) for x in _tensors_of(leaf)]
+        query = self._ask(targets, [x for leaf in leaves for x in _tensors_of(leaf)], unconnected_gradients, lists)
+        results = iter(query.answer(weights))
         found = [
-            _gradients_of(leaf, results, question.zeros)
-            if isinstance(leaf, Stretch)
-            else _public(next(results), question.zeros)
+            _gradients_of(leaf, results, query.zeros)
+            if isinstance(leaf, DynamicListBase)
+            else _public(next(results), query.zeros)
             for leaf in leaves
         ]
         return nest.pack_sequence_as(sources, found)
@@ -141,8 +143,8 @@ class GradientTape:
         experimental_use_pfor: bool = True,
     ) -> Any:
         """For each source, the derivative of every element of the target: a tensor with the axes of both."""
-        question = self._ask([target], sources, unconnected_gradients)
-        return nest.pack_sequence_as(sources, jacobians.jacobian(question))
+        query = self._ask([target], sources, unconnected_gradients)
+        return nest.pack_sequence_as(sources, jacobians.jacobian(query))
 
     def batch_jacobian(
         self,
@@ -153,8 +155,8 @@ class GradientTape:
         experimental_use_pfor: bool = True,
     ) -> Tensor | None:
         """The Jacobian of each row of the target for the same row of the source. Rows must not depend on each other."""
-        question = self._ask([target], source, unconnected_gradients)
-        ours, theirs = question.targets[0]._shape, question.sources[0]._shape
+        query = self._ask([target], source, unconnected_gradients)
+        ours, theirs = query.targets[0]._shape, query.sources[0]._shape
         if (
             ours is None
             or theirs is None
@@ -162,9 +164,9 @@ class GradientTape:
             or not shapes.compatible(ours[:1], theirs[:1])
         ):
             raise ShapeError(f"batch_jacobian needs ranks of 2 or more and one batch size, not {ours} and {theirs}")
-        return jacobians.batch_jacobian(question)
+        return jacobians.batch_jacobian(query)
 
-    def _totals(self, run: Any) -> list[Tensor]:
+    def _totals(self, dynamic: Any) -> list[Tensor]:
         """Targets that stand for the items of a list whose length depends on a tensor."""
         from autograph.tracing.staging.loops import loop
 
@@ -173,10 +175,10 @@ class GradientTape:
 
         def total(column: Any) -> Tensor:
             start = 0, arrays.zero(column.flat.dtype)
-            return loop(lambda carried: carried[0] < run.length, functools.partial(add_item, column), start)[1]
+            return loop(lambda carried: carried[0] < dynamic.length, functools.partial(add_item, column), start)[1]
 
-        with context.handing_over():
-            columns = [column for column in run.columns if is_inexact(column._decompose()[1][0])]
+        with context.copying():
+            columns = [column for column in dynamic.columns if is_inexact(column._decompose()[1][0])]
             return [column.data if isinstance(column, Rows) else total(column) for column in columns]
 
     def _begin(self) -> None:
@@ -204,7 +206,7 @@ class GradientTape:
 
     def _require_own_trace(self) -> None:
         if state.trace is not self._trace:
-            raise refusal(
+            raise tape_error(
                 "This tape was opened on the other side of a tf.function's boundary.",
                 "A graph cannot add to a record that Python keeps, nor Python read the graph's.",
                 "open the tape and ask for its gradients in the same function.",
@@ -218,15 +220,15 @@ class GradientTape:
 
     def _ask(
         self, targets: Sequence[Any], sources: Any, unconnected: UnconnectedGradients | str, lists: Sequence[Key] = ()
-    ) -> Question:
+    ) -> GradientQuery:
         if self._spent:
             raise RuntimeError("This tape has answered once already. Fix: make it with GradientTape(persistent=True).")
         zeros = UnconnectedGradients(unconnected) is UnconnectedGradients.ZERO
         leaves = _leaves(sources)
         for role, items in (("target", targets), ("source", leaves)):
             for x in items:
-                if isinstance(x, Stretch):
-                    raise _growing_list()
+                if isinstance(x, DynamicListBase):
+                    raise _dynamic_list_error()
                 if not isinstance(x, TensorLike):
                     raise TypeError(f"Each {role} of a gradient must be a tensor or a Variable, not {x!r:.80}.")
         self._require_own_trace()
@@ -240,7 +242,7 @@ class GradientTape:
             self.__exit__()
             self._begin()
             self._spent, self._variables = True, recording.variables()
-        return Question(recording, targets, leaves, zeros, lists)
+        return GradientQuery(recording, targets, leaves, zeros, lists)
 
 
 def _leaves(structure: Any) -> list[Any]:
@@ -256,23 +258,23 @@ def _leaves(structure: Any) -> list[Any]:
 
 def _tensors_of(leaf: Any) -> list[Any]:
     """A leaf itself, or the tensors in which a list whose length depends on a tensor keeps its items."""
-    return [column._decompose()[1][0] for column in leaf.columns] if isinstance(leaf, Stretch) else [leaf]  # type: ignore[attr-defined]
+    return [column._decompose()[1][0] for column in leaf.columns] if isinstance(leaf, DynamicListBase) else [leaf]  # type: ignore[attr-defined]
 
 
-def _gradients_of(run: Any, results: Iterator[Cotangent | None], zeros: bool) -> Any:
+def _gradients_of(dynamic: Any, results: Iterator[Cotangent | None], zeros: bool) -> Any:
     """A list like one whose length depends on a tensor, with the next results in place of its `_tensors_of`."""
     from autograph.tracing.staging.cursors import Indexed
     from autograph.tracing.staging.loops import for_each
 
-    def like_the_run(tensors: Iterable[Tensor]) -> Any:
-        columns = [column._recompose([x, *column._decompose()[1][1:]]) for column, x in zip(run.columns, tensors)]
-        return type(run)(run.form, run.length, columns)
+    def like_the_list(tensors: Iterable[Tensor]) -> Any:
+        columns = [column._recompose([x, *column._decompose()[1][1:]]) for column, x in zip(dynamic.columns, tensors)]
+        return type(dynamic)(dynamic.item_type, dynamic.length, columns)
 
-    found = [(next(results) or Cotangent(x)).having_uses() for x in _tensors_of(run)]
-    gradients = like_the_run([each.dense() for each in found])
+    found = [(next(results) or Cotangent(x)).having_uses() for x in _tensors_of(dynamic)]
+    gradients = like_the_list([each.dense() for each in found])
     if zeros:
         return gradients
-    uses, items = like_the_run([each.uses.dense() for each in found if each.uses]), list[Any]()
+    uses, items = like_the_list([each.uses.dense() for each in found if each.uses]), list[Any]()
 
     def if_used(gradient: Any, use: Any) -> Any:
         return optional(is_used(use), gradient) if isinstance(use, Tensor) else gradient
@@ -280,12 +282,12 @@ def _gradients_of(run: Any, results: Iterator[Cotangent | None], zeros: bool) ->
     def item(position: Any) -> Any:
         return nest.map_structure(if_used, gradients.read(position), uses.read(position))
 
-    for_each(Indexed(run.length, item), lambda each: items.append(each))
-    return type(run).of(items)
+    for_each(Indexed(dynamic.length, item), lambda each: items.append(each))
+    return type(dynamic).of(items)
 
 
-def _growing_list() -> Exception:
-    return refusal(
+def _dynamic_list_error() -> Exception:
+    return tape_error(
         "A list whose length depends on a tensor is given to `jacobian`, or is a target with `output_gradients`.",
         "The graph would need a separate pass for each of its items.",
         "make it one tensor with tf.stack, inside the tape, and go on with that.",

@@ -34,13 +34,13 @@ _IMPURE_MODULES = tuple(
     "scipy.integrate._ode. scipy.io scipy.stats._qmc scipy.stats._sampling scipy.stats._unuran".split()
 )
 # Their objects are written in Python, and keep all their state in attributes.
-_CALCULATORS = ("json", "numpy", "scipy", "string", "textwrap")
+_PURE_CLASS_PACKAGES = ("json", "numpy", "scipy", "string", "textwrap")
 _PLAIN_HOLDERS = (types.SimpleNamespace, collections.UserDict, collections.UserList, collections.ChainMap)
 _SETTINGS = {
     ("argparse", "Namespace"),
     *(("configparser", name) for name in ("ConfigParser", "RawConfigParser", "SectionProxy")),
 }
-DOORS: dict[type, tuple[str, ...]] = {
+WRAPPED_ATTRIBUTES: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
     types.MethodWrapperType: ("__self__",),
@@ -102,7 +102,7 @@ def holds_places(kind: type) -> bool:
         or issubclass(kind, _PLAIN_HOLDERS)
         or getattr(kind, "_holds_places", False)
         or (kind.__module__, kind.__name__) in _SETTINGS
-        or is_calculator(kind)
+        or is_pure_class(kind)
     )
 
 
@@ -112,12 +112,16 @@ def is_pure_module(name: str) -> bool:
     return package in _PURE_PACKAGES and not f"{name}.".startswith(_IMPURE_MODULES)
 
 
-def is_calculator(kind: type) -> bool:
+def is_pure_class(kind: type) -> bool:
     """Whether a library's class is one like SciPy's splines, whose methods are pure and may read any attribute."""
     if kind.__flags__ & _IMMUTABLE_TYPE or not kind.__dictoffset__ or hasattr(kind, "__enter__"):
         return False
     module = str(kind.__module__)
-    return module.partition(".")[0] in _CALCULATORS and is_pure_module(module) and not issubclass(kind, BaseException)
+    return (
+        module.partition(".")[0] in _PURE_CLASS_PACKAGES
+        and is_pure_module(module)
+        and not issubclass(kind, BaseException)
+    )
 
 
 def original_code(function: FunctionType) -> CodeType:

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from autograph.tracing.places.foreign import is_foreign
-from autograph.tracing.places.interiors import Interior, has_interior
+from autograph.tracing.places.large_arrays import LargeArray, is_large_array
 from autograph.tracing.places.ownership import (
-    DOORS,
+    WRAPPED_ATTRIBUTES,
     holds_places,
     is_converted,
     is_installed,
@@ -38,7 +38,7 @@ from autograph.tracing.places.place import (
     put_in_order,
     slots,
 )
-from autograph.tracing.places.waiting import EVERYTHING, Waiting
+from autograph.tracing.places.unread_arrays import EVERYTHING, UnreadArrays
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 LEAVES = frozenset({type(None), type(ABSENT), bool, int, float, complex, str, bytes, range, EagerTensor, GraphTensor})
@@ -103,7 +103,7 @@ class Snapshot:
         self._objects: dict[int, Any] = {}
         self._labels: dict[int, str] = {}
         self._followed: dict[tuple[int, int], types.CodeType] = {}  # By the ids of the code and of its globals.
-        self._waiting = Waiting()
+        self._unread = UnreadArrays()
         self._places: dict[Place, Any] = {}
         self._tables: dict[tuple[type, int], _Table] = {}
         self._names: dict[str, None] = {}
@@ -123,9 +123,9 @@ class Snapshot:
         self._record_globals(function)
         self._walk()
 
-    def attend(self, names: Iterable[str] = EVERYTHING) -> None:
+    def read_arrays(self, names: Iterable[str] = EVERYTHING) -> None:
         """Record the interiors that code with these names could get to, from now on. By default, all of them."""
-        self._waiting.names = {*(self._waiting.names or ()), *names}
+        self._unread.names = {*(self._unread.names or ()), *names}
         self._walk()
 
     def track(self, place: Place) -> None:
@@ -174,7 +174,7 @@ class Snapshot:
         return list(filter(self.is_others, self._differences(large_arrays=False)))
 
     def _differences(self, large_arrays: bool) -> dict[Place, Any]:
-        places = (pair for pair in self._places.items() if large_arrays or type(pair[0]) is not Interior)
+        places = (pair for pair in self._places.items() if large_arrays or type(pair[0]) is not LargeArray)
         readings = ((place, recorded, place.read()) for place, recorded in places)
         changed = {
             place: now for place, recorded, now in readings if now is not recorded and not place.same(recorded, now)
@@ -198,7 +198,7 @@ class Snapshot:
                 Item(table.recorded, place.key).write(value)
             elif place in self._places:
                 self._places[place] = value
-                if type(place) is Interior:
+                if type(place) is LargeArray:
                     continue
             else:
                 continue
@@ -214,15 +214,15 @@ class Snapshot:
             if type(thing) not in LEAVES and id(thing) not in self._objects:
                 self._objects[id(thing)], earlier = thing, len(pending)
                 label = self._labels[id(thing)] = origin if isinstance(origin, str) else origin.label
-                if type(thing) not in _COMMON and has_interior(thing):
-                    self._waiting.interiors[id(thing)] = Interior(thing, None, label)
+                if type(thing) not in _COMMON and is_large_array(thing):
+                    self._unread.arrays[id(thing)] = LargeArray(thing, None, label)
                 self._open(thing, label)
                 self._link(thing, itertools.islice(reversed(pending), len(pending) - earlier))
-        self._places.update((place, place.read()) for place in self._waiting.due())
+        self._places.update((place, place.read()) for place in self._unread.due())
 
     def _link(self, holder: Any, pairs: Iterable[tuple[Any, str | Place]]) -> None:
         if steps := [pair for pair in pairs if type(pair[0]) not in LEAVES]:
-            self._waiting.link(holder, steps)
+            self._unread.link(holder, steps)
             self.links += [(holder, *pair) for pair in steps]
 
     def _open(self, thing: Any, label: str) -> None:
@@ -288,7 +288,7 @@ class Snapshot:
 
     def _is_small_array(self, thing: Any) -> bool:
         is_array = issubclass(type(thing), np.ndarray) and not is_foreign(thing)
-        return is_array and thing.flags.writeable and not has_interior(thing)
+        return is_array and thing.flags.writeable and not is_large_array(thing)
 
     def _open_instance(self, thing: Any, kind: type, label: str) -> None:
         if holds_places(kind):
@@ -297,9 +297,13 @@ class Snapshot:
             for name in slots(kind):
                 self._record(Slot(thing, name, label))
         else:
-            self._pending.extend((object.__getattribute__(thing, door), label) for door in DOORS.get(kind, ()))
+            self._pending.extend(
+                (object.__getattribute__(thing, attribute), label) for attribute in WRAPPED_ATTRIBUTES.get(kind, ())
+            )
             own = attributes(thing)
-            self._pending.extend((own[door], label) for door in ("__wrapped__", "__self__") if door in own)
+            self._pending.extend(
+                (own[attribute], label) for attribute in ("__wrapped__", "__self__") if attribute in own
+            )
 
     def _reach_items(self, items: Iterable[Any], label: str) -> None:
         if not LEAVES.issuperset(map(type, items)):

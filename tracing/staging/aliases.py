@@ -12,18 +12,18 @@ import numpy as np
 from autograph.runtime.errors import Location
 from autograph.tracing.context import user_location
 from autograph.tracing.places import Contents, Local, Snapshot
+from autograph.tracing.staging.abstract_values import AbstractValue
 from autograph.tracing.staging.errors import MutationError, explain
-from autograph.tracing.staging.forms import Form
 from autograph.tracing.staging.state import notes
 from autograph.tracing.staging.structures import Key, take_apart
 from autograph.tracing.staging.tracebacks import user_frames
 from autograph.tracing.staging.watching import current
 
-Copies = Sequence[tuple[Form, Any]]
+Copies = Sequence[tuple[AbstractValue, Any]]
 """Objects, each after the form that it was flattened into or built from."""
 
 
-class Watch(NamedTuple):
+class AliasGuard(NamedTuple):
     """An object with the fields that it must keep."""
 
     thing: Any
@@ -32,14 +32,14 @@ class Watch(NamedTuple):
     name: str | None
 
     @classmethod
-    def of(cls, thing: Any, name: str | None = None) -> Watch:
+    def of(cls, thing: Any, name: str | None = None) -> AliasGuard:
         return cls(thing, _fields(thing), user_location(), name or _name_of(thing))
 
     def is_broken(self) -> bool:
         now = _fields(self.thing)
         return now.keys() != self.fields.keys() or any(now[key] is not self.fields[key] for key in now)
 
-    def refusal(self) -> MutationError:
+    def staging_error(self) -> MutationError:
         name = self.name or _name_of(self.thing)
         return MutationError(
             explain(
@@ -98,7 +98,7 @@ def require_unshared(array: np.ndarray) -> None:
         )
 
 
-def shared(paths: Sequence[tuple[Copies, set[int]]]) -> list[tuple[Form, Any]]:
+def shared(paths: Sequence[tuple[Copies, set[int]]]) -> list[tuple[AbstractValue, Any]]:
     """The originals that have another alias: each is copied twice on one path, or still reachable, or itself a copy.
 
     Each path comes with the ids of the objects that it has copied before, or that are copies.
@@ -107,39 +107,49 @@ def shared(paths: Sequence[tuple[Copies, set[int]]]) -> list[tuple[Form, Any]]:
     for opened, copied in paths:
         counts = collections.Counter(id(thing) for _, thing in opened)
         found += [
-            (form, thing) for form, thing in opened if counts[id(thing)] > 1 or id(thing) in copied or live.holds(thing)
+            (abstract, thing)
+            for abstract, thing in opened
+            if counts[id(thing)] > 1 or id(thing) in copied or live.holds(thing)
         ]
     return found
 
 
 def copies_of(originals: Copies, made: Copies) -> list[Any]:
     """The objects in `made` that stand for any of the originals."""
-    forms = {id(form) for form, _ in originals}
-    return [thing for form, thing in made if id(form) in forms]
+    abstracts = {id(abstract) for abstract, _ in originals}
+    return [thing for abstract, thing in made if id(abstract) in abstracts]
 
 
-def watch(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None:
+def guard(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None:
     """Refuse any later change to these objects. `names` says, by id, how the user spells some of them."""
-    watches = notes().watches
-    watches.update(
-        {id(thing): Watch.of(thing, (names or {}).get(id(thing))) for thing in things if id(thing) not in watches}
+    alias_guards = notes().alias_guards
+    alias_guards.update(
+        {
+            id(thing): AliasGuard.of(thing, (names or {}).get(id(thing)))
+            for thing in things
+            if id(thing) not in alias_guards
+        }
     )
 
 
 def verify() -> None:
     """Raise if a watched object has changed."""
-    for each in notes().watches.values():
+    for each in notes().alias_guards.values():
         if each.is_broken():
-            raise each.refusal()
+            raise each.staging_error()
 
 
-def lift(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any]:
+def release(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any]:
     """Stop watching, and give, the old objects that came to be watched on one path. Other paths may change them."""
-    watches = notes().watches
-    return [watches.pop(key).thing for key in list(watches) if key not in earlier and is_old(watches[key].thing)]
+    alias_guards = notes().alias_guards
+    return [
+        alias_guards.pop(key).thing
+        for key in list(alias_guards)
+        if key not in earlier and is_old(alias_guards[key].thing)
+    ]
 
 
 def refresh() -> None:
     """Accept the watched objects as they are, after staging itself has rewritten places."""
-    watches = notes().watches
-    watches.update({key: each._replace(fields=_fields(each.thing)) for key, each in watches.items()})
+    alias_guards = notes().alias_guards
+    alias_guards.update({key: each._replace(fields=_fields(each.thing)) for key, each in alias_guards.items()})

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 from autograph.tracing.composite import Composite
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places.place import Uncached
-from autograph.tracing.staging import facts
+from autograph.tracing.staging import path_conditions
+from autograph.tracing.staging.abstract_values import Missing
 from autograph.tracing.staging.errors import StagingError, no_value
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.forms import Missing
+from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar, weak
 
@@ -102,7 +102,7 @@ OneOf.__array_ufunc__ = None  # type: ignore[attr-defined]
 
 def possible(value: OneOf) -> list[tuple[Condition, Any]]:
     """The alternatives that have not been ruled out at this point of the trace."""
-    choices = [(facts.decide(condition), option) for condition, option in value._choices]
+    choices = [(path_conditions.decide(condition), option) for condition, option in value._choices]
     certain = [choice for choice in choices if choice[0] is True]
     return certain or [choice for choice in choices if choice[0] is not False] or choices[-1:]
 
@@ -131,7 +131,7 @@ def present(value: Any, fills: bool = True) -> Any:
     kept = []
     for condition, option in (choices := possible(value)):
         if type(option) is Missing:
-            check(len(choices) > 1 and facts.negation(condition), copy.copy(option.error))
+            check(len(choices) > 1 and negation(condition), copy.copy(option.error))
         else:
             kept.append((condition, option))
     return kept[0][1] if len(kept) == 1 else value if len(kept) == len(value._choices) else OneOf(kept)
@@ -157,15 +157,15 @@ def holds_where(value: OneOf, predicate: Callable[[Any], bool]) -> Condition:
     """Whether the alternative that the run takes satisfies a predicate. It needs no branch."""
     choices = possible(value)
     matching = [condition for condition, option in choices if predicate(option)]
-    return len(matching) == len(choices) or facts.any_of(matching)
+    return len(matching) == len(choices) or any_of(matching)
 
 
 def optional(exists: Condition, value: Any) -> Any:
     """`value if exists else None`. It needs no branch, and works eagerly too."""
-    exists = facts.decide(exists)
+    exists = path_conditions.decide(exists)
     if not isinstance(exists, GraphTensor):
         return value if exists else None
-    return OneOf([(weak(exists), value), (facts.negation(exists), None)])
+    return OneOf([(weak(exists), value), (negation(exists), None)])
 
 
 def is_optional(value: Any) -> bool:
@@ -190,11 +190,11 @@ def unless_none(value: Any, action: Callable[[Any], Any]) -> Any:
 class Unusable:
     """What a failed join leaves behind, or the placeholder for a host call's `result`. Using it raises the refusal."""
 
-    def __init__(self, refusal: StagingError, result: Any = None) -> None:
-        self._refusal, self._result = refusal, result
+    def __init__(self, staging_error: StagingError, result: Any = None) -> None:
+        self._staging_error, self._result = staging_error, result
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise copy.copy(self._refusal)
+        raise copy.copy(self._staging_error)
 
     _as_tensor = _refuse
 

@@ -14,11 +14,11 @@ from autograph.tracing.context import is_tracing, recording, state, user_locatio
 from autograph.tracing.dispatch import from_array, value_of
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.regions import add_if, subgraph
-from autograph.tracing.staging import facts, failures
+from autograph.tracing.staging import failures, path_conditions
+from autograph.tracing.staging.abstract_values import NOTHING, Conflict, join
 from autograph.tracing.staging.errors import BranchError, explain, final
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.forms import NOTHING, Conflict, join
 from autograph.tracing.staging.joins import Path, Region
+from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar, weak
 
@@ -30,7 +30,7 @@ _LONGEST_NEST = 6
 
 def branch(test: Condition, then: Action, otherwise: Action) -> Any:
     """`then() if test else otherwise()`, where `test` is a bool or a bool scalar. It works eagerly too."""
-    test = facts.decide(test) if is_tracing() else bool(test)
+    test = path_conditions.decide(test) if is_tracing() else bool(test)
     if isinstance(test, bool):
         return then() if test else otherwise()
     assert state.graph is not None
@@ -39,21 +39,21 @@ def branch(test: Condition, then: Action, otherwise: Action) -> Any:
 
     places = dict.fromkeys([*first.changes, *second.changes])
     described = first.describe(places), second.describe(places)
-    forms = {place: join(described[0][place], described[1][place]) for place in places}
-    tensors = _add_if(test, first.graph, first.flatten(forms), second.graph, second.flatten(forms))
+    abstracts = {place: join(described[0][place], described[1][place]) for place in places}
+    tensors = _add_if(test, first.graph, first.flatten(abstracts), second.graph, second.flatten(abstracts))
     if first.error and second.error:
         kinds = " or ".join(sorted({type(path.error).__name__ for path in (first, second)}))
         raise failures.Unreachable(f"both sides of a tensor condition raise: {kinds}")
     if first.error or second.error:
-        facts.assume(test, not first.error)
+        path_conditions.assume(test, not first.error)
 
-    region.finish([first, second], forms, region.write(forms, tensors, _refusal))
+    region.finish([first, second], abstracts, region.write(abstracts, tensors, _staging_error))
     return region.carried.read()
 
 
 def _trace(region: Region, test: Tensor, holds: bool, action: Action) -> Path:
     def run() -> None:
-        facts.assume(test, holds)
+        path_conditions.assume(test, holds)
         region.carried.write(action())
 
     return region.trace(subgraph(), run)
@@ -74,7 +74,9 @@ def _values(graph: Graph, tensors: list[Tensor]) -> list[Value | bool]:
     """Each tensor's value in the graph, or the bool that it is known to be at the graph's end."""
     with recording(graph):
         values = [value_of(tensor) for tensor in tensors]
-        known = [facts.decide(WeakScalar(value)) if value.type == (dtypes.bool, ()) else None for value in values]
+        known = [
+            path_conditions.decide(WeakScalar(value)) if value.type == (dtypes.bool, ()) else None for value in values
+        ]
     return [answer if isinstance(answer, bool) else value for value, answer in zip(values, known)]
 
 
@@ -86,11 +88,11 @@ def _shortcut(test: Tensor, first: Value | bool, second: Value | bool) -> Tensor
     if first is second:
         return _tensor(first)
     if isinstance(first, bool) and isinstance(second, bool):
-        return as_tensor(test if first else facts.negation(test))
+        return as_tensor(test if first else negation(test))
     return None
 
 
-def _refusal(label: str, conflict: Conflict) -> BranchError:
+def _staging_error(label: str, conflict: Conflict) -> BranchError:
     name = label if label == _RESULT else f"`{label}`"
     fix = f"give {name} the same type on both sides, for example with tf.cast."
     if conflict.aspect == "value":
@@ -112,7 +114,7 @@ def select(arms: Sequence[tuple[Condition, Action]]) -> Any:
     if len(arms) == 1:
         return arms[0][1]()
     half = 1 if len(arms) <= 3 else len(arms) // 2
-    test = facts.any_of(condition for condition, _ in arms[:half])
+    test = any_of(condition for condition, _ in arms[:half])
     return branch(test, lambda: select(arms[:half]), lambda: select(arms[half:]))
 
 
@@ -143,7 +145,7 @@ def first_match(arms: Sequence[tuple[Callable[[], Condition], Action]], otherwis
 
 def _attempt(test: Callable[[], Condition], position: int, none: int) -> Action:
     def attempt() -> Any:
-        holds = facts.decide(test())
+        holds = path_conditions.decide(test())
         if isinstance(holds, bool):
             return position if holds else none
         return weak(arrays.select(holds, arrays.integers(position), none), none.bit_length())

@@ -8,8 +8,7 @@ from typing import Any
 from autograph.runtime import dtypes, ops
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply, static_value
-from autograph.tracing.staging import facts
-from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.path_conditions import Condition, all_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import bits_of, is_number, weak
 
@@ -140,10 +139,10 @@ class Zipped(Cursor):
 
     def poll(self, state: Any) -> tuple[Condition, Any]:
         answers, polled = zip(*(cursor.poll(part) for cursor, part in zip(self._cursors, state)))
-        more, states = facts.all_of(answers), list(polled)
+        more, states = all_of(answers), list(polled)
         for position, cursor in enumerate(self._cursors[:-1]):
             if cursor.is_shared:  # Python has taken an item from it by the time that it finds a later one at its end.
-                is_lost = facts.all_of([*answers[: position + 1], facts.negation(more)])
+                is_lost = all_of([*answers[: position + 1], negation(more)])
                 states[position] = _drop_if(is_lost, cursor, states[position])
         return more, tuple(states)
 

@@ -16,16 +16,16 @@ from autograph.runtime.errors import Location
 from autograph.tracing.context import is_tracing, user_location
 from autograph.tracing.places import ABSENT, Attribute, Place
 from autograph.tracing.staging import aliases
+from autograph.tracing.staging.abstract_values import Constant, Missing
 from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split, uncached
 from autograph.tracing.staging.errors import MutationError, explain, no_value
-from autograph.tracing.staging.forms import Constant, Missing
 from autograph.tracing.staging.state import notes
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import GraphTensor
 from autograph.tracing.weak import WeakScalar
 
 
-class Cover(NamedTuple):
+class DefaultOverlay(NamedTuple):
     """What an attribute shows, what lies under that, and the default that went into it."""
 
     shown: Any
@@ -34,7 +34,7 @@ class Cover(NamedTuple):
     location: Location | None
 
 
-def cover(place: Place) -> None:
+def overlay(place: Place) -> None:
     """If the place is an attribute that may be missing, make reading it fall back on the class."""
     if type(place) is not Attribute or not is_tracing() or not may_be_missing(hidden := place.read()):
         return
@@ -48,7 +48,7 @@ def cover(place: Place) -> None:
     # It is known by its identity, so it must be an object that no assignment could put there by chance.
     is_new = isinstance(shown, (GraphTensor, OneOf)) and all(shown is not option for _, option in hidden._choices)
     shown = shown if is_new else OneOf([(True, shown)])
-    notes().covers[place, id(shown)] = Cover(shown, hidden, default, user_location())
+    notes().overlays[place, id(shown)] = DefaultOverlay(shown, hidden, default, user_location())
     place.write(shown)
     aliases.refresh()
 
@@ -63,9 +63,9 @@ def _needs_getattr(place: Place) -> MutationError:
     )
 
 
-def uncovered(place: Place, value: Any) -> Any:
+def without_overlay(place: Place, value: Any) -> Any:
     """What a place that shows this value really holds."""
-    found = notes().covers.get((place, id(value))) if type(place) is Attribute else None
+    found = notes().overlays.get((place, id(value))) if type(place) is Attribute else None
     return value if found is None else found.hidden
 
 
@@ -73,7 +73,7 @@ def read(value: Any) -> Any:
     """A value that an attribute gave, fit to be passed on: it is neither missing nor taken for a cover."""
     if type(value) not in (OneOf, GraphTensor, WeakScalar) or not is_tracing():
         return value
-    if all(found.shown is not value for found in notes().covers.values()):
+    if all(found.shown is not value for found in notes().overlays.values()):
         return present(value)
     if type(value) is OneOf:
         return present(OneOf(value._choices))
@@ -116,7 +116,7 @@ def _are_alike(first: Any, second: Any) -> bool:
 
 def verify() -> None:
     """Raise if a default has changed since it went into a cover."""
-    for (place, _), found in notes().covers.items():
+    for (place, _), found in notes().overlays.items():
         now, then = (each.__func__ if type(each) is MethodType else each for each in (place.inherited(), found.default))
         if place.read() is found.shown and now is not then:
             raise MutationError(
@@ -129,9 +129,9 @@ def verify() -> None:
             )
 
 
-def uncover_all() -> None:
+def remove_overlays() -> None:
     """Leave in each attribute what it really holds, at the end of a trace."""
     verify()
-    for (place, _), found in notes().covers.items():
+    for (place, _), found in notes().overlays.items():
         if place.read() is found.shown:
             place.write(found.hidden)

@@ -48,7 +48,7 @@ class FallbackWarning(RuntimeWarning):
     """A decorated function has no form in a graph, so it runs in Python."""
 
 
-REFUSALS = (StagingError, SymbolicValueError)
+STAGING_ERRORS = (StagingError, SymbolicValueError)
 
 unconverted: dict[int, str] = {}
 """By the id of a live code object: why it has no source."""

@@ -14,11 +14,11 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.context import changed, is_ours, user_location
 from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging import facts
-from autograph.tracing.staging.errors import REFUSALS, UnstageableError, explain
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.forms import Constant
-from autograph.tracing.staging.packing import Realiser, is_staged, pack
+from autograph.tracing.staging import path_conditions
+from autograph.tracing.staging.abstract_values import Constant
+from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain
+from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
+from autograph.tracing.staging.path_conditions import Condition
 from autograph.tracing.staging.tracebacks import raised_at, user_frames
 from autograph.tracing.tensor import Tensor
 
@@ -26,18 +26,18 @@ from autograph.tracing.tensor import Tensor
 class Failure:
     """Makes an exception anew, from the values that its tensors have in the run. It is an Assert's `error`."""
 
-    def __init__(self, error: BaseException, realise: Realiser, chain: Realiser, location: Location | None):
+    def __init__(self, error: BaseException, spec: OutputSpec, chain: OutputSpec, location: Location | None):
         self.kind, self.identity = type(error), id(error)  # The exception itself would keep frames alive.
         self.location = location
-        self._realise, self._chain = realise, chain
-        self._count = len(realise.form.types())  # The operands after these are those of its cause and context.
+        self._spec, self._chain = spec, chain
+        self._count = len(spec.abstract.types())  # The operands after these are those of its cause and context.
 
     def rebuild(self, tensors: Sequence[Tensor]) -> tuple[Any, Any]:
         """The exception, and what `chained` takes with it, as a trace would hold them."""
-        return self._realise.rebuild(tensors), self._chain.rebuild(tensors[self._count :])
+        return self._spec.rebuild(tensors), self._chain.rebuild(tensors[self._count :])
 
     def __call__(self, *arrays: np.ndarray) -> BaseException:
-        error = chained(self._realise.from_arrays(arrays), *self._chain.from_arrays(arrays[self._count :]))
+        error = chained(self._spec.from_arrays(arrays), *self._chain.from_arrays(arrays[self._count :]))
         if self.location and not isinstance(error, OpError):
             error.__notes__ = [*getattr(error, "__notes__", ()), f"Raised here, in the graph:\n{self.location}"]
         return error
@@ -59,17 +59,17 @@ class Unreachable(Exception):
 
 def can_defer(error: BaseException) -> bool:
     """Whether an exception is the program's own, so that Python too would raise it on reaching that point."""
-    return isinstance(error, (Exception, SystemExit)) and not isinstance(error, (*REFUSALS, RecursionError))
+    return isinstance(error, (Exception, SystemExit)) and not isinstance(error, (*STAGING_ERRORS, RecursionError))
 
 
 def check(holds: Any, error: BaseException) -> None:
     """Raise `error` unless the condition holds: now if that is known, and otherwise in the run."""
-    condition = facts.decide(holds)
+    condition = path_conditions.decide(holds)
     if condition is False:
         raise error
     if condition is not True:
         _add(condition, error, user_location())
-        facts.assume(condition, True)
+        path_conditions.assume(condition, True)
 
 
 def stage(error: BaseException, origin: Location | None = None) -> None:
@@ -93,11 +93,11 @@ def _add(holds: Condition, error: BaseException, location: Location | None) -> N
                 location,
             )
         )
-    tensors, realise = pack(error, read_variables=True)
+    tensors, spec = pack(error, read_variables=True)
     chain = error.__cause__, error.__context__ if was_handled(error.__context__) else None, error.__suppress_context__
-    causes, realise_chain = pack(chain, read_variables=True) if is_staged(chain) else ([], Realiser(Constant(chain)))
+    causes, chain_spec = pack(chain, read_variables=True) if is_staged(chain) else ([], OutputSpec(Constant(chain)))
     with changed(location=location):
-        failure = Failure(error, realise, realise_chain, location)
+        failure = Failure(error, spec, chain_spec, location)
         apply(ops.check, as_tensor(holds), *tensors, *causes, error=failure)
 
 

@@ -8,7 +8,7 @@ from autograph.runtime import ops
 from autograph.runtime.graph import Value
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import value_of
-from autograph.tracing.staging import loans
+from autograph.tracing.staging import item_views
 from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar
@@ -19,17 +19,19 @@ def require_distinct(left: Any, right: Any) -> None:
     if isinstance(left, Tensor) and isinstance(right, Tensor):
         may_be_one = left.dtype is right.dtype and WeakScalar not in (type(left), type(right)) and _overlap(left, right)
     else:
-        may_be_one = type(left) is type(right) and loans.may_be_copied(left) and loans.may_be_copied(right)
+        may_be_one = type(left) is type(right) and item_views.may_be_copied(left) and item_views.may_be_copied(right)
     if may_be_one and left is not right:
-        raise _refusal(
+        raise _staging_error(
             f"Two objects (each a {_kind(left)}) are compared by identity, and a tensor decides which they are."
         )
 
 
 def id_(thing: Any) -> int:
     """`id`."""
-    if _is_chosen(thing) or loans.may_be_copied(thing):
-        raise _refusal(f"The `id` of an object (a {_kind(thing)}) is taken, and a tensor decides which object it is.")
+    if _is_chosen(thing) or item_views.may_be_copied(thing):
+        raise _staging_error(
+            f"The `id` of an object (a {_kind(thing)}) is taken, and a tensor decides which object it is."
+        )
     return id(thing)
 
 
@@ -53,7 +55,7 @@ def _origins(value: Value) -> set[Value] | None:
         if node is None:
             if each.graph is not None and each.graph is not state.trace.graph and each in each.graph.inputs:
                 return None
-        elif node.op is ops.loop or (node.handover and node.op not in (ops.identity, ops.ensure_shape)):
+        elif node.op is ops.loop or (node.is_copy and node.op not in (ops.identity, ops.ensure_shape)):
             return None
         elif node.op is ops.branch:
             pending += {side.outputs[node.outputs.index(each)] for side in node.subgraphs} - origins
@@ -65,6 +67,6 @@ def _kind(thing: Any) -> str:
     return "tensor" if isinstance(thing, Tensor) else type(thing).__name__
 
 
-def _refusal(summary: str) -> UnstageableError:
+def _staging_error(summary: str) -> UnstageableError:
     reason = "The graph carries copies, and keeps no record of which was which."
     return UnstageableError(explain(summary, reason, "keep a flag or a position that says which it is."))

@@ -12,14 +12,14 @@ from autograph.runtime.errors import Location
 from autograph.runtime.graph import Graph
 from autograph.tracing.context import recording, user_location
 from autograph.tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
-from autograph.tracing.places.ownership import is_calculator
-from autograph.tracing.staging import aliases, defaults, failures, loans
+from autograph.tracing.places.ownership import is_pure_class
+from autograph.tracing.staging import aliases, defaults, failures, item_views
+from autograph.tracing.staging.abstract_values import NOTHING, AbstractValue, Conflict, Constant, Missing, Structure
 from autograph.tracing.staging.alternatives import may_be_missing
+from autograph.tracing.staging.dynamic_lists import ListType
 from autograph.tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
-from autograph.tracing.staging.forms import NOTHING, Conflict, Constant, Form, Missing, Structure
+from autograph.tracing.staging.flattening import Flattener, Unflattener
 from autograph.tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
-from autograph.tracing.staging.runs import Growing
-from autograph.tracing.staging.sides import Builder, Side
 from autograph.tracing.staging.state import Outcome, notes, record, thread
 from autograph.tracing.staging.tracebacks import recursing
 from autograph.tracing.staging.watching import current
@@ -28,13 +28,13 @@ from autograph.tracing.tensor import Tensor
 _DEEPEST_RECURSION = 64
 _WRAPPERS = (collections.ChainMap, collections.UserDict, collections.UserList)
 
-Forms = dict[Place, Form]
-Refusal = Callable[[str, Conflict], StagingError]
+AbstractState = dict[Place, AbstractValue]
+MakeError = Callable[[str, Conflict], StagingError]
 
 
 def settle() -> None:
     """Deal with the changes that have been made to copies: write them back, or refuse them."""
-    loans.write_back()
+    item_views.write_back()
     aliases.verify()
 
 
@@ -51,7 +51,7 @@ class Region:
         # A branch's result and a loop's explicit state go through a place too, so they need no code of their own.
         self.carried = Local(types.CellType(carried), None, label)
         self.snapshot.track(self.carried)
-        self._stored = set(loans.ledger().stored)
+        self._stored = set(item_views.view_table().stored)
         self._orders = orders_in(self.snapshot)
         current.watcher.region_opened(self.snapshot)
         if sum(location == self.location for _, location in thread.regions) >= _DEEPEST_RECURSION:
@@ -79,7 +79,7 @@ class Region:
     def trace(self, graph: Graph, run: Callable[[], Any]) -> Path:
         """Trace one path into `graph`, and undo what it did to Python's state."""
         error: BaseException | None = None
-        watched = set(notes().watches)
+        guarded = set(notes().alias_guards)
         thread.regions.append((self.snapshot, self.location))
         try:
             with recording(graph):
@@ -97,12 +97,12 @@ class Region:
             changes = {} if error else self.changes()
         finally:
             thread.regions.remove((self.snapshot, self.location))
-            loans.close(graph)
+            item_views.close(graph)
             self.snapshot.restore()
-            lifted = aliases.lift(watched, self.snapshot.holds)
+            released = aliases.release(guarded, self.snapshot.holds)
             aliases.refresh()
         path = Path(self, graph, changes, error)
-        path.watched = lifted
+        path.guarded = released
         return path
 
     def changes(self) -> dict[Place, Any]:
@@ -139,20 +139,22 @@ class Region:
         """The path that changes nothing, as by which a loop is entered."""
         return Path(self, self.outer, {}, None)
 
-    def write(self, forms: Forms, tensors: Sequence[Tensor], refusal: Refusal) -> aliases.Copies:
+    def write(self, abstracts: AbstractState, tensors: Sequence[Tensor], make_error: MakeError) -> aliases.Copies:
         """Put values made of the tensors into the places. Gives the mutable objects that were made."""
-        builder, values = Builder(tensors), {}
-        for place, form in forms.items():
-            builder.refusal = lambda conflict, label=place.label: refusal(label, conflict)
-            value = builder.for_place(form)
-            if is_calculator(type(place.holder)):  # Its own methods could not use a value that the run decides.
+        unflattener, values = Unflattener(tensors), {}
+        for place, abstract in abstracts.items():
+            unflattener.make_error = lambda conflict, label=place.label: make_error(label, conflict)
+            value = unflattener.for_place(abstract)
+            if is_pure_class(type(place.holder)):  # Its own methods could not use a value that the run decides.
                 raise unfollowed(place.owner_label, place.holder)
             if isinstance(place, Contents):
-                if not isinstance(form, (Structure, Growing)):
+                if not isinstance(abstract, (Structure, ListType)):
                     raise unfollowed(place.label, place.holder)
-                builder.made = [entry for entry in builder.made if entry[1] is not value]
+                unflattener.made = [entry for entry in unflattener.made if entry[1] is not value]
                 value = tuple(value)
-            if (isinstance(form, Growing) or may_be_missing(value)) and (wrapper := self._wrapper_of(place.holder)):
+            if (isinstance(abstract, ListType) or may_be_missing(value)) and (
+                wrapper := self._wrapper_of(place.holder)
+            ):
                 raise unfollowed(place.owner_label, wrapper[0])
             if type(place) is Item and may_be_missing(value):
                 _require_no_view(place)
@@ -161,8 +163,8 @@ class Region:
             place.write(values[place])
         aliases.refresh()
         for place in sorted(values, key=lambda place: not isinstance(place.holder, type)):
-            defaults.cover(place)
-        return builder.made
+            defaults.overlay(place)
+        return unflattener.made
 
     def _wrapper_of(self, container: Any) -> list[Any]:
         """The library's objects that keep their items in a container. They would not see that its size is in doubt."""
@@ -170,16 +172,16 @@ class Region:
         inside = ((each, vars(each).get("maps", [vars(each).get("data")])) for each in wrappers)
         return [each for each, containers in inside if id(container) in map(id, containers)]
 
-    def finish(self, paths: Sequence[Path], forms: Forms, made: aliases.Copies) -> aliases.Copies:
+    def finish(self, paths: Sequence[Path], abstracts: AbstractState, made: aliases.Copies) -> aliases.Copies:
         """Watch what the join has cut off from its aliases, and note the outcome. Gives the shared originals."""
-        copying = [path for path in paths if path.side.opened]
-        originals = aliases.shared([(path.side.opened, self._copied_on(path)) for path in copying])
+        copying = [path for path in paths if path.flattener.opened]
+        originals = aliases.shared([(path.flattener.opened, self._copied_on(path)) for path in copying])
         # An original that seems out of reach is watched too, since an expression that is half done may still hold it.
-        aliases.watch(thing for path in paths for _, thing in path.side.opened if self.snapshot.holds(thing))
-        aliases.watch(thing for path in paths for thing in path.watched)
-        names = {id(place.read()): place.label for place in forms if originals and place != self.carried}
-        aliases.watch([*(thing for _, thing in originals), *aliases.copies_of(originals, made)], names)
-        carried = [place.label for place, form in forms.items() if form.types() and place != self.carried]
+        aliases.guard(thing for path in paths for _, thing in path.flattener.opened if self.snapshot.holds(thing))
+        aliases.guard(thing for path in paths for thing in path.guarded)
+        names = {id(place.read()): place.label for place in abstracts if originals and place != self.carried}
+        aliases.guard([*(thing for _, thing in originals), *aliases.copies_of(originals, made)], names)
+        carried = [place.label for place, abstract in abstracts.items() if abstract.types() and place != self.carried]
         if self.in_loop:
             notes().loops[self._loops :] = [(self.snapshot, self.location)]
         record(self.location, Outcome("loop" if self.in_loop else "branch", carried=tuple(carried)))
@@ -187,8 +189,8 @@ class Region:
 
     def _copied_on(self, path: Path) -> set[int]:
         """The ids of the objects that have copies, or are copies, by the end of one path."""
-        stored = () if path.graph is self.outer else loans.stored_in(path.graph)
-        return {*notes().watches, *self._stored, *stored, *map(id, path.watched)}
+        stored = () if path.graph is self.outer else item_views.stored_in(path.graph)
+        return {*notes().alias_guards, *self._stored, *stored, *map(id, path.guarded)}
 
 
 class Path:
@@ -198,8 +200,8 @@ class Path:
         self.graph = graph
         self.changes = changes
         self.error = error
-        self.side = Side(region.outer, region.is_old, changes, region.in_loop)
-        self.watched: list[Any] = []
+        self.flattener = Flattener(region.outer, region.is_old, changes, region.in_loop)
+        self.guarded: list[Any] = []
         """The objects that were there before the join, and of which the path made copies."""
         self._region = region
 
@@ -212,20 +214,24 @@ class Path:
             if not isinstance(value, tuple):
                 raise unfollowed(place.label, place.holder)
             return list(value)
-        return Missing(place.absence()) if value is ABSENT else defaults.uncovered(place, value)
+        return Missing(place.absence()) if value is ABSENT else defaults.without_overlay(place, value)
 
-    def describe(self, places: Iterable[Place]) -> Forms:
+    def describe(self, places: Iterable[Place]) -> AbstractState:
         """The form of what the path leaves in each place."""
-        with self.side.applied():
-            return {place: self.side.describe(self.value(place)) for place in places}
+        with self.flattener.applied():
+            return {place: self.flattener.describe(self.value(place)) for place in places}
 
-    def flatten(self, forms: Forms) -> list[Tensor]:
+    def flatten(self, abstracts: AbstractState) -> list[Tensor]:
         """The tensors for what the path leaves in the places, made at the end of its graph."""
-        values = {place: self.value(place) for place, form in forms.items() if not isinstance(form, Constant)}
-        watched = set(notes().watches)
-        with recording(self.graph), self.side.applied():
-            tensors = [tensor for place, value in values.items() for tensor in self.side.flatten(forms[place], value)]
-        self.watched += aliases.lift(watched, lambda thing: True)  # What went into a run did so on this path alone.
+        values = {
+            place: self.value(place) for place, abstract in abstracts.items() if not isinstance(abstract, Constant)
+        }
+        guarded = set(notes().alias_guards)
+        with recording(self.graph), self.flattener.applied():
+            tensors = [
+                tensor for place, value in values.items() for tensor in self.flattener.flatten(abstracts[place], value)
+            ]
+        self.guarded += aliases.release(guarded, lambda thing: True)  # What went into a run did so on this path alone.
         return tensors
 
 

@@ -14,13 +14,23 @@ from autograph.tracing.dispatch import static_value, value_of
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Place
 from autograph.tracing.regions import add_while, placeholder, subgraph
-from autograph.tracing.staging import aliases, facts, loans
+from autograph.tracing.staging import aliases, item_views
+from autograph.tracing.staging.abstract_values import (
+    AbstractValue,
+    Array,
+    Conflict,
+    Constant,
+    Missing,
+    Union,
+    is_variable,
+    join,
+    widen,
+)
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Cursor
 from autograph.tracing.staging.errors import LoopVariableError, explain, final
-from autograph.tracing.staging.facts import Condition
-from autograph.tracing.staging.forms import Array, Conflict, Constant, Form, Missing, Union, is_variable, join, widen
-from autograph.tracing.staging.joins import Forms, Path, Region
+from autograph.tracing.staging.joins import AbstractState, Path, Region
+from autograph.tracing.staging.path_conditions import Condition, all_of
 from autograph.tracing.staging.state import notes, thread
 from autograph.tracing.staging.structures import is_plain_value
 from autograph.tracing.staging.tracebacks import call_stack
@@ -28,7 +38,7 @@ from autograph.tracing.tensor import Tensor
 from autograph.tracing.unwinding import sites
 from autograph.tracing.weak import is_number
 
-Trip = Callable[[Any], tuple[Condition, Any]]
+Iteration = Callable[[Any], tuple[Condition, Any]]
 """Runs the body once on the explicit state. Gives whether to go on, and the next state."""
 
 _STATE = "the loop's state"
@@ -39,7 +49,7 @@ _MOST_WIDENINGS = 12
 class _Memory:
     """What a loop learnt when an outer body was last traced. Without it, the work would double with each level."""
 
-    forms: dict[tuple[type, str], Form] = dataclasses.field(default_factory=dict)
+    abstracts: dict[tuple[type, str], AbstractValue] = dataclasses.field(default_factory=dict)
     peels: bool = False
     inner: dict[Any, _Memory] = dataclasses.field(default_factory=dict)
     visits: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
@@ -59,7 +69,7 @@ _enclosing = _Enclosing()
 
 def repeat(
     go: Condition | Callable[[], Condition],
-    trip: Trip,
+    iterate: Iteration,
     carried: Any = None,
     assigned: Sequence[Place] = (),
     may_peel: bool = True,
@@ -70,17 +80,17 @@ def repeat(
     `assigned` are places that the body is expected to change. Without them, it is traced once more to find them.
     """
     memory = _enclosing.memory.of_inner_loop() if _enclosing.memory else _Memory()
-    loop = _Loop(trip, carried, memory)
+    loop = _Loop(iterate, carried, memory)
     if (memory.peels and may_peel) or not loop.settle(assigned, may_peel):
         # After one trip each variable has its lasting form, as `total = 0.0` has once a vector has been added.
         memory.peels = True
-        return branch(_known(go), lambda: repeat(*_swapped(trip, carried), assigned, False), lambda: carried)
+        return branch(_known(go), lambda: repeat(*_swapped(iterate, carried), assigned, False), lambda: carried)
     return loop.add(go() if callable(go) else go)
 
 
-def _swapped(trip: Trip, carried: Any) -> tuple[Condition, Trip, Any]:
-    go, carried = trip(carried)
-    return go, trip, carried
+def _swapped(iterate: Iteration, carried: Any) -> tuple[Condition, Iteration, Any]:
+    go, carried = iterate(carried)
+    return go, iterate, carried
 
 
 def _known(go: Condition | Callable[[], Condition]) -> Condition:
@@ -90,17 +100,17 @@ def _known(go: Condition | Callable[[], Condition]) -> Condition:
 
 
 class _Loop:
-    def __init__(self, trip: Trip, carried: Any, memory: _Memory) -> None:
+    def __init__(self, iterate: Iteration, carried: Any, memory: _Memory) -> None:
         assert state.graph is not None
-        self._trip, self._memory = trip, memory
-        self._region = Region(state.graph, (trip,), carried, _STATE, in_loop=True)
+        self._iterate, self._memory = iterate, memory
+        self._region = Region(state.graph, (iterate,), carried, _STATE, in_loop=True)
         self._start = self._region.start()
-        self._forms: Forms = {}
+        self._abstracts: AbstractState = {}
         self._given: dict[Place, Any] = {}  # What the places held at the start of the body.
-        self._events = len(loans.ledger().events)
+        self._events = len(item_views.view_table().events)
         self._body: Path
         self._go: Condition = False
-        self._copies: list[tuple[Any, aliases.Watch]] = []
+        self._copies: list[tuple[Any, aliases.AliasGuard]] = []
 
     def settle(self, assigned: Sequence[Place], may_peel: bool) -> bool:
         """Trace the body until its forms cover what it gives back. False if a trip should be peeled off first."""
@@ -112,61 +122,65 @@ class _Loop:
         while True:
             while len(outcomes) > earlier:  # Only the trace that is kept says what became of the body.
                 outcomes.popitem()
-            del loans.ledger().events[self._events :]
+            del item_views.view_table().events[self._events :]
             self._body = self._trace()
             wrong, guessed = [place for place in guessed if self._body.value(place) is self._given[place]], []
             if wrong:
-                self._forms = {place: form for place, form in self._forms.items() if place not in wrong}
+                self._abstracts = {place: abstract for place, abstract in self._abstracts.items() if place not in wrong}
                 continue
-            places = [place for place in self._body.changes if place not in self._forms]
-            before, wider = self._forms | self._start.describe(places), {}
+            places = [place for place in self._body.changes if place not in self._abstracts]
+            before, wider = self._abstracts | self._start.describe(places), {}
             for place, after in self._body.describe(before).items():
-                if (form := join(before[place], after)) != before[place]:
-                    if may_peel and _first_trip_differs(before[place], after, form):
+                if (abstract := join(before[place], after)) != before[place]:
+                    if may_peel and _first_iteration_differs(before[place], after, abstract):
                         return False
                     widenings[place] += 1
                     endless = widenings[place] > _MOST_WIDENINGS
-                    wider[place] = Conflict(str(after), "another value", "value") if endless else form
-            self._forms = before | wider
+                    wider[place] = Conflict(str(after), "another value", "value") if endless else abstract
+            self._abstracts = before | wider
             # The body has seen what these places held before the loop, which need not be what a later trip finds.
             if not wider and not any(_varies(before[place]) for place in places):
-                self._memory.forms = {_name(place): form for place, form in before.items() if _is_portable(form)}
+                self._memory.abstracts = {
+                    _name(place): abstract for place, abstract in before.items() if _is_portable(abstract)
+                }
                 return True
 
     def _seed(self) -> None:
         """Start from a guess at the forms, which saves tracing the body just to find them."""
         explicit = self._start.describe([self._region.carried])
-        self._forms = {place: widen(form, _is_data) for place, form in explicit.items()}
-        remembered = dict(self._memory.forms)
+        self._abstracts = {place: widen(abstract, _is_data) for place, abstract in explicit.items()}
+        remembered = dict(self._memory.abstracts)
         for place, _ in self._region.snapshot.places() if remembered else ():
-            if (form := remembered.pop(_name(place), None)) is not None:
-                now = self._forms.get(place) or self._start.describe([place])[place]
-                guess = join(now, form)
-                if guess == form or not any(isinstance(part, (Conflict, Union)) for part in guess.walk()):
-                    self._forms[place] = guess if _unranked(guess) == _unranked(form) else now
+            if (abstract := remembered.pop(_name(place), None)) is not None:
+                now = self._abstracts.get(place) or self._start.describe([place])[place]
+                guess = join(now, abstract)
+                if guess == abstract or not any(isinstance(part, (Conflict, Union)) for part in guess.walk()):
+                    self._abstracts[place] = guess if _unranked(guess) == _unranked(abstract) else now
 
     def _guess(self, assigned: Sequence[Place]) -> list[Place]:
         """The first time that the loop is met, take it that each tensor which the body may replace is carried."""
-        values = {} if self._memory.forms else {place: self._start.value(place) for place in assigned}
+        values = {} if self._memory.abstracts else {place: self._start.value(place) for place in assigned}
         places = [place for place, value in values.items() if isinstance(value, Tensor)]
-        self._forms |= {place: widen(form, _is_data) for place, form in self._start.describe(places).items()}
+        self._abstracts |= {
+            place: widen(abstract, _is_data) for place, abstract in self._start.describe(places).items()
+        }
         return places
 
     def _trace(self) -> Path:
         region = self._region
-        types = [each for form in self._forms.values() for each in form.types()]
+        types = [each for abstract in self._abstracts.values() for each in abstract.types()]
 
         def run() -> None:
             self._placeholders = [placeholder(*each) for each in types]
             self._note_origins()
-            made = region.write(self._forms, self._placeholders, _refusal)
-            self._given = {place: place.read() for place in self._forms}
-            before = [(form, aliases.Watch.of(thing)) for form, thing in made]
+            made = region.write(self._abstracts, self._placeholders, _staging_error)
+            self._given = {place: place.read() for place in self._abstracts}
+            before = [(abstract, aliases.AliasGuard.of(thing)) for abstract, thing in made]
             self._go = False
-            sites.poll(list(self._forms))
-            self._go, carried = self._trip(region.carried.read())
+            sites.poll(list(self._abstracts))
+            self._go, carried = self._iterate(region.carried.read())
             region.carried.write(carried)
-            self._copies = [(form, watch) for form, watch in before if watch.is_broken()]
+            self._copies = [(abstract, guard) for abstract, guard in before if guard.is_broken()]
 
         outer, _enclosing.memory = _enclosing.memory, self._memory
         self._memory.visits.clear()
@@ -188,31 +202,31 @@ class _Loop:
         """Say what each placeholder is on the first trip, for a Variable that is made from it."""
         assert state.trace is not None
         placeholders = iter(self._placeholders)
-        for place, form in self._forms.items():
-            value, taken = self._start.value(place), [next(placeholders) for _ in form.types()]
-            if isinstance(form, Array) and isinstance(value, Tensor) and value.dtype is form.type.dtype:
+        for place, abstract in self._abstracts.items():
+            value, taken = self._start.value(place), [next(placeholders) for _ in abstract.types()]
+            if isinstance(abstract, Array) and isinstance(value, Tensor) and value.dtype is abstract.type.dtype:
                 state.trace.origins[value_of(taken[0])] = value_of(value)
 
     def add(self, go: Condition) -> Any:
         """Add the While, and leave its results in the places."""
-        region, body, forms = self._region, self._body, self._forms
-        initial = self._start.flatten(forms)
+        region, body, abstracts = self._region, self._body, self._abstracts
+        initial = self._start.flatten(abstracts)
         with self._innermost():
-            results = self._placeholders if body.error else body.flatten(forms)
-        loans.repeat(self._events)
+            results = self._placeholders if body.error else body.flatten(abstracts)
+        item_views.repeat(self._events)
         with recording(body.graph):
             go_again = as_tensor(self._go)
-        made = region.write(forms, add_while(as_tensor(go), initial, body.graph, go_again, results), _refusal)
+        made = region.write(abstracts, add_while(as_tensor(go), initial, body.graph, go_again, results), _staging_error)
 
         # A change that comes before the copy in the body comes after it on the next trip.
-        originals = region.finish([self._start, body], forms, made)
+        originals = region.finish([self._start, body], abstracts, made)
         kept = [place for place, given in self._given.items() if place.same(given, body.changes.get(place, given))]
         changed = {id(place.holder) for place in body.changes if place not in kept}
-        for thing in (*body.watched, *(thing for _, thing in originals)):
+        for thing in (*body.guarded, *(thing for _, thing in originals)):
             if id(thing) in changed:
-                raise aliases.Watch.of(thing).refusal()
-        for watch in aliases.copies_of(originals, self._copies):
-            raise watch.refusal()
+                raise aliases.AliasGuard.of(thing).staging_error()
+        for guard in aliases.copies_of(originals, self._copies):
+            raise guard.staging_error()
         return region.carried.read()
 
 
@@ -221,34 +235,34 @@ def _name(place: Place) -> tuple[type, str]:
     return type(place), place.label
 
 
-def _varies(form: Form) -> bool:
-    return bool(form.types()) or any(isinstance(part, Conflict) for part in form.walk())
+def _varies(abstract: AbstractValue) -> bool:
+    return bool(abstract.types()) or any(isinstance(part, Conflict) for part in abstract.walk())
 
 
 def _is_data(constant: Constant) -> bool:
     return is_number(constant.value) or not is_plain_value(constant.value)
 
 
-def _is_portable(form: Form) -> bool:
+def _is_portable(abstract: AbstractValue) -> bool:
     """Whether a form mentions nothing that belongs to one trace of the outer body."""
     return all(
         is_plain_value(part.value) or type(part.value) is Missing
         if isinstance(part, Constant)
         else not isinstance(part, Conflict)
-        for part in form.walk()
+        for part in abstract.walk()
     )
 
 
-def _first_trip_differs(before: Form, after: Form, joined: Form) -> bool:
+def _first_iteration_differs(before: AbstractValue, after: AbstractValue, joined: AbstractValue) -> bool:
     """Whether a value changes rank, or starts as a Variable and goes on as a tensor."""
     return _unranked(joined) > _unranked(before) or (is_variable(before) and isinstance(after, Array))
 
 
-def _unranked(form: Form) -> int:
-    return sum(isinstance(part, Array) and part.type.shape is None for part in form.walk())
+def _unranked(abstract: AbstractValue) -> int:
+    return sum(isinstance(part, Array) and part.type.shape is None for part in abstract.walk())
 
 
-def _refusal(label: str, conflict: Conflict) -> LoopVariableError:
+def _staging_error(label: str, conflict: Conflict) -> LoopVariableError:
     name = label if label == _STATE else f"`{label}`"
     if conflict.aspect == "dtype":
         reason = f"Before the loop it is {conflict.first}; after one iteration it is {conflict.second}."
@@ -274,11 +288,11 @@ def loop(test: Callable[[Any], Condition], body: Callable[[Any], Any], carried: 
             carried = body(carried)
         return carried
 
-    def trip(before: Any) -> tuple[Condition, Any]:
+    def iterate(before: Any) -> tuple[Condition, Any]:
         after = body(before)
         return test(after), after
 
-    return repeat(test(carried), trip, carried)
+    return repeat(test(carried), iterate, carried)
 
 
 def rehearse(action: Callable[[], Any]) -> Any:
@@ -300,13 +314,13 @@ def for_each(
     """Run `body` on each of a cursor's items, in a While. A body may give a condition for going on."""
     cursor = cursor.for_loop()
 
-    def trip(position: Any) -> tuple[Condition, Any]:
+    def iterate(position: Any) -> tuple[Condition, Any]:
         item, position = cursor.next(position)
         goes_on = body(item)
         if goes_on is None or cursor.polls_freely:
             more, position = cursor.poll(position)
-            return facts.all_of([more, True if goes_on is None else goes_on]), position
+            return all_of([more, True if goes_on is None else goes_on]), position
         return branch(goes_on, lambda: cursor.poll(position), lambda: (False, position))
 
     more, start = cursor.poll(cursor.start())
-    cursor.finish(repeat(lambda: facts.all_of([more, may_start()]), trip, start, assigned))
+    cursor.finish(repeat(lambda: all_of([more, may_start()]), iterate, start, assigned))

@@ -21,11 +21,11 @@ from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing
 from autograph.tracing.places import ABSENT, Item, Place, Snapshot
 from autograph.tracing.places.place import put_in_order
-from autograph.tracing.staging.forms import Form
+from autograph.tracing.staging.abstract_values import AbstractValue
 from autograph.tracing.tensor import Tensor
 
 if TYPE_CHECKING:
-    from autograph.tracing.staging.sides import Builder, Side
+    from autograph.tracing.staging.flattening import Flattener, Unflattener
 
 
 class _Key(enum.Enum):
@@ -54,7 +54,7 @@ class Keys:
         first = [key for key in self.order[:end] if key not in self.stamps]
         return first, [key for key in self.order[:end] if key in self.stamps], list(self.order[end + 1 :])
 
-    def form(self) -> Ordering:
+    def abstract(self) -> Ordering:
         """The least form that covers this order."""
         first, stamped, last = self.parts()
         return Ordering(tuple(first), (_FREE, *stamped, *last) if self.stamps else ())
@@ -92,7 +92,7 @@ def settle(mapping: Any) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class Ordering(Form):
+class Ordering(AbstractValue):
     """The orders that have the `fixed` keys first, as they are listed, and then the `loose` ones, by their stamps."""
 
     fixed: tuple[Any, ...]
@@ -101,7 +101,7 @@ class Ordering(Form):
     def types(self) -> list[Type]:
         return [Type(dtypes.int64, ())] * len(self.loose)
 
-    def merge(self, other: Form) -> Form | None:
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Ordering):
             return None
         if not (self.loose or other.loose) and (both := _interleaved(self.fixed, other.fixed)) is not None:
@@ -110,7 +110,7 @@ class Ordering(Form):
         rest = (_FREE, *self.loose, *self.fixed[shared:], *other.loose, *other.fixed[shared:])
         return Ordering(self.fixed[:shared], tuple(dict.fromkeys(rest)))
 
-    def flatten(self, value: Keys, side: Side) -> list[Tensor]:
+    def flatten(self, value: Keys, flattener: Flattener) -> list[Tensor]:
         first, stamped, last = value.parts()
         # A key's stamp starts as its position, and can only grow. So these lie below those of the keys after them.
         stamps = {key: position for position, key in enumerate(first)}
@@ -118,8 +118,8 @@ class Ordering(Form):
         stamps |= {key: value.stamps.get(_FREE, len(first)) + position for position, key in enumerate([*last, _FREE])}
         return [arrays.integers(stamps.get(key, 0)) for key in self.loose]
 
-    def rebuild(self, builder: Builder) -> Keys:
-        stamps = {key: builder.take() for key in self.loose}
+    def rebuild(self, unflattener: Unflattener) -> Keys:
+        stamps = {key: unflattener.take() for key in self.loose}
         return Keys((*self.fixed, *self.loose[1:], MARK) if stamps else self.fixed, stamps)
 
 

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.tracing.context import changed
+from autograph.tracing.staging.abstract_values import AbstractValue, Conflict, cycle_error, is_variable, widen
 from autograph.tracing.staging.cycles import Linking
+from autograph.tracing.staging.dynamic_lists import ListType
 from autograph.tracing.staging.errors import BranchError, explain
-from autograph.tracing.staging.forms import Conflict, Form, is_variable, tangled, widen
-from autograph.tracing.staging.runs import Growing
-from autograph.tracing.staging.sides import Builder, is_staged
+from autograph.tracing.staging.flattening import Unflattener, is_staged
 from autograph.tracing.tensor import EagerTensor, Tensor
 
-__all__ = ["Packed", "Realiser", "frozen", "is_staged", "pack"]
+__all__ = ["OutputSpec", "Packed", "frozen", "is_staged", "pack"]
 
 
-class Realiser(NamedTuple):
+class OutputSpec(NamedTuple):
     """Makes the value again from its tensors."""
 
-    form: Form
+    abstract: AbstractValue
 
     def __call__(self, tensors: Sequence[Tensor], for_place: bool = False, outside: Sequence[Any] = ()) -> Any:
         """The true Python value, after a run. For a place that is to be empty it is ABSENT; otherwise that raises."""
@@ -31,8 +31,8 @@ class Realiser(NamedTuple):
 
     def rebuild(self, tensors: Sequence[Tensor], for_place: bool = False, outside: Sequence[Any] = ()) -> Any:
         """The value as a trace would hold it."""
-        builder = Builder(tensors, outside=outside)
-        return builder.for_place(self.form) if for_place else self.form.rebuild(builder)
+        unflattener = Unflattener(tensors, outside=outside)
+        return unflattener.for_place(self.abstract) if for_place else self.abstract.rebuild(unflattener)
 
     def from_arrays(self, arrays: Sequence[np.ndarray]) -> Any:
         """The true Python value, from arrays that are only lent."""
@@ -43,21 +43,21 @@ class Packed(NamedTuple):
     """A value's tensors, and what makes the value from them."""
 
     tensors: list[Tensor]
-    realise: Realiser
+    spec: OutputSpec
 
     def rebuild(self, tensors: Sequence[Tensor], for_place: bool = False) -> Any:
         """The value as a trace would hold it, made from other graph tensors."""
-        return self.realise.rebuild(tensors, for_place)
+        return self.spec.rebuild(tensors, for_place)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Outside(Form):
+class _Outside(AbstractValue):
     """An object that each call finds for itself."""
 
     position: int
 
-    def rebuild(self, builder: Builder) -> Any:
-        return builder.outside[self.position]
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return unflattener.outside[self.position]
 
 
 class _Keeping(Linking):
@@ -65,7 +65,7 @@ class _Keeping(Linking):
         super().__init__()
         self.position_of = position_of
 
-    def describe(self, value: Any) -> Form:
+    def describe(self, value: Any) -> AbstractValue:
         position = self.position_of(value)
         return super().describe(value) if position is None else _Outside(position)
 
@@ -75,25 +75,27 @@ def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int 
 
     `outside` gives a position for each object that is not to be copied. The Realiser will be given those objects.
     """
-    side = _Keeping(outside) if outside else Linking()
-    form = side.describe(value)
-    rows = (item for part in form.walk() if isinstance(part, Growing) for item in part.walk())
+    flattener = _Keeping(outside) if outside else Linking()
+    abstract = flattener.describe(value)
+    rows = (item for part in abstract.walk() if isinstance(part, ListType) for item in part.walk())
     if any(isinstance(item, _Outside) for item in rows):  # The items of a growing list are always copies.
         return pack(value, read_variables)
     if read_variables:
-        form = widen(form, is_variable)
-    for part in form.walk():
+        abstract = widen(abstract, is_variable)
+    for part in abstract.walk():
         if isinstance(part, Conflict):
             if part.earlier is not None:
                 part.earlier._refuse()
-            if refusal := tangled(part):
-                raise refusal
+            if staging_error := cycle_error(part):
+                raise staging_error
             summary = f"This value may be {part.first} or {part.second}."
             raise BranchError(explain(summary, "The graph needs one type for it.", "cast one of them with tf.cast."))
-    tensors = side.flatten(form, value)
-    if isinstance(side, _Keeping):  # Constant forms keep their side, and `outside` would keep all that a trace reached.
-        side.position_of = lambda thing: None
-    return Packed(tensors, Realiser(form))
+    tensors = flattener.flatten(abstract, value)
+    if isinstance(
+        flattener, _Keeping
+    ):  # Constant forms keep their side, and `outside` would keep all that a trace reached.
+        flattener.position_of = lambda thing: None
+    return Packed(tensors, OutputSpec(abstract))
 
 
 def frozen(value: Any) -> Any:

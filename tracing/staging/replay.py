@@ -16,17 +16,17 @@ from typing import Any
 from autograph.runtime.errors import Location
 from autograph.tracing.context import state, user_location
 from autograph.tracing.places import Contents, Global, Local, Place, Snapshot
-from autograph.tracing.staging.errors import REFUSALS
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.errors import STAGING_ERRORS
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.structures import is_plain_value, take_apart
 
 Path = tuple[Hashable, ...]
 
 
-class Journal:
+class ReplayLog:
     """The actions of the traces that one call has made so far."""
 
-    def __init__(self, tolerates: Callable[[BaseException], bool], outer: Journal | None) -> None:
+    def __init__(self, tolerates: Callable[[BaseException], bool], outer: ReplayLog | None) -> None:
         self.tolerates = tolerates  # Whether the code will be run again after this error.
         self.failed: Any = None  # The last trace that ended so.
         self.done: list[tuple[Hashable, Any]] = []  # The entries of the trace in progress, each after its site.
@@ -43,7 +43,7 @@ class Journal:
 
 
 class _Thread(threading.local):
-    journal: Journal | None = None
+    log: ReplayLog | None = None
     is_recording = False
 
 
@@ -51,82 +51,82 @@ thread = _Thread()
 
 
 @contextlib.contextmanager
-def using(journal: Journal | None, is_recording: bool) -> Iterator[None]:
+def using(log: ReplayLog | None, is_recording: bool) -> Iterator[None]:
     """Replay a journal's pending entries. While a function is traced, new ones are to be recorded too."""
-    outer = thread.journal, thread.is_recording
+    outer = thread.log, thread.is_recording
     try:
-        thread.journal, thread.is_recording = journal, is_recording
+        thread.log, thread.is_recording = log, is_recording
         yield
     finally:
-        thread.journal, thread.is_recording = outer
+        thread.log, thread.is_recording = outer
 
 
-def rewound(error: BaseException) -> Journal | None:
+def rewound(error: BaseException) -> ReplayLog | None:
     """A trace has failed, so whatever runs next comes to its actions again. Gives the journal if that is Python."""
-    journal = thread.journal if thread.is_recording else None
-    while journal and journal.done:
-        site, entry = journal.done.pop()
-        journal.pending.setdefault(site, collections.deque()).appendleft(entry)
-    return journal if journal and journal.tolerates(error) and not journal.missed else None
+    log = thread.log if thread.is_recording else None
+    while log and log.done:
+        site, entry = log.done.pop()
+        log.pending.setdefault(site, collections.deque()).appendleft(entry)
+    return log if log and log.tolerates(error) and not log.missed else None
 
 
 def reused(site: tuple[Any, ...], make: Callable[[], Any]) -> Any:
     """A new object, or the one that a failed trace made at this site, which may have been handed on for good."""
-    journal = thread.journal
-    if journal is None:
+    log = thread.log
+    if log is None:
         return make()
-    thing = journal.take(site)
+    thing = log.take(site)
     thing = make() if thing is None else thing
     if thread.is_recording and state.trace is not None:
-        journal.done.append((site, thing))
+        log.done.append((site, thing))
     return thing
 
 
 def expect_block() -> None:
     """An `init_scope` begins in a trace. Unless its block then comes to `block`, the code cannot be run again."""
-    if thread.journal and thread.is_recording:
-        thread.journal.missed.append(user_location())
+    if thread.log and thread.is_recording:
+        thread.log.missed.append(user_location())
 
 
 def block(body: Callable[[], Any]) -> None:
     """Run the block of an `init_scope`."""
-    if thread.journal and thread.is_recording:
-        del thread.journal.missed[-1:]
+    if thread.log and thread.is_recording:
+        del thread.log.missed[-1:]
     once(body, (body,))
 
 
 def is_pending(name: str) -> bool:
     """Whether there is a call of this name to be skipped, on some line."""
-    pending: Any = thread.journal and thread.journal.pending
+    pending: Any = thread.log and thread.log.pending
     return bool(pending) and any(site[1] == name for site in pending)
 
 
 def has_pending() -> bool:
     """Whether there is an action to be skipped. Only converted code can do that."""
-    pending: Any = thread.journal and thread.journal.pending
+    pending: Any = thread.log and thread.log.pending
     return bool(pending) and any(type(entries[0]) is _Entry for entries in pending.values())
 
 
 def once(action: Callable[[], Any], roots: tuple[Any, ...], name: str = "") -> Any:
     """`action()`, unless a failed trace has done it. It may change only such Python state as `roots` reach."""
-    journal, is_recording = thread.journal, thread.is_recording
-    if journal is None:
+    log, is_recording = thread.log, thread.is_recording
+    if log is None:
         return action()
     site = user_location(), name
-    entry = journal.take(site)
+    entry = log.take(site)
     if entry is None and not is_recording:
         with using(None, False):
             return action()
     if entry is None:
-        journal.missed.append(site[0])
+        log.missed.append(site[0])
         entry = _Entry(action, roots)
         if entry.is_whole:
-            journal.missed.pop()
+            log.missed.pop()
         outcome = entry.outcome
     else:
         outcome = entry.replay(roots)
     if is_recording:
-        journal.done.append((site, entry))
+        log.done.append((site, entry))
     if isinstance(outcome, _Raised):
         raise outcome.error
     return outcome
@@ -146,7 +146,7 @@ class _Entry:
         try:
             with using(None, False):
                 self.outcome = action()
-        except REFUSALS:
+        except STAGING_ERRORS:
             raise
         except Exception as error:
             self.outcome = _Raised(error)
@@ -184,7 +184,7 @@ class _Entry:
 
 def _snapshot(roots: tuple[Any, ...]) -> Snapshot:
     snapshot = Snapshot({"": roots})
-    snapshot.attend()
+    snapshot.read_arrays()
     return snapshot
 
 

@@ -12,49 +12,50 @@ from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.rows import Rows, as_one
-from autograph.tracing.staging import loans
+from autograph.tracing.staging import item_views
+from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conflict, Empty, Number, Structure, Union
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.cursors import LENGTH_BITS, Indexed, length_of
+from autograph.tracing.staging.dynamic_lists import DynamicList, ListType, has_dynamic_length, item_type_of
 from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
-from autograph.tracing.staging.forms import Array, Conflict, Empty, Form, Number, Structure, Union
-from autograph.tracing.staging.runs import Growing, Run, holds_run, item_form
-from autograph.tracing.staging.sides import Side
+from autograph.tracing.staging.flattening import Flattener
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.weak import WeakScalar, weak
 
 
 def length(items: Sequence[Any]) -> Any:
     """`len(items)`."""
-    if not holds_run(items):
+    if not has_dynamic_length(items):
         return len(items)
-    runs = [item for item in items if type(item) is Run]
+    dynamic_lists = [item for item in items if type(item) is DynamicList]
     return (
-        sum((run.length for run in runs[1:]), runs[0].length) + (len(items) - len(runs))
+        sum((dynamic.length for dynamic in dynamic_lists[1:]), dynamic_lists[0].length)
+        + (len(items) - len(dynamic_lists))
         if len(items) > 1
-        else runs[0].length
+        else dynamic_lists[0].length
     )
 
 
-def as_run(items: Sequence[Any]) -> Run:
+def as_dynamic_list(items: Sequence[Any]) -> DynamicList:
     """All the items as one run. A list that holds a run is left holding just this one, so the work is done once."""
-    loans.write_back()
-    if len(items) == 1 and type(items[0]) is Run:
-        loans.require_current(items[0])
+    item_views.write_back()
+    if len(items) == 1 and type(items[0]) is DynamicList:
+        item_views.require_current(items[0])
         return items[0]
-    run = Run.of(items)
-    if isinstance(items, list) and holds_run(items):
-        items[:] = [run]
-    return run
+    dynamic = DynamicList.of(items)
+    if isinstance(items, list) and has_dynamic_length(items):
+        items[:] = [dynamic]
+    return dynamic
 
 
 def expanded(items: Any) -> Any:
     """The items one by one, in place of each run whose length is known."""
-    if not holds_run(items) or isinstance(items, collections.deque):
+    if not has_dynamic_length(items) or isinstance(items, collections.deque):
         return items
     parts = (
         [item.read(position) for position in range(item.length)]
-        if type(item) is Run and isinstance(item.length, int)
+        if type(item) is DynamicList and isinstance(item.length, int)
         else [item]
         for item in items
     )
@@ -86,14 +87,14 @@ def _plain_position(items: Sequence[Any], index: Any) -> int | None:
     if isinstance(index, TensorLike):
         return None
     passed = items[: index + 1] if index >= 0 else items[index:]
-    return None if holds_run(passed) else index
+    return None if has_dynamic_length(passed) else index
 
 
-def _keeps_its_items(form: Form) -> bool:
+def _keeps_its_items(abstract: AbstractValue) -> bool:
     """Whether items of the form come out of a run as good as they went in: no copies of mutable objects."""
     return not any(
-        isinstance(part, (Conflict, Union, Growing)) or (isinstance(part, Structure) and part.layout.is_mutable)
-        for part in form.walk()
+        isinstance(part, (Conflict, Union, ListType)) or (isinstance(part, Structure) and part.layout.is_mutable)
+        for part in abstract.walk()
     )
 
 
@@ -110,30 +111,30 @@ def get(items: Sequence[Any], index: Any, is_held: bool = True) -> Any:
     position = position_of(index, length(items), f"{type(items).__name__} index out of range")
     if not items:
         raise IndexError(f"{type(items).__name__} index out of range")
-    if isinstance(index, int) and index < 0 and not holds_run(items[1:]):
+    if isinstance(index, int) and index < 0 and not has_dynamic_length(items[1:]):
         # Taking the later items into the run would cut them off from whatever refers to them.
-        return _item(items, position, is_held, is_in_first_run=True)
-    if holds_run(items) or _keeps_its_items(item_form(items, Side())):
+        return _item(items, position, is_held, is_in_first_part=True)
+    if has_dynamic_length(items) or _keeps_its_items(item_type_of(items, Flattener())):
         return _item(items, position, is_held)
     return _choice(items, position)
 
 
-def _item(items: Sequence[Any], position: Any, is_held: bool = True, is_in_first_run: bool = False) -> Any:
+def _item(items: Sequence[Any], position: Any, is_held: bool = True, is_in_first_part: bool = False) -> Any:
     """The item at a position that has been checked."""
-    loans.write_back()
-    run = _inhabited(as_run(items[:1] if is_in_first_run else items))
+    item_views.write_back()
+    dynamic = _inhabited(as_dynamic_list(items[:1] if is_in_first_part else items))
     if not isinstance(items, list):
-        return run.read(position)
-    item, parts = run.copy_of(position)
+        return dynamic.read(position)
+    item, parts = dynamic.copy_of(position)
     if parts:
-        loans.lend(items, run, position, item, parts, is_held)
+        item_views.note_read(items, dynamic, position, item, parts, is_held)
     return item
 
 
-def _inhabited(run: Run) -> Run:
-    if isinstance(run.form, Empty):
+def _inhabited(dynamic: DynamicList) -> DynamicList:
+    if isinstance(dynamic.item_type, Empty):
         raise IndexError("list index out of range")  # Nothing is ever added, as far as this trace has seen.
-    return run
+    return dynamic
 
 
 def put(items: list[Any], index: Any, value: Any) -> None:
@@ -147,8 +148,8 @@ def put(items: list[Any], index: Any, value: Any) -> None:
         items[plain] = value
     else:
         position = position_of(index, length(items), "list assignment index out of range")
-        if holds_run(items) or _keeps_its_items(item_form([*items, value], Side())):
-            items[:] = [as_run(items).replaced(position, value)]
+        if has_dynamic_length(items) or _keeps_its_items(item_type_of([*items, value], Flattener())):
+            items[:] = [as_dynamic_list(items).replaced(position, value)]
         else:
             split(_choice(range(len(items)), position), lambda each: items.__setitem__(each, value))
 
@@ -167,15 +168,15 @@ def pop(items: list[Any], index: Any = -1) -> Any:
         return items.pop(plain)
     is_last = isinstance(index, int) and index == -1
     position = position_of(index, length(items), "pop from empty list" if is_last else "pop index out of range")
-    run = Run.of(items)
-    item, parts = _inhabited(run).copy_of(position)
+    dynamic = DynamicList.of(items)
+    item, parts = _inhabited(dynamic).copy_of(position)
     if is_last:
-        items[:] = [run.without_last()]
+        items[:] = [dynamic.without_last()]
     else:
-        kept = arrays.arange(run.length - 1)
-        items[:] = [run.taken(arrays.select(kept < position, kept, kept + 1), run.length - 1)]
+        kept = arrays.arange(dynamic.length - 1)
+        items[:] = [dynamic.taken(arrays.select(kept < position, kept, kept + 1), dynamic.length - 1)]
     if parts:
-        loans.give_up(run, item, parts)
+        item_views.note_popped(dynamic, item, parts)
     return item
 
 
@@ -183,9 +184,9 @@ def insert(items: list[Any], index: Any, value: Any) -> None:
     """`items.insert(index, value)`."""
     count = length(items)
     position = _bounds(slice(index, None), count)[0]
-    run, every = Run.of([*items, value]), arrays.arange(count + 1)
+    dynamic, every = DynamicList.of([*items, value]), arrays.arange(count + 1)
     sources = arrays.select(every < position, every, arrays.select(every == position, count, every - 1))
-    items[:] = [run.taken(sources, run.length)]
+    items[:] = [dynamic.taken(sources, dynamic.length)]
 
 
 def _larger(first: Any, second: Any) -> Any:
@@ -212,29 +213,31 @@ def _bounds(span: slice, count: Any) -> list[Any]:
 
 def _sliced(items: Sequence[Any], span: slice) -> Any:
     parts = (span.start, span.stop, span.step)
-    if not any(isinstance(part, TensorLike) for part in parts) and (not holds_run(items) or span == slice(None)):
+    if not any(isinstance(part, TensorLike) for part in parts) and (
+        not has_dynamic_length(items) or span == slice(None)
+    ):
         return items[span]
-    run = Run.of(items)
-    positions = arrays.arange(run.length)[span]
-    return (tuple if isinstance(items, tuple) else list)([run.taken(positions, length_of(positions))])
+    dynamic = DynamicList.of(items)
+    positions = arrays.arange(dynamic.length)[span]
+    return (tuple if isinstance(items, tuple) else list)([dynamic.taken(positions, length_of(positions))])
 
 
 def repeated(items: Any, times: WeakScalar) -> Any:
     """`items * times`."""
     if isinstance(items, (str, bytes)):
         raise no_value(times, "repeating a string")
-    run = Run.of(items)
-    count = run.length * _larger(as_index(times), 0)
-    positions = arrays.arange(count) % _larger(run.length, 1)
-    if run.holds_mutables:
-        loans.share()
-    return (tuple if isinstance(items, tuple) else list)([run.taken(positions, count).unshared()])
+    dynamic = DynamicList.of(items)
+    count = dynamic.length * _larger(as_index(times), 0)
+    positions = arrays.arange(count) % _larger(dynamic.length, 1)
+    if dynamic.holds_mutables:
+        item_views.share()
+    return (tuple if isinstance(items, tuple) else list)([dynamic.taken(positions, count).unshared()])
 
 
 def cursor(items: Sequence[Any]) -> Indexed:
     """A cursor over a list as Python would go through it, seeing what the loop's body does to it."""
-    if holds_run(items):
-        as_run(items)
+    if has_dynamic_length(items):
+        as_dynamic_list(items)
     return _Live(items)
 
 
@@ -247,38 +250,39 @@ class _Live(Indexed):
         return length(self._items)
 
     def item(self, position: Any) -> Any:
-        if holds_run(self._items) or _keeps_its_items(item_form(self._items, Side())):
+        if has_dynamic_length(self._items) or _keeps_its_items(item_type_of(self._items, Flattener())):
             return _item(self._items, position)
         return _choice(self._items, position)
 
 
 def stacked(items: Sequence[Any], hint: DType | None = None) -> Tensor:
     """The items along a new first axis, as `tf.stack` gives them. Python numbers take `hint` if it suits them."""
-    run = as_run(items)
-    tensor = _stacked(run.form, list(run.columns), run, hint)
-    known = (run.length, *tensor._shape[1:]) if isinstance(run.length, int) and tensor._shape else None
+    dynamic = as_dynamic_list(items)
+    tensor = _stacked(dynamic.item_type, list(dynamic.columns), dynamic, hint)
+    known = (dynamic.length, *tensor._shape[1:]) if isinstance(dynamic.length, int) and tensor._shape else None
     return arrays.ensure_shape(tensor, known)
 
 
-def _stacked(form: Form, columns: list[Any], run: Run, hint: DType | None) -> Tensor:
-    if isinstance(form, Empty):
+def _stacked(abstract: AbstractValue, columns: list[Any], dynamic: DynamicList, hint: DType | None) -> Tensor:
+    if isinstance(abstract, Empty):
         return as_tensor([], hint=hint)
-    if isinstance(form, (Array, Number)):
+    if isinstance(abstract, (Array, Number)):
         data = as_one(columns.pop(0).stack())
-        return data if isinstance(form, Array) else _narrowed(data, hint)
-    if isinstance(form, Structure) and issubclass(form.layout.kind, (list, tuple)) and form.fields:
-        return arrays.stack([_stacked(part, columns, run, hint) for part in form.parts()], axis=1)
-    return stacked(_one_by_one(run))
+        return data if isinstance(abstract, Array) else _narrowed(data, hint)
+    if isinstance(abstract, Structure) and issubclass(abstract.layout.kind, (list, tuple)) and abstract.fields:
+        return arrays.stack([_stacked(part, columns, dynamic, hint) for part in abstract.parts()], axis=1)
+    return stacked(_one_by_one(dynamic))
 
 
-def _one_by_one(run: Run) -> list[Any]:
+def _one_by_one(dynamic: DynamicList) -> list[Any]:
     """Each item as a tensor, for nested runs and items of several forms. Python numbers follow the tensors."""
     from autograph.tracing.staging.loops import for_each
 
-    hint = next((part.type.dtype for part in run.form.walk() if isinstance(part, Array)), None)
+    hint = next((part.type.dtype for part in dynamic.item_type.walk() if isinstance(part, Array)), None)
     converted: list[Any] = []
     for_each(
-        Indexed(run.length, run.read), lambda item: converted.append(split(item, lambda each: tensor_of(each, hint)))
+        Indexed(dynamic.length, dynamic.read),
+        lambda item: converted.append(split(item, lambda each: tensor_of(each, hint))),
     )
     return converted
 
@@ -294,18 +298,18 @@ def _narrowed(data: Tensor, hint: DType | None) -> Tensor:
 
 def tensor_of(value: Any, hint: DType | None = None) -> Tensor:
     """`as_tensor`, for a value that may be a list with a run."""
-    return stacked(value, hint) if holds_run(value) else as_tensor(value, hint=hint)
+    return stacked(value, hint) if has_dynamic_length(value) else as_tensor(value, hint=hint)
 
 
 def concatenated(items: Sequence[Any], axis: int) -> Tensor:
     """`tf.concat(items, axis)`."""
-    run = as_run(items)
-    if isinstance(run.form, (Union, Growing)):  # Its items may differ in length, so they cannot be stacked.
-        run = as_run(_one_by_one(run))
-    if not isinstance(run.form, Array) or not run.form.type.shape:
+    dynamic = as_dynamic_list(items)
+    if isinstance(dynamic.item_type, (Union, ListType)):  # Its items may differ in length, so they cannot be stacked.
+        dynamic = as_dynamic_list(_one_by_one(dynamic))
+    if not isinstance(dynamic.item_type, Array) or not dynamic.item_type.type.shape:
         column: Any = Rows(stacked(items))
     else:
-        (column,) = run.columns
+        (column,) = dynamic.columns
     rank = len(column.item_shape)
     if axis % rank == 0:
         return column.concat()
@@ -314,41 +318,46 @@ def concatenated(items: Sequence[Any], axis: int) -> Tensor:
     # Turning each item puts the axis first, where items may differ in size.
     order = [axis % rank, *(each for each in range(rank) if each != axis % rank)]
     turned: list[Any] = []
-    for_each(Indexed(run.length, run.read), lambda item: turned.append(arrays.transpose(tensor_of(item), order)))
+    for_each(
+        Indexed(dynamic.length, dynamic.read), lambda item: turned.append(arrays.transpose(tensor_of(item), order))
+    )
     return arrays.transpose(concatenated(turned, 0), [order.index(each) for each in range(rank)])
 
 
-def columns_of(run: Run) -> list[Any]:
+def columns_of(dynamic: DynamicList) -> list[Any]:
     """`zip(*items)`, for items that are tuples or lists of one length."""
-    if not (isinstance(run.form, Structure) and issubclass(run.form.layout.kind, (list, tuple))):
-        raise no_value(run, "unpacking the list into arguments")
-    columns = iter(run.columns)
-    return [(Run(part, run.length, [next(columns) for _ in part.types()]),) for part in run.form.parts()]
+    if not (isinstance(dynamic.item_type, Structure) and issubclass(dynamic.item_type.layout.kind, (list, tuple))):
+        raise no_value(dynamic, "unpacking the list into arguments")
+    columns = iter(dynamic.columns)
+    return [
+        (DynamicList(part, dynamic.length, [next(columns) for _ in part.types()]),)
+        for part in dynamic.item_type.parts()
+    ]
 
 
 def are_numeric(keys: Sequence[Any]) -> bool:
     """Whether the keys are all scalars, or all tuples or lists of them of one length."""
-    form = item_form(keys, Side())
-    return all(shape == () for _, shape in form.types()) and all(
+    abstract = item_type_of(keys, Flattener())
+    return all(shape == () for _, shape in abstract.types()) and all(
         part.layout.kind.__lt__ in (tuple.__lt__, list.__lt__)  # type: ignore[operator]
         if isinstance(part, Structure)
         else isinstance(part, (Number, Array, Empty))
-        for part in form.walk()
+        for part in abstract.walk()
     )
 
 
 def ordered(items: Sequence[Any], keys: Sequence[Any], reverse: bool) -> list[Any]:
     """The items in the order of their keys, which are numeric. Equal ones keep their order."""
-    run = Run.of(keys)
-    order = arrays.arange(run.length)
-    for column in reversed(run.columns):
+    dynamic = DynamicList.of(keys)
+    order = arrays.arange(dynamic.length)
+    for column in reversed(dynamic.columns):
         values = apply(ops.gather, column.stack(), order, axis=0)
         values = arrays.cast(values, "int8") if values.dtype.is_bool else values
         order = apply(
-            ops.gather, order, apply(ops.argsort, values, arrays.integers(run.length), descending=reverse), axis=0
+            ops.gather, order, apply(ops.argsort, values, arrays.integers(dynamic.length), descending=reverse), axis=0
         )
-    if holds_run(items):
-        return [Run.of(items).taken(order, run.length)]
-    if _keeps_its_items(item_form(items, Side())):
-        return expanded([Run.of(items).taken(order, run.length)])
+    if has_dynamic_length(items):
+        return [DynamicList.of(items).taken(order, dynamic.length)]
+    if _keeps_its_items(item_type_of(items, Flattener())):
+        return expanded([DynamicList.of(items).taken(order, dynamic.length)])
     return [_choice(items, order[position]) for position in range(len(items))]

@@ -14,9 +14,9 @@ from autograph.tracing.places.ownership import original_code as original_code
 
 if TYPE_CHECKING:
     from autograph.tracing.places import Attribute, Place, Snapshot
-    from autograph.tracing.staging.aliases import Watch
-    from autograph.tracing.staging.defaults import Cover
-    from autograph.tracing.staging.loans import Ledger
+    from autograph.tracing.staging.aliases import AliasGuard
+    from autograph.tracing.staging.defaults import DefaultOverlay
+    from autograph.tracing.staging.item_views import ViewTable
 
 _Condition = TypeVar("_Condition")
 
@@ -27,11 +27,11 @@ class Outcome(NamedTuple):
     kind: Literal["true", "false", "tensor", "implicit", "python", "unrolled", "branch", "loop"]
     """The first three are answers to a test; an "implicit" test is one that conversion added, to skip what follows a
     jump. A loop was left to "python" unconverted, or "unrolled". A "branch" or a "loop" is a node of the graph."""
-    trips: int = 0
+    iterations: int = 0
     carried: tuple[str, ...] = ()
 
 
-class Concern(NamedTuple):
+class Invariant(NamedTuple):
     """Why a place must not change while the graph runs."""
 
     location: Location | None
@@ -43,13 +43,13 @@ class Concern(NamedTuple):
 class Notes:
     """Staging's part of one trace."""
 
-    facts: dict[Graph, dict[Value, bool]] = dataclasses.field(default_factory=dict)
+    path_conditions: dict[Graph, dict[Value, bool]] = dataclasses.field(default_factory=dict)
     """The conditions that are known to hold, or not, for the rest of each graph."""
-    watches: dict[int, Watch] = dataclasses.field(default_factory=dict)
+    alias_guards: dict[int, AliasGuard] = dataclasses.field(default_factory=dict)
     """The objects that must not change, since a join has cut them off from their aliases."""
-    covers: dict[tuple[Attribute, int], Cover] = dataclasses.field(default_factory=dict)
+    overlays: dict[tuple[Attribute, int], DefaultOverlay] = dataclasses.field(default_factory=dict)
     """The attributes that may fall back on their class, by their place and the id of what it shows."""
-    ledger: Ledger | None = None
+    view_table: ViewTable | None = None
     """What is known of the mutable items of growing lists."""
     fields: list[tuple[Any, Any]] = dataclasses.field(default_factory=list)
     """The function and the arguments behind each marker in a string."""
@@ -63,13 +63,13 @@ class Notes:
     """Whether the traced function has begun, so that any other decorated function is a part of it."""
     has_initialised: bool = False
     """Whether the branch that Python has just run has created a Variable under tensor control."""
-    claimed: set[tuple[int, Any]] = dataclasses.field(default_factory=set)
+    known_writes: set[tuple[int, Any]] = dataclasses.field(default_factory=set)
     """What the trace has been seen to write: the id of a holder, with a key or with `...` for any."""
     is_others: Callable[[Place], bool] = lambda place: False
     """Whether a change to a place is another thread's."""
     loops: list[tuple[Snapshot, Location | None]] = dataclasses.field(default_factory=list)
     """What each outermost loop could reach."""
-    concerns: dict[Place, Concern] = dataclasses.field(default_factory=dict)
+    invariants: dict[Place, Invariant] = dataclasses.field(default_factory=dict)
     """The places that the decorated callees rely on while they run."""
 
 

@@ -39,7 +39,7 @@ class Watcher:
         """Output that happens once for each trace, and so should not if the trace is thrown away."""
         write()
 
-    def has_changed(self, reach: Snapshot) -> bool:
+    def has_changed(self, reachable: Snapshot) -> bool:
         """Whether the trace has changed any of the places in a snapshot."""
         return False
 

@@ -15,15 +15,15 @@ from autograph.tracing import arrays, context
 from autograph.tracing.context import recording, state
 from autograph.tracing.places import Global, Place
 from autograph.tracing.regions import subgraph
-from autograph.tracing.staging import facts, failures, loans
+from autograph.tracing.staging import failures, item_views, path_conditions
+from autograph.tracing.staging.abstract_values import NOTHING, Conflict, Empty, join
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch, select
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.errors import BranchError, UnstageableError, explain
 from autograph.tracing.staging.failures import Failure
-from autograph.tracing.staging.forms import NOTHING, Conflict, Empty, join
-from autograph.tracing.staging.joins import Forms, Path, Region, settle
+from autograph.tracing.staging.joins import AbstractState, Path, Region, settle
 from autograph.tracing.staging.orders import KeyOrder
-from autograph.tracing.staging.runs import Run
 from autograph.tracing.staging.state import notes, open_snapshots, thread
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import GraphTensor, Tensor
@@ -44,7 +44,7 @@ class _Group:
     location: Location | None
     sites: dict[Node, Changes] = dataclasses.field(default_factory=dict)
     known: Changes = dataclasses.field(default_factory=dict)  # The changes that need no carrying to the handler.
-    forms: Forms = dataclasses.field(default_factory=dict)
+    abstracts: AbstractState = dataclasses.field(default_factory=dict)
     slots: range = range(0)
 
 
@@ -61,9 +61,9 @@ class Attempt:
         """The variables that nothing reads after a failure."""
         self.region = Region(state.graph, roots, NOTHING, _THE_EXCEPTION)
         self._mark = self.graph.nodes[-1] if self.graph.nodes else None
-        self._facts = dict(notes().facts.get(self.graph, {}))
+        self._path_conditions = dict(notes().path_conditions.get(self.graph, {}))
         self._depth, self.resumes = len(thread.regions), resumes
-        self._has_loans = False
+        self._has_changed_views = False
         self._sites = Sites(self._changes, self.region.snapshot.holds, catches)
         self.trace.listeners.append(self._sites)
         thread.attempts.append(self.region.snapshot)
@@ -72,7 +72,7 @@ class Attempt:
         entry = self.region.snapshot, self.region.location
         if self.resumes and entry not in thread.regions:  # From here on, a tensor decides whether the code runs.
             thread.regions.insert(self._depth, entry)
-        self._has_loans |= any(loan.broken() for loan in loans.ledger().loans)
+        self._has_changed_views |= any(view.broken() for view in item_views.view_table().views)
         return {place: value for place, value in self.region.changes().items() if place not in self.dead}
 
     def close(self) -> bool:
@@ -86,21 +86,21 @@ class Attempt:
         nodes = self.graph.nodes  # A gradient may have put others before them.
         return nodes[nodes.index(self._mark) + 1 :] if self._mark else list(nodes)
 
-    def land(self, on_failure: Callable[[BaseException], Any], on_success: Callable[[], Any], reach: Any) -> Tensor:
+    def land(self, on_failure: Callable[[BaseException], Any], on_success: Callable[[], Any], reachable: Any) -> Tensor:
         """Trace what follows each failure, and what follows none. Gives whether there was one.
 
-        `reach` leads to all that those can change.
+        `reachable` leads to all that those can change.
         """
-        if self._has_loans:
+        if self._has_changed_views:
             raise self._unfollowed("An item of a list whose length depends on a tensor is changed")
         settle()
         self._sites.own_bodies(self._nodes(), self.graph)
-        self._learnt, groups = notes().facts.get(self.graph, {}), self._groups()
+        self._learnt, groups = notes().path_conditions.get(self.graph, {}), self._groups()
         status, *tensors = self._predicate(groups)
-        notes().facts[self.graph] = self._facts
-        reach = reach, self.region.snapshot.objects()
+        notes().path_conditions[self.graph] = self._path_conditions
+        reachable = reachable, self.region.snapshot.objects()
 
-        def handle(error: BaseException, reach: Any = reach) -> None:
+        def handle(error: BaseException, reachable: Any = reachable) -> None:
             """A branch finds what it may change through the closures and defaults of its functions."""
             on_failure(error)
 
@@ -119,14 +119,14 @@ class Attempt:
 
         has_failed = weak(status != 0)
         branch(has_failed, lambda: select(arms), succeeded)
-        if facts.decide(has_failed) is False:
+        if path_conditions.decide(has_failed) is False:
             self._relearn()
         return has_failed
 
     def _relearn(self) -> None:
         """What the code found out, as from an `assert`, holds wherever it is known not to have failed."""
         assert state.graph is not None
-        notes().facts.setdefault(state.graph, {}).update(self._learnt)
+        notes().path_conditions.setdefault(state.graph, {}).update(self._learnt)
 
     def _groups(self) -> list[_Group]:
         groups: dict[Hashable, _Group] = {}
@@ -146,11 +146,11 @@ class Attempt:
     def _predicate(self, groups: list[_Group]) -> list[Tensor]:
         types, landings = [Type(dtypes.int32, ())], {}
         homes = _homes(self.graph, self._nodes())
-        with self.trace.unheard(), facts.forgotten():
+        with self.trace.unheard(), path_conditions.forgotten():
             for group in groups:
-                group.forms = self._forms(group, homes)
+                group.abstracts = self._abstracts(group, homes)
                 first = len(types)
-                types += [each for form in group.forms.values() for each in form.types()]
+                types += [each for abstract in group.abstracts.values() for each in abstract.types()]
                 group.slots = range(first, len(types))
                 for node in group.sites:
                     landings[node] = Landing([STATUS, *group.slots], functools.partial(self._save, group, node))
@@ -160,7 +160,7 @@ class Attempt:
                 listener.states.pop(node, None)
         return results
 
-    def _forms(self, group: _Group, homes: dict[Node, Graph]) -> Forms:
+    def _abstracts(self, group: _Group, homes: dict[Node, Graph]) -> AbstractState:
         first, *others = group.sites.values()
         if all(changes is first for changes in others) and self.graph in map(homes.get, group.sites):
             group.known = first
@@ -169,13 +169,15 @@ class Attempt:
             group.known = {at: value for at, value in sets.items() if all(each.get(at) == value for each in others)}
         changed = dict.fromkeys(place for changes in group.sites.values() for place in changes)
         places = [self.region.carried, *(place for place in changed if place not in group.known)]
-        forms: Forms = dict.fromkeys(places, Empty())
+        abstracts: AbstractState = dict.fromkeys(places, Empty())
         for node in group.sites:
             with recording(homes[node]), recording(subgraph()):  # A graph that is dropped.
                 path = self._path(group, node, lambda: filler(Type(dtypes.int64, ())))
-                forms = {place: join(forms[place], form) for place, form in path.describe(places).items()}
-                forms |= dict.fromkeys(self._sharing(path, places), _SHARED)
-        return forms
+                abstracts = {
+                    place: join(abstracts[place], abstract) for place, abstract in path.describe(places).items()
+                }
+                abstracts |= dict.fromkeys(self._sharing(path, places), _SHARED)
+        return abstracts
 
     def _sharing(self, path: Path, places: Iterable[Place]) -> list[Place]:
         """The places that lead to a new, mutable object which has another name. Its copies would part ways."""
@@ -184,7 +186,7 @@ class Attempt:
         for place, value in values.items():
             pending, seen = [value], set()
             for each in pending:
-                if not self.region.is_old(each) and type(each) is not Run and (parts := take_apart(each)):
+                if not self.region.is_old(each) and type(each) is not DynamicList and (parts := take_apart(each)):
                     owners[id(each)] += [place] * parts[0].is_mutable
                     pending += () if id(each) in seen else parts[1].values()
                     seen.add(id(each))
@@ -204,8 +206,8 @@ class Attempt:
 
     def _save(self, group: _Group, node: Node, handle: Callable[[], Tensor]) -> list[Tensor]:
         path = self._path(group, node, handle)
-        tensors = path.flatten(group.forms)
-        if any(self.region.is_old(thing) for _, thing in path.side.opened):
+        tensors = path.flatten(group.abstracts)
+        if any(self.region.is_old(thing) for _, thing in path.flattener.opened):
             raise self._unfollowed("A name is moved between an older object and a new one")
         return [arrays.cast(group.status, dtypes.int32), *tensors]
 
@@ -218,7 +220,7 @@ class Attempt:
         for place in sorted(group.known, key=lambda place: type(place) is KeyOrder):
             place.write(group.known[place])
         with context.changed(location=self.region.location):
-            self.region.write(group.forms, tensors, _refusal)
+            self.region.write(group.abstracts, tensors, _staging_error)
         for place in self.dead:
             place.write(NOTHING)
         return self.region.carried.read()
@@ -262,7 +264,7 @@ def _homes(graph: Graph, nodes: Sequence[Node]) -> dict[Node, Graph]:
     return homes
 
 
-def _refusal(label: str, conflict: Conflict) -> BranchError:
+def _staging_error(label: str, conflict: Conflict) -> BranchError:
     name = label if label == _THE_EXCEPTION else f"`{label}`"
     if conflict is _SHARED:
         return BranchError(

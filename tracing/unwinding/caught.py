@@ -20,8 +20,8 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.dispatch import apply
 from autograph.tracing.places import is_library
 from autograph.tracing.staging import text
-from autograph.tracing.staging.errors import REFUSALS, no_value
-from autograph.tracing.staging.facts import Condition
+from autograph.tracing.staging.errors import STAGING_ERRORS, no_value
+from autograph.tracing.staging.path_conditions import Condition
 from autograph.tracing.tensor import EagerTensor, Tensor
 from autograph.tracing.weak import weak
 
@@ -100,7 +100,7 @@ class _StandIn(Composite):
         listed = tuple(each for each in listed if issubclass(each, BaseException))
         if (known := self.kind.matches(listed)) is not None:
             return known
-        return weak(apply(ops.matches, self.handle, classes=listed, spared=REFUSALS))
+        return weak(apply(ops.matches, self.handle, classes=listed, spared=STAGING_ERRORS))
 
     def _field(self, name: str) -> str:
         return text.field(operator.attrgetter(name), (self,))

@@ -20,8 +20,8 @@ from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.surgery import copied
 from autograph.tracing.places import Place, is_library
 from autograph.tracing.staging import closures
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import Failure
-from autograph.tracing.staging.runs import Run
 from autograph.tracing.staging.structures import is_plain_value, take_apart
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
@@ -136,7 +136,7 @@ class Sites:
         """The value as it is now. Changes to old objects are among the places, so only new ones need copying."""
         if id(value) in copies:
             return copies[id(value)]
-        if isinstance(value, (Tensor, Composite, Run)) or self._is_old(value):
+        if isinstance(value, (Tensor, Composite, DynamicList)) or self._is_old(value):
             return value
         if type(value) is FunctionType and value.__closure__ and not is_library(value):
             layout, fields = closures.take_apart(value)

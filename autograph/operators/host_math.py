@@ -13,10 +13,10 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.dtypes import DType
 from autograph.runtime.graph import Type
 from autograph.tracing.dispatch import apply
-from autograph.tracing.staging.forms import Array, Conflict, Constant, Empty, Form, Number, Structure
+from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conflict, Constant, Empty, Number, Structure
+from autograph.tracing.staging.dynamic_lists import ListType
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.packing import pack
-from autograph.tracing.staging.runs import Growing
-from autograph.tracing.staging.sides import is_staged
 from autograph.tracing.weak import weak
 
 _STATISTICS = ("fmean", "geometric_mean", "mean", "pstdev", "pvariance", "stdev", "variance")
@@ -41,34 +41,34 @@ def call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """The function's result as a weak number, or None unless it is a function of numbers that the run decides."""
     if not is_staged((args, kwargs)) or (function is pow and len(args) < 3):
         return None
-    tensors, realise = pack((args, kwargs), read_variables=True)
-    dtype = dtypes.int64 if function is pow else _RESULTS.get(id(function)) or _numpy_dtype(function, realise.form)
+    tensors, spec = pack((args, kwargs), read_variables=True)
+    dtype = dtypes.int64 if function is pow else _RESULTS.get(id(function)) or _numpy_dtype(function, spec.abstract)
     if dtype is None:
         return None
 
     def run(*arrays: np.ndarray) -> list[np.ndarray]:
-        positional, named = realise.from_arrays(arrays)
+        positional, named = spec.from_arrays(arrays)
         return [np.array(function(*positional, **named), dtype.dtype)]
 
     return weak(apply(ops.callback, *tensors, function=run, types=(Type(dtype, ()),), label=function.__name__)[0])
 
 
-def _numpy_dtype(function: Any, form: Form) -> DType | None:
+def _numpy_dtype(function: Any, abstract: AbstractValue) -> DType | None:
     """What NumPy gives for arguments of a form, if that is one number. Tensors are left to the `tf` ops."""
-    if any(isinstance(part, (Array, Conflict, Empty)) for part in form.walk()):
+    if any(isinstance(part, (Array, Conflict, Empty)) for part in abstract.walk()):
         return None
-    positional, named = _example(form)
+    positional, named = _example(abstract)
     with np.errstate(all="ignore"):
         result = function(*positional, **named)
     return dtypes.FROM_NUMPY.get(result.dtype) if isinstance(result, np.generic) else None
 
 
-def _example(form: Form) -> Any:
+def _example(abstract: AbstractValue) -> Any:
     """A value of a form, with 1 for each number and two items in each growing list."""
-    if isinstance(form, Number):
-        return form.dtype.as_numpy_dtype(1).item()
-    if isinstance(form, Structure):
-        return form.layout.build({key: _example(field) for key, field in form.fields.items()})
-    if isinstance(form, Growing):
-        return form.kind([_example(form.item)] * 2)
-    return form.value if isinstance(form, Constant) else _example(form.parts()[0])
+    if isinstance(abstract, Number):
+        return abstract.dtype.as_numpy_dtype(1).item()
+    if isinstance(abstract, Structure):
+        return abstract.layout.build({key: _example(field) for key, field in abstract.fields.items()})
+    if isinstance(abstract, ListType):
+        return abstract.kind([_example(abstract.item)] * 2)
+    return abstract.value if isinstance(abstract, Constant) else _example(abstract.parts()[0])

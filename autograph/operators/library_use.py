@@ -13,11 +13,11 @@ from autograph.tracing.context import state
 from autograph.tracing.places import Snapshot
 
 if TYPE_CHECKING:
-    from autograph.operators.effects import Result
+    from autograph.operators.host_calls import Result
 
 
 @dataclasses.dataclass
-class TraceLog:
+class LibraryUse:
     graph: Graph | None = None
     before: Snapshot = dataclasses.field(default_factory=Snapshot)
     """It holds the objects that are older than the trace."""
@@ -45,21 +45,21 @@ class TraceLog:
 
 
 class _Current(threading.local):
-    log: TraceLog | None = None
+    log: LibraryUse | None = None
 
 
 _current = _Current()
 
 
-def trace_log() -> TraceLog:
+def library_use() -> LibraryUse:
     """That of the trace in progress."""
-    return _current.log or TraceLog()
+    return _current.log or LibraryUse()
 
 
 @contextlib.contextmanager
 def written_as(is_as_written: bool) -> Iterator[None]:
     """Set `is_as_written` for a while."""
-    log = trace_log()
+    log = library_use()
     outer, log.is_as_written = log.is_as_written, is_as_written
     try:
         yield
@@ -70,7 +70,7 @@ def written_as(is_as_written: bool) -> Iterator[None]:
 @contextlib.contextmanager
 def inside_a_library() -> Iterator[None]:
     """Count a known call while it runs."""
-    log = trace_log()
+    log = library_use()
     try:
         log.libraries_entered += 1
         yield
@@ -86,7 +86,7 @@ def kept(before: Snapshot) -> Iterator[None]:
         root = root.parent
     is_new = outer is None or outer.graph is not root
     try:
-        _current.log = TraceLog(root, before) if is_new else outer
+        _current.log = LibraryUse(root, before) if is_new else outer
         yield
     finally:
         _current.log = outer

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Value
 from autograph.tracing.context import state, user_location
-from autograph.tracing.gradients.errors import refusal
-from autograph.tracing.gradients.namesakes import is_renaming
+from autograph.tracing.gradients.aliases import is_renaming
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.steps import Key, key_of
 from autograph.tracing.places import ABSENT, Local, Place, Snapshot
-from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.access_sets import AccessSet
+from autograph.tracing.staging.abstract_values import NOTHING, Missing
 from autograph.tracing.staging.alternatives import OneOf
-from autograph.tracing.staging.forms import NOTHING, Missing
-from autograph.tracing.staging.sides import is_staged
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.structures import is_plain_value
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 
@@ -40,13 +40,13 @@ class _Kept(NamedTuple):
         return self.kind(self.holder(), self.key, self.owner_label)
 
 
-class Readings:
+class CapturedState:
     """The places that a function reads, with what they held when it was traced."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         assert state.trace is not None
-        footprint = Footprint(snapshot)
-        self._traced = {place: place.read() for place in footprint.places() if footprint.reads(place)}
+        access_set = AccessSet(snapshot)
+        self._traced = {place: place.read() for place in access_set.places() if access_set.reads(place)}
         self._graph, self._location = state.graph, user_location()
         self._kept: list[_Kept] = []
         self._changed: list[str] = []  # Before the end of the trace.
@@ -71,7 +71,7 @@ class Readings:
             if not (holds or _equal(each.value, now)):
                 changed.append(place.label)
         if changed:
-            raise refusal(
+            raise tape_error(
                 f"A custom gradient function reads `{changed[0]}`, which has changed since the forward pass.",
                 "It was compiled with that pass, so it cannot see the new value.",
                 "keep that in a tf.Variable, or pass it to the function as an argument.",
@@ -79,8 +79,8 @@ class Readings:
             )
 
     def _changed_in_the_trace(self) -> list[str]:
-        readings = ((place, then, place.read()) for place, then in self._traced.items())
-        return [place.label for place, then, now in readings if not (place.same(then, now) or self._joined(then, now))]
+        captured = ((place, then, place.read()) for place, then in self._traced.items())
+        return [place.label for place, then, now in captured if not (place.same(then, now) or self._joined(then, now))]
 
     def _joined(self, then: Any, now: Any) -> bool:
         """Whether a value has only come out of the branch in which the function was made."""

@@ -11,28 +11,28 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from autograph.tracing.places import Contents, Item, Place, Snapshot, is_library_code
-from autograph.tracing.places.footprint import Footprint
-from autograph.tracing.places.mentions import Definition
+from autograph.tracing.places.access_sets import AccessSet
+from autograph.tracing.places.accesses import Definition
 from autograph.tracing.places.ownership import is_our_class
 from autograph.tracing.staging.state import notes
 
 
-class Bystanders:
+class OtherThreads:
     """Tells their changes from those of one trace, which are the only ones to be undone, joined or repeated."""
 
     def __init__(self, snapshot: Snapshot, traced: Definition | None) -> None:
-        self._snapshot, self._traced, self._claimed = snapshot, traced, notes().claimed
+        self._snapshot, self._traced, self._known_writes = snapshot, traced, notes().known_writes
         self._had_threads = threading.active_count() > 1
-        self._footprint: Footprint | None = None
+        self._access_set: AccessSet | None = None
         self._size = 0
 
     def wrote(self, place: Place) -> bool:
         """Whether a change to the place is theirs. It is if the code that has run had no way to make it."""
         if not (self._exist() and self._snapshot.has(place)):
             return False
-        if not self._claimed.isdisjoint([(id(place.holder), ...), (id(place.holder), place.key)]):
+        if not self._known_writes.isdisjoint([(id(place.holder), ...), (id(place.holder), place.key)]):
             return False
-        if self._footprint and self._footprint.writes(place):  # A footprint only grows, so an earlier one will do.
+        if self._access_set and self._access_set.writes(place):  # A footprint only grows, so an earlier one will do.
             return False
         ours = self._current()
         if not ours.may_write(place):
@@ -48,26 +48,26 @@ class Bystanders:
     def share(self, place: Place) -> bool:
         """Whether their code names a place that the traced function will only read."""
         is_named = self._exist() and self._theirs.snapshot.has(place) and bool(self._theirs.uses(place))
-        return is_named and not Footprint(self._snapshot).may_write(place)
+        return is_named and not AccessSet(self._snapshot).may_write(place)
 
     def _exist(self) -> bool:
         return self._had_threads or threading.active_count() > 1 or bool(self._handlers)
 
     @functools.cached_property
-    def _theirs(self) -> Footprint:
+    def _theirs(self) -> AccessSet:
         running = Snapshot({"": (self._handlers, list(_running_elsewhere()))})
-        return Footprint(running, skipped=[self._traced] if self._traced else ())
+        return AccessSet(running, skipped=[self._traced] if self._traced else ())
 
     @functools.cached_property
     def _handlers(self) -> list[Any]:
         found = (signal.getsignal(number) for number in range(1, signal.NSIG))
         return [x for x in found if callable(x) and x is not signal.default_int_handler and not is_our_class(type(x))]
 
-    def _current(self) -> Footprint:
+    def _current(self) -> AccessSet:
         size = len(self._snapshot.ran) + len(self._snapshot.links)
-        if self._footprint is None or size != self._size:
-            self._footprint, self._size = Footprint(self._snapshot, only_run=True), size
-        return self._footprint
+        if self._access_set is None or size != self._size:
+            self._access_set, self._size = AccessSet(self._snapshot, only_run=True), size
+        return self._access_set
 
 
 def _running_elsewhere() -> Iterator[Any]:

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from autograph.tracing.places.interiors import Interior
+from autograph.tracing.places.large_arrays import LargeArray
 from autograph.tracing.places.ownership import is_library
 from autograph.tracing.places.place import Attribute, Global, Local, Place
 
@@ -16,11 +16,11 @@ EVERYTHING = frozenset({"attrgetter", "vars", "__dict__"})
 _ROOT = 0
 
 
-class Waiting:
+class UnreadArrays:
     """Which objects lead to which, and by what names."""
 
     def __init__(self) -> None:
-        self.interiors: dict[int, Interior] = {}  # By the ids of their holders.
+        self.arrays: dict[int, LargeArray] = {}  # By the ids of their holders.
         self.names: set[str] | None = None  # Those of the code that has run. With None, nothing is ever due.
         self._links: dict[int, list[tuple[Any, str | Place]]] = collections.defaultdict(list)
 
@@ -30,9 +30,9 @@ class Waiting:
             is_variable = type(pair[1]) in (Local, Global)  # Many functions may share one.
             self._links[_ROOT if holder is None or is_variable else id(holder)].append(pair)
 
-    def due(self) -> list[Interior]:
+    def due(self) -> list[LargeArray]:
         """Take out the interiors that the names lead to."""
-        if self.names is None or not self.interiors:
+        if self.names is None or not self.arrays:
             return []
         reached, names = {_ROOT: None}, None if EVERYTHING & self.names else self.names
         for key in (pending := [_ROOT]):
@@ -40,7 +40,7 @@ class Waiting:
                 if id(thing) not in reached and (names is None or _is_open(origin, names)):
                     reached[id(thing)] = None
                     pending.append(id(thing))
-        return [self.interiors.pop(key) for key in reached if key in self.interiors]
+        return [self.arrays.pop(key) for key in reached if key in self.arrays]
 
 
 def _is_open(origin: str | Place, names: set[str]) -> bool:

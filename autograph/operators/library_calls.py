@@ -13,18 +13,18 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from autograph.operators import effects, known
+from autograph.operators import host_calls, known
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
-from autograph.operators.trace_log import trace_log
+from autograph.operators.library_use import library_use
 from autograph.tracing.context import is_ours, running, state
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import is_library
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.staging import replay, text
 from autograph.tracing.staging.errors import UnstageableError, explain, no_value
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.joins import Region
-from autograph.tracing.staging.sides import is_staged
 from autograph.tracing.staging.structures import is_path_with_fields
 from autograph.tracing.staging.tracebacks import ENTRY
 from autograph.tracing.staging.watching import current
@@ -40,7 +40,7 @@ def receiver_of(callee: Any) -> Any:
 
 def is_outside(thing: Any) -> bool:
     """Whether an object has state that no snapshot follows, and was not made here: in this very branch or loop."""
-    return is_foreign(thing) and not trace_log().is_made_here(thing)
+    return is_foreign(thing) and not library_use().is_made_here(thing)
 
 
 def is_known(callee: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] = {}) -> bool:
@@ -62,7 +62,7 @@ def _is_users(callee: Any) -> bool:
 
 def check_arguments(origin: Origin, values: Sequence[Any], judges_callbacks: bool) -> None:
     """Refuse a known call that could get, through its arguments, to what is not known."""
-    if known.only_glances(origin):
+    if known.is_shallow(origin):
         return
     if origin.package == "decimal" or decimal.Decimal in map(type, values):
         current.watcher.looked_up(_decimal_settings, (), {}, "the decimal context", "")
@@ -106,12 +106,12 @@ def unknown_call(callee: Any, origin: Origin, args: Sequence[Any], kwargs: Mappi
     library = known.library_read_by(origin, receiver)
     if library is not None and all(is_plain(value) or isinstance(value, type) for value in values):
         return look_up(callee, args, kwargs, f"what `{origin}` gives", library)
-    if _is_initialising() and not is_staged((values, receiver)) and not trace_log().has_host_calls:
+    if _is_initialising() and not is_staged((values, receiver)) and not library_use().has_host_calls:
         current.watcher.initialising(f"calls `{origin}`")
-        caller = effects.caller(kwargs)
+        caller = host_calls.caller(kwargs)
         with running(None):
             return replay.once(lambda: caller(callee, args, kwargs), (callee, args, kwargs), origin.name)
-    return effects.host_call(callee, origin, receiver, args, kwargs)
+    return host_calls.host_call(callee, origin, receiver, args, kwargs)
 
 
 def look_up(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], label: str, library: str = "") -> Any:
@@ -119,7 +119,7 @@ def look_up(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], label
     current.watcher.looked_up(function, args, kwargs, label, library)
     value = function(*args, **kwargs)
     current.watcher.found(label, value)
-    trace_log().before.include(label, value)
+    library_use().before.include(label, value)
     return value
 
 
@@ -141,5 +141,5 @@ def made(result: Any) -> Any:
     """Note the objects that a known call has made. They belong to the trace, so more known calls may use them."""
     for thing in (result, *(result[:64] if type(result) in (tuple, list) else ())):
         if is_foreign(thing):
-            trace_log().note_made(thing, state.graph)
+            library_use().note_made(thing, state.graph)
     return result

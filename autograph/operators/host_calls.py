@@ -26,7 +26,7 @@ import numpy as np
 from autograph.operators import known
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
-from autograph.operators.trace_log import trace_log
+from autograph.operators.library_use import library_use
 from autograph.runtime import dtypes, ops
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
@@ -38,10 +38,10 @@ from autograph.tracing.places.foreign import is_array_like, is_foreign
 from autograph.tracing.places.ownership import holds_places, is_our_class
 from autograph.tracing.staging import aliases, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, possible
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.staging.failures import was_handled
-from autograph.tracing.staging.packing import Realiser, pack
-from autograph.tracing.staging.runs import holds_run
+from autograph.tracing.staging.packing import OutputSpec, pack
 from autograph.tracing.staging.state import under_tensor_control
 from autograph.tracing.staging.structures import is_path_with_fields, take_apart
 from autograph.tracing.staging.tracebacks import BLOCK, user_frames
@@ -125,7 +125,7 @@ class HostCall:
     """The function of the node that makes one. Its parts are open to view, so that exports can tell what it does."""
 
     function: Callable[..., Any] | str  # A string names a method of the first argument.
-    realise: Realiser
+    spec: OutputSpec
     has_late_arguments: bool
     caller: Callable[..., Any]
     result: Result
@@ -138,7 +138,7 @@ class HostCall:
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         stale = (each for each in self.others if each.number > self.result.number and each.graph is self.result.graph)
         _release((*self.released, *stale))
-        args, kwargs, *handled = self.realise.from_arrays(arrays)
+        args, kwargs, *handled = self.spec.from_arrays(arrays)
         if not handled:
             return self._call(args, kwargs)
         try:
@@ -163,9 +163,9 @@ class HostCall:
 def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Leave a call to the run, or refuse it if it is given something of the user's that it could change or call."""
     if known.is_setting(origin):
-        raise _refusal(origin, "sets or reads what the trace itself depends on")
-    if trace_log().libraries_entered and not known.gives_none(origin):
-        raise _refusal(origin, "is called by a library, which may need its result")
+        raise _staging_error(origin, "sets or reads what the trace itself depends on")
+    if library_use().libraries_entered and not known.gives_none(origin):
+        raise _staging_error(origin, "is called by a library, which may need its result")
     if known.exhausts_its_arguments(origin):
         from autograph.operators.builtins import list_
 
@@ -175,7 +175,7 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
     holders = [*filter(is_foreign, values), *[logging.root] * (origin.package == "logging")] if is_read_only else []
     hooks = tuple(entry for holder in holders for thing in _users_things_in(holder) for entry in _entries(thing))
     if not known.is_message(origin):
-        trace_log().has_host_calls = True
+        library_use().has_host_calls = True
         subject = type(receiver).__module__ if is_foreign(receiver) else origin.module
         current.watcher.left_to_the_run(subject.lstrip("_").partition(".")[0], known.synchronises(origin))
     shown = args[0] if (origin.module, origin.name) == ("io", "write") and args else None
@@ -206,15 +206,15 @@ def stage(
     substitutes = {id(each): stand_in for each in nested(arguments) if (stand_in := _for_the_run(each)) is not None}
     looks = origin.module == "traceback" or origin.name == "exception" or "exc_info" in kwargs
     handled = [sys.exception()] if looks and was_handled(sys.exception()) else []
-    tensors, realise = pack((*replaced(arguments, substitutes), *handled))
+    tensors, spec = pack((*replaced(arguments, substitutes), *handled))
     call = HostCall(
         function,
-        realise,
+        spec,
         bool(substitutes),
         caller(kwargs),
         Result(origin),
-        [result for result in trace_log().results if result.placeholder() is None],
-        trace_log().results,
+        [result for result in library_use().results if result.placeholder() is None],
+        library_use().results,
         gives_truth,
         known.is_message(origin) and not tensors and not under_tensor_control(),
         hooks,
@@ -226,8 +226,8 @@ def stage(
     summary = f"The result of `{origin}` is needed while the function is traced."
     reason = "It is not known to be pure, so it is called on every run, and what it returns exists only then."
     is_a_part = args and result_of(args[0]) and (function is getattr or origin.name == "__getitem__")
-    refusal = args[0]._refusal if is_a_part else UnstageableError(explain(summary, reason, _FIX))
-    placeholder = Unusable(refusal, call.result)
+    staging_error = args[0]._staging_error if is_a_part else UnstageableError(explain(summary, reason, _FIX))
+    placeholder = Unusable(staging_error, call.result)
     call.result.placeholder = weakref.ref(placeholder)
     return placeholder
 
@@ -236,7 +236,7 @@ def _for_the_run(value: Any) -> Late | None:
     if result := result_of(value):
         if not result.is_used:
             result.is_used = True
-            trace_log().results.append(result)
+            library_use().results.append(result)
         return result
     return stream_of(value)
 
@@ -245,9 +245,9 @@ def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
     """A copy of what the trace may go on to change. Packing copies only containers and what holds a graph's tensors."""
     if isinstance(value, (set, bytearray, np.ndarray)):
         return copy.copy(value)
-    is_new = holds_places(type(value)) and not (is_our_class(type(value)) or trace_log().before.holds(value))
+    is_new = holds_places(type(value)) and not (is_our_class(type(value)) or library_use().before.holds(value))
     is_copied = isinstance(value, (list, tuple, dict, collections.deque)) or is_new
-    is_copied &= not (isinstance(value, BaseException) or stream_of(value) or holds_run(value))
+    is_copied &= not (isinstance(value, BaseException) or stream_of(value) or has_dynamic_length(value))
     if not is_copied or id(value) in ancestors:
         return value
     if (parts := take_apart(value)) is None:
@@ -258,7 +258,7 @@ def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
 def release_results() -> None:
     """At the end of a trace, have the run drop what its host calls have returned."""
     assert state.trace is not None
-    if results := tuple(each for each in trace_log().results if each.graph is state.trace.graph):
+    if results := tuple(each for each in library_use().results if each.graph is state.trace.graph):
         apply(ops.callback, function=functools.partial(_release, results), types=(), label="del")
 
 
@@ -306,20 +306,20 @@ def _require_safe(origin: Origin, value: Any, is_read_only: bool, is_receiver: b
         return []
     is_read_only &= is_foreign(value) or not known.keeps_its_arguments(origin)
     is_our_object = is_our_class(kind) and (is_receiver or holds_places(kind))
-    if trace_log().is_made(value) or (is_our_object and not trace_log().before.holds(value)):
-        raise _refusal(origin, f"uses a {kind.__name__} that exists only while the function is traced")
-    if _is_borrowed(value) and not (is_our_class(kind) and trace_log().before.holds(value)):
-        raise _refusal(origin, f"is given a {kind.__name__}, whose items would not be there for each run")
+    if library_use().is_made(value) or (is_our_object and not library_use().before.holds(value)):
+        raise _staging_error(origin, f"uses a {kind.__name__} that exists only while the function is traced")
+    if _is_borrowed(value) and not (is_our_class(kind) and library_use().before.holds(value)):
+        raise _staging_error(origin, f"is given a {kind.__name__}, whose items would not be there for each run")
     if isinstance(value, _CONTAINERS) or is_array_like(value):
         is_copied = isinstance(value, _CONTAINERS) and not is_receiver
         if is_receiver or not (is_read_only or (is_copied and _is_temporary(value))):
-            raise _refusal(origin, f"could change the {kind.__name__} that it is given")
+            raise _staging_error(origin, f"could change the {kind.__name__} that it is given")
     elif holds_places(kind) or not is_library(value):
         if not is_read_only or isinstance(value, (types.FunctionType, type)):
-            raise _refusal(origin, f"could change or call your {getattr(value, '__name__', kind.__name__)}")
+            raise _staging_error(origin, f"could change or call your {getattr(value, '__name__', kind.__name__)}")
         return [value]
     elif not is_read_only and (found := next(_users_things_in(value), None)) is not None:
-        raise _refusal(origin, f"could change or call your {getattr(found, '__name__', type(found).__name__)}")
+        raise _staging_error(origin, f"could change or call your {getattr(found, '__name__', type(found).__name__)}")
     return []
 
 
@@ -335,14 +335,14 @@ def _is_borrowed(value: Any) -> bool:
 def _is_temporary(container: Any) -> bool:
     """Whether a container was made just for this call, so that nothing would miss a change to it."""
     is_view = isinstance(container, np.ndarray) and container.base is not None
-    return not (is_view or trace_log().before.holds(container) or aliases.reachable().holds(container))
+    return not (is_view or library_use().before.holds(container) or aliases.reachable().holds(container))
 
 
 def _users_things_in(thing: Any) -> Iterator[Any]:
     """The functions, objects and containers of the user's inside a library's object, such as a thread's target."""
     pending, seen = [thing], {id(thing)}
     for each in (each for each in pending if not is_our_class(type(each)) or (each is not thing and callable(each))):
-        is_held = isinstance(each, _CONTAINERS) and trace_log().before.holds(each)
+        is_held = isinstance(each, _CONTAINERS) and library_use().before.holds(each)
         if is_held or not (is_library(each) or isinstance(each, types.ModuleType)):
             yield each
         elif not isinstance(each, (type, types.ModuleType, types.FrameType)) and len(seen) < _MOST_REFERENTS:
@@ -364,7 +364,7 @@ def _entries(thing: Any) -> list[Any]:
     return [types.MethodType(method, thing) for method in methods]
 
 
-def _refusal(origin: Origin, trouble: str) -> UnstageableError:
+def _staging_error(origin: Origin, trouble: str) -> UnstageableError:
     return UnstageableError(
         explain(
             f"`{origin}` is not known to be pure, and {trouble}.",

@@ -19,13 +19,19 @@ from typing import Any
 
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import running, state
-from autograph.tracing.function.guards import Check, Depth, Evidence, GuardWriter, Visit, is_instance
+from autograph.tracing.function.guards import Check, Depth, GuardWriter, TraceRecord, Visit, is_instance
 from autograph.tracing.function.layouts import is_structure, reference
 from autograph.tracing.function.observer import Lookup
 from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
 from autograph.tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
 from autograph.tracing.places.foreign import is_foreign
-from autograph.tracing.places.ownership import DOORS, OUR_PACKAGE, holds_places, is_calculator, is_converted
+from autograph.tracing.places.ownership import (
+    OUR_PACKAGE,
+    WRAPPED_ATTRIBUTES,
+    holds_places,
+    is_converted,
+    is_pure_class,
+)
 from autograph.tracing.places.place import attributes, slots
 from autograph.tracing.staging.state import original_code
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Reference
@@ -39,15 +45,15 @@ _EVERY_NAME = "*"
 _NUMERIC = frozenset({type(None), bool, int, float, EagerTensor})
 
 
-def walk(evidence: Evidence) -> Walk:
+def walk(record: TraceRecord) -> Walk:
     """Follow all the paths. Code that is met on the way names more attributes, so this goes on until none is new."""
-    names: dict[str, set[Path]] = {name: {()} for name in evidence.seen.names}
-    labels = {place: place.label for place, value in evidence.snapshot.places() if value is not ABSENT}
-    if type(evidence.function) is types.FunctionType:  # Starting from these spares most functions a second pass.
-        _add_names(names, uses_in(original_code(evidence.function)))
+    names: dict[str, set[Path]] = {name: {()} for name in record.seen.names}
+    labels = {place: place.label for place, value in record.snapshot.places() if value is not ABSENT}
+    if type(record.function) is types.FunctionType:  # Starting from these spares most functions a second pass.
+        _add_names(names, uses_in(original_code(record.function)))
     while True:
         size = sum(map(len, names.values()))
-        result = Walk(evidence, names, labels)
+        result = Walk(record, names, labels)
         if sum(map(len, names.values())) == size:
             return result
 
@@ -55,40 +61,40 @@ def walk(evidence: Evidence) -> Walk:
 class Walk(GuardWriter):
     """One pass over the state that a function can reach, which writes the guards as it goes."""
 
-    def __init__(self, evidence: Evidence, names: dict[str, set[Path]], labels: Mapping[Place, str]) -> None:
-        super().__init__(evidence, labels)
+    def __init__(self, record: TraceRecord, names: dict[str, set[Path]], labels: Mapping[Place, str]) -> None:
+        super().__init__(record, labels)
         self.code: list[Uses] = []
         self._names = names  # The attributes that are named, with what is done to them.
         self._dormant: set[int] = set()  # The accessors of properties that no code names.
         self._follow_roots()
 
-    def spells(self, place: Place) -> bool:
+    def can_access(self, place: Place) -> bool:
         """Whether the function's code has any way to get to the place."""
         if isinstance(place, (Global, Local)):
-            return place in self._spelled or (isinstance(place, Global) and place.key in self._names)
+            return place in self._accessed or (isinstance(place, Global) and place.key in self._names)
         named = not isinstance(place, Attribute) or not {place.key, _EVERY_NAME}.isdisjoint(self._names)
         reached = id(place.holder) in self._found or isinstance(place.holder, type)
-        return (named and reached) or id(place.holder) in self._evidence.seen.opened
+        return (named and reached) or id(place.holder) in self._record.seen.opened
 
     def _follow_roots(self) -> None:
-        evidence = self._evidence
-        for label, root in evidence.roots:
+        record = self._record
+        for label, root in record.roots:
             self._root(root, label)
-        for cls in evidence.classes:
+        for cls in record.classes:
             self._open_class(cls)
         self._drain()
-        for get in evidence.seen.functions.values():
+        for get in record.seen.functions.values():
             if (function := get()) is not None and not (id(function) in self._found or id(function) in self._dormant):
                 self._root(function, function.__name__)
                 self._drain()
-        for function in evidence.strangers:
+        for function in record.untracked_functions:
             code = original_code(function)
             if not any(
                 (code.co_filename, code.co_firstlineno) in known.definitions for known in self.code
             ) and self._may_have_run(function):
                 self._follow_code(function)
                 self._drain()
-        for lookup in evidence.seen.lookups.values():
+        for lookup in record.seen.lookups.values():
             variable = self._source.let(f"{self._source.constant(functools.partial(_outcome, lookup))}()")
             self._pending.append(Visit(variable, _outcome(lookup), Check(lookup.label)))
             self._drain()
@@ -98,12 +104,12 @@ class Walk(GuardWriter):
         variable = self._source.let(f"{self._source.constant(reference(root))}()")
         self._require(f"{variable} is not None", Check(label))
         self._found.setdefault(id(root), variable)
-        self._rivals[type(root)] += [variable] * (self._found[id(root)] == variable)
+        self._by_type[type(root)] += [variable] * (self._found[id(root)] == variable)
         self._pending.append(Visit(self._found[id(root)], root, Check(label)))
 
     def _open(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
-        is_opened = id(value) in self._evidence.seen.opened or is_calculator(kind)
+        is_opened = id(value) in self._record.seen.opened or is_pure_class(kind)
         if is_opened or (_EVERY_NAME in self._names and is_instance(value)):
             visit = visit._replace(paths=ANYTHING, depth=Depth.WHOLE)
         paths = visit.paths - ONLY_STORED
@@ -126,11 +132,11 @@ class Walk(GuardWriter):
             if holds_places(kind):
                 self._open_instance(visit)
             else:
-                self._open_doors(visit)
+                self._open_wrapped(visit)
                 if isinstance(value, weakref.ref):
                     self._pending.append(Visit(self._source.let(f"{visit.variable}()"), value(), visit.check))
                 elif isinstance(value, MappingView):  # Only the collector can tell what it is a view of.
-                    self._reach([each for each in gc.get_referents(value) if isinstance(each, Mapping)], visit)
+                    self._visit_members([each for each in gc.get_referents(value) if isinstance(each, Mapping)], visit)
 
     def _open_instance(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
@@ -139,7 +145,7 @@ class Walk(GuardWriter):
         self._open_class(kind)
         if issubclass(kind, enum.Enum) and "value" in self._names:
             self._names.setdefault("_value_", {()})
-        if id(value) in self._evidence.seen.listed and visit.depth is Depth.NAMED:
+        if id(value) in self._record.seen.listed and visit.depth is Depth.NAMED:
             self._pending.append(visit._replace(depth=Depth.SKELETON))
         if visit.depth is Depth.WHOLE and not issubclass(kind, enum.Enum):
             self._open_class(kind, printed=True)
@@ -177,7 +183,7 @@ class Walk(GuardWriter):
                 self._read(place, expression, self._paths(name, visit), visit)
 
     def _matters(self, kind: type[Place], holder: Any, name: str) -> bool:
-        return self._names[name] != ONLY_STORED or kind(holder, name) not in self._evidence.overwritten
+        return self._names[name] != ONLY_STORED or kind(holder, name) not in self._record.overwritten
 
     def _paths(self, name: str, visit: Visit) -> Paths:
         return frozenset(self._names[name]) if visit.depth is Depth.NAMED else ANYTHING
@@ -196,12 +202,15 @@ class Walk(GuardWriter):
                     self._open_namespace(Visit(table, base, check), Attribute, base, table, live)
                 for name, method in list(live.items()):
                     if isinstance(method, (property, functools.cached_property)) and name not in self._names:
-                        self._dormant.update(id(getattr(method, door, None)) for door in (*DOORS[property], "func"))
+                        self._dormant.update(
+                            id(getattr(method, attribute, None))
+                            for attribute in (*WRAPPED_ATTRIBUTES[property], "func")
+                        )
                     special = name.startswith("__") and name.endswith("__") and callable(method)
                     if special and (name not in _NEVER_IMPLICIT or name in implicit):
                         expression = f"{table}.get({self._source.constant(name)}, ABSENT)"
                         self._read(Attribute(base, name, check.label), expression, ANYTHING, Visit(table, base, check))
-            elif base is not object and holds_places(base) and not is_calculator(base):
+            elif base is not object and holds_places(base) and not is_pure_class(base):
                 self._follow_library_class(base)
 
     def _follow_library_class(self, cls: type) -> None:
@@ -217,15 +226,15 @@ class Walk(GuardWriter):
                 for name in uses_in(method.__code__).attributes:
                     self._names.setdefault(name, set()).add(())
 
-    def _open_doors(self, visit: Visit) -> None:
+    def _open_wrapped(self, visit: Visit) -> None:
         """Reach the user's things that a library's object wraps: a partial, a property, a decorated function."""
         value = visit.value
-        doors = [*DOORS.get(type(value), ()), *({"__wrapped__", "__self__"} & attributes(value).keys())]
+        wrapped = [*WRAPPED_ATTRIBUTES.get(type(value), ()), *({"__wrapped__", "__self__"} & attributes(value).keys())]
         appends = isinstance(value, types.BuiltinMethodType) and value.__name__ in ("append", "extend")
-        for door in doors:
-            inner = getattr(value, door, None)
+        for attribute in wrapped:
+            inner = getattr(value, attribute, None)
             if inner is not None and not isinstance(inner, types.ModuleType):
-                variable = self._source.let(f"{visit.variable}.{door}")
+                variable = self._source.let(f"{visit.variable}.{attribute}")
                 self._pending.append(Visit(variable, inner, visit.check, ONLY_APPENDED if appends else ANYTHING))
 
     def _open_function(self, visit: Visit) -> None:
@@ -235,11 +244,11 @@ class Walk(GuardWriter):
         code = original_code(function)
         cells = [Local(cell, None, name) for name, cell in zip(code.co_freevars, function.__closure__ or ())]
         if is_library(function):
-            self._open_doors(visit)
-            self._reach([cell.read() for cell in cells if callable(cell.read())], visit)
+            self._open_wrapped(visit)
+            self._visit_members([cell.read() for cell in cells if callable(cell.read())], visit)
             return
-        outside, evidence = Visit(variable, function, visit.check), self._evidence
-        if vars(function) or evidence.seen.names or any(place.holder is function for place in evidence.changes):
+        outside, record = Visit(variable, function, visit.check), self._record
+        if vars(function) or record.seen.names or any(place.holder is function for place in record.changes):
             self._open_namespace(outside, Attribute, function, self._source.let(f"{variable}.__dict__"), vars(function))
         if not self._may_have_run(function):
             return
@@ -251,7 +260,7 @@ class Walk(GuardWriter):
             cell = self._found.setdefault(id(place.holder), f"{variable}.__closure__[{position}]")
             expression = f"Local({cell}).read()" if place.read() is ABSENT else f"{cell}.cell_contents"
             self._read(place, expression, frozenset(known.variables.get(place.label) or ANYTHING), outside)
-        if function is not evidence.function:  # Its own defaults are among its arguments.
+        if function is not record.function:  # Its own defaults are among its arguments.
             for name in ("__defaults__", "__kwdefaults__"):
                 if defaults := getattr(function, name):
                     check = Check(f"a default of {function.__name__}")
@@ -260,12 +269,12 @@ class Walk(GuardWriter):
     def _may_have_run(self, function: types.FunctionType) -> bool:
         """A trace hears of every call but those of code that is converted already, and of coroutines."""
         code = original_code(function)
-        return name_of(code) in self._evidence.seen.code or is_converted(code) or bool(code.co_flags & _ASYNCHRONOUS)
+        return name_of(code) in self._record.seen.code or is_converted(code) or bool(code.co_flags & _ASYNCHRONOUS)
 
     def _follow_code(self, function: types.FunctionType) -> Uses:
         known, namespace = uses_in(original_code(function)), function.__globals__
         self.code.append(known)
-        self._evidence.seen.code.add(name_of(original_code(function)))
+        self._record.seen.code.add(name_of(original_code(function)))
         _add_names(self._names, known)
         table = self._source.constant(namespace)
         for name, paths in known.globals.items():

@@ -12,7 +12,7 @@ from autograph.runtime.errors import Location
 from autograph.runtime.graph import Node
 from autograph.tracing.context import state, user_location
 from autograph.tracing.places import Local, Snapshot
-from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.ownership import is_our_class
 from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.staging.state import notes
@@ -25,7 +25,7 @@ def is_generator(iterable: Any) -> TypeGuard[Iterator[Any]]:
     return isinstance(iterable, Iterator) and not iteration.has_cursor(iterable)
 
 
-class Early:
+class Materialised:
     """All of an iterator's items, made now. That is refused wherever the program could tell."""
 
     def __init__(self, iterator: Iterator[Any], is_returned: bool = False) -> None:
@@ -38,9 +38,9 @@ class Early:
         # While the function goes on, the variables that changed are most likely the generator's own.
         if impure or any(is_returned or type(place) is not Local for place in changes):
             summary = f"A generator {'that is returned reads a Variable or ' if is_returned else ''}has effects."
-            raise _refusal(summary, "use a list in its place.", impure[0].location if impure else None)
-        footprint = Footprint(before)
-        self._inputs = {place: place.read() for place in footprint.places() if footprint.reads(place)}
+            raise _staging_error(summary, "use a list in its place.", impure[0].location if impure else None)
+        access_set = AccessSet(before)
+        self._inputs = {place: place.read() for place in access_set.places() if access_set.reads(place)}
         self._cells = {node.attrs["cell"] for node in nodes if "cell" in node.attrs}
         self._graph, self._start, self._location = state.graph, len(state.graph.nodes), user_location()
 
@@ -64,7 +64,7 @@ class Early:
 
     def _outdated(self, what: str) -> UnstageableError:
         summary = f"A generator reads {what}, which changes while the generator is in use."
-        return _refusal(summary, "work out the item in the loop's body.", self._location)
+        return _staging_error(summary, "work out the item in the loop's body.", self._location)
 
 
 def _listed(iterator: Iterator[Any]) -> list[Any]:
@@ -83,6 +83,6 @@ def _listed(iterator: Iterator[Any]) -> list[Any]:
     return items
 
 
-def _refusal(summary: str, fix: str, location: Location | None) -> UnstageableError:
+def _staging_error(summary: str, fix: str, location: Location | None) -> UnstageableError:
     reason = "Its items are all made at once, but Python would make each only when it is asked for."
     return UnstageableError(explain(summary, reason, fix, location))

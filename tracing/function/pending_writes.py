@@ -19,23 +19,23 @@ from autograph.tracing.context import recording
 from autograph.tracing.dispatch import apply
 from autograph.tracing.function.callbacks import previews
 from autograph.tracing.function.layouts import Parts
-from autograph.tracing.function.recipes import Recipes, Write
+from autograph.tracing.function.outputs import OutputFlattener, SideEffect
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Place, Snapshot
 from autograph.tracing.regions import add_if, subgraph
-from autograph.tracing.staging import defaults, facts
+from autograph.tracing.staging import defaults, path_conditions
 from autograph.tracing.tensor import EagerTensor, Tensor
 from autograph.tracing.unwinding import sites, sourceless
 from autograph.tracing.unwinding.caught import OVERFLOW
 from autograph.tracing.unwinding.sites import Changes, Sites
 
 
-class Journal(threading.local):
+class PendingWrites(threading.local):
     """The writes to make if the running call fails."""
 
-    entry: tuple[Sequence[Write], Sequence[np.ndarray]] | None = None
+    entry: tuple[Sequence[SideEffect], Sequence[np.ndarray]] | None = None
 
-    def keep(self, writes: Sequence[Write], *arrays: np.ndarray) -> None:
+    def keep(self, writes: Sequence[SideEffect], *arrays: np.ndarray) -> None:
         self.entry = writes, arrays
 
     def run(self, outside: Sequence[Any], function: Callable[..., Any], *arguments: Any) -> Any:
@@ -56,10 +56,10 @@ class Journal(threading.local):
             self.entry = outer
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Journal, ()
+        return PendingWrites, ()
 
 
-class Outstanding(Sites):
+class WriteSites(Sites):
     """Notes the writes that a function has made at each node that may fail, and before each loop."""
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -69,7 +69,7 @@ class Outstanding(Sites):
 
     def _writes(self) -> Changes:
         changes = self._snapshot.changes(large_arrays=False)
-        return {place: defaults.uncovered(place, value) for place, value in changes.items()}
+        return {place: defaults.without_overlay(place, value) for place, value in changes.items()}
 
     def added(self, node: Node) -> None:
         super().added(node)
@@ -82,21 +82,21 @@ class Outstanding(Sites):
         """A loop that leaves the writes as they are needs only one entry, before it."""
         return not self._writes().keys().isdisjoint(carried)
 
-    def journal(self, graph: Graph, recipes: Recipes) -> Journal | None:
+    def add_nodes(self, graph: Graph, outputs: OutputFlattener) -> PendingWrites | None:
         """Add the nodes that keep a journal, if any failure would lose a write."""
         entries = dict(self._entries(graph))
         if entries:  # Storing what a place holds already is not seen, so the trace serves only while it holds that.
-            recipes.overwritten -= {at for at in recipes.overwritten if self._is_status(at)}
+            outputs.overwritten -= {at for at in outputs.overwritten if self._is_status(at)}
         if not any(entries.values()):
             return None
         self.own_bodies(graph.nodes, graph)
-        entries, journal = dict(self._entries(graph)), Journal()
+        entries, pending_writes = dict(self._entries(graph)), PendingWrites()
         # An entry that is made whether or not its node fails would otherwise be taken for that of a later node.
         may_be_stale = any(changes and _is_unconditional(node) for node, changes in entries.items())
         wanted = {node: changes for node, changes in entries.items() if changes or may_be_stale}
-        with facts.forgotten():
-            self._insert(graph, wanted, functools.partial(self._add_entry, journal, recipes))
-        return journal
+        with path_conditions.forgotten():
+            self._insert(graph, wanted, functools.partial(self._add_entry, pending_writes, outputs))
+        return pending_writes
 
     def _is_status(self, place: Place) -> bool:
         return is_plain(self._snapshot.recorded(place)) and is_plain(place.read())
@@ -123,17 +123,17 @@ class Outstanding(Sites):
                     self._insert(inner, entries, add)
             graph.nodes.append(node)
 
-    def _add_entry(self, journal: Journal, shared: Recipes, node: Node, changes: Changes) -> None:
-        recipes, always, packing = shared.sibling(), arrays.cast(True, dtypes.bool), subgraph()
+    def _add_entry(self, pending_writes: PendingWrites, shared: OutputFlattener, node: Node, changes: Changes) -> None:
+        outputs, always, packing = shared.sibling(), arrays.cast(True, dtypes.bool), subgraph()
         when: Tensor = always if _is_unconditional(node) else sites.fails(node)
         with recording(packing):
-            keep = functools.partial(journal.keep, list(recipes.writes(changes, self._snapshot)))
+            keep = functools.partial(pending_writes.keep, list(outputs.writes(changes, self._snapshot)))
             if is_work := bool(packing.nodes):
-                apply(ops.journal, always, *recipes.tensors, keep=keep)
+                apply(ops.journal, always, *outputs.tensors, keep=keep)
         if is_work:
             add_if(when, packing, [], subgraph(), [])
         else:
-            apply(ops.journal, when, *recipes.tensors, keep=keep)
+            apply(ops.journal, when, *outputs.tensors, keep=keep)
 
 
 def _is_unconditional(node: Node) -> bool:

@@ -41,7 +41,7 @@ class ArrayImage:
         return bool(self.contents.startswith(array if is_buffer else array.tobytes()))
 
 
-class Interior(Contents):
+class LargeArray(Contents):
     """All that is inside a large array, as an image."""
 
     __slots__ = ()
@@ -57,7 +57,7 @@ class Interior(Contents):
         return first is second or first.contents == second.contents
 
 
-def has_interior(thing: Any) -> bool:
+def is_large_array(thing: Any) -> bool:
     """Whether the object is an array that can change, and is too large to copy for every snapshot."""
     is_array = issubclass(type(thing), np.ndarray) and not is_foreign(thing)
     return is_array and thing.flags.writeable and thing.nbytes > _SMALL_ARRAY_BYTES

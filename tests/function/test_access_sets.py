@@ -6,7 +6,7 @@ import pytest
 
 import autograph as tf
 from autograph.tracing.places import Attribute, Contents, Item, Snapshot
-from autograph.tracing.places.footprint import Footprint
+from autograph.tracing.places.access_sets import AccessSet
 
 box = types.SimpleNamespace(n=0, items=[], table={"a": 1, "b": 2})
 PLACES = {
@@ -55,6 +55,6 @@ def calls_another():
     ],
 )
 def test_reads_and_writes(function, reads, may_write, form):
-    footprint = Footprint(Snapshot({"": form(function)}))
-    assert [name for name, place in PLACES.items() if footprint.reads(place)] == reads.split()
-    assert [name for name, place in PLACES.items() if footprint.may_write(place)] == may_write.split()
+    access_set = AccessSet(Snapshot({"": form(function)}))
+    assert [name for name, place in PLACES.items() if access_set.reads(place)] == reads.split()
+    assert [name for name, place in PLACES.items() if access_set.may_write(place)] == may_write.split()

@@ -11,8 +11,8 @@ from autograph.runtime.graph import Value
 from autograph.tracing import arrays, context, regions
 from autograph.tracing.gradients.backward import Backward
 from autograph.tracing.gradients.cotangents import Cotangent, Live, both, either
-from autograph.tracing.gradients.custom import readings_in
-from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.custom import captured_state_in
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.followed import Followed
 from autograph.tracing.gradients.history import Replay
 from autograph.tracing.gradients.lists import Lists
@@ -23,7 +23,7 @@ from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor, TensorLike
 
 
-class Question:
+class GradientQuery:
     """Some targets and sources, and the steps between them. It can be answered for any weights of the targets."""
 
     def __init__(
@@ -50,13 +50,13 @@ class Question:
             self._shares = {value: _shares(value, recording, paths, before) for value in values}
             self._followed = _followed([value for value in values if value not in recording.chosen], recording, paths)
             for value in (value for value in values if value in recording.chosen):
-                recording.namesakes.require_all_known(value, recording.operands)
+                recording.aliases.require_all_known(value, recording.operands)
         self._keys = keys.union(*self._shares.values())
         self._relevant = before & paths.after(self._keys)
-        for step, readings in readings_in(self._steps, self._relevant):
-            readings.check(step.inputs)
+        for step, captured in captured_state_in(self._steps, self._relevant):
+            captured.check(step.inputs)
         if not paths.before(recording.hidden).isdisjoint(keys):
-            raise refusal(
+            raise tape_error(
                 "A source of this gradient is used by a py_function that a tf.function calls, and is not passed to it.",
                 "Only `inp` has gradients there, and the Variables that the function could reach when it was traced.",
                 "pass the tensor in `inp`, or create the Variable before the first call.",
@@ -94,10 +94,10 @@ def _lists_from_calls(steps: Sequence[Step]) -> Iterator[Key]:
 
 def _followed(sources: list[Value], replay: Replay, paths: Paths) -> dict[Key, Live]:
     """For each source that was not itself watched, whether it comes from something that was, in this run."""
-    followed = Followed(replay.steps, replay.chosen | replay.twins.keys(), paths.before(sources))
+    followed = Followed(replay.steps, replay.chosen | replay.aliased.keys(), paths.before(sources))
     return {
-        source: functools.reduce(either, [replay.namesakes.same(source, each) for each in replay.twins[source]])
-        if source in replay.twins
+        source: functools.reduce(either, [replay.aliases.same(source, each) for each in replay.aliased[source]])
+        if source in replay.aliased
         else followed.of(source)
         for source in sources
     }
@@ -108,9 +108,9 @@ def _shares(source: Value, replay: Replay, paths: Paths, before_targets: set[Key
 
     Of those that are the same tensor, one that another leads to is left out: its gradient has flowed to that other.
     """
-    others = [each for each in replay.namesakes.of(source) if each in before_targets and each in replay.watched]
+    others = [each for each in replay.aliases.may_alias(source) if each in before_targets and each in replay.watched]
     later = paths.after([source]) if others else set()
-    same: dict[Value, Live] = {each: replay.namesakes.same(source, each) for each in others if each not in later}
+    same: dict[Value, Live] = {each: replay.aliases.same(source, each) for each in others if each not in later}
     shares: dict[Key, Live] = {}
     for value, is_same in {source: True, **same}.items():
         earlier = paths.before([value]) - {value} if same else set()

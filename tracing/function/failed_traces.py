@@ -13,7 +13,7 @@ from autograph.runtime.graph import Type
 from autograph.tracing.function.arguments import Arguments
 from autograph.tracing.function.guards import Check, Guards
 from autograph.tracing.function.layouts import Constant, Identity
-from autograph.tracing.staging.replay import Journal
+from autograph.tracing.staging.replay import ReplayLog
 
 _MOST_KEPT = 128
 _CHANGES_BEFORE_IGNORING = 4
@@ -22,7 +22,7 @@ _SIZES, _STRUCTURE = "<sizes>", "<structure>"
 
 
 @dataclasses.dataclass(eq=False)
-class Refusal:
+class FailedTrace:
     """Why a trace failed, and for which calls it would fail again. It keeps no exception, which would keep frames."""
 
     message: str
@@ -55,18 +55,18 @@ class Refusal:
         return found
 
 
-class Refused(Exception):
+class FallBack(Exception):
     """Tells whoever made a call to run it in Python. The journal is that of a trace which has just failed."""
 
-    def __init__(self, refusal: Refusal, journal: Journal | None = None) -> None:
-        self.refusal, self.journal = refusal, journal
+    def __init__(self, failure: FailedTrace, log: ReplayLog | None = None) -> None:
+        self.failure, self.log = failure, log
 
 
-class Refusals:
+class FailedTraces:
     """Those of one function, the most recent first."""
 
     def __init__(self) -> None:
-        self._kept: collections.deque[Refusal] = collections.deque(maxlen=_MOST_KEPT)
+        self._kept: collections.deque[FailedTrace] = collections.deque(maxlen=_MOST_KEPT)
         self._blamed: collections.Counter[str] = collections.Counter()  # The changes that have made no difference.
         self._ignored: set[str] = set()
         self._varied: collections.Counter[str] = collections.Counter()  # The same, for the arguments.
@@ -74,33 +74,33 @@ class Refusals:
     def any(self) -> bool:
         return bool(self._kept)
 
-    def find(self, arguments: Arguments) -> Refusal | None:
+    def find(self, arguments: Arguments) -> FailedTrace | None:
         """The refusal that a new trace would only repeat."""
         return next((each for each in self._like(arguments) if type(each.guards.test()) is tuple), None)
 
     def changed(self, arguments: Arguments) -> Check | None:
         """The guard that keeps the latest refusal of these arguments from holding."""
-        for refusal in self._like(arguments)[:1]:
-            if type(position := refusal.guards.test()) is int:
-                return refusal.guards.checks[position]
+        for failure in self._like(arguments)[:1]:
+            if type(position := failure.guards.test()) is int:
+                return failure.guards.checks[position]
         return None
 
-    def add(self, refusal: Refusal, arguments: Arguments, guard: Callable[[Collection[str]], Guards]) -> None:
+    def add(self, failure: FailedTrace, arguments: Arguments, guard: Callable[[Collection[str]], Guards]) -> None:
         """Keep a refusal, with the guards that `guard` writes, given the labels of the places to leave out.
 
         Running in Python is always right, so these guards may miss a change. They learn to miss those, such as a
         counter's, that lead to the same refusal again. The same goes for a Python argument, and for sizes.
         """
-        changes = (each.differences(arguments) for each in self._kept if each.location == refusal.location)
+        changes = (each.differences(arguments) for each in self._kept if each.location == failure.location)
         self._varied.update(min((each for each in changes if _STRUCTURE not in each), key=len, default=()))
-        if (check := self.changed(arguments)) and (last := self._like(arguments)[0]).location == refusal.location:
+        if (check := self.changed(arguments)) and (last := self._like(arguments)[0]).location == failure.location:
             self._ignored |= last.written
             self._blamed[check.label] += 1
             self._ignored.update([check.label] if self._blamed[check.label] >= _CHANGES_BEFORE_IGNORING else ())
         if self._blamed.total() < _CHANGES_BEFORE_GIVING_UP:
-            refusal.guards = guard(self._ignored)
-        self._kept.appendleft(refusal)
+            failure.guards = guard(self._ignored)
+        self._kept.appendleft(failure)
 
-    def _like(self, arguments: Arguments) -> list[Refusal]:
+    def _like(self, arguments: Arguments) -> list[FailedTrace]:
         ignored = {label for label, count in list(self._varied.items()) if count >= _CHANGES_BEFORE_IGNORING}
-        return [refusal for refusal in list(self._kept) if refusal.differences(arguments) <= ignored]
+        return [failure for failure in list(self._kept) if failure.differences(arguments) <= ignored]

@@ -1,6 +1,6 @@
 """Forms: how the values that meet at one place are carried as tensors.
 
-A form is a type. `join` gives the least form that covers two others; a `Side` (see `sides`) finds a value's form and
+A form is a type. `join` gives the least form that covers two others; a `Flattener` finds a value's form and
 flattens the value into any form that covers it; and `rebuild` makes a value from the tensors that an If or a While
 gives back. Branches, loops, growing lists, staged `print` and `raise`, and a function's results all work this way.
 """
@@ -30,7 +30,7 @@ from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.weak import WIDEST, WeakScalar
 
 if TYPE_CHECKING:
-    from autograph.tracing.staging.sides import Builder, Side
+    from autograph.tracing.staging.flattening import Flattener, Unflattener
 
 
 class _Nothing:
@@ -50,36 +50,36 @@ class Missing(NamedTuple):
     error: Exception
 
 
-class Form:
+class AbstractValue:
     """A set of values that one list of tensors can carry."""
 
     def types(self) -> list[Type]:
         """The types of the tensors."""
         return [each for part in self.parts() for each in part.types()]
 
-    def parts(self) -> Sequence[Form]:
+    def parts(self) -> Sequence[AbstractValue]:
         """The forms directly inside this one."""
         return ()
 
-    def with_parts(self, parts: Sequence[Form]) -> Form:
+    def with_parts(self, parts: Sequence[AbstractValue]) -> AbstractValue:
         """The same form around other parts."""
         return self
 
-    def walk(self) -> Iterator[Form]:
+    def walk(self) -> Iterator[AbstractValue]:
         """This form, and all those inside it."""
         yield self
         for part in self.parts():
             yield from part.walk()
 
-    def merge(self, other: Form) -> Form | None:
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
         """The least form, other than a union, that covers both. Either of the two may be the one that knows it."""
         return None
 
-    def flatten(self, value: Any, side: Side) -> list[Tensor]:
-        """The tensors for a value that the form covers. Call it through `Side.flatten`."""
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+        """The tensors for a value that the form covers. Call it through `Flattener.flatten`."""
         return []
 
-    def rebuild(self, builder: Builder) -> Any:
+    def rebuild(self, unflattener: Unflattener) -> Any:
         """A value from the builder's next tensors."""
         raise NotImplementedError
 
@@ -92,27 +92,27 @@ class Form:
 
 
 @dataclasses.dataclass(frozen=True)
-class Empty(Form):
+class Empty(AbstractValue):
     """The form of NOTHING."""
 
-    def rebuild(self, builder: Builder) -> Any:
+    def rebuild(self, unflattener: Unflattener) -> Any:
         return NOTHING
 
 
-class Constant(Form):
+class Constant(AbstractValue):
     """One value that exists outside the region, and so needs no tensors. It widens only on meeting another."""
 
     _holds_places = True
 
-    def __init__(self, value: Any, widen: Callable[[Any], Form | None] = lambda value: None) -> None:
+    def __init__(self, value: Any, widen: Callable[[Any], AbstractValue | None] = lambda value: None) -> None:
         self.value = value
         self.widened = functools.cache(functools.partial(widen, value))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constant) and _same(self.value, other.value)
 
-    def rebuild(self, builder: Builder) -> Any:
-        return builder.missing(self.value) if type(self.value) is Missing else self.value
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return unflattener.missing(self.value) if type(self.value) is Missing else self.value
 
     def __str__(self) -> str:
         if isinstance(self.value, (FunctionType, MethodType, functools.partial)):
@@ -131,7 +131,7 @@ def _same(first: Any, second: Any) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Number(Form):
+class Number(AbstractValue):
     """A Python bool, int or float. `bits` bounds an int as in `WeakScalar`."""
 
     dtype: DType
@@ -140,17 +140,17 @@ class Number(Form):
     def types(self) -> list[Type]:
         return [Type(self.dtype, ())]
 
-    def merge(self, other: Form) -> Form | None:
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Number):
             return None
         dtype = max(self.dtype, other.dtype, key=dtypes.kind_order)
         return Number(dtype, WIDEST if dtype.is_floating else max(self.bits, other.bits))
 
-    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
         return [as_tensor(value.item() if isinstance(value, np.generic) else value, self.dtype)]
 
-    def rebuild(self, builder: Builder) -> Any:
-        tensor = builder.take()
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        tensor = unflattener.take()
         return WeakScalar(value_of(tensor), self.bits) if is_tracing() else tensor._array.item()
 
     def __str__(self) -> str:
@@ -158,7 +158,7 @@ class Number(Form):
 
 
 @dataclasses.dataclass(frozen=True)
-class Array(Form):
+class Array(AbstractValue):
     """A tensor. A NumPy array is not `firm`: it takes the dtype of a tensor that it meets, as it would in an op."""
 
     type: Type
@@ -167,7 +167,7 @@ class Array(Form):
     def types(self) -> list[Type]:
         return [self.type]
 
-    def merge(self, other: Form) -> Form | None:
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
         dtype, shape = self.type
         if isinstance(other, Number):
             fits = dtype is not dtypes.string and dtypes.kind_order(dtype) >= dtypes.kind_order(other.dtype)
@@ -179,11 +179,11 @@ class Array(Form):
             return Conflict(str(self), str(other), "dtype")
         return Array(Type(dtype, shapes.join(shape, other.type.shape)), self.firm)
 
-    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
         return [as_tensor(value, self.type.dtype)]
 
-    def rebuild(self, builder: Builder) -> Any:
-        tensor = builder.take()
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        tensor = unflattener.take()
         if self.firm:
             return tensor
         return ChosenArray(value_of(tensor)) if is_tracing() else np.array(tensor._array)
@@ -193,7 +193,7 @@ class Array(Form):
 
 
 @dataclasses.dataclass(frozen=True)
-class Compound(Form):
+class Compound(AbstractValue):
     """A `Composite`, such as a TensorArray. Only the layout of the template is used, never its tensors."""
 
     kind: type
@@ -214,7 +214,7 @@ class Compound(Form):
             value = self.template._recompose([placeholder(*each) for each in self.tensor_types])
             return Compound.of(value._align(other.template))
 
-    def merge(self, other: Form) -> Form | None:
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Compound) or other.kind is not self.kind:
             return None
         first, second = (self, other) if self.layout == other.layout else (self._aligned(other), other._aligned(self))
@@ -224,47 +224,47 @@ class Compound(Form):
         joined = tuple(Type(a.dtype, shapes.join(a.shape, b.shape)) for a, b in pairs)
         return dataclasses.replace(first, tensor_types=joined)
 
-    def flatten(self, value: Any, side: Side) -> list[Tensor]:
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
         layout, tensors = value._decompose()
         return tensors if layout == self.layout else value._align(self.template)._decompose()[1]
 
-    def rebuild(self, builder: Builder) -> Any:
-        return self.template._recompose([builder.take() for _ in self.tensor_types])
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return self.template._recompose([unflattener.take() for _ in self.tensor_types])
 
     def __str__(self) -> str:
         return f"a {self.kind.__name__}"
 
 
 @dataclasses.dataclass(frozen=True)
-class Structure(Form):
+class Structure(AbstractValue):
     """A container or an object, which joins field by field and is rebuilt as a copy."""
 
     _holds_places = True
 
     layout: Layout
-    fields: dict[Key, Form]
+    fields: dict[Key, AbstractValue]
 
-    def parts(self) -> Sequence[Form]:
+    def parts(self) -> Sequence[AbstractValue]:
         return list(self.fields.values())
 
-    def with_parts(self, parts: Sequence[Form]) -> Form:
+    def with_parts(self, parts: Sequence[AbstractValue]) -> AbstractValue:
         return type(self)(self.layout, dict(zip(self.fields, parts)))
 
-    def merge(self, other: Form) -> Form | None:
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Structure) or other.layout != self.layout:
             return None
         if other.fields.keys() == self.fields.keys():
-            return self.with_parts([join(form, other.fields[key]) for key, form in self.fields.items()])
-        from autograph.tracing.staging.runs import Growing
+            return self.with_parts([join(abstract, other.fields[key]) for key, abstract in self.fields.items()])
+        from autograph.tracing.staging.dynamic_lists import ListType
 
-        return Growing.covering(self, other)
+        return ListType.covering(self, other)
 
-    def flatten(self, value: Any, side: Side) -> list[Tensor]:
-        fields = side.take_apart(value, self)
-        return [tensor for key, form in self.fields.items() for tensor in side.flatten(form, fields[key])]
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+        fields = flattener.take_apart(value, self)
+        return [tensor for key, abstract in self.fields.items() for tensor in flattener.flatten(abstract, fields[key])]
 
-    def rebuild(self, builder: Builder) -> Any:
-        return builder.build(self)
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return unflattener.build(self)
 
     def __str__(self) -> str:
         kind = self.layout.kind
@@ -272,40 +272,42 @@ class Structure(Form):
 
 
 @dataclasses.dataclass(frozen=True)
-class Union(Form):
+class Union(AbstractValue):
     """Values that have nothing in common, such as None and a tensor. Flags say which it is; the last needs none."""
 
     _holds_places = True
 
-    options: tuple[Form, ...]
+    options: tuple[AbstractValue, ...]
 
-    def parts(self) -> Sequence[Form]:
+    def parts(self) -> Sequence[AbstractValue]:
         return self.options
 
-    def with_parts(self, parts: Sequence[Form]) -> Form:
+    def with_parts(self, parts: Sequence[AbstractValue]) -> AbstractValue:
         return functools.reduce(join, parts)
 
     def types(self) -> list[Type]:
         return [Type(dtypes.bool, ())] * (len(self.options) - 1) + super().types()
 
-    def flatten(self, value: Any, side: Side) -> list[Tensor]:
-        return self.flatten_choices([(True, value)], side)
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+        return self.flatten_choices([(True, value)], flattener)
 
-    def flatten_choices(self, choices: Sequence[tuple[Any, Any]], side: Side) -> list[Tensor]:
+    def flatten_choices(self, choices: Sequence[tuple[Any, Any]], flattener: Flattener) -> list[Tensor]:
         """The tensors for values that each have a condition. No two of the values may fall under one option."""
-        chosen = {self.position(side.describe(value)): (flag, value) for flag, value in choices}
+        chosen = {self.position(flattener.describe(value)): (flag, value) for flag, value in choices}
         entries = [chosen.get(position, (False, NOTHING)) for position in range(len(self.options))]
         tensors = [as_tensor(flag) for flag, _ in entries[:-1]]
-        return tensors + [each for form, (_, value) in zip(self.options, entries) for each in side.flatten(form, value)]
+        return tensors + [
+            each for abstract, (_, value) in zip(self.options, entries) for each in flattener.flatten(abstract, value)
+        ]
 
-    def position(self, form: Form) -> int:
+    def position(self, abstract: AbstractValue) -> int:
         """Which option covers a form."""
-        if form in self.options:
-            return self.options.index(form)
-        return next(position for position, option in enumerate(self.options) if _merged(option, form) is not None)
+        if abstract in self.options:
+            return self.options.index(abstract)
+        return next(position for position, option in enumerate(self.options) if _merged(option, abstract) is not None)
 
-    def rebuild(self, builder: Builder) -> Any:
-        return builder.choose(self)
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return unflattener.choose(self)
 
     def __str__(self) -> str:
         options = list(dict.fromkeys(map(str, self.options)))
@@ -313,7 +315,7 @@ class Union(Form):
 
 
 @dataclasses.dataclass(frozen=True)
-class Conflict(Form):
+class Conflict(AbstractValue):
     """Values that cannot be joined. That is an error only if the result is used."""
 
     first: str
@@ -322,14 +324,14 @@ class Conflict(Form):
     earlier: Any = dataclasses.field(default=None, compare=False)
     """The unusable value that an earlier join made, if that is what this describes."""
 
-    def rebuild(self, builder: Builder) -> Any:
-        return builder.unusable(self) if self.earlier is None else self.earlier
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return unflattener.unusable(self) if self.earlier is None else self.earlier
 
 
 CYCLE, DEPTH = "lead back to it", "are nested too deeply"
 
 
-def tangled(conflict: Conflict) -> StagingError | None:
+def cycle_error(conflict: Conflict) -> StagingError | None:
     """The refusal for a reference that a copy could not follow, if that is what the conflict is."""
     if conflict.aspect not in (CYCLE, DEPTH):
         return None
@@ -342,15 +344,15 @@ def tangled(conflict: Conflict) -> StagingError | None:
     )
 
 
-def join(first: Form, second: Form) -> Form:
+def join(first: AbstractValue, second: AbstractValue) -> AbstractValue:
     """The least form that covers both."""
     if isinstance(second, Empty) or isinstance(first, Conflict) or first == second:
         return first
     if isinstance(first, Empty) or isinstance(second, Conflict):
         return second
-    options: list[Form] = []
-    for form in (*_options(first), *_options(second)):
-        _insert(form, options)
+    options: list[AbstractValue] = []
+    for abstract in (*_options(first), *_options(second)):
+        _insert(abstract, options)
     if conflict := next((option for option in options if isinstance(option, Conflict)), None):
         return conflict
     if len(options) > MOST_ALTERNATIVES:
@@ -358,18 +360,18 @@ def join(first: Form, second: Form) -> Form:
     return Union(tuple(options)) if len(options) > 1 else options[0]
 
 
-def _options(form: Form) -> Sequence[Form]:
+def _options(abstract: AbstractValue) -> Sequence[AbstractValue]:
     from autograph.tracing.staging.alternatives import OneOf
 
-    if isinstance(form, Constant) and type(form.value) is OneOf:
-        form = form.widened() or form
-    return form.options if isinstance(form, Union) else [form]
+    if isinstance(abstract, Constant) and type(abstract.value) is OneOf:
+        abstract = abstract.widened() or abstract
+    return abstract.options if isinstance(abstract, Union) else [abstract]
 
 
-def _insert(form: Form, options: list[Form]) -> None:
+def _insert(abstract: AbstractValue, options: list[AbstractValue]) -> None:
     """Add a form to options of which no two merge, and keep it so."""
     for position, option in enumerate(options):
-        if (merged := _merged(option, form)) is not None:
+        if (merged := _merged(option, abstract)) is not None:
             if merged != option:
                 # Having grown, it may now merge with others.
                 others = [*options[:position], merged, *options[position + 1 :]]
@@ -377,40 +379,44 @@ def _insert(form: Form, options: list[Form]) -> None:
                 for other in others:
                     _insert(other, options)
             return
-    options.append(form)
+    options.append(abstract)
 
 
-def _merged(first: Form, second: Form) -> Form | None:
+def _merged(first: AbstractValue, second: AbstractValue) -> AbstractValue | None:
     if first == second:
         return first
     if is_variable(first) or is_variable(second) or (_is_mutable(first) and _is_mutable(second)):
         return None  # Keeping both lets a later change reach the right one.
-    a, b = (form.widened() if isinstance(form, Constant) else form for form in (first, second))
+    a, b = (abstract.widened() if isinstance(abstract, Constant) else abstract for abstract in (first, second))
     if a is None or b is None or _is_out_of_range(first, b) or _is_out_of_range(second, a):
         return None
     return a.merge(b) or b.merge(a)
 
 
-def is_variable(form: Form) -> bool:
+def is_variable(abstract: AbstractValue) -> bool:
     """Whether the form is that of one Variable."""
-    return isinstance(form, Constant) and isinstance(form.value, TensorLike) and not isinstance(form.value, Tensor)
+    return (
+        isinstance(abstract, Constant)
+        and isinstance(abstract.value, TensorLike)
+        and not isinstance(abstract.value, Tensor)
+    )
 
 
-def _is_mutable(form: Form) -> bool:
-    parts = take_apart(form.value) if isinstance(form, Constant) else None
+def _is_mutable(abstract: AbstractValue) -> bool:
+    parts = take_apart(abstract.value) if isinstance(abstract, Constant) else None
     return parts is not None and parts[0].is_mutable
 
 
-def _is_out_of_range(number: Form, other: Form) -> bool:
+def _is_out_of_range(number: AbstractValue, other: AbstractValue) -> bool:
     if not (isinstance(number, Constant) and type(number.value) is int and isinstance(other, Array)):
         return False
     dtype = other.type.dtype
     return dtype.is_integer and not dtype.min <= number.value <= dtype.max
 
 
-def widen(form: Form, should: Callable[[Constant], bool]) -> Form:
+def widen(abstract: AbstractValue, should: Callable[[Constant], bool]) -> AbstractValue:
     """The form with some of its constants replaced by the forms that they widen to."""
-    if isinstance(form, Constant):
-        wider = form.widened() if should(form) else None
-        return form if wider is None else widen(wider, should)
-    return form.with_parts([widen(part, should) for part in form.parts()]) if form.parts() else form
+    if isinstance(abstract, Constant):
+        wider = abstract.widened() if should(abstract) else None
+        return abstract if wider is None else widen(wider, should)
+    return abstract.with_parts([widen(part, should) for part in abstract.parts()]) if abstract.parts() else abstract

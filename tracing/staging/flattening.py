@@ -15,28 +15,29 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing
 from autograph.tracing.operands import ChosenArray
 from autograph.tracing.places import ABSENT, Place
-from autograph.tracing.staging import closures, facts, orders, text
-from autograph.tracing.staging.alternatives import OneOf, Unusable, split
-from autograph.tracing.staging.cursors import LENGTH_BITS
-from autograph.tracing.staging.errors import StagingError
-from autograph.tracing.staging.forms import (
+from autograph.tracing.staging import closures, orders, text
+from autograph.tracing.staging.abstract_values import (
     CYCLE,
     DEPTH,
     NOTHING,
+    AbstractValue,
     Array,
     Compound,
     Conflict,
     Constant,
     Empty,
-    Form,
     Missing,
     Number,
     Structure,
     Union,
+    cycle_error,
     join,
-    tangled,
 )
-from autograph.tracing.staging.runs import Growing, Run, holds_run
+from autograph.tracing.staging.alternatives import OneOf, Unusable, split
+from autograph.tracing.staging.cursors import LENGTH_BITS
+from autograph.tracing.staging.dynamic_lists import DynamicList, ListType, has_dynamic_length
+from autograph.tracing.staging.errors import StagingError
+from autograph.tracing.staging.path_conditions import any_of, negation
 from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
@@ -46,7 +47,7 @@ _DEEPEST = 40
 _OF_UNKNOWN_RANK = Layout(TensorShape, "one vector of sizes")
 
 
-class Side:
+class Flattener:
     """One path into a join: what was there before the region, and how the path left Python's state.
 
     By default nothing was there before, but objects with no tensor inside count as old, and are not copied.
@@ -60,7 +61,7 @@ class Side:
         in_loop: bool = False,
     ) -> None:
         self.changes = changes or {}
-        self.opened: list[tuple[Form, Any]] = []
+        self.opened: list[tuple[AbstractValue, Any]] = []
         """The mutable objects that were flattened, and so will come out as copies."""
         self._outer = outer
         self._is_old = is_old or _is_inert
@@ -79,19 +80,21 @@ class Side:
             for place, value in saved.items():
                 place.write(value)
 
-    def describe(self, value: Any) -> Form:
+    def describe(self, value: Any) -> AbstractValue:
         """The least form that covers a value."""
         kind = type(value)
         if value is NOTHING:
             return Empty()
         if kind is orders.Keys:
-            return value.form()
+            return value.abstract()
         if kind is Unusable:
-            return Conflict("", "", "", Unusable(value._refusal))  # A host call's result is only that of one path.
+            return Conflict(
+                "", "", "", Unusable(value._staging_error)
+            )  # A host call's result is only that of one path.
         is_in_branch = self._outer is not None and not self._in_loop
         if kind in closures.KINDS and is_in_branch and not (self._is_old(value) or id(value) in self._ancestors):
-            form = self._inside(value)  # Unless it holds tensors, it can go on being itself.
-            return form if form and form.types() else Constant(value)
+            abstract = self._inside(value)  # Unless it holds tensors, it can go on being itself.
+            return abstract if abstract and abstract.types() else Constant(value)
         if kind is Missing or (is_plain_value(value) and not text.has_fields(value)):
             return Constant(value, self._open)
         if isinstance(value, (Tensor, Composite)):
@@ -106,8 +109,8 @@ class Side:
         if id(value) in self._ancestors or len(self._ancestors) >= _DEEPEST:
             aspect = CYCLE if id(value) in self._ancestors else DEPTH
             return Conflict(f"a {kind.__name__}", "", aspect) if self._outer or is_staged(value) else Constant(value)
-        if form := self._open(value):
-            return form
+        if abstract := self._open(value):
+            return abstract
         if self._in_loop:  # Tracing the body again would make yet another.
             return Conflict("one object", f"a new {kind.__name__}", "value")
         return Constant(value)
@@ -116,13 +119,13 @@ class Side:
         assert self._outer is not None
         return not isinstance(tensor, GraphTensor) or self._outer.sees(tensor._value)
 
-    def _open_later(self, value: Any) -> Form | None:
+    def _open_later(self, value: Any) -> AbstractValue | None:
         if isinstance(value, (TensorLike, Composite)):
             return self._open(value)
         with self.applied():
             return self._open(value)
 
-    def _open(self, value: Any) -> Form | None:
+    def _open(self, value: Any) -> AbstractValue | None:
         """The form of a value as tensors, if it has one."""
         if isinstance(value, (np.bool_, np.integer, np.floating)):
             value = value.item()
@@ -139,33 +142,33 @@ class Side:
             return self._shape(value)
         return None if type(value) in closures.KINDS else self._inside(value)
 
-    def _inside(self, value: Any) -> Form | None:
+    def _inside(self, value: Any) -> AbstractValue | None:
         self._ancestors.append(id(value))
         try:
             if type(value) is OneOf:
                 return self._joined(option for _, option in value._choices)
-            if holds_run(value):
-                return None if isinstance(value, collections.deque) else Growing.of(value, self)
+            if has_dynamic_length(value):
+                return None if isinstance(value, collections.deque) else ListType.of(value, self)
             if type(value) is Missing or (parts := _take_apart(value)) is None:
                 return None
             layout, fields = parts
-            forms = {key: self.describe(field) for key, field in fields.items()}
+            abstracts = {key: self.describe(field) for key, field in fields.items()}
             if isinstance(value, dict):
                 keys = orders.KeyOrder(value).read()
                 layout = layout._replace(order=(keys.order, tuple(keys.stamps)))
                 if keys.stamps:
-                    forms["item", orders.MARK] = self._inside(keys.stamps) or Empty()
-            return Structure(layout, forms)
+                    abstracts["item", orders.MARK] = self._inside(keys.stamps) or Empty()
+            return Structure(layout, abstracts)
         finally:
             self._ancestors.pop()
 
-    def _joined(self, values: Iterable[Any]) -> Form:
-        form: Form = Empty()
+    def _joined(self, values: Iterable[Any]) -> AbstractValue:
+        abstract: AbstractValue = Empty()
         for value in values:
-            form = join(form, self.describe(value))
-        return form
+            abstract = join(abstract, self.describe(value))
+        return abstract
 
-    def _shape(self, shape: TensorShape) -> Form | None:
+    def _shape(self, shape: TensorShape) -> AbstractValue | None:
         """The sizes are not measured yet, since that takes ops, which belong at the end of the path."""
         if not is_whole(shape):
             return None
@@ -173,9 +176,9 @@ class Side:
             return Structure(_OF_UNKNOWN_RANK, {("item", 0): Array(Type(dtypes.int64, (None,)))})
         size = Number(dtypes.int64, LENGTH_BITS)
         sizes = [size if known is None else self.describe(known) for known in shape._sizes]
-        return Structure(Layout(TensorShape), {("item", axis): form for axis, form in enumerate(sizes)})
+        return Structure(Layout(TensorShape), {("item", axis): abstract for axis, abstract in enumerate(sizes)})
 
-    def _number(self, value: Any) -> Form | None:
+    def _number(self, value: Any) -> AbstractValue | None:
         kind = value._python_type if isinstance(value, WeakScalar) else type(value)
         if kind is not int:
             return Number(dtypes.bool, 1) if kind is bool else Number(dtypes.float64)
@@ -184,24 +187,24 @@ class Side:
         # In a loop the bound would grow by a little on every trace.
         return Number(dtypes.int64, WIDEST if self._in_loop else bits_of(value))
 
-    def flatten(self, form: Form, value: Any) -> list[Tensor]:
+    def flatten(self, abstract: AbstractValue, value: Any) -> list[Tensor]:
         """The tensors that carry a value in a form that covers it."""
-        if isinstance(form, (Constant, Conflict)):
+        if isinstance(abstract, (Constant, Conflict)):
             return []
         if value is NOTHING:
-            return form.filler()
+            return abstract.filler()
         if type(value) is not OneOf:
-            return form.flatten(value, self)
-        if isinstance(form, Union) and all(type(option) is not OneOf for _, option in value._choices):
-            positions = {form.position(self.describe(option)) for _, option in value._choices}
+            return abstract.flatten(value, self)
+        if isinstance(abstract, Union) and all(type(option) is not OneOf for _, option in value._choices):
+            positions = {abstract.position(self.describe(option)) for _, option in value._choices}
             if len(positions) == len(value._choices):
-                return form.flatten_choices(value._choices, self)
-        return list(split(value, lambda option: tuple(self.flatten(form, option)), keep_missing=True))
+                return abstract.flatten_choices(value._choices, self)
+        return list(split(value, lambda option: tuple(self.flatten(abstract, option)), keep_missing=True))
 
-    def take_apart(self, value: Any, form: Structure) -> dict[Key, Any]:
+    def take_apart(self, value: Any, abstract: Structure) -> dict[Key, Any]:
         """The fields of a value that is being flattened."""
-        if form.layout.is_mutable:
-            self.opened.append((form, value))
+        if abstract.layout.is_mutable:
+            self.opened.append((abstract, value))
         parts = _take_apart(value)
         assert parts is not None
         return parts[1]
@@ -237,7 +240,11 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
         if kind in (int, float, bool) or id(each) in seen:
             continue
         seen.add(id(each))
-        if issubclass(kind, (*kinds, OneOf, Run, Unusable)) or text.has_fields(each) or (shapes and is_measured(each)):
+        if (
+            issubclass(kind, (*kinds, OneOf, DynamicList, Unusable))
+            or text.has_fields(each)
+            or (shapes and is_measured(each))
+        ):
             return True
         if isinstance(each, Composite):
             pending += each._decompose()[1]
@@ -246,19 +253,19 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
     return False
 
 
-class Builder:
+class Unflattener:
     """Makes values from forms and a supply of tensors: graph tensors while tracing, and eager ones after a run."""
 
     def __init__(
         self,
         tensors: Iterable[Tensor],
-        refusal: Callable[[Conflict], StagingError] | None = None,
+        make_error: Callable[[Conflict], StagingError] | None = None,
         outside: Sequence[Any] = (),
     ) -> None:
-        self.refusal = refusal
+        self.make_error = make_error
         self.outside = outside
         """The objects that are older than the call."""
-        self.made: list[tuple[Form, Any]] = []
+        self.made: list[tuple[AbstractValue, Any]] = []
         """The mutable objects that were built."""
         self.unfinished: dict[int, Any] = {}
         """The objects that are being built, and that their own fields refer to."""
@@ -269,11 +276,11 @@ class Builder:
         """The next tensor."""
         return next(self._tensors)
 
-    def for_place(self, form: Form) -> Any:
+    def for_place(self, abstract: AbstractValue) -> Any:
         """A value for a place or a field, which is ABSENT if there is to be none."""
         previous, self._may_be_absent = self._may_be_absent, True
         try:
-            return form.rebuild(self)
+            return abstract.rebuild(self)
         finally:
             self._may_be_absent = previous
 
@@ -283,31 +290,33 @@ class Builder:
             return ABSENT
         raise missing.error
 
-    def build(self, form: Structure) -> Any:
+    def build(self, abstract: Structure) -> Any:
         """A container, an object or a string, from its fields."""
-        previous, is_sequence = self._may_be_absent, not issubclass(form.layout.kind, dict)
+        previous, is_sequence = self._may_be_absent, not issubclass(abstract.layout.kind, dict)
         fields = {}
-        for key, field in form.fields.items():
+        for key, field in abstract.fields.items():
             self._may_be_absent = not (is_sequence and key[0] == "item")
             fields[key] = field.rebuild(self)
         self._may_be_absent = previous
-        made = _build(form.layout, fields)
+        made = _build(abstract.layout, fields)
         orders.settle(made)
         if hasattr(type(made), "_after_the_run") and not is_tracing():
             return made._after_the_run()
-        if form.layout.is_mutable:
-            self.made.append((form, made))
+        if abstract.layout.is_mutable:
+            self.made.append((abstract, made))
         return made
 
-    def choose(self, form: Union) -> Any:
+    def choose(self, abstract: Union) -> Any:
         """A OneOf while tracing, and after a run the alternative that it took."""
-        flags = [self.take() for _ in form.options[1:]]
+        flags = [self.take() for _ in abstract.options[1:]]
         if is_tracing():
             conditions = [weak(flag) for flag in flags]
-            values = [option.value if isinstance(option, Constant) else option.rebuild(self) for option in form.options]
-            return OneOf(list(zip([*conditions, facts.negation(facts.any_of(conditions))], values)))
+            values = [
+                option.value if isinstance(option, Constant) else option.rebuild(self) for option in abstract.options
+            ]
+            return OneOf(list(zip([*conditions, negation(any_of(conditions))], values)))
         chosen, result = [*map(bool, flags), True].index(True), None
-        for position, option in enumerate(form.options):
+        for position, option in enumerate(abstract.options):
             if position == chosen:
                 result = option.rebuild(self)
             else:
@@ -317,5 +326,5 @@ class Builder:
 
     def unusable(self, conflict: Conflict) -> Unusable:
         """What stands for values that could not be joined."""
-        assert self.refusal is not None
-        return Unusable(tangled(conflict) or self.refusal(conflict))
+        assert self.make_error is not None
+        return Unusable(cycle_error(conflict) or self.make_error(conflict))

@@ -30,7 +30,7 @@ class Use(enum.Flag):
 READS, CHANGES, ESCAPES = Use.LOAD | Use.READ, Use.LOAD | Use.CHANGE, Use.LOAD | Use.READ | Use.ESCAPE
 
 
-class Mention(NamedTuple):
+class Access(NamedTuple):
     """One occurrence of a name."""
 
     name: Any
@@ -77,11 +77,11 @@ def definition(code: CodeType) -> Definition:
 
 
 @once_per_code
-def mentions_in(code: CodeType) -> Sequence[Mention]:
+def accesses_in(code: CodeType) -> Sequence[Access]:
     """The mentions in one piece of code, and not in those that it defines. Its fast locals are left out."""
     instructions, where = _as_written(_instructions(code)), definition(code)
-    found = (mention for position in range(len(instructions)) for mention in _mentions_at(instructions, position))
-    return [mention._replace(code=where) for mention in found]
+    found = (access for position in range(len(instructions)) for access in _accesses_at(instructions, position))
+    return [access._replace(code=where) for access in found]
 
 
 def first_line_after(code: CodeType, line: int) -> int:
@@ -105,25 +105,25 @@ def _instructions(code: CodeType) -> Iterator[_Instruction]:
             yield _Instruction(each.opname, each.argval, line)
 
 
-def _mentions_at(instructions: list[_Instruction], position: int) -> Iterator[Mention]:
+def _accesses_at(instructions: list[_Instruction], position: int) -> Iterator[Access]:
     operation, name, line = instructions[position]
     is_attribute = operation in (*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR")
     if operation == "MATCH_CLASS":
-        yield Mention(ANY, ESCAPES, is_attribute=True)
+        yield Access(ANY, ESCAPES, is_attribute=True)
     if not (is_attribute or operation.endswith(_OUTER)):
         return
     receiver = _receiver(instructions, position) if is_attribute else None
     use, key = (Use.STORE, ANY) if operation.startswith(("STORE", "DELETE")) else _use(instructions, position)
-    yield Mention(name, use, is_attribute, key, receiver, line)
+    yield Access(name, use, is_attribute, key, receiver, line)
     if name in BY_NAME:
         # What follows is the object and then the name.
         following = [each for each in instructions[position + 1 : position + 9] if each.operation != "LOAD_ATTR"]
         has_value = name == "__setattr__" and [each.operation for each in following[2:3]] != ["CALL"]
         is_simple = (name.endswith("attr") or has_value) and following and following[0].operation in _LOADS
-        spelled = _text_argument(following[1:]) if is_simple else ANY
-        yield Mention(spelled, BY_NAME[name], True, line=line, is_optional=True)
+        attribute = _text_argument(following[1:]) if is_simple else ANY
+        yield Access(attribute, BY_NAME[name], True, line=line, is_optional=True)
         if name in _SEE_VARIABLES:
-            yield Mention(ANY, BY_NAME[name], False, line=line)
+            yield Access(ANY, BY_NAME[name], False, line=line)
 
 
 def _receiver(instructions: list[_Instruction], position: int) -> str | None:

@@ -21,7 +21,7 @@ from autograph.tracing.places import Contents, Item, Place, Snapshot
 from autograph.tracing.regions import placeholder
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 
-ENOUGH = 6
+DYNAMIC_THRESHOLD = 6
 """The weight of evidence at which a place is lifted. One change by other code weighs 1."""
 
 _MOST_ITEMS = 64
@@ -33,7 +33,7 @@ def _number(value: Any) -> Tensor | None:
     return EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)) if fits else None
 
 
-class _Lifter(Flattener):
+class _InputFinder(Flattener):
     def __init__(self, value: Any) -> None:
         super().__init__()
         self.fits = True
@@ -56,7 +56,7 @@ class _Lifter(Flattener):
         return Layout()
 
 
-class Lifted(NamedTuple):
+class DynamicInput(NamedTuple):
     """What a lifted place held, apart from the numbers and tensors that have become inputs."""
 
     layout: Layout
@@ -67,7 +67,7 @@ class Lifted(NamedTuple):
         if self.layout is NUMBER:
             tensor = _number(value)
             return [tensor] if tensor is not None and tensor.dtype is self.types[0].dtype else None
-        found = _Lifter(value)
+        found = _InputFinder(value)
         return found.tensors if found.fits and (found.layout, found.types) == self else None
 
 
@@ -75,22 +75,26 @@ class Substitutes:
     """The places that hold something other than their own values for the length of one trace."""
 
     def __init__(self) -> None:
-        self.lifted: dict[Place, Lifted] = {}
+        self.dynamic: dict[Place, DynamicInput] = {}
         self.emptied: list[Place] = []
         self.inputs: dict[Place, list[tuple[GraphTensor, Tensor]]] = {}  # Each with its value in this call.
         self._originals: dict[Place, Any] = {}
 
     def install(
-        self, snapshot: Snapshot, lift: Collection[str], empty: Collection[str], is_shared: Callable[[Place], bool]
+        self,
+        snapshot: Snapshot,
+        make_dynamic: Collection[str],
+        empty: Collection[str],
+        is_shared: Callable[[Place], bool],
     ) -> None:
         """Lift the places with some labels, unless another thread would see that, and empty the lists with others."""
-        for place, value in list(snapshot.places()) if lift or empty else ():
+        for place, value in list(snapshot.places()) if make_dynamic or empty else ():
             if place.label in empty and isinstance(place, Contents):
                 self.emptied.append(place)
                 self._replace(snapshot, place, ())
-            elif place.label in lift and (found := _Lifter(value)).fits and not is_shared(place):
+            elif place.label in make_dynamic and (found := _InputFinder(value)).fits and not is_shared(place):
                 inputs = [placeholder(*each) for each in found.types]
-                self.lifted[place] = Lifted(found.layout, found.types)
+                self.dynamic[place] = DynamicInput(found.layout, found.types)
                 self.inputs[place] = list(zip(inputs, found.tensors))
                 self._replace(snapshot, place, found.layout.build(Parts(inputs)))
 
@@ -106,19 +110,19 @@ class Substitutes:
         snapshot.accept({place: substitute})
 
 
-class Lifting:
+class DynamicPlaces:
     """What one function has learnt about the places that keep changing. It knows them by their labels."""
 
     def __init__(self) -> None:
         self.emptied: set[str] = set()  # Lists that tensor control flow appends to: a join would take in all they hold.
-        self._evidence: collections.Counter[str] = collections.Counter()
+        self._record: collections.Counter[str] = collections.Counter()
         self._proven: set[str] = set()
-        self._refused: set[str] = set()
+        self._rejected: set[str] = set()
         self._wanted: set[str] = set()
 
     def note(self, label: str, weight: int) -> None:
         """A place has changed."""
-        self._evidence[label] += weight
+        self._record[label] += weight
 
     def note_changes(self, changes: Mapping[Place, Any], snapshot: Snapshot, incremented: Collection[str]) -> None:
         """The function itself changes these places."""
@@ -127,22 +131,24 @@ class Lifting:
             grew = isinstance(place, Contents) and len(items) != len(snapshot.recorded(place))
             if not grew and any(type(item) in NUMBER_DTYPES or hasattr(type(item), "_python_type") for item in items):
                 name = ANY_ITEM if type(place) in (Item, Contents) else place.key or place.label
-                self.note(place.label, ENOUGH if name in incremented else ENOUGH // 2)
+                self.note(place.label, DYNAMIC_THRESHOLD if name in incremented else DYNAMIC_THRESHOLD // 2)
 
     def guesses(self) -> Iterator[set[str]]:
         """The sets of labels to try lifting, boldest first. Asking for the next says that the last one failed."""
-        wanted = self._wanted = {label for label, weight in self._evidence.items() if weight >= ENOUGH} - self._refused
+        wanted = self._wanted = {
+            label for label, weight in self._record.items() if weight >= DYNAMIC_THRESHOLD
+        } - self._rejected
         new = sorted(wanted - self._proven)
         if wanted or self.emptied:
             yield wanted
         # One place that cannot be lifted is not to hold back the others.
         for label in new if 1 < len(new) <= 4 else ():
             yield wanted - {label}
-        self._refused.update(new)
+        self._rejected.update(new)
         if new and self._proven:
             yield set(self._proven)
 
     def succeeded(self, labels: set[str]) -> None:
         """A guess was right."""
-        self._refused |= self._wanted - labels
+        self._rejected |= self._wanted - labels
         self._proven |= labels

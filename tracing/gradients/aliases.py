@@ -17,7 +17,7 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.tracing.context import state, user_location
 from autograph.tracing.dispatch import from_array, value_of
-from autograph.tracing.gradients.errors import refusal
+from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.residuals import add_result
 from autograph.tracing.gradients.steps import is_inexact
 from autograph.tracing.gradients.surgery import inserting
@@ -33,7 +33,7 @@ def differentiated_inputs(graph: Graph) -> set[int]:
     return _differentiated.get(graph, set()) | {at for at, value in enumerate(graph.inputs) if value in passed}
 
 
-class Namesakes:
+class AliasAnalysis:
     """Which of the values that the current graph can see may be the same tensor."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Namesakes:
         self._numbers: dict[Value, int] = {}
         self._tags: dict[Value, Value] = {}
 
-    def of(self, value: Value) -> list[Value]:
+    def may_alias(self, value: Value) -> list[Value]:
         """The other values that may be the same tensor."""
         roots = self._roots_of(value) if self._graph.sees(value) else frozenset()
         joins = (each for each in self._joins() if not roots.isdisjoint(self._roots_of(each)))
@@ -69,7 +69,7 @@ class Namesakes:
         def check(loop: Node | None = None) -> None:
             self._loops.update({x.attrs["body"]: x for x in (loop.walk() if loop else ()) if x.op is ops.loop})
             if not known.issuperset(self._shared_roots([(source, other) for other in others])):
-                raise refusal(
+                raise tape_error(
                     "A source of this gradient is, in some runs, a tensor that the tape also sees by another name.",
                     "A branch or a loop leaves it in two variables, and the graph keeps a copy for each.",
                     "copy one of them with tf.identity.",
@@ -183,4 +183,4 @@ def _outwards(graph: Graph | None) -> Iterator[Graph]:
 
 def is_renaming(node: Node) -> bool:
     """Whether a node stands for no op of Python's, as with the result of an inlined call or with `set_shape`."""
-    return node.op in (ops.identity, ops.ensure_shape) and node.handover
+    return node.op in (ops.identity, ops.ensure_shape) and node.is_copy

@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from autograph.tracing.places.mentions import ANY, BY_NAME, ESCAPES, Definition, Mention, Use, definition, mentions_in
+from autograph.tracing.places.accesses import ANY, BY_NAME, ESCAPES, Access, Definition, Use, accesses_in, definition
 from autograph.tracing.places.ownership import holds_places, is_converted, is_library, is_our_class
 from autograph.tracing.places.place import ABSENT, Attribute, Global, Item, Local, Place, slots
 from autograph.tracing.places.snapshot import Snapshot, names_in
@@ -20,11 +20,11 @@ from autograph.tracing.staging.state import original_code
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PLAIN_CONTAINERS = (list, dict, set, collections.deque, collections.OrderedDict)
-_HANDED_ON, _LOADED = Mention(ANY, ESCAPES), Mention(ANY, Use.LOAD)
+_HANDED_ON, _LOADED = Access(ANY, ESCAPES), Access(ANY, Use.LOAD)
 _ON_CONTENTS = Use.READ | Use.CHANGE
 
 
-class Footprint:
+class AccessSet:
     """What the code can do to the places, leaving out the functions with the `skipped` definitions.
 
     Python calls special methods that no code names. Those of an object that is called, tested or handed on count.
@@ -37,9 +37,9 @@ class Footprint:
         self._inside: dict[int, list[tuple[Any, Any]]] = collections.defaultdict(list)
         self._special: dict[int, list[Any]] = collections.defaultdict(list)
         self._owners: dict[int, list[type]] = collections.defaultdict(list)  # The classes that each method is in.
-        self._mentions: dict[tuple[bool, Any], list[tuple[Mention, tuple[type, ...]]]] = collections.defaultdict(list)
-        self._uses: dict[int, set[Mention]] = collections.defaultdict(set)
-        self._pending: collections.deque[tuple[Any, Mention]] = collections.deque()
+        self._accesses: dict[tuple[bool, Any], list[tuple[Access, tuple[type, ...]]]] = collections.defaultdict(list)
+        self._uses: dict[int, set[Access]] = collections.defaultdict(set)
+        self._pending: collections.deque[tuple[Any, Access]] = collections.deque()
         self._functions: list[types.FunctionType] = []
         self._modules = {id(vars(each)) for each in snapshot.objects() if issubclass(type(each), types.ModuleType)}
         self._managed: Callable[[type], set[str] | None] = functools.cache(_managed_names)
@@ -57,12 +57,12 @@ class Footprint:
             self._follow(function)
             self._drain()
 
-    def uses(self, place: Place) -> list[Mention]:
+    def uses(self, place: Place) -> list[Access]:
         """The mentions that bear on a place."""
         if not isinstance(place, (Attribute, Global, Local)):
             uses = self._uses.get(id(place.holder), ())
             return [each for each in uses if each.key is ANY or type(place) is not Item or each.key == place.key]
-        found = (pair for spelling in self._spellings(place) for pair in self._mentions.get(spelling, ()))
+        found = (pair for name_key in self._names_of(place) for pair in self._accesses.get(name_key, ()))
         is_inherited = isinstance(place.holder, type)
         return [x for x, owners in found if _is_one_of(place.holder, owners) or (is_inherited and Use.LOAD in x.use)]
 
@@ -81,7 +81,7 @@ class Footprint:
         is_in_reach = not isinstance(place, Attribute) or id(place.holder) in self._uses
         return is_in_reach and any(wanted in each.use and each.name is not ANY for each in self.uses(place))
 
-    def reads(self, place: Place) -> list[Mention]:
+    def reads(self, place: Place) -> list[Access]:
         """The mentions that look at what a place holds."""
         if isinstance(place, (Attribute, Global, Local)):
             uses = self.uses(place) if self._gets_to(place) else ()
@@ -92,7 +92,7 @@ class Footprint:
         """The places that the code gets to, and the empty ones that it names."""
         recorded = dict(self.snapshot.places())
         yield from (place for place in recorded if self._gets_to(place) and self.uses(place))
-        names = [name for is_attribute, name in self._mentions if is_attribute and type(name) is str]
+        names = [name for is_attribute, name in self._accesses if is_attribute and type(name) is str]
         for thing in self.snapshot.objects():
             uses, label, empty = self._uses.get(id(thing)), self.snapshot.label_of(thing), list[Place]()
             if uses and isinstance(thing, dict):
@@ -101,7 +101,7 @@ class Footprint:
                 empty += [Attribute(thing, name, label) for name in names if self._may_appear(thing, name)]
             yield from (place for place in empty if place not in recorded)
 
-    def _spellings(self, place: Place) -> list[tuple[bool, Any]]:
+    def _names_of(self, place: Place) -> list[tuple[bool, Any]]:
         """The names for a place, each after whether it is an attribute. A module's variable may be either."""
         kinds = {isinstance(place, Attribute), isinstance(place, Attribute) or id(place.holder) in self._modules}
         return [(kind, name) for kind in kinds for name in (place.label if type(place) is Local else place.key, ANY)]
@@ -127,8 +127,8 @@ class Footprint:
     def _link(self, holder: Any, thing: Any, origin: str | Place) -> None:
         if isinstance(origin, (Attribute, Global, Local)):
             name = origin.key
-            for spelling in self._spellings(origin):
-                self._named[spelling].append((thing, origin))
+            for name_key in self._names_of(origin):
+                self._named[name_key].append((thing, origin))
             if isinstance(holder := origin.holder, type):
                 self._owners[id(thing)].append(holder)
             if name in _CONSTRUCTORS or self._is_managed(origin):
@@ -142,26 +142,26 @@ class Footprint:
 
     def _drain(self) -> None:
         while self._pending:
-            thing, mention = self._pending.popleft()
+            thing, access = self._pending.popleft()
             uses = self._uses[id(thing)]
-            is_new = all((each.use, each.key) != (mention.use, mention.key) for each in uses)
-            uses.add(mention)
+            is_new = all((each.use, each.key) != (access.use, access.key) for each in uses)
+            uses.add(access)
             if is_new:
-                self._open(thing, mention)
+                self._open(thing, access)
 
-    def _open(self, thing: Any, mention: Mention) -> None:
+    def _open(self, thing: Any, access: Access) -> None:
         kind = type(thing)
         if kind is types.FunctionType and thing in self._unseen:
             self._unseen.remove(thing)
             self._functions.append(thing)
         elif (name := thing.__name__ if kind is types.BuiltinFunctionType else kind.__name__) in BY_NAME:
-            self._add([Mention(ANY, BY_NAME[name], is_attribute) for is_attribute in (True, False)], ())
-        if mention.use & _ON_CONTENTS:
+            self._add([Access(ANY, BY_NAME[name], is_attribute) for is_attribute in (True, False)], ())
+        if access.use & _ON_CONTENTS:
             self._pending.extend(
                 (each, _HANDED_ON) for base in kind.__mro__ for each in self._special.get(id(base), ())
             )
         for inner, key in self._inside.get(id(thing), ()):
-            if mention.key is ANY or key is ANY or key == mention.key:
+            if access.key is ANY or key is ANY or key == access.key:
                 is_receiver = kind is types.MethodType and inner is thing.__self__
                 self._pending.append((inner, _LOADED if is_receiver else _HANDED_ON))
 
@@ -171,18 +171,18 @@ class Footprint:
         receiver = code.co_varnames[0] if code.co_argcount else ANY
         for each in (pending := [code]):
             if definition(each) not in self._skipped:
-                mentions = mentions_in(each)
-                self._add((mention for mention in mentions if mention.receiver == receiver), owners)
-                self._add((mention for mention in mentions if mention.receiver != receiver), ())
+                accesses = accesses_in(each)
+                self._add((access for access in accesses if access.receiver == receiver), owners)
+                self._add((access for access in accesses if access.receiver != receiver), ())
                 pending += [inner for inner in each.co_consts if type(inner) is types.CodeType]
 
-    def _add(self, mentions: Iterable[Mention], owners: tuple[type, ...]) -> None:
-        for mention in mentions:
-            self._mentions[mention.is_attribute, mention.name].append((mention, owners))
-            for thing, origin in self._named.get((mention.is_attribute, mention.name), ()):
+    def _add(self, accesses: Iterable[Access], owners: tuple[type, ...]) -> None:
+        for access in accesses:
+            self._accesses[access.is_attribute, access.name].append((access, owners))
+            for thing, origin in self._named.get((access.is_attribute, access.name), ()):
                 is_in_class = isinstance(origin.holder, type)  # Storing runs a property's setter.
-                if is_in_class or (Use.LOAD in mention.use and _is_one_of(origin.holder, owners)):
-                    self._pending.append((thing, mention))
+                if is_in_class or (Use.LOAD in access.use and _is_one_of(origin.holder, owners)):
+                    self._pending.append((thing, access))
 
 
 def _is_one_of(holder: Any, owners: tuple[type, ...]) -> bool:

@@ -34,7 +34,7 @@ def assume(condition: Tensor, holds: bool) -> None:
     """Note that the rest of the current graph runs only if the condition has this value."""
     assert state.graph is not None
     value, negated = _source(value_of(condition))
-    notes().facts.setdefault(state.graph, {})[value] = holds != negated
+    notes().path_conditions.setdefault(state.graph, {})[value] = holds != negated
     # Both halves of a true `and`, or of a false `or`, are known too.
     if value.producer is not None and value.producer.op is (ops.logical_and if holds != negated else ops.logical_or):
         for half in value.producer.inputs:
@@ -44,11 +44,11 @@ def assume(condition: Tensor, holds: bool) -> None:
 @contextlib.contextmanager
 def forgotten() -> Iterator[None]:
     """Know nothing for a while, as when adding nodes before the point at which something was found out."""
-    known, notes().facts = notes().facts, {}
+    known, notes().path_conditions = notes().path_conditions, {}
     try:
         yield
     finally:
-        notes().facts = known
+        notes().path_conditions = known
 
 
 def decide(condition: Condition) -> Condition:
@@ -58,10 +58,10 @@ def decide(condition: Condition) -> Condition:
     value, negated = _source(value_of(condition))
     if value.constant is not None and isinstance(condition, WeakScalar):
         return bool(value.constant) != negated
-    facts, graph = notes().facts, state.graph
+    known, graph = notes().path_conditions, state.graph
     while graph is not None:
-        if value in facts.get(graph, ()):
-            return facts[graph][value] != negated
+        if value in known.get(graph, ()):
+            return known[graph][value] != negated
         graph = graph.parent
     return condition
 

@@ -28,9 +28,9 @@ from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snaps
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.ownership import holds_places
 from autograph.tracing.specs import TensorSpec
-from autograph.tracing.staging import defaults, forms, orders
+from autograph.tracing.staging import abstract_values, defaults, orders
 from autograph.tracing.staging.errors import UnstageableError, explain
-from autograph.tracing.staging.packing import Realiser, is_staged, pack
+from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
 from autograph.tracing.staging.state import notes
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import EagerTensor, GraphTensor
@@ -41,17 +41,17 @@ from autograph.tracing.weak import WeakScalar
 class Joined(Layout):
     """A value whose very kind the run decides: None or a tensor, say, or a list of any length."""
 
-    realise: Realiser = field(compare=False)
+    spec: OutputSpec = field(compare=False)
     count: int
     floats: DType | None  # If its numbers are to become tensors, the dtype of the floats.
 
     @property
     def flag_if_present(self) -> bool | None:
         """For a tensor that may be None, which travels as a flag and a tensor, the flag's value when it is there."""
-        match self.realise.form:
-            case forms.Union(options=[forms.Array(), forms.Constant(value=None)]):
+        match self.spec.abstract:
+            case abstract_values.Union(options=[abstract_values.Array(), abstract_values.Constant(value=None)]):
                 return True
-            case forms.Union(options=[forms.Constant(value=None), forms.Array()]):
+            case abstract_values.Union(options=[abstract_values.Constant(value=None), abstract_values.Array()]):
                 return False
         return None
 
@@ -61,12 +61,12 @@ class Joined(Layout):
             # A ConcreteFunction is describing its result.
             return tuple(tensors) if self.flag_if_present is None else tensors[1]
         if is_tracing():
-            return self.realise.rebuild(tensors, True, parts.outside)
-        value = self.realise(tensors, True, parts.outside)
+            return self.spec.rebuild(tensors, True, parts.outside)
+        value = self.spec(tensors, True, parts.outside)
         if self.floats is None or value is ABSENT:
             return value
-        recipes = Recipes(lambda thing: not is_structure(type(thing)), parts.outside, floats=self.floats)
-        return recipes.result(value).build(Parts(recipes.tensors, recipes.outside))
+        outputs = OutputFlattener(lambda thing: not is_structure(type(thing)), parts.outside, floats=self.floats)
+        return outputs.result(value).build(Parts(outputs.tensors, outputs.outside))
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _function_like(model: types.FunctionType, cells: tuple[types.CellType, ...])
     return made
 
 
-class Write(NamedTuple):
+class SideEffect(NamedTuple):
     """One change that a call makes to an older object."""
 
     kind: type[Place]
@@ -145,7 +145,7 @@ class Write(NamedTuple):
         """What makes the change. Building the value may fail, but that then cannot."""
         holder, value = self.holder.build(parts), self.value.build(parts)
         if is_tracing():
-            notes().claimed.add((id(holder), self.key))
+            notes().known_writes.add((id(holder), self.key))
         if self.appends:
             base: Any = list if isinstance(holder, list) else collections.deque
             return lambda: base.extend(holder, value)
@@ -154,7 +154,7 @@ class Write(NamedTuple):
 
 def _store(place: Place, value: Any) -> None:
     place.write(value)
-    defaults.cover(place)
+    defaults.overlay(place)
 
 
 class Order(Place):
@@ -191,7 +191,7 @@ class Orders:
         return found
 
 
-class Recipes(Flattener):
+class OutputFlattener(Flattener):
     """Takes apart a trace's result, and then its writes. Their tensors become the graph's outputs."""
 
     def __init__(
@@ -214,9 +214,9 @@ class Recipes(Flattener):
         self._in_result = False
         self._from_float64: set[Value] | None = None
 
-    def sibling(self) -> Recipes:
+    def sibling(self) -> OutputFlattener:
         """Recipes for another way in which the call can end. Each call finds the older objects for both."""
-        other = Recipes(self._is_old, ())
+        other = OutputFlattener(self._is_old, ())
         other.outside, other._outside = self.outside, self._outside
         return other
 
@@ -230,7 +230,7 @@ class Recipes(Flattener):
                 del self._positions[id(container)]
         return layout
 
-    def writes(self, changes: Mapping[Place, Any], snapshot: Snapshot) -> Iterator[Write]:
+    def writes(self, changes: Mapping[Place, Any], snapshot: Snapshot) -> Iterator[SideEffect]:
         """The writes that bring about the changes."""
         for place, value in changes.items():
             start, appends = len(self.tensors), False
@@ -242,7 +242,7 @@ class Recipes(Flattener):
             layout = Constant(None, value) if isinstance(value, frozenset) else self.flatten(value)
             if not is_joined(value) and not any(map(_comes_from_a_join, self.tensors[start:])):
                 self.overwritten.add(place)
-            yield Write(
+            yield SideEffect(
                 type(place),
                 self.old(place.holder),
                 place.key,
@@ -264,12 +264,12 @@ class Recipes(Flattener):
             return Outside(position)
         if is_joined(value) or (type(value) is ChosenArray and not self._in_result):
             converts = self._converts()
-            tensors, realise = pack(value, converts, self._older_container)
+            tensors, spec = pack(value, converts, self._older_container)
             self.tensors += tensors
             self._from_float64 = None
-            constants = (part.value for part in realise.form.walk() if isinstance(part, forms.Constant))
+            constants = (part.value for part in spec.abstract.walk() if isinstance(part, abstract_values.Constant))
             self.keeps_objects |= any(callable(each) or holds_places(type(each)) for each in constants)
-            return Joined(realise, len(tensors), self._floats_for(tensors) if converts else None)
+            return Joined(spec, len(tensors), self._floats_for(tensors) if converts else None)
         if self._in_result:
             if isinstance(value, (EagerTensor, GraphTensor)) and not isinstance(value, WeakScalar):
                 return self.leaf(value)
