@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autograph.runtime import dtypes
 from autograph.runtime.errors import InvalidArgumentError
+from autograph.runtime.graph import Type, Value
 
 if TYPE_CHECKING:
     from autograph.runtime.executable import Executable
@@ -173,6 +175,14 @@ def device_of(array: Any) -> Device:
 def resolved(array: Any) -> Any:
     """The array, once it has been computed."""
     return array.resolved() if isinstance(array, DeviceArray) else array
+
+
+def result_types(op: Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> list[Type]:
+    """Apply an op's type rule to arrays, fetching only the operands that it has to read."""
+    values = [Value(dtypes.FROM_NUMPY[array.dtype], array.shape) for array in arrays]
+    for position in op.sized_by:
+        values[position].constant = np.asarray(arrays[position])
+    return op.result_types(values, attrs)
 
 
 class _Thread(threading.local):

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.runtime import cells, flags, interrupts, ops, placement, shapes, stack
+from autograph.runtime import cells, interrupts, ops, partition, placement, shapes, stack
+from autograph.runtime.backend import Backend, Run
 from autograph.runtime.cuda import discovery
 from autograph.runtime.devices import CPU, Device, placement_active
 from autograph.runtime.graph import Graph
-from autograph.runtime.interpreter import interpret
+from autograph.runtime.interpreter import Interpreter
 from autograph.runtime.locks import compiling
 from autograph.runtime.optimize import optimize
 from autograph.runtime.shapes import Shape
 
 if TYPE_CHECKING:
-    from autograph.runtime.loops.statements import HostCall, InputAxis, Program
+    from autograph.runtime.loops.statements import HostCall
 
 BACKENDS = ("cpu", "interpreter", "cuda")
-STAGES = ("graph", "optimized", "loops", "llvm", "asm", "cuda")
-Run = Callable[..., Sequence[np.ndarray]]
+_OWNERS = {"optimized": "interpreter", "loops": "cpu", "llvm": "cpu", "asm": "cpu", "cuda": "cuda"}  # Of the stages.
+STAGES = ("graph", *_OWNERS)
 
 
 def chosen_backend() -> str:
@@ -33,13 +34,29 @@ def chosen_backend() -> str:
     return name
 
 
+def _load_backend(name: str) -> Backend:
+    """A compiler is imported on first use, which keeps it out of `import autograph`."""
+    if name == "cpu":
+        from autograph.runtime.cpu.backend import CpuBackend
+
+        return CpuBackend()
+    if name == "cuda":
+        from autograph.runtime.cuda.backend import CudaBackend
+
+        return CudaBackend()
+    return Interpreter()
+
+
 class Executable:
-    """`run(*arrays)` gives a graph's outputs. The caller has checked the arrays against the types of its inputs."""
+    """A graph, and what back ends have made of it.
+
+    `run(*arrays)` gives its outputs. The caller has checked the arrays against the types of its inputs.
+    """
 
     def __init__(self, graph: Graph, name: str = "function") -> None:
         self.graph = graph
         self.name = name
-        self.backend = chosen_backend()
+        self.backend_name = chosen_backend()
         self.compiled: dict[Device, Any] = {}  # Whatever other devices than the CPU have made of the graph.
         self._gains: dict[tuple[Any, ...], bool] = {}
 
@@ -55,24 +72,40 @@ class Executable:
     def on_cpu(self) -> Run:
         """What `run` comes to for NumPy arrays, unless `placement_active` or it `may_leave_cpu`."""
         with compiling:  # So that threads which come together compile it once.
-            return vars(self).get("on_cpu") or vars(self).setdefault("on_cpu", self.prepared(self._prepare))
+            return vars(self).get("on_cpu") or vars(self).setdefault("on_cpu", self._compile(self._host_backend()))
 
-    def prepared(self, prepare: Callable[[Graph], Run]) -> Run:
-        """What `prepare` makes of the optimised graph: now, or if ranks are unknown, for those of each call."""
-        run = self._for_any_ranks(prepare)
+    def _host_backend(self) -> Backend:
+        return _load_backend("interpreter" if self.backend_name == "interpreter" else "cpu")
+
+    def on_device(self, device: Device, backend: Backend) -> Run:
+        """The function as a device's back end has compiled it, which is done once."""
+        if device not in self.compiled:
+            with compiling, stack.room():
+                if device not in self.compiled:
+                    self.compiled[device] = self.divided(device)._compile(backend)
+        return self.compiled[device]
+
+    def divided(self, home: Device) -> Executable:
+        """The function for `home` to run, with host calls for the blocks that ask for other devices."""
+        graph = partition.divide(self.graph, home.name, _delegate)
+        return self if graph is self.graph else Executable(graph, self.name)
+
+    def _compile(self, backend: Backend) -> Run:
+        """Compile the optimised graph: now, or if ranks are unknown, for those of each call."""
+        run = self._for_any_ranks(backend)
         if not any(node.op is ops.interrupt for node in self.graph.walk()):
             return run
         return interrupts.deferring(run, _always_polls(self.graph))
 
-    def _for_any_ranks(self, prepare: Callable[[Graph], Run]) -> Run:
+    def _for_any_ranks(self, backend: Backend) -> Run:
         if all(value.shape is not None for value in self.graph.inputs):
-            return prepare(self.optimized)
+            return backend.compile(self.optimized)
         by_ranks: dict[tuple[int, ...], Run] = {}
 
         def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
             ranks = tuple(array.ndim for array in arrays)
             if ranks not in by_ranks:
-                by_ranks[ranks] = prepare(optimize(self.graph, self._shapes(ranks)))
+                by_ranks[ranks] = backend.compile(optimize(self.graph, self._shapes(ranks)))
             return by_ranks[ranks](*arrays)
 
         return run
@@ -80,37 +113,12 @@ class Executable:
     def _shapes(self, ranks: Sequence[int]) -> list[Shape]:
         return [(None,) * rank if value.shape is None else value.shape for value, rank in zip(self.graph.inputs, ranks)]
 
-    def _prepare(self, graph: Graph) -> Run:
-        if self.backend == "interpreter":
-            return functools.partial(_interpret, graph, cells.Locks(flags.locked_by(graph)))
-        general = _lower(graph)
-        if not general.alike:
-            return self._load(general)
-        # Allowing for one of two unknown sizes being 1 keeps loops from fusing, so that is compiled only if needed.
-        pairs = general.alike
-        usual = functools.cache(lambda: self._load(_lower(graph, pairs)))
-        other = functools.cache(lambda: self._load(general))
-
-        def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
-            for (first, its_axis), (second, axis) in pairs:
-                if arrays[first].shape[its_axis] != arrays[second].shape[axis]:
-                    return other()(*arrays)
-            return usual()(*arrays)
-
-        return run
-
-    def _load(self, program: Program) -> Run:
-        from autograph.runtime.cpu import native
-
-        with compiling, stack.room():
-            return native.load(program)
-
     # What placement asks.
 
     @functools.cached_property
     def requested(self) -> Device | None:
         """The device that the function itself asks for."""
-        return placement.find("GPU:0") if self.backend == "cuda" else placement.requested(self.graph)
+        return placement.find("GPU:0") if self.backend_name == "cuda" else placement.requested(self.graph)
 
     @functools.cached_property
     def variables(self) -> list[cells.Cell]:
@@ -132,7 +140,7 @@ class Executable:
 
     def gains_from_gpu(self, arrays: Sequence[Any]) -> bool:
         """Whether there may be a GPU, and enough parallel work for arguments of these shapes."""
-        if self.backend == "interpreter" or not discovery.may_have_gpu():
+        if self.backend_name == "interpreter" or not discovery.may_have_gpu():
             return False
         key = tuple(tuple(size.bit_length() for size in array.shape) for array in arrays)
         if key not in self._gains:
@@ -146,30 +154,15 @@ class Executable:
 
     def host_calls(self) -> list[HostCall]:
         """The ops that the machine code leaves to Python."""
-        return _lower(self.optimized).host_calls
+        from autograph.runtime.lower import lower
+
+        return lower(self.optimized, _load_backend("cpu")).host_calls
 
     def text(self, stage: str) -> str:
         """The function at one of the compiler's `STAGES`."""
         if stage not in STAGES:
             raise ValueError(f"There is no stage called {stage!r}. Ask for one of: {', '.join(STAGES)}.")
-        if stage in ("graph", "optimized"):
-            return str(self.graph if stage == "graph" else self.optimized)
-        if stage == "cuda":
-            from autograph.runtime.cuda.plan import plan_of
-
-            with compiling, stack.room():
-                return plan_of(self.optimized).source
-        from autograph.runtime.loops.text import show
-
-        with compiling:
-            program = _lower(self.optimized)
-            if stage == "loops":
-                return show(program)
-            from autograph.runtime.cpu.llvm import compiler
-            from autograph.runtime.cpu.program import generate
-
-            module, _ = generate(program)
-        return compiler.optimised_ir(module) if stage == "llvm" else compiler.assembly(module)
+        return str(self.graph) if stage == "graph" else _load_backend(_OWNERS[stage]).text(self.optimized, stage)
 
 
 def _always_polls(graph: Graph) -> bool:
@@ -182,17 +175,9 @@ def _always_polls(graph: Graph) -> bool:
     )
 
 
-def _lower(graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
-    from autograph.runtime.lower import lower
-
-    with compiling, stack.room():
-        return lower(graph, equal=equal)
+def _delegate(device: str, graph: Graph) -> Run:
+    return functools.partial(_call_on, device, Executable(graph))
 
 
-def _interpret(graph: Graph, locks: cells.Locks, *arrays: np.ndarray) -> Sequence[np.ndarray]:
-    try:
-        with locks:
-            return interpret(graph, arrays)
-    except KeyboardInterrupt:
-        locks.abandon()
-        raise
+def _call_on(device: str, executable: Executable, *arrays: Any) -> Sequence[Any]:
+    return placement.find_or_fall_back(device).run_function(executable, arrays)

@@ -2,15 +2,36 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from autograph.runtime import cancellation, ops
+from autograph.runtime import cancellation, cells, flags, ops
+from autograph.runtime.backend import Backend, Run
 from autograph.runtime.errors import OpError
 from autograph.runtime.graph import Graph, Node, Value
 
 Environment = dict[Value, np.ndarray]
+
+
+class Interpreter(Backend):
+    """The back end that compiles nothing. Its one stage is "optimized", the graph that it is given."""
+
+    def compile(self, graph: Graph) -> Run:
+        return functools.partial(_run_locked, graph, cells.Locks(flags.locked_by(graph)))
+
+    def text(self, graph: Graph, stage: str) -> str:
+        return str(graph)
+
+
+def _run_locked(graph: Graph, locks: cells.Locks, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+    try:
+        with locks:
+            return interpret(graph, arrays)
+    except KeyboardInterrupt:
+        locks.abandon()
+        raise
 
 
 def interpret(graph: Graph, arrays: Sequence[np.ndarray], values: Environment | None = None) -> list[np.ndarray]:

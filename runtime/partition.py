@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from autograph.runtime import ops, placement
-from autograph.runtime.devices import Device
-from autograph.runtime.executable import Executable
+from autograph.runtime import ops
+from autograph.runtime.backend import Run
 from autograph.runtime.graph import Graph, Node, Value, building
 
+Delegate = Callable[[str, Graph], Run]  # Gives the function that runs a graph on the device with that name.
 
-def divided(executable: Executable, home: Device) -> Executable:
-    """The function for `home` to run, in which each segment of nodes that belongs elsewhere is one host call."""
-    graph = executable.graph
-    if all((node.device or home.name) == home.name for node in graph.walk()):
-        return executable
-    return Executable(_Copier(home.name).graph(graph.inputs, graph.nodes, graph.outputs), executable.name)
+
+def divide(graph: Graph, home: str, delegate: Delegate) -> Graph:
+    """The graph for the device `home`, in which each segment of nodes that belongs elsewhere is one host call."""
+    if all((node.device or home) == home for node in graph.walk()):
+        return graph
+    return _Copier(home, delegate).graph(graph.inputs, graph.nodes, graph.outputs)
 
 
 def _used(nodes: Sequence[Node]) -> list[Value]:
     return [value for node in nodes for value in (*node.inputs, *node.captures()) if value.constant is None]
 
 
-def _call(device: str, executable: Executable, *arrays: Any) -> Sequence[Any]:
-    return placement.find_or_fall_back(device).run_function(executable, arrays)
-
-
 class _Copier:
     """Copies the part of a function that one device runs. Constants are made again wherever they are used."""
 
-    def __init__(self, home: str) -> None:
-        self._home = home
+    def __init__(self, home: str, delegate: Delegate) -> None:
+        self._home, self._delegate = home, delegate
         self._copies: dict[Value, Value] = {}
 
     def graph(
@@ -69,8 +63,8 @@ class _Copier:
     def _send(self, nodes: list[Node], results: list[Value], device: str, graph: Graph) -> None:
         own = {value for node in nodes for value in node.outputs}
         arguments = [value for value in dict.fromkeys(_used(nodes)) if value not in own]
-        part = Executable(_Copier(device).graph(arguments, nodes, results))
-        function, types = functools.partial(_call, device, part), tuple(value.type for value in results)
+        part = _Copier(device, self._delegate).graph(arguments, nodes, results)
+        function, types = self._delegate(device, part), tuple(value.type for value in results)
         attrs = {"function": function, "types": types, "label": device}
         call = graph.add(ops.callback, self._values(arguments), attrs, nodes[0].location)
         self._copies.update(zip(results, call.outputs))

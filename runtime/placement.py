@@ -8,8 +8,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from autograph.runtime import dtypes, ops
 from autograph.runtime.cuda import discovery
 from autograph.runtime.devices import (
@@ -21,10 +19,11 @@ from autograph.runtime.devices import (
     device_of,
     placement_active,
     resolved,
+    result_types,
     thread,
 )
 from autograph.runtime.errors import Location, ResourceExhaustedError
-from autograph.runtime.graph import Graph, Type, Value
+from autograph.runtime.graph import Graph
 
 if TYPE_CHECKING:
     from autograph.runtime.executable import Executable
@@ -148,14 +147,6 @@ def _holder(arrays: Sequence[Any]) -> Device | None:
 def _log(name: str, device: Device) -> None:
     if settings.logging:
         print(f"Executing op {name} in device {device.name}", file=sys.stderr)
-
-
-def result_types(op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> list[Type]:
-    """Apply the type rule, fetching only the operands that it has to read."""
-    values = [Value(dtypes.FROM_NUMPY[array.dtype], array.shape) for array in arrays]
-    for position in op.sized_by:
-        values[position].constant = np.asarray(arrays[position])
-    return op.result_types(values, attrs)
 
 
 def run_op(

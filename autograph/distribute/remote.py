@@ -12,7 +12,7 @@ from autograph.distribute.shipping import Parcel
 from autograph.distribute.team import Team
 from autograph.export.attributes import CODECS
 from autograph.runtime import cells, ops, placement
-from autograph.runtime.devices import Device, DeviceArray, device_of
+from autograph.runtime.devices import Device, DeviceArray, device_of, result_types
 from autograph.runtime.executable import Executable
 
 
@@ -42,7 +42,7 @@ class RemoteDevice(Device):
 
     def run_op(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
         if op is ops.assign_variable:
-            placement.result_types(op, arrays, attrs)
+            result_types(op, arrays, attrs)
             attrs["cell"].write(self.put(arrays[0]))
             return ()
         assert op.saved_name is not None

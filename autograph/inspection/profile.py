@@ -11,7 +11,7 @@ from typing import Any
 
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report
-from autograph.runtime.cpu.profiling import Account, Charge, Profiled
+from autograph.runtime.profiling import Account, Charge, Profiled
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.context import state
 from autograph.tracing.function.cache import Cache, Match

@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from autograph.runtime import cells, errors
+from autograph.runtime.backend import Run
 from autograph.runtime.cpu import program as generator
 from autograph.runtime.cpu.library import bridge, memory
 from autograph.runtime.cpu.llvm import jit
 from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.statements import Check, Host, Program
-
-Run = Callable[..., Sequence[np.ndarray]]
 
 
 def load(program: Program) -> Run:

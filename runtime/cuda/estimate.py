@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from autograph.runtime import shapes
-from autograph.runtime.cuda.plan import lowered
+from autograph.runtime.cuda.backend import CudaBackend
 from autograph.runtime.graph import Graph
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.statements import Block, For, Host, While, walk
+from autograph.runtime.lower import lower
 
 # In scalar operations, of which a CPU does some tens in a nanosecond.
 least_gain = 20_000_000
@@ -24,7 +25,7 @@ def gains(graph: Graph) -> bool:
     if all(size is not None and size < _FEWEST_ELEMENTS for size in sizes):  # Most functions need no closer look.
         return False
     copied = sum((shapes.size(value.shape) or 0) * value.dtype.size for value in (*graph.inputs, *graph.outputs))
-    return _gain(lowered(graph).body) - _BYTE_COPIED * copied >= least_gain
+    return _gain(lower(graph, CudaBackend()).body) - _BYTE_COPIED * copied >= least_gain
 
 
 def _gain(block: Block) -> int:

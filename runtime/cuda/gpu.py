@@ -7,20 +7,22 @@ import gc
 import sys
 import weakref
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.runtime import dtypes, errors, ops, partition, placement, shapes, stack
+from autograph.runtime import dtypes, errors, ops, shapes
+from autograph.runtime.backend import Run
 from autograph.runtime.cells import Cell
 from autograph.runtime.cuda import discovery
+from autograph.runtime.cuda.backend import CudaBackend
 from autograph.runtime.cuda.driver import Driver
 from autograph.runtime.cuda.memory import NOTHING, SMALL, Allocation, GpuArray, Usage
-from autograph.runtime.cuda.plan import plan_of
-from autograph.runtime.cuda.running import Loaded
-from autograph.runtime.devices import LOCAL_TASK, Device, resolved
-from autograph.runtime.executable import Executable, compiling
+from autograph.runtime.devices import LOCAL_TASK, Device, resolved, result_types
 from autograph.runtime.graph import Graph, Type
+
+if TYPE_CHECKING:
+    from autograph.runtime.executable import Executable
 
 _EAGER_OPS_KEPT = 1024
 _SAME_ELEMENTS = (ops.identity, ops.stop_gradient, ops.reshape, ops.ensure_shape)
@@ -33,6 +35,7 @@ class Gpu(Device):
         super().__init__(f"{LOCAL_TASK}/device:GPU:{logical_number}")
         self.number = number
         self.driver = Driver(number)
+        self._backend = CudaBackend(self)
         self._usage = Usage()
         self._copies: dict[int, tuple[weakref.ref[np.ndarray], Allocation]] = {}  # Of NumPy arrays, by their ids.
         self._eager = functools.lru_cache(_EAGER_OPS_KEPT)(self._compile_op)
@@ -130,23 +133,15 @@ class Gpu(Device):
 
     # Running.
 
-    def _load(self, graph: Graph) -> Loaded:
-        with compiling, stack.room():
-            return Loaded(self, plan_of(graph))
-
     def run_function(self, executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
-        if self not in executable.compiled:
-            with compiling, stack.room():
-                if self not in executable.compiled:
-                    executable.compiled[self] = partition.divided(executable, self).prepared(self._load)
-        return executable.compiled[self](*arrays)
+        return executable.on_device(self, self._backend)(*arrays)
 
     def can_run(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> bool:
         kinds = [array.dtype for array in arrays] + [attrs[name].dtype for name in ["dtype"] if name in attrs]
         return not op.calls_user_code and all(map(_is_native, kinds))
 
     def run_op(self, op: ops.Primitive, arrays: Sequence[Any], attrs: dict[str, Any]) -> Sequence[Any]:
-        types = placement.result_types(op, arrays, attrs)
+        types = result_types(op, arrays, attrs)
         if "cell" in attrs:
             self._write(op, arrays, **attrs)
             return []
@@ -167,10 +162,10 @@ class Gpu(Device):
     def _is_small_and_at_hand(self, array: Any) -> bool:
         return array.nbytes <= SMALL and not (self._holds(array) and array.memory)
 
-    def _compile_op(self, op: ops.Primitive, kinds: tuple[Type, ...], attrs: tuple[tuple[str, Any], ...]) -> Loaded:
+    def _compile_op(self, op: ops.Primitive, kinds: tuple[Type, ...], attrs: tuple[tuple[str, Any], ...]) -> Run:
         graph = Graph()
         graph.outputs = graph.add(op, [graph.add_input(*kind) for kind in kinds], dict(attrs), None).outputs
-        return self._load(graph)
+        return self._backend.compile(graph)
 
     def _write(self, op: ops.Primitive, arrays: Sequence[Any], cell: Cell, **attrs: Any) -> None:
         with cell.lock:

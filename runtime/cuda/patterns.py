@@ -141,11 +141,15 @@ class Scan(NamedTuple):
         return cls(register, step.op, term, following, body)
 
 
-def parallelised(block: Block) -> Block:
-    """Rewrite the kernels that are serial only because several iterations may store to one element."""
+def parallelise_scatters(program: Program) -> Block:
+    """A pass that rewrites the kernels which are serial only because several iterations may store to one element."""
+    return _between_kernels(program.body)
+
+
+def _between_kernels(block: Block) -> Block:
     result: Block = []
     for each in block:
-        result += _without_order(each) if isinstance(each, For) else [each.with_blocks(parallelised)]
+        result += _without_order(each) if isinstance(each, For) else [each.with_blocks(_between_kernels)]
     return result
 
 

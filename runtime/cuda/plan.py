@@ -14,13 +14,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from autograph.runtime import dtypes
-from autograph.runtime.cuda import patterns, routines, steps
+from autograph.runtime.cuda import patterns, steps
 from autograph.runtime.cuda.kernels import Grid, Kernel
 from autograph.runtime.cuda.layout import Layout
 from autograph.runtime.cuda.procedures import Procedure
 from autograph.runtime.cuda.products import Cublas, Product, is_product
 from autograph.runtime.cuda.scalars import names_in, suits_host
-from autograph.runtime.graph import Graph
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array, Buffer, address
 from autograph.runtime.loops.scalar import Expression
@@ -40,7 +39,6 @@ from autograph.runtime.loops.statements import (
     While,
     walk,
 )  # fmt: skip
-from autograph.runtime.lower import Options, lower
 from autograph.runtime.lower.lazy_tensor import is_tiny
 
 small_work = 1 << 18
@@ -61,17 +59,8 @@ class Plan(NamedTuple):
     elements: dict[Expression, tuple[int, int]]  # Symbols that stand for an input's element: which input, and where.
 
 
-def lowered(graph: Graph) -> Program:
-    """The loop program, in the form that suits a GPU."""
-    options = Options(for_cpu=False, narrow_products=True, leaves_to_host=routines.is_better)
-    program = lower(graph, options=options)
-    program.body = patterns.parallelised(program.body)
-    return program
-
-
-def plan_of(graph: Graph) -> Plan:
-    """Plan a graph. This needs no GPU, and no CUDA software."""
-    program = lowered(graph)
+def plan_of(program: Program) -> Plan:
+    """Plan a loop program. This needs no GPU, and no CUDA software."""
     elements = _name_elements(program)
     planner = _Planner(program)
     planned = planner.block(program.body)

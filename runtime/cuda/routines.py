@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.runtime import errors, ops, placement
+from autograph.runtime import errors, ops
 from autograph.runtime.cuda.memory import GpuArray
+from autograph.runtime.devices import result_types
 from autograph.runtime.graph import Node
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def attempt(gpu: Gpu, node: Node | None, arrays: Sequence[GpuArray]) -> Sequence
         return None
     cupy, operands = gpu.driver.array_module, [array.as_cupy() for array in arrays]
     try:
-        types = placement.result_types(node.op, arrays, node.attrs)
+        types = result_types(node.op, arrays, node.attrs)
         if operands[0].dtype.kind == "b" or not _are_finite(cupy, operands):
             return None
         with gpu.driver.strictly():

@@ -366,5 +366,4 @@ class Program:
     uses_objects: bool
     # Unknown sizes of inputs that are broadcast together, and so are nearly always equal.
     alike: list[tuple[InputAxis, InputAxis]] = dataclasses.field(default_factory=list)
-    for_cpu: bool = True  # Whether passes should arrange its kernels for a CPU's caches and threads.
     flags: list[Cell] = dataclasses.field(default_factory=list)  # Stop flags, which it shares with other threads.

@@ -7,38 +7,23 @@ each op, `phis` joins the values of branches and loops, and `passes/` improves t
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import ModuleType
 
+from autograph.runtime import stack
+from autograph.runtime.backend import Backend
 from autograph.runtime.graph import Graph
+from autograph.runtime.locks import compiling
 from autograph.runtime.loops.statements import InputAxis, Program
 from autograph.runtime.lower import rules as rules  # Importing them registers them.
-from autograph.runtime.lower.lowering import Lowering, Options
-from autograph.runtime.lower.passes import (
-    collapse,
-    dce,
-    fuse,
-    in_place,
-    interchange,
-    licm,
-    overlap,
-    parallelise,
-    privatise,
-    recurrences,
-    regroup,
-    scalar_replacement,
-    tile,
-)
-
-# Those before `collapse` rely on each index staying within its axis.
-PASSES: tuple[ModuleType, ...] = (dce, fuse, recurrences, dce, privatise, tile, privatise, in_place, parallelise)
-PASSES += (collapse, interchange, scalar_replacement, regroup, overlap, licm)
-_FOR_THE_CPU = (parallelise, scalar_replacement, regroup, overlap, licm)
+from autograph.runtime.lower.lowering import Lowering
 
 
-def lower(graph: Graph, options: Options | None = None, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
-    """`equal` pairs unknown sizes of inputs, which the caller has found to be the same."""
-    program = Lowering(options).program(graph, equal)
-    for step in PASSES:
-        if program.for_cpu or step not in _FOR_THE_CPU:
-            program.body = step.run(program)
+def lower(graph: Graph, backend: Backend, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
+    """The graph as a loop program, after a back end's passes.
+
+    `equal` pairs unknown sizes of inputs, which the caller has found to be the same.
+    """
+    with compiling, stack.room():
+        program = Lowering(backend).program(graph, equal)
+        for run_pass in backend.passes:
+            program.body = run_pass(program)
     return program

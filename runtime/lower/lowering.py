@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from autograph.runtime import dtypes, errors, flags, ops, shapes
+from autograph.runtime.backend import Backend
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import OpError
 from autograph.runtime.graph import Graph, Node, Value
@@ -39,14 +40,6 @@ def lowers(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
     return register
 
 
-class Options(NamedTuple):
-    """Where a back end differs from the CPU's."""
-
-    for_cpu: bool = True  # See `Program`.
-    narrow_products: bool = False  # Whether a Dot can load float16, and sum in float32.
-    leaves_to_host: Callable[[Node], bool] = lambda node: False  # For ops that it has a better routine for.
-
-
 class Unreachable(Exception):
     """The code so far is certain to fail, so what follows it in its block is not lowered."""
 
@@ -56,9 +49,9 @@ class Lowering(Builder):
 
     node: Node  # The one being lowered.
 
-    def __init__(self, options: Options | None = None) -> None:
+    def __init__(self, backend: Backend) -> None:
         super().__init__()
-        self.options = options or Options()
+        self.backend = backend
         self.values = Scopes()
         self.constants: dict[Array, np.ndarray] = {}
         self.variables: dict[Cell, Array] = {}
@@ -84,7 +77,7 @@ class Lowering(Builder):
         variables = {array: cell for cell, array in self.variables.items()}
         calls = list(self.host_calls.values())
         parts = self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
-        return Program(list(inputs), *parts, self.alike, self.options.for_cpu, self.flags)
+        return Program(list(inputs), *parts, self.alike, self.flags)
 
     def _inputs(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]]) -> list[Array | Opaque]:
         inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
@@ -135,7 +128,7 @@ class Lowering(Builder):
         native = not any(map(is_opaque, (*node.inputs, *node.outputs))) and all(
             shapes.is_static(node.inputs[position].shape) for position in node.op.sized_by
         )
-        native = native and not self.options.leaves_to_host(node)
+        native = native and not self.backend.prefers_host_call(node)
         result = RULES[node.op](self, *operands, **node.attrs) if native and node.op in RULES else NotImplemented
         if result is NotImplemented:
             return host.call(self, node, operands)
@@ -193,7 +186,8 @@ class Lowering(Builder):
 
     def variable(self, cell: Cell) -> Array | None:
         """A Variable's memory, unless it can change its shape, or is a stop flag that a GPU would not see change."""
-        if not shapes.is_static(cell.shape) or is_opaque(cell) or (cell in self.flags and not self.options.for_cpu):
+        is_unseen = cell in self.flags and not self.backend.sees_host_memory
+        if not shapes.is_static(cell.shape) or is_opaque(cell) or is_unseen:
             return None
         if cell not in self.variables:
             self.variables[cell] = Buffer(cell.dtype, Role.VARIABLE).shaped(map(scalar.constant, cell.shape))

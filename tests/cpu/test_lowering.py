@@ -7,6 +7,7 @@ import pytest
 
 import autograph as tf
 from autograph.conversion import converted
+from autograph.runtime.cpu.backend import CpuBackend
 from autograph.runtime.loops import lanes
 from autograph.runtime.loops.statements import Allocate, Check, For, Let, Swap, While, kernels, walk
 from autograph.runtime.lower import lower
@@ -28,7 +29,7 @@ def program_of(function, *arrays):
     with context.running(trace := context.Trace()):
         results = converted(function)(*[regions.placeholder(x.dtype, x._shape) for x in tensors])
         regions.set_outputs(trace.graph, tf.nest.flatten(results))
-    return lower(optimize(trace.graph))
+    return lower(optimize(trace.graph), CpuBackend())
 
 
 def count(kind, block):

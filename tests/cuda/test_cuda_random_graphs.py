@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from graph_generator import Generator
 
-from autograph.runtime import partition
 from autograph.runtime.cuda import plan, procedures, products
 from autograph.runtime.devices import CPU, Device
 from autograph.runtime.executable import Executable
@@ -39,5 +38,5 @@ def test_dividing_a_graph_between_devices_keeps_its_meaning(seed, monkeypatch):
     for node in graph.walk():
         node.device = chooser.choice([None, home.name, CPU.name, CPU.name])
     expected = case.outcome(lambda *arrays: interpret(graph, arrays))
-    for got, wanted in zip(case.outcome(partition.divided(Executable(graph), home).on_cpu), expected, strict=True):
+    for got, wanted in zip(case.outcome(Executable(graph).divided(home).on_cpu), expected, strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)

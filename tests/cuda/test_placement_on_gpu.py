@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from autograph.runtime import partition
+from autograph.runtime import executable
 from autograph.runtime.cuda import discovery, driver, estimate, nvrtc
 
 CPU, GPU = (f"/job:localhost/replica:0/task:0/device:{kind}:0" for kind in ("CPU", "GPU"))
@@ -144,8 +144,8 @@ def test_blocks_nest_in_loops_in_callees_and_under_a_tape(monkeypatch):
             y = function(x)
         return y, tape.gradient(y, x)
 
-    expected, sent, call = with_gradient(outer, tf.range(4.0)), [], partition._call
-    monkeypatch.setattr(partition, "_call", lambda device, *rest: sent.append(device) or call(device, *rest))
+    expected, sent, call = with_gradient(outer, tf.range(4.0)), [], executable._call_on
+    monkeypatch.setattr(executable, "_call_on", lambda device, *rest: sent.append(device) or call(device, *rest))
     np.testing.assert_allclose(tf.function(outer)(tf.range(4.0)), expected[0])
     assert sent == [CPU] * 6
     np.testing.assert_allclose(with_gradient(tf.function(outer), tf.range(4.0)), expected)

@@ -19,11 +19,13 @@ from autograph.runtime.lower.passes.regroup import FEW_CHUNKS
 _HEAVIEST = 400  # Beyond this a kernel spills its registers, and is slow to compile.
 
 
-def run(program: Program) -> Block:
+def run(program: Program, by_batch: bool = True) -> Block:
+    """With `by_batch`, other loops may join a batch of matrix products item by item, which suits a CPU's caches."""
+
     def between_kernels(block: Block) -> Block:
         return [
             _forward(_inside_kernel(each), {}) if isinstance(each, For) else each.with_blocks(between_kernels)
-            for each in gather(block, functools.partial(_merge, outermost=True, by_batch=program.for_cpu))
+            for each in gather(block, functools.partial(_merge, outermost=True, by_batch=by_batch))
         ]
 
     return between_kernels(program.body)

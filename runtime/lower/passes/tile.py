@@ -22,7 +22,7 @@ _SMALL_OPERAND = 1 << 16  # Elements. With a larger one and few tiles, threads d
 
 
 def run(program: Program) -> Block:
-    return _between_kernels(program.body) if program.for_cpu else program.body
+    return _between_kernels(program.body)
 
 
 def _between_kernels(block: Block) -> Block:

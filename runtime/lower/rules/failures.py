@@ -54,7 +54,7 @@ def look_at_exception(code: Lowering, *operands: LazyTensor, **attrs: Any) -> An
 @lowers(ops.interrupt)
 def interrupt(code: Lowering, *, is_handled: bool) -> Any:
     """Python is asked only if the flag is up. A GPU cannot see the flag, so there it is asked on each iteration."""
-    if not code.options.for_cpu:
+    if not code.backend.sees_host_memory:
         return look_at_exception(code) if is_handled else LazyTensor((), scalar.constant(0, dtypes.int64))
     flag, handle = Buffer(dtypes.int64, Role.INPUT).shaped(()), code.register(dtypes.int64, 0)
     code.constants[flag] = interrupts.waiting

@@ -34,7 +34,7 @@ def matmul(code: Lowering, a: LazyTensor, b: LazyTensor, *, transpose_a: bool, t
     shape, count = code.countable((*batch, rows, columns)), scalar.product([rows, depth, columns])
     tiled = wide.is_floating and ONE not in (rows, columns) and (depth.value is None or depth.value > SHORT)
     tiled &= count.op != "constant" or count.value >= _LEAST_TILED
-    if not (tiled and code.options.narrow_products):
+    if not (tiled and code.backend.has_float16_products):
         a, b = a.cast(wide), b.cast(wide)
     a, b = (
         stretched(_operand(code, x, tiled, copies), (*batch, *x.shape[-2:]))

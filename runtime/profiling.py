@@ -1,4 +1,4 @@
-"""A build of a graph that reads the clock around each kernel, host call and loop. Ordinary builds never do."""
+"""Profiling: a build of a graph that reads the clock around each kernel, host call and loop. Others never do."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.runtime import ops
+from autograph.runtime.backend import Backend, Run
 from autograph.runtime.cells import Cell, Locks
+from autograph.runtime.cpu.backend import CpuBackend
 from autograph.runtime.errors import Location
-from autograph.runtime.executable import Executable, Run
+from autograph.runtime.executable import Executable
 from autograph.runtime.graph import Graph
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.statements import Block, For, Host, Program, Statement, Tick, While, walk
@@ -37,16 +39,17 @@ class Charge(NamedTuple):
 
 
 class Profiled(Executable):
-    """Runs on the CPU, and adds up where the time goes."""
+    """An Executable that runs on the CPU, and adds up where the time goes."""
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(graph, name)
-        self.backend = "cpu"
+        self.backend_name = "cpu"
         self.compiling_seconds = 0.0
         self.runs = 0
-        self._rows: dict[Account, int] = {Account("function", None): _OUTSIDE}
-        self._timings = np.zeros((0, 2), np.int64)
-        self._printing_rows: list[int] = []
+        self._timed = _TimedBackend()
+
+    def _host_backend(self) -> Backend:
+        return self._timed
 
     def run(self, *arrays: Any) -> Sequence[Any]:
         """Compile and run. A first run waits for new memory, so one that can be repeated unseen is timed again."""
@@ -58,20 +61,20 @@ class Profiled(Executable):
         with Locks(self.graph.cells()):  # No other thread may see the Variables go back, or change them meanwhile.
             before = {cell: cell.held() for cell in written}
             results = self._first_run(arrays)
-            if self._running_seconds() < 0.5 and not self._timings[self._printing_rows].any():
+            if self._timed.running_seconds() < 0.5 and not self._timed.has_printed():
                 self._repeat(arrays, before)
         return results
 
     def _first_run(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         start = time.perf_counter()
         results = self.on_cpu(*arrays)
-        self.compiling_seconds, self.runs = time.perf_counter() - start - self._running_seconds(), 1
+        self.compiling_seconds, self.runs = time.perf_counter() - start - self._timed.running_seconds(), 1
         return results
 
     def _repeat(self, arrays: Sequence[np.ndarray], before: Mapping[Cell, Any]) -> None:
         """Each run starts from the Variables that the first one found, so it takes the same path."""
         after = {cell: cell.held() for cell in before}
-        self._timings[:], self.runs, deadline = 0, 0, time.perf_counter() + 0.1
+        self._timed.timings[:], self.runs, deadline = 0, 0, time.perf_counter() + 0.1
         try:
             while not self.runs or (self.runs < 1000 and time.perf_counter() < deadline):
                 _assign(before)
@@ -80,27 +83,43 @@ class Profiled(Executable):
         finally:
             _assign(after)
 
-    def _running_seconds(self) -> float:
-        return self._timings[_IDLE:, 0].sum() * 1e-9
-
     def charges(self) -> dict[Account, Charge]:
-        """The time of each account that ran, less that of reading the clock."""
-        idle, ticks = self._timings[_IDLE]
-        rows = {account: self._timings[row].tolist() for account, row in self._rows.items()}
+        """The time of each account that ran."""
+        return self._timed.charges(self.runs)
+
+
+class _TimedBackend(CpuBackend):
+    """The CPU's back end, with Ticks put around the statements that have accounts."""
+
+    def __init__(self) -> None:
+        self.timings = np.zeros((0, 2), np.int64)
+        self._rows: dict[Account, int] = {Account("function", None): _OUTSIDE}
+        self._printing_rows: list[int] = []
+
+    def has_printed(self) -> bool:
+        return bool(self.timings[self._printing_rows].any())
+
+    def running_seconds(self) -> float:
+        return self.timings[_IDLE:, 0].sum() * 1e-9
+
+    def charges(self, runs: int) -> dict[Account, Charge]:
+        """The time of each account that ran, in one of so many runs, less that of reading the clock."""
+        idle, ticks = self.timings[_IDLE]
+        rows = {account: self.timings[row].tolist() for account, row in self._rows.items()}
         return {
-            account: Charge(max(float(spent - count * idle / ticks), 0.0) * 1e-9 / self.runs, count / self.runs)
+            account: Charge(max(float(spent - count * idle / ticks), 0.0) * 1e-9 / runs, count / runs)
             for account, (spent, count) in rows.items()
             if count
         }
 
-    def _load(self, program: Program) -> Run:
-        self._timings = np.zeros((_OUTSIDE + 1 + sum(1 for _ in walk(program.body)), 2), np.int64)
-        tick = functools.partial(Tick, self._timings)
+    def load(self, program: Program) -> Run:
+        self.timings = np.zeros((_OUTSIDE + 1 + sum(1 for _ in walk(program.body)), 2), np.int64)
+        tick = functools.partial(Tick, self.timings)
         calibration = [tick(_FIRST), tick(_FIRST), *(tick(_IDLE) for _ in range(_IDLE_TICKS))]
-        program.body = [*calibration, *self._timed(program.body, _OUTSIDE), tick(_OUTSIDE)]
-        return super()._load(program)
+        program.body = [*calibration, *self._with_ticks(program.body, _OUTSIDE), tick(_OUTSIDE)]
+        return super().load(program)
 
-    def _timed(self, block: Block, outer: int) -> Block:
+    def _with_ticks(self, block: Block, outer: int) -> Block:
         timed: Block = []
         for statement in block:
             account = _account(statement)
@@ -108,10 +127,8 @@ class Profiled(Executable):
             if isinstance(statement, Host) and statement.node is not None and statement.node.op is ops.callback:
                 self._printing_rows.append(row)
             if not isinstance(statement, For):
-                statement = statement.with_blocks(functools.partial(self._timed, outer=row))
-            timed += (
-                [statement] if account is None else [Tick(self._timings, outer), statement, Tick(self._timings, row)]
-            )
+                statement = statement.with_blocks(functools.partial(self._with_ticks, outer=row))
+            timed += [statement] if account is None else [Tick(self.timings, outer), statement, Tick(self.timings, row)]
         return timed
 
 
