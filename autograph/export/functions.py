@@ -18,6 +18,7 @@ from autograph.export.handlers import without_unwinding
 from autograph.export.loaded import LoadedFunction
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.transforms import copy_graph
 from autograph.tracing import nest
 from autograph.tracing.arrays import Complaint
 from autograph.tracing.concrete.function import ConcreteFunction
@@ -26,7 +27,6 @@ from autograph.tracing.function import layouts
 from autograph.tracing.function.layouts import Layout, Parts
 from autograph.tracing.function.outputs import Joined
 from autograph.tracing.function.polymorphic import Function
-from autograph.tracing.gradients.surgery import copied
 from autograph.tracing.specs import TensorSpec
 
 AnyFunction = Function[..., Any] | LoadedFunction
@@ -220,7 +220,7 @@ def parts_of(concrete: ConcreteFunction) -> tuple[Graph, str, Sequence[str], lis
         )
     graph, paths = without_unwinding(concrete._graph), [key for key in keys if key is not None]
     if None in keys:
-        graph = copied(graph)
+        graph = copy_graph(graph)
         flags = [value for key, value in zip(keys, graph.outputs) if key is None]
         graph.outputs = [value for key, value in zip(keys, graph.outputs) if key is not None]
         _require_present(graph, concrete._traced.result, flags)

@@ -11,7 +11,7 @@ import numpy as np
 
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node
-from autograph.tracing.gradients.surgery import copied
+from autograph.runtime.transforms import copy_graph
 from autograph.tracing.unwinding.caught import Kind
 
 LEFT_OUT = frozenset({ops.probe, ops.catch, ops.matches, ops.interrupt, ops.journal})
@@ -21,7 +21,7 @@ def without_unwinding(graph: Graph) -> Graph:
     """The graph, or a copy in which no op's failure is foreseen. It warns of a handler that this cuts off."""
     if not any(node.op in LEFT_OUT or node.attrs.get("catches") for node in graph.walk()):
         return graph
-    graph = copied(graph)
+    graph = copy_graph(graph)
     graphs = [graph, *(inner for node in graph.walk() for inner in node.subgraphs)]
     for each in graphs:
         each.nodes = [node for node in each.nodes if not _only_unwinds(node)]

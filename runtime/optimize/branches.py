@@ -6,6 +6,7 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rewriter import NeverReturns, Rewriter, Scope
+from autograph.runtime.transforms import substitute
 
 # A mispredicted branch costs about 15 cycles. Doing both sides is cheaper only if each op takes a cycle or a few.
 _MOST_SPECULATED = 8
@@ -152,18 +153,14 @@ def merge_neighbours(graph: Graph, fallible: set[Node]) -> bool:
 def _absorb(later: Node, earlier: Node) -> None:
     """Move the earlier If's sides and results into the later one."""
     for name, first, second in zip(ops.branch.regions, earlier.subgraphs, later.subgraphs):
-        inner = dict(zip(earlier.outputs, first.outputs))
-        for node in second.walk():
-            node.inputs = [inner.get(value, value) for value in node.inputs]
-            for subgraph in node.subgraphs:
-                subgraph.outputs = [inner.get(value, value) for value in subgraph.outputs]
+        substitute(second, dict(zip(earlier.outputs, first.outputs)))
         for node in second.nodes:
             for value in node.outputs:
                 value.graph = first
             for subgraph in node.subgraphs:
                 subgraph.parent = first
         first.nodes += second.nodes
-        first.outputs = first.outputs + [inner.get(value, value) for value in second.outputs]
+        first.outputs = first.outputs + second.outputs
         later.attrs[name] = first
     for value in earlier.outputs:
         value.producer = later

@@ -10,10 +10,10 @@ from autograph.runtime.graph import Graph, Value, building
 from autograph.runtime.ops.primitive import zeros
 from autograph.runtime.optimize import branches, loops, options
 from autograph.runtime.optimize.options import Switch
-from autograph.runtime.optimize.pruning import prune
 from autograph.runtime.optimize.rewriter import CopyRegion, NeverReturns, Rewriter
 from autograph.runtime.optimize.rules import literal
 from autograph.runtime.shapes import Shape
+from autograph.runtime.transforms import Liveness, eliminate_dead_code
 
 # Importing a module registers its rules. For one op, they are tried in this order.
 for _rules in ("folding", "structure", "arithmetic", "remapping", "images", "precision"):
@@ -38,7 +38,9 @@ def run_to_fixed_point(graph: Graph, input_shapes: Sequence[Shape] | None) -> Gr
         graph = _copy(rewriter, graph, known)
         unsettled = rewriter.unsettled
         if Switch.DEPENDENCIES in switches:
-            unsettled |= prune(graph, rewriter.fallible)
+            liveness = Liveness(graph, rewriter.fallible)
+            unsettled |= loops.assume_another_iteration(liveness)
+            unsettled |= eliminate_dead_code(graph, liveness)
         if Switch.BRANCHES in switches:
             unsettled |= branches.merge_neighbours(graph, rewriter.fallible)
         if not unsettled:

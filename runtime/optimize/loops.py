@@ -14,6 +14,7 @@ from autograph.runtime.graph import Node, Value
 from autograph.runtime.optimize.analysis import Accumulator, implied_by, lacks_negative_zero, scalar
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rewriter import NeverReturns, Rewriter
+from autograph.runtime.transforms import Liveness
 
 
 def copy_loop(rewriter: Rewriter, node: Node) -> list[Value]:
@@ -110,3 +111,20 @@ def _read_unwritten_variables(rewriter: Rewriter, loop: Node) -> None:
             variables.pop(cell, None)
         elif Switch.LOOPS in rewriter.switches:
             (variables[cell],) = rewriter.add(node.op, (), node.attrs, node.location)
+
+
+def assume_another_iteration(liveness: Liveness) -> bool:
+    """State that only the next iteration reads need not be chosen by the test of a `break`, nor wait for it.
+
+    This changes each live loop in place, and returns whether any changed.
+    """
+    changed = False
+    for loop in (node for node in liveness.nodes if node.op is ops.loop):
+        body = loop.attrs["body"]
+        known = implied_by(body.outputs[0], True)
+        for slot, result in enumerate(loop.outputs, 1):
+            match body.outputs[slot]:
+                case Value(shape=(), producer=Node(op=ops.select, inputs=[test, *sides])) if test in known:
+                    if result not in liveness.values:
+                        body.outputs[slot], changed = sides[not known[test]], True
+    return changed

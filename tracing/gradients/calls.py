@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from autograph.runtime import dtypes, ops
 from autograph.runtime.executable import Executable
 from autograph.runtime.graph import Graph, Value
+from autograph.runtime.transforms import copy_graph
 from autograph.tracing import arrays, context, regions
 from autograph.tracing.context import recording
 from autograph.tracing.dispatch import apply, value_of
@@ -27,7 +28,7 @@ from autograph.tracing.gradients.recording import GraphRecording, Recording, ope
 from autograph.tracing.gradients.residuals import Residuals
 from autograph.tracing.gradients.rules import registered
 from autograph.tracing.gradients.steps import Inside, Key, Paths, Rule, Step, Stored, is_inexact, key_of, owner_of
-from autograph.tracing.gradients.surgery import copied, prepare
+from autograph.tracing.gradients.surgery import prepare
 from autograph.tracing.tensor import EagerTensor, Tensor
 
 
@@ -156,7 +157,7 @@ class Split:
 
     def __init__(self, program: Program, watched: Sequence[bool]) -> None:
         trace = context.Trace()
-        forward = trace.graph = copied(program.graph)
+        forward = trace.graph = copy_graph(program.graph)
         prepare(forward)
         self._operands: list[Key] = [*forward.inputs, *[variable._cell for variable in program.variables]]
         self._results = list(forward.outputs)

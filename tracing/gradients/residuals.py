@@ -14,10 +14,11 @@ from autograph.runtime import ops, shapes
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.ops.partial import static_value
 from autograph.runtime.shapes import Shape
+from autograph.runtime.transforms import drop_unused_nodes, substitute
 from autograph.tracing import arrays
 from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import from_array, value_of
-from autograph.tracing.gradients.surgery import inserting, prune, substitute
+from autograph.tracing.gradients.surgery import inserting
 from autograph.tracing.tensor import GraphTensor, Tensor
 
 # Doing these again costs less than storing and loading their results, since they fuse into whatever uses them.
@@ -72,7 +73,7 @@ class Residuals:
 
     def detach(self, backward: Graph) -> None:
         """Make a graph that was traced inside the forward one into a subgraph of the current one."""
-        prune(backward)
+        drop_unused_nodes(backward)  # So that nothing is saved for them.
         self._measure_in_forward(backward)
         backward.parent = state.graph
         needed = [value for value in backward.captures() if self.answers_for(value)]

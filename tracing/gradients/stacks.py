@@ -9,6 +9,7 @@ from typing import Any
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.shapes import Shape
+from autograph.runtime.transforms import induction
 from autograph.tracing import arithmetic, arrays, regions
 from autograph.tracing.context import copying, recording
 from autograph.tracing.dispatch import from_array, static_value, value_of
@@ -93,13 +94,11 @@ class LoopResiduals(Residuals):
         return self.forward.outputs[1 + self.forward.inputs.index(value)]
 
     def _stride(self, value: Value) -> Value | None:
-        """For a counter in the state, what each trip adds to it."""
-        if value not in self.forward.inputs or not value.dtype.is_integer or value.shape != ():
+        """For an induction variable of the loop, what each trip adds to it."""
+        found = induction(value, self._next(value)) if value in self.forward.inputs else None
+        if found is None or found.update.op is not ops.add:
             return None
-        update = self._next(value).producer
-        if update is None or update.op is not ops.add or value not in update.inputs:
-            return None
-        stride = update.inputs[update.inputs[0] is value]
+        stride = found.step
         return stride if stride.graph is not self.forward or known_integer(stride) is not None else None
 
     def _counts_up(self, value: Value) -> bool:

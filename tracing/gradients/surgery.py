@@ -1,4 +1,4 @@
-"""Changes to graphs that have been traced. A value keeps its identity, since users' tensors refer to it."""
+"""Changes that gradients make to a traced graph. A value keeps its identity, since users' tensors refer to it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Graph, Node, Value
+from autograph.runtime.transforms import inline, substitute
 from autograph.tracing.context import recording, state
 from autograph.tracing.gradients.steps import is_inexact
 from autograph.tracing.tensor import GraphTensor, Tensor
@@ -36,52 +37,12 @@ def inserting(graph: Graph, position: int) -> Iterator[None]:
         graph.nodes += later
 
 
-def substitute(graph: Graph, replacements: Mapping[Value, Value]) -> None:
-    """Change the uses of some values, at any depth."""
-    graphs = [graph]
-    for node in graph.walk():
-        if not replacements.keys().isdisjoint(node.inputs):
-            node.inputs = [replacements.get(value, value) for value in node.inputs]
-        graphs += node.subgraphs
-    for each in graphs:
-        each.outputs[:] = [replacements.get(value, value) for value in each.outputs]
-
-
 def close(graph: Graph) -> list[Tensor]:
     """Make what a subgraph captures into more inputs, and give the tensors to pass for them."""
     captures = graph.captures()
     substitute(graph, {value: graph.add_input(value.dtype, value.shape) for value in captures})
     graph.parent = None
     return [GraphTensor(value) for value in captures]
-
-
-def prune(graph: Graph) -> None:
-    """Drop the nodes whose results are unused, so that nothing is saved for them."""
-    used, kept = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if not used.isdisjoint(node.outputs) or node.has_effects():
-            used.update(node.inputs, node.captures())
-            kept.append(node)
-    graph.nodes[:] = reversed(kept)
-
-
-def copied(graph: Graph, parent: Graph | None = None, copies: dict[Value, Value] | None = None) -> Graph:
-    """A deep copy. `copies` maps the values of the original to those of the copy."""
-    result, copies = Graph(parent), {} if copies is None else copies
-    for value in graph.inputs:
-        copies[value] = result.add_input(value.dtype, value.shape)
-    result.nodes = [_copied_node(node, result, copies) for node in graph.nodes]
-    result.outputs = [copies.get(value, value) for value in graph.outputs]
-    return result
-
-
-def _copied_node(node: Node, home: Graph, copies: dict[Value, Value]) -> Node:
-    attrs = node.attrs | {name: copied(node.attrs[name], home, copies) for name in node.op.regions}
-    result = Node(node.op, [copies.get(value, value) for value in node.inputs], attrs, node.location, node.fast_math)
-    result.outputs = [Value(value.dtype, value.shape, home, result, value.constant) for value in node.outputs]
-    result.device, result.is_copy = node.device, node.is_copy
-    copies.update(zip(node.outputs, result.outputs))
-    return result
 
 
 def prepare(graph: Graph, start: int = 0, marks: Mapping[Node | Graph, object] = {}) -> None:
@@ -106,13 +67,11 @@ def _inline_calls(graph: Graph, start: int) -> None:
 
 
 def _expansion(call: Node, home: Graph) -> list[Node]:
-    body = call.attrs["body"]
-    copies = dict(zip(body.inputs, call.inputs))
-    nodes = [_copied_node(node, home, copies) for node in body.nodes]
+    nodes, results = inline(call, home)
     # The call itself becomes the last Identity, since a tape may have marked its place by it.
     ends = [*[Node(ops.identity, (), {}, call.location) for _ in call.outputs[1:]], call]
-    for end, result, value in zip(ends, body.outputs, list(call.outputs)):
-        end.op, end.inputs, end.attrs, end.outputs = ops.identity, [copies.get(result, result)], {}, [value]
+    for end, result, value in zip(ends, results, list(call.outputs)):
+        end.op, end.inputs, end.attrs, end.outputs = ops.identity, [result], {}, [value]
         value.producer, end.is_copy = end, True
     if state.trace is not None:
         for states in (listener.states for listener in state.trace.listeners if call in listener.states):

@@ -14,10 +14,10 @@ from autograph.runtime.errors import InvalidArgumentError
 from autograph.runtime.graph import Graph, Node
 from autograph.runtime.ops.failures import Trial, decisive_operands
 from autograph.runtime.ops.primitive import zeros
+from autograph.runtime.transforms import copy_graph
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
-from autograph.tracing.gradients.surgery import copied
 from autograph.tracing.places import Place, is_library
 from autograph.tracing.staging import closures
 from autograph.tracing.staging.dynamic_lists import DynamicList
@@ -168,7 +168,7 @@ class Sites:
         """Give each call that holds sites a body of its own, which can be changed and can use the values around it."""
         for node in nodes:
             if node.op is ops.call and any(self.within([node], inherited)):
-                node.attrs = node.attrs | {"body": copied(node.attrs["body"], home)}
+                node.attrs = node.attrs | {"body": copy_graph(node.attrs["body"], home)}
             for graph in node.subgraphs:
                 if any(self.within(graph.nodes, changes := self.states.get(node, inherited))):
                     self.own_bodies(graph.nodes, graph, changes)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Sequence
 
-from autograph.runtime import dtypes, ops
+from autograph.runtime import dtypes, ops, transforms
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.loops.memory import Array, Buffer
 from autograph.runtime.loops.scalar import Expression
 from autograph.runtime.loops.statements import Block, If, While
-from autograph.runtime.lower import counters
 from autograph.runtime.lower.lazy_tensor import LazyTensor
 from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
 from autograph.runtime.lower.phis import BufferPhi, Incoming, Phi, assign_phis, incoming_values, unbuffered_phi
@@ -82,10 +81,8 @@ def loop(code: Lowering, node: Node) -> list[Lowered]:
     first, *initial = _enter(code, node)
     assert isinstance(first, LazyTensor)
     first_state, go = incoming_values(code, graph.inputs, initial), code.register(dtypes.bool, first.element)
-    steps, starts = (
-        counters.steps(graph),
-        {slot: x for slot, x in zip(graph.inputs, initial) if isinstance(x, LazyTensor)},
-    )
+    steps = transforms.constant_steps(graph)
+    starts = {slot: x for slot, x in zip(graph.inputs, initial) if isinstance(x, LazyTensor)}
     rising = {slot for slot, step in steps.items() if step > 0 and code.counts_up(starts[slot].element)}
     settled = False
     while not settled:
@@ -97,7 +94,7 @@ def loop(code: Lowering, node: Node) -> list[Lowered]:
         with code.block() as body, contextlib.suppress(Unreachable):
             settled = _lower_body(code, graph, phis, go, rising)
     code.statements += setup
-    code.emit(While(go, body, counters.max_iterations(node), node.location, is_users=True))
+    code.emit(While(go, body, transforms.max_iterations(node), node.location, is_users=True))
     code.values.consume(code.values.captures(node))
     return [phi.read() for phi in phis]
 
