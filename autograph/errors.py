@@ -7,10 +7,10 @@ from autograph.runtime.errors import (
     CancelledError, DataLossError, InvalidArgumentError, NotFoundError, OpError, OutOfRangeError,
     ResourceExhaustedError, UnavailableError,
 )
-from autograph.tracing.staging.errors import (
+from autograph.tracing.errors import (
     BranchError, FallbackWarning, LoopVariableError, MutationError, SourceError, StagingError, UnstageableError,
 )
-from autograph.tracing.tensor import SymbolicValueError, SymbolicValueError as OperatorNotAllowedInGraphError
+from autograph.tracing.errors import SymbolicValueError, SymbolicValueError as OperatorNotAllowedInGraphError
 
 __all__ = [
     "BranchError", "CancelledError", "DataLossError", "FallbackWarning", "InvalidArgumentError", "LoopVariableError",

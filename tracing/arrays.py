@@ -11,8 +11,9 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import DTypeError, InvalidArgumentError
 from autograph.tracing.dispatch import apply, from_array, static_value
+from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.operands import as_tensor, holds_dynamic_list, holds_tensors, static, unify
-from autograph.tracing.tensor import SymbolicValueError, Tensor, TensorLike
+from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured
 
 

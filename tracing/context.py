@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FrameType
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -16,9 +14,21 @@ import numpy as np
 from autograph.runtime import ops
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.source_files import is_users
+from autograph.tracing.watcher import Watcher
 
 if TYPE_CHECKING:
-    from autograph.tracing.staging.state import Notes
+    from autograph.tracing.function.callbacks import Preview
+    from autograph.tracing.function.fallback import Running
+    from autograph.tracing.function.run_guards import Invariant
+    from autograph.tracing.function.tracer import Tracer
+    from autograph.tracing.places import Attribute, Place, Snapshot
+    from autograph.tracing.staging.aliases import AliasGuard
+    from autograph.tracing.staging.defaults import DefaultOverlay
+    from autograph.tracing.staging.item_views import ViewTable
+    from autograph.tracing.staging.loops import LoopMemory
+    from autograph.tracing.staging.outcomes import Outcome
+    from autograph.tracing.staging.replay import ReplayLog
     from autograph.tracing.tensor import EagerTensor, Tensor
     from autograph.tracing.unwinding.sites import Sites
 
@@ -47,13 +57,44 @@ class Trace:
 
     def __init__(self) -> None:
         self.graph = Graph()
-        self.notes: Notes | None = None  # Staging's part, which it makes on first use.
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
         self.also_passed: dict[int, Value] = {}  # By the id of an outside tensor, the argument that it is as well.
         self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
         self.at_end: list[Callable[[], None]] = []  # What waits for the function to return.
         self.when_closed: dict[Graph, list[Callable[[Node], None]]] = {}  # What waits for the While of each body.
         self.listeners: list[Sites] = []  # Each notes Python's state at the nodes that may fail.
+
+        # What staging knows so far.
+        self.path_conditions: dict[Graph, dict[Value, bool]] = {}
+        """The conditions that are known to hold, or not, for the rest of each graph."""
+        self.alias_guards: dict[int, AliasGuard] = {}
+        """The objects that must not change, since a join has cut them off from their aliases."""
+        self.overlays: dict[tuple[Attribute, int], DefaultOverlay] = {}
+        """The attributes that may fall back on their class, by their place and the id of what it shows."""
+        self.view_table: ViewTable | None = None
+        """What is known of the mutable items of dynamic lists."""
+        self.fields: list[tuple[Any, Any]] = []
+        """The function and the arguments behind each marker in a string."""
+        self.overrun: dict[int, Any] = {}
+        """Python iterators that an unrolled loop read to the end, though a tensor may have stopped it sooner."""
+        self.staged_late: set[tuple[Any, ...]] = set()
+        """The call stacks of loops that began in Python and then had to be staged."""
+        self.outcomes: dict[tuple[Location, Outcome], None] = {}
+        """What became of the branches and loops, as an ordered set."""
+        self.is_entered = False
+        """Whether the traced function has begun, so that any other decorated function is a part of it."""
+        self.has_initialised = False
+        """Whether the branch that Python has just run has created a Variable under tensor control."""
+
+        # What tells this trace's changes to Python's state from other threads'.
+        self.known_writes: set[tuple[int, Any]] = set()
+        """What the trace has been seen to write: the id of a holder, with a key or with `...` for any."""
+        self.is_others: Callable[[Place], bool] = lambda place: False
+        """Whether a change to a place is another thread's."""
+        self.loops: list[tuple[Snapshot, Location | None]] = []
+        """What each outermost loop could reach."""
+        self.invariants: dict[Place, Invariant] = {}
+        """The places that the decorated callees rely on while they run."""
 
     @contextlib.contextmanager
     def unheard(self) -> Iterator[None]:
@@ -84,6 +125,9 @@ class Trace:
 
 
 class _State(threading.local):
+    """All that tracing keeps for one thread. It spans nested traces; what belongs to one trace is on the `Trace`."""
+
+    # Where ops go.
     trace: Trace | None = None
     graph: Graph | None = None  # The trace's graph, or one inside it.
     tapes: tuple[Recorder, ...] = ()  # Those that were opened in `graph`, or outside any graph if it is None.
@@ -91,12 +135,55 @@ class _State(threading.local):
     fast_math = False  # For new nodes. It is the trace's, but a gradient is as exact as the op that it comes from.
     replica: Any = None  # Inside `strategy.run`, the ReplicaContext.
 
+    # The decorated functions that are being traced or run.
+    watcher = Watcher()  # That of the innermost trace. It goes on hearing under `init_scope`, where `trace` is None.
+    tracers: tuple[Tracer, ...] = ()  # Those that are at work.
+    inlining = False  # Whether callees are traced as a part of their caller, without their caches.
+    fallback: Running | None = None  # The innermost call that has fallen back. There is none inside a trace.
+    tensor_tests = 0  # How many times Python has taken a tensor as a condition.
+    replay_log: ReplayLog | None = None  # The actions that are not to be done twice if a trace fails.
+    logs_actions = False  # Whether new ones are added to it.
+    swallowed: BaseException | None = None  # A staging error that is raised again, in case some code has caught it.
+
+    # The statements that are being staged.
+    loop: Snapshot | None = None  # That of the innermost loop, while its body's values are dealt with.
+    loop_memory: LoopMemory | None = None  # What that loop learnt when it was last traced.
+    gradient_depth = 0  # How many custom gradient functions are being traced, one inside another.
+    handler_depth = 0  # How many ways to an `except` or a `finally` are being traced.
+
+    # The layers above define the classes of these.
+    session: Any = None  # The functions that are swapped for converted ones: see `conversion.swapping`.
+    library_use: Any = None  # See `operators.library_use`.
+    iteration_limit: Any = None  # The `maximum_iterations` of the user's innermost loop.
+
+    def __init__(self) -> None:
+        self.regions: list[tuple[Snapshot, Location | None]] = []  # The open branches and loops, outermost first.
+        self.attempts: list[Snapshot] = []  # Those of the `try` and `with` statements that are open.
+        self.statements: list[Any] = []  # The statements themselves: see `operators.handlers`.
+        self.previews: list[Preview] = []  # Those that have begun and not ended, as when their callback has failed.
+
 
 state = _State()
 
 
 def is_tracing() -> bool:
     return state.graph is not None
+
+
+def current_trace() -> Trace:
+    """The trace in progress, for code that runs only inside one."""
+    assert state.trace is not None
+    return state.trace
+
+
+def under_tensor_control() -> bool:
+    """Whether a tensor decides if, or how often, the running code takes effect."""
+    return is_tracing() and bool(state.regions)
+
+
+def open_snapshots() -> list[Snapshot]:
+    """The snapshots of the branches and loops that are being staged, outermost first."""
+    return [snapshot for snapshot, _ in state.regions]
 
 
 @contextlib.contextmanager
@@ -130,26 +217,6 @@ def copying() -> Iterator[None]:
     for each in (each for log, start in zip(logs, starts) for each in log[start:]):
         for inner in each.walk() if isinstance(each, Node) else [each]:
             inner.is_copy = True
-
-
-_PACKAGES = ("autograph", "autograph.tracing", "autograph.runtime")  # An editable install may leave them side by side.
-_OUR_FOLDERS = tuple(os.path.join(sys.modules[name].__path__[0], "") for name in _PACKAGES)
-
-
-def is_ours(filename: str) -> bool:
-    return filename.startswith(_OUR_FOLDERS) or filename == contextlib.__file__
-
-
-def is_users(code: CodeType) -> bool:
-    """Whether an error may quote the code: it is not ours, nor a library's, nor what `dataclasses` has written."""
-    return _is_users_file(code.co_filename) and not code.co_qualname.startswith("__create_fn__.")
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_users_file(filename: str) -> bool:
-    from autograph.tracing.places.ownership import _is_library_file
-
-    return not _is_library_file(filename)
 
 
 def user_location() -> Location | None:

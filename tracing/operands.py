@@ -13,7 +13,8 @@ from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.dtypes import DType, kind_order
 from autograph.runtime.errors import DTypeError
 from autograph.tracing.dispatch import apply, from_array, static_value
-from autograph.tracing.tensor import EagerTensor, GraphTensor, SymbolicValueError, Tensor, TensorLike
+from autograph.tracing.errors import SymbolicValueError
+from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape
 from autograph.tracing.weak import WeakScalar, require_room
 

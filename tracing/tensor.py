@@ -16,14 +16,11 @@ from autograph.runtime.dtypes import FROM_NUMPY, DType
 from autograph.runtime.graph import Value
 from autograph.runtime.shapes import Shape
 from autograph.tracing.context import copying, state
+from autograph.tracing.errors import SymbolicValueError, no_value
 from autograph.tracing.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
     from autograph.tracing.concrete.operations import Operation, Output
-
-
-class SymbolicValueError(TypeError):
-    """Python asked for the value of a tensor that has none until the graph runs."""
 
 
 def _unary(name: str) -> Callable[[Any], Tensor]:
@@ -330,8 +327,6 @@ class GraphTensor(Tensor):
             self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
 
     def _refuse(self, use: str) -> NoReturn:
-        from autograph.tracing.staging.errors import no_value
-
         raise no_value(self, use)
 
     def __format__(self, spec: str) -> str:

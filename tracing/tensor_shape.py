@@ -13,6 +13,7 @@ from autograph.runtime.errors import ShapeError
 from autograph.runtime.ops.partial import known_integers
 from autograph.runtime.shapes import Shape
 from autograph.tracing.context import is_tracing
+from autograph.tracing.errors import SymbolicValueError, no_value
 
 
 class TensorShape:
@@ -129,7 +130,7 @@ class TensorShape:
     def _listed(self, use: str) -> list[Any]:
         if self._sizes is not None:
             return [self[axis] for axis in range(len(self._sizes))]
-        staging_error = tracing.tensor.SymbolicValueError if self else ValueError
+        staging_error = SymbolicValueError if self else ValueError
         raise staging_error(f"{use} needs a shape of known rank. Fix: state it with tf.ensure_shape.")
 
     def _operand(self) -> Any:
@@ -182,7 +183,7 @@ class TensorShape:
 
     def __hash__(self) -> int:
         if is_measured(self):
-            raise tracing.staging.errors.no_value(self, "a set, or a dict's key,")
+            raise no_value(self, "a set, or a dict's key,")
         return hash(self._sizes)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -23,7 +23,7 @@ from autograph.tracing import arithmetic, arrays, context, indexing
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging import watching
+from autograph.tracing.source_files import is_ours
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike, array_text
 from autograph.tracing.tensor_shape import TensorShape
 
@@ -73,7 +73,7 @@ class Variable(TensorLike):
         # If a trace that failed has made it, an optimiser may already have slots for that one.
         from autograph.tracing.staging import replay
 
-        if replay.thread.log is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
+        if state.replay_log is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
             return object.__new__(cls)
         return replay.reused((cls, context.user_location()), lambda: object.__new__(cls))
 
@@ -99,7 +99,7 @@ class Variable(TensorLike):
         array = tensor._array if state.trace is None else state.trace.initial_value(self, tensor)
         sizes = TensorShape(shape)._sizes if shape is not None or not validate_shape else array.shape
         if state.trace is None:
-            watching.current.watcher.created(self, eagerly=True)
+            state.watcher.created(self, eagerly=True)
         if "_cell" in vars(self) and (self.dtype, self._shape) == (tensor.dtype, sizes):
             return
         self._cell = Cell(placement.place(array), tensor.dtype, sizes, name or "Variable")
@@ -292,7 +292,7 @@ def _rebuild(kind: type[Variable], value: np.ndarray | Tensor, name: str, shape:
 def _is_made_by_us(caller: FrameType) -> bool:
     """Whether it is for an optimiser, say, to keep. Our operators make calls for the user."""
     module = caller.f_globals.get("__name__", "")
-    return context.is_ours(caller.f_code.co_filename) and not module.startswith("autograph.operators")
+    return is_ours(caller.f_code.co_filename) and not module.startswith("autograph.operators")
 
 
 def _columns(indices: Any) -> list[Tensor]:

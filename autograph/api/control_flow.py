@@ -52,8 +52,8 @@ def _in_one_order(leaf: Any) -> Any:
 
 def _settled(result: Any, name: str) -> Any:
     """A branch's result, after a check that every branch gave one of the same structure and dtypes."""
+    from autograph.tracing.errors import BranchError, explain
     from autograph.tracing.staging.dynamic_lists import DynamicList
-    from autograph.tracing.staging.errors import BranchError, explain
 
     result = nest.map_structure(_in_one_order, result) if OneOf in map(type, nest.flatten(result)) else result
     for leaf in nest.flatten(result):
@@ -170,7 +170,7 @@ def while_loop(
 
 def like(before: Any, after: Any) -> Any:
     """A body's result in the very structure of its argument."""
-    from autograph.tracing.staging.errors import LoopVariableError, explain
+    from autograph.tracing.errors import LoopVariableError, explain
 
     try:
         nest.assert_same_structure(before, after, check_types=False)

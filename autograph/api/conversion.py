@@ -28,8 +28,7 @@ class Feature(enum.Enum):
 def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_optional_features: Any = None) -> str:
     """The converted source of a function or method, decorated or not. In it, `ag` is `autograph.operators`."""
     from autograph.conversion import printing, source
-    from autograph.tracing.places.ownership import is_converted
-    from autograph.tracing.staging.state import original_code
+    from autograph.tracing.places.ownership import is_converted, original_code
 
     function = _python_function(entity)
     code = original_code(function)
@@ -42,8 +41,8 @@ def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_opt
 def to_graph(entity: _Function, recursive: bool = True, experimental_optional_features: Any = None) -> _Function:
     """The converted function. In a trace its control flow can be staged; outside one it does what `entity` does."""
     from autograph.conversion import swapping
-    from autograph.tracing.staging.errors import unconverted
-    from autograph.tracing.staging.state import original_code
+    from autograph.tracing.errors import unconverted
+    from autograph.tracing.places.ownership import original_code
 
     function = _python_function(entity)
     code = swapping.converted_code(function)
@@ -68,7 +67,7 @@ def _python_function(entity: Any) -> FunctionType:
 
 def _no_source(function: FunctionType, reason: str) -> Exception:
     from autograph.runtime.errors import Location
-    from autograph.tracing.staging.errors import SourceError, explain
+    from autograph.tracing.errors import SourceError, explain
 
     return SourceError(
         explain(

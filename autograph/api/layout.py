@@ -91,7 +91,7 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None 
     axis = axis_of(x, axis, "unstack")
     size = dimension(x, axis)
     if num is None and not isinstance(size, int):
-        from autograph.tracing.staging.errors import UnstageableError, explain
+        from autograph.tracing.errors import UnstageableError, explain
 
         summary = f"unstack: the size of axis {axis} of shape {x.shape} is unknown."
         raise UnstageableError(explain(summary, "The list's length is needed while tracing.", "pass it as `num`."))

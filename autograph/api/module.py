@@ -10,7 +10,7 @@ from typing import Any
 from autograph.api.holdings import Holdings, as_object, holdings, is_container
 from autograph.api.optimizers import Optimizer
 from autograph.api.scopes import name_scope
-from autograph.tracing.staging import watching
+from autograph.tracing.context import state
 from autograph.tracing.variable import Variable
 
 attribute_hooks: list[Callable[[Any], None]] = []
@@ -114,6 +114,6 @@ class _Search:
     def _named(self, holder: Any, held: Holdings) -> list[Any]:
         if isinstance(holder, Module) or not is_container(holder):
             # A trace that asks must be made again if the answer changes.
-            watching.current.watcher.handed(vars, "builtins", [holder], {})
+            state.watcher.handed(vars, "builtins", [holder], {})
         self.nameless += held.nameless
         return list(held.named.values())

@@ -12,11 +12,11 @@ from autograph.api.norms import clip_by_global_norm, clip_by_norm
 from autograph.runtime import dtypes, shapes
 from autograph.runtime.errors import ShapeError
 from autograph.tracing import arithmetic, arrays, context
+from autograph.tracing.errors import no_value
 from autograph.tracing.indexed_slices import IndexedSlices
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.staging.alternatives import OneOf, is_not_none, optional, possible, unless_none
 from autograph.tracing.staging.branches import branch
-from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.path_conditions import any_of
 from autograph.tracing.tensor import Tensor

@@ -20,7 +20,8 @@ def executing_eagerly() -> bool:
 def init_scope() -> contextlib.AbstractContextManager[None]:
     """Inside this context, ops run at once, even while a function is being traced."""
     if context.is_tracing():
-        from autograph.tracing.staging import errors, replay
+        from autograph.tracing import errors
+        from autograph.tracing.staging import replay
 
         errors.raise_swallowed()
         replay.expect_block()

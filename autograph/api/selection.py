@@ -11,8 +11,9 @@ from autograph.runtime import dtypes, ops
 from autograph.tracing import arrays, indexing
 from autograph.tracing.arrays import dimension, dimensions
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.operands import as_tensor, static, unify
-from autograph.tracing.tensor import SymbolicValueError, Tensor
+from autograph.tracing.tensor import Tensor
 
 
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:

@@ -19,8 +19,9 @@ from autograph.runtime import dtypes, ops
 from autograph.tracing import arrays
 from autograph.tracing.arrays import dimension, dimensions
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.operands import as_tensor, unify
-from autograph.tracing.tensor import SymbolicValueError, Tensor
+from autograph.tracing.tensor import Tensor
 
 
 class Window(NamedTuple):

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from autograph.tracing.context import is_ours
+from autograph.tracing.source_files import is_ours
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,15 +10,14 @@ from autograph.conversion import swapping
 from autograph.operators import handlers, host_calls, library_use, results
 from autograph.runtime import ops
 from autograph.runtime.errors import OpError
-from autograph.tracing.context import state
+from autograph.tracing import tracebacks
+from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.function.observer import Observer
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Snapshot
-from autograph.tracing.staging import failures, item_views, joins, replay, tracebacks
+from autograph.tracing.staging import failures, item_views, joins, replay
 from autograph.tracing.staging.flattening import is_staged
-from autograph.tracing.staging.state import notes, thread
-from autograph.tracing.staging.watching import current
 from autograph.tracing.unwinding.sites import kind_of
 
 
@@ -29,8 +28,8 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
             return operators.call(function)(*args, **kwargs)
     if state.graph is None:
         return (function if is_as_written else operators.call(function))(*args, **kwargs)
-    is_whole, notes().is_entered = not notes().is_entered, True
-    outer, thread.swallowed = thread.swallowed, None
+    is_whole, current_trace().is_entered = not current_trace().is_entered, True
+    outer, state.swallowed = state.swallowed, None
     try:
         reachable = Snapshot({"": (function, args, kwargs)})
         with swapping.session(reachable), library_use.kept(reachable), library_use.written_as(is_as_written):
@@ -40,13 +39,13 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
                 host_calls.release_results()
         joins.settle()
         item_views.verify()
-        if thread.swallowed is None:
+        if state.swallowed is None:
             return result
-        error = thread.swallowed
+        error = state.swallowed
     except Exception as caught:
-        error = thread.swallowed or caught
+        error = state.swallowed or caught
     finally:
-        thread.swallowed = outer
+        state.swallowed = outer
     if is_whole and failures.can_defer(error):
         if is_staged(error) or (_has_effects() and not _is_misuse(error)):
             return failures.stage(error)
@@ -72,6 +71,6 @@ def _has_effects() -> bool:
 
 def _raise_after_the_run(error: BaseException) -> None:
     """Run what has been traced, this once, and then raise the very exception, which has the user's traceback."""
-    assert isinstance(current.watcher, Observer)
-    current.watcher.repeatable = False
+    assert isinstance(state.watcher, Observer)
+    state.watcher.repeatable = False
     apply(ops.check, as_tensor(False), error=lambda: error)

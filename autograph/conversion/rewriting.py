@@ -13,7 +13,7 @@ from autograph.analysis.scopes import Node, all_nodes
 from autograph.conversion.source import FUTURE_FLAGS, Source
 from autograph.converters.base import Unit, constant, located, name
 from autograph.runtime import locks, stack
-from autograph.tracing.staging.tracebacks import BLOCK
+from autograph.tracing.tracebacks import BLOCK
 
 _OPERATORS = "<the operators of autograph>"
 _warnings_lock = locks.reentrant()  # `catch_warnings` saves and restores what all threads share.

@@ -11,7 +11,6 @@ import collections
 import contextlib
 import functools
 import inspect
-import threading
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
@@ -19,13 +18,11 @@ from typing import Any
 
 from autograph.conversion import trampolines, vetting
 from autograph.runtime import locks
-from autograph.tracing.context import is_tracing
+from autograph.tracing.context import is_tracing, open_snapshots, state
+from autograph.tracing.errors import unconverted
 from autograph.tracing.places import Snapshot, is_library
 from autograph.tracing.places.ownership import WRAPPED_ATTRIBUTES, is_converted, original_code
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.errors import unconverted
-from autograph.tracing.staging.state import open_snapshots, thread
-from autograph.tracing.staging.watching import current
 
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
@@ -62,23 +59,16 @@ class _Session:
                     function.__code__ = trampolines.standing_in(code, functools.partial(_enter, function))
 
 
-class _Current(threading.local):
-    session: _Session | None = None
-
-
-_current = _Current()
-
-
 @contextlib.contextmanager
 def session(snapshot: Snapshot) -> Iterator[None]:
     """Swap the functions in a snapshot, and put each back at the end, unless another trace still needs it."""
-    outer, mine = _current.session, _Session(snapshot)
+    outer, mine = state.session, _Session(snapshot)
     try:
-        _current.session = mine
+        state.session = mine
         mine.arm_what_is_reached()
         yield
     finally:
-        _current.session = outer
+        state.session = outer
         with _lock:
             for function in mine.armed:
                 _holders[function] -= 1
@@ -89,7 +79,7 @@ def session(snapshot: Snapshot) -> Iterator[None]:
 
 def _enter(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """What a trampoline calls."""
-    mine, code = _current.session, None
+    mine, code = state.session, None
     if mine is not None:
         _announce(function)
         code = converted_code(function) if is_tracing() or replay.has_pending() else None
@@ -100,10 +90,10 @@ def _enter(function: FunctionType, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _announce(function: FunctionType) -> None:
-    current.watcher.ran(function)
-    for snapshot in (*open_snapshots(), *thread.attempts):
+    state.watcher.ran(function)
+    for snapshot in (*open_snapshots(), *state.attempts):
         snapshot.include_globals(function)
-    if mine := _current.session:
+    if mine := state.session:
         mine.snapshot.include_globals(function)
         mine.arm_what_is_reached()
 
@@ -163,7 +153,7 @@ def _convert(function: FunctionType) -> FunctionType | None:
 
 def meet(cls: type) -> None:
     """Swap the methods and properties of a class."""
-    mine = _current.session
+    mine = state.session
     if mine is None or cls in mine.classes:
         return
     mine.classes.add(cls)
@@ -178,7 +168,7 @@ def meet(cls: type) -> None:
 
 def prepare(callback: Any) -> None:
     """Swap the functions behind a callable that is being handed to code which is not converted."""
-    kind, mine = type(callback), _current.session
+    kind, mine = type(callback), state.session
     if mine is None:
         return
     if kind is functools.partial:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autograph.operators import known
+from autograph.tracing.errors import SourceError, explain, unconverted
 from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Local, is_library
@@ -24,7 +25,6 @@ from autograph.tracing.places.ownership import (
     original_code,
 )
 from autograph.tracing.places.snapshot import LEAVES, names_in
-from autograph.tracing.staging.errors import SourceError, explain, unconverted
 
 
 def require_known(function: types.FunctionType, arguments: Sequence[Any], names_too: bool) -> None:

@@ -27,9 +27,9 @@ from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Type
 from autograph.tracing import arrays, context
 from autograph.tracing.arrays import one_size
+from autograph.tracing.errors import STAGING_ERRORS
 from autograph.tracing.operands import as_tensor, static
 from autograph.tracing.staging.cursors import Cursor
-from autograph.tracing.staging.errors import STAGING_ERRORS
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.weak import weak
 

@@ -11,13 +11,13 @@ from autograph.data.numbers import Leaf, tensor
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
 from autograph.tracing import context
+from autograph.tracing.context import state
+from autograph.tracing.errors import MutationError, explain
 from autograph.tracing.function.observer import Observer
 from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.places import Attribute, Place
 from autograph.tracing.specs import TensorSpec
-from autograph.tracing.staging.errors import MutationError, explain
 from autograph.tracing.staging.joins import Region
-from autograph.tracing.staging.watching import current
 from autograph.tracing.tensor import Tensor
 
 _Description = TypeVar("_Description")
@@ -47,8 +47,8 @@ def frozen(
 
     def watched(*leaves: Tensor) -> list[Tensor]:
         results = of_leaves(leaves)
-        assert isinstance(current.watcher, Observer)
-        _refuse_changes(function, current.watcher.snapshot.changes())
+        assert isinstance(state.watcher, Observer)
+        _refuse_changes(function, state.watcher.snapshot.changes())
         return results
 
     # Only a decorated function's trace hears what Python does.

@@ -17,10 +17,9 @@ from autograph.data.structure import Structure
 from autograph.runtime import shapes
 from autograph.runtime.errors import DTypeError
 from autograph.runtime.graph import Type
-from autograph.tracing import context
+from autograph.tracing import context, tracebacks
 from autograph.tracing.function import fallback
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging import tracebacks
 from autograph.tracing.tensor import Tensor
 
 _END = object()

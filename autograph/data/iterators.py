@@ -24,8 +24,9 @@ from autograph.runtime import cells, locks
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import OutOfRangeError
 from autograph.tracing import context
+from autograph.tracing.errors import UnstageableError, explain
+from autograph.tracing.source_files import is_ours
 from autograph.tracing.staging.cursors import Cursor
-from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.staging.failures import check
 from autograph.tracing.tensor import EagerTensor
 
@@ -101,7 +102,7 @@ def _require_an_end(iterator: Iterator, found: Leaf, caller: types.FrameType) ->
     counts = _unrolled.setdefault(context.state.trace, weakref.WeakKeyDictionary())
     counts[iterator] = counts.get(iterator, 0) + 1
     code, length = caller.f_code, iterator._stage.length()
-    is_loop = dis.opname[code.co_code[caller.f_lasti]] in ("FOR_ITER", "SEND") and not context.is_ours(code.co_filename)
+    is_loop = dis.opname[code.co_code[caller.f_lasti]] in ("FOR_ITER", "SEND") and not is_ours(code.co_filename)
     may_end = type(found) is not bool and not (type(length) is int and length >= HUGE)
     if counts[iterator] <= _MOST_UNROLLED and not (is_loop and may_end):
         return

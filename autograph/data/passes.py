@@ -24,8 +24,8 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node, Type
 from autograph.tracing import context
 from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.staging.cursors import Cursor
-from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.tensor import Tensor
 
 _LARGEST_CELL = 2**24  # Elements. A buffer that may need more stays a Python list, which grows as it fills.

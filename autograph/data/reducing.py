@@ -17,8 +17,8 @@ from autograph.runtime import dtypes, shapes
 from autograph.runtime.errors import DTypeError
 from autograph.runtime.graph import Type
 from autograph.tracing import context
+from autograph.tracing.errors import STAGING_ERRORS
 from autograph.tracing.operands import as_tensor, promoted
-from autograph.tracing.staging.errors import STAGING_ERRORS
 from autograph.tracing.tensor import Tensor
 
 _ROLE = "the result of reduce_func"

@@ -12,10 +12,9 @@ from autograph.api.function import function as decorate
 from autograph.distribute import cluster, shipping
 from autograph.distribute.shipping import Parcel
 from autograph.runtime.executable import Executable
-from autograph.tracing import context
+from autograph.tracing import context, tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.function.polymorphic import Function
-from autograph.tracing.staging import tracebacks
 from autograph.tracing.tensor import EagerTensor
 
 _SHARED_FROM = 100_000  # Bytes. Ray sends anything smaller along with the task.

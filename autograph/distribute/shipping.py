@@ -150,7 +150,7 @@ def attempt(work: Callable[[], Any]) -> Outcome:
 
 def _portable(error: Exception) -> Exception:
     """The error with the user's frames as a note, since a pickle drops them."""
-    from autograph.tracing.staging import tracebacks
+    from autograph.tracing import tracebacks
 
     if frames := traceback.format_tb(tracebacks.clean(error).__traceback__):
         error.add_note("On the worker:\n" + "".join(frames).rstrip())

@@ -16,8 +16,8 @@ from autograph.distribute import calls, cluster, randomness, shipping
 from autograph.distribute.calls import Call
 from autograph.distribute.shipping import Outcome, Ticket
 from autograph.runtime.cpu.library.thread_count import set_thread_count
+from autograph.tracing.errors import StagingError
 from autograph.tracing.function.polymorphic import Function
-from autograph.tracing.staging.errors import StagingError
 from autograph.tracing.weak import weak
 
 _BATCH_SECONDS = 0.25  # A task costs some milliseconds, and the last one keeps the other workers waiting.

@@ -22,13 +22,13 @@ from autograph.runtime.interpreter import run_node
 from autograph.tracing import context
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.state import PythonState, holding, writes_of
+from autograph.tracing.errors import MutationError
 from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.layouts import Constant, Container, Leaf, Outside, Parts
 from autograph.tracing.function.outputs import Copied, Order
 from autograph.tracing.function.traced import Traced
 from autograph.tracing.places import Contents, Place
 from autograph.tracing.staging.alternatives import Unusable
-from autograph.tracing.staging.errors import MutationError
 from autograph.tracing.tensor import EagerTensor
 
 _SIMPLE = (Leaf, Constant, Container, Copied, Outside)

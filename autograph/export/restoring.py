@@ -26,7 +26,7 @@ from autograph.runtime import dtypes, shapes
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Type
 from autograph.tracing import variable
-from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.errors import UnstageableError, explain
 
 _MOST_USES = 1000  # After so many, a Variable that has found no place in the checkpoint runs at full speed again.
 

@@ -16,16 +16,16 @@ from autograph.api.module import Module
 from autograph.api.optimizers import Optimizer
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report, excerpt_at
+from autograph.tracing import tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
+from autograph.tracing.errors import UnstageableError, location_of
 from autograph.tracing.function import fallback
 from autograph.tracing.function.guards import Check
 from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.function.traced import Traced, signature_of
 from autograph.tracing.function.tracer import Tracer
 from autograph.tracing.places import ABSENT
-from autograph.tracing.staging import tracebacks
-from autograph.tracing.staging.errors import UnstageableError, location_of
-from autograph.tracing.staging.state import Outcome
+from autograph.tracing.staging.outcomes import Outcome
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.variable import Variable
 

@@ -12,11 +12,11 @@ from typing import Any
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report
 from autograph.runtime.profiling import Account, Charge, Profiled
+from autograph.tracing import tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.context import state
 from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.traced import signature_of
-from autograph.tracing.staging import tracebacks
 
 
 @dataclasses.dataclass(repr=False)

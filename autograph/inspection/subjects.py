@@ -9,8 +9,9 @@ from typing import Any
 from autograph.api.function import function as decorate
 from autograph.inspection.listing import Line, excerpt_at
 from autograph.tracing.concrete.function import ConcreteFunction
-from autograph.tracing.context import is_ours, is_tracing
+from autograph.tracing.context import is_tracing
 from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.source_files import is_ours
 
 
 def require_no_trace(tool: str) -> None:

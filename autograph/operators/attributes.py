@@ -7,11 +7,11 @@ from typing import Any
 from autograph.operators import library_calls
 from autograph.operators.builtins import type_
 from autograph.tracing.context import is_tracing
+from autograph.tracing.errors import no_value
 from autograph.tracing.places import Attribute
 from autograph.tracing.places.place import fields_of
 from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, present, split
 from autograph.tracing.staging.defaults import without_overlay
-from autograph.tracing.staging.errors import no_value
 
 
 def description(thing: Any, name: str) -> Any:

@@ -23,6 +23,7 @@ from autograph.operators.summation import COMPENSATES, Sum
 from autograph.runtime import ops
 from autograph.tracing import arrays
 from autograph.tracing.context import state
+from autograph.tracing.errors import no_value
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.staging import defaults, identity, sequences
 from autograph.tracing.staging.abstract_values import NOTHING
@@ -30,13 +31,12 @@ from autograph.tracing.staging.alternatives import OneOf, Unusable, possible, pr
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
 from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
-from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.path_conditions import all_of
 from autograph.tracing.staging.text import Text
-from autograph.tracing.staging.tracebacks import user_frames
 from autograph.tracing.tensor import TensorLike
+from autograph.tracing.tracebacks import user_frames
 from autograph.tracing.unwinding import caught
 from autograph.tracing.weak import WeakScalar, weak
 

@@ -10,14 +10,12 @@ from typing import Any
 from autograph.conversion import vetting
 from autograph.operators import library_calls
 from autograph.operators.library_use import library_use
-from autograph.tracing.context import running
+from autograph.tracing.context import running, state, under_tensor_control
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.function.uses import Step, uses_in
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Snapshot, is_library
 from autograph.tracing.places.ownership import original_code
-from autograph.tracing.staging.errors import UnstageableError, explain
-from autograph.tracing.staging.state import under_tensor_control
-from autograph.tracing.staging.watching import current
 
 
 def keeps_its_results(callee: Any) -> bool:
@@ -30,7 +28,7 @@ def keeps_its_results(callee: Any) -> bool:
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call one. What it changes in Python is its own doing, which is neither undone nor repeated."""
     reachable = Snapshot({"": (callee, args, kwargs)})
-    is_out_of_turn = under_tensor_control() or library_use().has_host_calls or current.watcher.has_changed(reachable)
+    is_out_of_turn = under_tensor_control() or library_use().has_host_calls or state.watcher.has_changed(reachable)
     info = callee.cache_info()
     is_out_of_turn |= info.currsize == info.maxsize  # It will forget, and the guards would then run it again.
     if is_out_of_turn and (effect := next(filter(None, map(_effect_of, reachable.functions)), None)):
@@ -46,7 +44,7 @@ def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             result = library_calls.look_up(callee, args, kwargs, f"what {callee.__name__}() has kept")
         else:
             result = callee(*args, **kwargs)
-    current.watcher.keep(reachable.changes())
+    state.watcher.keep(reachable.changes())
     return result
 
 

@@ -40,17 +40,16 @@ from autograph.operators import (
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
 from autograph.operators.library_use import inside_a_library, library_use
-from autograph.tracing.context import is_tracing
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, no_value, unmissable
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted
 from autograph.tracing.staging import sequences, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
 from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
-from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain, no_value, unmissable
 from autograph.tracing.staging.flattening import is_staged
-from autograph.tracing.staging.tracebacks import raised_at
-from autograph.tracing.staging.watching import current
 from autograph.tracing.tensor import TensorLike
+from autograph.tracing.tracebacks import raised_at
 from autograph.tracing.weak import WeakScalar, is_number
 
 # These look at the frame that calls them, so nothing may come in between.
@@ -176,7 +175,7 @@ def _call_by_name(caller: Any, thing: Any) -> Any:
 def _call_unconverted(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call code that is not converted."""
     origin, values = Origin.of(callee), (*args, *kwargs.values())
-    current.watcher.handed(callee, origin.package, args, kwargs)
+    state.watcher.handed(callee, origin.package, args, kwargs)
     if callee is print:
         return output.print_(*args, **kwargs)
     if caches.keeps_its_results(callee) and not is_staged((values, library_calls.receiver_of(callee))):

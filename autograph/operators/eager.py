@@ -13,21 +13,20 @@ import numpy as np
 from autograph.conversion import swapping
 from autograph.operators.known import Origin
 from autograph.tracing.code_cache import once_per_code
-from autograph.tracing.context import user_location
-from autograph.tracing.function import fallback, parts
+from autograph.tracing.context import state, user_location
+from autograph.tracing.function import parts
 from autograph.tracing.places import ABSENT, Snapshot, is_library, is_library_code
 from autograph.tracing.places.foreign import is_foreign
-from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted, is_installed
+from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted, is_installed, original_code
 from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.state import original_code
 
 _EXPLICIT_LOOPS = frozenset({"while_loop", "map_fn", "scan", "foldl", "foldr"})
 
 
 def call(callee: Any) -> Any:
     """What to call in the callee's place. The user's functions are converted, since they may hold tensor loops."""
-    if fallback.thread.running is None:
+    if state.fallback is None:
         return callee
     kind = type(callee)
     if replay.has_pending():

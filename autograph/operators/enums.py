@@ -10,8 +10,8 @@ from typing import Any
 from autograph.operators import output
 from autograph.operators.comparisons import equal
 from autograph.operators.logic import truth
+from autograph.tracing.errors import no_value
 from autograph.tracing.staging.branches import first_match
-from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.tensor import TensorLike
 

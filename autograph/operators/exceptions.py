@@ -7,11 +7,10 @@ from typing import Any
 
 from autograph.operators.logic import Thunk, truth
 from autograph.tracing.context import state
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.staging import failures
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch
-from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain
-from autograph.tracing.staging.state import thread
 from autograph.tracing.unwinding.caught import Kind
 from autograph.tracing.unwinding.sites import kind_of
 
@@ -45,7 +44,7 @@ class handled_by:
             return
         if isinstance(error, STAGING_ERRORS):
             # The handler may be about to swallow it, so the trace raises it again when it ends.
-            thread.swallowed = thread.swallowed or error
+            state.swallowed = state.swallowed or error
             return
         for node in (inner for outer in self._graph.nodes[self._start :] for inner in outer.walk()):
             if (raised := kind_of(node)) and any(may_match(classes, raised) for classes in self._handlers):
@@ -62,9 +61,9 @@ def may_match(classes: Thunk, kind: Kind) -> bool:
 
 def refuse(reason: str, in_flight: BaseException | None) -> None:
     """Make the trace fail because a handler cannot be reached: at once, unless a generator is being thrown away."""
-    thread.swallowed = thread.swallowed or unhandled(reason)
+    state.swallowed = state.swallowed or unhandled(reason)
     if not isinstance(in_flight, GeneratorExit):
-        raise thread.swallowed
+        raise state.swallowed
 
 
 def unhandled(reason: str) -> UnstageableError:

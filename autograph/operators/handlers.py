@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from types import CellType, FunctionType, TracebackType
 from typing import Any, NamedTuple
@@ -19,13 +18,12 @@ from autograph.operators.exceptions import may_match, refuse, unhandled
 from autograph.operators.logic import Thunk
 from autograph.operators.variables import places
 from autograph.tracing.context import is_tracing, state
+from autograph.tracing.errors import STAGING_ERRORS
 from autograph.tracing.places import ABSENT, Local
 from autograph.tracing.staging import failures
 from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.branches import branch, first_match
-from autograph.tracing.staging.errors import STAGING_ERRORS
 from autograph.tracing.staging.path_conditions import Condition, any_of
-from autograph.tracing.staging.state import thread
 from autograph.tracing.unwinding.attempts import Attempt
 from autograph.tracing.unwinding.caught import Caught, Kind, catches
 
@@ -66,34 +64,34 @@ class Statement:
             self._attempt = Attempt(
                 self._body.roots, self._body.dead, self._catches, self._resumes and not self._is_lost
             )
-            opened.statements.append(self)
+            state.statements.append(self)
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> Any:
         if (attempt := self._attempt) is None:
             return self._leave(error)
         is_failing = self._close()
         if isinstance(error, STAGING_ERRORS):
-            thread.swallowed = thread.swallowed or error  # So that nothing on its way can hide it.
+            state.swallowed = state.swallowed or error  # So that nothing on its way can hide it.
         elif is_failing and (self._is_lost or state.graph is not attempt.graph):
             refuse("yield", error)
         elif is_failing and (error is None or failures.can_defer(error)):
             try:
                 self._land(attempt, error)
             except STAGING_ERRORS as staging_error:
-                thread.swallowed = thread.swallowed or staging_error
+                state.swallowed = state.swallowed or staging_error
                 raise
             return True
         return self._leave(error)
 
     def _close(self) -> bool:
         attempt, self._attempt = self._attempt, None
-        opened.statements[:] = [each for each in opened.statements if each is not self]
+        state.statements[:] = [each for each in state.statements if each is not self]
         return attempt is not None and attempt.close() and state.trace is attempt.trace
 
     def abandon(self) -> None:
         """Give up on a statement that has not ended."""
         if self._close():
-            thread.swallowed = thread.swallowed or unhandled("yield")
+            state.swallowed = state.swallowed or unhandled("yield")
 
     def enclose(self, body: Body) -> None:
         """Take the body of a `with` to be inside this statement, which has stopped at a `contextmanager`'s `yield`."""
@@ -122,11 +120,11 @@ class Statement:
 
     def _after_failure(self, error: BaseException) -> None:
         assert self._body is not None
-        opened.failures += 1
+        state.handler_depth += 1
         try:
             self._finish(error)
         finally:
-            opened.failures -= 1
+            state.handler_depth -= 1
         if self._body.unstageable:
             raise unhandled(self._body.unstageable)
 
@@ -141,23 +139,14 @@ class Statement:
                 raise
 
 
-class _Opened(threading.local):
-    def __init__(self) -> None:
-        self.statements: list[Statement] = []
-        self.failures = 0  # How many ways to a handler are being traced.
-
-
-opened = _Opened()
-
-
 @contextlib.contextmanager
 def all_closed() -> Iterator[None]:
     """Close the statements that a call leaves open, as in a generator that it has not finished."""
-    before = list(opened.statements)
+    before = list(state.statements)
     try:
         yield
     finally:
-        for statement in [each for each in opened.statements if each not in before]:
+        for statement in [each for each in state.statements if each not in before]:
             statement.abandon()
 
 

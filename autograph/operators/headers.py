@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograph.runtime import dtypes
-from autograph.tracing.function import fallback
+from autograph.tracing.context import state
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import is_library
 from autograph.tracing.tensor import TensorLike
@@ -32,7 +32,7 @@ class Header:
 
 def header(callee: Any) -> Any:
     """What to call in the callee's place, in the header of a `for`, or None if nothing else is needed."""
-    if fallback.thread.running is None or not any(callee is each for each in _HEADERS):
+    if state.fallback is None or not any(callee is each for each in _HEADERS):
         return None
     return lambda *args, **kwargs: (
         Header(callee, args, kwargs) if any(map(is_tensor_loop, args)) else callee(*args, **kwargs)

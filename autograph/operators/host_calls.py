@@ -31,21 +31,19 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
 from autograph.tracing.composite import Composite
-from autograph.tracing.context import running, state, user_location
+from autograph.tracing.context import running, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.places import is_library
 from autograph.tracing.places.foreign import is_array_like, is_foreign
 from autograph.tracing.places.ownership import holds_places, is_our_class
 from autograph.tracing.staging import aliases, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, possible
 from autograph.tracing.staging.dynamic_lists import has_dynamic_length
-from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.staging.failures import was_handled
 from autograph.tracing.staging.packing import OutputSpec, pack
-from autograph.tracing.staging.state import under_tensor_control
 from autograph.tracing.staging.structures import is_path_with_fields, take_apart
-from autograph.tracing.staging.tracebacks import BLOCK, user_frames
-from autograph.tracing.staging.watching import current
+from autograph.tracing.tracebacks import BLOCK, user_frames
 from autograph.tracing.weak import weak
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
@@ -177,7 +175,7 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
     if not known.is_message(origin):
         library_use().has_host_calls = True
         subject = type(receiver).__module__ if is_foreign(receiver) else origin.module
-        current.watcher.left_to_the_run(subject.lstrip("_").partition(".")[0], known.synchronises(origin))
+        state.watcher.left_to_the_run(subject.lstrip("_").partition(".")[0], known.synchronises(origin))
     shown = args[0] if (origin.module, origin.name) == ("io", "write") and args else None
     is_found_late = stream_of(receiver) or is_path_with_fields(receiver)
     if type(callee) is Method or (is_found_late and getattr(callee, "__self__", None) is receiver):

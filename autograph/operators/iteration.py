@@ -18,21 +18,20 @@ from autograph.operators.logic import not_, truth
 from autograph.runtime import ops
 from autograph.runtime.graph import Node
 from autograph.tracing import arrays
-from autograph.tracing.context import state, user_location
+from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import STAGING_ERRORS, MutationError, UnstageableError, explain, no_value
 from autograph.tracing.places import Local, holds_places, is_library
 from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.branches import branch, switch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
 from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
-from autograph.tracing.staging.errors import STAGING_ERRORS, MutationError, UnstageableError, explain, no_value
 from autograph.tracing.staging.loops import for_each
+from autograph.tracing.staging.outcomes import Outcome, record
 from autograph.tracing.staging.path_conditions import Condition, all_of
-from autograph.tracing.staging.state import Outcome, notes, open_snapshots, record, thread, under_tensor_control
-from autograph.tracing.staging.tracebacks import call_stack
-from autograph.tracing.staging.watching import current
 from autograph.tracing.tensor import TensorLike
+from autograph.tracing.tracebacks import call_stack
 from autograph.tracing.weak import WeakScalar
 
 Body = Callable[[Any], Any]
@@ -174,7 +173,7 @@ def opened(iterable: Any) -> Any:
     method = getattr(type(iterable), "__iter__", None)
     if type(method) is not FunctionType or is_library(method) or isinstance(iterable, Iterator):
         return iterable
-    current.watcher.iterated(iterable)
+    state.watcher.iterated(iterable)
     return iter(iterable)
 
 
@@ -235,7 +234,7 @@ def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) ->
         if goes_on is False:
             break
         if goes_on is not True:
-            notes().staged_late.add(call_stack())
+            current_trace().staged_late.add(call_stack())
             if not _stage_rest(iterable, counter.iterations, body, control):
                 _guard_rest(iterable, items, body, control, counter)
             break
@@ -244,23 +243,23 @@ def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) ->
 
 def _stops_late(iterable: Any) -> bool:
     """Whether this loop had to be staged before. Peeling a trip off at each level of nesting would double the work."""
-    return type(iterable) is range and bool(notes().staged_late) and call_stack() in notes().staged_late
+    return type(iterable) is range and bool(current_trace().staged_late) and call_stack() in current_trace().staged_late
 
 
 def _stage_rest(iterable: Any, done: int, body: Body, control: Control) -> bool:
     """Turn what is left of a long range into a While, unless the body needs its index as a Python value."""
     if type(iterable) is itertools.count:
         first = next(iterable)
-        notes().overrun[id(iterable)] = iterable
+        current_trace().overrun[id(iterable)] = iterable
         stage(Endless(first, next(iterable) - first), body, control, False)
         return True
     if type(iterable) is not range or not (rest := iterable[done:])[_FEW_ITERATIONS:]:
         return False
-    swallowed = thread.swallowed
+    swallowed = state.swallowed
     try:
         stage(Counting(rest.start, rest.stop, rest.step), body, control, False)
     except STAGING_ERRORS:
-        thread.swallowed = swallowed
+        state.swallowed = swallowed
         return False
     return True
 
@@ -290,7 +289,7 @@ def _guard_rest(iterable: Any, items: Iterator[Any], body: Body, control: Contro
                 )
             )
     if isinstance(iterable, Iterator):
-        notes().overrun[id(iterable)] = iterable
+        current_trace().overrun[id(iterable)] = iterable
 
 
 class Unrolling:
@@ -329,7 +328,7 @@ _warned: set[Any] = set()
 
 def check_advance(iterable: Any) -> None:
     """Refuse to advance a Python iterator if the graph would have to advance it a number of times that it cannot."""
-    current.watcher.iterated(iterable)
+    state.watcher.iterated(iterable)
     if library_calls.is_outside(iterable):
         raise library_calls.unreadable(iterable, "Iteration")
     if not isinstance(iterable, Iterator) or _has_cursor(iterable):
@@ -343,7 +342,7 @@ def check_advance(iterable: Any) -> None:
             )
         )
     is_older = under_tensor_control() and open_snapshots()[-1].holds(iterable)
-    if is_older or id(iterable) in notes().overrun:
+    if is_older or id(iterable) in current_trace().overrun:
         raise MutationError(
             explain(
                 f"A tensor decides how far a Python iterator (a {type(iterable).__name__}) is advanced.",

@@ -17,17 +17,17 @@ from autograph.operators import host_calls, known
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
 from autograph.operators.library_use import library_use
-from autograph.tracing.context import is_ours, running, state
+from autograph.tracing.context import running, state
+from autograph.tracing.errors import UnstageableError, explain, no_value
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import is_library
 from autograph.tracing.places.foreign import is_foreign
+from autograph.tracing.source_files import is_ours
 from autograph.tracing.staging import replay, text
-from autograph.tracing.staging.errors import UnstageableError, explain, no_value
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.joins import Region
 from autograph.tracing.staging.structures import is_path_with_fields
-from autograph.tracing.staging.tracebacks import ENTRY
-from autograph.tracing.staging.watching import current
+from autograph.tracing.tracebacks import ENTRY
 
 _MAKE_VARIABLES = frozenset({"Variable", "add_weight", "add_variable"})
 _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
@@ -65,7 +65,7 @@ def check_arguments(origin: Origin, values: Sequence[Any], judges_callbacks: boo
     if known.is_shallow(origin):
         return
     if origin.package == "decimal" or decimal.Decimal in map(type, values):
-        current.watcher.looked_up(_decimal_settings, (), {}, "the decimal context", "")
+        state.watcher.looked_up(_decimal_settings, (), {}, "the decimal context", "")
     for value in values if origin.package == "builtins" else nested(values):
         if is_outside(value):
             raise unreadable(value, f"`{origin}`")
@@ -107,7 +107,7 @@ def unknown_call(callee: Any, origin: Origin, args: Sequence[Any], kwargs: Mappi
     if library is not None and all(is_plain(value) or isinstance(value, type) for value in values):
         return look_up(callee, args, kwargs, f"what `{origin}` gives", library)
     if _is_initialising() and not is_staged((values, receiver)) and not library_use().has_host_calls:
-        current.watcher.initialising(f"calls `{origin}`")
+        state.watcher.initialising(f"calls `{origin}`")
         caller = host_calls.caller(kwargs)
         with running(None):
             return replay.once(lambda: caller(callee, args, kwargs), (callee, args, kwargs), origin.name)
@@ -116,9 +116,9 @@ def unknown_call(callee: Any, origin: Origin, args: Sequence[Any], kwargs: Mappi
 
 def look_up(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], label: str, library: str = "") -> Any:
     """Read some state of a library now, and have the guards read it again on each call."""
-    current.watcher.looked_up(function, args, kwargs, label, library)
+    state.watcher.looked_up(function, args, kwargs, label, library)
     value = function(*args, **kwargs)
-    current.watcher.found(label, value)
+    state.watcher.found(label, value)
     library_use().before.include(label, value)
     return value
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -44,16 +43,9 @@ class LibraryUse:
         return id(thing) in self._made and self._made[id(thing)][1] is state.graph
 
 
-class _Current(threading.local):
-    log: LibraryUse | None = None
-
-
-_current = _Current()
-
-
 def library_use() -> LibraryUse:
     """That of the trace in progress."""
-    return _current.log or LibraryUse()
+    return state.library_use or LibraryUse()
 
 
 @contextlib.contextmanager
@@ -81,12 +73,12 @@ def inside_a_library() -> Iterator[None]:
 @contextlib.contextmanager
 def kept(before: Snapshot) -> Iterator[None]:
     """Keep a log, unless this trace or one that calls it has one."""
-    root, outer = state.graph, _current.log
+    root, outer = state.graph, state.library_use
     while root is not None and root.parent is not None:
         root = root.parent
     is_new = outer is None or outer.graph is not root
     try:
-        _current.log = LibraryUse(root, before) if is_new else outer
+        state.library_use = LibraryUse(root, before) if is_new else outer
         yield
     finally:
-        _current.log = outer
+        state.library_use = outer

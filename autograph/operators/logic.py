@@ -10,14 +10,13 @@ from autograph.operators import library_calls, mappings
 from autograph.operators.library_use import library_use
 from autograph.runtime import dtypes, shapes
 from autograph.tracing import arrays
-from autograph.tracing.context import is_tracing
-from autograph.tracing.function import fallback
+from autograph.tracing.context import is_tracing, state
 from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.dynamic_lists import has_dynamic_length
+from autograph.tracing.staging.outcomes import answered
 from autograph.tracing.staging.path_conditions import Condition, any_of, negation
-from autograph.tracing.staging.state import answered
 from autograph.tracing.tensor import TensorLike
 from autograph.tracing.weak import WeakScalar, weak
 
@@ -32,7 +31,7 @@ def truth(value: Any) -> Condition:
     if kind is bool:
         return value
     if not is_tracing():
-        fallback.thread.tests += isinstance(value, TensorLike)
+        state.tensor_tests += isinstance(value, TensorLike)
         return bool(value)
     if isinstance(value, TensorLike):
         is_refused = library_use().is_as_written and not isinstance(value, WeakScalar)

@@ -10,14 +10,13 @@ from typing import Any
 
 from autograph.operators import iteration, objects
 from autograph.operators.exceptions import unhandled
-from autograph.operators.handlers import Body, Statement, opened, swallows, try_except, try_finally
+from autograph.operators.handlers import Body, Statement, swallows, try_except, try_finally
 from autograph.operators.logic import truth
 from autograph.runtime.graph import Graph
-from autograph.tracing.context import state
+from autograph.tracing.context import open_snapshots, state
 from autograph.tracing.places import is_library
 from autograph.tracing.staging import failures
 from autograph.tracing.staging.alternatives import OneOf
-from autograph.tracing.staging.state import open_snapshots
 from autograph.tracing.unwinding.attempts import Attempt
 from autograph.tracing.unwinding.caught import class_of, flattened
 
@@ -45,11 +44,11 @@ class _With(Statement):
 
     def __enter__(self) -> Any:
         assert self._body is not None
-        count = len(opened.statements)
+        count = len(state.statements)
         value = type(self._manager).__enter__(self._manager)
-        for statement in opened.statements[count:]:  # It has entered a `contextmanager` of its own.
+        for statement in state.statements[count:]:  # It has entered a `contextmanager` of its own.
             statement.enclose(self._body._replace(roots=(*self._body.roots, self._manager)))
-        self._wraps = len(opened.statements) > count
+        self._wraps = len(state.statements) > count
         super().__enter__()
         return value
 
@@ -73,9 +72,9 @@ class _Generator:
         self._manager, self._body = manager, body
 
     def __enter__(self) -> Any:
-        count = len(opened.statements)
+        count = len(state.statements)
         value = self._manager.__enter__()
-        for statement in opened.statements[count:]:
+        for statement in state.statements[count:]:
             statement.enclose(self._body)
         return value
 
@@ -102,7 +101,7 @@ def is_left_later(method: MethodType) -> bool:
     The trace goes on inside the scope, and leaves it once, on the way on which nothing fails.
     """
     is_exit = (
-        opened.failures > 0 and getattr(method, "__name__", "") == "__exit__" and is_library(type(method.__self__))
+        state.handler_depth > 0 and getattr(method, "__name__", "") == "__exit__" and is_library(type(method.__self__))
     )
     return is_exit and open_snapshots()[-1].holds(method.__self__)
 

@@ -10,12 +10,11 @@ from autograph.operators import comprehensions, iteration
 from autograph.runtime import ops
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Node
-from autograph.tracing.context import state, user_location
+from autograph.tracing.context import current_trace, state, user_location
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.places import Local, Snapshot
 from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.ownership import is_our_class
-from autograph.tracing.staging.errors import UnstageableError, explain
-from autograph.tracing.staging.state import notes
 
 _MOST_ITEMS = 100_000
 
@@ -71,7 +70,7 @@ def _listed(iterator: Iterator[Any]) -> list[Any]:
     if iteration.is_staged_iterable(iterator):
         return comprehensions.list_of(comprehensions.each(iterator, iter))
     items = list(itertools.islice(iteration.python_items(iterator), _MOST_ITEMS))
-    notes().overrun[id(iterator)] = iterator
+    current_trace().overrun[id(iterator)] = iterator
     if len(items) == _MOST_ITEMS:
         raise UnstageableError(
             explain(

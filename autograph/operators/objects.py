@@ -13,15 +13,14 @@ import numpy as np
 from autograph.operators import eager, host_calls, known, library_calls
 from autograph.operators.known import Origin
 from autograph.operators.library_use import library_use
-from autograph.tracing.context import is_tracing, state
+from autograph.tracing.context import is_tracing, state, under_tensor_control
+from autograph.tracing.errors import MutationError, UnstageableError, explain, no_value
 from autograph.tracing.places import ABSENT, is_library
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_our_class
 from autograph.tracing.places.place import attributes, slots
 from autograph.tracing.staging import text
 from autograph.tracing.staging.alternatives import OneOf, possible, split
-from autograph.tracing.staging.errors import MutationError, UnstageableError, explain, no_value
-from autograph.tracing.staging.state import under_tensor_control
 from autograph.tracing.staging.structures import is_path_with_fields
 from autograph.tracing.tensor import Tensor
 

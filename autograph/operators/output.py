@@ -15,13 +15,11 @@ from autograph.operators import host_calls, library_calls, objects
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
 from autograph.runtime import ops
-from autograph.tracing.context import is_tracing, state
+from autograph.tracing.context import is_tracing, state, under_tensor_control
 from autograph.tracing.dispatch import apply
 from autograph.tracing.staging import text as fields
 from autograph.tracing.staging.packing import OutputSpec, frozen, is_staged, pack
-from autograph.tracing.staging.state import under_tensor_control
 from autograph.tracing.staging.structures import take_apart
-from autograph.tracing.staging.watching import current
 from autograph.tracing.tensor import TensorLike
 
 
@@ -83,7 +81,7 @@ def print_(*values: Any, file: Any = None, **options: Any) -> None:
         tensors, spec = pack((tuple(texts), options), read_variables=True)
         apply(ops.callback, *tensors, function=Print(spec, stream.name), types=(), label="print")
     else:
-        current.watcher.printed(functools.partial(print, *map(str, texts), file=stream.get(), **options))
+        state.watcher.printed(functools.partial(print, *map(str, texts), file=stream.get(), **options))
 
 
 def _print(*values: Any, **options: Any) -> None:

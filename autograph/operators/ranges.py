@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from autograph.tracing.errors import no_value
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.cursors import Counting
-from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.path_conditions import all_of
 

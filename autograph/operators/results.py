@@ -6,9 +6,9 @@ from typing import Any
 
 from autograph.operators import iteration
 from autograph.operators.materialised import Materialised
+from autograph.tracing.errors import no_value
 from autograph.tracing.staging.alternatives import present
 from autograph.tracing.staging.dynamic_lists import has_dynamic_length
-from autograph.tracing.staging.errors import no_value
 
 
 class Items:

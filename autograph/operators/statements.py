@@ -7,7 +7,6 @@
 from __future__ import annotations
 
 import dis
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,23 +14,22 @@ from autograph.operators import headers, iteration, mappings
 from autograph.operators.calls import call
 from autograph.operators.logic import Thunk, truth
 from autograph.operators.variables import assigned_by, places
-from autograph.tracing.context import is_tracing, state, user_location
+from autograph.tracing.context import current_trace, is_tracing, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import static_value
-from autograph.tracing.function import fallback, parts
+from autograph.tracing.errors import UnstageableError, explain, raise_swallowed
+from autograph.tracing.function import parts
 from autograph.tracing.places import Local
 from autograph.tracing.staging import failures, replay
 from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import OneOf
 from autograph.tracing.staging.branches import branch, first_match
 from autograph.tracing.staging.dynamic_lists import has_dynamic_length
-from autograph.tracing.staging.errors import UnstageableError, explain, raise_swallowed
 from autograph.tracing.staging.loops import repeat
+from autograph.tracing.staging.outcomes import Outcome, answered, record
 from autograph.tracing.staging.path_conditions import Condition, all_of, any_of, negation
 from autograph.tracing.staging.sequences import expanded
-from autograph.tracing.staging.state import Outcome, answered, notes, record, under_tensor_control
-from autograph.tracing.staging.tracebacks import call_stack
-from autograph.tracing.staging.watching import current
 from autograph.tracing.tensor import GraphTensor, TensorLike
+from autograph.tracing.tracebacks import call_stack
 
 Names = Sequence[str]
 
@@ -75,8 +73,8 @@ def if_stmt(
         block = chosen if condition else orelse
         if is_tracing():
             if block:
-                current.watcher.python_branch(block)
-                if notes().has_initialised:
+                state.watcher.python_branch(block)
+                if current_trace().has_initialised:
                     _require_idle(
                         [each for each in (body, *dict(elifs).values(), orelse) if each and each is not block]
                     )
@@ -106,7 +104,7 @@ def if_stmt(
 
 def _require_idle(others: Sequence[Thunk]) -> None:
     """After an initialiser under tensor control, every trip takes another side of its `if`, the first trip too."""
-    notes().has_initialised = False
+    current_trace().has_initialised = False
     for code in (each.__code__ for each in others if "Variable" not in each.__code__.co_names):
         if "call" in code.co_names or any(each.opname == "BINARY_OP" for each in dis.get_instructions(code)):
             raise UnstageableError(
@@ -135,18 +133,14 @@ class _NoIterations(BaseException):
     """Ends the first trip of a loop that runs in Python, and turns out to allow none."""
 
 
-class _Running(threading.local):
-    limit: _Limit | None = None
-
-
-_running = _Running()
-
-
 def limit_iterations(maximum: Any) -> None:
     """Set `maximum_iterations` for the innermost loop of the user's."""
-    if _running.limit is not None and _running.limit.is_traced == is_tracing():
+    if state.iteration_limit is not None and state.iteration_limit.is_traced == is_tracing():
         known = static_value(maximum._as_tensor()) if isinstance(maximum, TensorLike) else None
-        is_first, _running.limit.value = _running.limit.value is None, maximum if known is None else int(known)
+        is_first, state.iteration_limit.value = (
+            state.iteration_limit.value is None,
+            maximum if known is None else int(known),
+        )
         if is_first and not is_tracing() and maximum <= 0:
             raise _NoIterations
 
@@ -164,11 +158,11 @@ class _Loop(iteration.Control):
 
     def run_body(self, *item: Any) -> None:
         raise_swallowed()  # The loop may be trying the refused code again and again.
-        outer, _running.limit = _running.limit, self._limit
+        outer, state.iteration_limit = state.iteration_limit, self._limit
         try:
             self._body(*item)
         finally:
-            _running.limit = outer
+            state.iteration_limit = outer
         if self._limit.value is not None:
             self.iterations += 1
 
@@ -195,13 +189,13 @@ class _Loop(iteration.Control):
 
     def python_iteration(self, *item: Any) -> bool:
         """Run the body with no trace, and say whether the loop goes on."""
-        outer, _running.limit = _running.limit, self._limit
+        outer, state.iteration_limit = state.iteration_limit, self._limit
         try:
             self._body(*item)
         except _NoIterations:
             return False
         finally:
-            _running.limit = outer
+            state.iteration_limit = outer
         if self._flags and any(flag.read() for flag in self._flags):
             return False
         if self._limit.value is None:
@@ -211,7 +205,7 @@ class _Loop(iteration.Control):
 
     def compile_rest(self, action: Callable[..., None], *args: Any) -> bool:
         """In a function that has fallen back, run the rest of the loop compiled. Says whether that could be done."""
-        if fallback.thread.running is None:
+        if state.fallback is None:
             return False
         self.tidy(False)  # What those hold is then no concern of the guards.
         if not headers.can_cross([*args, *(place.read() for place in self.assigned())]):
@@ -228,15 +222,15 @@ def while_stmt(test: Thunk, body: Thunk, *, stop: Names = (), dead: Names = ()) 
 
 def _while_in_python(test: Thunk, body: Thunk, stop: Names, dead: Names) -> None:
     """Once a tensor has decided its test or, if it has a jump, a branch in it, the loop is a tensor loop."""
-    loop, tests, may_compile = _Loop([body, test], stop, dead), fallback.thread.tests, True
+    loop, tests, may_compile = _Loop([body, test], stop, dead), state.tensor_tests, True
     while truth(test()):
-        if may_compile and fallback.thread.tests != tests:
+        if may_compile and state.tensor_tests != tests:
             if loop.compile_rest(_stage_while, tuple(stop), tuple(dead)):
                 return
             may_compile = False
         if not loop.python_iteration():
             return
-        tests = tests if stop else fallback.thread.tests
+        tests = tests if stop else state.tensor_tests
 
 
 def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: int | None = None) -> None:
@@ -258,7 +252,9 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: 
         return repeat(loop.within_limit, iterate, None, loop.assigned())
     go, counter = truth(test()), iteration.Unrolling()
     # Peeling a trip off at each level of nesting would double the work, so a loop that needed staging once gets it now.
-    is_known = under_tensor_control() and bool(notes().staged_late) and call_stack() in notes().staged_late
+    is_known = (
+        under_tensor_control() and bool(current_trace().staged_late) and call_stack() in current_trace().staged_late
+    )
     while go is True and not is_known and not _ends_only_by_raising(test, counter):
         loop.run_body()
         counter.count()
@@ -266,7 +262,7 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: 
     if go is False:
         return counter.finish()
     if counter.iterations:
-        notes().staged_late.add(call_stack())
+        current_trace().staged_late.add(call_stack())
     loop.tidy(True)
     repeat(lambda: all_of([go, loop.within_limit()]), iterate, None, loop.assigned())
 
@@ -290,11 +286,11 @@ def for_stmt(iterable: Any, body: Callable[[Any], Any], *, stop: Names = (), dea
     if headers.is_tensor_loop(iterable) and loop.compile_rest(_stage_for, iterable, *names):
         return
     # As in a trace, the rest of a long range is a tensor loop if a tensor may stop it.
-    tests, may_compile = fallback.thread.tests, bool(stop) and type(iterable) is range
+    tests, may_compile = state.tensor_tests, bool(stop) and type(iterable) is range
     for done, item in enumerate(iterable, 1):
         if not loop.python_iteration(item):
             return
-        if may_compile and fallback.thread.tests != tests:
+        if may_compile and state.tensor_tests != tests:
             if (rest := headers.rest_of(iterable, done)) and loop.compile_rest(_stage_for, rest, *names):
                 return
             may_compile = False

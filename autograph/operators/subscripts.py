@@ -12,17 +12,16 @@ from autograph.operators import builtins, eager, iteration, mappings, methods, o
 from autograph.operators.iteration import Body
 from autograph.operators.library_use import library_use
 from autograph.operators.ranges import StagedRange
-from autograph.tracing.context import is_tracing
+from autograph.tracing.context import current_trace, is_tracing, open_snapshots, under_tensor_control
+from autograph.tracing.errors import no_value
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places.large_arrays import is_large_array
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.cursors import Indexed
 from autograph.tracing.staging.dynamic_lists import has_dynamic_length
-from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.joins import changes_a_large_array, unfollowed
-from autograph.tracing.staging.state import notes, open_snapshots, under_tensor_control
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
 
@@ -85,7 +84,9 @@ def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) ->
     if type(key) is Unusable or (type(key) is OneOf and not (action is _get and isinstance(container, dict))):
         return split(key, lambda each: action(container, each, *value))
     if action is not _get:
-        notes().known_writes.add((id(container), key if isinstance(container, dict) and type(key) is str else ...))
+        current_trace().known_writes.add(
+            (id(container), key if isinstance(container, dict) and type(key) is str else ...)
+        )
     return action(container, key, *value)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from autograph.tracing.staging.errors import STAGING_ERRORS
+from autograph.tracing.errors import STAGING_ERRORS
 
 
 def plain(value):

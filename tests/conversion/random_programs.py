@@ -24,7 +24,7 @@ from program_writer import HEADER, program_for
 from shrinking import shrunk
 
 import autograph as tf
-from autograph.tracing.staging.errors import STAGING_ERRORS
+from autograph.tracing.errors import STAGING_ERRORS
 
 INPUTS = [(3, 0, [1, 0, 4, 2]), (0, 2, [5, 5, 0, 1]), (-2, 5, [0, 0, 0, 0]), (4, 4, [3, 1, 2, 7])]
 BACKENDS = ("interpreter", "cpu")

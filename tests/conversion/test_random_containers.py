@@ -11,7 +11,7 @@ import runpy
 from oracle import plain
 
 import autograph as tf
-from autograph.tracing.staging.errors import STAGING_ERRORS
+from autograph.tracing.errors import STAGING_ERRORS
 
 COUNT = int(os.environ.get("AUTOGRAPH_CONTAINER_PROGRAMS", "25"))
 START = """

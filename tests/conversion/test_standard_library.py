@@ -15,6 +15,7 @@ import pytest
 
 from autograph.conversion import swapping
 from autograph.operators import library_use
+from autograph.tracing import source_files
 from autograph.tracing.context import Trace, running
 from autograph.tracing.places import Snapshot, ownership
 from autograph.tracing.places.ownership import is_converted
@@ -56,8 +57,10 @@ def run_converted(name, tracing):
         function.__code__ = swapping.converted_code(function)
 
     # Their classes must pass for the user's too, or whatever is done to their objects would be left to the run.
-    is_library_file = ownership._is_library_file
-    ownership._is_library_file = lambda path: path not in (module.__file__, tests.__file__) and is_library_file(path)
+    is_library_file = ownership.is_library_file
+    ownership.is_library_file = source_files.is_library_file = lambda path: (
+        path not in (module.__file__, tests.__file__) and is_library_file(path)
+    )
 
     ran = {True: set(), False: set()}
 

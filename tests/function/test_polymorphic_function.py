@@ -20,8 +20,8 @@ import numpy as np
 import pytest
 
 import autograph as tf
+from autograph.tracing.errors import UnstageableError
 from autograph.tracing.function.cache import MOST_TRACES
-from autograph.tracing.staging.errors import UnstageableError
 
 ONE = tf.constant(1.0)
 VECTOR = tf.TensorSpec([None])

@@ -12,6 +12,7 @@ from typing import Any
 
 from autograph.runtime import shapes
 from autograph.runtime.graph import Graph, Type
+from autograph.tracing import tracebacks
 from autograph.tracing.concrete.operations import FuncGraph, identifier, view_of
 from autograph.tracing.concrete.picture import Picture, draw
 from autograph.tracing.concrete.signature import Signature
@@ -26,7 +27,6 @@ from autograph.tracing.function.program import Program
 from autograph.tracing.function.traced import Traced, input_aliases_of
 from autograph.tracing.gradients.aliases import differentiated_inputs
 from autograph.tracing.specs import TensorSpec
-from autograph.tracing.staging import tracebacks
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.variable import Variable
 

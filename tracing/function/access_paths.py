@@ -31,9 +31,9 @@ from autograph.tracing.places.ownership import (
     holds_places,
     is_converted,
     is_pure_class,
+    original_code,
 )
 from autograph.tracing.places.place import attributes, slots
-from autograph.tracing.staging.state import original_code
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Reference
 from autograph.tracing.variable import Variable
 

@@ -15,7 +15,7 @@ import numpy as np
 from autograph.runtime import dtypes, shapes
 from autograph.tracing import arrays, nest
 from autograph.tracing.composite import Composite
-from autograph.tracing.context import is_tracing
+from autograph.tracing.context import is_tracing, state
 from autograph.tracing.function.layouts import (
     Constant,
     Container,
@@ -27,13 +27,12 @@ from autograph.tracing.function.layouts import (
     first_difference,
 )
 from autograph.tracing.function.results import Boundary
-from autograph.tracing.function.switches import thread
 from autograph.tracing.function.uses import ONLY_APPENDED, uses_in
 from autograph.tracing.function.values import is_joined
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import is_library
+from autograph.tracing.places.ownership import original_code
 from autograph.tracing.specs import TensorSpec
-from autograph.tracing.staging.state import original_code
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.variable import Variable
 
@@ -211,7 +210,7 @@ class Arguments(Flattener):
         super().__init__()
         self.args, self.kwargs, self.whole = args, kwargs, whole
         self.abstract = abstract
-        is_inner = is_tracing() or thread.running is not None
+        is_inner = is_tracing() or state.fallback is not None
         self.boundary = Boundary.CONCRETE if abstract else Boundary.INNER if is_inner else Boundary.OUTER
         self.has_numpy = False  # Whether an array or a NumPy number is passed as it is.
         self.staged = False  # Whether some argument could be handed on as it is only within the caller's own trace.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,8 +13,9 @@ from autograph.runtime import dtypes, locks, shapes, stack
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
 from autograph.tracing import nest
-from autograph.tracing.context import is_users, state, user_location
-from autograph.tracing.function import fallback, retracing
+from autograph.tracing.context import changed, current_trace, state, under_tensor_control, user_location
+from autograph.tracing.errors import STAGING_ERRORS, explain, final, is_about_a_condition, location_of, moved
+from autograph.tracing.function import retracing
 from autograph.tracing.function.arguments import Arguments, Parameters, conform, is_spec, with_specs
 from autograph.tracing.function.entry import Entry, entry_for
 from autograph.tracing.function.failed_traces import FailedTrace, FailedTraces, FallBack
@@ -26,12 +26,10 @@ from autograph.tracing.function.observer import Abandoned, Observer
 from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.traced import Reason, Traced, signature_of
 from autograph.tracing.function.tracer import Failed, Made, Purpose, Tracer
+from autograph.tracing.source_files import is_users
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.errors import STAGING_ERRORS, explain, final, is_about_a_condition, location_of, moved
 from autograph.tracing.staging.failures import can_defer
-from autograph.tracing.staging.state import notes, under_tensor_control
-from autograph.tracing.staging.tracebacks import raised_at
-from autograph.tracing.staging.watching import current
+from autograph.tracing.tracebacks import raised_at
 from autograph.tracing.unwinding.sites import handles_interrupts
 
 MOST_TRACES = 128
@@ -54,22 +52,9 @@ class Match(NamedTuple):
     found: Sequence[Any]
 
 
-class _Thread(threading.local):
-    inlining = False
-    tracers: tuple[Tracer, ...] = ()  # Those that are at work.
-
-
-_thread = _Thread()
-
-
-@contextlib.contextmanager
-def inlining() -> Iterator[None]:
+def inlining() -> contextlib.AbstractContextManager[None]:
     """Trace the bodies of the decorated functions that this trace calls, and neither use nor keep traces of theirs."""
-    outer, _thread.inlining = _thread.inlining, True
-    try:
-        yield
-    finally:
-        _thread.inlining = outer
+    return changed(inlining=True)
 
 
 class Cache:
@@ -193,7 +178,7 @@ class Cache:
                 return self.tracer.converted()(*arguments.args, **arguments.kwargs)
 
         assert state.trace is not None
-        if arguments.staged or _thread.inlining or self.tracer in _thread.tracers:  # The last is recursion.
+        if arguments.staged or state.inlining or self.tracer in state.tracers:  # The last is recursion.
             return inline()
         if handles_interrupts():  # Its loops must look for them.
             return inline()
@@ -209,14 +194,14 @@ class Cache:
             # What it writes before it fails is the caller's too. But its Variables must not be created twice.
             if match.traced.pending_writes and not (made and made.sites):
                 return inline()
-            if isinstance(current.watcher, Observer):
+            if isinstance(state.watcher, Observer):
                 # To the caller, a function that it has just made is no part of the state to be guarded.
                 for function in filter(None, [get() for get in match.traced.seen.functions.values()]):
-                    current.watcher.ran(function)
-                current.watcher.seen.update(dataclasses.replace(match.traced.seen, functions={}))
+                    state.watcher.ran(function)
+                state.watcher.seen.update(dataclasses.replace(match.traced.seen, functions={}))
             for position in match.traced.specialised:
                 state.trace.specialise(match.found[position])
-            notes().outcomes.update(match.traced.outcomes)
+            current_trace().outcomes.update(match.traced.outcomes)
             callbacks = tuple(match.traced.seen.callbacks)
             with state.trace.calling_back(callbacks) if callbacks else contextlib.nullcontext():
                 outputs = match.traced.run(match.arguments, match.found)
@@ -281,9 +266,9 @@ class Cache:
             return self._make(arguments, Purpose.CALL)
         if failure := self.failed_traces.find(arguments):
             raise FallBack(failure)
-        if arguments.has_numpy and self.count >= _MOST_TRACES_FOR_NUMPY and (running := fallback.thread.running):
+        if arguments.has_numpy and self.count >= _MOST_TRACES_FOR_NUMPY and (running := state.fallback):
             raise FallBack(running.outer[running.tracer])  # Each new value takes a trace, which costs more than Python.
-        log = replay.ReplayLog(tolerates, replay.thread.log)
+        log = replay.ReplayLog(tolerates, state.replay_log)
         try:
             with replay.using(log, True):
                 return self._make(arguments, Purpose.CALL)
@@ -356,12 +341,9 @@ class Cache:
         return Match(made.traced, arguments, made.found), made
 
     def _trace(self, arguments: Arguments, types: Sequence[Type], purpose: Purpose, reason: Reason) -> Made:
-        outer, _thread.tracers = _thread.tracers, (*_thread.tracers, self.tracer)
-        try:
-            with delivered_safely(), stack.room(may_be_endless=True), fallback.inside(None), self._judging():
-                made = self.tracer.trace(arguments, types, purpose)
-        finally:
-            _thread.tracers = outer
+        inside = changed(tracers=(*state.tracers, self.tracer), fallback=None)
+        with delivered_safely(), stack.room(may_be_endless=True), inside, self._judging():
+            made = self.tracer.trace(arguments, types, purpose)
         self.count += 1
         self.reasons.append(reason._replace(signature=signature_of(self.tracer.name, made.traced)))
         if made.traced.repeatable and not (made.traced.prints and under_tensor_control()):

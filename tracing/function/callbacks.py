@@ -19,18 +19,17 @@ import numpy as np
 
 from autograph.runtime import ops
 from autograph.runtime.errors import Location
-from autograph.tracing.context import state, user_location
+from autograph.tracing.context import current_trace, state, user_location
 from autograph.tracing.dispatch import apply
-from autograph.tracing.function.run_guards import flags_in, shared_with_a_callback
+from autograph.tracing.errors import MutationError, explain
+from autograph.tracing.function.run_guards import Invariant, flags_in, shared_with_a_callback
 from autograph.tracing.places import ABSENT, Contents, Global, LargeArray, Place, Snapshot
 from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.accesses import Definition, Use, definition, first_line_after
-from autograph.tracing.places.ownership import holds_places
+from autograph.tracing.places.ownership import holds_places, original_code
 from autograph.tracing.places.snapshot import names_in
-from autograph.tracing.staging.errors import MutationError, explain
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
-from autograph.tracing.staging.state import Invariant, notes, original_code
-from autograph.tracing.staging.tracebacks import user_frames
+from autograph.tracing.tracebacks import user_frames
 from autograph.tracing.unwinding.sites import always_runs
 
 
@@ -71,7 +70,7 @@ class Callbacks:
         values = (list(now[kept[at] :]) if type(now) is tuple and at in kept else now for at, now in shown.items())
         tensors, spec = pack(tuple(value for value in values if value is not ABSENT))
         deleted, extended = [at for at in shown if shown[at] is ABSENT], {at for at in kept if kept[at] is not None}
-        preview = _Preview([at for at in shown if at not in deleted], deleted, extended, spec, user_location())
+        preview = Preview([at for at in shown if at not in deleted], deleted, extended, spec, user_location())
         apply(ops.callback, *tensors, function=preview.begin, types=(), label="py_function")
         yield
         apply(ops.callback, function=preview.end, types=(), label="py_function")
@@ -89,13 +88,13 @@ class Callbacks:
             access_set = AccessSet(Snapshot({"": function}))
             if not access_set.entries <= self._entries():  # It came inside a dataset or a ConcreteFunction.
                 self._added.append(_Callback(access_set, location, 0, is_older=True, is_shown=False))
-        if not (self._added or notes().loops):
-            return notes().invariants
+        if not (self._added or current_trace().loops):
+            return current_trace().invariants
         traced = AccessSet(self._snapshot, skipped=self._entries() - {self.root})
         flags = {
             place: invariant for place, invariant in flags_in(traced, changes) if not self._may_change(place, changes)
         }
-        return notes().invariants | flags | dict(self._conflicts(traced, changes))
+        return current_trace().invariants | flags | dict(self._conflicts(traced, changes))
 
     def _entries(self) -> set[Definition]:
         return {entry for callback in self._added for entry in callback.access_set.entries}
@@ -180,20 +179,7 @@ def _not_shown(place: Place, location: Location | None) -> MutationError:
     )
 
 
-class _Running(threading.local):
-    def __init__(self) -> None:
-        self.previews: list[_Preview] = []
-
-
-_running = _Running()
-
-
-def previews() -> list[_Preview]:
-    """Those that have begun in this thread and not ended, as when their callback has failed."""
-    return _running.previews
-
-
-class _Preview(threading.local):
+class Preview(threading.local):
     def __init__(
         self, places: list[Place], deleted: list[Place], extended: set[Place], spec: OutputSpec, at: Location | None
     ) -> None:
@@ -206,14 +192,14 @@ class _Preview(threading.local):
             value = values.popleft() if values else ABSENT
             place.write((*before, *value) if place in self._extended else value)
         self._shown = [place.read() for place in self._places]
-        _running.previews.append(self)
+        state.previews.append(self)
         return ()
 
     @always_runs
     def end(self) -> tuple[()]:
-        if self not in _running.previews:  # Something failed before it began.
+        if self not in state.previews:  # Something failed before it began.
             return ()
-        _running.previews.remove(self)
+        state.previews.remove(self)
         changed = [place for place, value in zip(self._places, self._shown) if not place.same(value, place.read())]
         for place, value in zip(self._places, self._before):
             place.write(value)

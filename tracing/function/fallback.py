@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from autograph.runtime import stack
 from autograph.runtime.errors import Location
-from autograph.tracing.context import user_location
+from autograph.tracing.context import changed, state, user_location
+from autograph.tracing.errors import STAGING_ERRORS, FallbackWarning, is_final, location_of
 from autograph.tracing.function import boundary
 from autograph.tracing.function.failed_traces import FailedTrace, FallBack
-from autograph.tracing.function.switches import thread as thread
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.errors import STAGING_ERRORS, FallbackWarning, is_final, location_of
 
 if TYPE_CHECKING:
     from autograph.tracing.function.tracer import Tracer
@@ -31,26 +29,16 @@ class Running(NamedTuple):
     outer: Mapping[Tracer, FailedTrace]  # This call's function, and those of the calls around it.
 
 
-@contextlib.contextmanager
-def inside(running: Running | None) -> Iterator[None]:
-    """Say which call the code in here is a part of."""
-    outer, thread.running = thread.running, running
-    try:
-        yield
-    finally:
-        thread.running = outer
-
-
 def is_strict(strict: bool | None = None) -> bool:
     """A function's own choice. If it made none, it follows a caller that has fallen back, or else the environment."""
     if strict is None:
-        return thread.running is None and os.environ.get("AUTOGRAPH_STRICT", "") not in ("", "0")
+        return state.fallback is None and os.environ.get("AUTOGRAPH_STRICT", "") not in ("", "0")
     return strict
 
 
 def compiles_parts() -> bool:
     """False inside a call that has fallen back so that a tape can see each op."""
-    return thread.running is None or all(failure.compiles_parts for failure in thread.running.outer.values())
+    return state.fallback is None or all(failure.compiles_parts for failure in state.fallback.outer.values())
 
 
 def may_fall_back(error: BaseException, strict: bool | None = None) -> bool:
@@ -64,7 +52,7 @@ def warn(name: str, error: BaseException) -> None:
 
 
 def _warn(name: str, message: str, location: Location | None) -> bool:
-    if thread.running and any(failure.location == location for failure in thread.running.outer.values()):
+    if state.fallback and any(failure.location == location for failure in state.fallback.outer.values()):
         return False  # A caller has fallen back for the same cause.
     file, line, _ = location or user_location() or (__file__, 0, "")
     warnings.warn_explicit(f"`{name}` runs in Python. {message}", FallbackWarning, file, line, registry=_shown)
@@ -73,12 +61,12 @@ def _warn(name: str, message: str, location: Location | None) -> bool:
 
 def run(tracer: Tracer, fall_back: FallBack, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Make a call in Python. It is converted all the same, so that its loops and callees can be compiled."""
-    failure, caller = fall_back.failure, thread.running
+    failure, caller = fall_back.failure, state.fallback
     outer = caller.outer if caller else {}
     if failure.location not in tracer.announced and _warn(tracer.name, failure.message, failure.location):
         tracer.announced.add(failure.location)
-    log = fall_back.log or replay.thread.log or replay.ReplayLog(may_fall_back, None)
-    with inside(Running(tracer, {**outer, tracer: failure})), replay.using(log, False):
+    log = fall_back.log or state.replay_log or replay.ReplayLog(may_fall_back, None)
+    with changed(fallback=Running(tracer, {**outer, tracer: failure})), replay.using(log, False):
         if caller is not None:
             result = tracer.converted()(*args, **kwargs)
         else:
@@ -91,5 +79,5 @@ def run(tracer: Tracer, fall_back: FallBack, args: tuple[Any, ...], kwargs: dict
 
 def recursion(tracer: Tracer) -> FallBack | None:
     """The refusal that a function is already running under, if any. To trace each level would cost too much."""
-    failure = thread.running.outer.get(tracer) if thread.running else None
+    failure = state.fallback.outer.get(tracer) if state.fallback else None
     return FallBack(failure) if failure else None

@@ -26,9 +26,8 @@ from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED
 from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
 from autograph.tracing.places.foreign import is_array_like
 from autograph.tracing.places.large_arrays import ArrayImage
-from autograph.tracing.places.ownership import holds_places
+from autograph.tracing.places.ownership import holds_places, original_code
 from autograph.tracing.places.place import attributes
-from autograph.tracing.staging.state import original_code
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _HELPERS = {

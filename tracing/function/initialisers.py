@@ -19,15 +19,14 @@ from autograph.runtime import cells, ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.interpreter import run_node
-from autograph.tracing.context import state, user_location
+from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import value_of
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.places import ABSENT, Local, Place, Snapshot
 from autograph.tracing.places.snapshot import LEAVES
-from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.staging.packing import is_staged, pack
-from autograph.tracing.staging.state import notes, open_snapshots, under_tensor_control
-from autograph.tracing.staging.tracebacks import user_frames
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.tracebacks import user_frames
 
 Scope = list[tuple[Graph, list[Node]]]
 """The graphs around a point of the trace, innermost first, each with the nodes that come before that point."""
@@ -85,7 +84,9 @@ class Initialisers:
         """Refuse to take an initial value from a call that, on the first trip of any loops, would not get here."""
         scope = _scope()
         path_conditions = {
-            value: holds for graph, _ in scope for value, holds in notes().path_conditions.get(graph, {}).items()
+            value: holds
+            for graph, _ in scope
+            for value, holds in current_trace().path_conditions.get(graph, {}).items()
         }
         for value, holds in reversed(
             path_conditions.items()
@@ -124,7 +125,7 @@ class Initialisers:
                     )
                 self._pending.append(branch)
                 if under_tensor_control():
-                    notes().has_initialised = True
+                    current_trace().has_initialised = True
                 if self.is_unusable:
                     self.run_now()
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from autograph.tracing.context import is_ours
 from autograph.tracing.dispatch import apply
+from autograph.tracing.source_files import is_ours
 
 _STANDARD_LIBRARY = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen ", "<string>")
 

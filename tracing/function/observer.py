@@ -13,7 +13,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple
 
 from autograph.runtime.errors import Location
-from autograph.tracing.context import is_ours, is_tracing, user_location
+from autograph.tracing.context import current_trace, is_tracing, open_snapshots, user_location
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.function.initialisers import Initialisers
 from autograph.tracing.function.layouts import reference
 from autograph.tracing.function.uses import name_of, uses_in
@@ -24,9 +25,8 @@ from autograph.tracing.places.foreign import is_array_like, is_foreign, takes_op
 from autograph.tracing.places.ownership import OUR_PACKAGE, original_code
 from autograph.tracing.places.place import attributes
 from autograph.tracing.places.snapshot import LEAVES, names_in
-from autograph.tracing.staging.errors import UnstageableError, explain
-from autograph.tracing.staging.state import notes, open_snapshots
-from autograph.tracing.staging.watching import Watcher
+from autograph.tracing.source_files import is_ours
+from autograph.tracing.watcher import Watcher
 
 _DICTS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.items()))
 _CHANGEABLE = (list, dict, set, bytearray, collections.deque)
@@ -184,7 +184,7 @@ class Observer(Watcher):
         if is_tracing() and name not in READING_METHODS:
             only_reads = ours or package == "numpy" or (built_in and isinstance(owner, types.ModuleType))
             things = [owner] if only_reads else [owner, *values]
-            notes().known_writes.update((id(each), ...) for each in things if isinstance(each, _CHANGEABLE))
+            current_trace().known_writes.update((id(each), ...) for each in things if isinstance(each, _CHANGEABLE))
         self.seen.dict_order |= any(isinstance(value, _DICTS) for value in (owner, *values))
         if not ours and (name in _READ_EVERY_ATTRIBUTE or not built_in):
             self._open([*(() if type(owner) is types.FunctionType else [owner]), *values])

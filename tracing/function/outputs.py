@@ -19,7 +19,8 @@ from autograph.runtime.dtypes import DType
 from autograph.runtime.graph import Value
 from autograph.tracing.composite import Composite
 from autograph.tracing.concrete.operations import Output
-from autograph.tracing.context import is_tracing, state
+from autograph.tracing.context import current_trace, is_tracing, state
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
 from autograph.tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
 from autograph.tracing.function.values import is_joined, is_plain
@@ -29,9 +30,7 @@ from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.ownership import holds_places
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging import abstract_values, defaults, orders
-from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
-from autograph.tracing.staging.state import notes
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 from autograph.tracing.weak import WeakScalar
@@ -145,7 +144,7 @@ class SideEffect(NamedTuple):
         """What makes the change. Building the value may fail, but that then cannot."""
         holder, value = self.holder.build(parts), self.value.build(parts)
         if is_tracing():
-            notes().known_writes.add((id(holder), self.key))
+            current_trace().known_writes.add((id(holder), self.key))
         if self.appends:
             base: Any = list if isinstance(holder, list) else collections.deque
             return lambda: base.extend(holder, value)

@@ -53,7 +53,7 @@ class _Part:
 
 def run(site: Hashable, action: Callable[..., None], values: list[Any], args: Sequence[Any] = ()) -> bool:
     """Run `action(values, *args)` compiled, or give False having done nothing. It may append results to `values`."""
-    running = fallback.thread.running
+    running = state.fallback
     if running is None or running.tracer.transform is None or not fallback.compiles_parts():
         return False
     parts = running.tracer.parts

@@ -15,9 +15,8 @@ import numpy as np
 from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Graph, Node
 from autograph.tracing import arrays, context
-from autograph.tracing.context import recording
+from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import apply
-from autograph.tracing.function.callbacks import previews
 from autograph.tracing.function.layouts import Parts
 from autograph.tracing.function.outputs import OutputFlattener, SideEffect
 from autograph.tracing.function.values import is_plain
@@ -40,12 +39,12 @@ class PendingWrites(threading.local):
 
     def run(self, outside: Sequence[Any], function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function that runs the graph. `outside` are the objects that the writes refer to."""
-        outer, self.entry, shown = self.entry, None, len(previews())
+        outer, self.entry, shown = self.entry, None, len(state.previews)
         try:
             return function(*arguments)
         except BaseException:
-            while len(previews()) > shown:
-                previews()[-1].end()
+            while len(state.previews) > shown:
+                state.previews[-1].end()
             if self.entry is not None:
                 writes, arrays = self.entry
                 parts = Parts(map(EagerTensor, arrays), outside)

@@ -10,18 +10,17 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from autograph.tracing import context
+from autograph.tracing import context, tracebacks
 from autograph.tracing.context import state
 from autograph.tracing.function import fallback
 from autograph.tracing.function.arguments import Parameters
 from autograph.tracing.function.cache import Cache, check_specs
 from autograph.tracing.function.entry import MISS
 from autograph.tracing.function.failed_traces import FallBack
-from autograph.tracing.function.switches import switch, thread
+from autograph.tracing.function.switches import switch
 from autograph.tracing.function.traced import Reason, Reasons
 from autograph.tracing.function.tracer import Tracer, Transform
 from autograph.tracing.function.values import Bound
-from autograph.tracing.staging import tracebacks
 
 if TYPE_CHECKING:
     from autograph.tracing.concrete.function import ConcreteFunction
@@ -61,7 +60,7 @@ class Function(Generic[_Parameters, _Result]):
 
     def __call__(self, /, *args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
         """Call the function, tracing it first if no trace serves these arguments."""
-        if state.graph is None and not (state.tapes or switch.eager or thread.running):
+        if state.graph is None and not (state.tapes or switch.eager or state.fallback):
             for entry in self._cache.entries:
                 if (result := entry(args, kwargs)) is not MISS:
                     return result
@@ -190,7 +189,7 @@ class BoundFunction(Function[_Parameters, _Result], Bound):
     def __call__(self, /, *args: Any, **kwargs: Any) -> _Result:
         """Call the method, tracing it first if no trace serves these arguments."""
         args = (self.__self__, *args)
-        if state.graph is None and not (state.tapes or switch.eager or thread.running):
+        if state.graph is None and not (state.tapes or switch.eager or state.fallback):
             for entry in self._cache.entries:
                 if (result := entry(args, kwargs)) is not MISS:
                     return result

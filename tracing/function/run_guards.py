@@ -12,18 +12,25 @@ from typing import Any, NamedTuple
 
 from autograph.runtime import cancellation
 from autograph.runtime.errors import Location
-from autograph.tracing.context import state
+from autograph.tracing.context import current_trace, state
+from autograph.tracing.errors import MutationError, explain
 from autograph.tracing.function.source import Source, tuple_of
 from autograph.tracing.function.values import same_value
 from autograph.tracing.places import ABSENT, Attribute, Contents, Global, Item, LargeArray, Place
 from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.accesses import ANY
-from autograph.tracing.staging.errors import MutationError, explain
 from autograph.tracing.staging.orders import KeyOrder
-from autograph.tracing.staging.state import Invariant, notes
 from autograph.tracing.tensor import Tensor
 
 _MOST_ITEMS, _MOST_BYTES = 8, 64  # Of a container that may stand for a flag. Each call reads it.
+
+
+class Invariant(NamedTuple):
+    """Why a place must not change while the graph runs."""
+
+    location: Location | None
+    is_polled: bool  # Whether a loop reads it. Otherwise a callback may change it.
+    reset: tuple[Any, ...] = ()  # The value that the function gives it before the loop, if there is one.
 
 
 class _GuardedPlace(NamedTuple):
@@ -59,7 +66,7 @@ class RunGuard:
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *operands: Any) -> Any:
         """`run(*operands)`, under watch. Inside another trace, that trace takes the watch over."""
         if state.graph is not None:
-            notes().invariants.update(
+            current_trace().invariants.update(
                 (guarded.place(outside), guarded.invariant._replace(reset=())) for guarded in self._places
             )
             return run(*operands)
@@ -117,7 +124,7 @@ def _reading(place: Place, guarded: _GuardedPlace, source: Source) -> str:
 def flags_in(traced: AccessSet, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Invariant]]:
     """The small things that a trace's loops read."""
     wanted = {place: place for place in _small_places(traced)}
-    for snapshot, location in notes().loops if wanted else ():
+    for snapshot, location in current_trace().loops if wanted else ():
         loop = AccessSet(snapshot)
         for place in (wanted[place] for place in _small_places(loop) if place in wanted):
             seen = snapshot.recorded(place)

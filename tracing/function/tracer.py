@@ -14,8 +14,9 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Graph, Type, Value
 from autograph.tracing import context, regions
 from autograph.tracing.concrete.operations import input_names
-from autograph.tracing.context import state
+from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import value_of
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError
 from autograph.tracing.function import access_paths, guards, transforms
 from autograph.tracing.function.arguments import Arguments, classes_in, tensor_labels
 from autograph.tracing.function.callbacks import Callbacks
@@ -33,16 +34,15 @@ from autograph.tracing.function.transforms import Transform
 from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Item, LargeArray, Local, Place, Snapshot
+from autograph.tracing.places.ownership import original_code
 from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging import defaults, replay
-from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError
 from autograph.tracing.staging.joins import changes_a_large_array
 from autograph.tracing.staging.other_threads import OtherThreads
-from autograph.tracing.staging.state import notes, original_code
-from autograph.tracing.staging.watching import Watcher, current, watching
 from autograph.tracing.tensor import EagerTensor, TensorLike
 from autograph.tracing.variable import Variable
+from autograph.tracing.watcher import Watcher
 
 _MAKE_VARIABLES = frozenset({"Variable", "Generator"})
 
@@ -133,7 +133,7 @@ class _Attempt:
             make_dynamic,
         )
         self.nested = state.graph is not None
-        outer = current.watcher if self.nested and isinstance(current.watcher, Observer) else None
+        outer = state.watcher if self.nested and isinstance(state.watcher, Observer) else None
         self.observer = Observer(outer, purpose is Purpose.TENTATIVE)
         self.initialisers = self.observer.initialisers
         self.trace = FunctionTrace(self.observer)
@@ -144,13 +144,13 @@ class _Attempt:
         self.substitutes = Substitutes()
         self.input_aliases, self.merges_aliases = input_aliases_of(arguments.tensors, arguments), False
         origins = [value_of(tensor) for tensor in arguments.tensors] if self.nested else []
-        with context.running(self.trace), watching(self.observer):
+        with context.running(self.trace), context.changed(watcher=self.observer):
             values = self._stand_ins(origins)
             roots = {f"{tracer.name}()": tracer.function, **dict(zip(arguments.labels, values))}
             self.snapshot = self.observer.snapshot = Snapshot(roots)
             self.trace.callbacks = Callbacks(self.snapshot, tracer.function, self.copies)
             self.other_threads = OtherThreads(self.snapshot, self.trace.callbacks.root)
-            self.snapshot.is_others = notes().is_others = self.other_threads.wrote
+            self.snapshot.is_others = current_trace().is_others = self.other_threads.wrote
             self.snapshot.read_arrays(self.observer.root.named)
             failed = None
             try:
@@ -283,7 +283,7 @@ class _Attempt:
             boundaries=outputs.boundaries,
             specialised=specialised,
             seen=observer.seen,
-            outcomes=notes(self.trace).outcomes,
+            outcomes=self.trace.outcomes,
         )
         if traced.repeatable:
             walk = self._guard(traced, wanted)

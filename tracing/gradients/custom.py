@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import inspect
 import itertools
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
@@ -169,19 +168,12 @@ class CustomGradient:
         return [pair and Cotangent(x, pair[0], live=pair[1]) for x, pair in zip(step.inputs, found)]
 
 
-class _Nesting(threading.local):
-    orders = 0
-
-
-_nesting = _Nesting()
-
-
 def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
     backward, failure, snapshot = regions.subgraph(), None, Snapshot({"the gradient function": rule.function})
     captured = None if is_library(getattr(rule.function, "func", rule.function)) else CapturedState(snapshot)
-    _nesting.orders += 1
+    state.gradient_depth += 1
     try:
-        if _nesting.orders > _MOST_ORDERS:
+        if state.gradient_depth > _MOST_ORDERS:
             raise tape_error(
                 f"A custom gradient function calls custom gradients more than {_MOST_ORDERS} deep.",
                 "Each is compiled before it is known to be needed, so that has to stop somewhere.",
@@ -196,7 +188,7 @@ def _staged(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
     except Exception as error:
         backward, failure, differentiable = Graph(), error, [True] * len(rule.operands)
     finally:
-        _nesting.orders -= 1
+        state.gradient_depth -= 1
     residuals = close(backward)
     inputs = [*results, *rule.operands, *residuals]
     flags = (*[False] * len(results), *differentiable, *[False] * len(residuals))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autograph.runtime.errors import Location
 from autograph.tracing.context import is_tracing
-from autograph.tracing.staging.errors import UnstageableError, explain
+from autograph.tracing.errors import UnstageableError, explain
 
 
 class TapeError(UnstageableError):

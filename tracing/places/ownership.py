@@ -14,16 +14,9 @@ import types
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
-
-from autograph.tracing.context import is_ours
+from autograph.tracing.source_files import NEVER_CONVERTED, installed_package, is_library_file
 
 OUR_PACKAGE = "autograph"
-_NEVER_CONVERTED = frozenset(
-    "numpy scipy pandas matplotlib sklearn PIL tqdm rich tensorflow keras jax jaxlib torch transformers "  # noqa: SIM905
-    "huggingface_hub requests httpx numba llvmlite cupy ray google onnx gast astunparse pytest _pytest pluggy "
-    "hypothesis IPython ipykernel coverage".split()
-)
 _PURE_PACKAGES = frozenset(
     "abc base64 binascii bisect builtins cmath collections colorsys contextlib copy copyreg dataclasses datetime "  # noqa: SIM905
     "decimal enum fractions functools heapq inspect itertools json keyword math numbers numpy operator re reprlib "
@@ -55,9 +48,6 @@ WRAPPED_ATTRIBUTES: dict[type, tuple[str, ...]] = {
 }
 """The attributes through which a library's wrapper hands back something of the user's."""
 
-# `pip install --target` puts packages in a folder of any name.
-_NUMPYS_SITE = os.path.join(os.path.dirname(os.path.dirname(np.__file__)), "")
-_STANDARD_FOLDER = os.path.join(os.path.dirname(os.__file__), "")
 _IMMUTABLE_TYPE = 1 << 8
 
 TRAMPOLINES = os.path.join(os.path.dirname(__file__), "<trampoline>")
@@ -83,12 +73,12 @@ def is_library(thing: Any) -> bool:
 
 def is_library_code(code: CodeType) -> bool:
     """Whether the code comes from a library's file."""
-    return _is_library_file(code.co_filename)
+    return is_library_file(code.co_filename)
 
 
 def is_installed(code: CodeType) -> bool:
     """Whether the code comes from an installed package. What it reaches is followed only once it has run."""
-    return _installed_package(code.co_filename) is not None
+    return installed_package(code.co_filename) is not None
 
 
 def is_our_class(kind: type) -> bool:
@@ -138,23 +128,6 @@ def is_converted(code: CodeType) -> bool:
 def _is_library_module(module: Any) -> bool:
     namespace = getattr(module, "__dict__", {})
     if isinstance(path := namespace.get("__file__"), str):
-        return _is_library_file(path)
+        return is_library_file(path)
     package = str(namespace.get("__name__")).partition(".")[0]
-    return package in sys.stdlib_module_names or package in _NEVER_CONVERTED or package == OUR_PACKAGE
-
-
-@functools.lru_cache(maxsize=4096)
-def _is_library_file(path: str) -> bool:
-    if is_ours(path) or path.startswith("<frozen "):
-        return True
-    package = _installed_package(path)
-    return path.startswith(_STANDARD_FOLDER) if package is None else package in _NEVER_CONVERTED
-
-
-@functools.lru_cache(maxsize=4096)
-def _installed_package(path: str) -> str | None:
-    folders = path.split(os.sep)
-    for marker in ("site-packages", "dist-packages"):
-        if marker in folders[:-1]:
-            return folders[folders.index(marker) + 1].removesuffix(".py")
-    return path[len(_NUMPYS_SITE) :].split(os.sep)[0].removesuffix(".py") if path.startswith(_NUMPYS_SITE) else None
+    return package in sys.stdlib_module_names or package in NEVER_CONVERTED or package == OUR_PACKAGE

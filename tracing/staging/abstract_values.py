@@ -22,9 +22,9 @@ from autograph.tracing import arrays
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing, recording
 from autograph.tracing.dispatch import value_of
+from autograph.tracing.errors import MutationError, StagingError, explain
 from autograph.tracing.operands import ChosenArray, as_tensor
 from autograph.tracing.regions import placeholder, subgraph
-from autograph.tracing.staging.errors import MutationError, StagingError, explain
 from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.weak import WIDEST, WeakScalar

@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.runtime.errors import Location
-from autograph.tracing.context import user_location
+from autograph.tracing.context import current_trace, state, user_location
+from autograph.tracing.errors import MutationError, explain
 from autograph.tracing.places import Contents, Local, Snapshot
 from autograph.tracing.staging.abstract_values import AbstractValue
-from autograph.tracing.staging.errors import MutationError, explain
-from autograph.tracing.staging.state import notes
 from autograph.tracing.staging.structures import Key, take_apart
-from autograph.tracing.staging.tracebacks import user_frames
-from autograph.tracing.staging.watching import current
+from autograph.tracing.tracebacks import user_frames
 
 Copies = Sequence[tuple[AbstractValue, Any]]
 """Objects, each after the form that it was flattened into or built from."""
@@ -87,7 +85,7 @@ def require_unshared(array: np.ndarray) -> None:
     items = [item for thing in live.objects() if isinstance(thing, (list, tuple, collections.deque)) for item in thing]
     views = [thing for thing in live.objects() if isinstance(thing, np.ndarray) and np.may_share_memory(thing, array)]
     names = sum(value is array for value in (*variables, *stored, *items))
-    if names > 1 or len(views) > 1 or current.watcher.outlives(array):
+    if names > 1 or len(views) > 1 or state.watcher.outlives(array):
         name = _name_of(array)
         raise MutationError(
             explain(
@@ -122,7 +120,7 @@ def copies_of(originals: Copies, made: Copies) -> list[Any]:
 
 def guard(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None:
     """Refuse any later change to these objects. `names` says, by id, how the user spells some of them."""
-    alias_guards = notes().alias_guards
+    alias_guards = current_trace().alias_guards
     alias_guards.update(
         {
             id(thing): AliasGuard.of(thing, (names or {}).get(id(thing)))
@@ -134,14 +132,14 @@ def guard(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None
 
 def verify() -> None:
     """Raise if a watched object has changed."""
-    for each in notes().alias_guards.values():
+    for each in current_trace().alias_guards.values():
         if each.is_broken():
             raise each.staging_error()
 
 
 def release(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any]:
     """Stop watching, and give, the old objects that came to be watched on one path. Other paths may change them."""
-    alias_guards = notes().alias_guards
+    alias_guards = current_trace().alias_guards
     return [
         alias_guards.pop(key).thing
         for key in list(alias_guards)
@@ -151,5 +149,5 @@ def release(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any
 
 def refresh() -> None:
     """Accept the watched objects as they are, after staging itself has rewritten places."""
-    alias_guards = notes().alias_guards
+    alias_guards = current_trace().alias_guards
     alias_guards.update({key: each._replace(fields=_fields(each.thing)) for key, each in alias_guards.items()})

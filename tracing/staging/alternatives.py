@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from autograph.tracing.composite import Composite
+from autograph.tracing.errors import StagingError, no_value
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places.place import Uncached
 from autograph.tracing.staging import path_conditions
 from autograph.tracing.staging.abstract_values import Missing
-from autograph.tracing.staging.errors import StagingError, no_value
 from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar, weak

@@ -12,11 +12,11 @@ from autograph.runtime.graph import Graph, Value
 from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing, recording, state, user_location
 from autograph.tracing.dispatch import from_array, value_of
+from autograph.tracing.errors import BranchError, explain, final
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.regions import add_if, subgraph
 from autograph.tracing.staging import failures, path_conditions
 from autograph.tracing.staging.abstract_values import NOTHING, Conflict, join
-from autograph.tracing.staging.errors import BranchError, explain, final
 from autograph.tracing.staging.joins import Path, Region
 from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor

@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.runtime.errors import Location
-from autograph.tracing.context import is_tracing, user_location
+from autograph.tracing.context import current_trace, is_tracing, user_location
+from autograph.tracing.errors import MutationError, explain, no_value
 from autograph.tracing.places import ABSENT, Attribute, Place
 from autograph.tracing.staging import aliases
 from autograph.tracing.staging.abstract_values import Constant, Missing
 from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split, uncached
-from autograph.tracing.staging.errors import MutationError, explain, no_value
-from autograph.tracing.staging.state import notes
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import GraphTensor
 from autograph.tracing.weak import WeakScalar
@@ -48,7 +47,7 @@ def overlay(place: Place) -> None:
     # It is known by its identity, so it must be an object that no assignment could put there by chance.
     is_new = isinstance(shown, (GraphTensor, OneOf)) and all(shown is not option for _, option in hidden._choices)
     shown = shown if is_new else OneOf([(True, shown)])
-    notes().overlays[place, id(shown)] = DefaultOverlay(shown, hidden, default, user_location())
+    current_trace().overlays[place, id(shown)] = DefaultOverlay(shown, hidden, default, user_location())
     place.write(shown)
     aliases.refresh()
 
@@ -65,7 +64,7 @@ def _needs_getattr(place: Place) -> MutationError:
 
 def without_overlay(place: Place, value: Any) -> Any:
     """What a place that shows this value really holds."""
-    found = notes().overlays.get((place, id(value))) if type(place) is Attribute else None
+    found = current_trace().overlays.get((place, id(value))) if type(place) is Attribute else None
     return value if found is None else found.hidden
 
 
@@ -73,7 +72,7 @@ def read(value: Any) -> Any:
     """A value that an attribute gave, fit to be passed on: it is neither missing nor taken for a cover."""
     if type(value) not in (OneOf, GraphTensor, WeakScalar) or not is_tracing():
         return value
-    if all(found.shown is not value for found in notes().overlays.values()):
+    if all(found.shown is not value for found in current_trace().overlays.values()):
         return present(value)
     if type(value) is OneOf:
         return present(OneOf(value._choices))
@@ -116,7 +115,7 @@ def _are_alike(first: Any, second: Any) -> bool:
 
 def verify() -> None:
     """Raise if a default has changed since it went into a cover."""
-    for (place, _), found in notes().overlays.items():
+    for (place, _), found in current_trace().overlays.items():
         now, then = (each.__func__ if type(each) is MethodType else each for each in (place.inherited(), found.default))
         if place.read() is found.shown and now is not then:
             raise MutationError(
@@ -132,6 +131,6 @@ def verify() -> None:
 def remove_overlays() -> None:
     """Leave in each attribute what it really holds, at the end of a trace."""
     verify()
-    for (place, _), found in notes().overlays.items():
+    for (place, _), found in current_trace().overlays.items():
         if place.read() is found.shown:
             place.write(found.hidden)

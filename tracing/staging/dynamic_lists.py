@@ -20,6 +20,7 @@ from autograph.runtime.graph import Type
 from autograph.tracing import arrays
 from autograph.tracing.context import copying, is_tracing
 from autograph.tracing.dispatch import apply, from_array, value_of
+from autograph.tracing.errors import LoopVariableError, StagingError, explain, no_value
 from autograph.tracing.operands import DynamicListBase
 from autograph.tracing.rows import RaggedRows, Rows
 from autograph.tracing.staging import aliases, item_views
@@ -36,7 +37,6 @@ from autograph.tracing.staging.abstract_values import (
     widen,
 )
 from autograph.tracing.staging.cursors import LENGTH_BITS
-from autograph.tracing.staging.errors import LoopVariableError, StagingError, explain, no_value
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.weak import WeakScalar
 

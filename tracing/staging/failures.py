@@ -11,16 +11,17 @@ from autograph.runtime import ops
 from autograph.runtime.errors import Location, OpError
 from autograph.runtime.graph import Node
 from autograph.tracing.composite import Composite
-from autograph.tracing.context import changed, is_ours, user_location
+from autograph.tracing.context import changed, user_location
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.operands import as_tensor
+from autograph.tracing.source_files import is_ours
 from autograph.tracing.staging import path_conditions
 from autograph.tracing.staging.abstract_values import Constant
-from autograph.tracing.staging.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
 from autograph.tracing.staging.path_conditions import Condition
-from autograph.tracing.staging.tracebacks import raised_at, user_frames
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.tracebacks import raised_at, user_frames
 
 
 class Failure:

@@ -13,6 +13,7 @@ from autograph.runtime import dtypes
 from autograph.runtime.graph import Graph, Type
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing
+from autograph.tracing.errors import StagingError
 from autograph.tracing.operands import ChosenArray
 from autograph.tracing.places import ABSENT, Place
 from autograph.tracing.staging import closures, orders, text
@@ -36,7 +37,6 @@ from autograph.tracing.staging.abstract_values import (
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.cursors import LENGTH_BITS
 from autograph.tracing.staging.dynamic_lists import DynamicList, ListType, has_dynamic_length
-from autograph.tracing.staging.errors import StagingError
 from autograph.tracing.staging.path_conditions import any_of, negation
 from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike

@@ -8,8 +8,8 @@ from autograph.runtime import ops
 from autograph.runtime.graph import Value
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import value_of
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.staging import item_views
-from autograph.tracing.staging.errors import UnstageableError, explain
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar
 

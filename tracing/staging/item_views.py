@@ -12,12 +12,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from autograph.runtime.graph import Graph
-from autograph.tracing.context import state
+from autograph.tracing.context import current_trace, state
+from autograph.tracing.errors import MutationError, explain
 from autograph.tracing.places import Snapshot
 from autograph.tracing.staging import aliases
 from autograph.tracing.staging.aliases import AliasGuard
-from autograph.tracing.staging.errors import MutationError, explain
-from autograph.tracing.staging.state import notes, thread
 
 if TYPE_CHECKING:
     from autograph.tracing.staging.dynamic_lists import DynamicList
@@ -56,9 +55,9 @@ class ViewTable:
 
 def view_table() -> ViewTable:
     """The current trace's ledger."""
-    found = notes()
-    found.view_table = found.view_table or ViewTable()
-    return found.view_table
+    trace = current_trace()
+    trace.view_table = trace.view_table or ViewTable()
+    return trace.view_table
 
 
 def _is_behind(graph: Graph | None) -> bool:
@@ -102,7 +101,7 @@ def note_popped(dynamic: DynamicList, item: Any, parts: list[Any]) -> None:
 def may_be_copied(thing: Any) -> bool:
     """Whether an object is a copy that the graph made, or has been copied into it."""
     is_lent = any(guard.thing is thing for view in view_table().views for guard in view.alias_guards)
-    return is_lent or id(thing) in notes().alias_guards or id(thing) in view_table().stored
+    return is_lent or id(thing) in current_trace().alias_guards or id(thing) in view_table().stored
 
 
 def forbid_changes(parts: list[Any]) -> None:
@@ -113,7 +112,9 @@ def forbid_changes(parts: list[Any]) -> None:
 
 
 def _copies_within_reach() -> set[int]:
-    return set(map(id, aliases.reachable().objects())).intersection([*view_table().stored, *notes().alias_guards])
+    return set(map(id, aliases.reachable().objects())).intersection(
+        [*view_table().stored, *current_trace().alias_guards]
+    )
 
 
 def store(things: Iterable[Any], is_new: bool = False) -> None:
@@ -122,14 +123,14 @@ def store(things: Iterable[Any], is_new: bool = False) -> None:
     assert state.graph is not None
     for thing in things:
         graphs = table.stored.setdefault(id(thing), (thing, []))[1]
-        is_copy = not graphs and id(thing) in notes().alias_guards
+        is_copy = not graphs and id(thing) in current_trace().alias_guards
         if not is_new and (is_copy or any(map(_is_behind, graphs)) or _outlives_an_iteration(thing)):
             share()
         graphs.append(state.graph)
 
 
 def _outlives_an_iteration(thing: Any) -> bool:
-    return thread.loop is not None and thread.loop.holds(thing)
+    return state.loop is not None and state.loop.holds(thing)
 
 
 def share() -> None:

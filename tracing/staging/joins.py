@@ -10,20 +10,19 @@ from typing import Any
 
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Graph
-from autograph.tracing.context import recording, user_location
+from autograph.tracing.context import current_trace, recording, state, user_location
+from autograph.tracing.errors import MutationError, StagingError, UnstageableError, explain
 from autograph.tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
 from autograph.tracing.places.ownership import is_pure_class
 from autograph.tracing.staging import aliases, defaults, failures, item_views
 from autograph.tracing.staging.abstract_values import NOTHING, AbstractValue, Conflict, Constant, Missing, Structure
 from autograph.tracing.staging.alternatives import may_be_missing
 from autograph.tracing.staging.dynamic_lists import ListType
-from autograph.tracing.staging.errors import MutationError, StagingError, UnstageableError, explain
 from autograph.tracing.staging.flattening import Flattener, Unflattener
 from autograph.tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
-from autograph.tracing.staging.state import Outcome, notes, record, thread
-from autograph.tracing.staging.tracebacks import recursing
-from autograph.tracing.staging.watching import current
+from autograph.tracing.staging.outcomes import Outcome, record
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.tracebacks import recursing
 
 _DEEPEST_RECURSION = 64
 _WRAPPERS = (collections.ChainMap, collections.UserDict, collections.UserList)
@@ -47,14 +46,14 @@ class Region:
         self.in_loop = in_loop
         self.location = user_location()
         self.snapshot = Snapshot({"": tuple(roots)})
-        self.snapshot.is_others, self._loops = notes().is_others, len(notes().loops)
+        self.snapshot.is_others, self._loops = current_trace().is_others, len(current_trace().loops)
         # A branch's result and a loop's explicit state go through a place too, so they need no code of their own.
         self.carried = Local(types.CellType(carried), None, label)
         self.snapshot.track(self.carried)
         self._stored = set(item_views.view_table().stored)
         self._orders = orders_in(self.snapshot)
-        current.watcher.region_opened(self.snapshot)
-        if sum(location == self.location for _, location in thread.regions) >= _DEEPEST_RECURSION:
+        state.watcher.region_opened(self.snapshot)
+        if sum(location == self.location for _, location in state.regions) >= _DEEPEST_RECURSION:
             raise self._too_deep(recursing())
 
     def _too_deep(self, recursion: Location | None) -> UnstageableError:
@@ -79,8 +78,8 @@ class Region:
     def trace(self, graph: Graph, run: Callable[[], Any]) -> Path:
         """Trace one path into `graph`, and undo what it did to Python's state."""
         error: BaseException | None = None
-        guarded = set(notes().alias_guards)
-        thread.regions.append((self.snapshot, self.location))
+        guarded = set(current_trace().alias_guards)
+        state.regions.append((self.snapshot, self.location))
         try:
             with recording(graph):
                 try:
@@ -93,10 +92,10 @@ class Region:
                     if not failures.can_defer(caught):
                         raise
                     failures.stage(error := caught)
-            current.watcher.region_traced()
+            state.watcher.region_traced()
             changes = {} if error else self.changes()
         finally:
-            thread.regions.remove((self.snapshot, self.location))
+            state.regions.remove((self.snapshot, self.location))
             item_views.close(graph)
             self.snapshot.restore()
             released = aliases.release(guarded, self.snapshot.holds)
@@ -183,14 +182,14 @@ class Region:
         aliases.guard([*(thing for _, thing in originals), *aliases.copies_of(originals, made)], names)
         carried = [place.label for place, abstract in abstracts.items() if abstract.types() and place != self.carried]
         if self.in_loop:
-            notes().loops[self._loops :] = [(self.snapshot, self.location)]
+            current_trace().loops[self._loops :] = [(self.snapshot, self.location)]
         record(self.location, Outcome("loop" if self.in_loop else "branch", carried=tuple(carried)))
         return originals
 
     def _copied_on(self, path: Path) -> set[int]:
         """The ids of the objects that have copies, or are copies, by the end of one path."""
         stored = () if path.graph is self.outer else item_views.stored_in(path.graph)
-        return {*notes().alias_guards, *self._stored, *stored, *map(id, path.guarded)}
+        return {*current_trace().alias_guards, *self._stored, *stored, *map(id, path.guarded)}
 
 
 class Path:
@@ -226,7 +225,7 @@ class Path:
         values = {
             place: self.value(place) for place, abstract in abstracts.items() if not isinstance(abstract, Constant)
         }
-        guarded = set(notes().alias_guards)
+        guarded = set(current_trace().alias_guards)
         with recording(self.graph), self.flattener.applied():
             tensors = [
                 tensor for place, value in values.items() for tensor in self.flattener.flatten(abstracts[place], value)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograph.tracing.context import is_tracing, recording, state, user_location
+from autograph.tracing.context import changed, current_trace, is_tracing, recording, state, user_location
 from autograph.tracing.dispatch import static_value, value_of
+from autograph.tracing.errors import LoopVariableError, explain, final
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Place
 from autograph.tracing.regions import add_while, placeholder, subgraph
@@ -28,13 +27,11 @@ from autograph.tracing.staging.abstract_values import (
 )
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Cursor
-from autograph.tracing.staging.errors import LoopVariableError, explain, final
 from autograph.tracing.staging.joins import AbstractState, Path, Region
 from autograph.tracing.staging.path_conditions import Condition, all_of
-from autograph.tracing.staging.state import notes, thread
 from autograph.tracing.staging.structures import is_plain_value
-from autograph.tracing.staging.tracebacks import call_stack
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.tracebacks import call_stack
 from autograph.tracing.unwinding import sites
 from autograph.tracing.weak import is_number
 
@@ -46,25 +43,18 @@ _MOST_WIDENINGS = 12
 
 
 @dataclasses.dataclass
-class _Memory:
+class LoopMemory:
     """What a loop learnt when an outer body was last traced. Without it, the work would double with each level."""
 
     abstracts: dict[tuple[type, str], AbstractValue] = dataclasses.field(default_factory=dict)
     peels: bool = False
-    inner: dict[Any, _Memory] = dataclasses.field(default_factory=dict)
+    inner: dict[Any, LoopMemory] = dataclasses.field(default_factory=dict)
     visits: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
 
-    def of_inner_loop(self) -> _Memory:
+    def of_inner_loop(self) -> LoopMemory:
         site = call_stack()
         self.visits[site] += 1
-        return self.inner.setdefault((site, self.visits[site]), _Memory())
-
-
-class _Enclosing(threading.local):
-    memory: _Memory | None = None
-
-
-_enclosing = _Enclosing()
+        return self.inner.setdefault((site, self.visits[site]), LoopMemory())
 
 
 def repeat(
@@ -79,7 +69,7 @@ def repeat(
     A callable `go` is called once the body has been traced, since that is where a loop's options are set.
     `assigned` are places that the body is expected to change. Without them, it is traced once more to find them.
     """
-    memory = _enclosing.memory.of_inner_loop() if _enclosing.memory else _Memory()
+    memory = state.loop_memory.of_inner_loop() if state.loop_memory else LoopMemory()
     loop = _Loop(iterate, carried, memory)
     if (memory.peels and may_peel) or not loop.settle(assigned, may_peel):
         # After one trip each variable has its lasting form, as `total = 0.0` has once a vector has been added.
@@ -100,7 +90,7 @@ def _known(go: Condition | Callable[[], Condition]) -> Condition:
 
 
 class _Loop:
-    def __init__(self, iterate: Iteration, carried: Any, memory: _Memory) -> None:
+    def __init__(self, iterate: Iteration, carried: Any, memory: LoopMemory) -> None:
         assert state.graph is not None
         self._iterate, self._memory = iterate, memory
         self._region = Region(state.graph, (iterate,), carried, _STATE, in_loop=True)
@@ -117,7 +107,7 @@ class _Loop:
         self._seed()
         guessed = self._guess(assigned)
         widenings: collections.Counter[Place] = collections.Counter()
-        outcomes = notes().outcomes
+        outcomes = current_trace().outcomes
         earlier = len(outcomes)
         while True:
             while len(outcomes) > earlier:  # Only the trace that is kept says what became of the body.
@@ -182,21 +172,9 @@ class _Loop:
             region.carried.write(carried)
             self._copies = [(abstract, guard) for abstract, guard in before if guard.is_broken()]
 
-        outer, _enclosing.memory = _enclosing.memory, self._memory
         self._memory.visits.clear()
-        try:
-            with self._innermost():
-                return region.trace(subgraph(), run)
-        finally:
-            _enclosing.memory = outer
-
-    @contextlib.contextmanager
-    def _innermost(self) -> Iterator[None]:
-        outer, thread.loop = thread.loop, self._region.snapshot
-        try:
-            yield
-        finally:
-            thread.loop = outer
+        with changed(loop=region.snapshot, loop_memory=self._memory):
+            return region.trace(subgraph(), run)
 
     def _note_origins(self) -> None:
         """Say what each placeholder is on the first trip, for a Variable that is made from it."""
@@ -211,7 +189,7 @@ class _Loop:
         """Add the While, and leave its results in the places."""
         region, body, abstracts = self._region, self._body, self._abstracts
         initial = self._start.flatten(abstracts)
-        with self._innermost():
+        with changed(loop=region.snapshot):
             results = self._placeholders if body.error else body.flatten(abstracts)
         item_views.repeat(self._events)
         with recording(body.graph):
@@ -221,9 +199,9 @@ class _Loop:
         # A change that comes before the copy in the body comes after it on the next trip.
         originals = region.finish([self._start, body], abstracts, made)
         kept = [place for place, given in self._given.items() if place.same(given, body.changes.get(place, given))]
-        changed = {id(place.holder) for place in body.changes if place not in kept}
+        written = {id(place.holder) for place in body.changes if place not in kept}
         for thing in (*body.guarded, *(thing for _, thing in originals)):
-            if id(thing) in changed:
+            if id(thing) in written:
                 raise aliases.AliasGuard.of(thing).staging_error()
         for guard in aliases.copies_of(originals, self._copies):
             raise guard.staging_error()

@@ -10,18 +10,18 @@ import types
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from autograph.tracing.context import current_trace
 from autograph.tracing.places import Contents, Item, Place, Snapshot, is_library_code
 from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.accesses import Definition
 from autograph.tracing.places.ownership import is_our_class
-from autograph.tracing.staging.state import notes
 
 
 class OtherThreads:
     """Tells their changes from those of one trace, which are the only ones to be undone, joined or repeated."""
 
     def __init__(self, snapshot: Snapshot, traced: Definition | None) -> None:
-        self._snapshot, self._traced, self._known_writes = snapshot, traced, notes().known_writes
+        self._snapshot, self._traced, self._known_writes = snapshot, traced, current_trace().known_writes
         self._had_threads = threading.active_count() > 1
         self._access_set: AccessSet | None = None
         self._size = 0

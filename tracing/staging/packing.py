@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.tracing.context import changed
+from autograph.tracing.errors import BranchError, explain
 from autograph.tracing.staging.abstract_values import AbstractValue, Conflict, cycle_error, is_variable, widen
 from autograph.tracing.staging.cycles import Linking
 from autograph.tracing.staging.dynamic_lists import ListType
-from autograph.tracing.staging.errors import BranchError, explain
 from autograph.tracing.staging.flattening import Unflattener, is_staged
 from autograph.tracing.tensor import EagerTensor, Tensor
 

@@ -11,10 +11,9 @@ from collections.abc import Iterable, Iterator
 
 from autograph.runtime import ops
 from autograph.runtime.graph import Value
-from autograph.tracing.context import state
+from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import apply, value_of
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging.state import notes
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar, weak
 
@@ -34,7 +33,7 @@ def assume(condition: Tensor, holds: bool) -> None:
     """Note that the rest of the current graph runs only if the condition has this value."""
     assert state.graph is not None
     value, negated = _source(value_of(condition))
-    notes().path_conditions.setdefault(state.graph, {})[value] = holds != negated
+    current_trace().path_conditions.setdefault(state.graph, {})[value] = holds != negated
     # Both halves of a true `and`, or of a false `or`, are known too.
     if value.producer is not None and value.producer.op is (ops.logical_and if holds != negated else ops.logical_or):
         for half in value.producer.inputs:
@@ -44,11 +43,11 @@ def assume(condition: Tensor, holds: bool) -> None:
 @contextlib.contextmanager
 def forgotten() -> Iterator[None]:
     """Know nothing for a while, as when adding nodes before the point at which something was found out."""
-    known, notes().path_conditions = notes().path_conditions, {}
+    known, current_trace().path_conditions = current_trace().path_conditions, {}
     try:
         yield
     finally:
-        notes().path_conditions = known
+        current_trace().path_conditions = known
 
 
 def decide(condition: Condition) -> Condition:
@@ -58,7 +57,7 @@ def decide(condition: Condition) -> Condition:
     value, negated = _source(value_of(condition))
     if value.constant is not None and isinstance(condition, WeakScalar):
         return bool(value.constant) != negated
-    known, graph = notes().path_conditions, state.graph
+    known, graph = current_trace().path_conditions, state.graph
     while graph is not None:
         if value in known.get(graph, ()):
             return known[graph][value] != negated

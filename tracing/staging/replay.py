@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import threading
 from collections.abc import Callable, Hashable, Iterator
 from types import FunctionType
 from typing import Any
 
 from autograph.runtime.errors import Location
-from autograph.tracing.context import state, user_location
+from autograph.tracing.context import changed, state, user_location
+from autograph.tracing.errors import STAGING_ERRORS
 from autograph.tracing.places import Contents, Global, Local, Place, Snapshot
-from autograph.tracing.staging.errors import STAGING_ERRORS
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.structures import is_plain_value, take_apart
 
@@ -42,28 +41,14 @@ class ReplayLog:
         return entries.popleft()
 
 
-class _Thread(threading.local):
-    log: ReplayLog | None = None
-    is_recording = False
-
-
-thread = _Thread()
-
-
-@contextlib.contextmanager
-def using(log: ReplayLog | None, is_recording: bool) -> Iterator[None]:
+def using(log: ReplayLog | None, is_recording: bool) -> contextlib.AbstractContextManager[None]:
     """Replay a journal's pending entries. While a function is traced, new ones are to be recorded too."""
-    outer = thread.log, thread.is_recording
-    try:
-        thread.log, thread.is_recording = log, is_recording
-        yield
-    finally:
-        thread.log, thread.is_recording = outer
+    return changed(replay_log=log, logs_actions=is_recording)
 
 
 def rewound(error: BaseException) -> ReplayLog | None:
     """A trace has failed, so whatever runs next comes to its actions again. Gives the journal if that is Python."""
-    log = thread.log if thread.is_recording else None
+    log = state.replay_log if state.logs_actions else None
     while log and log.done:
         site, entry = log.done.pop()
         log.pending.setdefault(site, collections.deque()).appendleft(entry)
@@ -72,44 +57,44 @@ def rewound(error: BaseException) -> ReplayLog | None:
 
 def reused(site: tuple[Any, ...], make: Callable[[], Any]) -> Any:
     """A new object, or the one that a failed trace made at this site, which may have been handed on for good."""
-    log = thread.log
+    log = state.replay_log
     if log is None:
         return make()
     thing = log.take(site)
     thing = make() if thing is None else thing
-    if thread.is_recording and state.trace is not None:
+    if state.logs_actions and state.trace is not None:
         log.done.append((site, thing))
     return thing
 
 
 def expect_block() -> None:
     """An `init_scope` begins in a trace. Unless its block then comes to `block`, the code cannot be run again."""
-    if thread.log and thread.is_recording:
-        thread.log.missed.append(user_location())
+    if state.replay_log and state.logs_actions:
+        state.replay_log.missed.append(user_location())
 
 
 def block(body: Callable[[], Any]) -> None:
     """Run the block of an `init_scope`."""
-    if thread.log and thread.is_recording:
-        del thread.log.missed[-1:]
+    if state.replay_log and state.logs_actions:
+        del state.replay_log.missed[-1:]
     once(body, (body,))
 
 
 def is_pending(name: str) -> bool:
     """Whether there is a call of this name to be skipped, on some line."""
-    pending: Any = thread.log and thread.log.pending
+    pending: Any = state.replay_log and state.replay_log.pending
     return bool(pending) and any(site[1] == name for site in pending)
 
 
 def has_pending() -> bool:
     """Whether there is an action to be skipped. Only converted code can do that."""
-    pending: Any = thread.log and thread.log.pending
+    pending: Any = state.replay_log and state.replay_log.pending
     return bool(pending) and any(type(entries[0]) is _Entry for entries in pending.values())
 
 
 def once(action: Callable[[], Any], roots: tuple[Any, ...], name: str = "") -> Any:
     """`action()`, unless a failed trace has done it. It may change only such Python state as `roots` reach."""
-    log, is_recording = thread.log, thread.is_recording
+    log, is_recording = state.replay_log, state.logs_actions
     if log is None:
         return action()
     site = user_location(), name

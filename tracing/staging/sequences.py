@@ -10,6 +10,7 @@ from autograph.runtime import ops
 from autograph.runtime.dtypes import DType
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import no_value
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.rows import Rows, as_one
 from autograph.tracing.staging import item_views
@@ -17,7 +18,6 @@ from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conf
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.cursors import LENGTH_BITS, Indexed, length_of
 from autograph.tracing.staging.dynamic_lists import DynamicList, ListType, has_dynamic_length, item_type_of
-from autograph.tracing.staging.errors import no_value
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.flattening import Flattener
 from autograph.tracing.tensor import Tensor, TensorLike

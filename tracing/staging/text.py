@@ -10,9 +10,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from autograph.tracing.context import is_tracing
-from autograph.tracing.staging.errors import no_value
-from autograph.tracing.staging.state import notes
+from autograph.tracing.context import current_trace, is_tracing
+from autograph.tracing.errors import no_value
 from autograph.tracing.staging.structures import FIELD, Key, Layout
 
 _OPEN, _CLOSE = FIELD, "\U0010fffd"
@@ -52,14 +51,14 @@ def guarded(value: Any) -> Any:
 
 def field(function: Callable[..., str], arguments: Any) -> Text:
     """A string that will be `function(*arguments)`. The arguments must not change in the meantime."""
-    fields = notes().fields
+    fields = current_trace().fields
     fields.append((function, arguments))
     return Text(f"{_OPEN}{len(fields) - 1}{_CLOSE}")
 
 
 def take_apart(text: str) -> tuple[Layout, dict[Key, Any]]:
     """The fixed parts of a string with fields, and the arguments of each field."""
-    pieces, known = _MARKER.split(text), notes().fields
+    pieces, known = _MARKER.split(text), current_trace().fields
     if any(_OPEN in piece for piece in pieces[::2]) or any(int(number) >= len(known) for number in pieces[1::2]):
         raise no_value(Text(text), "editing the string")
     fields = [known[int(number)] for number in pieces[1::2]]

@@ -12,7 +12,8 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Graph, Node, Type
 from autograph.tracing import arrays, context
-from autograph.tracing.context import recording, state
+from autograph.tracing.context import current_trace, open_snapshots, recording, state
+from autograph.tracing.errors import BranchError, UnstageableError, explain
 from autograph.tracing.places import Global, Place
 from autograph.tracing.regions import subgraph
 from autograph.tracing.staging import failures, item_views, path_conditions
@@ -20,11 +21,9 @@ from autograph.tracing.staging.abstract_values import NOTHING, Conflict, Empty, 
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch, select
 from autograph.tracing.staging.dynamic_lists import DynamicList
-from autograph.tracing.staging.errors import BranchError, UnstageableError, explain
 from autograph.tracing.staging.failures import Failure
 from autograph.tracing.staging.joins import AbstractState, Path, Region, settle
 from autograph.tracing.staging.orders import KeyOrder
-from autograph.tracing.staging.state import notes, open_snapshots, thread
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import Caught, Kind
@@ -61,25 +60,25 @@ class Attempt:
         """The variables that nothing reads after a failure."""
         self.region = Region(state.graph, roots, NOTHING, _THE_EXCEPTION)
         self._mark = self.graph.nodes[-1] if self.graph.nodes else None
-        self._path_conditions = dict(notes().path_conditions.get(self.graph, {}))
-        self._depth, self.resumes = len(thread.regions), resumes
+        self._path_conditions = dict(current_trace().path_conditions.get(self.graph, {}))
+        self._depth, self.resumes = len(state.regions), resumes
         self._has_changed_views = False
         self._sites = Sites(self._changes, self.region.snapshot.holds, catches)
         self.trace.listeners.append(self._sites)
-        thread.attempts.append(self.region.snapshot)
+        state.attempts.append(self.region.snapshot)
 
     def _changes(self) -> Changes:
         entry = self.region.snapshot, self.region.location
-        if self.resumes and entry not in thread.regions:  # From here on, a tensor decides whether the code runs.
-            thread.regions.insert(self._depth, entry)
+        if self.resumes and entry not in state.regions:  # From here on, a tensor decides whether the code runs.
+            state.regions.insert(self._depth, entry)
         self._has_changed_views |= any(view.broken() for view in item_views.view_table().views)
         return {place: value for place, value in self.region.changes().items() if place not in self.dead}
 
     def close(self) -> bool:
         """Stop listening, and say whether anything that it catches may have failed."""
         self.trace.listeners.remove(self._sites)
-        thread.attempts[:] = [each for each in thread.attempts if each is not self.region.snapshot]
-        thread.regions[:] = [each for each in thread.regions if each[0] is not self.region.snapshot]
+        state.attempts[:] = [each for each in state.attempts if each is not self.region.snapshot]
+        state.regions[:] = [each for each in state.regions if each[0] is not self.region.snapshot]
         return bool(self._sites.states) and any(self._sites.within(self._nodes()))
 
     def _nodes(self) -> list[Node]:
@@ -95,9 +94,9 @@ class Attempt:
             raise self._unfollowed("An item of a list whose length depends on a tensor is changed")
         settle()
         self._sites.own_bodies(self._nodes(), self.graph)
-        self._learnt, groups = notes().path_conditions.get(self.graph, {}), self._groups()
+        self._learnt, groups = current_trace().path_conditions.get(self.graph, {}), self._groups()
         status, *tensors = self._predicate(groups)
-        notes().path_conditions[self.graph] = self._path_conditions
+        current_trace().path_conditions[self.graph] = self._path_conditions
         reachable = reachable, self.region.snapshot.objects()
 
         def handle(error: BaseException, reachable: Any = reachable) -> None:
@@ -126,7 +125,7 @@ class Attempt:
     def _relearn(self) -> None:
         """What the code found out, as from an `assert`, holds wherever it is known not to have failed."""
         assert state.graph is not None
-        notes().path_conditions.setdefault(state.graph, {}).update(self._learnt)
+        current_trace().path_conditions.setdefault(state.graph, {}).update(self._learnt)
 
     def _groups(self) -> list[_Group]:
         groups: dict[Hashable, _Group] = {}

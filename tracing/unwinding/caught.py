@@ -18,9 +18,9 @@ from autograph.runtime.errors import CancelledError, OpError
 from autograph.runtime.handles import exception_of
 from autograph.tracing.composite import Composite
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import STAGING_ERRORS, no_value
 from autograph.tracing.places import is_library
 from autograph.tracing.staging import text
-from autograph.tracing.staging.errors import STAGING_ERRORS, no_value
 from autograph.tracing.staging.path_conditions import Condition
 from autograph.tracing.tensor import EagerTensor, Tensor
 from autograph.tracing.weak import weak

@@ -6,8 +6,8 @@ import dis
 from types import CodeType
 
 from autograph.tracing.code_cache import once_per_code
-from autograph.tracing.staging.errors import SourceError, explain, unconverted, unmissable
-from autograph.tracing.staging.tracebacks import user_frames
+from autograph.tracing.errors import SourceError, explain, unconverted, unmissable
+from autograph.tracing.tracebacks import user_frames
 
 
 def require_no_handler() -> None:

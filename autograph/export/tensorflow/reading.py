@@ -16,10 +16,10 @@ from autograph.export.tensorflow.translations import TRANSLATIONS, constant
 from autograph.runtime.errors import OpError
 from autograph.runtime.graph import Graph
 from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing.errors import StagingError
 from autograph.tracing.gradients.custom import custom_gradient
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging.branches import branch, switch
-from autograph.tracing.staging.errors import StagingError
 from autograph.tracing.staging.loops import loop
 from autograph.tracing.tensor import Tensor
 

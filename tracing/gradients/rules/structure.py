@@ -9,10 +9,11 @@ import numpy as np
 from autograph.runtime import ops
 from autograph.tracing import arithmetic, arrays, indexing
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.gradients.rules.common import total, unbroadcast
 from autograph.tracing.gradients.rules.registry import gradient
 from autograph.tracing.gradients.steps import Step
-from autograph.tracing.tensor import SymbolicValueError, Tensor
+from autograph.tracing.tensor import Tensor
 
 
 @gradient(ops.reshape, ops.resize, linear=True)

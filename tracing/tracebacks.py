@@ -12,7 +12,7 @@ from types import FrameType, TracebackType
 from typing import TypeVar
 
 from autograph.runtime.errors import Location
-from autograph.tracing.context import is_ours, is_users
+from autograph.tracing.source_files import is_ours, is_users
 
 BLOCK = "<block>"
 """The name of a parameter that only generated functions have. They stand for a part of the function around them."""

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -65,20 +63,3 @@ class Watcher:
     def python_branch(self, body: Callable[[], Any]) -> Any:
         """Run a branch that a Python value chose."""
         return body()
-
-
-class _Current(threading.local):
-    watcher = Watcher()
-
-
-current = _Current()
-
-
-@contextlib.contextmanager
-def watching(watcher: Watcher) -> Iterator[None]:
-    """Make `watcher` the one that this thread's converted code reports to."""
-    previous, current.watcher = current.watcher, watcher
-    try:
-        yield
-    finally:
-        current.watcher = previous

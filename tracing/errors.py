@@ -10,14 +10,17 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from autograph.runtime.errors import Location
-from autograph.tracing.context import is_ours, is_users, state, user_location
-from autograph.tracing.staging.state import thread
-from autograph.tracing.staging.tracebacks import raised_at
-from autograph.tracing.tensor import SymbolicValueError
+from autograph.tracing.context import state, user_location
+from autograph.tracing.source_files import is_ours, is_users
+from autograph.tracing.tracebacks import raised_at
 
 _Error = TypeVar("_Error", bound=BaseException)
 
 CONDITION = "a Python condition"
+
+
+class SymbolicValueError(TypeError):
+    """Python asked for the value of a tensor that has none until the graph runs."""
 
 
 class StagingError(TypeError, ValueError):
@@ -96,14 +99,14 @@ def is_about_a_condition(error: BaseException) -> bool:
 def unmissable(error: _Error) -> _Error:
     """A refusal that is about to be raised. Code that we cannot see may catch it, so the trace raises it again."""
     if state.graph is not None:
-        thread.swallowed = thread.swallowed or error
+        state.swallowed = state.swallowed or error
     return error
 
 
 def raise_swallowed() -> None:
     """Go no further with a trace in which a refusal has been caught."""
-    if state.graph is not None and thread.swallowed is not None:
-        raise thread.swallowed
+    if state.graph is not None and state.swallowed is not None:
+        raise state.swallowed
 
 
 def no_value(thing: Any, use: str) -> TypeError:
