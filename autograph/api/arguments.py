@@ -33,8 +33,8 @@ def expect_same_sizes(op: str, role: str, first: Sequence[Size], second: Sequenc
         if holds is not False and a is not b:
             equal = a == b
             holds = equal if holds is True or equal is False else holds if equal is True else holds & equal
-    spelled = [shapes.describe([0] * len(sizes)).replace("0", "{}") for sizes in (first, second)]
-    expect(holds, op, f"{role} must be equal, but are {spelled[0]} and {spelled[1]}", *first, *second)
+    patterns = [shapes.describe([0] * len(sizes)).replace("0", "{}") for sizes in (first, second)]
+    expect(holds, op, f"{role} must be equal, but are {patterns[0]} and {patterns[1]}", *first, *second)
 
 
 def expect_dtype(dtype: DType, op: str, accepts: Sequence[DType]) -> DType:

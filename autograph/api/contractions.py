@@ -80,9 +80,9 @@ def einsum(equation: str, *inputs: Any, optimize: Any = "greedy", name: str | No
     sources, arrow, target = equation.replace(" ", "").partition("->")
     if not (_EQUATION.fullmatch(sources) and _EQUATION.fullmatch(target)) or "," in target:
         raise ValueError(f"einsum: {equation!r} is not an equation such as 'ij,jk->ik'")
-    spellings = sources.split(",")
-    expect(len(spellings) == len(inputs), "einsum", f"{equation!r} takes {len(spellings)} tensors, not {len(inputs)}")
-    terms = [_labelled(x, spelling) for x, spelling in zip(unify(*inputs), spellings)]
+    operands = sources.split(",")
+    expect(len(operands) == len(inputs), "einsum", f"{equation!r} takes {len(operands)} tensors, not {len(inputs)}")
+    terms = [_labelled(x, subscripts) for x, subscripts in zip(unify(*inputs), operands)]
     counts = collections.Counter(label for term in terms for label in term.labels)
     dots = sorted(label for label in counts if isinstance(label, _Dot))
     if not arrow:
@@ -101,6 +101,8 @@ class _Dot(NamedTuple):
 
 
 class _Term(NamedTuple):
+    """An operand of `einsum`, with the labels of its axes."""
+
     tensor: Tensor
     labels: list[Hashable]  # One for each axis.
 
@@ -116,10 +118,10 @@ class _Term(NamedTuple):
         return x[tuple(slice(None) if label in self.labels else None for label in labels)]
 
 
-def _labelled(x: Tensor, spelling: str) -> _Term:
-    before, ellipsis, after = spelling.partition("...")
+def _labelled(x: Tensor, subscripts: str) -> _Term:
+    before, ellipsis, after = subscripts.partition("...")
     named = len(before + after)
-    x = ranked(x, "einsum", f"the operand {spelling!r}", named, shapes.MAX_RANK if ellipsis else named)
+    x = ranked(x, "einsum", f"the operand {subscripts!r}", named, shapes.MAX_RANK if ellipsis else named)
     return _Term(x, [*before, *map(_Dot, range(named - arrays.rank(x, "einsum"), 0)), *after])
 
 

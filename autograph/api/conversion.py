@@ -99,8 +99,8 @@ def set_loop_options(
 ) -> None:
     """Set options for the loop whose body this call begins, while it is traced.
 
-    The loop stops after `maximum_iterations` trips. The rest are accepted and not needed: a loop variable's shape may
-    change without being declared.
+    The loop stops after `maximum_iterations`. The other options are accepted and not needed: a loop variable's shape
+    may change without being declared.
     """
     if maximum_iterations is not None:
         from autograph.operators.statements import limit_iterations

@@ -41,7 +41,7 @@ def device(device_name: str | LogicalDevice | None) -> contextlib.AbstractContex
 
 
 class _Scope:
-    """It can be entered again, as TensorFlow's can."""
+    """The context of `tf.device`. It can be entered again, as TensorFlow's can."""
 
     def __init__(self, name: str | None) -> None:
         self._name = name

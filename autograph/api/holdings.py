@@ -1,4 +1,4 @@
-"""What a container or an object of the user's holds. Modules, checkpoints and saved models all find state this way."""
+"""Listing the parts of a user's container or object. Modules, checkpoints and saved models all find state this way."""
 
 from __future__ import annotations
 

@@ -91,6 +91,8 @@ def _parts(module: Module) -> list[Variable | Module]:
 
 
 class _Search:
+    """A search for the Variables and Modules that a Module holds, which meets each once."""
+
     def __init__(self, root: Module) -> None:
         self.nameless: list[Any] = []
         self._seen = {id(root): root}

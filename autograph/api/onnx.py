@@ -18,7 +18,7 @@ def export(concrete: Any, path: str | os.PathLike[str]) -> None:
     and has an output `NAME:updated`, to be fed back for the next call.
     """
     extras.require("onnx", "tf.onnx.export", "onnx")
-    from autograph.export import carried, functions
+    from autograph.export import functions, python_state
     from autograph.export.onnx import model
 
     if getattr(concrete, "input_signature", None) is not None:
@@ -28,5 +28,5 @@ def export(concrete: Any, path: str | os.PathLike[str]) -> None:
             f"tf.onnx.export needs a ConcreteFunction, not {concrete!r:.80}. "
             "Fix: pass tf.function(f).get_concrete_function(...), with a TensorSpec for each argument."
         )
-    carried.require_stateless([concrete])
+    python_state.require_stateless([concrete])
     model.write(model.translate(*functions.parts_of(concrete)), Path(path))

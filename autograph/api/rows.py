@@ -1,4 +1,4 @@
-"""Loops over the rows of tensors. A trip costs nothing in machine code, so no op needs a rule for batching."""
+"""Loops over the rows of tensors. An iteration costs nothing in machine code, so no op needs a rule for batching."""
 
 from __future__ import annotations
 

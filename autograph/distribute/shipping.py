@@ -19,7 +19,7 @@ import numpy as np
 
 from autograph.distribute import cluster
 from autograph.export import decoding, encoding
-from autograph.export.handlers import without_unwinding
+from autograph.export.unwinding import without_unwinding
 from autograph.runtime import ops
 from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.cells import Cell

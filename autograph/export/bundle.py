@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from autograph.export import decoding, files, protos, table
+from autograph.export import decoding, files, protos, sstable
 from autograph.export.checks import UnsupportedError, check_room, reading, require
 from autograph.runtime import dtypes
 from autograph.tracing.concrete.graph_def import shape_proto
@@ -38,20 +38,20 @@ def contents(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, list[An
         entries[key.encode()] = entry.SerializeToString()
         chunks += stored
         offset += size
-    return {data_name(prefix): chunks, f"{prefix}.index": [table.write(entries)]}
+    return {data_name(prefix): chunks, f"{prefix}.index": [sstable.write(entries)]}
 
 
 def _numbers(array: np.ndarray) -> tuple[list[Any], int]:
     raw = np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-    return [raw], table.checksum(raw)
+    return [raw], sstable.checksum(raw)
 
 
 def _strings(array: np.ndarray) -> tuple[list[Any], int]:
     """The lengths are stored as varints, but their checksum is of 32-bit words."""
     lengths, text = [len(item) for item in array.flat], b"".join(array.flat)
     words = np.array(lengths, "<u4").tobytes()
-    seal = struct.pack("<I", table.checksum(words))
-    return [table.varints(*lengths), seal, text], table.checksum(words, seal, text)
+    seal = struct.pack("<I", sstable.checksum(words))
+    return [sstable.varints(*lengths), seal, text], sstable.checksum(words, seal, text)
 
 
 class Bundle:
@@ -61,7 +61,7 @@ class Bundle:
         self.prefix = prefix
         with reading(f"{prefix}.index"):
             self.index = files.read(Path(f"{prefix}.index"))
-            entries = table.read(self.index)
+            entries = sstable.read(self.index)
             self._header = protos.parse("BundleHeaderProto", entries.pop(b""))
             if self._header.endianness or self._header.version.min_consumer > 1:
                 raise UnsupportedError(f"{prefix}.index is big-endian, or of a later version than this release reads.")
@@ -103,9 +103,9 @@ def _check_extents(entries: list[Any], file_size: int) -> None:
 def _array(data: bytes, entry: Any, shape: tuple[int, ...], key: str) -> np.ndarray:
     dtype, altered = protos.dtype_of(entry.dtype), f"the checksum of {key!r} does not match"
     if dtype is not dtypes.string:
-        require(table.checksum(data) == entry.crc32c, altered)
+        require(sstable.checksum(data) == entry.crc32c, altered)
         return decoding.elements(data, dtype, shape)
     require(math.prod(shape) <= len(data), f"{key!r} has more strings than bytes")
-    lengths, start = table.read_varints(data, 0, math.prod(shape))
-    require(table.checksum(np.array(lengths, "<u4").tobytes(), data[start:]) == entry.crc32c, altered)
+    lengths, start = sstable.read_varints(data, 0, math.prod(shape))
+    require(sstable.checksum(np.array(lengths, "<u4").tobytes(), data[start:]) == entry.crc32c, altered)
     return decoding.strings(data[start + 4 :], lengths, shape)

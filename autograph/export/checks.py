@@ -1,4 +1,4 @@
-"""What the readers and writers share: the format's version, its limits, and their errors."""
+"""The checks that readers make of a file, with the format's version, its limits, and the errors of export."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class UnsupportedError(ValueError, NotImplementedError):
 
 
 def cannot_save(what: str, location: Location | None, fix: str) -> UnsupportedError:
-    """The refusal of a node."""
+    """The error for a node that cannot be saved."""
     where = f"\n\n{location}\n" if location else ""
     return UnsupportedError(f"{what} cannot be saved.{where}\nFix: {fix}")
 

@@ -101,6 +101,8 @@ def _type(data: Any) -> Type:
 
 
 class _Decoder:
+    """Rebuilds a document's functions in order, within the limits on their size and depth."""
+
     def __init__(self, cells: Sequence[Cell], objects: Sequence[Any], arrays: list[np.ndarray], locations: Any) -> None:
         self.functions: list[Graph] = []
         self._cells, self._objects, self._arrays = cells, objects, arrays

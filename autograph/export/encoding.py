@@ -1,7 +1,7 @@
 """Graphs as bytes: a version, a JSON document, the elements of the constants, and a checksum of them all.
 
-The document lists functions, which are graphs without captures. One may call only those before it, so there is no way
-to spell a cycle. Within a function, values are numbered as they are defined. Variables are numbered slots.
+The document lists functions, which are graphs without captures. One may call only those before it, so a cycle
+cannot be written. Within a function, values are numbered as they are defined. Variables are numbered slots.
 """
 
 from __future__ import annotations
@@ -137,9 +137,9 @@ class Encoder:
             for node in note.backward.walk():
                 if node.op is ops.callback and not self._keep_python:
                     savable_line(node)
-        except UnsupportedError as refusal:
+        except UnsupportedError as error:
             failure = NotImplementedError(
-                f"A custom gradient was left behind by the save: {str(refusal).splitlines()[0]}"
+                f"A custom gradient was left behind by the save: {str(error).splitlines()[0]}"
             )
         if failure is not None:
             text = str(failure).partition('\n\n  File "')[0]  # What follows would quote the source.

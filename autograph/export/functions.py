@@ -14,8 +14,8 @@ import numpy as np
 
 from autograph.export import structures
 from autograph.export.checks import UnsupportedError
-from autograph.export.handlers import without_unwinding
 from autograph.export.loaded import LoadedFunction
+from autograph.export.unwinding import without_unwinding
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.transforms import copy_graph
@@ -33,7 +33,7 @@ AnyFunction = Function[..., Any] | LoadedFunction
 DEFAULT_SIGNATURE = "serving_default"
 
 
-class Closed(NamedTuple):
+class ClosedFunction(NamedTuple):
     """A ConcreteFunction with no Python left in it. Its graph's inputs and outputs are ordered as by `nest.flatten`."""
 
     graph: Graph
@@ -63,7 +63,7 @@ def closed_graph(concrete: ConcreteFunction) -> Graph:
     return graph
 
 
-def close(concrete: ConcreteFunction) -> Closed:
+def close(concrete: ConcreteFunction) -> ClosedFunction:
     """The function as it will be saved."""
     graph, traced, names = closed_graph(concrete), concrete._traced, Names()
     inputs = {
@@ -91,7 +91,7 @@ def close(concrete: ConcreteFunction) -> Closed:
     graph.outputs = [by_id[id(spec)] for spec in specs_in(result)]
     kept = set(map(id, specs_in(result)))
     _require_present(graph, traced.result, [value for key, value in by_id.items() if key not in kept])
-    return Closed(graph, (args, kwargs), result)
+    return ClosedFunction(graph, (args, kwargs), result)
 
 
 def _require_present(graph: Graph, result: Layout, flags: Sequence[Value]) -> None:
@@ -153,7 +153,7 @@ def _calls_so_far(function: Function[..., Any]) -> Iterator[tuple[tuple[Any, ...
             yield call
 
 
-def as_signature(function: Closed, name: str) -> Closed:
+def as_signature(function: ClosedFunction, name: str) -> ClosedFunction:
     """A function that takes each tensor by keyword and gives a flat dict of them."""
     result = function.result
     if not isinstance(result, Mapping):
@@ -170,7 +170,7 @@ def as_signature(function: Closed, name: str) -> Closed:
     ).outputs
     by_id: dict[int, Value] = dict(zip(map(id, specs_in(function.result)), outputs))
     graph.outputs = [by_id[id(result[key])] for key in sorted(result)]
-    return Closed(graph, ((), keywords), {key: TensorSpec.from_spec(spec, key) for key, spec in result.items()})
+    return ClosedFunction(graph, ((), keywords), {key: TensorSpec.from_spec(spec, key) for key, spec in result.items()})
 
 
 def parameters_of(function: AnyFunction) -> Any:

@@ -1,4 +1,4 @@
-"""The file that lists the checkpoints of a folder."""
+"""The file called `checkpoint`, TensorFlow's CheckpointState, which lists the checkpoints of a folder."""
 
 from __future__ import annotations
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autograph.export import files, protos, streams, structures
+from autograph.export import files, protos, random_state, structures
 from autograph.export.checks import MissingError, UnsupportedError, pick, reading, require, typed
 from autograph.export.decoding import Document
 from autograph.export.functions import specs_in
 from autograph.export.loaded import Loaded, LoadedCallable, LoadedFunction
-from autograph.export.restoring import Saved, children_of
+from autograph.export.restoring import SavedCheckpoint, children_of
 from autograph.export.saving import CONSTRAINT, IDENTIFIERS, MODEL_FILE, UNNAMED, WEIGHTS, seal
 from autograph.runtime import dtypes, shapes
 from autograph.runtime.cells import Cell
@@ -56,7 +56,7 @@ def _load(path: Path, tags: Any) -> Any:
         document = Document(model.graphs) if is_ours else None
         require(model.meta_graphs, "it has no graph")
     meta = _tagged(model.meta_graphs, tags)
-    weights = Saved.read(str(path.parent / WEIGHTS)) if meta.HasField("object_graph_def") else None
+    weights = SavedCheckpoint.read(str(path.parent / WEIGHTS)) if meta.HasField("object_graph_def") else None
     with reading(str(path)):
         # Ours always has a version in its weights, so a file that was cut exactly before our fields is not mistaken.
         require(weights is None or is_ours or not weights.is_ours, "it is cut short, or has lost its checksum")
@@ -84,7 +84,9 @@ def _tagged(metas: Sequence[Any], tags: Any) -> Any:
 
 
 class _Loader:
-    def __init__(self, meta: Any, weights: Saved, document: Document | None) -> None:
+    """Rebuilds the objects of one MetaGraphDef. `document` has our own graphs, unless TensorFlow wrote the file."""
+
+    def __init__(self, meta: Any, weights: SavedCheckpoint, document: Document | None) -> None:
         self._nodes, self._saved = meta.object_graph_def.nodes, meta.object_graph_def.concrete_functions
         require(self._nodes and self._nodes[0].WhichOneof("value") in ("user_object", "function"), "it has no root")
         self._children = [children_of(node, self._nodes) for node in self._nodes]
@@ -107,7 +109,7 @@ class _Loader:
         self._concrete: dict[str, ConcreteFunction] = {}
 
     def _cell(self, binding: Any) -> Cell:
-        return streams.cell_for(binding) if type(binding) is str else self._objects[typed(binding, int)]._cell
+        return random_state.cell_for(binding) if type(binding) is str else self._objects[typed(binding, int)]._cell
 
     def _function_names(self) -> list[str]:
         bare = [

@@ -1,4 +1,4 @@
-"""Keeping the last few checkpoints of a run."""
+"""`CheckpointManager`, which keeps the last few checkpoints of a run."""
 
 from __future__ import annotations
 

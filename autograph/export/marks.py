@@ -1,4 +1,4 @@
-"""Learning what a traced graph's Python callables would raise or print, by giving them marks in place of tensors."""
+"""Turning the Python callables of Assert and print nodes into message templates, by calling them on placeholders."""
 
 from __future__ import annotations
 
@@ -138,6 +138,8 @@ class _Marker:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class _Mark:
+    """A placeholder for a tensor. Formatting it records a field, and gives the text that marks that field's place."""
+
     marker: _Marker
     operand: int
     form: str

@@ -1,4 +1,4 @@
-"""The errors that a graph raises and the lines that it prints, as data."""
+"""Message templates: the errors that a graph raises and the lines that it prints, as data that a file can hold."""
 
 from __future__ import annotations
 

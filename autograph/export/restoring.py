@@ -31,7 +31,7 @@ from autograph.tracing.errors import UnstageableError, explain
 _MOST_USES = 1000  # After so many, a Variable that has found no place in the checkpoint runs at full speed again.
 
 
-class Saved(NamedTuple):
+class SavedCheckpoint(NamedTuple):
     """A checkpoint, read and checked."""
 
     children: list[dict[str, int]]
@@ -41,7 +41,7 @@ class Saved(NamedTuple):
     is_ours: bool
 
     @classmethod
-    def read(cls, prefix: str) -> Saved:
+    def read(cls, prefix: str) -> SavedCheckpoint:
         """The checkpoint whose files have this prefix."""
         bundle = Bundle(prefix)
         tensors = bundle.read()
@@ -76,7 +76,7 @@ class Restoration:
 
     def __init__(self, prefix: str, root: Any) -> None:
         self.prefix = prefix
-        self.saved = files.read_settled(Path(f"{prefix}.index"), lambda: Saved.read(prefix))
+        self.saved = files.read_settled(Path(f"{prefix}.index"), lambda: SavedCheckpoint.read(prefix))
         self.unused = dict(self.saved.keys)
         self.restored: weakref.WeakKeyDictionary[Cell, int] = weakref.WeakKeyDictionary()
         self._owners: dict[int, Callable[[], Any]] = {}  # A weak reference to the Variable that each value went to.

@@ -16,11 +16,11 @@ from typing import Any
 
 from autograph.api.holdings import is_container
 from autograph.api.module import Module
-from autograph.export import bundle, carried, files, functions, restoring, streams, structures, tracking
+from autograph.export import bundle, files, functions, python_state, random_state, restoring, structures, tracking
 from autograph.export.checks import reading
 from autograph.export.decoding import Document
 from autograph.export.encoding import Encoder
-from autograph.export.functions import DEFAULT_SIGNATURE, Closed
+from autograph.export.functions import DEFAULT_SIGNATURE, ClosedFunction
 from autograph.export.loaded import Loaded, LoadedFunction
 from autograph.export.tensorflow.session import add_session
 from autograph.export.tensorflow.writing import Library
@@ -72,6 +72,8 @@ def save(obj: Any, export_dir: str | os.PathLike[str], signatures: Any = None, o
 
 
 class _Holder(Trackable):
+    """An object that exists only in the file, to hold named children."""
+
     def __init__(self, held: Mapping[str, Any], identifier: str = "object") -> None:
         self.held, self.identifier = dict(held), identifier
 
@@ -80,7 +82,9 @@ class _Holder(Trackable):
 
 
 class _Signature(Trackable):
-    def __init__(self, function: Closed) -> None:
+    """An entry point, as a node of the object graph."""
+
+    def __init__(self, function: ClosedFunction) -> None:
         self.function = function
 
     def _tracked(self) -> dict[str, Any]:
@@ -102,8 +106,8 @@ class _Model:
     """All that is to be saved. Making it runs every check, so a refusal leaves the folder untouched."""
 
     def __init__(self, root: Any, signatures: Any) -> None:
-        self._closed: dict[int, tuple[ConcreteFunction, Closed]] = {}
-        self._traces: dict[Any, list[Closed]] = {}
+        self._closed: dict[int, tuple[ConcreteFunction, ClosedFunction]] = {}
+        self._traces: dict[Any, list[ClosedFunction]] = {}
         self._constraints: dict[Cell, Any] = {}
         entries = {name: self._entry(name, function) for name, function in _named(signatures).items()}
         while True:  # Tracing may make Variables, and Modules with functions of their own.
@@ -116,7 +120,7 @@ class _Model:
             for function in fresh:
                 traces = [function] if isinstance(function, ConcreteFunction) else functions.traces_of(function)
                 self._traces[function] = [self._close(concrete) for concrete in traces]
-        carried.require_stateless(concrete for concrete, _ in self._closed.values())
+        python_state.require_stateless(concrete for concrete, _ in self._closed.values())
         if "signatures" in self.objects.children[0] and not isinstance(root, Loaded):
             raise ValueError("A saved model keeps its entry points in the attribute `signatures`. Fix: rename yours.")
         if signatures is None:
@@ -137,12 +141,12 @@ class _Model:
             self._constraints[cell] = Function(lambda x: constraint(x), converted, [spec])
         return {CONSTRAINT: self._constraints[cell]}
 
-    def _close(self, concrete: ConcreteFunction) -> Closed:
+    def _close(self, concrete: ConcreteFunction) -> ClosedFunction:
         if id(concrete) not in self._closed:
             self._closed[id(concrete)] = concrete, functions.close(concrete)
         return self._closed[id(concrete)][1]
 
-    def _entry(self, name: str, function: Any) -> Closed:
+    def _entry(self, name: str, function: Any) -> ClosedFunction:
         if isinstance(function, (Function, LoadedFunction)) and function.input_signature is not None:
             function = function.get_concrete_function()
         if not isinstance(function, ConcreteFunction):
@@ -153,7 +157,7 @@ class _Model:
             )
         return self._close(function)
 
-    def _default_signatures(self, root: Any) -> dict[str, Closed]:
+    def _default_signatures(self, root: Any) -> dict[str, ClosedFunction]:
         """Those that a loaded model came with; or else the root's one function, if it can be a signature as it is."""
         inherited = tracking.parts(root).get("signatures")
         if isinstance(inherited, Mapping) and inherited:
@@ -189,7 +193,7 @@ class _Model:
                 cells[cell_of(value)] = None
             else:
                 warnings.warn(f"{tracking.why_left_out(path, value)} The model is saved without it.", stacklevel=4)
-        known = {cell_of(state) for state in self.objects.states().values()} | {streams.entropy()}
+        known = {cell_of(state) for state in self.objects.states().values()} | {random_state.entropy()}
         self.unnamed = [
             cell if cell.owner() is None else cell.owner()
             for cell in [*cells, *self.stored.values()]
@@ -202,7 +206,7 @@ class _Model:
 
     def contents(self) -> dict[str, list[Any]]:
         """The files, by name."""
-        self._encoder, self._library = Encoder(stored=self.stored), Library(self.stored, streams.entropy())
+        self._encoder, self._library = Encoder(stored=self.stored), Library(self.stored, random_state.entropy())
         self._names: dict[Graph, str] = {}
         model = message("SavedModel")(saved_model_schema_version=1)
         self._meta = model.meta_graphs.add(meta_info_def={"tags": ["serve"]})
@@ -216,7 +220,7 @@ class _Model:
         arrays = self.objects.arrays()
         add_session(self._meta, self._library.functions, keys, served, arrays[tracking.OBJECT_GRAPH_KEY])
         numbers = {name: self._encoder.function(graph) for graph, name in self._names.items()}
-        roles = streams.roles()
+        roles = random_state.roles()
         bindings = [roles.get(cell) or self.numbers[cell] for cell in self._encoder.cells]
         passing = [self.numbers[cell] for cell in [*self.stored.values(), *roles] if cell in self.numbers]
         weights = bundle.contents(WEIGHTS, arrays)
@@ -249,7 +253,7 @@ class _Model:
             return {"function": {"concrete_functions": names, "function_spec": functions.parameters_of(value)}}
         return {"user_object": {"identifier": IDENTIFIERS[_kind(value)], "version": {"producer": 1, "min_consumer": 1}}}
 
-    def _write(self, function: Closed, stem: str) -> str:
+    def _write(self, function: ClosedFunction, stem: str) -> str:
         graph = function.graph
         if graph not in self._names:
             self._encoder.function(graph)

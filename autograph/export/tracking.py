@@ -116,7 +116,7 @@ class ObjectGraph:
         self.children: list[dict[str, int]] = []
         self._numbers = {id(root): 0}
         self._wanted, self._more = HOLDERS + leaves, more
-        self._barren: dict[int, Any] = {}  # Objects that lead to no node.
+        self._dead_ends: dict[int, Any] = {}  # Objects that lead to no node.
         self._nameless: list[tuple[tuple[str, ...], Any]] = []  # Each with the path of what holds it.
         self._explore()
 
@@ -173,9 +173,9 @@ class ObjectGraph:
     def _matters(self, value: Any) -> bool:
         """Whether the value is a node. A structure is one only if it leads to another."""
         seen: dict[int, Any] = {}
-        if any(isinstance(each, self._wanted) for each in _reached(value, collections.ChainMap(seen, self._barren))):
+        if any(isinstance(each, self._wanted) for each in _reached(value, collections.ChainMap(seen, self._dead_ends))):
             return True
-        self._barren |= seen
+        self._dead_ends |= seen
         return False
 
 

@@ -25,6 +25,8 @@ def _require_fit(values: Sequence[Value], slots: Sequence[Value]) -> None:
 
 
 class _Region(Primitive):
+    """An op that runs subgraphs."""
+
     multiple_results = True
 
     def can_fail(self, node: Node) -> bool:

@@ -20,6 +20,8 @@ _AS_IT_IS = contextlib.nullcontext()
 
 
 class ReadVariable(Primitive):
+    """The value that a Variable has now."""
+
     arity = 0
     attributes = ("cell",)
     reads_state = True
@@ -37,6 +39,8 @@ class _Effect(Primitive):
 
 
 class AssignVariable(_Effect):
+    """Give a Variable a new value."""
+
     arity = 1
     attributes = ("cell",)
 

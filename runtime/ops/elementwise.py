@@ -83,10 +83,14 @@ def _may_not_broadcast(node: Node) -> bool:
 
 
 class Unary(Elementwise):
+    """An elementwise op of one operand."""
+
     arity = 1
 
 
 class Binary(Elementwise):
+    """An elementwise op of two operands of one dtype."""
+
     arity = 2
 
 

@@ -46,7 +46,7 @@ def _each_matrix(function: Callable[..., Any], x: np.ndarray, *trailing: Any) ->
 
 
 class MatMul(Primitive):
-    """The batch axes broadcast."""
+    """The matrix product. The batch axes broadcast."""
 
     arity = 2
     attributes = ("transpose_a", "transpose_b")
@@ -114,7 +114,7 @@ class TriangularSolve(Solve):
 
 
 class Cholesky(Primitive):
-    """The lower factor, read from the lower triangle. It is all NaN if the matrix is not positive definite."""
+    """The lower Cholesky factor, read from the lower triangle. It is all NaN if the matrix is not positive definite."""
 
     arity = 1
 
@@ -127,6 +127,8 @@ class Cholesky(Primitive):
 
 
 class Determinant(Primitive):
+    """The determinant of a square matrix."""
+
     arity = 1
 
     def infer(self, x: Value) -> Type:
@@ -154,6 +156,8 @@ def _least(rows: int | None, columns: int | None) -> int | None:
 
 
 class Qr(Primitive):
+    """The QR factorisation: `q` and `r`, where `x == q @ r`."""
+
     arity = 1
     attributes = ("full_matrices",)
     multiple_results = True
@@ -168,7 +172,7 @@ class Qr(Primitive):
 
 
 class Svd(Primitive):
-    """`s`, `u` and `v`, where `x == u @ diag(s) @ adjoint(v)`."""
+    """The singular value decomposition: `s`, `u` and `v`, where `x == u @ diag(s) @ adjoint(v)`."""
 
     arity = 1
     attributes = ("full_matrices",)

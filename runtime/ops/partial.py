@@ -1,4 +1,4 @@
-"""What is known of a tensor's elements before the graph runs. It lets `tf.reshape(y, tf.shape(x))` keep a shape."""
+"""Partial evaluation of small tensors before the graph runs. It lets `tf.reshape(y, tf.shape(x))` keep a shape."""
 
 from __future__ import annotations
 

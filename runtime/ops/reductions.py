@@ -36,7 +36,7 @@ def neutral(combine: str, dtype: DType) -> Any:
 
 
 class Reduction(Primitive):
-    """`axes` is a tuple, or None for all."""
+    """Combine the elements along `axes`, which is a tuple, or None for all."""
 
     arity = 1
     attributes = ("axes", "keepdims")

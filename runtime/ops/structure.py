@@ -18,7 +18,7 @@ from autograph.runtime.shapes import Shape, describe
 
 
 def requested_shape(shape: Value, least: int = 0) -> Shape:
-    """What is known of the shape that an operand spells out."""
+    """What is known of the shape whose sizes an operand holds."""
     require_integers(shape, "the sizes", rank=1)
     sizes = known_integers(shape)
     if any(size is not None and size < least for size in sizes or ()):
@@ -27,11 +27,15 @@ def requested_shape(shape: Value, least: int = 0) -> Shape:
 
 
 class _Infallible(Primitive):
+    """An op that cannot fail once its operand's rank is known."""
+
     def can_fail(self, node: Node) -> bool:
         return node.inputs[0].shape is None if node.inputs else False
 
 
 class Constant(_Infallible):
+    """The array in the attr `value`."""
+
     arity = 0
     attributes = ("value",)
 
@@ -58,6 +62,8 @@ class ShapeOf(Primitive):
 
 
 class EnsureShape(Primitive):
+    """The operand, after a check that it has a shape."""
+
     arity = 1
     attributes = ("shape",)
 
@@ -69,7 +75,7 @@ class EnsureShape(Primitive):
 
 
 class Reshape(Primitive):
-    """One size may be -1, which stands for whatever keeps the number of elements.
+    """Give the same elements another shape. One size may be -1, which stands for whatever keeps their number.
 
     Beside a size of 0 anything would, so the sizes of 0 are then left out on both sides, as in TensorFlow.
     """
@@ -128,6 +134,8 @@ class Resize(Primitive):
 
 
 class BroadcastTo(Primitive):
+    """Repeat a tensor, by NumPy's rules of broadcasting, until it has a shape."""
+
     arity = 2
     sized_by = (1,)
 
@@ -147,7 +155,7 @@ class BroadcastTo(Primitive):
 
 
 class Transpose(_Infallible):
-    """With no `perm`, the axes are reversed."""
+    """Permute the axes. With no `perm`, they are reversed."""
 
     arity = 1
     attributes = ("perm",)
@@ -165,6 +173,8 @@ class Transpose(_Infallible):
 
 
 class Pack(Primitive):
+    """Stack tensors of one shape along a new axis."""
+
     arity = 1
     variadic = True
     attributes = ("axis",)
@@ -181,6 +191,8 @@ class Pack(Primitive):
 
 
 class Concat(Primitive):
+    """Join tensors along an axis."""
+
     arity = 1
     variadic = True
     attributes = ("axis",)
@@ -232,6 +244,8 @@ class Pad(Primitive):
 
 
 class Range(Primitive):
+    """The numbers from a start up to a limit, in steps."""
+
     arity = 3
     sized_by = (0, 1, 2)
 

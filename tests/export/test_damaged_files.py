@@ -15,7 +15,7 @@ import pytest
 from models import Halver
 
 import autograph as tf
-from autograph.export import bundle, protos, table
+from autograph.export import bundle, protos, sstable
 from autograph.export.checks import UnsupportedError
 from autograph.export.decoding import decode
 from autograph.export.encoding import HEADER, MAGIC, encode
@@ -183,13 +183,13 @@ def mutate(message, chooser):
 def test_fuzzed_models_with_good_checksums(part, folder, modest_memory):
     chooser, refused = random.Random(2), 0
     sound = as_tensorflows(folder) if part.startswith("tensorflows") else model_in(folder)
-    entries = table.read((folder / FILES[1]).read_bytes())
+    entries = sstable.read((folder / FILES[1]).read_bytes())
     for _ in range(20 * TRIALS):
         model = type(sound).FromString(sound.SerializeToString())
         if part == "weights":
             key = chooser.choice(sorted(entries))
             mutate(entry := protos.parse("BundleEntryProto" if key else "BundleHeaderProto", entries[key]), chooser)
-            (folder / FILES[1]).write_bytes(index := table.write({**entries, key: entry.SerializeToString()}))
+            (folder / FILES[1]).write_bytes(index := sstable.write({**entries, key: entry.SerializeToString()}))
             model.weights_digest = hashlib.sha256(index).digest()
         else:
             meta = model.meta_graphs[0]
@@ -251,13 +251,13 @@ def test_a_cycle_among_tensorflows_functions(folder):
 
 
 def test_a_size_beyond_the_file_or_the_memory(folder, monkeypatch):
-    prefix, entries = folder / "variables/variables", table.read((folder / FILES[1]).read_bytes())
+    prefix, entries = folder / "variables/variables", sstable.read((folder / FILES[1]).read_bytes())
     with monkeypatch.context() as patch, pytest.raises(tf.errors.ResourceExhaustedError, match="this machine has"):
         patch.setattr(os, "sysconf", lambda name: 10)
         tf.saved_model.load(folder)
     entry = protos.parse("BundleEntryProto", entries[max(entries)])
     entry.size = 2**50
-    (folder / FILES[1]).write_bytes(table.write({**entries, max(entries): entry.SerializeToString()}))
+    (folder / FILES[1]).write_bytes(sstable.write({**entries, max(entries): entry.SerializeToString()}))
     with pytest.raises(tf.errors.DataLossError, match="its index speaks of"):
         tf.train.Checkpoint().read(prefix)
 

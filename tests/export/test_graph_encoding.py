@@ -12,8 +12,8 @@ import autograph as tf
 from autograph.export.decoding import decode, slot_types
 from autograph.export.encoding import encode
 from autograph.export.functions import closed_graph
-from autograph.export.handlers import LEFT_OUT
 from autograph.export.tensorflow.mappings import MAPPINGS
+from autograph.export.unwinding import LEFT_OUT
 from autograph.runtime import ops
 from autograph.runtime.executable import Executable
 

@@ -17,8 +17,8 @@ from sampling import EXHAUSTIVE, Draw
 from test_op_table import Call, assert_close, for_examples
 
 import autograph as tf
-from autograph.export.handlers import LEFT_OUT
 from autograph.export.onnx import model, registry, translation
+from autograph.export.unwinding import LEFT_OUT
 from autograph.runtime import ops
 from autograph.runtime.errors import OpError
 from autograph.runtime.interpreter import interpret
@@ -30,8 +30,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:ONNX")
 
 def test_every_primitive_has_a_mapping_or_a_refusal():
     mapped = {*registry.RULES, *registry.COMPOSITIONS, *translation.STATEFUL}
-    assert not mapped & registry.REFUSALS.keys()
-    assert {op.name for op in ops.REGISTRY.values()} == {op.name for op in mapped | registry.REFUSALS.keys() | LEFT_OUT}
+    assert not mapped & registry.UNSUPPORTED.keys()
+    assert {op.name for op in ops.REGISTRY.values()} == {
+        op.name for op in mapped | registry.UNSUPPORTED.keys() | LEFT_OUT
+    }
 
 
 def must_be_refused(graph):

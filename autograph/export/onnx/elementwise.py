@@ -1,4 +1,4 @@
-"""Arithmetic, logic and casts."""
+"""ONNX rules for arithmetic, logic and casts."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from autograph.export.onnx.registry import maps
-from autograph.export.onnx.wires import NoFormError, Wire, op, require, where
+from autograph.export.onnx.writer import NotExportableError, OnnxValue, op, require, where
 from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Node
 
-_OPERATORS: dict[ops.Primitive, Callable[..., Wire]] = {
+_OPERATORS: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.identity: lambda x: x,
     ops.stop_gradient: lambda x: x,
     ops.select: where,
@@ -23,7 +23,7 @@ _OPERATORS: dict[ops.Primitive, Callable[..., Wire]] = {
     ops.divide: operator.truediv,
     ops.negative: operator.neg,
     ops.absolute: abs,
-    ops.equal: Wire.equals,
+    ops.equal: OnnxValue.equals,
     ops.not_equal: lambda x, y: ~x.equals(y),
     ops.less: operator.lt,
     ops.less_equal: operator.le,
@@ -43,28 +43,28 @@ _NAMES: dict[ops.Primitive, str] = {
 
 
 @maps(*_OPERATORS)
-def _operator(node: Node, *operands: Wire) -> Wire:
+def _operator(node: Node, *operands: OnnxValue) -> OnnxValue:
     return _OPERATORS[node.op](*operands)
 
 
 @maps(*_NAMES)
-def _same_meaning(node: Node, *operands: Wire) -> Wire:
+def _same_meaning(node: Node, *operands: OnnxValue) -> OnnxValue:
     return op(_NAMES[node.op], *operands)
 
 
 @maps(ops.sign)
-def _sign(node: Node, x: Wire) -> Wire:
+def _sign(node: Node, x: OnnxValue) -> OnnxValue:
     return where(x.is_nan(), x, op("Sign", x)) if x.dtype.is_floating else op("Sign", x)
 
 
 @maps(ops.power)
-def _power(node: Node, x: Wire, y: Wire) -> Any:
+def _power(node: Node, x: OnnxValue, y: OnnxValue) -> Any:
     # ONNX Runtime takes integers through floats, and loses their low digits.
     return op("Pow", x, y) if x.dtype.is_floating else NotImplemented
 
 
 @maps(ops.cast)
-def _cast(node: Node, x: Wire) -> Wire:
+def _cast(node: Node, x: OnnxValue) -> OnnxValue:
     dtype = node.attrs["dtype"]
     if not (x.dtype.is_floating and dtype.is_integer):
         return x.cast(dtype)
@@ -75,14 +75,14 @@ def _cast(node: Node, x: Wire) -> Wire:
 
 
 @maps(ops.bitcast)
-def _bitcast(node: Node, x: Wire) -> Wire:
+def _bitcast(node: Node, x: OnnxValue) -> OnnxValue:
     dtype = node.attrs["dtype"]
     if dtype is not x.dtype and not (dtype.is_integer and x.dtype.is_integer):
-        raise NoFormError("A bitcast to or from a float", "use tf.cast and arithmetic.")
+        raise NotExportableError("A bitcast to or from a float", "use tf.cast and arithmetic.")
     return x.cast(dtype)
 
 
-def _truncated(node: Node, x: Wire, y: Wire) -> tuple[Wire, Wire]:
+def _truncated(node: Node, x: OnnxValue, y: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """The quotient that is rounded towards zero, and its remainder."""
     if x.dtype.is_floating:
         ratio = x / y
@@ -100,12 +100,12 @@ def _truncated(node: Node, x: Wire, y: Wire) -> tuple[Wire, Wire]:
 
 
 @maps(ops.truncate_divide, ops.truncate_mod)
-def _truncating(node: Node, x: Wire, y: Wire) -> Wire:
+def _truncating(node: Node, x: OnnxValue, y: OnnxValue) -> OnnxValue:
     return _truncated(node, x, y)[node.op is ops.truncate_mod]
 
 
 @maps(ops.floor_divide, ops.floor_mod)
-def _flooring(node: Node, x: Wire, y: Wire) -> Wire:
+def _flooring(node: Node, x: OnnxValue, y: OnnxValue) -> OnnxValue:
     quotient, remainder = _truncated(node, x, y)
     rounded_up = ~remainder.equals(0) & ((remainder < 0) ^ (y < 0))
     if node.op is ops.floor_mod:
@@ -117,13 +117,13 @@ def _flooring(node: Node, x: Wire, y: Wire) -> Wire:
 
 
 @maps(ops.left_shift, ops.right_shift)
-def _shift(node: Node, x: Wire, count: Wire) -> Wire:
+def _shift(node: Node, x: OnnxValue, count: OnnxValue) -> OnnxValue:
     bits, known = 8 * x.dtype.size, node.inputs[1].constant
     unsigned = dtypes.uint64 if bits == 64 else dtypes.uint32
     fits = None if known is not None and np.all((known >= 0) & (known < bits)) else (count >= 0) & (count < bits)
     amount = (count if fits is None else where(fits, count, 0)).cast(unsigned)
 
-    def shifted(value: Wire, direction: str) -> Wire:
+    def shifted(value: OnnxValue, direction: str) -> OnnxValue:
         result = op("BitShift", value.cast(unsigned), amount, direction=direction).cast(x.dtype)
         return result if fits is None else where(fits, result, 0)
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from autograph.export.onnx.registry import maps
-from autograph.export.onnx.wires import Wire, op, where
+from autograph.export.onnx.writer import OnnxValue, op, where
 from autograph.runtime import dtypes, ops
 from autograph.runtime.graph import Node
 
@@ -17,33 +17,33 @@ _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 /
 _STIRLING_FROM = 10
 
 
-def _is_negative(x: Wire) -> Wire:
+def _is_negative(x: OnnxValue) -> OnnxValue:
     return (x < 0) | (1 / x < 0)
 
 
-def _signed_like(x: Wire, size: Wire) -> Wire:
+def _signed_like(x: OnnxValue, size: OnnxValue) -> OnnxValue:
     return where(x < 0, -size, size)
 
 
-def _sigmoid(x: Wire) -> Wire:
+def _sigmoid(x: OnnxValue) -> OnnxValue:
     return 1 / (1 + op("Exp", -x))  # The runtime's own is zero below -18, which a logarithm would make infinite.
 
 
-def _expm1(x: Wire) -> Wire:
+def _expm1(x: OnnxValue) -> OnnxValue:
     return op("Tanh", x * 0.5) * (op("Exp", x) + 1)
 
 
-def _log1p(x: Wire) -> Wire:
+def _log1p(x: OnnxValue) -> OnnxValue:
     rounded = 1 + x  # The quotient makes up for this rounding.
     return where(rounded.equals(1) | x.equals(math.inf), x, op("Log", rounded) * (x / (rounded - 1)))
 
 
-def _cosh(x: Wire) -> Wire:
+def _cosh(x: OnnxValue) -> OnnxValue:
     root = op("Exp", abs(x) * 0.5)  # Its square may overflow where half of that does not.
     return 0.5 * root * root + 0.5 / root / root
 
 
-def _atan2(y: Wire, x: Wire) -> Wire:
+def _atan2(y: OnnxValue, x: OnnxValue) -> OnnxValue:
     rise, run = abs(y), abs(x)
     steep = rise > run
     slope = where(rise.equals(run), (rise > 0).cast(x.dtype), where(steep, run / rise, rise / run))
@@ -56,22 +56,22 @@ def _atan2(y: Wire, x: Wire) -> Wire:
     return where(_is_negative(y), -angle, angle)
 
 
-def _other_leg(x: Wire) -> Wire:
+def _other_leg(x: OnnxValue) -> OnnxValue:
     return op("Sqrt", (1 - x) * (1 + x))
 
 
-def _asinh(x: Wire) -> Wire:
+def _asinh(x: OnnxValue) -> OnnxValue:
     size = abs(x)
     modest = _log1p(size + size * size / (1 + op("Sqrt", 1 + size * size)))
     return _signed_like(x, where(size > _HUGE, op("Log", size) + math.log(2), modest))
 
 
-def _acosh(x: Wire) -> Wire:
+def _acosh(x: OnnxValue) -> OnnxValue:
     modest = _log1p(x - 1 + op("Sqrt", x - 1) * op("Sqrt", x + 1))
     return where(x > _HUGE, op("Log", x) + math.log(2), modest)
 
 
-def _error_functions(x: Wire) -> tuple[Wire, Wire]:
+def _error_functions(x: OnnxValue) -> tuple[OnnxValue, OnnxValue]:
     """erf and erfc: a series of positive terms near zero, and a continued fraction in the tails."""
     size = op("Min", abs(x), 30)
     square = size * size
@@ -86,7 +86,7 @@ def _error_functions(x: Wire) -> tuple[Wire, Wire]:
     return _signed_like(x, where(near, inner, 1 - tail)), where(x < 0, 2 - rest, rest)
 
 
-def _lgamma(x: Wire) -> Wire:
+def _lgamma(x: OnnxValue) -> OnnxValue:
     """Stirling's series, after the reflection formula and the recurrence have made the argument large."""
     positive = where(x < 0, 1 - x, x)
     small, product = positive < _STIRLING_FROM, positive
@@ -102,7 +102,7 @@ def _lgamma(x: Wire) -> Wire:
 
 
 # Those that ONNX Runtime has for float32, under the primitive's name.
-_FOR_FLOAT64: dict[ops.Primitive, Callable[..., Wire]] = {
+_FOR_FLOAT64: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.tan: lambda x: op("Sin", x) / op("Cos", x),
     ops.asin: lambda x: _atan2(x, _other_leg(x)),
     ops.acos: lambda x: _atan2(_other_leg(x), x),
@@ -114,7 +114,7 @@ _FOR_FLOAT64: dict[ops.Primitive, Callable[..., Wire]] = {
     ops.atanh: lambda x: _signed_like(x, 0.5 * _log1p(2 * abs(x) / (1 - abs(x)))),
     ops.erf: lambda x: _error_functions(x)[0],
 }
-_FOR_ALL: dict[ops.Primitive, Callable[..., Wire]] = {
+_FOR_ALL: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.sigmoid: _sigmoid,
     ops.reciprocal: lambda x: 1 / x,
     ops.rsqrt: lambda x: 1 / op("Sqrt", x),
@@ -127,10 +127,10 @@ _FOR_ALL: dict[ops.Primitive, Callable[..., Wire]] = {
 
 
 @maps(*_FOR_FLOAT64)
-def _native_in_float32(node: Node, x: Wire) -> Wire:
+def _native_in_float32(node: Node, x: OnnxValue) -> OnnxValue:
     return _FOR_FLOAT64[node.op](x) if x.dtype is dtypes.float64 else op(node.op.name, x)
 
 
 @maps(*_FOR_ALL)
-def _spelled_out(node: Node, *operands: Wire) -> Wire:
+def _spelled_out(node: Node, *operands: OnnxValue) -> OnnxValue:
     return _FOR_ALL[node.op](*operands)

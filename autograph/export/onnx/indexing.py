@@ -1,4 +1,4 @@
-"""Slices, gathers and scatters."""
+"""ONNX rules for slices, gathers and scatters."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from autograph.export.onnx.reductions import all_of
 from autograph.export.onnx.registry import maps
-from autograph.export.onnx.wires import Wire, arange, concat, op, require, where
+from autograph.export.onnx.writer import OnnxValue, arange, concat, op, require, where
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node, Value
 from autograph.runtime.ops.indexing import Span, resolve
@@ -22,15 +22,15 @@ def _rank(value: Value) -> int:
     return len(value.shape or ())
 
 
-def _sliced(x: Wire, axis: int, span: Span) -> Wire:
+def _sliced(x: OnnxValue, axis: int, span: Span) -> OnnxValue:
     """`x[start:stop:step]` along an axis."""
     if span == Span():
         return x
     start, stop, step = (
-        part if part is None or isinstance(part, Wire) else max(-_FAR, min(part, _FAR)) for part in span
+        part if part is None or isinstance(part, OnnxValue) else max(-_FAR, min(part, _FAR)) for part in span
     )
     step = 1 if step is None else step
-    if not isinstance(step, Wire) and step > 0:
+    if not isinstance(step, OnnxValue) and step > 0:
         bounds = [0 if start is None else start, _FAR if stop is None else stop]
     else:
         backwards, size = x.integers(step) < 0, x.size(axis)
@@ -39,14 +39,14 @@ def _sliced(x: Wire, axis: int, span: Span) -> Wire:
         # Going backwards from before the first element, Python takes nothing and ONNX takes that element.
         bounds = [first, where(backwards & (first < -size), size, last)]
     vectors = [
-        x.integers(part).unsqueeze(0) if isinstance(part, Wire) else x.integers([part])
+        x.integers(part).unsqueeze(0) if isinstance(part, OnnxValue) else x.integers([part])
         for part in (*bounds, axis, step)
     ]
     return op("Slice", x, *vectors)
 
 
 @maps(ops.strided_slice)
-def _strided_slice(node: Node, x: Wire, *scalars: Wire) -> Wire:
+def _strided_slice(node: Node, x: OnnxValue, *scalars: OnnxValue) -> OnnxValue:
     items = resolve(node.attrs["index"], scalars, _rank(node.inputs[0]))
     axis = 0
     for item in (item for item in items if item is not None):
@@ -58,7 +58,7 @@ def _strided_slice(node: Node, x: Wire, *scalars: Wire) -> Wire:
     return x.unsqueeze(*[axis for axis, item in enumerate(kept) if item is None])
 
 
-def _merged(x: Wire, indices: Sequence[Wire], axis: int, checked: bool) -> tuple[Wire, Wire]:
+def _merged(x: OnnxValue, indices: Sequence[OnnxValue], axis: int, checked: bool) -> tuple[OnnxValue, OnnxValue]:
     """The tensor with the indexed axes made into one, and the index into that. ONNX would let a negative one wrap."""
     flat, *others = positions = [x.integers(index) for index in indices]
     outside = [flat < 0]
@@ -73,12 +73,12 @@ def _merged(x: Wire, indices: Sequence[Wire], axis: int, checked: bool) -> tuple
 
 
 @maps(ops.gather)
-def _gather(node: Node, x: Wire, *indices: Wire) -> Wire:
+def _gather(node: Node, x: OnnxValue, *indices: OnnxValue) -> OnnxValue:
     axis = node.attrs["axis"] % _rank(node.inputs[0])
     return op("Gather", *_merged(x, indices, axis, node.can_fail()), axis=axis)
 
 
-def _scattered(x: Wire, updates: Wire, index: Wire, axis: int, rank: int, combine: str) -> Wire:
+def _scattered(x: OnnxValue, updates: OnnxValue, index: OnnxValue, axis: int, rank: int, combine: str) -> OnnxValue:
     """Update along one axis of a tensor of some rank. ScatterND is not used, as it may race where indices repeat."""
     flat = index.reshape([-1])
     region = concat(x.sizes(0, axis), flat.sizes(), x.sizes(axis + 1))
@@ -91,13 +91,13 @@ def _scattered(x: Wire, updates: Wire, index: Wire, axis: int, rank: int, combin
     return result
 
 
-def _require_fit(node: Node, updates: Wire, region: Wire) -> None:
+def _require_fit(node: Node, updates: OnnxValue, region: OnnxValue) -> None:
     if node.can_fail() and node.inputs[1].shape:
         require(all_of(updates.sizes().equals(region)), "the updates do not have the shape of what they replace")
 
 
 @maps(ops.scatter)
-def _scatter(node: Node, x: Wire, updates: Wire, *indices: Wire) -> Wire:
+def _scatter(node: Node, x: OnnxValue, updates: OnnxValue, *indices: OnnxValue) -> OnnxValue:
     rank = _rank(node.inputs[0])
     axis = node.attrs["axis"] % rank
     merged, index = _merged(x, indices, axis, node.can_fail())
@@ -108,7 +108,7 @@ def _scatter(node: Node, x: Wire, updates: Wire, *indices: Wire) -> Wire:
 
 
 @maps(ops.slice_update)
-def _slice_update(node: Node, x: Wire, updates: Wire, *scalars: Wire) -> Wire:
+def _slice_update(node: Node, x: OnnxValue, updates: OnnxValue, *scalars: OnnxValue) -> OnnxValue:
     """Number the places along the axes up to the last one that is cut, and scatter to those that the index picks."""
     rank = _rank(node.inputs[0])
     items = resolve(node.attrs["index"], scalars, rank)
@@ -133,5 +133,5 @@ def _is_whole(item: Any) -> bool:
 
 
 @maps(ops.nonzero)
-def _nonzero(node: Node, mask: Wire) -> Wire:
+def _nonzero(node: Node, mask: OnnxValue) -> OnnxValue:
     return op("NonZero", mask, dtype=dtypes.int64).reshape([-1])

@@ -13,8 +13,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from autograph.export import files
-from autograph.export.onnx.translation import Translation, refusal, require_plain
-from autograph.export.onnx.wires import NoFormError, Wire, Writer, element_type
+from autograph.export.onnx.translation import Translation, require_plain, user_error
+from autograph.export.onnx.writer import NotExportableError, OnnxValue, Writer, element_type
 from autograph.runtime import dtypes
 from autograph.runtime.graph import Graph
 from autograph.runtime.optimize import optimize
@@ -46,11 +46,11 @@ def translate(graph: Graph, name: str, inputs: Sequence[str], outputs: Sequence[
         for label, value in [*zip(inputs, graph.inputs), *[(stem, cell) for cell, stem in stems.items()]]:
             require_plain([value], f"`{label}`")
         constants = [writer.constant(array, value.dtype) for array, value in zip(captured, graph.inputs[len(inputs) :])]
-    except NoFormError as error:
-        raise refusal(error) from None
+    except NotExportableError as error:
+        raise user_error(error) from None
 
-    arguments = [Wire(writer, label, value.dtype) for label, value in zip(inputs, graph.inputs)]
-    state = {cell: Wire(writer, stem, cell.dtype) for cell, stem in stems.items()}
+    arguments = [OnnxValue(writer, label, value.dtype) for label, value in zip(inputs, graph.inputs)]
+    state = {cell: OnnxValue(writer, stem, cell.dtype) for cell, stem in stems.items()}
     writer.weights.update({stems[cell]: cell.read() for cell in [*graph.cells(), *written]})
     translation = Translation(writer, state)
     results = translation.graph(graph, arguments + constants)[: len(outputs)]
@@ -69,8 +69,8 @@ def translate(graph: Graph, name: str, inputs: Sequence[str], outputs: Sequence[
     declared_outputs = []
     for label, result, shape in zip(outputs + finals, results, shapes):
         writer.nodes.append(helper.make_node("Identity", [result.name], [label]))
-        declared_outputs.append(Wire(writer, label, result.dtype).declared(shape))
-    declared_inputs = [wire.declared(value.shape) for wire, value in zip(arguments, graph.inputs)]
+        declared_outputs.append(OnnxValue(writer, label, result.dtype).declared(shape))
+    declared_inputs = [x.declared(value.shape) for x, value in zip(arguments, graph.inputs)]
     declared_inputs += [state[cell].declared(cell.shape) for cell in written]
     main = helper.make_graph(writer.nodes, name or "function", declared_inputs, declared_outputs)
     opsets = [helper.make_opsetid("", OPSET)]

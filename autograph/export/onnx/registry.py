@@ -1,4 +1,4 @@
-"""What becomes of each primitive: a rule that writes ONNX nodes, a composition of other primitives, or a refusal."""
+"""Tables of how each primitive is exported: by a rule that writes ONNX nodes, as other primitives, or not at all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[ops.Primitive, Callable[..., Any]] = {}
 COMPOSITIONS: dict[ops.Primitive, Callable[..., Any]] = {}
-REFUSALS: dict[ops.Primitive, str] = {
+UNSUPPORTED: dict[ops.Primitive, str] = {
     **dict.fromkeys(
         [ops.real, ops.imaginary, ops.conjugate, ops.make_complex, ops.fourier],
         "ONNX Runtime has no complex numbers; keep the real and the imaginary part in two tensors.",
@@ -25,7 +25,7 @@ REFUSALS: dict[ops.Primitive, str] = {
 
 
 def maps(*primitives: ops.Primitive) -> Callable[[Rule], Rule]:
-    """Register `rule(node, *wires)`, which writes a node's output, or returns NotImplemented to have it composed."""
+    """Register `rule(node, *operands)`, which writes a node's output, or returns NotImplemented to have it composed."""
     return _registering(RULES, primitives)
 
 

@@ -1,10 +1,10 @@
-"""Ops that make tensors, measure them, or rearrange their elements; and the matrix product."""
+"""ONNX rules for the ops that make, measure or rearrange tensors, and for the matrix product."""
 
 from __future__ import annotations
 
 from autograph.export.onnx.reductions import all_of, any_of
 from autograph.export.onnx.registry import maps
-from autograph.export.onnx.wires import Wire, arange, concat, op, require, where
+from autograph.export.onnx.writer import OnnxValue, arange, concat, op, require, where
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node
 from autograph.runtime.ops.partial import known_integers
@@ -12,12 +12,12 @@ from autograph.runtime.ops.primitive import zeros
 
 
 @maps(ops.shape)
-def _shape(node: Node, x: Wire) -> Wire:
+def _shape(node: Node, x: OnnxValue) -> OnnxValue:
     return x.sizes()
 
 
 @maps(ops.ensure_shape)
-def _ensure_shape(node: Node, x: Wire) -> Wire:
+def _ensure_shape(node: Node, x: OnnxValue) -> OnnxValue:
     for axis, (known, wanted) in enumerate(zip(node.inputs[0].shape or (), node.output.shape or ())):
         if known != wanted:
             require(x.size(axis).equals(wanted), f"the shape must be {shapes.describe(node.output.shape)}")
@@ -25,7 +25,7 @@ def _ensure_shape(node: Node, x: Wire) -> Wire:
 
 
 @maps(ops.reshape)
-def _reshape(node: Node, x: Wire, shape: Wire) -> Wire:
+def _reshape(node: Node, x: OnnxValue, shape: OnnxValue) -> OnnxValue:
     sizes = known_integers(node.inputs[1]) or ()
     if len(sizes) < 2 or shapes.size(node.inputs[0].shape) or not ({-1, None} & {*sizes} and {0, None} & {*sizes}):
         return x.reshape(shape)
@@ -35,7 +35,7 @@ def _reshape(node: Node, x: Wire, shape: Wire) -> Wire:
 
 
 @maps(ops.resize)
-def _resize(node: Node, x: Wire, shape: Wire) -> Wire:
+def _resize(node: Node, x: OnnxValue, shape: OnnxValue) -> OnnxValue:
     shape = shape.cast(dtypes.int64)
     count, held = op("ReduceProd", shape), op("Size", x, dtype=dtypes.int64)
     before, after = ((value.shape or ())[1:] for value in (node.inputs[0], node.output))
@@ -47,30 +47,30 @@ def _resize(node: Node, x: Wire, shape: Wire) -> Wire:
 
 
 @maps(ops.broadcast_to)
-def _broadcast_to(node: Node, x: Wire, shape: Wire) -> Wire:
+def _broadcast_to(node: Node, x: OnnxValue, shape: OnnxValue) -> OnnxValue:
     expanded = op("Expand", x, x.integers(shape))
     # Expand lets a size of 1 in the shape give way to the tensor's. Reshape then fails, as we do.
     return expanded.reshape(shape) if node.inputs[0].shape and node.can_fail() else expanded
 
 
 @maps(ops.transpose)
-def _transpose(node: Node, x: Wire) -> Wire:
+def _transpose(node: Node, x: OnnxValue) -> OnnxValue:
     return op("Transpose", x, perm=node.attrs["perm"]) if node.output.shape else x
 
 
 @maps(ops.pack)
-def _pack(node: Node, *items: Wire) -> Wire:
+def _pack(node: Node, *items: OnnxValue) -> OnnxValue:
     axis = node.attrs["axis"]
     return concat(*[item.unsqueeze(axis) for item in items], axis=axis)
 
 
 @maps(ops.concat)
-def _concat(node: Node, *parts: Wire) -> Wire:
+def _concat(node: Node, *parts: OnnxValue) -> OnnxValue:
     return concat(*parts, axis=node.attrs["axis"])
 
 
 @maps(ops.pad)
-def _pad(node: Node, x: Wire, paddings: Wire, fill: Wire) -> Wire:
+def _pad(node: Node, x: OnnxValue, paddings: OnnxValue, fill: OnnxValue) -> OnnxValue:
     if not node.output.shape:
         return x
     amounts = op("Transpose", x.integers(paddings)).reshape([-1])
@@ -80,7 +80,7 @@ def _pad(node: Node, x: Wire, paddings: Wire, fill: Wire) -> Wire:
 
 
 @maps(ops.arange)
-def _range(node: Node, start: Wire, limit: Wire, step: Wire) -> Wire:
+def _range(node: Node, start: OnnxValue, limit: OnnxValue, step: OnnxValue) -> OnnxValue:
     if start.dtype.is_integer:
         return op("Range", *map(start.integers, (start, limit, step))).cast(start.dtype)
     # ONNX Runtime adds the step again and again, so that its rounding errors pile up.
@@ -90,7 +90,7 @@ def _range(node: Node, start: Wire, limit: Wire, step: Wire) -> Wire:
 
 
 @maps(ops.matmul)
-def _matmul(node: Node, *matrices: Wire) -> Wire:
+def _matmul(node: Node, *matrices: OnnxValue) -> OnnxValue:
     operands = []
     for matrix, value, flag in zip(matrices, node.inputs, ("transpose_a", "transpose_b")):
         *batch, rows, columns = range(len(value.shape or ()))

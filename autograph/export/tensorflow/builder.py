@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograph.export.tensorflow.operations import LACKING, OPERATIONS
+from autograph.export.tensorflow.schemas import LACKING, SCHEMAS
 from autograph.runtime import dtypes
 from autograph.runtime.cells import Cell
 from autograph.runtime.dtypes import DType
@@ -34,12 +34,12 @@ class FunctionAttr(NamedTuple):
     name: str
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[[Port, Any], Port]:
+def _operator(op: str, reflected: bool = False) -> Callable[[TfValue, Any], TfValue]:
     return lambda self, other: self.builder.op(op, *((other, self) if reflected else (self, other)))
 
 
 @dataclasses.dataclass(eq=False)
-class Port:
+class TfValue:
     """One result of a node, or a parameter. A Python number that meets it takes its dtype."""
 
     builder: Builder
@@ -52,7 +52,7 @@ class Port:
     __or__, __xor__ = _operator("BitwiseOr"), _operator("BitwiseXor")
     __lshift__, __rshift__ = _operator("LeftShift"), _operator("RightShift")
 
-    def cast(self, dtype: DType) -> Port:
+    def cast(self, dtype: DType) -> TfValue:
         """The tensor in a dtype."""
         if self.dtype is dtype:
             return self
@@ -60,12 +60,12 @@ class Port:
             return self.builder.constant(self.constant.astype(dtype.dtype))
         return self.builder.op("Cast", self, DstT=dtype)
 
-    def as_index(self) -> Port:
+    def as_index(self) -> TfValue:
         """The integers in a dtype that TensorFlow takes for sizes and positions."""
         is_small = self.constant is not None and np.abs(self.constant).max(initial=0) < 2**31
         return self.cast(dtypes.int32 if is_small or self.dtype is dtypes.int32 else dtypes.int64)
 
-    def shaped(self, shape: Shape) -> Port:
+    def shaped(self, shape: Shape) -> TfValue:
         """Note what we know of the shape, since TensorFlow may infer less."""
         if self.node is not None and self.constant is None and shape is not None:
             self.node.attr["_output_shapes"].CopyFrom(attribute([ShapeAttr(shape)]))
@@ -102,34 +102,34 @@ class Builder:
 
     def __init__(self, in_function: bool) -> None:
         self.nodes: list[Any] = []
-        self.handles: dict[Cell, Port] = {}
-        self.unchanged: dict[Cell, Port] = {}  # The values of Variables that were read before the function was called.
+        self.handles: dict[Cell, TfValue] = {}
+        self.unchanged: dict[Cell, TfValue] = {}  # The values of Variables that were read before the call.
         self._in_function = in_function
         self._names = Names()
         self._parameters: list[tuple[Any, Shape]] = []
-        self._constants: dict[Any, Port] = {}
+        self._constants: dict[Any, TfValue] = {}
         self._effects: list[str] = []
         self._reads: list[str] = []  # Since the last effect.
 
-    def parameter(self, kind: Type, label: str | None = None) -> Port:
+    def parameter(self, kind: Type, label: str | None = None) -> TfValue:
         """A new parameter of the function."""
         stem = identifier(label or "argument").lower()
         name = self._names.unique(stem if stem[0].isalpha() else f"argument_{stem}")
         self._parameters.append((message("ArgDef")(name=name, type=DATA_TYPES[kind.dtype.name]), kind.shape))
-        return Port(self, name, kind.dtype)
+        return TfValue(self, name, kind.dtype)
 
     @property
     def parameter_shapes(self) -> list[Shape]:
         """What is known of each parameter's shape."""
         return [shape for _, shape in self._parameters]
 
-    def handle(self, cell: Cell) -> Port:
+    def handle(self, cell: Cell) -> TfValue:
         """A new parameter of the function, for a Variable."""
-        port = self.parameter(Type(RESOURCE, ()), "resource")
+        handle = self.parameter(Type(RESOURCE, ()), "resource")
         self._parameters[-1][0].handle_data.add(dtype=DATA_TYPES[cell.dtype.name], shape=shape_proto(cell.shape))
-        return port
+        return handle
 
-    def constant(self, array: np.ndarray) -> Port:
+    def constant(self, array: np.ndarray) -> TfValue:
         """A Const node. Small ones are shared."""
         is_small = array.size <= _LARGEST_SHARED and not array.dtype.hasobject
         key = (array.dtype, array.shape, array.tobytes()) if is_small else id(array)
@@ -138,14 +138,14 @@ class Builder:
             self._constants[key].constant = array
         return self._constants[key]
 
-    def text(self, text: str | list[str]) -> Port:
+    def text(self, text: str | list[str]) -> TfValue:
         """A constant string, or a vector of them."""
         items = [text] if isinstance(text, str) else text
         return self.constant(
             np.array([item.encode(errors="backslashreplace") for item in items], object).reshape(np.shape(text))
         )
 
-    def read(self, cell: Cell) -> Port:
+    def read(self, cell: Cell) -> TfValue:
         """A Variable's value. A cell that was not passed is the one that stands for fresh entropy."""
         if cell in self.unchanged:
             return self.unchanged[cell]
@@ -168,57 +168,57 @@ class Builder:
     def op(
         self, op: str, /, *operands: Any, after_effects: bool = False, named: str | None = None, **attrs: Any
     ) -> Any:
-        """Add a node. It gives a port, or a list for an op that may have another number of results."""
-        operation = OPERATIONS[op]
-        roles = _roles(operation.operands, len(operands))
+        """Add a node. It gives a value, or a list for an op that may have another number of results."""
+        schema = SCHEMAS[op]
+        roles = _roles(schema.operands, len(operands))
         given = {
-            role: operand.dtype for role, operand in zip(roles, operands) if isinstance(operand, Port) and role != "_"
+            role: operand.dtype
+            for role, operand in zip(roles, operands)
+            if isinstance(operand, TfValue) and role != "_"
         }
-        ports = [
+        inputs = [
             operand
-            if isinstance(operand, Port)
+            if isinstance(operand, TfValue)
             else self.constant(np.array(operand, given.get(role, dtypes.int32).dtype))
             for role, operand in zip(roles, operands)
         ]
-        if ports and ports[0].dtype.name in LACKING.get(op, "").split():
-            return self._widened(op, ports, roles, attrs)
-        for role in operation.operands:
-            found = [port.dtype for port, its_role in zip(ports, roles) if its_role == role]
+        if inputs and inputs[0].dtype.name in LACKING.get(op, "").split():
+            return self._widened(op, inputs, roles, attrs)
+        for role in schema.operands:
+            found = [x.dtype for x, its_role in zip(inputs, roles) if its_role == role]
             attrs |= {} if role == "_" else {role.strip("*+"): found if role[-1] == "+" else found[0]}
             attrs |= {"N": len(found)} if role[-1] == "*" else {}
-        inputs = [port.name for port in ports] + [f"^{name}" for name in self._effects[-1:] if after_effects]
+        edges = [x.name for x in inputs] + [f"^{name}" for name in self._effects[-1:] if after_effects]
         node = message("NodeDef")(
             name=self._names.unique(named or op),
             op=op,
-            input=inputs,
+            input=edges,
             attr={name: attribute(value) for name, value in attrs.items()},
         )
         self.nodes.append(node)
         return self._results(
             node,
-            [(name, attrs.get(kind, RESOURCE if kind == "resource" else kind)) for name, kind in operation.results],
+            [(name, attrs.get(kind, RESOURCE if kind == "resource" else kind)) for name, kind in schema.results],
         )
 
-    def _widened(self, op: str, ports: list[Port], roles: list[str], attrs: dict[str, Any]) -> Port:
-        narrow = ports[0].dtype
+    def _widened(self, op: str, inputs: list[TfValue], roles: list[str], attrs: dict[str, Any]) -> TfValue:
+        narrow = inputs[0].dtype
         wide = dtypes.float32 if narrow.is_floating else dtypes.int64
-        result = self.op(
-            op, *[port.cast(wide) if role == roles[0] else port for port, role in zip(ports, roles)], **attrs
-        )
+        result = self.op(op, *[x.cast(wide) if role == roles[0] else x for x, role in zip(inputs, roles)], **attrs)
         return result.cast(narrow) if result.dtype is wide else result
 
     def _results(self, node: Any, results: list[tuple[str, Any]]) -> Any:
-        ports: list[Port] = []
+        outputs: list[TfValue] = []
         for name, kinds in results:
             for position, kind in enumerate(kinds if isinstance(kinds, list) else [kinds]):
-                spelling = f"{node.name}:{name}:{position}" if self._in_function else f"{node.name}:{len(ports)}"
-                ports.append(Port(self, spelling, dtypes.as_dtype(kind)))
+                reference = f"{node.name}:{name}:{position}" if self._in_function else f"{node.name}:{len(outputs)}"
+                outputs.append(TfValue(self, reference, dtypes.as_dtype(kind)))
         if len(results) != 1 or isinstance(results[0][1], list):
-            return ports
-        ports[0].node = node
-        return ports[0]
+            return outputs
+        outputs[0].node = node
+        return outputs[0]
 
-    def function(self, name: str, results: Sequence[Port], known: Sequence[Shape]) -> Any:
+    def function(self, name: str, results: Sequence[TfValue], known: Sequence[Shape]) -> Any:
         """The FunctionDef of all that was added. `known` has the shapes of the first results."""
         copies = [self.op("Identity", result, after_effects=True) for result in results]
         for copy, shape in zip(copies, known):

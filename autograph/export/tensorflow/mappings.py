@@ -1,4 +1,4 @@
-"""Each primitive as TensorFlow's ops. A mapping takes the builder, the node, and its operands' ports."""
+"""Each primitive as TensorFlow's ops. A mapping takes the builder, the node, and its operands."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from autograph.export import marks, messages
 from autograph.export.encoding import is_left_out, savable_line
-from autograph.export.tensorflow.builder import Builder, Port, ShapeAttr
-from autograph.export.tensorflow.operations import OPERATIONS
+from autograph.export.tensorflow.builder import Builder, ShapeAttr, TfValue
+from autograph.export.tensorflow.schemas import SCHEMAS
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType, int32, int64
 from autograph.runtime.graph import Node
@@ -32,42 +32,42 @@ def maps(*primitives: ops.Primitive) -> Callable[[Mapping], Mapping]:
     return register
 
 
-# An elementwise op needs only its row in `operations`, unless a mapping below takes the place of this one.
-@maps(*(op for op in ops.REGISTRY.values() if isinstance(op, ops.Elementwise) and op.name in OPERATIONS))
+# An elementwise op needs only its row in `schemas`, unless a mapping below takes the place of this one.
+@maps(*(op for op in ops.REGISTRY.values() if isinstance(op, ops.Elementwise) and op.name in SCHEMAS))
 @maps(ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh)
-def _same_op(b: Builder, node: Node, *operands: Port) -> Any:
+def _same_op(b: Builder, node: Node, *operands: TfValue) -> Any:
     return b.op(node.op.name, *operands, **node.attrs)
 
 
 @maps(ops.real, ops.imaginary, ops.make_complex)
-def _parts(b: Builder, node: Node, *operands: Port) -> Port:
+def _parts(b: Builder, node: Node, *operands: TfValue) -> TfValue:
     return b.op(node.op.name, *operands, Tout=node.output.dtype)
 
 
 @maps(ops.add)
-def _add(b: Builder, node: Node, x: Port, y: Port) -> Port:
+def _add(b: Builder, node: Node, x: TfValue, y: TfValue) -> TfValue:
     return b.op("Add", x, y) if x.dtype is dtypes.string else x + y
 
 
 @maps(ops.absolute)
-def _absolute(b: Builder, node: Node, x: Port) -> Port:
+def _absolute(b: Builder, node: Node, x: TfValue) -> TfValue:
     if x.dtype.is_complex:
         return b.op("ComplexAbs", x, Tout=node.output.dtype)
     return x if x.dtype.is_unsigned else b.op("Abs", x)
 
 
 @maps(ops.sign)
-def _sign(b: Builder, node: Node, x: Port) -> Port:
+def _sign(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op("Minimum", x, 1) if x.dtype.is_unsigned else b.op("Sign", x)
 
 
 @maps(ops.truncate_mod)
-def _truncate_mod(b: Builder, node: Node, x: Port, y: Port) -> Port:
+def _truncate_mod(b: Builder, node: Node, x: TfValue, y: TfValue) -> TfValue:
     return b.op("FloorMod" if x.dtype.is_unsigned else "TruncateMod", x, y)
 
 
 @maps(ops.left_shift, ops.right_shift)
-def _shift(b: Builder, node: Node, x: Port, count: Port) -> Port:
+def _shift(b: Builder, node: Node, x: TfValue, count: TfValue) -> TfValue:
     bits, known = 8 * x.dtype.size, node.inputs[1].constant
     shifted = b.op(node.op.name, x, count)
     if known is not None and ((known >= 0) & (known < bits)).all():
@@ -76,13 +76,13 @@ def _shift(b: Builder, node: Node, x: Port, count: Port) -> Port:
     return b.op("SelectV2", _is_below(count, bits), shifted, spent)  # TensorFlow clamps the count.
 
 
-def _is_below(x: Port, limit: Any) -> Port:
+def _is_below(x: TfValue, limit: Any) -> TfValue:
     b = x.builder
     return b.op("LogicalAnd", b.op("GreaterEqual", x, 0), b.op("Less", x, limit))
 
 
 @maps(ops.cast)
-def _cast(b: Builder, node: Node, x: Port) -> Port:
+def _cast(b: Builder, node: Node, x: TfValue) -> TfValue:
     dtype: DType = node.attrs["dtype"]
     if x.dtype.is_complex and dtype.is_bool:
         return b.op("NotEqual", x, 0)
@@ -97,38 +97,38 @@ def _cast(b: Builder, node: Node, x: Port) -> Port:
 
 
 @maps(ops.bitcast)
-def _bitcast(b: Builder, node: Node, x: Port) -> Port:
+def _bitcast(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op("Bitcast", x, type=node.attrs["dtype"])
 
 
 @maps(ops.threefry)
-def _threefry(b: Builder, node: Node, key: Port, counter: Port) -> Port:
-    return formulas.threefry(key, counter, Port.cast)
+def _threefry(b: Builder, node: Node, key: TfValue, counter: TfValue) -> TfValue:
+    return formulas.threefry(key, counter, TfValue.cast)
 
 
-def _shape(x: Port) -> Port:
+def _shape(x: TfValue) -> TfValue:
     return x.builder.op("Shape", x, out_type=int64)
 
 
-def _count(sizes: Port) -> Port:
+def _count(sizes: TfValue) -> TfValue:
     return sizes.builder.op("Prod", sizes, 0)
 
 
-def _join(*parts: Port) -> Port:
+def _join(*parts: TfValue) -> TfValue:
     return parts[0].builder.op("ConcatV2", *parts, 0)
 
 
-def _reshape(x: Port, shape: Any) -> Port:
+def _reshape(x: TfValue, shape: Any) -> TfValue:
     return x.builder.op("Reshape", x, shape)
 
 
-def _cut(x: Port, *index: Any) -> Port:
+def _cut(x: TfValue, *index: Any) -> TfValue:
     """`x[index]`, for ints, Spans, None and Ellipsis."""
     bounds, masks = _slice_operands(x.builder, index, [])
     return x.builder.op("StridedSlice", x, *bounds, **masks)
 
 
-def _around(sizes: Port, axis: int, count: int = 1) -> tuple[Port, Port, Port]:
+def _around(sizes: TfValue, axis: int, count: int = 1) -> tuple[TfValue, TfValue, TfValue]:
     """The sizes before some axes, of them, and after them."""
     stop = axis + count
     own = Span(axis, None if axis < 0 and stop == 0 else stop)
@@ -136,22 +136,22 @@ def _around(sizes: Port, axis: int, count: int = 1) -> tuple[Port, Port, Port]:
 
 
 @maps(ops.shape)
-def _shape_of(b: Builder, node: Node, x: Port) -> Port:
+def _shape_of(b: Builder, node: Node, x: TfValue) -> TfValue:
     return _shape(x)
 
 
 @maps(ops.ensure_shape)
-def _ensure_shape(b: Builder, node: Node, x: Port) -> Port:
+def _ensure_shape(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op("EnsureShape", x, shape=ShapeAttr(node.attrs["shape"]))
 
 
 @maps(ops.reshape)
-def _reshape_to(b: Builder, node: Node, x: Port, shape: Port) -> Port:
+def _reshape_to(b: Builder, node: Node, x: TfValue, shape: TfValue) -> TfValue:
     return _reshape(x, shape.as_index())
 
 
 @maps(ops.resize)
-def _resize(b: Builder, node: Node, x: Port, shape: Port) -> Port:
+def _resize(b: Builder, node: Node, x: TfValue, shape: TfValue) -> TfValue:
     sizes, flat = shape.cast(int64), _reshape(x, [-1])
     count = _count(sizes)
     missing = b.op("Maximum", count - _shape(flat), 0)
@@ -161,12 +161,12 @@ def _resize(b: Builder, node: Node, x: Port, shape: Port) -> Port:
 
 
 @maps(ops.broadcast_to)
-def _broadcast_to(b: Builder, node: Node, x: Port, shape: Port) -> Port:
+def _broadcast_to(b: Builder, node: Node, x: TfValue, shape: TfValue) -> TfValue:
     return b.op("Fill", shape.as_index(), x) if node.inputs[0].shape == () else b.op("BroadcastTo", x, shape.as_index())
 
 
 @maps(ops.transpose)
-def _transpose(b: Builder, node: Node, x: Port) -> Port:
+def _transpose(b: Builder, node: Node, x: TfValue) -> TfValue:
     perm, shape = node.attrs["perm"], node.inputs[0].shape
     if perm is None:
         perm = b.op("Range", b.op("Rank", x) - 1, -1, -1) if shape is None else list(range(len(shape)))[::-1]
@@ -174,22 +174,22 @@ def _transpose(b: Builder, node: Node, x: Port) -> Port:
 
 
 @maps(ops.pack)
-def _pack(b: Builder, node: Node, *items: Port) -> Port:
+def _pack(b: Builder, node: Node, *items: TfValue) -> TfValue:
     return b.op("Pack", *items, axis=node.attrs["axis"])
 
 
 @maps(ops.concat)
-def _concat(b: Builder, node: Node, *parts: Port) -> Port:
+def _concat(b: Builder, node: Node, *parts: TfValue) -> TfValue:
     return parts[0] if len(parts) == 1 else b.op("ConcatV2", *parts, node.attrs["axis"])
 
 
 @maps(ops.pad)
-def _pad(b: Builder, node: Node, x: Port, paddings: Port, fill: Port) -> Port:
+def _pad(b: Builder, node: Node, x: TfValue, paddings: TfValue, fill: TfValue) -> TfValue:
     return b.op("PadV2", x, paddings.as_index(), fill)
 
 
 @maps(ops.arange)
-def _range(b: Builder, node: Node, start: Port, limit: Port, step: Port) -> Port:
+def _range(b: Builder, node: Node, start: TfValue, limit: TfValue, step: TfValue) -> TfValue:
     known = node.inputs[2].constant  # TensorFlow refuses a range that ends before it starts.
     if known is not None:
         return b.op("Range", start, b.op("Maximum" if known > 0 else "Minimum", start, limit), step)
@@ -198,7 +198,7 @@ def _range(b: Builder, node: Node, start: Port, limit: Port, step: Port) -> Port
 
 
 @maps(ops.windows)
-def _windows(b: Builder, node: Node, x: Port) -> Port:
+def _windows(b: Builder, node: Node, x: TfValue) -> TfValue:
     axis, size, stride, dilation = (node.attrs[name] for name in ("axis", "size", "stride", "dilation"))
     taps, shape = dilation * np.arange(size), node.output.shape
     count = None if shape is None else shape[axis if axis >= 0 else axis - 1]
@@ -209,7 +209,7 @@ def _windows(b: Builder, node: Node, x: Port) -> Port:
 
 
 @maps(ops.overlap_add)
-def _overlap_add(b: Builder, node: Node, x: Port, length: Port) -> Port:
+def _overlap_add(b: Builder, node: Node, x: TfValue, length: TfValue) -> TfValue:
     (before, own, after), length = _around(_shape(x), node.attrs["axis"], 2), length.cast(int64)
     starts, taps = (b.op("Range", 0, _cut(own, axis), 1) for axis in (0, 1))
     places = _reshape(_cut(starts, ..., None) * node.attrs["stride"] + taps * node.attrs["dilation"], [-1])
@@ -218,7 +218,7 @@ def _overlap_add(b: Builder, node: Node, x: Port, length: Port) -> Port:
     return _reshape(b.op("Transpose", sums, [1, 0, 2]), _join(before, _cut(length, None), after))
 
 
-def _slice_operands(b: Builder, index: Index, scalars: Sequence[Port]) -> tuple[list[Port], dict[str, Any]]:
+def _slice_operands(b: Builder, index: Index, scalars: Sequence[TfValue]) -> tuple[list[TfValue], dict[str, Any]]:
     """The begins, ends and strides that TensorFlow takes for an index, and its five masks."""
     dtype = int32 if all(scalar.dtype is int32 for scalar in scalars) else int64
     farthest, remaining = _FARTHEST if dtype is int32 else 2**62, iter(scalars)
@@ -242,7 +242,7 @@ def _slice_operands(b: Builder, index: Index, scalars: Sequence[Port]) -> tuple[
             start = bound(item, 0)
             rows.append((start, start + 1, 1))
             masks["shrink_axis_mask"] |= 1 << position
-    is_known = [not any(isinstance(part, Port) for part in column) for column in zip(*rows)]
+    is_known = [not any(isinstance(part, TfValue) for part in column) for column in zip(*rows)]
     return [
         b.constant(np.array(column, dtype.dtype)) if known else b.op("Pack", *column)
         for column, known in zip(zip(*rows), is_known)
@@ -250,13 +250,13 @@ def _slice_operands(b: Builder, index: Index, scalars: Sequence[Port]) -> tuple[
 
 
 @maps(ops.strided_slice)
-def _strided_slice(b: Builder, node: Node, x: Port, *scalars: Port) -> Port:
+def _strided_slice(b: Builder, node: Node, x: TfValue, *scalars: TfValue) -> TfValue:
     bounds, masks = _slice_operands(b, node.attrs["index"], scalars)
     return b.op("StridedSlice", x, *bounds, **masks)
 
 
 @maps(ops.slice_update)
-def _slice_update(b: Builder, node: Node, x: Port, updates: Port, *scalars: Port) -> Port:
+def _slice_update(b: Builder, node: Node, x: TfValue, updates: TfValue, *scalars: TfValue) -> TfValue:
     bounds, masks = _slice_operands(b, node.attrs["index"], scalars)
     combiner = ops.indexing.COMBINERS[node.attrs["combine"]]
     if combiner is not None:
@@ -266,7 +266,7 @@ def _slice_update(b: Builder, node: Node, x: Port, updates: Port, *scalars: Port
     return b.op("TensorStridedSliceUpdate", x, *bounds, updates, **masks)
 
 
-def _gather_along(x: Port, indices: Sequence[Port], axis: int) -> Port:
+def _gather_along(x: TfValue, indices: Sequence[TfValue], axis: int) -> TfValue:
     """Several indexed axes become one, on which a position that is out of bounds is -1."""
     b = x.builder
     if len(indices) == 1:
@@ -281,12 +281,12 @@ def _gather_along(x: Port, indices: Sequence[Port], axis: int) -> Port:
 
 
 @maps(ops.gather)
-def _gather(b: Builder, node: Node, x: Port, *indices: Port) -> Port:
+def _gather(b: Builder, node: Node, x: TfValue, *indices: TfValue) -> TfValue:
     return _gather_along(x, indices, node.attrs["axis"])
 
 
 @maps(ops.scatter)
-def _scatter(b: Builder, node: Node, x: Port, updates: Port, *indices: Port) -> Port:
+def _scatter(b: Builder, node: Node, x: TfValue, updates: TfValue, *indices: TfValue) -> TfValue:
     axis, combine = node.attrs["axis"], node.attrs["combine"]
     kernel = {
         "set": "TensorScatterUpdate",
@@ -308,7 +308,7 @@ def _scatter(b: Builder, node: Node, x: Port, updates: Port, *indices: Port) -> 
 
 
 @maps(ops.reduce_sum, ops.reduce_prod, ops.reduce_max, ops.reduce_min, ops.reduce_all, ops.reduce_any)
-def _reduce(b: Builder, node: Node, x: Port) -> Port:
+def _reduce(b: Builder, node: Node, x: TfValue) -> TfValue:
     axes, shape = node.attrs["axes"], node.inputs[0].shape
     if axes is None:
         axes = b.op("Range", 0, b.op("Rank", x), 1) if shape is None else list(range(len(shape)))
@@ -316,23 +316,23 @@ def _reduce(b: Builder, node: Node, x: Port) -> Port:
 
 
 @maps(ops.sum_to_shape)
-def _sum_to_shape(b: Builder, node: Node, x: Port, shape: Port) -> Port:
+def _sum_to_shape(b: Builder, node: Node, x: TfValue, shape: TfValue) -> TfValue:
     _, axes = b.op("BroadcastGradientArgs", _shape(x), shape.cast(int64))
     return _reshape(b.op("Sum", x, axes.cast(int32)), shape.as_index())
 
 
 @maps(ops.argmax, ops.argmin)
-def _position_of_extreme(b: Builder, node: Node, x: Port) -> Port:
+def _position_of_extreme(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op(node.op.name, x, node.attrs["axis"], output_type=int64)
 
 
 @maps(ops.cumsum, ops.cumprod, ops.cumulative_logsumexp)
-def _cumulative(b: Builder, node: Node, x: Port) -> Port:
+def _cumulative(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op(node.op.name, x, node.attrs["axis"])
 
 
 @maps(ops.matmul)
-def _matmul(b: Builder, node: Node, left: Port, right: Port) -> Port:
+def _matmul(b: Builder, node: Node, left: TfValue, right: TfValue) -> TfValue:
     if all(value.shape is not None and len(value.shape) == 2 for value in node.inputs):
         return b.op("MatMul", left, right, **node.attrs)
     flips = node.attrs["transpose_a"], node.attrs["transpose_b"]
@@ -341,12 +341,12 @@ def _matmul(b: Builder, node: Node, left: Port, right: Port) -> Port:
 
 
 @maps(ops.fourier)
-def _fourier(b: Builder, node: Node, x: Port) -> Port:
+def _fourier(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op("IFFT" if node.attrs["inverse"] else "FFT", x)
 
 
 @maps(ops.argsort)
-def _argsort(b: Builder, node: Node, x: Port, count: Port) -> Port:
+def _argsort(b: Builder, node: Node, x: TfValue, count: TfValue) -> TfValue:
     if x.dtype.is_floating:  # TopKV2 has no order for NaN.
         x = b.op("SelectV2", b.op("Equal", x, x), x, np.inf)
     if not node.attrs["descending"]:
@@ -355,8 +355,8 @@ def _argsort(b: Builder, node: Node, x: Port, count: Port) -> Port:
 
 
 @maps(ops.search_sorted)
-def _search_sorted(b: Builder, node: Node, table: Port, values: Port) -> Port:
-    def matrix(x: Port) -> Port:
+def _search_sorted(b: Builder, node: Node, table: TfValue, values: TfValue) -> TfValue:
+    def matrix(x: TfValue) -> TfValue:
         return _reshape(x, b.op("Pack", _count(_cut(_shape(x), Span(None, -1))), _cut(_shape(x), -1)))
 
     kernel = "LowerBound" if node.attrs["side"] == "left" else "UpperBound"
@@ -364,17 +364,17 @@ def _search_sorted(b: Builder, node: Node, table: Port, values: Port) -> Port:
 
 
 @maps(ops.nonzero)
-def _nonzero(b: Builder, node: Node, mask: Port) -> Port:
+def _nonzero(b: Builder, node: Node, mask: TfValue) -> TfValue:
     return _reshape(b.op("Where", mask), [-1])
 
 
 @maps(ops.read_variable)
-def _read(b: Builder, node: Node) -> Port:
+def _read(b: Builder, node: Node) -> TfValue:
     return b.read(node.attrs["cell"])
 
 
 @maps(ops.assign_variable, ops.slice_update_variable, ops.scatter_variable)
-def _write(b: Builder, node: Node, value: Port, *operands: Port) -> list[Port]:
+def _write(b: Builder, node: Node, value: TfValue, *operands: TfValue) -> list[TfValue]:
     cell = node.attrs["cell"]
     if isinstance(node.op, ops.effects.UpdateVariable):
         value = MAPPINGS[node.op.update](b, node, b.read(cell), value, *operands)
@@ -384,7 +384,7 @@ def _write(b: Builder, node: Node, value: Port, *operands: Port) -> list[Port]:
 
 
 @maps(ops.check)
-def _assert(b: Builder, node: Node, holds: Port, *data: Port) -> list[Port]:
+def _assert(b: Builder, node: Node, holds: TfValue, *data: TfValue) -> list[TfValue]:
     error = marks.error_of(node)
     parts = [part for item in error.arguments for part in (item if isinstance(item, tuple) else [str(item)])]
     place = f" ({node.location.file}:{node.location.line})" if node.location else ""
@@ -396,7 +396,7 @@ def _assert(b: Builder, node: Node, holds: Port, *data: Port) -> list[Port]:
 
 
 @maps(ops.callback)
-def _print(b: Builder, node: Node, *data: Port) -> list[Port]:
+def _print(b: Builder, node: Node, *data: TfValue) -> list[TfValue]:
     if is_left_out(node):
         return []
     line, placeholder = savable_line(node), "\x1f{}"

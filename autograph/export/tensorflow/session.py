@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograph.export.functions import Closed
-from autograph.export.tensorflow.builder import Builder, FunctionAttr, Port, ShapeAttr
+from autograph.export.functions import ClosedFunction
+from autograph.export.tensorflow.builder import Builder, FunctionAttr, ShapeAttr, TfValue
 from autograph.export.tracking import OBJECT_GRAPH_KEY
 from autograph.runtime import dtypes
 from autograph.runtime.cells import Cell
@@ -25,7 +25,7 @@ def add_session(
     meta: Any,
     library: Sequence[Any],
     keys: Mapping[Cell, str],
-    signatures: Mapping[str, tuple[str, Closed, list[Cell]]],
+    signatures: Mapping[str, tuple[str, ClosedFunction, list[Cell]]],
     object_graph: np.ndarray,
 ) -> None:
     """Fill a MetaGraphDef with a handle for each Variable, a call for each signature, and a saver."""
@@ -60,9 +60,9 @@ def add_session(
     meta.graph_def.versions.producer, meta.graph_def.versions.min_consumer = _VERSIONS.values()
 
 
-def _describe(table: Any, specs: Mapping[str, TensorSpec], ports: Sequence[Port]) -> None:
-    for (label, spec), port in zip(specs.items(), ports):
-        table[label].name, table[label].dtype = port.name, DATA_TYPES[spec.dtype.name]
+def _describe(table: Any, specs: Mapping[str, TensorSpec], values: Sequence[TfValue]) -> None:
+    for (label, spec), value in zip(specs.items(), values):
+        table[label].name, table[label].dtype = value.name, DATA_TYPES[spec.dtype.name]
         table[label].tensor_shape.CopyFrom(shape_proto(spec._shape))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograph.export.tensorflow.builder import Builder, FunctionAttr, Port, ShapeAttr
+from autograph.export.tensorflow.builder import Builder, FunctionAttr, ShapeAttr, TfValue
 from autograph.export.tensorflow.mappings import MAPPINGS
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.cells import Cell
@@ -43,11 +43,11 @@ class Library:
 
     def add(self, graph: Graph, stem: str, labels: Sequence[str]) -> str:
         """Write a graph that has no captures. Its function takes the inputs, and then `cells([graph])`."""
-        function = _Function(self, stem, _Outside(graph.inputs, self.cells([graph])), labels)
+        function = _Function(self, stem, _Captures(graph.inputs, self.cells([graph])), labels)
         return function.finish(function.run(graph), graph.outputs).name
 
 
-class _Outside(NamedTuple):
+class _Captures(NamedTuple):
     """What a function is passed."""
 
     values: Sequence[Value]
@@ -56,38 +56,38 @@ class _Outside(NamedTuple):
 
 
 class _Function:
-    """One function while it is written. Its parameters are those for `leading`, and then those for `outside`."""
+    """One function while it is written. Its parameters are those for `leading`, and then those for `captures`."""
 
     def __init__(
-        self, library: Library, stem: str, outside: _Outside, labels: Sequence[str] = (), leading: Sequence[Type] = ()
+        self, library: Library, stem: str, captures: _Captures, labels: Sequence[str] = (), leading: Sequence[Type] = ()
     ) -> None:
         self.library, self.name = library, library.name(stem)
         self.builder = b = Builder(in_function=True)
         self.leading = [b.parameter(kind) for kind in leading]
-        self._ports = {
-            value: b.parameter(value.type, label) for value, label in itertools.zip_longest(outside.values, labels)
+        self._tf_values = {
+            value: b.parameter(value.type, label) for value, label in itertools.zip_longest(captures.values, labels)
         }
-        b.handles = {cell: b.handle(cell) for cell in outside.handles}
-        b.unchanged = {cell: b.parameter(Type(cell.dtype, cell.shape)) for cell in outside.unchanged}
+        b.handles = {cell: b.handle(cell) for cell in captures.handles}
+        b.unchanged = {cell: b.parameter(Type(cell.dtype, cell.shape)) for cell in captures.unchanged}
 
-    def port(self, value: Value) -> Port:
-        if value in self._ports:
-            return self._ports[value]
+    def tf_value(self, value: Value) -> TfValue:
+        if value in self._tf_values:
+            return self._tf_values[value]
         assert value.constant is not None
         return self.builder.constant(value.constant)
 
-    def run(self, graph: Graph) -> list[Port]:
+    def run(self, graph: Graph) -> list[TfValue]:
         for node in graph.nodes:
-            for value, port in zip(node.outputs, self._results(node)):
-                self._ports[value] = port.shaped(value.shape)
-        return [self.port(value) for value in graph.outputs]
+            for value, result in zip(node.outputs, self._results(node)):
+                self._tf_values[value] = result.shaped(value.shape)
+        return [self.tf_value(value) for value in graph.outputs]
 
-    def finish(self, results: Sequence[Port], values: Sequence[Value] = ()) -> FunctionAttr:
+    def finish(self, results: Sequence[TfValue], values: Sequence[Value] = ()) -> FunctionAttr:
         shapes_known = [value.shape for value in values]
         self.library.functions.append(self.builder.function(self.name, results, shapes_known))
         return FunctionAttr(self.name)
 
-    def _results(self, node: Node) -> Sequence[Port]:
+    def _results(self, node: Node) -> Sequence[TfValue]:
         b = self.builder
         if node.op is ops.constant:
             cell = self.library.stored.get(id(node.attrs["value"]))
@@ -102,12 +102,12 @@ class _Function:
             and (known := static_value(node.output)) is not None
         ):
             return [b.constant(known)]  # Shapes that we can work out, TensorFlow's tools should see too.
-        results = MAPPINGS[node.op](b, node, *map(self.port, node.inputs))
-        return [results] if isinstance(results, Port) else results
+        results = MAPPINGS[node.op](b, node, *map(self.tf_value, node.inputs))
+        return [results] if isinstance(results, TfValue) else results
 
-    def _inline(self, node: Node) -> list[Port]:
+    def _inline(self, node: Node) -> list[TfValue]:
         body = node.attrs["body"]
-        self._ports.update(zip(body.inputs, [self.port(value) for value in node.inputs]))
+        self._tf_values.update(zip(body.inputs, [self.tf_value(value) for value in node.inputs]))
         results = self.run(body)
         if "gradient" not in node.attrs:
             return results
@@ -117,51 +117,51 @@ class _Function:
             self.builder.op("PreventGradient", x, message=reason) if x.dtype in dtypes.INEXACT else x for x in results
         ]
 
-    def _outside(self, node: Node) -> _Outside:
+    def _captures(self, node: Node) -> _Captures:
         cells = self.library.cells(node.subgraphs)
         written = {cell for graph in node.subgraphs for cell in graph.cells(written=True)}
         values = [value for value in node.captures() if not _is_repeated(value)]
-        return _Outside(
+        return _Captures(
             values, [cell for cell in cells if cell in written], [cell for cell in cells if cell not in written]
         )
 
-    def _passed(self, outside: _Outside) -> list[Port]:
+    def _passed(self, captures: _Captures) -> list[TfValue]:
         b = self.builder
         return [
-            *map(self.port, outside.values),
-            *(b.handles[cell] for cell in outside.handles),
-            *map(b.read, outside.unchanged),
+            *map(self.tf_value, captures.values),
+            *(b.handles[cell] for cell in captures.handles),
+            *map(b.read, captures.unchanged),
         ]
 
-    def _region(self, node: Node, op: str, operands: list[Port], **attrs: Any) -> list[Port]:
+    def _region(self, node: Node, op: str, operands: list[TfValue], **attrs: Any) -> list[TfValue]:
         if node.has_effects():
             return self.builder.effect(op, *operands, **attrs)
         return self.builder.op(f"Stateless{op}", *operands, after_effects=True, **attrs)
 
-    def _branch(self, node: Node) -> list[Port]:
-        outside, sides = self._outside(node), []
+    def _branch(self, node: Node) -> list[TfValue]:
+        captures, sides = self._captures(node), []
         for stem, graph in zip(("cond_true", "cond_false"), node.subgraphs):
-            side = _Function(self.library, stem, outside)
+            side = _Function(self.library, stem, captures)
             # TensorFlow's gradient of a branch needs it to have a result.
             sides.append(side.finish(side.run(graph) or [side.builder.constant(np.array(False))], graph.outputs))
         types = [value.type for value in node.outputs] or [_FLAG]
         attrs = {"Tout": [dtype for dtype, _ in types], "output_shapes": [ShapeAttr(shape) for _, shape in types]}
-        operands = [self.port(node.inputs[0]), *self._passed(outside)]
+        operands = [self.tf_value(node.inputs[0]), *self._passed(captures)]
         return self._region(node, "If", operands, then_branch=sides[0], else_branch=sides[1], **attrs)
 
-    def _loop(self, node: Node) -> list[Port]:
+    def _loop(self, node: Node) -> list[TfValue]:
         """TensorFlow's gradients take the first two loop variables for a counter and its limit, where -1 is none."""
-        outside, graph = self._outside(node), node.attrs["body"]
-        carried = outside._replace(values=[*graph.inputs, *outside.values])
+        captures, graph = self._captures(node), node.attrs["body"]
+        carried = captures._replace(values=[*graph.inputs, *captures.values])
         test, body = (
             _Function(self.library, stem, carried, leading=[_COUNT, _COUNT, _FLAG])
             for stem in ("while_cond", "while_body")
         )
         count, limit, _ = body.leading
-        results = [count + 1, limit, *body.run(graph), *body._passed(outside)]
+        results = [count + 1, limit, *body.run(graph), *body._passed(captures)]
         functions = {"cond": test.finish(test.leading[2:]), "body": body.finish(results)}
         start = [self.builder.constant(np.array(number, np.int32)) for number in (0, -1)]
-        operands = [*start, *map(self.port, node.inputs), *self._passed(outside)]
+        operands = [*start, *map(self.tf_value, node.inputs), *self._passed(captures)]
         kept = [ShapeAttr(shape) for shape in body.builder.parameter_shapes]
         return self._region(node, "While", operands, output_shapes=kept, **functions)[3:]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class Operation(NamedTuple):
+class OpSchema(NamedTuple):
     """What a NodeDef needs to know of its op."""
 
     operands: list[str]
@@ -84,14 +84,14 @@ _SIGNATURES = {
 }
 
 
-def _parse(signature: str) -> Operation:
+def _parse(signature: str) -> OpSchema:
     operands, results = signature.split("->")
-    return Operation(
+    return OpSchema(
         operands.split(), [(name, kind) for name, kind in (result.split(":") for result in results.split())]
     )
 
 
-OPERATIONS = {name: _parse(signature) for signature, names in _SIGNATURES.items() for name in names.split()}
+SCHEMAS = {name: _parse(signature) for signature, names in _SIGNATURES.items() for name in names.split()}
 
 _UNSIGNED = "uint8 uint16 uint32 uint64"
 _NARROW = f"int8 int16 {_UNSIGNED}"

@@ -1,4 +1,4 @@
-"""Refusing to export functions that carry Python state from call to call, for which a file has no place.
+"""The check that a function carries no Python state from call to call, for which a file has no place.
 
 A write does no harm if the call after it would be traced to the same computation, as with a scratch attribute or a
 cache of constants. So that call is traced, with something in each written place that refuses to be used.
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograph.export.checks import UnsupportedError
-from autograph.export.handlers import LEFT_OUT
+from autograph.export.unwinding import LEFT_OUT
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import OpError
 from autograph.runtime.graph import Graph, Value
@@ -44,8 +44,8 @@ def require_stateless(functions: Iterable[ConcreteFunction]) -> None:
     every = (pair for state in states.values() for pair in state.writes.items())
     labels = {place: write.label for place, write in every if type(place) is not Order}
     for concrete, state in states.items():
-        doubtful = [place for place in labels if place in state.read]
-        if doubtful and (place := _carried(concrete, state, doubtful)):
+        read_back = [place for place in labels if place in state.read]
+        if read_back and (place := _carried(concrete, state, read_back)):
             raise UnsupportedError(
                 f"{concrete.name}() cannot be saved, since it reads `{labels[place]}`, which is carried from call to "
                 "call in Python. Every call of the saved function would see the value that it has now.\n"

@@ -1,4 +1,4 @@
-"""What an export leaves out of unwinding: it has no Python objects to write to, and its ops' failures end the run.
+"""Removing the unwinding ops from a graph: an export has no Python objects to write to, and a failure ends its run.
 
 A `raise` is handled as it was, since that takes only flags.
 """

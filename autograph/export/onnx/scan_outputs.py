@@ -1,7 +1,8 @@
-"""Tensors that a loop only writes, one row a trip: what most TensorArrays and growing lists come to.
+"""ONNX's scan outputs, for a tensor that a loop only writes, a row at a time: most TensorArrays and growing lists.
 
-ONNX has no update in place, so carrying one would copy all of it on every trip. The loop carries its shape instead, and
-hands out each row and its position as scan outputs, which take linear time. One scatter then replays them.
+ONNX has no update in place, so carrying one would copy all of it in every iteration. The loop carries its shape
+instead, and hands out each row and its position as scan outputs, which take linear time. One scatter then replays
+them.
 """
 
 from __future__ import annotations
@@ -17,15 +18,15 @@ from autograph.tracing.dispatch import apply
 from autograph.tracing.tensor import Tensor
 
 
-class Log(NamedTuple):
-    """How a loop's body uses one of its inputs."""
+class ScanOutput(NamedTuple):
+    """A loop variable that can become a scan output, and the nodes of the body that use it."""
 
     slot: int
     write: Node
     passive: list[Node]  # The Shapes and the Resize. Once a shape stands for the tensor, each gives its last operand.
 
 
-def logs_of(body: Graph) -> Iterator[Log]:
+def scan_outputs_of(body: Graph) -> Iterator[ScanOutput]:
     """The state of a loop that is only measured, grown, and written at one position."""
     users: dict[Value, list[Node | None]] = collections.defaultdict(list)
     for node in body.walk():
@@ -43,7 +44,7 @@ def logs_of(body: Graph) -> Iterator[Log]:
                 chain = [before, *(node.output for node in resize), after]
                 count = sum(len(users[value]) for value in chain)
                 if (resize or target is before) and after.graph is body and count == len(chain) + len(measures):
-                    yield Log(slot, write, measures + resize)
+                    yield ScanOutput(slot, write, measures + resize)
 
 
 def _only_grows(node: Node, tensor: Value) -> bool:
@@ -67,7 +68,7 @@ def _is_at_least_length(size: Value, tensor: Value) -> bool:
 
 
 def replay(initial: Tensor, shape: Tensor, positions: Tensor, rows: Tensor) -> Tensor:
-    """The tensor after the loop. If there was no trip, ONNX does not know the shape of the rows."""
+    """The tensor after the loop. If there was no iteration, ONNX does not know the shape of the rows."""
     positions = arrays.reshape(positions, [-1])
     rows = arrays.reshape(rows, arrays.concat([arrays.shape(positions), shape[1:]]))
     return apply(ops.scatter, apply(ops.resize, initial, shape), rows, positions, axis=0, combine="set")
