@@ -32,9 +32,8 @@ class Cell:
         self.owner: Callable[[], Any] = lambda: None  # A weak reference to the Variable.
         self.lock = locks.reentrant()
         self.order = next(_serial_numbers)  # Cells are locked in this order, so that writers cannot deadlock.
-        self.pins = (
-            0  # How many running native calls hold the array's address. They hold the lock, but for a stop flag.
-        )
+        # How many running native calls hold the array's address. They hold the lock, but for a stop flag.
+        self.pins = 0
         self._array = array
         self._allocated_here = False
 

@@ -166,7 +166,7 @@ class Executable:
 
 
 def _always_polls(graph: Graph) -> bool:
-    """Whether each outermost loop of a graph looks for a waiting interrupt."""
+    """Whether each outermost loop of a graph polls for a deferred interrupt."""
     return all(
         any(inner.op is ops.interrupt and inner.attrs["is_handled"] for inner in node.attrs["body"].nodes)
         if node.op is ops.loop

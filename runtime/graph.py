@@ -77,9 +77,8 @@ class Node:
         self.fast_math = fast_math  # Whether it may be fused or reordered with other nodes that allow it.
         self.is_copy = False  # For tapes: whether it moves tensors where Python runs no op, as into a list.
         self.outputs: list[Value] = []
-        self.device: str | None = (
-            None  # What a `tf.device` in the traced function named; "" if it left the choice open.
-        )
+        # What a `tf.device` in the traced function named; "" if it left the choice open.
+        self.device: str | None = None
 
     @property
     def output(self) -> Value:

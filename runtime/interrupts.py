@@ -94,6 +94,8 @@ def deferring(run: Callable[..., Any], always_polls: bool) -> Callable[..., Any]
 
 
 class _Holding:
+    """A signal's handler, wrapped so that what it raises waits for the graph."""
+
     def __init__(self, original: Callable[..., Any]) -> None:
         self.original = original
 

@@ -25,14 +25,14 @@ _MOST_BYTES_SET_ASIDE = 256 << 20
 
 
 class Account(NamedTuple):
-    """Something that time is charged to. A "loop" gets the scalar code in it, and the "function" gets the rest."""
+    """A kernel, host call or loop that is timed. A "loop" gets its scalar code, and the "function" gets the rest."""
 
     kind: str
     location: Location | None
 
 
 class Charge(NamedTuple):
-    """What an account came to in one run, on average."""
+    """An account's time in one run, and how often it was entered, on average."""
 
     seconds: float
     runs: float

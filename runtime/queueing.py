@@ -22,6 +22,8 @@ _LONGEST = 256  # Tasks that may wait. Each keeps its operands alive.
 
 
 class _Task:
+    """One queued op or call, and its results or its error once it has run."""
+
     def __init__(
         self, work: Callable[[], Any], location: Location | None, failures: list[BaseException], stop: threading.Event
     ) -> None:

@@ -134,7 +134,7 @@ class Frame(Statements):
             self._reload(array.buffer)
 
     def spend(self, work: Expression) -> None:
-        """Count work towards the next poll, which lets go of the GIL and looks for Ctrl-C."""
+        """Count work towards the next poll, which lets go of the GIL and checks for Ctrl-C."""
         self._budget.value -= self.evaluate(work)
         with self.function.if_(self._budget.value < 0, likely=False):
             self._budget.value = WORK_BETWEEN_POLLS

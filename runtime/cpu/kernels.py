@@ -30,7 +30,7 @@ _STACK_BUDGET = 64 << 10  # For all the arrays of a kernel. Some threads have sm
 
 
 class Kernel:
-    """What the caller and the function must agree on. Subclasses may cut the work up in other ways."""
+    """A kernel's layout, which its function and its caller agree on. Subclasses may cut the work up in other ways."""
 
     def __init__(self, loop: For, parts: Sequence[Kernel] = ()) -> None:
         self.loop = loop

@@ -70,6 +70,8 @@ def _arguments(program: Program) -> list[Array]:
 
 
 class _Main(Frame):
+    """Emits the body of `run`."""
+
     def __init__(self, function: Function, program: Program) -> None:
         products = len(products_in(program.body))
         super().__init__(function, slots.lay_out(program), products, max(map(_words, walk(program.body)), default=0))

@@ -19,6 +19,8 @@ _STACK_BUDGET = 64 << 10
 
 
 class Layout(NamedTuple):
+    """Where each owned buffer of a program lives."""
+
     stack: dict[Buffer, int]  # Bytes.
     slots: dict[Buffer, int]  # Numbers.
     slot_count: int

@@ -103,6 +103,8 @@ def _uses(block: Block) -> Counter[Expression]:
 
 
 class _Planner:
+    """Walks a program, and makes each statement a step of the host's or part of a kernel."""
+
     def __init__(self, program: Program) -> None:
         self.layout = Layout(program)
         self.kernels: list[Kernel] = []

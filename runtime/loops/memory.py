@@ -15,6 +15,8 @@ _serials = itertools.count()
 
 
 class Role(enum.Enum):
+    """Whose a buffer's memory is, which decides what the program may do with it."""
+
     OWNED = "owned"  # The program allocates it, and may overwrite it or swap it with another.
     INPUT = "input"  # An argument or a constant, which is only read.
     VARIABLE = "variable"  # A Variable's array. Writes to it are effects.

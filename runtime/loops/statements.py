@@ -28,7 +28,7 @@ _WEIGHTS = {"maths": 12, "div": 3, "rem": 8}
 
 
 class Footprint(NamedTuple):
-    """What a statement touches, at any depth."""
+    """The symbols and buffers that a statement touches, at any depth."""
 
     uses: frozenset[Expression]  # Symbols that are defined outside it.
     defines: frozenset[Expression]  # Symbols that it defines for the statements after it.
@@ -265,6 +265,8 @@ class While(Statement):
 
 @dataclasses.dataclass(eq=False)
 class If(Statement):
+    """Run one of two blocks. `likely` is a hint of which."""
+
     test: Expression
     then: Block
     otherwise: Block

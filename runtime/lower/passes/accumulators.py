@@ -20,7 +20,7 @@ STRIP = 1 << 14  # Iterations whose terms are stored at once: enough for threads
 
 
 class Parts(NamedTuple):
-    """What goes before a kernel, at the end of its body, and after it."""
+    """The statements that go before a kernel, at the end of its body, and after it."""
 
     before: Block
     inside: Block

@@ -45,7 +45,7 @@ _WORTH_STORING = 32  # The weight of an iteration that takes well over the wait 
 
 
 class _Unsuitable(Exception):
-    pass
+    """The loop, or the check in hand, cannot become part of a kernel."""
 
 
 def run(program: Program) -> Block:
