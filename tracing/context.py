@@ -59,7 +59,7 @@ class Trace:
         self.graph = Graph()
         self.captured: dict[int, tuple[EagerTensor, Value]] = {}  # By the tensor's id, which holding it keeps unique.
         self.also_passed: dict[int, Value] = {}  # By the id of an outside tensor, the argument that it is as well.
-        self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value on the first trip.
+        self.origins: dict[Value, Value] = {}  # For an input of a loop's body, its value in the first iteration.
         self.at_end: list[Callable[[], None]] = []  # What waits for the function to return.
         self.when_closed: dict[Graph, list[Callable[[Node], None]]] = {}  # What waits for the While of each body.
         self.listeners: list[Sites] = []  # Each notes Python's state at the nodes that may fail.
@@ -68,7 +68,7 @@ class Trace:
         self.path_conditions: dict[Graph, dict[Value, bool]] = {}
         """The conditions that are known to hold, or not, for the rest of each graph."""
         self.alias_guards: dict[int, AliasGuard] = {}
-        """The objects that must not change, since a join has cut them off from their aliases."""
+        """The objects that must not change, because a join has copied them."""
         self.overlays: dict[tuple[Attribute, int], DefaultOverlay] = {}
         """The attributes that may fall back on their class, by their place and the id of what it shows."""
         self.view_table: ViewTable | None = None
@@ -116,7 +116,7 @@ class Trace:
         """Python has looked at the value of an outside tensor, so the graph holds only for that value."""
 
     def calling_back(self, function: Any) -> contextlib.AbstractContextManager[None]:
-        """The nodes that are added in here will call a Python function, or those of a tuple, in the run."""
+        """The nodes that are added in here will call a Python function, or those of a tuple, at run time."""
         return contextlib.nullcontext()
 
     def initial_value(self, variable: Any, value: Tensor) -> Any:
@@ -210,7 +210,7 @@ def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def copying() -> Iterator[None]:
-    """The ops in here stand for Python's keeping and fetching of tensors, as in a list."""
+    """Mark the ops in this block as copies: they stand for Python's storing and fetching of tensors, as in a list."""
     logs: list[list[Any]] = [state.graph.nodes] if state.graph else [tape.steps for tape in state.tapes]
     starts = [len(log) for log in logs]
     yield

@@ -1,6 +1,6 @@
-"""Refusals: the errors for Python that cannot be staged. Each says where, what, why, and how to fix it.
+"""Staging errors, for Python that cannot be put into a graph. Each says where, what, why, and how to fix it.
 
-A call that meets one falls back to Python, unless it is strict or the refusal is `final`.
+A call that meets one falls back to Python, unless it is strict or the error is `final`.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class BranchError(StagingError):
 
 
 class LoopVariableError(StagingError):
-    """A variable has no single type for all the trips of a loop that runs in the graph."""
+    """A variable has no single type for all the iterations of a loop that runs in the graph."""
 
 
 class MutationError(StagingError):
@@ -62,7 +62,7 @@ class _Message(str):
 
 
 def explain(summary: str, reason: str, fix: str, location: Location | None = None) -> str:
-    """The text of a refusal."""
+    """The text of a staging error."""
     location = location or user_location()
     message = _Message("\n\n".join([summary, *([str(location)] if location else []), f"{reason}\nFix: {fix}"]))
     message.location = location
@@ -70,19 +70,19 @@ def explain(summary: str, reason: str, fix: str, location: Location | None = Non
 
 
 def location_of(error: BaseException) -> Location | None:
-    """The user's line that a refusal quotes, or else the one that raised it."""
+    """The user's line that a staging error quotes, or else the one that raised it."""
     return next((each.location for each in error.args if type(each) is _Message), None) or raised_at(error)
 
 
 def moved(error: BaseException, location: Location) -> None:
-    """Make a refusal quote another line."""
+    """Make a staging error quote another line."""
     if error.args and type(old := error.args[0]) is _Message:
         message = _Message(old.replace(str(old.location), str(location)))
         message.location, error.args = location, (message, *error.args[1:])
 
 
 def final(error: _Error, holds: bool = True) -> _Error:
-    """Mark a refusal as one that stays an error, and does not fall back."""
+    """Mark a staging error as one that is always raised, and never makes a function fall back."""
     vars(error)["_is_final"] = holds or is_final(error)
     return error
 
@@ -97,20 +97,20 @@ def is_about_a_condition(error: BaseException) -> bool:
 
 
 def unmissable(error: _Error) -> _Error:
-    """A refusal that is about to be raised. Code that we cannot see may catch it, so the trace raises it again."""
+    """Note a staging error that is about to be raised, so that the trace raises it again if other code catches it."""
     if state.graph is not None:
         state.swallowed = state.swallowed or error
     return error
 
 
 def raise_swallowed() -> None:
-    """Go no further with a trace in which a refusal has been caught."""
+    """Raise again any staging error that the traced code has caught."""
     if state.graph is not None and state.swallowed is not None:
         raise state.swallowed
 
 
 def no_value(thing: Any, use: str) -> TypeError:
-    """The error for Python asking, in order to do `use`, for a value that exists only in the run."""
+    """The error for a `use` of `thing` that needs its value, which exists only at run time."""
     error = _no_value(thing, use)
     vars(error)["_use"] = use
     return unmissable(error)

@@ -195,7 +195,7 @@ class TensorArray(Composite):
         return self._with(self._shaped(items.item_shape).scatter(arrays.arange(count), items, grown))
 
     def _read_blank(self) -> Tensor:
-        """A loop's first trace may read what only later trips will have written. Not even its rank is known yet."""
+        """A loop's first trace may read what only later iterations write. Not even its rank is known yet."""
         arrays.require(False, _NO_SHAPE)
         return arrays.zeros(apply(ops.nonzero, as_tensor([False])), self._dtype)
 

@@ -1,4 +1,4 @@
-"""How the trace in progress learns what Python does on its behalf."""
+"""The events that converted code reports to the trace in progress."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Watcher:
-    """Hears from converted code while it is traced. This one ignores it all."""
+    """The interface for the events of a trace. This base class ignores them all."""
 
     def ran(self, function: FunctionType) -> None:
         """One of the user's functions is about to run."""

@@ -85,7 +85,7 @@ class Liveness:
         leaving |= _reached(exits.jumps(node.body) & {"return"}, targets)
         head = self._read_first[node] | leaving | read([node.test] if is_while else [])
         needed = self._block(node.body, head, {**targets, "break": live, "continue": head})
-        # The test is made at the end of a trip, so what it reads is carried only if a trip may leave it as it was.
+        # The test ends an iteration, so what it reads is carried only if an iteration may leave it as it was.
         self.between_iterations[node] = needed | leaving if is_while else head
         return head if is_while else head | read([node.iter])
 

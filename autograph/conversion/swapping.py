@@ -190,7 +190,7 @@ def converted_callee(callee: Any) -> Any:
     kind = type(callee)
     if kind is FunctionType and (function := _convert(callee)) is not None:
         return function
-    if kind is FunctionType and callee.__code__ is _UNDER_A_MANAGER:  # Its `with` must hear of failures in the run.
+    if kind is FunctionType and callee.__code__ is _UNDER_A_MANAGER:  # Its `with` must see failures at run time.
         return converted_copy(callee)
     if kind is MethodType:
         meet(callee.__self__ if isinstance(callee.__self__, type) else type(callee.__self__))

@@ -1,4 +1,4 @@
-"""Judging beforehand the code whose calls cannot be judged one by one, by all that it can name."""
+"""Vetting code that cannot be converted. Its calls are not seen one by one, so all that it can name must be known."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def require_known(function: types.FunctionType, arguments: Sequence[Any], names_
 
 
 def first_unknown(function: types.FunctionType, arguments: Sequence[Any] = (), names_too: bool = True) -> str | None:
-    """Something that is not known, and that a function can spell from its arguments or its own names."""
+    """Something that is not on the allow-list, and that a function can access from its arguments or its own names."""
     code = original_code(function)
     names = names_in(code)
     pending, seen = [*arguments, *(_named_by(function) if names_too else ())], {}

@@ -90,7 +90,7 @@ class ControlFlow(Blocks):
         return [body, self._loop("for_stmt", [node.iter, name(body.name)], node)]
 
     def _limited(self, loop: Node) -> Node | list[Node]:
-        """A loop that stays where it is has to count its own trips, if its body begins with `set_loop_options`."""
+        """A loop that stays where it is has to count its own iterations, if its body begins with `set_loop_options`."""
         first = loop.body[0]
         call = first.value if isinstance(first, gast.Expr) else None
         names = {

@@ -1,4 +1,4 @@
-"""The clauses of a `try` become functions, since a failure in the run needs them traced on a branch of their own."""
+"""The clauses of a `try` become functions, since a failure at run time needs them traced on a branch of their own."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Handlers(Blocks):
     """Rewrite `try: a` and `except Error: b` as `def except_body(error): b` and `with ag.try_except(...): a`.
 
     A `finally` becomes `with ag.try_finally(...)` around that, and `with manager:` becomes `with ag.managed(...):`.
-    A clause that has to stay in the function's frame is left as it is, and `ag.handled_by` watches over the body.
+    A clause that has to stay in the function's frame is left as it is, and `ag.handled_by` checks the body.
     """
 
     acts_on = (*exits.TRIES, gast.With)

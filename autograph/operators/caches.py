@@ -1,4 +1,4 @@
-"""Functions under `functools.cache`. One runs at once, as Python, since what it keeps must serve after the trace."""
+"""Calls of functions under `functools.cache`. They run at once, in Python, since what they keep outlives the trace."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def keeps_its_results(callee: Any) -> bool:
 
 
 def call(callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """Call one. What it changes in Python is its own doing, which is neither undone nor repeated."""
+    """Call a cached function. Its changes to Python's state are its own, and are neither undone nor repeated."""
     reachable = Snapshot({"": (callee, args, kwargs)})
     is_out_of_turn = under_tensor_control() or library_use().has_host_calls or state.watcher.has_changed(reachable)
     info = callee.cache_info()

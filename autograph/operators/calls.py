@@ -57,7 +57,7 @@ _SEE_THEIR_CALLER = {id(each) for each in (super, locals, globals, vars, dir, sy
 _SEE_THEIR_CALLER.add(id(collections.namedtuple))
 _FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps, os.path.join)}
 _MAKE_ITERATORS = {id(each) for each in (enumerate, filter, iter, map, reversed, zip)}
-# Plain Python over lists, which conversion fits to runs.
+# Plain Python over lists, which conversion fits to dynamic lists.
 _CONVERTIBLE = ("autograph.tracing.nest", "autograph.api.norms")
 _CALL_BACK = ("autograph.api.control_flow", "autograph.api.rows")  # They call their arguments while tracing.
 _BY_NAME = {id(each) for each in (getattr, hasattr, setattr, delattr)}
@@ -133,7 +133,7 @@ def _has_a_finaliser(cls: type) -> UnstageableError:
 
 
 def call_spread(callee: Any) -> Any:
-    """`call`, for a call with `*`. A run stands for many arguments, so only `*args` can take it."""
+    """`call`, for a call with `*`. A DynamicList stands for many arguments, so only `*args` can take it."""
     target = call(callee)
     if not is_tracing() or id(callee) in _SEE_THEIR_CALLER:
         return target

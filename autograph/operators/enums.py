@@ -17,12 +17,12 @@ from autograph.tracing.tensor import TensorLike
 
 
 def is_lookup(callee: Any, values: Sequence[Any]) -> bool:
-    """Whether a call is of the form `Colour(code)`, with a tensor in the code."""
+    """Whether a call looks like `Colour(code)`, with a tensor in the code."""
     return isinstance(callee, enum.EnumType) and len(values) == 1 and is_staged(values, (TensorLike,))
 
 
 def member(kind: Any, value: Any) -> Any:
-    """`kind(value)`: whichever member has the value in the run."""
+    """`kind(value)`: whichever member has the value at run time."""
     if kind._missing_.__func__ is not vars(enum.Enum)["_missing_"].__func__:  # As a Flag's, which makes new members.
         raise no_value(value, f"`{kind.__name__}._missing_`")
 

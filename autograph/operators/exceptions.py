@@ -1,4 +1,4 @@
-"""`assert`, `raise`, and the check that a handler which Python runs would not miss a failure in the run."""
+"""`assert`, `raise`, and the check that a handler which Python runs would not miss a failure at run time."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ def refuse(reason: str, in_flight: BaseException | None) -> None:
 
 
 def unhandled(reason: str) -> UnstageableError:
-    """The refusal for a handler that a failure in the run could not reach."""
+    """The staging error for a handler that a failure at run time could not reach."""
     return UnstageableError(
         explain(
             "A tensor decides whether an exception reaches a handler that has to run in Python because of "

@@ -2,8 +2,8 @@
 
 `scope` is a function that is never called. It only names the variables that the body uses.
 `dead` names those that the body writes and that nothing reads after it has failed.
-A statement is `unstageable`, for a given reason, if it has jumps that could not become flags, or a block that could not
-become a function. A failure in the run may then pass through it, but cannot stop there.
+`unstageable` is the reason, if any, why it has jumps that could not become flags, or a block that could not
+become a function. A failure at run time may then pass through it, but cannot stop there.
 """
 
 from __future__ import annotations
@@ -113,7 +113,7 @@ class Statement:
         raise NotImplementedError
 
     def _land(self, attempt: Attempt, error: BaseException | None) -> None:
-        """Trace every way of leaving. `error` is what the body has raised if nothing failed in the run before that."""
+        """Trace every way of leaving. `error` is what the body has raised if nothing failed at run time before that."""
         has_failed = attempt.land(self._after_failure, lambda: None, self._blocks)
         blocks = self._blocks
         branch(has_failed, lambda: None, lambda blocks=blocks: self._finish(error))  # type: ignore[misc]

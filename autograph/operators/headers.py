@@ -1,4 +1,4 @@
-"""What a `for` goes over, in a function that has fallen back: whether it makes a tensor loop, and how to hand it on."""
+"""The iterable of a `for` in a function that has fallen back: whether it makes a tensor loop to compile."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Host calls: the library calls that are not known, and so are made by every run that gets to them, in program order.
 
-What one returns exists only in the run. The trace gets a placeholder, which can be given to other host calls.
+What one returns exists only at run time. The trace gets a placeholder, which can be given to other host calls.
 """
 
 from __future__ import annotations
@@ -128,7 +128,7 @@ class HostCall:
     caller: Callable[..., Any]
     result: Result
     released: Sequence[Result]  # Those to which nothing refers any longer. Dropping a file closes it.
-    others: Sequence[Result]  # It grows with the trace. What a later call holds is from a loop's last trip.
+    others: Sequence[Result]  # It grows with the trace. What a later call holds is from a loop's last iteration.
     gives_truth: bool
     is_optional: bool  # Whether it is a message that no tensor shows or controls, which an export may leave out.
     hooks: tuple[Any, ...]  # The user's code that the library holds and may call, such as a logger's handlers.

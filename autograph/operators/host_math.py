@@ -54,7 +54,7 @@ def call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 def _numpy_dtype(function: Any, abstract: AbstractValue) -> DType | None:
-    """What NumPy gives for arguments of a form, if that is one number. Tensors are left to the `tf` ops."""
+    """The dtype that NumPy gives for such arguments, if it gives one number. Tensors are left to the `tf` ops."""
     if any(isinstance(part, (Array, Conflict, Empty)) for part in abstract.walk()):
         return None
     positional, named = _example(abstract)
@@ -64,7 +64,7 @@ def _numpy_dtype(function: Any, abstract: AbstractValue) -> DType | None:
 
 
 def _example(abstract: AbstractValue) -> Any:
-    """A value of a form, with 1 for each number and two items in each growing list."""
+    """A value of an abstract value's type, with 1 for each number and two items in each dynamic list."""
     if isinstance(abstract, Number):
         return abstract.dtype.as_numpy_dtype(1).item()
     if isinstance(abstract, Structure):

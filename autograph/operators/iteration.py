@@ -1,4 +1,4 @@
-"""Going through the items of anything: in Python while that is possible, and in the graph where a tensor decides."""
+"""Iterating over anything: in Python while that is possible, and in the graph where a tensor decides."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ steps_behind: weakref.WeakKeyDictionary[Any, Iterator[Any]] = weakref.WeakKeyDic
 
 
 def steps_of(iterable: Any) -> Iterator[Any] | None:
-    """The steps of a generator expression or of a dict with doubtful keys, or None for anything else."""
+    """The steps of a generator expression or of a dict with conditional keys, or None for anything else."""
     if type(iterable) is GeneratorType and iterable.gi_yieldfrom is None:
         return steps_behind.get(iterable)
     if mappings.has_conditional_keys(iterable):
@@ -116,7 +116,7 @@ def is_deferred(iterable: Any) -> bool:
 
 
 class Control:
-    """Says whether a loop goes on. This one never stops it."""
+    """Says whether a loop goes on. This base class never stops it."""
 
     _holds_places = True
 
@@ -125,7 +125,7 @@ class Control:
         return True
 
     def within_limit(self) -> Condition:
-        """Whether the loop's options allow another trip. They are known only once its body has been traced."""
+        """Whether the loop's options allow another iteration. They are known only once its body has been traced."""
         return True
 
     def assigned(self) -> list[Local]:
@@ -133,10 +133,10 @@ class Control:
         return []
 
     def begin_iteration(self) -> None:
-        """Hear that a trip begins under a tensor's control, so that nothing can have stopped the loop."""
+        """Note that an iteration begins under a tensor's control, so that nothing can have stopped the loop."""
 
     def tidy(self, is_outermost: bool) -> None:
-        """Forget what later trips do not need, before the first staged trip and after each one."""
+        """Forget what later iterations do not need, before the first staged iteration and after each one."""
 
 
 def cursor_of(iterable: Any) -> Cursor | None:
@@ -223,7 +223,7 @@ def stage(cursor: Cursor, body: Body, control: Control, is_outermost: bool) -> N
 
 
 def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) -> None:
-    """Go through items in Python. Once a tensor may have stopped the loop, each later trip is a branch."""
+    """Go through items in Python. Once a tensor may have stopped the loop, each later iteration is a branch."""
     if under_tensor_control() and _stops_late(iterable) and _stage_rest(iterable, 0, body, control):
         return
     counter = Unrolling()
@@ -242,7 +242,10 @@ def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) ->
 
 
 def _stops_late(iterable: Any) -> bool:
-    """Whether this loop had to be staged before. Peeling a trip off at each level of nesting would double the work."""
+    """Whether this loop had to be staged before.
+
+    Peeling an iteration off at each level of nesting would double the work.
+    """
     return type(iterable) is range and bool(current_trace().staged_late) and call_stack() in current_trace().staged_late
 
 
@@ -269,7 +272,7 @@ def _guard_rest(iterable: Any, items: Iterator[Any], body: Body, control: Contro
 
     def iterate() -> None:
         nonlocal exhausted
-        # Fetching the item is part of the trip, since a generator may have effects.
+        # Fetching the item is part of the iteration, since a generator may have effects.
         for item in itertools.islice(items, 1):
             control.begin_iteration()
             body(item)
@@ -293,7 +296,7 @@ def _guard_rest(iterable: Any, items: Iterator[Any], body: Body, control: Contro
 
 
 class Unrolling:
-    """Counts the trips of a loop that runs in Python, and warns once if it makes the graph very long."""
+    """Counts the iterations of a loop that runs in Python, and warns once if it makes the graph very long."""
 
     def __init__(self) -> None:
         assert state.graph is not None
@@ -327,7 +330,7 @@ _warned: set[Any] = set()
 
 
 def check_advance(iterable: Any) -> None:
-    """Refuse to advance a Python iterator if the graph would have to advance it a number of times that it cannot."""
+    """Check that Python may advance an iterator while tracing: each run must advance it just as far."""
     state.watcher.iterated(iterable)
     if library_calls.is_outside(iterable):
         raise library_calls.unreadable(iterable, "Iteration")

@@ -1,6 +1,6 @@
 """Functions of the standard library, written again in plain Python so that they can be converted like the user's.
 
-They run only when their arguments hold tensors or growing lists, which the real ones, written in C, cannot take.
+They run only when their arguments hold tensors or dynamic lists, which the real ones, written in C, cannot take.
 """
 
 from __future__ import annotations

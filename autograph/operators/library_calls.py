@@ -1,6 +1,7 @@
-"""The frontier, where converted code meets code that is not. Each call there is judged before it runs.
+"""Calls from converted code into code that is not converted. Each is checked before it runs.
 
-A known call is made now. Any other is a lookup, part of a Variable's initialiser or a host call, or is refused.
+A call that is on the allow-list (`known`) is made now. Any other is a lookup that the guards repeat, a part of a
+Variable's initialiser, a host call, or a staging error.
 """
 
 from __future__ import annotations
@@ -90,7 +91,7 @@ def _decimal_settings() -> Any:
 
 
 def unreadable(thing: Any, reader: str) -> UnstageableError:
-    """The refusal for using, while tracing, the state of a library's object."""
+    """The staging error for using, while tracing, the state of a library's object."""
     return UnstageableError(
         explain(
             f"{reader} uses a {type(thing).__name__}, whose state a graph cannot follow.",

@@ -1,4 +1,4 @@
-"""What one trace, with those nested in it, remembers of its dealings with libraries."""
+"""The record of how one trace, with those nested in it, has used libraries."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass
 class LibraryUse:
+    """The library objects and host calls of one trace, and the library calls that are running."""
+
     graph: Graph | None = None
     before: Snapshot = dataclasses.field(default_factory=Snapshot)
     """It holds the objects that are older than the trace."""
@@ -44,7 +46,7 @@ class LibraryUse:
 
 
 def library_use() -> LibraryUse:
-    """That of the trace in progress."""
+    """The record of the trace in progress."""
     return state.library_use or LibraryUse()
 
 
@@ -72,7 +74,7 @@ def inside_a_library() -> Iterator[None]:
 
 @contextlib.contextmanager
 def kept(before: Snapshot) -> Iterator[None]:
-    """Keep a log, unless this trace or one that calls it has one."""
+    """Start a record, unless this trace or one that calls it has one."""
     root, outer = state.graph, state.library_use
     while root is not None and root.parent is not None:
         root = root.parent

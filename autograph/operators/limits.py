@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Limit:
-    """Counts the trips of one run of such a loop."""
+    """Counts the iterations of such a loop, from its start to its end."""
 
     _holds_places = True
 
@@ -21,7 +21,7 @@ class Limit:
         maximum_iterations: Any = None,
         shape_invariants: Any = None,
     ) -> bool:
-        """Stands for `set_loop_options`. Only the first trip can have begun without leave."""
+        """Stands for `set_loop_options`. Only the first iteration can have begun before the limit was known."""
         self._maximum = None if maximum_iterations is None else int(maximum_iterations)  # type: ignore[assignment]
         is_forbidden = not self.allows_iteration()
         self._iterations += 1

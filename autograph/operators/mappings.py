@@ -1,4 +1,4 @@
-"""What Python does with dicts, where a tensor decides a key, or whether a key exists."""
+"""Python's operations on dicts, where a tensor decides a key, or where a key is conditional: set on only some paths."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Generators whose items the graph needs all at once, though Python would make each only when it is asked for."""
+"""Materialising a generator: making all its items at once for the graph, though Python would make each on demand."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def is_generator(iterable: Any) -> TypeGuard[Iterator[Any]]:
 
 
 class Materialised:
-    """All of an iterator's items, made now. That is refused wherever the program could tell."""
+    """All of an iterator's items, made now. That is a staging error wherever the program could tell."""
 
     def __init__(self, iterator: Iterator[Any], is_returned: bool = False) -> None:
         assert state.graph is not None
@@ -44,7 +44,7 @@ class Materialised:
         self._graph, self._start, self._location = state.graph, len(state.graph.nodes), user_location()
 
     def checked(self, item: Any) -> Any:
-        """An item that is being taken, unless what went into it has changed, or will have by the next trip."""
+        """An item that is being taken, unless what went into it has changed, or will have by the next iteration."""
         assert state.trace is not None
         for place, value in self._inputs.items():
             if not place.same(value, place.read()):

@@ -145,7 +145,7 @@ def _update(method: Any, *sources: Any, **entries: Any) -> None:
         if type(source) is OneOf:
             split(source, functools.partial(_update, method))
         elif isinstance(source, dict) and not method.__self__:
-            method(source)  # Whatever is doubtful in it stays so.
+            method(source)  # Its conditional keys stay so.
         elif any(map(mappings.has_conditional_keys, (source, method.__self__))) or iteration.is_staged_iterable(source):
             iteration.drive(source.items() if hasattr(source, "keys") else source, set_entry)
         else:

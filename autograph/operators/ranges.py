@@ -13,7 +13,7 @@ from autograph.tracing.staging.path_conditions import all_of
 
 
 class StagedRange:
-    """Like a `range`, its items are Python ints, though they are known only in the run."""
+    """Like a `range`, its items are Python ints, though they are known only at run time."""
 
     _holds_places = True
 

@@ -103,14 +103,14 @@ def if_stmt(
 
 
 def _require_idle(others: Sequence[Thunk]) -> None:
-    """After an initialiser under tensor control, every trip takes another side of its `if`, the first trip too."""
+    """Refuse an `if` whose other sides compute. After an initialiser under tensor control, those always run."""
     current_trace().has_initialised = False
     for code in (each.__code__ for each in others if "Variable" not in each.__code__.co_names):
         if "call" in code.co_names or any(each.opname == "BINARY_OP" for each in dis.get_instructions(code)):
             raise UnstageableError(
                 explain(
                     "One side of this `if` creates a tf.Variable under a tensor's control, and another side computes.",
-                    "The Variable is created while tracing, so the graph would take the other side on every trip.",
+                    "The Variable is created while tracing, so the graph would take the other side in every iteration.",
                     "create the Variable before the loop or the branch.",
                 )
             )
@@ -130,7 +130,7 @@ class _Limit:
 
 
 class _NoIterations(BaseException):
-    """Ends the first trip of a loop that runs in Python, and turns out to allow none."""
+    """Ends the first iteration of a loop that runs in Python, and turns out to allow none."""
 
 
 def limit_iterations(maximum: Any) -> None:
@@ -207,7 +207,7 @@ class _Loop(iteration.Control):
         """In a function that has fallen back, run the rest of the loop compiled. Says whether that could be done."""
         if state.fallback is None:
             return False
-        self.tidy(False)  # What those hold is then no concern of the guards.
+        self.tidy(False)  # The guards then need not check the dead variables.
         if not headers.can_cross([*args, *(place.read() for place in self.assigned())]):
             return False
         return parts.run(id(self._body.__code__), action, list(self._blocks), (*args, self.iterations))
@@ -251,7 +251,7 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: 
         loop.iterations = iterations
         return repeat(loop.within_limit, iterate, None, loop.assigned())
     go, counter = truth(test()), iteration.Unrolling()
-    # Peeling a trip off at each level of nesting would double the work, so a loop that needed staging once gets it now.
+    # Peeling an iteration at each level of nesting would double the work, so a loop that was staged once is again.
     is_known = (
         under_tensor_control() and bool(current_trace().staged_late) and call_stack() in current_trace().staged_late
     )

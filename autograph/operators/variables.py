@@ -35,7 +35,7 @@ def assigned_by(code: CodeType) -> tuple[str, ...]:
 
 
 def bound(read: Callable[[], Any], is_free: bool = False) -> Any:
-    """The variable that `read` reads. If it is unbound, now or in the run, that is the error that Python gives."""
+    """The variable that `read` reads. If it is unbound, now or at run time, that is the error that Python gives."""
     try:
         value = read()
     except NameError:

@@ -13,7 +13,7 @@ from autograph.runtime.graph import Graph, Node, Value
 from autograph.tracing.tensor import GraphTensor
 
 input_names: weakref.WeakKeyDictionary[Graph, Sequence[str]] = weakref.WeakKeyDictionary()
-"""For the graph of a decorated function, how the function spells its first inputs."""
+"""For the graph of a decorated function, the function's expressions for its first inputs."""
 
 # Python's operators and statements give their operations these names.
 _NAMES = {
@@ -28,7 +28,7 @@ _NAMES = {
 
 
 def identifier(label: str) -> str:
-    """The name that a spelling such as `batch['x']` has in a graph."""
+    """The name that an expression such as `batch['x']` has in a graph."""
     return re.sub(r"[^A-Za-z0-9_]+", "_", label).strip("_") or "input"
 
 

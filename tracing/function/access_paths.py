@@ -1,7 +1,7 @@
-"""Which places a function's guards cover: those that its code can spell, from itself and from its arguments.
+"""Access paths: which places a function's guards cover, starting from the function and its arguments.
 
-Code spells the globals and closure cells that it names. It spells an attribute of any object that it can get to if
-it, or any function that it can get to, names that attribute.
+Code can access the globals and closure cells that it names. It can access an attribute of any object that it gets to if
+it, or any function that it gets to, names that attribute.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ class Walk(GuardWriter):
         self._follow_roots()
 
     def can_access(self, place: Place) -> bool:
-        """Whether the function's code has any way to get to the place."""
+        """Whether the function's code has an access path to the place."""
         if isinstance(place, (Global, Local)):
             return place in self._accessed or (isinstance(place, Global) and place.key in self._names)
         named = not isinstance(place, Attribute) or not {place.key, _EVERY_NAME}.isdisjoint(self._names)
@@ -227,7 +227,7 @@ class Walk(GuardWriter):
                     self._names.setdefault(name, set()).add(())
 
     def _open_wrapped(self, visit: Visit) -> None:
-        """Reach the user's things that a library's object wraps: a partial, a property, a decorated function."""
+        """Visit the user's objects that a library's object wraps: a partial, a property, a decorated function."""
         value = visit.value
         wrapped = [*WRAPPED_ATTRIBUTES.get(type(value), ()), *({"__wrapped__", "__self__"} & attributes(value).keys())]
         appends = isinstance(value, types.BuiltinMethodType) and value.__name__ in ("append", "extend")
@@ -267,7 +267,7 @@ class Walk(GuardWriter):
                     self._pending.append(Visit(self._source.let(f"{variable}.{name}"), defaults, check))
 
     def _may_have_run(self, function: types.FunctionType) -> bool:
-        """A trace hears of every call but those of code that is converted already, and of coroutines."""
+        """Whether a function may have run. A trace sees every call but those of converted code and of coroutines."""
         code = original_code(function)
         return name_of(code) in self._record.seen.code or is_converted(code) or bool(code.co_flags & _ASYNCHRONOUS)
 

@@ -42,7 +42,7 @@ _ANY_PARAMETERS = inspect.signature(lambda *args, **kwargs: None)
 
 
 class Parameters:
-    """The parameters of a function. Every spelling of one call binds to the same positional and keyword arguments."""
+    """The parameters of a function. However a call is written, it binds to the same `args` and `kwargs`."""
 
     def __init__(self, name: str, signature: inspect.Signature, sinks: Collection[str] = ()) -> None:
         self.name = name
@@ -86,7 +86,7 @@ class Parameters:
         return bound.args, bound.kwargs
 
     def labels(self, count: int) -> list[str]:
-        """How the function spells its first `count` positional arguments."""
+        """The function's names for its first `count` positional arguments."""
         extra = range(count - len(self.positional))
         return self.positional[:count] + [f"{self._rest}[{position}]" for position in extra]
 
@@ -226,7 +226,7 @@ class Arguments(Flattener):
 
     def _argument(self, value: Any, only_appended: bool) -> Layout:
         if only_appended and type(value) is list and id(value) not in self.whole and not is_joined(value):
-            self.containers.append(value)  # Not remembered: a second mention of the list may well read it.
+            self.containers.append(value)  # Not remembered: it may well be read under another name.
             return Sink()
         return self.flatten(value)
 
@@ -250,7 +250,7 @@ class Arguments(Flattener):
 
 
 def tensor_labels(labels: Sequence[str], layouts: Sequence[Layout]) -> list[str]:
-    """How a function spells each tensor among its arguments."""
+    """The expression, such as `batch['x']`, for each tensor among a function's arguments."""
     walks = (layout.walk(label) for label, layout in zip(labels, layouts))
     return [label for walk in walks for label, layout in walk if isinstance(layout, Leaf)]
 

@@ -1,4 +1,4 @@
-"""The traces of one function: finding the one that serves a call, and making it if there is none."""
+"""The cache of one function's traces: finding the trace that serves a call, and making it if there is none."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def inlining() -> contextlib.AbstractContextManager[None]:
 
 
 class Cache:
-    """All that is known of one function, or of one method on one instance."""
+    """The traces, failed traces and fast paths of one function, or of one method on one instance."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class Cache:
         return Arguments(self.parameters, args, kwargs, abstract, whole)
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any], tolerates: Tolerance | None = None) -> Any:
-        """Make a call that no entry has taken. If tracing fails in a way that it `tolerates`, it raises Refused."""
+        """Make a call that no fast path has taken. If tracing fails in a way that it `tolerates`, raise FallBack."""
         arguments = self.arguments(args, kwargs)
         if state.graph is not None:
             return self._call_in_a_trace(arguments)
@@ -241,7 +241,7 @@ class Cache:
         return None
 
     def _shared(self, match: Match) -> Arguments | None:
-        """If the call could tell that an argument is reached in two ways, arguments that pass it as it is."""
+        """New arguments that pass an object by identity, if the function could tell that it has an alias."""
         traced, arguments, found = match
         containers, given = arguments.containers, (*arguments.args, *arguments.kwargs.values())
         others = [*arguments.passed.values(), *(each for each in given if isinstance(each, tuple))]
@@ -300,7 +300,7 @@ class Cache:
 
     @contextlib.contextmanager
     def _judging(self) -> Iterator[None]:
-        """Let the function's own options say whether a refusal is final, whichever caller it gets to."""
+        """Let the function's own options say whether a staging error is final, whichever caller it gets to."""
         try:
             yield
         except STAGING_ERRORS as error:

@@ -1,7 +1,8 @@
-"""Python state that keeps changing, such as a counter, and how a trace is made to serve for all its values.
+"""Making Python state dynamic, so that one trace serves for all the values of something like a counter.
 
-A place is *lifted* by putting graph inputs in it for the length of the trace, so that its numbers become weak scalars.
-That is a guess: if the code needs the true value after all, the trace is abandoned and made again in the usual way.
+A place is made dynamic by putting graph inputs in it for the length of the trace, so that its numbers become weak
+scalars. That is a guess: if the code needs the true value after all, the trace is abandoned and made again, specialised
+to it.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ from autograph.tracing.regions import placeholder
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 
 DYNAMIC_THRESHOLD = 6
-"""The weight of evidence at which a place is lifted. One change by other code weighs 1."""
+"""The weight of evidence at which a place is made dynamic. One change by other code weighs 1."""
 
 _MOST_ITEMS = 64
 _LARGEST_INT = 2**53  # Beyond it lie hashes and seeds, which need Python's own integers.
@@ -57,7 +58,7 @@ class _InputFinder(Flattener):
 
 
 class DynamicInput(NamedTuple):
-    """What a lifted place held, apart from the numbers and tensors that have become inputs."""
+    """The structure and types of a dynamic place's value, whose numbers and tensors are inputs of the graph."""
 
     layout: Layout
     types: list[Type]
@@ -87,7 +88,7 @@ class Substitutes:
         empty: Collection[str],
         is_shared: Callable[[Place], bool],
     ) -> None:
-        """Lift the places with some labels, unless another thread would see that, and empty the lists with others."""
+        """Make some places dynamic, unless another thread would see that, and empty some lists. Both go by label."""
         for place, value in list(snapshot.places()) if make_dynamic or empty else ():
             if place.label in empty and isinstance(place, Contents):
                 self.emptied.append(place)
@@ -111,7 +112,7 @@ class Substitutes:
 
 
 class DynamicPlaces:
-    """What one function has learnt about the places that keep changing. It knows them by their labels."""
+    """What one function has learnt about which places keep changing. It knows them by their labels."""
 
     def __init__(self) -> None:
         self.emptied: set[str] = set()  # Lists that tensor control flow appends to: a join would take in all they hold.
@@ -121,11 +122,11 @@ class DynamicPlaces:
         self._wanted: set[str] = set()
 
     def note(self, label: str, weight: int) -> None:
-        """A place has changed."""
+        """Count a change to a place."""
         self._record[label] += weight
 
     def note_changes(self, changes: Mapping[Place, Any], snapshot: Snapshot, incremented: Collection[str]) -> None:
-        """The function itself changes these places."""
+        """Count the changes that the function itself makes."""
         for place, value in changes.items():
             items = value if isinstance(value, tuple) else (value,)
             grew = isinstance(place, Contents) and len(items) != len(snapshot.recorded(place))
@@ -134,14 +135,14 @@ class DynamicPlaces:
                 self.note(place.label, DYNAMIC_THRESHOLD if name in incremented else DYNAMIC_THRESHOLD // 2)
 
     def guesses(self) -> Iterator[set[str]]:
-        """The sets of labels to try lifting, boldest first. Asking for the next says that the last one failed."""
+        """The sets of labels to try making dynamic, largest first. Asking for the next says that the last failed."""
         wanted = self._wanted = {
             label for label, weight in self._record.items() if weight >= DYNAMIC_THRESHOLD
         } - self._rejected
         new = sorted(wanted - self._proven)
         if wanted or self.emptied:
             yield wanted
-        # One place that cannot be lifted is not to hold back the others.
+        # One place that cannot be dynamic is not to hold back the others.
         for label in new if 1 < len(new) <= 4 else ():
             yield wanted - {label}
         self._rejected.update(new)
@@ -149,6 +150,6 @@ class DynamicPlaces:
             yield set(self._proven)
 
     def succeeded(self, labels: set[str]) -> None:
-        """A guess was right."""
+        """Note that a trace succeeded with these places dynamic."""
         self._rejected |= self._wanted - labels
         self._proven |= labels

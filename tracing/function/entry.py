@@ -1,6 +1,7 @@
-"""The quick way into a trace: straight-line Python that checks the arguments, tests the guards and runs the graph.
+"""The fast path into a trace: generated Python that checks the arguments, tests the guards and runs the graph.
 
-An entry is written for one trace and one spelling of the call, so it binds no parameters and builds no key.
+An entry is written for one trace and one shape of call, its count of arguments and its keywords. So it binds no
+parameters and builds no key.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The calls for which a function could not be traced. Like traces, they are kept under guards."""
+"""The cache of failed traces: the calls for which a function falls back. Like traces, they are kept under guards."""
 
 from __future__ import annotations
 
@@ -56,14 +56,14 @@ class FailedTrace:
 
 
 class FallBack(Exception):
-    """Tells whoever made a call to run it in Python. The journal is that of a trace which has just failed."""
+    """Tells whoever made a call to run it in Python. `log` is the replay log of a trace that has just failed."""
 
     def __init__(self, failure: FailedTrace, log: ReplayLog | None = None) -> None:
         self.failure, self.log = failure, log
 
 
 class FailedTraces:
-    """Those of one function, the most recent first."""
+    """The failed traces of one function, the most recent first."""
 
     def __init__(self) -> None:
         self._kept: collections.deque[FailedTrace] = collections.deque(maxlen=_MOST_KEPT)
@@ -75,21 +75,21 @@ class FailedTraces:
         return bool(self._kept)
 
     def find(self, arguments: Arguments) -> FailedTrace | None:
-        """The refusal that a new trace would only repeat."""
+        """The failure that a new trace for these arguments would only repeat."""
         return next((each for each in self._like(arguments) if type(each.guards.test()) is tuple), None)
 
     def changed(self, arguments: Arguments) -> Check | None:
-        """The guard that keeps the latest refusal of these arguments from holding."""
+        """The guard that no longer holds, of the latest failure for these arguments."""
         for failure in self._like(arguments)[:1]:
             if type(position := failure.guards.test()) is int:
                 return failure.guards.checks[position]
         return None
 
     def add(self, failure: FailedTrace, arguments: Arguments, guard: Callable[[Collection[str]], Guards]) -> None:
-        """Keep a refusal, with the guards that `guard` writes, given the labels of the places to leave out.
+        """Keep a failure, with the guards that `guard` writes, given the labels of the places to leave out.
 
         Running in Python is always right, so these guards may miss a change. They learn to miss those, such as a
-        counter's, that lead to the same refusal again. The same goes for a Python argument, and for sizes.
+        counter's, that lead to the same failure again. The same goes for a Python argument, and for sizes.
         """
         changes = (each.differences(arguments) for each in self._kept if each.location == failure.location)
         self._varied.update(min((each for each in changes if _STRUCTURE not in each), key=len, default=()))

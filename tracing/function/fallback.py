@@ -1,4 +1,4 @@
-"""Running a function in Python because it cannot be staged: when that is allowed, the warning, and the call itself."""
+"""Falling back: running a function in Python because it cannot be staged. When that is allowed, and the warning."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Running(NamedTuple):
 
 
 def is_strict(strict: bool | None = None) -> bool:
-    """A function's own choice. If it made none, it follows a caller that has fallen back, or else the environment."""
+    """Whether staging errors are raised: by the function's own option, else a caller's, else the environment."""
     if strict is None:
         return state.fallback is None and os.environ.get("AUTOGRAPH_STRICT", "") not in ("", "0")
     return strict
@@ -42,7 +42,7 @@ def compiles_parts() -> bool:
 
 
 def may_fall_back(error: BaseException, strict: bool | None = None) -> bool:
-    """Whether an error in tracing says only that a graph has no form for the code, so that Python should run it."""
+    """Whether an error in tracing says only that no graph can express the code, so that Python should run it."""
     return isinstance(error, STAGING_ERRORS) and not is_final(error) and not is_strict(strict)
 
 
@@ -78,6 +78,6 @@ def run(tracer: Tracer, fall_back: FallBack, args: tuple[Any, ...], kwargs: dict
 
 
 def recursion(tracer: Tracer) -> FallBack | None:
-    """The refusal that a function is already running under, if any. To trace each level would cost too much."""
+    """The FallBack under which a function is already running, if any. Tracing each level would cost too much."""
     failure = state.fallback.outer.get(tracer) if state.fallback else None
     return FallBack(failure) if failure else None

@@ -1,4 +1,4 @@
-"""The graph of a decorated function while it is traced, and what becomes of the outside tensors that it uses."""
+"""The Trace of a decorated function, which turns the outside tensors that it captures into inputs or constants."""
 
 from __future__ import annotations
 

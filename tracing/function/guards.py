@@ -2,7 +2,7 @@
 
 Numbers and strings are compared by value, containers by structure, and other objects by identity. Tensors need only
 keep their types: the code gives back the ones that it meets, to be the graph's extra inputs. Which places
-are checked is for `reach` to say.
+are checked is for `access_paths` to say.
 """
 
 from __future__ import annotations
@@ -46,13 +46,13 @@ class Check(NamedTuple):
     """One thing that the guards test."""
 
     label: str
-    place: str | None = None  # The label of the place to lift if the test keeps failing.
+    place: str | None = None  # The label of the place to make dynamic if the test keeps failing.
     weight: int = 1
     holds: Any = ABSENT  # What the trace found there: a plain value itself, or else its type.
 
 
 class Guards(NamedTuple):
-    """`test()` gives the objects that this call is to use or, if the state has changed, a position in `checks`."""
+    """Compiled guards. `test()` gives the objects for this call or, if a guard fails, its position in `checks`."""
 
     test: Callable[[], Any]
     checks: Sequence[Check] = ()
@@ -60,7 +60,7 @@ class Guards(NamedTuple):
 
 @dataclasses.dataclass
 class TraceRecord:
-    """What a finished trace knows of its use of Python's state."""
+    """The record of how a finished trace used Python's state, from which its guards are written."""
 
     function: Any
     roots: Sequence[tuple[str, Any]]
@@ -115,7 +115,7 @@ class GuardWriter:
         self._pending: collections.deque[Visit] = collections.deque()
 
     def guards(self, wanted: Sequence[Any]) -> Guards:
-        """Guards that give the inputs of the lifted places, and then each call's own version of the wanted objects."""
+        """Compile guards that give the inputs of the dynamic places, and then each call's own `wanted` objects."""
         source, results = self._source, []
         for place, inputs in self._record.substitutes.inputs.items():
             found = self._places.get(place) or source.constant([tensor for _, tensor in inputs])

@@ -20,14 +20,14 @@ _NAMES = frozenset({"ref", "id"})
 
 
 class IdentityMatters(BaseException):
-    """Ends a trace that has stand-ins for some arguments whose identity matters."""
+    """Ends a trace that was given copies of some arguments whose identity matters."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         self.arguments = arguments
 
 
 class StandIns:
-    """What one trace has in place of its arguments."""
+    """The copies and graph tensors that one trace has in place of its arguments."""
 
     def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
         self._pairs = list(pairs)  # Each stand-in, with the argument.
@@ -55,7 +55,7 @@ class StandIns:
         return same
 
     def check(self, state: Snapshot, names: Collection[str]) -> None:
-        """Raise Recognised if some state knows an argument, or a stand-in, by identity."""
+        """Raise IdentityMatters if some state knows an argument, or a stand-in, by identity."""
         self.keys |= _keys_in(state, with_ints="id" in names)
         hides_keys = any(type(thing) is functools._lru_cache_wrapper for thing in state.objects())
         self._known += [

@@ -70,7 +70,7 @@ class Initialisers:
         return site
 
     def value(self, tensor: Tensor) -> np.ndarray:
-        """What a tensor is in this call, on the first trip of any loops around it."""
+        """What a tensor is in this call, in the first iteration of any loops around it."""
         if self._innermost() is self._loose:  # Such as the step of a random generator.
             self._loose.scope, line = _scope(), user_location()
             self._loose.effects += [
@@ -81,7 +81,7 @@ class Initialisers:
         return self._evaluate([value_of(tensor)], _scope())[0]
 
     def _require_reached(self) -> None:
-        """Refuse to take an initial value from a call that, on the first trip of any loops, would not get here."""
+        """Refuse to take an initial value from a call that, in the first iteration of any loops, would not get here."""
         scope = _scope()
         path_conditions = {
             value: holds

@@ -1,4 +1,4 @@
-"""Listening to a trace, for what bytecode cannot show: which code ran, and what was handed to libraries."""
+"""Observing a trace, for what bytecode cannot show: which functions ran, and what was handed to libraries."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""What a call leaves behind: its result, and what it stored in objects that are older than it.
+"""The outputs of a call: its result, and its side effects on objects that are older than it.
 
-The trace makes both from graph tensors. Their layouts are kept, and filled in again after every run.
+The trace makes both from graph tensors. Their structure is kept, and filled in again after every run.
 """
 
 from __future__ import annotations
@@ -130,7 +130,7 @@ def _function_like(model: types.FunctionType, cells: tuple[types.CellType, ...])
 
 
 class SideEffect(NamedTuple):
-    """One change that a call makes to an older object."""
+    """One write that a call makes to an older object."""
 
     kind: type[Place]
     holder: Outside
@@ -141,7 +141,7 @@ class SideEffect(NamedTuple):
     outputs: range = range(0)  # The positions of its tensors among the graph's outputs.
 
     def prepare(self, parts: Parts) -> Callable[[], None]:
-        """What makes the change. Building the value may fail, but that then cannot."""
+        """Build the value, which may fail, and give a function that stores it, which cannot."""
         holder, value = self.holder.build(parts), self.value.build(parts)
         if is_tracing():
             current_trace().known_writes.add((id(holder), self.key))
@@ -191,7 +191,7 @@ class Orders:
 
 
 class OutputFlattener(Flattener):
-    """Takes apart a trace's result, and then its writes. Their tensors become the graph's outputs."""
+    """Flattens a trace's result, and then its side effects. Their tensors become the graph's outputs."""
 
     def __init__(
         self,
@@ -214,7 +214,7 @@ class OutputFlattener(Flattener):
         self._from_float64: set[Value] | None = None
 
     def sibling(self) -> OutputFlattener:
-        """Recipes for another way in which the call can end. Each call finds the older objects for both."""
+        """A flattener for another way in which the call can end. Each call finds the older objects for both."""
         other = OutputFlattener(self._is_old, ())
         other.outside, other._outside = self.outside, self._outside
         return other
@@ -279,7 +279,7 @@ class OutputFlattener(Flattener):
         if value is ABSENT or is_plain(value):
             return Constant(None, value)
         if isinstance(value, (GraphTensor, tuple, Composite)) and is_staged(value):
-            return None  # It may be what a lifted place holds, which is not the place's own value.
+            return None  # It may be the substitute in a dynamic place, which is not the place's own value.
         return self.old(value) if isinstance(value, EagerTensor) or self._is_old(value) else None
 
     def _is_at(self, boundary: Boundary) -> bool:

@@ -23,7 +23,7 @@ _RUNS_FOR_EACH_FURTHER_TRACE = 50
 
 
 class _DynamicAtOnce(DynamicPlaces):
-    """A number that has changed once between two runs of a part was most likely worked out from a tensor."""
+    """Makes a place dynamic on its first change. Between runs of a part, it was most likely computed from a tensor."""
 
     def note(self, label: str, weight: int) -> None:
         super().note(label, DYNAMIC_THRESHOLD)

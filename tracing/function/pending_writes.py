@@ -1,6 +1,7 @@
-"""What a call had stored in older objects when it failed. A call makes its writes at its end, which it then misses.
+"""Pending writes: what a call had stored in older objects by the time that it failed.
 
-Where writes are outstanding and a node is about to fail, the graph hands their tensors to the journal.
+A compiled call makes its writes to Python state at its end, which a failure skips. So where writes are pending and a
+node is about to fail, a Journal node hands their tensors to the caller, which makes them.
 """
 
 from __future__ import annotations
@@ -59,7 +60,7 @@ class PendingWrites(threading.local):
 
 
 class WriteSites(Sites):
-    """Notes the writes that a function has made at each node that may fail, and before each loop."""
+    """Notes a function's pending writes at each node that may fail, and before each loop."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         super().__init__(self._writes, snapshot.holds, lambda kind: kind is not OVERFLOW)
@@ -78,11 +79,11 @@ class WriteSites(Sites):
             self._before_loops[node] = self._now()
 
     def takes_interrupts(self, carried: Sequence[Place]) -> bool:
-        """A loop that leaves the writes as they are needs only one entry, before it."""
+        """Whether a loop changes the pending writes. One that does not needs only one entry, before it."""
         return not self._writes().keys().isdisjoint(carried)
 
     def add_nodes(self, graph: Graph, outputs: OutputFlattener) -> PendingWrites | None:
-        """Add the nodes that keep a journal, if any failure would lose a write."""
+        """Add the Journal nodes, if any failure would lose a write."""
         entries = dict(self._entries(graph))
         if entries:  # Storing what a place holds already is not seen, so the trace serves only while it holds that.
             outputs.overwritten -= {at for at in outputs.overwritten if self._is_status(at)}

@@ -44,7 +44,7 @@ def changed_arguments(traces: Sequence[Traced], arguments: Arguments) -> Reason:
 
 
 class RetraceCounter:
-    """How many of one function's traces each thing has caused. It warns only once."""
+    """Counts one function's traces by their cause, and warns once if a cause keeps recurring."""
 
     def __init__(self) -> None:
         self._counts: collections.Counter[str] | None = collections.Counter()

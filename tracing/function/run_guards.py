@@ -1,7 +1,8 @@
-"""Python state that a graph holds as a constant, and that may change while it runs. The call then ends with an error.
+"""Run guards: checks that Python state which a graph holds as a constant does not change while the graph runs.
 
-Guards check the state when a call begins. That is not enough for a flag that a loop waits for, which another thread
-or a signal handler may set, nor for what a callback changes before the graph's next use of it.
+Ordinary guards check the state when a call begins. That is not enough for a flag that a loop waits for, which another
+thread or a signal handler may set, nor for what a callback changes before the graph's next use of it. Such a change
+ends the call with an error.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ class _GuardedPlace(NamedTuple):
 
 
 class RunGuard:
-    """The places that one trace relies on for the length of a run."""
+    """Guards the places that one trace relies on for the length of a run."""
 
     def __init__(self, invariants: Mapping[Place, Invariant], first: int, copies: Sequence[Any]) -> None:
         """Calls will find the `holders` from position `first` on, and the arguments that were `copies` at the start."""
@@ -64,7 +65,7 @@ class RunGuard:
         self._read = source.compile("outside")
 
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *operands: Any) -> Any:
-        """`run(*operands)`, under watch. Inside another trace, that trace takes the watch over."""
+        """`run(*operands)`, with the places guarded. Inside another trace, that trace takes the guard over."""
         if state.graph is not None:
             current_trace().invariants.update(
                 (guarded.place(outside), guarded.invariant._replace(reset=())) for guarded in self._places
@@ -122,7 +123,7 @@ def _reading(place: Place, guarded: _GuardedPlace, source: Source) -> str:
 
 
 def flags_in(traced: AccessSet, changes: Mapping[Place, Any]) -> Iterator[tuple[Place, Invariant]]:
-    """The small things that a trace's loops read."""
+    """The places that may be flags: the scalars and small containers that a trace's loops read."""
     wanted = {place: place for place in _small_places(traced)}
     for snapshot, location in current_trace().loops if wanted else ():
         loop = AccessSet(snapshot)

@@ -49,10 +49,10 @@ class Reasons(list[Reason]):
 
 @dataclasses.dataclass(eq=False)
 class Traced:
-    """A graph, with all that stands between it and a Python call.
+    """A traced graph with its guards, its output spec and its side effects: all that a Python call needs.
 
-    The graph's inputs are the arguments' tensors and then the first `extra_inputs` of the objects that the guards
-    find. Its outputs are the tensors of the result, and then those that the writes store.
+    The graph's inputs are the arguments' tensors and then the first `extra_inputs` of the objects that the guards find.
+    Its outputs are the tensors of the result, and then those that the writes store.
     """
 
     key: tuple[tuple[Layout, ...], tuple[str, ...]]  # The arguments' layouts, and the keywords of the last ones.
@@ -72,7 +72,7 @@ class Traced:
     compares_arguments: bool = False  # The same for a tensor or a tuple among them.
     keys: frozenset[int] = frozenset()  # The ids of what the state knows by identity: see `identities`.
     boundaries: Collection[Boundary] = frozenset(Boundary)  # Those whose calls its result suits.
-    input_aliases: tuple[int, ...] | None = None  # The `input_aliases_of` its inputs, if the function can tell.
+    input_aliases: tuple[int, ...] | None = None  # Which inputs are one tensor, if the function can tell.
     specialised: Sequence[
         int
     ] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
@@ -91,7 +91,7 @@ class Traced:
         return same_key and (self.orders is None or self.orders == arguments.orders)
 
     def has_same_aliases(self, arguments: Arguments, found: Sequence[Any]) -> bool:
-        """Whether the same inputs are one tensor as in the trace, as far as that matters."""
+        """Whether a call's inputs alias each other as the trace's did, as far as that matters."""
         return self.input_aliases is None or self.input_aliases == input_aliases_of(
             [*arguments.tensors, *found[: self.extra_inputs]], arguments
         )
@@ -123,7 +123,7 @@ class Traced:
         return self.around(outside, self.program.call, inputs), outside
 
     def around(self, outside: Sequence[Any], run: Callable[..., Any], *arguments: Any) -> Any:
-        """Run the graph, under the vigil and with the journal if it has them."""
+        """Run the graph, under its run guard and with its pending writes, if it has them."""
         if self.pending_writes:
             run = self.run_guard.undoing_resets(outside, run) if self.run_guard else run
             run, arguments = self.pending_writes.run, (outside, run, *arguments)
@@ -144,7 +144,7 @@ def aliasing_matters(tensor: Any) -> bool:
 
 
 def input_aliases_of(tensors: Sequence[Any], arguments: Arguments) -> tuple[int, ...]:
-    """For each tensor, the position at which it first comes. A ConcreteFunction must take any, so it sees no twins."""
+    """For each tensor, the position of its first alias. A ConcreteFunction must take any tensors, so it sees none."""
     also_passed, first = state.trace.also_passed if state.trace else {}, dict[int, int]()
     keys = [id(getattr(x, "_value", None) or also_passed.get(id(x), x)) for x in tensors]
     return tuple(

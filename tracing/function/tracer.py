@@ -74,7 +74,9 @@ class Tracer:
     dynamic_places: DynamicPlaces = dataclasses.field(default_factory=DynamicPlaces)
     is_part: bool = False  # Whether it traces a part of a function that runs in Python: see `parts`.
     parts: dict[Any, Any] = dataclasses.field(default_factory=dict)  # Those of this function, by their sites.
-    announced: set[Any] = dataclasses.field(default_factory=set)  # The lines of the refusals that it has warned of.
+    announced: set[Any] = dataclasses.field(
+        default_factory=set
+    )  # The lines of the staging errors that it has warned of.
 
     def fresh(self) -> Tracer:
         """A tracer of the same function that has learnt nothing yet."""
@@ -85,7 +87,7 @@ class Tracer:
         return (self.transform or transforms.as_written)(self.function)
 
     def trace(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose) -> Made:
-        """A trace for arguments of these types, with its counters lifted if they can be."""
+        """Trace for arguments of these types, with the function's counters made dynamic if they can be."""
         may_make_dynamic = purpose is not Purpose.CONCRETE and state.graph is None and self.transform is not None
         for labels in self.dynamic_places.guesses() if may_make_dynamic else ():
             with contextlib.suppress(Abandoned, Exception):
@@ -96,12 +98,12 @@ class Tracer:
 
 
 class Failed(NamedTuple):
-    """What is known of a trace that has failed."""
+    """The record of a trace that has failed."""
 
     record: guards.TraceRecord
 
     def guards(self, ignored: Collection[str]) -> guards.Guards:
-        """Guards for what it had read, but for the places with some labels."""
+        """Guards for what the trace had read, but for the places with the `ignored` labels."""
         return access_paths.walk(dataclasses.replace(self.record, ignored=tuple(ignored))).guards(())
 
     def changed(self) -> set[str]:
@@ -300,7 +302,7 @@ class _Attempt:
     def _leave_to_python_what_would_differ(self) -> None:
         """A part has Python to fall back on at no cost to the user, so it need not make the usual compromises."""
         if self.initialisers.sites:
-            raise UnstageableError("The Variable would be created before the loop, and not on the trip that asks.")
+            raise UnstageableError("The Variable would be created before the loop, and not in the iteration that asks.")
         for place, now in self.snapshot.changes(large_arrays=False).items():
             before = self.snapshot.recorded(place)
             pairs = zip(before, now) if type(before) is type(now) is tuple else [(before, now)]
@@ -352,9 +354,9 @@ class _Attempt:
         return walk
 
     def _add_run_guard(self, traced: Traced, wanted: list[Any], walk: access_paths.Walk | None) -> None:
-        """Have calls find, and watch, the places that must not change while the graph runs."""
+        """Have each call find, and guard, the places that must not change while the graph runs."""
         copies = set(map(id, self.copies))
-        # A loop's place that the guards cannot spell is none that it reads, and holding it would keep it alive.
+        # A loop does not read a place that has no access path, and holding the place would keep it alive.
         invariants = {
             place: invariant
             for place, invariant in self.invariants.items()

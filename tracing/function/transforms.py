@@ -6,4 +6,4 @@ from typing import Any
 Transform = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 as_written: Transform
-"""That of a function which has none. Its branches are not staged, but its calls have to be judged all the same."""
+"""The transform for a function that is not converted. No branch is staged, but its library calls are still checked."""

@@ -151,7 +151,7 @@ def _path(instructions: list[tuple[str, Any]], position: int) -> Path:
 
 
 def name_of(code: CodeType) -> tuple[str, str]:
-    """What some code has in common with its converted form."""
+    """The key that some code shares with its converted version."""
     return code.co_filename, code.co_name
 
 

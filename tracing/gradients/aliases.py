@@ -1,6 +1,6 @@
-"""Values of a graph that are one tensor in some runs, as `a` and `b` are after `b = a if c else -a`.
+"""Alias analysis for tapes: values of a graph that are one tensor in some runs, as after `b = a if c else -a`.
 
-Undecorated, a tape that watches one watches the other, and both have the gradient of all their uses. So the graph is
+Undecorated, a tape that watches `a` then watches `b`, and both have the gradient of all their uses. So the graph is
 made to carry a tag beside each such value, which says what tensor it is in this run.
 """
 
@@ -34,7 +34,7 @@ def differentiated_inputs(graph: Graph) -> set[int]:
 
 
 class AliasAnalysis:
-    """Which of the values that the current graph can see may be the same tensor."""
+    """Finds which of the values in the current graph's scope may be the same tensor."""
 
     def __init__(self) -> None:
         assert state.graph is not None and state.trace is not None
@@ -77,7 +77,7 @@ class AliasAnalysis:
                 )
 
         check()
-        for graph in _outwards(self._graph):  # What a loop hands to its next trip is known only at its end.
+        for graph in _outwards(self._graph):  # What a loop hands to its next iteration is known only at its end.
             self._trace.when_closed.setdefault(graph, []).append(check)
 
     def _shared_roots(self, pairs: list[tuple[Value, Value]]) -> Iterator[Value]:
@@ -108,7 +108,7 @@ class AliasAnalysis:
     def _choices(self, value: Value) -> list[Value]:
         """What a branch or a loop may hand on as this value."""
         node = value.producer or self._loops.get(value.graph)
-        if node is None:  # In a loop that is still being traced, only the first trip is known.
+        if node is None:  # In a loop that is still being traced, only the first iteration is known.
             is_state = value in self._trace.origins and value.graph is not self._trace.graph
             return [self._trace.origins[value]] if is_state else []
         if node.op is ops.branch:

@@ -33,7 +33,7 @@ from autograph.tracing.tensor import EagerTensor, Tensor
 
 
 def call_under_tapes(graph: Graph, inputs: Sequence[Tensor], cache: dict[Any, Any]) -> list[Tensor]:
-    """Run a graph that has no captures, and tell the open tapes. `cache` is for this graph's compiled forms."""
+    """Run a graph that has no captures, and tell the open tapes. `cache` is for this graph's compiled variants."""
     if Program not in cache:
         cache[Program] = Program(graph, keeps_identity=True)
     return cache[Program].call(inputs)

@@ -1,6 +1,7 @@
-"""The Python state that a custom gradient function read.
+"""The Python state that a custom gradient function captures.
 
-It is traced with the forward pass, but Python would call it in the backward pass, when the state may have changed.
+The function is traced with the forward pass, but Python would call it in the backward pass, when the state may have
+changed.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ _STAGED, _OBJECT = object(), object()
 
 
 class _Kept(NamedTuple):
-    """A reading that outlives its trace. It must not keep alive an instance whose method was traced."""
+    """A captured place that outlives its trace. It must not keep alive an instance whose method was traced."""
 
     kind: type[Place]
     holder: Callable[[], Any]

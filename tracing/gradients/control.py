@@ -1,4 +1,4 @@
-"""The gradient of an If is an If, and that of a While is a While that counts the trips back down."""
+"""The gradient of an If is an If, and that of a While is a While that counts the iterations back down."""
 
 from __future__ import annotations
 
@@ -191,7 +191,7 @@ def _packed(carriers: Sequence[Carrier], cotangents: Sequence[Cotangent]) -> lis
 
 
 def _always_live(region: Region, upstreams: Sequence[Cotangent | None], lists: Collection[Key]) -> set[int]:
-    """The places in a loop's state whose gradients are live on every trip, and so need neither flags nor masks."""
+    """The places in a loop's state whose gradients are live in every iteration, and so need neither flags nor masks."""
     slots = {slot for slot, upstream in enumerate(upstreams) if upstream and upstream.live is True}
     while True:
         reached = _surely_reached(region, slots, lists)

@@ -1,4 +1,7 @@
-"""A gradient while it is being summed. It stays sparse for as long as it can, and knows if anything reached it."""
+"""Cotangents: gradients that are being summed.
+
+One stays sparse for as long as it can, and knows if anything reached it.
+"""
 
 from __future__ import annotations
 

@@ -219,7 +219,7 @@ def _without_python_effects(snapshot: Snapshot) -> Iterator[None]:
 
 
 def captured_state_in(steps: Sequence[Step], relevant: Collection[Key]) -> Iterator[tuple[Step, CapturedState]]:
-    """What the custom gradient functions that a backward pass needs have read."""
+    """The state that is captured by the custom gradient functions that a backward pass needs."""
     for step in steps:
         note = step.attrs.get("gradient")
         if note is not None and note.captured and any(key_of(output) in relevant for output in step.outputs):

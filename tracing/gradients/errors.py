@@ -1,4 +1,4 @@
-"""The error for a question that a tape can answer only if it has seen each op run."""
+"""The error for a gradient that a tape can give only if it has seen each op run."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from autograph.tracing.errors import UnstageableError, explain
 
 
 class TapeError(UnstageableError):
-    """A gradient has no form in a graph. In Python too, compiling loops and callees would hide their ops."""
+    """A gradient cannot be put into a graph. In Python too, compiling loops and callees would hide their ops."""
 
     compiles_parts = False
 
 
 def tape_error(summary: str, reason: str, fix: str, location: Location | None = None) -> Exception:
-    """In a trace the function can still run in Python. Outside one, it has run already."""
+    """A TapeError in a trace, where the function can still fall back. Outside one it has run already, so it cannot."""
     return (TapeError if is_tracing() else NotImplementedError)(explain(summary, reason, fix, location))

@@ -37,7 +37,7 @@ def into_loop(node: Node, initial: Live) -> Tensor:
 
 
 def out_of_loop(node: Node, following: Live) -> Tensor:
-    """Give such a flag its value for the next trip, and get its last."""
+    """Give such a flag its value for the next iteration, and get its last."""
     body = node.attrs["body"]
     with recording(body):
         body.outputs.append(value_of(as_tensor(following)))

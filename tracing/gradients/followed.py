@@ -21,7 +21,7 @@ class Followed:
         self._run(steps)
 
     def of(self, key: Key | None) -> Live:
-        """What no step gives was watched for its own sake."""
+        """Whether the tape followed a value. One that no step gives was watched for its own sake."""
         return key is not None and (key in self._watched or self._flags.get(key, True))
 
     def _run(self, steps: Sequence[Step]) -> None:

@@ -1,4 +1,4 @@
-"""What a tape knows while a function is traced. The graph holds the ops, so the tape need only mark places in it."""
+"""A tape's history while a function is traced. The graph holds the ops, so the tape only marks positions in it."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class History:
 
 
 class Replay(GraphRecording):
-    """The recording that a tape would have made, had it heard each node being added."""
+    """The recording that a tape would have made, had it recorded each node as it was added."""
 
     def __init__(self, watches_variables: bool, events: dict[Node | Graph, list[Any]]) -> None:
         super().__init__(watches_variables)
@@ -76,8 +76,8 @@ class Replay(GraphRecording):
         self._unfinished: list[Graph] = []
         self.aliases = AliasAnalysis()
         self.chosen: set[Key] = set()  # What it was told to watch. It also watches every loop's state, just in case.
-        self.aliased: dict[Key, list[Value]] = {}  # What it watches as perhaps another name of those values.
-        self.operands: set[Value] = set()  # Of the nodes that it heard, watched or not.
+        self.aliased: dict[Key, list[Value]] = {}  # What it watches as a possible alias of those values.
+        self.operands: set[Value] = set()  # Of the nodes that it recorded, watched or not.
 
     def records(self, node: Node) -> Live:
         is_recorded = node.is_copy or self._switches[_LISTENING]
@@ -103,7 +103,7 @@ class Replay(GraphRecording):
                     self.aliased.setdefault(value, []).append(event._value)
 
     def _key(self, x: Any) -> Key | None:
-        """What is watched in only some runs is used by way of a copy, which is heard in only those."""
+        """The key for a use. What is watched in only some runs is used through a copy that only those runs record."""
         is_watched = self._switches.get(key_of(x), key_of(x) not in self._switched)
         if isinstance(is_watched, bool):
             return key_of(x) if is_watched else None
@@ -127,7 +127,7 @@ class Replay(GraphRecording):
         changed = [key for key in lasting if any(end.get(key, False) is not before.get(key, False) for end in ends)]
         if node.op is ops.branch:
             after = {key: flags.out_of_branch(node, [end.get(key, False) for end in ends]) for key in changed}
-        elif changed:  # Later trips begin as the last one ended, so the body is read again.
+        elif changed:  # Later iterations begin as the last one ended, so the body is read again.
             self._switches = before | {key: flags.into_loop(node, before.get(key, False)) for key in changed}
             regions = [self._region(node, regions[0].graph)]
             after = {key: flags.out_of_loop(node, self._switches[key]) for key in changed}
@@ -145,7 +145,7 @@ class Replay(GraphRecording):
             self.watch(GraphTensor(value))
 
     def check_reach(self, sources: Iterable[Key], before_targets: set[Key]) -> None:
-        """Refuse a gradient that would have to go back through the earlier trips of a loop that has not ended."""
+        """Refuse a gradient that would have to go back through the earlier iterations of a loop that has not ended."""
         for graph in self._unfinished:
             outside = graph.parent
             assert outside is not None

@@ -1,4 +1,4 @@
-"""Jacobians: one backward pass for each element of the target. In a trace, the passes are the trips of one loop."""
+"""Jacobians: one backward pass for each element of the target. In a trace, one loop makes all the passes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One question to a tape: which of its steps lie between the sources and the targets, and what the gradients are."""
+"""A gradient query: which of a tape's steps lie between the sources and the targets, and what the gradients are."""
 
 from __future__ import annotations
 

@@ -141,5 +141,5 @@ def _tensors(values: Iterable[Any]) -> list[Tensor]:
 
 
 def open_recordings() -> list[Recording]:
-    """Those that hear eager ops on this thread now."""
+    """The recordings that this thread's eager ops go to now."""
     return [tape for tape in state.tapes if isinstance(tape, Recording)]

@@ -1,4 +1,4 @@
-"""Getting forward values to a backward graph, by working them out again where that is cheap and else by saving them.
+"""Residuals: the forward values that a backward graph needs. They are recomputed where that is cheap, or else saved.
 
 A backward graph is traced as if it lay inside its forward graph, using any value there. `detach` then looks at what it
 did use, extends the forward graph to save the least of that, and cuts the two apart. What an inner loop saves is one
@@ -50,7 +50,7 @@ def _at_most(value: Value, elements: int) -> bool:
 
 
 class Residuals:
-    """What is common to the kinds of forward graph. They differ in how a value is saved."""
+    """Supplies one backward graph with its residuals. Subclasses save them for a call, a branch or a loop."""
 
     def __init__(self, forward: Graph, costly: Collection[Value]) -> None:
         self.forward = forward
@@ -106,7 +106,7 @@ class Residuals:
 
         def is_at_hand(value: Value) -> bool:
             if value.graph is not self.forward:
-                # An enclosing loop would have to save all of an array, on each trip, for the sake of one row.
+                # An enclosing loop would have to save all of an array, in each iteration, for the sake of one row.
                 return value not in self.costly or value in needed or _at_most(value, _FEW_ELEMENTS)
             return value in needed or value in repeatable or self.is_given(value)
 
@@ -165,12 +165,14 @@ class BranchResiduals(Residuals):
         self.in_loop = in_loop
 
     def answers_for(self, value: Value) -> bool:
-        # The loop around would save a large array of its own on every trip, and not only when this branch runs.
+        # The loop around would save a large array of its own in every iteration, and not only when this branch runs.
         large = self.in_loop and value in self.costly and not _at_most(value, _WORTH_A_COPY)
         return large or super().answers_for(value)
 
     def save(self, value: Value) -> Tensor:
-        sparing = self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW)  # The other trips should not store zeros.
+        sparing = self.in_loop and not _at_most(
+            value, _WORTH_A_TABLE_ROW
+        )  # The other iterations should not store zeros.
         if value in self.forward.outputs and not sparing:
             return GraphTensor(self.node.outputs[self.forward.outputs.index(value)])
         (other,) = [graph for graph in self.node.subgraphs if graph is not self.forward]

@@ -1,4 +1,4 @@
-"""Sources that came out of a call, a branch, a loop or a growing list.
+"""Sources that came out of a call, a branch, a loop or a dynamic list.
 
 In Python such a tensor is the very one that was computed in there, so its gradient includes its uses in there. In a
 graph it is another value. The inner value takes the source's place where it can, and otherwise the source is refused.
@@ -21,7 +21,7 @@ from autograph.tracing.tensor import GraphTensor, TensorLike
 
 
 class Origins:
-    """Where the sources of one question were computed."""
+    """Finds where the sources of one query were computed."""
 
     def __init__(self, recording: Recording, paths: Paths, before_targets: set[Key]) -> None:
         self._recording, self._paths, self._before = recording, paths, before_targets

@@ -1,4 +1,4 @@
-"""What a loop saves for its backward loop: a row on each trip, on stacks that are more state of its While."""
+"""The residuals of a loop: a row for each iteration, on stacks that are more state of its While."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from autograph.tracing.tensor import GraphTensor, Tensor
 
 
 class LoopResiduals(Residuals):
-    """The backward body's first input must be the number of the trip that it undoes."""
+    """Saves a loop's residuals. The backward body's first input must be the number of the iteration that it undoes."""
 
     def __init__(self, node: Node, costly: Collection[Value]) -> None:
         super().__init__(node.attrs["body"], costly)
@@ -35,7 +35,7 @@ class LoopResiduals(Residuals):
 
     @property
     def has_run(self) -> Tensor | bool:
-        """Whether the loop makes any trip."""
+        """Whether the loop makes any iteration."""
         go = self.node.inputs[0]
         # Looking at a tensor from outside the function would tie the trace to its value.
         operands = go.producer.inputs if go.producer and not go.producer.subgraphs else [go]
@@ -45,12 +45,12 @@ class LoopResiduals(Residuals):
 
     @property
     def changing(self) -> set[Value]:
-        """The state that trips do not just hand on."""
+        """The state that iterations do not just hand on."""
         return {value for value, result in zip(self.forward.inputs, self.forward.outputs[1:]) if result is not value}
 
     def detach(self, backward: Graph) -> None:
         self._iteration = GraphTensor(backward.inputs[0])
-        # If a trip may leave what was saved unused, then to a higher order the stacks are lists.
+        # If an iteration may leave what was saved unused, then to a higher order the stacks are lists.
         is_choosy = any(node.subgraphs or node.op is ops.stop_gradient for node in backward.nodes)
         self._moving = copying if is_choosy else contextlib.nullcontext
         super().detach(backward)
@@ -60,7 +60,7 @@ class LoopResiduals(Residuals):
         return super()._repeatable(needed)
 
     def is_cheap(self, node: Node) -> bool:
-        # What is the same on every trip leaves the backward loop, as it leaves the forward one.
+        # What is the same in every iteration leaves the backward loop, as it leaves the forward one.
         return super().is_cheap(node) or (not node.op.multiple_results and node.output not in self._varying)
 
     def is_given(self, value: Value) -> bool:
@@ -94,7 +94,7 @@ class LoopResiduals(Residuals):
         return self.forward.outputs[1 + self.forward.inputs.index(value)]
 
     def _stride(self, value: Value) -> Value | None:
-        """For an induction variable of the loop, what each trip adds to it."""
+        """For an induction variable of the loop, what each iteration adds to it."""
         found = induction(value, self._next(value)) if value in self.forward.inputs else None
         if found is None or found.update.op is not ops.add:
             return None
@@ -106,7 +106,10 @@ class LoopResiduals(Residuals):
         return stride is not None and known_integer(stride) == 1
 
     def _planned_iterations(self) -> Tensor | None:
-        """For a loop that only counts up to a limit, the number of trips. Its stacks can then be made at their size."""
+        """For a loop that only counts up to a limit, the number of iterations.
+
+        Its stacks can then be made at their size.
+        """
         test = self.forward.outputs[0].producer
         if test is None or test.op is not ops.less:
             return None

@@ -1,4 +1,4 @@
-"""What a backward pass works from: the ops that ran on watched tensors, and which of them lie on a path."""
+"""Steps: the ops that ran on watched tensors, and the paths between them. A backward pass works from these."""
 
 from __future__ import annotations
 

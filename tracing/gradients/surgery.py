@@ -83,9 +83,9 @@ _VIEWS = (ops.identity, ops.reshape, ops.transpose, ops.strided_slice, ops.cast,
 
 
 def _hoist_views(graph: Graph, start: int, marks: Mapping[Node | Graph, object]) -> None:
-    """Move reads of Variables, and views of outer tensors, out of loops if they are the same on every trip.
+    """Move reads of Variables, and views of outer tensors, out of loops if they are the same in every iteration.
 
-    A read in the loop would be saved on each trip, and a view would turn the gradient of a row into a dense one.
+    A read in the loop would be saved in each iteration, and a view would turn the gradient of a row into a dense one.
     """
     done: list[Node] = []
     for node in graph.nodes[start:]:

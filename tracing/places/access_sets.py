@@ -1,7 +1,7 @@
-"""Which of a snapshot's places some code can read or write, going by the names in it.
+"""Access sets: the places of a snapshot that some code can read or write, going by the names in its bytecode.
 
-The code is that of the snapshot's roots and of the functions that have run, and then of every function that it names.
-A place is judged by the last name on the way to it, so that no alias can hide a use.
+The code is that of the snapshot's roots and of the functions that have run, and then of every function that it names. A
+place is judged by the last name on its access path, so that no alias can hide a use.
 """
 
 from __future__ import annotations
@@ -24,10 +24,10 @@ _ON_CONTENTS = Use.READ | Use.CHANGE
 
 
 class AccessSet:
-    """What the code can do to the places, leaving out the functions with the `skipped` definitions.
+    """What some code can do to a snapshot's places, leaving out the functions with the `skipped` definitions.
 
-    Python calls special methods that no code names. Those of an object that is called, tested or handed on count.
-    With `only_run`, the code is just that of the functions that have run.
+    Python calls special methods that no code names. Those of an object that is called, tested or handed on count. With
+    `only_run`, the code is just that of the functions that have run.
     """
 
     def __init__(self, snapshot: Snapshot, skipped: Collection[Definition] = (), only_run: bool = False) -> None:
@@ -57,7 +57,7 @@ class AccessSet:
             self._drain()
 
     def uses(self, place: Place) -> list[Access]:
-        """The mentions that bear on a place."""
+        """The accesses that bear on a place."""
         if not isinstance(place, (Attribute, Global, Local)):
             uses = self._uses.get(id(place.holder), ())
             return [each for each in uses if each.key is ANY or type(place) is not Item or each.key == place.key]
@@ -75,13 +75,13 @@ class AccessSet:
         return any(each.use & (Use.CHANGE | Use.ESCAPE) or each.use is Use.LOAD for each in uses)
 
     def writes(self, place: Place) -> bool:
-        """Whether a statement of the code spells out a change to a place."""
+        """Whether a statement of the code explicitly changes a place."""
         wanted = Use.STORE if isinstance(place, (Attribute, Global, Local)) else Use.CHANGE
         is_in_reach = not isinstance(place, Attribute) or id(place.holder) in self._uses
         return is_in_reach and any(wanted in each.use and each.name is not ANY for each in self.uses(place))
 
     def reads(self, place: Place) -> list[Access]:
-        """The mentions that look at what a place holds."""
+        """The accesses that read what a place holds."""
         if isinstance(place, (Attribute, Global, Local)):
             uses = self.uses(place) if self._gets_to(place) else ()
             return [each for each in uses if Use.LOAD in each.use and each.name is not ANY]
@@ -101,7 +101,7 @@ class AccessSet:
             yield from (place for place in empty if place not in recorded)
 
     def _names_of(self, place: Place) -> list[tuple[bool, Any]]:
-        """The names for a place, each after whether it is an attribute. A module's variable may be either."""
+        """The names for a place, as pairs of `is_attribute` and the name. A module's variable may be either kind."""
         kinds = {isinstance(place, Attribute), isinstance(place, Attribute) or id(place.holder) in self._modules}
         return [(kind, name) for kind in kinds for name in (place.label if type(place) is Local else place.key, ANY)]
 

@@ -1,4 +1,4 @@
-"""The variables and attributes that some bytecode names, and what it does with each."""
+"""Accesses: the variables and attributes that some bytecode names, and what it does with each."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ READS, CHANGES, ESCAPES = Use.LOAD | Use.READ, Use.LOAD | Use.CHANGE, Use.LOAD |
 
 
 class Access(NamedTuple):
-    """One occurrence of a name."""
+    """One occurrence of a name in bytecode."""
 
     name: Any
     use: Use
@@ -68,17 +68,17 @@ BY_NAME = {
     **dict.fromkeys(("setattr", "delattr", "vars", "__dict__", "__setattr__", "__delattr__"), _SETS_BY_NAME),
     **dict.fromkeys(_SEE_VARIABLES, _SETS_BY_NAME),
 }
-"""What gets to names that the code does not spell, with what it may do to them."""
+"""The functions and attributes that access names indirectly, with what each may do to them."""
 
 
 def definition(code: CodeType) -> Definition:
-    """What a piece of code has in common with its converted form."""
+    """The key that some code shares with its converted version."""
     return code.co_filename, code.co_firstlineno, code.co_qualname
 
 
 @once_per_code
 def accesses_in(code: CodeType) -> Sequence[Access]:
-    """The mentions in one piece of code, and not in those that it defines. Its fast locals are left out."""
+    """The accesses in one code object, leaving out its fast locals and the code nested in it."""
     instructions, where = _as_written(_instructions(code)), definition(code)
     found = (access for position in range(len(instructions)) for access in _accesses_at(instructions, position))
     return [access._replace(code=where) for access in found]

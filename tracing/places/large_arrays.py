@@ -1,4 +1,4 @@
-"""What is inside a large array. It is read whole, and only to tell whether it has changed."""
+"""Large NumPy arrays as places. One is read whole, and only to tell whether it has changed."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class ArrayImage:
 
 
 class LargeArray(Contents):
-    """All that is inside a large array, as an image."""
+    """The contents of a large array, which are read as an ArrayImage."""
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""Whose code and objects are whose. A library's functions are never converted, and its objects hold no places.
+"""Telling the user's code and objects from a library's, whose functions are never converted and hold no places.
 
 An installed package counts as the user's, since it may branch on tensors, unless it is one of the few known not to.
 """

@@ -1,4 +1,7 @@
-"""The kinds of place. Reading or writing one never runs the user's code: no properties, no `__setattr__`."""
+"""Places: where Python keeps values, such as a cell, a global, an attribute or a dict's entry.
+
+Reading or writing a place never runs the user's code: no properties, no `__setattr__`.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ class Place:
 
     @property
     def label(self) -> str:
-        """How the user would spell the place."""
+        """The expression that the user would write for the place."""
         return self.owner_label
 
     def read(self) -> Any:

@@ -1,4 +1,4 @@
-"""A record of every place that some code can reach, which can be compared with the present and restored."""
+"""Snapshots: records of every place that some code can reach, which can be compared with the present and restored."""
 
 from __future__ import annotations
 
@@ -124,7 +124,7 @@ class Snapshot:
         self._walk()
 
     def read_arrays(self, names: Iterable[str] = EVERYTHING) -> None:
-        """Record the interiors that code with these names could get to, from now on. By default, all of them."""
+        """From now on, record the large arrays that code with these names could access. By default, all of them."""
         self._unread.names = {*(self._unread.names or ()), *names}
         self._walk()
 
@@ -142,7 +142,7 @@ class Snapshot:
         return place in self._places or (type(place) is not Global and self.holds(place.holder))
 
     def label_of(self, holder: Any) -> str:
-        """How the user would spell an object that was reached."""
+        """The expression that the user would write for an object that was reached."""
         return self._labels.get(id(holder), "")
 
     def objects(self) -> list[Any]:
@@ -206,7 +206,7 @@ class Snapshot:
         self._walk()
 
     def _walk(self) -> None:
-        # Breadth first, so that each object is labelled with its shortest spelling.
+        # Breadth first, so that each object is labelled with its shortest access path.
         pending = self._pending
         self._link(None, pending)
         while pending:

@@ -1,4 +1,4 @@
-"""The interiors that a snapshot has reached, but does not read until code runs that could spell a way to them."""
+"""The large arrays that a snapshot has reached, but does not copy until code runs that has an access path to them."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ROOT = 0
 
 
 class UnreadArrays:
-    """Which objects lead to which, and by what names."""
+    """The arrays that are still unread, with the references between objects that lead to them."""
 
     def __init__(self) -> None:
         self.arrays: dict[int, LargeArray] = {}  # By the ids of their holders.
@@ -31,7 +31,7 @@ class UnreadArrays:
             self._links[_ROOT if holder is None or is_variable else id(holder)].append(pair)
 
     def due(self) -> list[LargeArray]:
-        """Take out the interiors that the names lead to."""
+        """Remove and give the arrays that the names lead to."""
         if self.names is None or not self.arrays:
             return []
         reached, names = {_ROOT: None}, None if EVERYTHING & self.names else self.names

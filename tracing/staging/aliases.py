@@ -1,4 +1,8 @@
-"""A join hands back a copy of a mutable object. If the original can still be reached, neither of them may change."""
+"""Alias guards, which forbid changes to a mutable object once a join has copied it.
+
+A join rebuilds the objects that pass through it. If the original can still be reached, Python would have one object
+under two names where the trace has two objects, so neither may change.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +22,11 @@ from autograph.tracing.staging.structures import Key, take_apart
 from autograph.tracing.tracebacks import user_frames
 
 Copies = Sequence[tuple[AbstractValue, Any]]
-"""Objects, each after the form that it was flattened into or built from."""
+"""Objects, each paired with the abstract value that it was flattened into or built from."""
 
 
 class AliasGuard(NamedTuple):
-    """An object with the fields that it must keep."""
+    """An object that must not change, with the fields that it had when it was copied."""
 
     thing: Any
     fields: dict[Key, Any]
@@ -56,7 +60,7 @@ def _fields(thing: Any) -> dict[Key, Any]:
 
 
 def reachable() -> Snapshot:
-    """All that the variables of the running functions lead to."""
+    """A snapshot of all that the variables of the user's running functions lead to."""
     snapshot = Snapshot()
     for frame in user_frames():
         if frame.f_code.co_flags & inspect.CO_OPTIMIZED:
@@ -119,7 +123,7 @@ def copies_of(originals: Copies, made: Copies) -> list[Any]:
 
 
 def guard(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None:
-    """Refuse any later change to these objects. `names` says, by id, how the user spells some of them."""
+    """Forbid any later change to these objects. `names` gives the user's names for some of them, by id."""
     alias_guards = current_trace().alias_guards
     alias_guards.update(
         {
@@ -131,14 +135,14 @@ def guard(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None
 
 
 def verify() -> None:
-    """Raise if a watched object has changed."""
+    """Raise if a guarded object has changed."""
     for each in current_trace().alias_guards.values():
         if each.is_broken():
             raise each.staging_error()
 
 
 def release(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any]:
-    """Stop watching, and give, the old objects that came to be watched on one path. Other paths may change them."""
+    """Drop the guards that one path put on older objects, and give those objects. Other paths may change them."""
     alias_guards = current_trace().alias_guards
     return [
         alias_guards.pop(key).thing
@@ -148,6 +152,6 @@ def release(earlier: Collection[int], is_old: Callable[[Any], bool]) -> list[Any
 
 
 def refresh() -> None:
-    """Accept the watched objects as they are, after staging itself has rewritten places."""
+    """Accept the guarded objects as they are, after staging itself has rewritten places."""
     alias_guards = current_trace().alias_guards
     alias_guards.update({key: each._replace(fields=_fields(each.thing)) for key, each in alias_guards.items()})

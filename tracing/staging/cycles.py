@@ -46,7 +46,7 @@ class Cyclic(AbstractValue):
 
 
 class Linking(Flattener):
-    """Describes a value whose cycles have mutable structures in them."""
+    """A flattener that also describes reference cycles, provided that they pass through a mutable structure."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -66,7 +66,7 @@ class Linking(Flattener):
 
 
 def _links_directly(abstract: AbstractValue) -> bool:
-    """Whether no Backlink is an alternative, or an item of a growing list. Those are described again on their own."""
+    """Whether no Backlink is an alternative, or an item of a dynamic list. Those are described again on their own."""
     if type(abstract) in (Structure, Cyclic):
         return all(map(_links_directly, abstract.parts()))
     return not any(isinstance(inner, Backlink) for part in abstract.parts() for inner in part.walk())

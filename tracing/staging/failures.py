@@ -1,4 +1,4 @@
-"""Exceptions that a tensor decides on: they become nodes that raise them at run time."""
+"""Exceptions that a tensor decides on. Each becomes an Assert node, which raises it at run time."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from autograph.tracing.tracebacks import raised_at, user_frames
 
 
 class Failure:
-    """Makes an exception anew, from the values that its tensors have in the run. It is an Assert's `error`."""
+    """Makes an exception anew, from the values that its tensors have at run time. It is an Assert's `error`."""
 
     def __init__(self, error: BaseException, spec: OutputSpec, chain: OutputSpec, location: Location | None):
         self.kind, self.identity = type(error), id(error)  # The exception itself would keep frames alive.
@@ -48,7 +48,7 @@ class Failure:
 
 
 def chained(error: BaseException, cause: Any, context: Any, hides_context: bool) -> BaseException:
-    """The exception, after the others that led to it."""
+    """Set an exception's cause and context, and give it back."""
     if not isinstance(error, Composite):
         error.__cause__, error.__context__, error.__suppress_context__ = cause, context, hides_context
     return error
@@ -64,7 +64,7 @@ def can_defer(error: BaseException) -> bool:
 
 
 def check(holds: Any, error: BaseException) -> None:
-    """Raise `error` unless the condition holds: now if that is known, and otherwise in the run."""
+    """Raise `error` unless the condition holds: now if that is known, and otherwise at run time."""
     condition = path_conditions.decide(holds)
     if condition is False:
         raise error

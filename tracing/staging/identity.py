@@ -1,4 +1,4 @@
-"""Which objects are one. A graph carries values, so it cannot always tell."""
+"""`is` and `id` on objects that a graph has copied, which are staging errors wherever the copy would show."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""Changing an item of a growing list in place, as in `table[row][column] = value`.
+"""Changing an item of a dynamic list in place, as in `table[row][column] = value`.
 
-Reading a mutable item gives a copy, which is *on loan*: a change to it is written back before the list is next used.
-That is right only if nothing else refers to the item, and the graph keeps no record of which item is which. So it is
-refused once any list's mutable item may have come to be in two places, or while another copy can be reached.
+Reading a mutable item gives a copy, an `ItemView`, and a change to it is written back before the list is next used.
+That is right only if nothing else refers to the item, and the graph keeps no record of which item is which. So such a
+change is a staging error once any list's mutable item may have an alias, or while another copy can be reached.
 """
 
 from __future__ import annotations
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass
 class ItemView:
+    """A copy of one item of a dynamic list, with guards that show when it needs writing back."""
+
     items: list[Any] | None
     dynamic: DynamicList
     position: Any
@@ -41,20 +43,20 @@ class ItemView:
 
 @dataclasses.dataclass
 class ViewTable:
-    """What a trace knows of the mutable items of its growing lists."""
+    """What a trace knows of the mutable items of its dynamic lists."""
 
     views: list[ItemView] = dataclasses.field(default_factory=list)
     stored: dict[int, tuple[Any, list[Graph]]] = dataclasses.field(default_factory=dict)
-    """By id, the objects and runs whose contents have gone into a run, or come from one, and in which graphs."""
+    """By id, the objects and dynamic lists that have gone into a dynamic list or come from one, and in which graphs."""
     outdated: dict[int, Graph] = dataclasses.field(default_factory=dict)
-    """By id, the runs that missed a change to an item, with the graph that made it."""
+    """By id, the dynamic lists that missed a change to an item, with the graph that made the change."""
     events: list[AliasGuard | None] = dataclasses.field(default_factory=list)
     """Each change that was written back, and None for each time that an item came to be shared."""
     is_busy: bool = False
 
 
 def view_table() -> ViewTable:
-    """The current trace's ledger."""
+    """The current trace's table of item views."""
     trace = current_trace()
     trace.view_table = trace.view_table or ViewTable()
     return trace.view_table
@@ -72,14 +74,14 @@ def _lies_in(inner: Graph | None, outer: Graph | None) -> bool:
 
 
 def stored_in(graph: Graph) -> set[int]:
-    """The ids of what has gone into a run, or come from one, in a graph or in those inside it."""
+    """The ids of what has gone into a dynamic list, or come from one, in a graph or in those inside it."""
     return {key for key, (_, graphs) in view_table().stored.items() if any(_lies_in(each, graph) for each in graphs)}
 
 
 def note_read(
     items: list[Any], dynamic: DynamicList, position: Any, item: Any, parts: list[Any], is_held: bool
 ) -> None:
-    """Note that an item, which has these mutable parts, was read from a list that holds just this run."""
+    """Note that an item, which has these mutable parts, was read from a list that holds just this DynamicList."""
     views, is_held = view_table().views, is_held or len(parts) > 1 or parts[0] is not item
     may_alias = bool(_copies_within_reach() - {id(dynamic)}) or (is_held and any(view.is_held for view in views))
     for view in views:
@@ -91,7 +93,7 @@ def note_read(
 
 
 def note_popped(dynamic: DynamicList, item: Any, parts: list[Any]) -> None:
-    """Note that an item was popped from a run. It may change on a loan's terms, but has nowhere to go back to."""
+    """Note that an item was popped. It may change on the same terms as a view, but is not written back."""
     may_alias = bool(_copies_within_reach())
     view_table().views.append(
         ItemView(None, dynamic, None, item, list(map(AliasGuard.of, parts)), state.graph, False, may_alias)
@@ -105,7 +107,7 @@ def may_be_copied(thing: Any) -> bool:
 
 
 def forbid_changes(parts: list[Any]) -> None:
-    """Note that an item was read from a run that nothing can be written back to."""
+    """Note that an item was read from a dynamic list that nothing can be written back to."""
     aliases.guard(parts)
     for view in view_table().views if parts else ():
         view.may_alias |= view.items is not None
@@ -118,7 +120,7 @@ def _copies_within_reach() -> set[int]:
 
 
 def store(things: Iterable[Any], is_new: bool = False) -> None:
-    """Note that objects or runs are going into a run, or if they are new, coming out of one."""
+    """Note that objects are going into a dynamic list or, if they are new, coming out of one."""
     table = view_table()
     assert state.graph is not None
     for thing in things:
@@ -139,7 +141,7 @@ def share() -> None:
 
 
 def require_current(dynamic: DynamicList) -> None:
-    """Refuse a run that is about to be used, if it misses a change to one of its items."""
+    """Refuse a dynamic list that is about to be used, if it misses a change to one of its items."""
     table = view_table()
     if id(dynamic) in table.outdated and _is_behind(table.outdated[id(dynamic)]):
         raise _staging_error(next(event for event in reversed(table.events) if event))
@@ -184,7 +186,7 @@ def _write_back(view: ItemView, guard: AliasGuard) -> None:
 
 
 def close(graph: Graph) -> None:
-    """End the views of a graph that has been traced."""
+    """Drop the views of a graph that has been traced."""
     table = view_table()
     table.views = [view for view in table.views if view.graph is not graph]
 
@@ -197,7 +199,7 @@ def verify() -> None:
 
 
 def repeat(start: int) -> None:
-    """Note that a loop's next trip makes its changes again, after whatever this trip has shared."""
+    """Note that a loop's next iteration makes its changes again, after whatever this iteration has shared."""
     events = view_table().events
     events.extend(list(filter(None, events[start:]))[:1])
 

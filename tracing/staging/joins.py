@@ -1,4 +1,4 @@
-"""Tracing one path through a region, and bringing what it did to Python's state to the join at the region's end."""
+"""Joins: tracing each path through a branch or a loop, and merging what the paths did to Python's state."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ MakeError = Callable[[str, Conflict], StagingError]
 
 
 def settle() -> None:
-    """Deal with the changes that have been made to copies: write them back, or refuse them."""
+    """Deal with changes to objects that the graph has copied: write them back, or raise a staging error."""
     item_views.write_back()
     aliases.verify()
 
 
 class Region:
-    """A branch or a loop that is being staged."""
+    """A branch or a loop that is being staged, with a snapshot of Python's state at its start."""
 
     def __init__(self, outer: Graph, roots: Iterable[Any], carried: Any, label: str, in_loop: bool = False) -> None:
         settle()
@@ -105,7 +105,7 @@ class Region:
         return path
 
     def changes(self) -> dict[Place, Any]:
-        """What has changed, but for what Python has cached in classes."""
+        """The places that have changed since the region began, but for what Python has cached in classes."""
         changes = {
             place: value
             for place, value in self.snapshot.changes().items()
@@ -139,7 +139,7 @@ class Region:
         return Path(self, self.outer, {}, None)
 
     def write(self, abstracts: AbstractState, tensors: Sequence[Tensor], make_error: MakeError) -> aliases.Copies:
-        """Put values made of the tensors into the places. Gives the mutable objects that were made."""
+        """Rebuild values from the tensors, and put them in the places. Gives the mutable objects that were made."""
         unflattener, values = Unflattener(tensors), {}
         for place, abstract in abstracts.items():
             unflattener.make_error = lambda conflict, label=place.label: make_error(label, conflict)
@@ -166,16 +166,16 @@ class Region:
         return unflattener.made
 
     def _wrapper_of(self, container: Any) -> list[Any]:
-        """The library's objects that keep their items in a container. They would not see that its size is in doubt."""
+        """The ChainMaps and the like that wrap a container. They would not see that a tensor decides its size."""
         wrappers = (thing for thing in self.snapshot.objects() if issubclass(type(thing), _WRAPPERS))
         inside = ((each, vars(each).get("maps", [vars(each).get("data")])) for each in wrappers)
         return [each for each, containers in inside if id(container) in map(id, containers)]
 
     def finish(self, paths: Sequence[Path], abstracts: AbstractState, made: aliases.Copies) -> aliases.Copies:
-        """Watch what the join has cut off from its aliases, and note the outcome. Gives the shared originals."""
+        """Guard the objects that the join has copied, and note the outcome. Gives the originals that have aliases."""
         copying = [path for path in paths if path.flattener.opened]
         originals = aliases.shared([(path.flattener.opened, self._copied_on(path)) for path in copying])
-        # An original that seems out of reach is watched too, since an expression that is half done may still hold it.
+        # An original that seems unreachable is guarded too, since an expression that is half done may still hold it.
         aliases.guard(thing for path in paths for _, thing in path.flattener.opened if self.snapshot.holds(thing))
         aliases.guard(thing for path in paths for thing in path.guarded)
         names = {id(place.read()): place.label for place in abstracts if originals and place != self.carried}
@@ -205,7 +205,7 @@ class Path:
         self._region = region
 
     def value(self, place: Place) -> Any:
-        """What the path leaves in a place, in terms that forms can describe."""
+        """The value that the path leaves in a place, as a flattener can describe it."""
         if self.error:
             return NOTHING
         value = self.changes[place] if place in self.changes else self._region.recorded(place)
@@ -216,7 +216,7 @@ class Path:
         return Missing(place.absence()) if value is ABSENT else defaults.without_overlay(place, value)
 
     def describe(self, places: Iterable[Place]) -> AbstractState:
-        """The form of what the path leaves in each place."""
+        """The abstract value that the path leaves in each place."""
         with self.flattener.applied():
             return {place: self.flattener.describe(self.value(place)) for place in places}
 
@@ -230,12 +230,12 @@ class Path:
             tensors = [
                 tensor for place, value in values.items() for tensor in self.flattener.flatten(abstracts[place], value)
             ]
-        self.guarded += aliases.release(guarded, lambda thing: True)  # What went into a run did so on this path alone.
+        self.guarded += aliases.release(guarded, lambda thing: True)  # Only this path put them in a list.
         return tensors
 
 
 def _require_no_view(place: Place) -> None:
-    """A view that was taken earlier is Python's own. `&`, `-` and `^` would count a key that may be missing."""
+    """Refuse a conditional key in a dict that has an older view, whose `&`, `-` and `^` would count it always."""
     live = aliases.reachable()
     for view in (thing for thing in live.objects() if isinstance(thing, (KeysView, ItemsView))):
         if any(each is place.holder for each in gc.get_referents(view)):
@@ -249,7 +249,7 @@ def _require_no_view(place: Place) -> None:
 
 
 def unfollowed(label: str, holder: Any) -> MutationError:
-    """The refusal for a change that the graph has no way to carry."""
+    """The staging error for a change that the graph has no way to carry."""
     return MutationError(
         explain(
             f"`{label}` (a {type(holder).__name__}) is changed under a tensor condition or in a tensor loop.",
@@ -260,7 +260,7 @@ def unfollowed(label: str, holder: Any) -> MutationError:
 
 
 def changes_a_large_array(label: str) -> MutationError:
-    """The refusal for a change that is too large to keep, and make again on each call."""
+    """The staging error for a change that is too large to keep, and make again on each call."""
     return MutationError(
         explain(
             f"The function changes `{label}`, a large NumPy array that was made outside it.",

@@ -1,8 +1,8 @@
 """The order of a dict's keys, where paths add them in different orders.
 
 Usually one order suits every path, since a key that a path lacks may stand anywhere. Where none does, the dict gets an
-entry under `MARK`, which gives the keys before it *stamps*: ints that sort as the keys should. Those with no stamp come
-first, and those after the mark were added later. As an entry, it goes along with every copy of the dict.
+entry under `MARK`, which gives the keys before it timestamps: ints that sort as the keys should. Keys with no stamp
+come first, and those after the mark were added later. Being an entry, the mark goes along with every copy of the dict.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class Keys:
         return first, [key for key in self.order[:end] if key in self.stamps], list(self.order[end + 1 :])
 
     def abstract(self) -> Ordering:
-        """The least form that covers this order."""
+        """The least abstract value that covers this order."""
         first, stamped, last = self.parts()
         return Ordering(tuple(first), (_FREE, *stamped, *last) if self.stamps else ())
 

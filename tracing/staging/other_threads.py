@@ -1,4 +1,4 @@
-"""Other threads and signal handlers, which go on changing Python's state while a function is traced."""
+"""Telling a trace's changes to Python state from those that other threads and signal handlers make meanwhile."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from autograph.tracing.places.ownership import is_our_class
 
 
 class OtherThreads:
-    """Tells their changes from those of one trace, which are the only ones to be undone, joined or repeated."""
+    """Attributes each change to one trace or to other threads. Only the trace's are undone, joined or repeated."""
 
     def __init__(self, snapshot: Snapshot, traced: Definition | None) -> None:
         self._snapshot, self._traced, self._known_writes = snapshot, traced, current_trace().known_writes
@@ -27,12 +27,12 @@ class OtherThreads:
         self._size = 0
 
     def wrote(self, place: Place) -> bool:
-        """Whether a change to the place is theirs. It is if the code that has run had no way to make it."""
+        """Whether another thread changed a place. It did if the code that was traced had no way to."""
         if not (self._exist() and self._snapshot.has(place)):
             return False
         if not self._known_writes.isdisjoint([(id(place.holder), ...), (id(place.holder), place.key)]):
             return False
-        if self._access_set and self._access_set.writes(place):  # A footprint only grows, so an earlier one will do.
+        if self._access_set and self._access_set.writes(place):  # Access sets only grow, so an old one will do.
             return False
         ours = self._current()
         if not ours.may_write(place):
@@ -42,11 +42,11 @@ class OtherThreads:
         return is_plain and not ours.writes(place) and self._theirs.writes(place)
 
     def have_overtaken(self, inputs: Collection[Place]) -> bool:
-        """Whether they have changed what the trace takes for constant, so that it is out of date once it is made."""
+        """Whether another thread has changed what the trace takes for constant, so that the trace is already stale."""
         return any(self._current().reads(place) for place in self._snapshot.others_changes() if place not in inputs)
 
     def share(self, place: Place) -> bool:
-        """Whether their code names a place that the traced function will only read."""
+        """Whether another thread's code names a place that the traced function will only read."""
         is_named = self._exist() and self._theirs.snapshot.has(place) and bool(self._theirs.uses(place))
         return is_named and not AccessSet(self._snapshot).may_write(place)
 

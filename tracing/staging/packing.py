@@ -20,7 +20,7 @@ __all__ = ["OutputSpec", "Packed", "frozen", "is_staged", "pack"]
 
 
 class OutputSpec(NamedTuple):
-    """Makes the value again from its tensors."""
+    """The description of a value that leaves a graph, from which each run rebuilds the value out of its tensors."""
 
     abstract: AbstractValue
 
@@ -35,12 +35,12 @@ class OutputSpec(NamedTuple):
         return unflattener.for_place(self.abstract) if for_place else self.abstract.rebuild(unflattener)
 
     def from_arrays(self, arrays: Sequence[np.ndarray]) -> Any:
-        """The true Python value, from arrays that are only lent."""
+        """The true Python value, from arrays that must be copied because the caller will reuse them."""
         return self([EagerTensor(np.array(array, order="C")) for array in arrays])
 
 
 class Packed(NamedTuple):
-    """A value's tensors, and what makes the value from them."""
+    """A flattened value: its tensors, and the spec that rebuilds it."""
 
     tensors: list[Tensor]
     spec: OutputSpec
@@ -71,14 +71,14 @@ class _Keeping(Linking):
 
 
 def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int | None] | None = None) -> Packed:
-    """Take a value apart. Containers are copied, but other objects only if there are graph tensors in them.
+    """Flatten a value. Containers are copied, but other objects only if there are graph tensors in them.
 
-    `outside` gives a position for each object that is not to be copied. The Realiser will be given those objects.
+    `outside` gives a position for each object that is not to be copied. The OutputSpec will be given those objects.
     """
     flattener = _Keeping(outside) if outside else Linking()
     abstract = flattener.describe(value)
     rows = (item for part in abstract.walk() if isinstance(part, ListType) for item in part.walk())
-    if any(isinstance(item, _Outside) for item in rows):  # The items of a growing list are always copies.
+    if any(isinstance(item, _Outside) for item in rows):  # The items of a dynamic list are always copies.
         return pack(value, read_variables)
     if read_variables:
         abstract = widen(abstract, is_variable)
@@ -91,9 +91,7 @@ def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int 
             summary = f"This value may be {part.first} or {part.second}."
             raise BranchError(explain(summary, "The graph needs one type for it.", "cast one of them with tf.cast."))
     tensors = flattener.flatten(abstract, value)
-    if isinstance(
-        flattener, _Keeping
-    ):  # Constant forms keep their side, and `outside` would keep all that a trace reached.
+    if isinstance(flattener, _Keeping):  # Constants keep their flattener, and `outside` keeps the whole trace.
         flattener.position_of = lambda thing: None
     return Packed(tensors, OutputSpec(abstract))
 

@@ -1,4 +1,4 @@
-"""Conditions as bool tensors, and what is known of them at the point being traced.
+"""Path conditions: the bool tensors whose values are known at the point being traced. Also `not`, `and` and `or`.
 
 Inside `if best is not None:` the tensor that says whether `best` is None is known, so using `best` needs no check.
 """
@@ -42,7 +42,7 @@ def assume(condition: Tensor, holds: bool) -> None:
 
 @contextlib.contextmanager
 def forgotten() -> Iterator[None]:
-    """Know nothing for a while, as when adding nodes before the point at which something was found out."""
+    """Drop the path conditions for a while, as when adding nodes before the point at which they were assumed."""
     known, current_trace().path_conditions = current_trace().path_conditions, {}
     try:
         yield

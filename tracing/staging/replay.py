@@ -1,7 +1,7 @@
-"""What a trace does that no snapshot can undo, such as an `init_scope`. If the trace fails, that is not done again.
+"""Replaying what no snapshot can undo, such as an `init_scope`, so that it is not repeated after a failed trace.
 
-Each such action is written in a journal, with its result and its changes to Python's state. Those changes are undone
-with the rest of the trace. When the code runs again and comes to the same line, the entry stands in for the action.
+Each such action is written in a log, with its result and its changes to Python's state. Those changes are undone with
+the rest of the trace. When the code runs again and comes to the same line, the entry stands in for the action.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ Path = tuple[Hashable, ...]
 
 
 class ReplayLog:
-    """The actions of the traces that one call has made so far."""
+    """The irreversible actions of the traces that one call has made so far."""
 
     def __init__(self, tolerates: Callable[[BaseException], bool], outer: ReplayLog | None) -> None:
         self.tolerates = tolerates  # Whether the code will be run again after this error.
@@ -42,12 +42,12 @@ class ReplayLog:
 
 
 def using(log: ReplayLog | None, is_recording: bool) -> contextlib.AbstractContextManager[None]:
-    """Replay a journal's pending entries. While a function is traced, new ones are to be recorded too."""
+    """Replay a log's pending entries in this block. With `is_recording`, also record new ones."""
     return changed(replay_log=log, logs_actions=is_recording)
 
 
 def rewound(error: BaseException) -> ReplayLog | None:
-    """A trace has failed, so whatever runs next comes to its actions again. Gives the journal if that is Python."""
+    """Make a failed trace's entries pending again. Gives the log if the function will now run in Python."""
     log = state.replay_log if state.logs_actions else None
     while log and log.done:
         site, entry = log.done.pop()
@@ -68,7 +68,7 @@ def reused(site: tuple[Any, ...], make: Callable[[], Any]) -> Any:
 
 
 def expect_block() -> None:
-    """An `init_scope` begins in a trace. Unless its block then comes to `block`, the code cannot be run again."""
+    """Note that an `init_scope` begins. Unless its body then comes to `block`, the code cannot be run again."""
     if state.replay_log and state.logs_actions:
         state.replay_log.missed.append(user_location())
 
@@ -123,7 +123,7 @@ class _Raised:
 
 
 class _Entry:
-    """One action. The next run has other local objects, so it knows them by their paths from the roots."""
+    """One recorded action. A replay has other local objects, so it finds them by their paths from the roots."""
 
     def __init__(self, action: Callable[[], Any], roots: tuple[Any, ...]) -> None:
         self._before = before = _snapshot(roots)

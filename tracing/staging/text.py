@@ -19,7 +19,7 @@ _MARKER = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 
 
 class Text(str):
-    """A string with fields. It refuses the questions whose answers would depend on them."""
+    """A string with fields. Any operation whose result would depend on them is a staging error."""
 
     __slots__ = ()
 

@@ -1,4 +1,4 @@
-"""The body of a `try` or a `with`, from which a failure in the run jumps to code that is traced afterwards."""
+"""The body of a `try` or a `with`, from which a failure at run time jumps to code that is traced afterwards."""
 
 from __future__ import annotations
 
@@ -48,9 +48,10 @@ class _Group:
 
 
 class Attempt:
-    """It hears of the nodes that are added between its making and `close`, and takes the failures that it `catches`.
+    """The body of a `try` or a `with`.
 
-    `roots` lead to all that the code can change. If it `resumes`, code after it may run though it has failed.
+    It notes the nodes added until `close`, and takes the failures that it `catches`. `roots` lead to all that the code
+    can change. If it `resumes`, code after it may run though it has failed.
     """
 
     def __init__(self, roots: Iterable[Any], dead: Sequence[Place], catches: Callable[[Kind], bool], resumes: bool):
@@ -123,7 +124,7 @@ class Attempt:
         return has_failed
 
     def _relearn(self) -> None:
-        """What the code found out, as from an `assert`, holds wherever it is known not to have failed."""
+        """Restore the path conditions of the body, as from an `assert`, on a path where it has not failed."""
         assert state.graph is not None
         current_trace().path_conditions.setdefault(state.graph, {}).update(self._learnt)
 
@@ -163,7 +164,7 @@ class Attempt:
         first, *others = group.sites.values()
         if all(changes is first for changes in others) and self.graph in map(homes.get, group.sites):
             group.known = first
-        else:  # A set has no form, but needs none unless the sites differ.
+        else:  # A set has no abstract value, but needs none unless the sites differ.
             sets = {place: value for place, value in first.items() if type(value) is frozenset}
             group.known = {at: value for at, value in sets.items() if all(each.get(at) == value for each in others)}
         changed = dict.fromkeys(place for changes in group.sites.values() for place in changes)

@@ -1,4 +1,4 @@
-"""Stand-ins for an exception that exists only in the run, such as an op's, and for its class.
+"""Stand-ins for an exception that exists only at run time, such as an op's, and for its class.
 
 They can be raised, matched, formatted, stored and given to host calls. Any other use is refused.
 """
@@ -117,7 +117,7 @@ class _StandIn(Composite):
 
 
 class Caught(_StandIn, Exception):
-    """An exception that the run has caught. Raising it while tracing raises the real one in the run."""
+    """An exception that the run has caught. Raising it while tracing raises the real one at run time."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "__traceback__":  # `contextlib` puts that back as it was.
@@ -174,7 +174,7 @@ def catches(classes: Any, error: BaseException) -> Condition:
 
 
 def refuse_identity(*values: Any) -> None:
-    """Refuse to say whether a stand-in is some other object, which it may be in the run."""
+    """Refuse to say whether a stand-in is some other object, which it may be at run time."""
     for value in values:
         if isinstance(value, _StandIn):
             raise no_value(value, "`is`")

@@ -1,4 +1,4 @@
-"""Making nodes that have been traced note their first failure and skip the rest, where they would have raised.
+"""Predication: rewriting traced nodes to note their first failure and skip the rest, where they would have raised.
 
 Whatever is pure and cannot fail still runs, on zeros, so that every value stays in the graph that made it.
 """
@@ -140,7 +140,7 @@ class Predication:
         if written:
             node.inputs += [value_of(self._read(slots, slot)) for slot in written]
             carried = {slot: body.add_input(*self._types[slot]) for slot in written}
-            del carried[STATUS]  # A trip starts only if nothing has failed.
+            del carried[STATUS]  # An iteration starts only if nothing has failed.
             with recording(body):
                 after = self._block(body, carried)
                 go = value_of(apply(ops.logical_and, self._is_alive(after), GraphTensor(body.outputs[0])))

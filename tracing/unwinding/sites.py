@@ -1,4 +1,4 @@
-"""Sites: the nodes that may fail in the run, with what each would raise and what Python's state is when it does."""
+"""Sites: the nodes that may fail at run time, with what each would raise and what Python's state is when it does."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def handles_interrupts() -> bool:
 
 
 def poll(carried: Sequence[Place]) -> None:
-    """At the start of a trip, raise any Ctrl-C that is waiting, if there is something to do before the call ends."""
+    """Raise any waiting Ctrl-C at the start of an iteration, if there is something to do before the call ends."""
     assert state.trace is not None
     if any(listener.takes_interrupts(carried) for listener in state.trace.listeners):
         handle = apply(ops.interrupt, is_handled=handles_interrupts())

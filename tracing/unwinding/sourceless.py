@@ -1,4 +1,4 @@
-"""A `try` in a function that has no source. It cannot be converted, so a failure in the run could not reach it."""
+"""A `try` in a function that has no source. It cannot be converted, so a failure at run time could not reach it."""
 
 from __future__ import annotations
 
