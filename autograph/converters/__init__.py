@@ -19,14 +19,14 @@ from autograph.converters.merges import Merges
 from autograph.converters.objects import Objects
 from autograph.converters.scopes import InitScopes
 from autograph.converters.text import Formatting
-from autograph.converters.variables import Declare, DeferredAssignments, DoubtfulReads, Locals, Simplify
+from autograph.converters.variables import Declare, DeferredAssignments, Locals, MaybeUnboundReads, Simplify
 
 PIPELINE = (
     # These need the statements as they were written, to analyse them.
     Simplify,
     InitScopes,
     Matches,
-    DoubtfulReads,
+    MaybeUnboundReads,
     Jumps,
     # Expressions. `:=` goes first, since the others put their operands in lambdas.
     DeferredAssignments,

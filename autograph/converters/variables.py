@@ -48,7 +48,7 @@ class Simplify(Converter):
         return self.generic_visit(node)
 
 
-class DoubtfulReads(Converter):
+class MaybeUnboundReads(Converter):
     """Rewrite a read of `x` that may find it unbound as `ag.bound(lambda: x)`.
 
     A tensor may decide whether it is bound, and then the read has to check at run time.

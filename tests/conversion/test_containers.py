@@ -16,7 +16,7 @@ import autograph as tf
 VECTOR = [tf.TensorSpec([None], tf.int32)]
 
 
-def test_growing_list_is_returned_as_a_list(backend):
+def test_dynamic_list_is_returned_as_a_list(backend):
     @agrees(0, 1, 4)
     def squares(n):
         found = []
@@ -27,7 +27,7 @@ def test_growing_list_is_returned_as_a_list(backend):
     assert type(squares(tf.constant(2))) is list
 
 
-def test_growing_list_is_indexed_sliced_and_iterated(backend):
+def test_dynamic_list_is_indexed_sliced_and_iterated(backend):
     @agrees(0, 1, 5)
     def f(n):
         items = [7]
@@ -104,7 +104,7 @@ def test_concat_and_stack_of_python_lists_beside_tensors():
         return joined, tf.stack([*pairs, [0.1, 2]])
 
 
-def test_gradient_flows_through_a_growing_list(backend):
+def test_gradient_flows_through_a_dynamic_list(backend):
     @agrees((1.5, 1), (0.5, 4))
     def f(x, n):
         with tf.GradientTape() as tape:
@@ -311,7 +311,7 @@ def test_changing_the_original_of_a_copy_is_refused():
         return chosen
 
 
-def test_changing_an_item_of_a_growing_list_reaches_the_list():
+def test_changing_an_item_of_a_dynamic_list_reaches_the_list():
     @agrees(1, 3)
     def f(n):
         records = [{"value": i} for i in tf.range(n)]
@@ -340,7 +340,7 @@ def test_changing_a_set_is_refused():
         return len(seen)
 
 
-def test_growing_list_is_not_handed_to_a_library():
+def test_dynamic_list_is_not_handed_to_a_library():
     @refused(TypeError, "`permutations`")
     def f(n):
         return list(itertools.permutations([i for i in range(n)]))
@@ -400,7 +400,7 @@ def test_spreading_follows_keys_and_lengths_that_a_tensor_decides():
         return [*entries], [*range(n), 9], list(reversed(entries)), (*(i for i in (0, 1) if i < n),)
 
 
-def test_growing_list_and_optional_value_are_passed_to_a_decorated_function():
+def test_dynamic_list_and_optional_value_are_passed_to_a_decorated_function():
     @tf.function
     def inner(items, extra):
         items.append((0, 0))

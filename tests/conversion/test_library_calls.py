@@ -58,7 +58,7 @@ def test_bisection():
         lambda items: itertools.zip_longest(items, items[1:], fillvalue=9.0),
     ],
 )
-def test_itertools_on_a_growing_list(use):
+def test_itertools_on_a_dynamic_list(use):
     agrees(*FLOATS)(lambda x: list(use([value for value in x if value > -2])))
 
 
@@ -85,7 +85,7 @@ def test_statistics_and_numpy_of_python_numbers():
         return statistics.median(kept), np.mean(kept), np.clip(kept[0], 0.1, 0.3), np.isnan(kept[0])
 
 
-def test_nest_and_norms_take_a_growing_list():
+def test_nest_and_norms_take_a_dynamic_list():
     @agrees(*FLOATS)
     def summary(x):
         steps, arrays = [], [x]

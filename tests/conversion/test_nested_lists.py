@@ -91,7 +91,7 @@ def test_list_is_filled_then_stored_and_begun_again(backend):
         return done, current
 
 
-def test_object_that_each_trip_changes_and_appends_is_refused():
+def test_object_that_each_iteration_changes_and_appends_is_refused():
     @refused(tf.errors.MutationError, "`state`", case=[1, 2])
     def history(x):
         state, states = {"total": 0}, []

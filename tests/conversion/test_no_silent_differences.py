@@ -96,7 +96,7 @@ def test_a_generator_that_is_listed_early_must_not_miss_a_change(pairs, changes)
             tf.function(f)(tf.constant(4))
 
 
-def test_a_view_that_is_older_than_a_doubtful_key_is_refused():
+def test_a_view_that_is_older_than_a_conditional_key_is_refused():
     @tf.function
     def f(x):
         entries = {"a": 1}

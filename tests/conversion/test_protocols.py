@@ -14,7 +14,7 @@ import autograph as tf
 INTS = [3, 1, 4], [0, 0, 0]
 
 
-def test_object_that_iterates_over_a_growing_list():
+def test_object_that_iterates_over_a_dynamic_list():
     class Stack:
         def __init__(self, items):
             self.items = items

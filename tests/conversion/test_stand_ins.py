@@ -162,11 +162,11 @@ def test_pattern_for_an_attribute_that_may_be_missing_is_refused():
         lambda table: collections.Counter(a=5) | collections.Counter(table),
     ],
 )
-def test_set_operations_on_doubtful_keys_are_refused(use):
+def test_set_operations_on_conditional_keys_are_refused(use):
     refused(tf.errors.SymbolicValueError)(lambda n: len(use(doubtful_dict(n))))
 
 
-def test_merging_doubtful_keys_into_an_item_is_refused():
+def test_merging_conditional_keys_into_an_item_is_refused():
     @refused(tf.errors.SymbolicValueError, "update")
     def merge(n):
         tables = [{"b": 0}]
@@ -182,7 +182,7 @@ def test_dict_display_takes_each_part_in_turn():
         return {**table, "b": table.pop("a")}
 
 
-def test_growing_list_is_unpacked_at_any_depth():
+def test_dynamic_list_is_unpacked_at_any_depth():
     @agrees(0, 1, 2, 4)
     def parts(n):
         items = list(range(n))
@@ -190,7 +190,7 @@ def test_growing_list_is_unpacked_at_any_depth():
         return first, rest, other, [len(tail) for _, (_, *tail) in enumerate([items, [5]])]
 
 
-def test_growing_list_is_not_taken_for_one_item():
+def test_dynamic_list_is_not_taken_for_one_item():
     def head(first, *rest):
         return len(rest)
 
@@ -203,7 +203,7 @@ def test_growing_list_is_not_taken_for_one_item():
 
 
 @pytest.mark.parametrize("same", [lambda a, b: a is b, lambda a, b: a == b, lambda a, b: a in [b]])
-def test_identity_of_the_items_of_a_growing_list_is_refused(same):
+def test_identity_of_the_items_of_a_dynamic_list_is_refused(same):
     class Body:
         def __init__(self, mass):
             self.mass = mass

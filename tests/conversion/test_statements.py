@@ -221,7 +221,7 @@ def test_return_in_finally_swallows_an_exception():
     agrees(3)(f)
 
 
-def test_handlers_do_not_swallow_refusals():
+def test_handlers_do_not_swallow_staging_errors():
     @refused(TypeError, "numpy()")
     def f(x):
         try:

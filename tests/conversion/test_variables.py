@@ -136,7 +136,7 @@ def test_values_that_cannot_join_are_harmless_until_used():
         return x
 
 
-def test_rank_may_change_on_the_first_trip(backend):
+def test_rank_may_change_on_the_first_iteration(backend):
     @agrees(0, 2)
     def f(n):
         total = 0

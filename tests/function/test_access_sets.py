@@ -1,4 +1,4 @@
-"""What a footprint says that some code can read and write, in its own bytecode and once it is converted."""
+"""What an access set says that some code can read and write, in its own bytecode and once it is converted."""
 
 import types
 

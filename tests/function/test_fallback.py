@@ -269,7 +269,7 @@ exec("def has_no_source(x): return x[0] if x[0] > x[1] else x[1]", namespace)
     ],
     ids=lambda function: function.__name__,
 )
-def test_what_has_no_graph_form_gives_what_python_gives(function):
+def test_what_cannot_be_staged_gives_what_python_gives(function):
     staged = tf.function(function)
     with fallbacks() as found:
         for values in ([1, 6, 4, 6], [3, 2, 8, 0]):
@@ -277,7 +277,7 @@ def test_what_has_no_graph_form_gives_what_python_gives(function):
     assert len(found) == staged.experimental_get_tracing_count() == 1
 
 
-def test_a_refusal_that_a_callback_raises_in_the_run_is_no_cause_to_run_again():
+def test_a_staging_error_that_a_callback_raises_in_the_run_is_no_cause_to_run_again():
     steps = tf.Variable(0)
 
     @tf.function
@@ -407,7 +407,7 @@ def test_an_init_scope_that_has_run_is_not_repeated(tmp_path):
     assert float(run(c(1))) == 27
 
 
-def test_an_init_scope_that_cannot_be_skipped_keeps_the_refusal_an_error():
+def test_an_init_scope_that_cannot_be_skipped_keeps_the_staging_error_an_error():
     steps = tf.Variable(0)
 
     @tf.function

@@ -47,7 +47,7 @@ def test_the_line_is_never_one_inside_a_library(function, fallback):
     assert "source" not in str(warning.message).replace(__file__, "")
 
 
-def test_a_result_that_has_no_graph_form_is_blamed_on_the_function_and_not_its_callers(fallback):
+def test_a_result_that_cannot_be_staged_is_blamed_on_the_function_and_not_its_callers(fallback):
     def doubles(x):
         for item in x:
             yield item * 2

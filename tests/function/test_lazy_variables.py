@@ -166,7 +166,7 @@ def running_total(box, x):
 
 
 @pytest.mark.parametrize("program", [first_positive, running_total])
-def test_an_initialiser_that_one_trip_must_run_is_left_to_python_for_that_call(program, fallback):
+def test_an_initialiser_that_one_iteration_must_run_is_left_to_python_for_that_call(program, fallback):
     plain, box, staged = Box(kept=None), Box(kept=None), tf.function(program)
     with pytest.warns(tf.errors.FallbackWarning, match="tf.Variable"):
         staged(box, -2 * ONE)

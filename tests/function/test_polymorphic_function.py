@@ -106,7 +106,7 @@ def test_which_arguments_share_a_trace(first, second, count):
     assert traces(f) == count
 
 
-def test_every_spelling_of_a_call_gives_the_same_result_on_the_quick_path(backend):
+def test_every_shape_of_a_call_gives_the_same_result_on_the_fast_path(backend):
     def f(a, /, b, c=3.0, *rest, d=ONE * 4, **more):
         return {"z": [a - b, None], "y": (c * d, sum(rest) + sum(more.values()) + a)}
 

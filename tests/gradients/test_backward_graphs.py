@@ -198,7 +198,7 @@ def reads_under_a_branch(xs):
     return total
 
 
-def test_no_trip_makes_or_saves_a_whole_array(oracle):
+def test_no_iteration_makes_or_saves_a_whole_array(oracle):
     oracle.check(reads_under_a_branch, np.linspace(0.1, 0.9, 5))
     in_place = (ops.scatter, ops.slice_update, ops.branch, ops.loop, ops.identity)
     for loop in traced(oracle.slope(reads_under_a_branch), tf.ones([1000])).nodes:

@@ -247,7 +247,7 @@ def test_python_runs_a_function_that_uses_its_callers_tape(fallback):
         assert tf.function(lambda: tape.gradient(y, W))().numpy() == 4
 
 
-def test_the_state_of_one_trip_and_of_the_trip_before_are_two_tensors(agree):
+def test_the_state_of_one_iteration_and_of_the_iteration_before_are_two_tensors(agree):
     def momentum(x, n):
         previous = x
         for _ in tf.range(n):

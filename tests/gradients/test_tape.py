@@ -101,7 +101,7 @@ def test_gradients_can_be_asked_for_under_a_tensor_condition(mode):
     assert values([f(tf.constant(2.0)), f(tf.constant(-2.0))]) == [12, -4]
 
 
-def test_a_gradient_through_the_earlier_trips_of_an_open_loop_is_refused():
+def test_a_gradient_through_the_earlier_iterations_of_an_open_loop_is_refused():
     @tf.function
     def f(x):
         y = slope = x
@@ -289,7 +289,7 @@ def test_a_gradient_function_that_changes_python_objects_runs_as_it_would_eagerl
         oracle.slope(forward)(x)
 
 
-def test_a_tape_that_is_opened_again_on_each_trip():
+def test_a_tape_that_is_opened_again_on_each_iteration():
     weight = tf.Variable(2.0)
 
     def f(x, persistent):
@@ -324,7 +324,7 @@ def powers(x, count):
         (lambda found: [item for item in found if item > 5], 44),
     ],
 )
-def test_targets_are_picked_from_a_growing_list_after_the_tape_has_closed(mode, pick, slope):
+def test_targets_are_picked_from_a_dynamic_list_after_the_tape_has_closed(mode, pick, slope):
     def run(x, count):
         with tf.GradientTape() as tape:
             tape.watch(x)
@@ -334,7 +334,7 @@ def test_targets_are_picked_from_a_growing_list_after_the_tape_has_closed(mode, 
     assert values(mode(run)(tf.constant(2.0), tf.constant(3))) == slope
 
 
-def test_a_growing_list_of_items_of_several_sizes_is_a_target(mode):
+def test_a_dynamic_list_of_items_of_several_sizes_is_a_target(mode):
     def run(x, count):
         with tf.GradientTape() as tape:
             tape.watch(x)

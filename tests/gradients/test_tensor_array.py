@@ -69,7 +69,7 @@ def test_a_loop_gives_a_blank_array_its_shape(mode, n):
     assert f(tf.constant(n)).numpy().tolist() == [[i, i * i] for i in range(n) if i != 2]
 
 
-def test_a_loop_may_read_what_earlier_trips_wrote(mode):
+def test_a_loop_may_read_what_earlier_iterations_wrote(mode):
     @mode
     def f(x):
         totals = tf.TensorArray(tf.int32, 4)

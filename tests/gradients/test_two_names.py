@@ -44,7 +44,7 @@ def test_passing_a_tensor_twice_retraces_only_a_function_that_can_tell():
     assert add.experimental_get_tracing_count() == 1
 
 
-def test_concrete_function_of_twins_takes_any_tensors():
+def test_concrete_function_of_aliased_inputs_takes_any_tensors():
     f = tf.function(lambda a, b: slope(lambda: a * b, a))
     f(X, X)
     assert f.get_concrete_function(X, X)(X, Y).numpy().tolist() == [3, 5]
@@ -137,7 +137,7 @@ def powers(x, n, ragged=False):
 
 @pytest.mark.parametrize("ragged", [False, True])
 @pytest.mark.parametrize("inside", [False, True], ids=["watched", "computed"])
-def test_growing_list_as_a_source(inside, ragged, backend):
+def test_dynamic_list_as_a_source(inside, ragged, backend):
     def f(x, n):
         items = None if inside else powers(x, n, ragged)
         with tf.GradientTape() as tape:
@@ -151,7 +151,7 @@ def test_growing_list_as_a_source(inside, ragged, backend):
     assert_same(lambda decorate: decorate(f), [(X, tf.constant(n)) for n in (1, 2)])
 
 
-def test_growing_list_whose_items_were_also_used_before_is_refused():
+def test_dynamic_list_whose_items_were_also_used_before_is_refused():
     @tf.function
     def f(x, n):
         with tf.GradientTape() as tape:
@@ -168,7 +168,7 @@ def test_growing_list_whose_items_were_also_used_before_is_refused():
 
 
 @pytest.mark.parametrize("nested", [False, True])
-def test_state_of_a_loop_is_its_initial_value_on_the_first_trip(nested, backend):
+def test_state_of_a_loop_is_its_initial_value_on_the_first_iteration(nested, backend):
     def descend(x, start, n):
         for _ in tf.range(n):
             x = x - 0.1 * slope(lambda: x * x * start, x)

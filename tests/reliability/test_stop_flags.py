@@ -143,7 +143,7 @@ def test_calls_that_count_in_a_tested_variable_still_take_turns(backend):
     assert steps.numpy() == 4000
 
 
-def test_the_gradient_of_a_stopped_loop_covers_the_trips_that_ran(backend):
+def test_the_gradient_of_a_stopped_loop_covers_the_iterations_that_ran(backend):
     stop = tf.Variable(False)
 
     @tf.function

@@ -246,7 +246,7 @@ FOR_EVER = tf.constant(10**15, tf.int64)
 
 
 @pytest.mark.parametrize("decorate", [lambda function: function, tf.function], ids=["plain", "decorated"])
-def test_ctrl_c_runs_finally_with_the_state_of_the_last_trip(decorate):
+def test_ctrl_c_runs_finally_with_the_state_of_the_last_iteration(decorate):
     steps, saved, lock = tf.Variable(0, dtype=tf.int64), tf.Variable(-1, dtype=tf.int64), threading.Lock()
 
     @decorate
@@ -287,7 +287,7 @@ def test_what_a_signal_raises_can_be_caught(error):
     assert was_stopped and trips > 3
 
 
-def test_ctrl_c_keeps_the_writes_of_the_trips_so_far():
+def test_ctrl_c_keeps_the_writes_of_the_iterations_so_far():
     class Trainer:
         def __init__(self):
             self.calls, self.steps, self.w = 0, 0, tf.Variable(0, dtype=tf.int64)

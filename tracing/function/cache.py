@@ -328,13 +328,13 @@ class Cache:
         if self.reduce_retracing and self.specs is None and purpose is not Purpose.CONCRETE:
             types = self._relaxed(arguments)
         made = self._trace(arguments, types, purpose, reason)
-        if made.is_unusable:
+        if made.must_retrace:
             first, reason = made, Reason(None, "the last trace created Variables", reason.location)
             arguments = self._passing(arguments, ())
             made = self._trace(
                 arguments, types if self.specs or self.reduce_retracing else arguments.types, purpose, reason
             )
-            if made.is_unusable:
+            if made.must_retrace:
                 raise self._creates_every_time(min(made.sites & first.sites or made.sites))  # type: ignore[operator]
         if purpose is Purpose.CALL and state.graph is None and not self.tracer.is_part:
             self._retraces.note(reason, self.tracer.name, self.count)

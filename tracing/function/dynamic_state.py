@@ -84,16 +84,16 @@ class Substitutes:
     def install(
         self,
         snapshot: Snapshot,
-        make_dynamic: Collection[str],
+        dynamic_labels: Collection[str],
         empty: Collection[str],
         is_shared: Callable[[Place], bool],
     ) -> None:
         """Make some places dynamic, unless another thread would see that, and empty some lists. Both go by label."""
-        for place, value in list(snapshot.places()) if make_dynamic or empty else ():
+        for place, value in list(snapshot.places()) if dynamic_labels or empty else ():
             if place.label in empty and isinstance(place, Contents):
                 self.emptied.append(place)
                 self._replace(snapshot, place, ())
-            elif place.label in make_dynamic and (found := _InputFinder(value)).fits and not is_shared(place):
+            elif place.label in dynamic_labels and (found := _InputFinder(value)).fits and not is_shared(place):
                 inputs = [placeholder(*each) for each in found.types]
                 self.dynamic[place] = DynamicInput(found.layout, found.types)
                 self.inputs[place] = list(zip(inputs, found.tensors))

@@ -50,7 +50,7 @@ class Initialisers:
         self.expected = False  # Following every branch takes time, so it is done only if the code mentions Variables.
         self.variables: list[Any] = []
         self.sites: set[tuple[tuple[str, int], ...]] = set()
-        self.is_unusable = False  # Whether an initialiser lies in a loop or branch of the graph.
+        self.must_retrace = False  # Whether an initialiser lies in a loop or branch of the graph.
         self.arrays: dict[Value, np.ndarray] = {}  # What the inputs of the graphs are in this call.
         self.origins: dict[Value, Value] = {}
         self.originals: dict[int, Any] = {}  # The caller's own arguments, by the ids of the trace's stand-ins.
@@ -66,7 +66,7 @@ class Initialisers:
         self.variables.append(variable)
         self.sites.add(site)
         self._innermost().initialises = True
-        self.is_unusable |= under_tensor_control()
+        self.must_retrace |= under_tensor_control()
         return site
 
     def value(self, tensor: Tensor) -> np.ndarray:
@@ -126,7 +126,7 @@ class Initialisers:
                 self._pending.append(branch)
                 if under_tensor_control():
                     current_trace().has_initialised = True
-                if self.is_unusable:
+                if self.must_retrace:
                     self.run_now()
 
     def keep_loose_variables(self, snapshots: Sequence[Snapshot]) -> None:

@@ -230,7 +230,7 @@ class Observer(Watcher):
         snapshot.read_arrays(self.root.named)
 
     def region_traced(self) -> None:
-        if self.initialisers.is_unusable:
+        if self.initialisers.must_retrace:
             self.initialisers.keep_loose_variables([observer.snapshot for observer in self.chain()])
 
     def created(self, variable: Any, eagerly: bool = False) -> None:

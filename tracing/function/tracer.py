@@ -59,7 +59,7 @@ class Made(NamedTuple):
     traced: Traced
     found: Sequence[Any]
     sites: Collection[Any]  # Where it created Variables.
-    is_unusable: bool  # Whether it cannot serve even once.
+    must_retrace: bool  # Whether it cannot serve even once.
 
 
 @dataclasses.dataclass(eq=False)
@@ -125,14 +125,14 @@ class _Attempt:
         arguments: Arguments,
         kinds: Sequence[Type],
         purpose: Purpose,
-        make_dynamic: set[str] | None,
+        dynamic_labels: set[str] | None,
     ) -> None:
-        self.tracer, self.arguments, self.kinds, self.purpose, self.make_dynamic = (
+        self.tracer, self.arguments, self.kinds, self.purpose, self.dynamic_labels = (
             tracer,
             arguments,
             kinds,
             purpose,
-            make_dynamic,
+            dynamic_labels,
         )
         self.nested = state.graph is not None
         outer = state.watcher if self.nested and isinstance(state.watcher, Observer) else None
@@ -205,9 +205,9 @@ class _Attempt:
 
     def _run(self, values: list[Any]) -> None:
         snapshot, initialisers, count = self.snapshot, self.initialisers, len(self.arguments.args)
-        if self.make_dynamic is not None:
+        if self.dynamic_labels is not None:
             self.substitutes.install(
-                snapshot, self.make_dynamic, self.tracer.dynamic_places.emptied, self.other_threads.share
+                snapshot, self.dynamic_labels, self.tracer.dynamic_places.emptied, self.other_threads.share
             )
         names = {name for function in snapshot.functions for name in names_in(original_code(function))}
         if self.stand_ins.could_be_told(names):
@@ -227,10 +227,10 @@ class _Attempt:
         if self.tracer.is_part:
             self._leave_to_python_what_would_differ()
         if self.observer.outer is None:
-            self.is_unusable = bool(initialisers.sites) and (
-                initialisers.is_unusable or self.purpose is Purpose.CONCRETE
+            self.must_retrace = bool(initialisers.sites) and (
+                initialisers.must_retrace or self.purpose is Purpose.CONCRETE
             )
-            if self.is_unusable:
+            if self.must_retrace:
                 initialisers.keep_loose_variables([snapshot])
                 initialisers.run_now()
         self.trace.listeners.clear()
@@ -296,8 +296,8 @@ class _Attempt:
         if traced.repeatable or not self.nested:
             graph.parent = None
         self._release_output()
-        is_unusable = observer.outer is None and self.is_unusable
-        return Made(traced, (*dynamic, *wanted), self.initialisers.sites, is_unusable)
+        must_retrace = observer.outer is None and self.must_retrace
+        return Made(traced, (*dynamic, *wanted), self.initialisers.sites, must_retrace)
 
     def _leave_to_python_what_would_differ(self) -> None:
         """A part has Python to fall back on at no cost to the user, so it need not make the usual compromises."""
@@ -331,7 +331,7 @@ class _Attempt:
         record = self._record(self.changes, outputs.overwritten, outputs.rewritten)
         record.roots_are_replaced &= not (observer.seen.callbacks or outputs.keeps_objects)
         walk = access_paths.walk(record)
-        if self.make_dynamic is not None and (
+        if self.dynamic_labels is not None and (
             walk.read.intersection(self.substitutes.emptied) or _always_fails(self.trace.graph)
         ):
             dynamic_places.emptied.clear()

@@ -46,7 +46,7 @@ def test_writes_before_each_failure_stay(risky, decorate):
     agree(make, (0, 1), (5, 1), (1, 5), (2, 2))
 
 
-def test_the_trips_before_a_failure_stay():
+def test_the_iterations_before_a_failure_stay():
     def make():
         counts, history = {"trips": 0}, []
 
