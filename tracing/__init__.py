@@ -1,5 +1,10 @@
 """Running Python on tensors, to get graphs. Private to `autograph`."""
 
-# A tensor's operators are defined in terms of these modules, and they in terms of tensors.
-from autograph.tracing import arithmetic as arithmetic
-from autograph.tracing import indexing as indexing
+# These install methods on the classes of lower layers: see `extensions`.
+from autograph.tracing import methods as methods
+from autograph.tracing.concrete import operations as operations
+from autograph.tracing.staging import branches as branches
+from autograph.tracing.staging import defaults as defaults
+from autograph.tracing.staging import scalars as scalars
+from autograph.tracing.staging import sequences as sequences
+from autograph.tracing.staging import sizes as sizes

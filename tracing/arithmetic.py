@@ -220,5 +220,5 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False)
         if operand._shape is not None and len(operand._shape) < 2:
             given = f"{shapes.describe(a._shape)} and {shapes.describe(b._shape)}"
             message = f"operands must have rank at least 2, but have shapes {given}; for a vector, use tf.linalg.matvec"
-            raise ShapeError(message)._retraces(ops.matmul.name)
+            raise ShapeError(message)._blame(ops.matmul.name)
     return apply(ops.matmul, a, b, transpose_a=bool(transpose_a), transpose_b=bool(transpose_b))

@@ -57,12 +57,7 @@ def parse(key: Any) -> Subscript:
 
 def _chosen_integer(item: Any) -> Any:
     """A number of the run's in place of a choice among integers that are objects too, as an IntEnum's members are."""
-    if isinstance(item, TensorLike) or not hasattr(type(item), "_as_tensor"):
-        return item
-    from autograph.tracing.staging.alternatives import OneOf, possible, split
-
-    are_integers = type(item) is OneOf and all(isinstance(each, (int, TensorLike)) for _, each in possible(item))
-    return split(item, operator.pos) if are_integers else item
+    return item._as_index() if not isinstance(item, TensorLike) and hasattr(type(item), "_as_index") else item
 
 
 def _is_integer(item: Any) -> bool:

@@ -44,6 +44,10 @@ class DynamicListBase:
 
     __slots__ = ()
 
+    def _stack(self, items: Sequence[Any], hint: DType | None) -> Tensor:
+        """The tensor of a list that has this among its items."""
+        raise NotImplementedError
+
 
 class ChosenArray(GraphTensor):
     """One of some NumPy arrays, as a tensor decides. Like any array, it takes the dtype of a tensor that it meets."""
@@ -90,9 +94,8 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
         if isinstance(value, Tensor):
             return apply(ops.cast, value, dtype=wanted or hint)
     if holds_dynamic_list(value):
-        from autograph.tracing.staging.sequences import stacked
-
-        return as_tensor(stacked(value, wanted or hint), wanted)
+        dynamic = next(item for item in value if isinstance(item, DynamicListBase))
+        return as_tensor(dynamic._stack(value, wanted or hint), wanted)
     if holds_tensors(value):
         value = _settled(value, wanted or hint)
         return _pack(value, wanted or result_dtype(_leaves(value), hint), exact=wanted is not None)

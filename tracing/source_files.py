@@ -10,14 +10,17 @@ from types import CodeType
 
 import numpy as np
 
+from autograph import runtime
+
 NEVER_CONVERTED = frozenset(
     "numpy scipy pandas matplotlib sklearn PIL tqdm rich tensorflow keras jax jaxlib torch transformers "  # noqa: SIM905
     "huggingface_hub requests httpx numba llvmlite cupy ray google onnx gast astunparse pytest _pytest pluggy "
     "hypothesis IPython ipykernel coverage".split()
 )
 
-_PACKAGES = ("autograph", "autograph.tracing", "autograph.runtime")  # An editable install may leave them side by side.
-_OUR_FOLDERS = tuple(os.path.join(sys.modules[name].__path__[0], "") for name in _PACKAGES)
+# An editable install may leave the three packages side by side.
+_PACKAGES = (sys.modules["autograph"].__path__[0], os.path.dirname(__file__), runtime.__path__[0])
+_OUR_FOLDERS = tuple(os.path.join(folder, "") for folder in _PACKAGES)
 # `pip install --target` puts packages in a folder of any name.
 _NUMPYS_SITE = os.path.join(os.path.dirname(os.path.dirname(np.__file__)), "")
 _STANDARD_FOLDER = os.path.join(os.path.dirname(os.__file__), "")

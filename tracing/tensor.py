@@ -9,42 +9,18 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from autograph import tracing
 from autograph.runtime import shapes
 from autograph.runtime.devices import CPU, device_of, resolved
 from autograph.runtime.dtypes import FROM_NUMPY, DType
 from autograph.runtime.graph import Value
 from autograph.runtime.shapes import Shape
-from autograph.tracing.context import copying, state
+from autograph.tracing.context import state
 from autograph.tracing.errors import SymbolicValueError, no_value
 from autograph.tracing.tensor_shape import TensorShape
 
 if TYPE_CHECKING:
     from autograph.tracing.concrete.operations import Operation, Output
-
-
-def _unary(name: str) -> Callable[[Any], Tensor]:
-    return lambda self: getattr(tracing.arithmetic, name)(self)
-
-
-def _binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    def method(self: Any, other: Any) -> Any:
-        if not (isinstance(other, _OPERANDS) or hasattr(type(other), "_as_tensor") or _is_foreign_array(other)):
-            return NotImplemented  # Python then asks the other operand.
-        function = getattr(tracing.arithmetic, name)
-        return function(other, self) if reflected else function(self, other)
-
-    return method
-
-
-def _is_foreign_array(value: Any) -> bool:
-    """Whether a value converts to an array, and does not ask, as NumPy's protocol lets it, to do operators itself."""
-    kind = type(value)
-    return hasattr(kind, "__array__") and getattr(kind, "__array_ufunc__", True) is not None
-
-
-def _both_ways(name: str) -> tuple[Callable[[Any, Any], Any], Callable[[Any, Any], Any]]:
-    return _binary(name), _binary(name, reflected=True)
+    from autograph.tracing.indexing import Indexer
 
 
 class TensorLike:
@@ -91,9 +67,9 @@ class TensorLike:
         return CPU.name
 
     @property
-    def at(self) -> tracing.indexing.Indexer:
+    def at(self) -> Indexer:
         """`x.at[index].set(value)` and `.add(value)` give an updated copy, which machine code makes in place."""
-        return tracing.indexing.Indexer(self._as_tensor())
+        return self._indexer()
 
     def numpy(self) -> Any:
         """A copy of the value as an array, or as a NumPy scalar."""
@@ -118,34 +94,25 @@ class TensorLike:
             raise TypeError(f"{use} needs a tensor of one element, but this one has shape {array.shape}")
         return array.item()
 
-    __add__, __radd__ = _both_ways("add")
-    __sub__, __rsub__ = _both_ways("subtract")
-    __mul__, __rmul__ = _both_ways("multiply")
-    __truediv__, __rtruediv__ = _both_ways("divide")
-    __floordiv__, __rfloordiv__ = _both_ways("floordiv")
-    __mod__, __rmod__ = _both_ways("floormod")
-    __divmod__, __rdivmod__ = _both_ways("quotient_and_remainder")
-    __pow__, __rpow__ = _both_ways("power")
-    __matmul__, __rmatmul__ = _both_ways("matmul")
-    __and__, __rand__ = _both_ways("either_and")
-    __or__, __ror__ = _both_ways("either_or")
-    __xor__, __rxor__ = _both_ways("either_xor")
-    __lshift__, __rlshift__ = _both_ways("left_shift")
-    __rshift__, __rrshift__ = _both_ways("right_shift")
-    __lt__, __le__ = _binary("less"), _binary("less_equal")
-    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
-    __eq__, __ne__ = _binary("equals_operator"), _binary("differs_operator")
-    __neg__, __abs__, __invert__ = _unary("negative"), _unary("absolute"), _unary("either_not")
+    if TYPE_CHECKING:
+        # `methods` installs these.
+        def _binary(self, other: Any) -> Any: ...
+        def _unary(self) -> Tensor: ...
+        def __round__(self, ndigits: int | None = None) -> Tensor: ...
+        def __getitem__(self, key: Any) -> Tensor: ...
+        def _indexer(self) -> Indexer: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _binary
+        __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = _binary
+        __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _binary
+        __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _binary
+        __neg__ = __abs__ = __invert__ = _unary
+
     __hash__ = None  # type: ignore[assignment]
 
     def __pos__(self) -> Tensor:
         return self._as_tensor()
-
-    def __round__(self, ndigits: int | None = None) -> Tensor:
-        return tracing.arithmetic.round_to(self, ndigits or 0)
-
-    def __getitem__(self, key: Any) -> Tensor:
-        return tracing.indexing.get_item(self._as_tensor(), key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError("A tensor cannot be changed. Write `x = x.at[index].set(value)` for `x[index] = value`.")
@@ -198,9 +165,6 @@ class TensorLike:
         return self._concrete("DLPack").__dlpack_device__()
 
 
-_OPERANDS = (TensorLike, float, int, complex, np.ndarray, np.generic, list, tuple, range, str, bytes, TensorShape)
-
-
 class Reference:
     """A tensor or Variable that is compared and hashed by identity."""
 
@@ -236,9 +200,6 @@ class Tensor(TensorLike):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return tracing.operands.as_tensor, (self._concrete("pickling"),)
 
 
 class EagerTensor(Tensor):
@@ -288,6 +249,12 @@ class GraphTensor(Tensor):
     def __init__(self, value: Value) -> None:
         self._value = value
 
+    if TYPE_CHECKING:
+        # `methods`, `staging.sizes` and `concrete.operations` install these, in that order.
+        def _with_shape(self, shape: Any) -> Value: ...
+        def _measured(self, axis: int | None = None) -> Any: ...
+        def _described(self) -> Output: ...
+
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
@@ -316,15 +283,9 @@ class GraphTensor(Tensor):
     def _if_in_sight(self) -> Self | None:
         return self if state.graph and state.graph.sees(self._value) else None
 
-    def _measured(self, axis: int | None = None) -> Any:
-        if self._if_in_sight() is None:
-            return None
-        return tracing.arrays.shape(self) if axis is None else tracing.staging.cursors.length_of(self, axis)
-
     def set_shape(self, shape: Any) -> None:
         """State more of the shape than could be inferred. The run checks it."""
-        with copying():
-            self._value = tracing.dispatch.value_of(tracing.arrays.ensure_shape(self, shape))
+        self._value = self._with_shape(shape)
 
     def _refuse(self, use: str) -> NoReturn:
         raise no_value(self, use)
@@ -342,11 +303,6 @@ class GraphTensor(Tensor):
         """The operation's name, a colon, and the tensor's position among its outputs."""
         described = self._described()
         return f"{described._operation.name}:{described.value_index}"
-
-    def _described(self) -> Output:
-        from autograph.tracing.concrete.operations import describe
-
-        return describe(self._value)
 
     def __repr__(self) -> str:
         return f'Tensor("{self.name}", shape={self.shape}, dtype={self.dtype.name})'

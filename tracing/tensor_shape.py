@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from autograph import tracing
-from autograph.runtime import ops, shapes
+from autograph.runtime import shapes
 from autograph.runtime.errors import ShapeError
-from autograph.runtime.ops.partial import known_integers
 from autograph.runtime.shapes import Shape
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import SymbolicValueError, no_value
@@ -40,24 +38,21 @@ class TensorShape:
             if any(size is not None and size < 0 for size in self._sizes):
                 raise ValueError(f"shape {self} has a negative size; write None for a size that is unknown")
 
-    @classmethod
-    def _of_vector(cls, sizes: Any) -> TensorShape:
-        """The shape whose sizes are the elements of a tensor."""
-        if not is_tracing():
-            return cls(sizes.numpy())
-        if (known := known_integers(tracing.dispatch.value_of(sizes))) is not None:
-            return cls([_number(sizes[axis]) if size is None else size for axis, size in enumerate(known)])
-        made, wide = cls(None), tracing.dispatch.value_of(tracing.arrays.integers(sizes))
-        made._measure_all = tracing.tensor.GraphTensor(wide)._if_in_sight
-        return made
+    if TYPE_CHECKING:
+        # These add ops for what only the run knows. `staging.sizes` installs them.
+        @staticmethod
+        def _of_vector(sizes: Any) -> TensorShape: ...
+        def _symbolic_rank(self) -> Any: ...
+        def _symbolic_num_elements(self, vector: Any) -> Any: ...
+        def _symbolic_concatenate(self, rest: TensorShape) -> TensorShape: ...
+        def _symbolic_item(self, key: Any) -> Any: ...
+        def _agrees_with(self, other: TensorShape) -> Any: ...
+        def _require(self, holds: Any, error: Exception) -> None: ...
 
     @property
     def rank(self) -> Any:
         """The number of axes, or None if it is unknown."""
-        if self._sizes is not None:
-            return len(self._sizes)
-        vector = self._measure_all()
-        return None if vector is None else tracing.staging.cursors.length_of(vector)
+        return self._symbolic_rank() if self._sizes is None else len(self._sizes)
 
     ndims = rank
 
@@ -68,7 +63,7 @@ class TensorShape:
     def num_elements(self) -> Any:
         """The number of elements, or None unless every size is known."""
         if (vector := self._measure_all()) is not None:
-            return _number(tracing.arrays.reduce(ops.reduce_prod, vector))
+            return self._symbolic_num_elements(vector)
         sizes = [None] if self._sizes is None else self.as_list()
         return None if any(size is None for size in sizes) else math.prod(sizes)
 
@@ -79,7 +74,7 @@ class TensorShape:
             return TensorShape([*self, *rest])
         if not (is_whole(self) and is_whole(rest)):
             return TensorShape(None)
-        return self._of_vector(tracing.arrays.concat([_vector(self), _vector(rest)]))
+        return self._symbolic_concatenate(rest)
 
     def is_fully_defined(self) -> bool:
         """Whether every size is known before the graph runs."""
@@ -90,18 +85,13 @@ class TensorShape:
         other = TensorShape(other)
         if not shapes.compatible(self._sizes, other._sizes):
             return False
-        if not (self and other):
-            return True
-        if self._sizes is None or other._sizes is None:
-            return (self.rank == other.rank) & _agree(_vector(self), _vector(other))
-        same = [a == b for a, b in zip(self, other) if a is not None and b is not None]
-        return tracing.staging.all_of(same)
+        return self._agrees_with(other) if self and other else True
 
     def merge_with(self, other: Any) -> TensorShape:
         """What is known of a tensor that has both shapes."""
         other = TensorShape(other)
         merged = shapes.merge(self._sizes, other._sizes)
-        _require(self.is_compatible_with(other), ShapeError(f"shapes {self} and {other} are not compatible"))
+        self._require(self.is_compatible_with(other), ShapeError(f"shapes {self} and {other} are not compatible"))
         if merged is None:
             return self or other
         either = [(size, self[axis], other[axis]) if size is None else (size,) for axis, size in enumerate(merged)]
@@ -114,13 +104,13 @@ class TensorShape:
     def with_rank(self, rank: int) -> TensorShape:
         """This shape, which must be able to have the rank."""
         if self:
-            _require(self.rank == rank, ValueError(f"shape {self} must have rank {rank}"))
+            self._require(self.rank == rank, ValueError(f"shape {self} must have rank {rank}"))
         return TensorShape([self[axis] for axis in range(rank)]) if self._sizes is None else self
 
     def with_rank_at_least(self, rank: int) -> TensorShape:
         """This shape, which must be able to have the rank or a higher one."""
         if self:
-            _require(self.rank >= rank, ValueError(f"shape {self} must have rank at least {rank}"))
+            self._require(self.rank >= rank, ValueError(f"shape {self} must have rank at least {rank}"))
         return self
 
     def assert_has_rank(self, rank: int) -> None:
@@ -145,12 +135,9 @@ class TensorShape:
 
     def __getitem__(self, key: Any) -> Any:
         bounds = (key.start, key.stop, key.step) if isinstance(key, slice) else (key,)
-        is_late = self._sizes is None or any(isinstance(each, tracing.tensor.GraphTensor) for each in bounds)
+        is_late = self._sizes is None or any(map(_is_graph_tensor, bounds))
         if is_late and is_whole(self):
-            if isinstance(key, slice):
-                return self._of_vector(_vector(self)[key])
-            _require((-self.rank <= key) & (key < self.rank), IndexError("tuple index out of range"))
-            return _number(_vector(self)[key])
+            return self._symbolic_item(key)
         if self._sizes is None:
             return self if isinstance(key, slice) else None
         if isinstance(key, slice):
@@ -221,25 +208,9 @@ def _is_staged(size: Any) -> bool:
     return hasattr(type(size), "_python_type")
 
 
+def _is_graph_tensor(value: Any) -> bool:
+    return value is not None and type(value) is not int and hasattr(type(value), "_if_in_sight")
+
+
 def _unknown() -> None:
     return None
-
-
-def _number(size: Any) -> Any:
-    return tracing.weak.weak(size, tracing.staging.cursors.LENGTH_BITS)
-
-
-def _vector(shape: TensorShape) -> Any:
-    """The sizes as a tensor, with -1 for None."""
-    return tracing.arrays.integers(shape if shape._sizes is None else [-1 if size is None else size for size in shape])
-
-
-def _agree(first: Any, second: Any) -> Any:
-    """Whether two vectors of sizes are the same as far as both go. A negative size matches any."""
-    count = tracing.arithmetic.minimum(*(tracing.arrays.size(each) for each in (first, second)))
-    first, second = first[:count], second[:count]
-    return tracing.weak.weak(tracing.arrays.reduce(ops.reduce_all, (first == second) | (first < 0) | (second < 0)))
-
-
-def _require(holds: Any, error: Exception) -> None:
-    tracing.staging.failures.check(holds, error)

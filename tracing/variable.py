@@ -24,6 +24,7 @@ from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.source_files import is_ours
+from autograph.tracing.staging import replay
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike, array_text
 from autograph.tracing.tensor_shape import TensorShape
 
@@ -71,8 +72,6 @@ class Variable(TensorLike):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # If a trace that failed has made it, an optimiser may already have slots for that one.
-        from autograph.tracing.staging import replay
-
         if state.replay_log is None or not (args or kwargs) or _is_made_by_us(sys._getframe(1)):
             return object.__new__(cls)
         return replay.reused((cls, context.user_location()), lambda: object.__new__(cls))

@@ -6,29 +6,21 @@ carries a bound on its size, which shows most of those checks to be needless.
 
 from __future__ import annotations
 
-import dis
 import functools
-import numbers
 import operator
-import sys
 from collections.abc import Callable
-from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from autograph import tracing
 from autograph.runtime import dtypes, ops
 from autograph.runtime.dtypes import DType
 from autograph.runtime.graph import Value
-from autograph.tracing.dispatch import apply, from_array
-from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
+from autograph.tracing.context import user_location
+from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.tensor import GraphTensor, Tensor
 
 WIDEST = 63
-_EXACT_BITS = 53  # Up to here, every int is a float.
-_AN_INT = "a Python int that depends on a tensor"
-_COUNTING_STEP_BITS = 20  # Counting in such steps would take months to overflow.
-_LARGEST_PRODUCT = 2.0**WIDEST * (1 - 2.0**-50)  # Below it, rounding the factors to floats cannot hide an overflow.
+LENGTH_BITS = 40  # The bound on a length or a position.
+A_WEAK_INT = "a Python int that depends on a tensor"
 
 
 class WeakScalar(GraphTensor):
@@ -39,6 +31,13 @@ class WeakScalar(GraphTensor):
     def __init__(self, value: Value, bits: int = WIDEST) -> None:
         super().__init__(value)
         self._bits = 1 if value.dtype.is_bool else min(bits, WIDEST)  # An integer lies in [-2**bits, 2**bits).
+
+    if TYPE_CHECKING:
+        # `staging.scalars` installs these, the other operators and `__str__`.
+        def __neg__(self) -> Any: ...
+        def __pos__(self) -> Any: ...
+        def __abs__(self) -> Any: ...
+        def _count(self, bits: Callable[[Tensor, Tensor], Tensor]) -> WeakScalar: ...
 
     def _as_dtype(self, dtype: DType) -> Tensor:
         """An ordinary tensor of this number."""
@@ -56,35 +55,18 @@ class WeakScalar(GraphTensor):
 
     @property
     def _python_type(self) -> type:
-        return _kind(self)
+        return python_type(self)
 
     def __hash__(self) -> int:  # type: ignore[override]
         self._refuse("a set, or a dict's key")
 
     def __getattr__(self, name: str) -> Any:
-        if not name.startswith("_") and hasattr(_kind(self), name):
+        if not name.startswith("_") and hasattr(python_type(self), name):
             self._refuse(f"`.{name}`")
         return object.__getattribute__(self, name)
 
-    def __neg__(self) -> Any:
-        return weak(apply(ops.negative, _wide(self, float))) if _kind(self) is float else _subtract(0, self)
-
-    def __pos__(self) -> Any:
-        return weak(_wide(self, int), 1) if _kind(self) is bool else self
-
-    def __abs__(self) -> Any:
-        return weak(apply(ops.absolute, _wide(self, _common(self, 0))), self._bits + 1)
-
-    def __invert__(self) -> Any:
-        return weak(apply(ops.invert, _wide(+self, _kind(+self))), self._bits)
-
     def __repr__(self) -> str:
-        return f"<{_kind(self).__name__} that depends on a tensor>"
-
-    def __str__(self) -> str:
-        from autograph.tracing.staging.text import field
-
-        return repr(self) if self._if_in_sight() is None else field(str, (self,))
+        return f"<{python_type(self).__name__} that depends on a tensor>"
 
     def is_integer(self) -> Any:
         """As for a Python number."""
@@ -98,18 +80,12 @@ class WeakScalar(GraphTensor):
         """As for a Python int."""
         return self._count(lambda size, shifts: size >> shifts & 1)
 
-    def _count(self, bits: Callable[[Tensor, Tensor], Tensor]) -> WeakScalar:
-        if _kind(self) is float:
-            raise AttributeError("a float has no bits to count")
-        found = bits(_wide(abs(self), int), from_array(np.arange(WIDEST)))
-        return weak(tracing.arrays.reduce(ops.reduce_sum, tracing.arrays.cast(found, dtypes.int64)), 7)
-
     def conjugate(self) -> Any:
         """As for a Python number."""
         return +self
 
     real = property(operator.pos)
-    imag = property(lambda self: 0.0 if _kind(self) is float else 0)
+    imag = property(lambda self: 0.0 if python_type(self) is float else 0)
 
 
 def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
@@ -117,7 +93,7 @@ def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
     dtype = tensor.dtype
     if isinstance(tensor, WeakScalar) and bits is None:
         return tensor
-    plain = GraphTensor(tracing.dispatch.value_of(tensor))
+    plain = GraphTensor(value_of(tensor))
     wide = dtype if dtype.is_bool else dtypes.int64 if dtype.is_integer else dtypes.float64
     if dtype is dtypes.uint64:
         require_room(plain <= dtypes.int64.max, dtypes.int64)
@@ -136,221 +112,15 @@ def bits_of(number: Any) -> int:
     return number._bits if isinstance(number, WeakScalar) else int(number).bit_length()
 
 
-def _kind(number: Any) -> type:
+def python_type(number: Any) -> type:
+    """Which of bool, int and float a number is, now or in the run."""
     if isinstance(number, WeakScalar):
         return bool if number.dtype.is_bool else int if number.dtype.is_integer else float
     return bool if isinstance(number, bool) else int if isinstance(number, int) else float
 
 
-def _common(x: Any, y: Any) -> type:
-    return float if float in (_kind(x), _kind(y)) else int
-
-
-def _wide(number: Any, kind: type) -> Tensor:
-    dtype = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.float64}[kind]
-    if isinstance(number, WeakScalar):
-        return number._as_dtype(dtype)
-    if kind is int and not -(2**WIDEST) <= number < 2**WIDEST:
-        raise OverflowError(f"{_AN_INT} does not fit in int64; use a float")
-    return from_array(np.array(number, dtype.dtype))
-
-
-def require_room(fits: Tensor, dtype: DType, what: str = _AN_INT, fix: str = "use a float") -> None:
+def require_room(fits: Tensor, dtype: DType, what: str = A_WEAK_INT, fix: str = "use a float") -> None:
     """Raise OverflowError, now or in the run, unless a bool scalar is true."""
-    location = tracing.context.user_location()
+    location = user_location()
     message = f"{what} does not fit in {dtype.name}; {fix}" + (f"\n\n{location}" if location else "")
     apply(ops.check, fits, error=functools.partial(OverflowError, message))
-
-
-def _require(holds: Any, error: Exception) -> None:
-    from autograph.tracing.staging.failures import check
-
-    check(holds, error)
-
-
-def _apply(op: ops.Primitive, x: Any, y: Any, bits: Callable[[int, int], int], kind: type | None = None) -> WeakScalar:
-    kind = kind or _common(x, y)
-    return weak(apply(op, _wide(x, kind), _wide(y, kind)), bits(bits_of(x), bits_of(y)) if kind is int else None)
-
-
-def _sum(op: ops.Primitive, x: Any, y: Any) -> WeakScalar:
-    result = _apply(op, x, y, lambda a, b: max(a, b) + 1)
-    if _kind(result) is int:
-        smaller, larger = sorted((bits_of(x), bits_of(y)))
-        if larger >= WIDEST and smaller > _COUNTING_STEP_BITS:
-            a, b, total = _wide(x, int), _wide(y, int), _wide(result, int)
-            require_room((a ^ total) & (b ^ total if op is ops.add else a ^ b) >= 0, dtypes.int64)
-    return result
-
-
-_add, _subtract = functools.partial(_sum, ops.add), functools.partial(_sum, ops.subtract)
-
-
-def _multiply(x: Any, y: Any) -> WeakScalar:
-    if _common(x, y) is int and bits_of(x) + bits_of(y) >= WIDEST:
-        require_room(abs(_wide(x, float) * _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
-    return _apply(ops.multiply, x, y, lambda a, b: a + b + 1)
-
-
-def _divide(x: Any, y: Any) -> WeakScalar:
-    _require(y != 0, ZeroDivisionError("float division by zero" if _common(x, y) is float else "division by zero"))
-    return _apply(ops.divide, x, y, max, float)
-
-
-def _floor_divide(x: Any, y: Any) -> WeakScalar:
-    message = "float floor division by zero" if _common(x, y) is float else "integer division or modulo by zero"
-    _require(y != 0, ZeroDivisionError(message))
-    return _apply(ops.floor_divide, x, y, lambda a, b: a + (isinstance(y, WeakScalar) or y < 0))
-
-
-def _is_negative(number: Any) -> bool:
-    """Whether an exponent is below zero, or is written as if it were, as in `2 ** -step`."""
-    if not isinstance(number, WeakScalar):
-        return bool(number < 0)
-    producer = number._value.producer
-    return producer is not None and producer.op is ops.subtract and producer.inputs[0].constant == 0
-
-
-def _modulo(x: Any, y: Any) -> WeakScalar:
-    _require(y != 0, ZeroDivisionError("float modulo by zero" if _common(x, y) is float else "integer modulo by zero"))
-    return _apply(ops.floor_mod, x, y, lambda a, b: b)
-
-
-def _power(x: Any, y: Any) -> WeakScalar:
-    if _common(x, y) is int and not _is_negative(y):
-        _require(y >= 0, ValueError("a negative power that depends on a tensor needs a float base, such as 2.0"))
-        require_room(abs(_wide(x, float) ** _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
-        return _apply(ops.power, x, y, lambda a, b: WIDEST)
-    for holds, otherwise, error in [
-        (y >= 0, lambda: x != 0, ZeroDivisionError("0.0 cannot be raised to a negative power")),
-        (
-            _kind(y) is not float or y % 1 == 0,
-            lambda: (x < 0) ^ True,
-            ValueError("the power would be a complex number"),
-        ),
-    ]:
-        if holds is not True:
-            _require(holds | otherwise(), error)
-    return _apply(ops.power, x, y, max, float)
-
-
-def _bitwise(logical: ops.Primitive, bitwise: ops.Primitive) -> Callable[[Any, Any], Any]:
-    def function(x: Any, y: Any) -> Any:
-        if _common(x, y) is float:
-            return NotImplemented
-        return _apply(logical, x, y, max, bool) if _kind(x) is _kind(y) is bool else _apply(bitwise, x, y, max)
-
-    return function
-
-
-def _shift(op: ops.Primitive, x: Any, y: Any) -> Any:
-    if _common(x, y) is float:
-        return NotImplemented
-    _require(y >= 0, ValueError("negative shift count"))
-    growth = 0 if op is ops.right_shift else WIDEST + 1 if isinstance(y, WeakScalar) else y
-    result = _apply(op, x, y, lambda a, b: a + growth)
-    if bits_of(x) + growth > WIDEST:
-        require_room(_wide(result, int) >> _wide(y, int) == _wide(x, int), dtypes.int64)
-    return result
-
-
-def _comparison(op: ops.Primitive) -> Callable[[Any, Any], Any]:
-    def function(x: Any, y: Any) -> WeakScalar:
-        kind = float if _common(x, y) is float or max(bits_of(x), bits_of(y)) > WIDEST else int
-        if kind is int or not (_may_be_rounded(x, y) or _may_be_rounded(y, x)):
-            return weak(apply(op, _wide(x, kind), _wide(y, kind)))
-        # Python compares exactly. Rounding keeps the order, so only a tie needs what was rounded off.
-        (first, its_rest), (second, rest) = _rounded(x), _rounded(y)
-        return weak(tracing.arrays.select(first == second, apply(op, its_rest, rest), apply(op, first, second)))
-
-    return function
-
-
-def _may_be_rounded(number: Any, other: Any) -> bool:
-    """Whether making a float of an int could change how it compares with another number."""
-    is_near = isinstance(other, WeakScalar) or abs(other) >= 2**_EXACT_BITS
-    return _kind(number) is int and bits_of(number) > _EXACT_BITS and is_near
-
-
-def _rounded(number: Any) -> tuple[Tensor, Tensor]:
-    """The nearest float, and an int for how far the number lies above it."""
-    if _kind(number) is not int:
-        return _wide(number, float), _wide(0, int)
-    if not isinstance(number, WeakScalar):
-        nearest = float(max(-sys.float_info.max, min(number, sys.float_info.max)))
-        return _wide(nearest, float), _wide(max(-(2**62), min(number - int(nearest), 2**62)), int)
-    near = _wide(number, float)
-    is_past_the_end = apply(ops.cast, near >= 2.0**WIDEST, dtype=dtypes.int64)  # There the cast below gives 1 less.
-    return near, _wide(number, int) - apply(ops.cast, near, dtype=dtypes.int64) - is_past_the_end
-
-
-def _plain(number: Any) -> int | float | None:
-    """The int or float that equals a number of another type, such as a Fraction, if there is one."""
-    rounded = float(number)
-    return next((each for each in (int(number) if rounded.is_integer() else None, rounded) if each == number), None)
-
-
-def _is_augmented(frame: FrameType) -> bool:
-    """Whether a frame is running `+=` or the like. NumPy hands that to a tensor just as it does `+`."""
-    running = next((each for each in dis.get_instructions(frame.f_code) if each.offset == frame.f_lasti), None)
-    return running is not None and running.opname == "BINARY_OP" and running.argrepr.endswith("=")
-
-
-def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[WeakScalar, Any], Any]:
-    inherited = getattr(GraphTensor, name)
-    compares = not hasattr(int, f"__r{name[2:]}") and not reflected
-
-    def method(self: WeakScalar, other: Any, modulus: Any = None) -> Any:
-        if modulus is not None:
-            self._refuse("pow() with a modulus")
-        if is_number(other):
-            return function(other, self) if reflected else function(self, other)
-        if reflected and isinstance(other, np.ndarray) and _is_augmented(sys._getframe(1)):
-            from autograph.tracing.staging.aliases import require_unshared
-
-            require_unshared(other)
-        if compares and isinstance(other, np.integer):
-            return function(self, int(other))._as_tensor()  # NumPy compares exactly, however narrow its own number is.
-        if isinstance(other, numbers.Number) and not isinstance(other, (np.generic, complex)):
-            if compares and (plain := _plain(other)) is not None:
-                return function(self, plain)
-            if name not in ("__eq__", "__ne__"):
-                self._refuse(f"arithmetic with a {type(other).__name__}")
-            return NotImplemented
-        if isinstance(other, (list, tuple, str, bytes)):
-            if function is not _multiply:
-                return NotImplemented
-            from autograph.tracing.staging.sequences import repeated
-
-            return repeated(other, self)
-        if compares and self.dtype.is_integer and isinstance(other, TensorLike) and other.dtype in dtypes.SIGNED:
-            return inherited(GraphTensor(self._value), other)  # Widening the tensor needs no check.
-        return inherited(self, other)
-
-    return method
-
-
-_BINARY: dict[str, Callable[[Any, Any], Any]] = {
-    "add": _add,
-    "sub": _subtract,
-    "mul": _multiply,
-    "truediv": _divide,
-    "floordiv": _floor_divide,
-    "mod": _modulo,
-    "divmod": lambda x, y: (operator.floordiv(x, y), operator.mod(x, y)),
-    "pow": _power,
-    "and": _bitwise(ops.logical_and, ops.bitwise_and),
-    "or": _bitwise(ops.logical_or, ops.bitwise_or),
-    "xor": _bitwise(ops.not_equal, ops.bitwise_xor),
-    "lshift": functools.partial(_shift, ops.left_shift),
-    "rshift": functools.partial(_shift, ops.right_shift),
-}
-_COMPARISONS = {
-    **{"lt": ops.less, "le": ops.less_equal, "gt": ops.greater, "ge": ops.greater_equal},
-    **{"eq": ops.equal, "ne": ops.not_equal},
-}
-for _name, _function in _BINARY.items():
-    setattr(WeakScalar, f"__{_name}__", _method(f"__{_name}__", _function, False))
-    setattr(WeakScalar, f"__r{_name}__", _method(f"__r{_name}__", _function, True))
-for _name, _op in _COMPARISONS.items():
-    setattr(WeakScalar, f"__{_name}__", _method(f"__{_name}__", _comparison(_op), False))

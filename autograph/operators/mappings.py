@@ -14,8 +14,7 @@ from autograph.operators.library_use import library_use
 from autograph.operators.logic import truth
 from autograph.tracing.errors import explain, no_value
 from autograph.tracing.places import ABSENT, Item
-from autograph.tracing.staging.abstract_values import Missing
-from autograph.tracing.staging.alternatives import OneOf, holds_where, may_be_missing, present, split
+from autograph.tracing.staging.alternatives import Missing, OneOf, holds_where, may_be_missing, present, split
 from autograph.tracing.staging.branches import branch, select
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.orders import MARK, Keys

@@ -10,6 +10,7 @@ from typing import Any
 
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
+from autograph.tracing.extensions import method_of
 from autograph.tracing.tensor import GraphTensor
 
 input_names: weakref.WeakKeyDictionary[Graph, Sequence[str]] = weakref.WeakKeyDictionary()
@@ -145,8 +146,10 @@ class FuncGraph:
         return f"FuncGraph(name={self.name})"
 
 
-def describe(value: Value) -> Output:
-    """A value of a graph that may still be growing, with the name and the operation that it has so far."""
+@method_of(GraphTensor)
+def _described(self: GraphTensor) -> Output:
+    """The tensor with the name and the operation that it has so far, in a graph that may still be growing."""
+    value = self._value
     graph = value.graph or Graph()
     labels = input_names.get(graph) or ["Placeholder"] * len(graph.inputs)
     return view_of(graph, "", labels, [value])._tensors[value]

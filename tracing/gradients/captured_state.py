@@ -18,8 +18,8 @@ from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.steps import Key, key_of
 from autograph.tracing.places import ABSENT, Local, Place, Snapshot
 from autograph.tracing.places.access_sets import AccessSet
-from autograph.tracing.staging.abstract_values import NOTHING, Missing
-from autograph.tracing.staging.alternatives import OneOf
+from autograph.tracing.staging.abstract_values import NOTHING
+from autograph.tracing.staging.alternatives import Missing, OneOf
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.structures import is_plain_value
 from autograph.tracing.tensor import EagerTensor, GraphTensor

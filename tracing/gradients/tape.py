@@ -26,6 +26,8 @@ from autograph.tracing.indexed_slices import IndexedSlices
 from autograph.tracing.operands import DynamicListBase
 from autograph.tracing.rows import Rows
 from autograph.tracing.staging.alternatives import optional, split
+from autograph.tracing.staging.cursors import Indexed
+from autograph.tracing.staging.loops import for_each, loop
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
@@ -168,7 +170,6 @@ class GradientTape:
 
     def _totals(self, dynamic: Any) -> list[Tensor]:
         """Targets that stand for the items of a list whose length depends on a tensor."""
-        from autograph.tracing.staging.loops import loop
 
         def add_item(column: Any, carried: Any) -> Any:
             return carried[0] + 1, carried[1] + arrays.reduce(ops.reduce_sum, column.read(carried[0]))
@@ -263,8 +264,6 @@ def _tensors_of(leaf: Any) -> list[Any]:
 
 def _gradients_of(dynamic: Any, results: Iterator[Cotangent | None], zeros: bool) -> Any:
     """A list like one whose length depends on a tensor, with the next results in place of its `_tensors_of`."""
-    from autograph.tracing.staging.cursors import Indexed
-    from autograph.tracing.staging.loops import for_each
 
     def like_the_list(tensors: Iterable[Tensor]) -> Any:
         columns = [column._recompose([x, *column._decompose()[1][1:]]) for column, x in zip(dynamic.columns, tensors)]

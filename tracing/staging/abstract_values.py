@@ -11,7 +11,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from autograph.tracing.dispatch import value_of
 from autograph.tracing.errors import MutationError, StagingError, explain
 from autograph.tracing.operands import ChosenArray, as_tensor
 from autograph.tracing.regions import placeholder, subgraph
+from autograph.tracing.staging.alternatives import Missing, OneOf
 from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.weak import WIDEST, WeakScalar
@@ -42,12 +43,6 @@ NOTHING: Final[Any] = _Nothing()
 """Stands in a variable that nothing will read before it is assigned again. It joins with anything."""
 
 MOST_ALTERNATIVES = 64
-
-
-class Missing(NamedTuple):
-    """The alternative in which a variable is unbound, or a key or an attribute does not exist."""
-
-    error: Exception
 
 
 class AbstractValue:
@@ -244,6 +239,10 @@ class Structure(AbstractValue):
     layout: Layout
     fields: dict[Key, AbstractValue]
 
+    if TYPE_CHECKING:
+        # `dynamic_lists` installs it.
+        def _merge_lengths(self, other: Structure) -> AbstractValue | None: ...
+
     def parts(self) -> Sequence[AbstractValue]:
         return list(self.fields.values())
 
@@ -255,9 +254,7 @@ class Structure(AbstractValue):
             return None
         if other.fields.keys() == self.fields.keys():
             return self.with_parts([join(abstract, other.fields[key]) for key, abstract in self.fields.items()])
-        from autograph.tracing.staging.dynamic_lists import ListType
-
-        return ListType.covering(self, other)
+        return self._merge_lengths(other)
 
     def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
         fields = flattener.take_apart(value, self)
@@ -361,8 +358,6 @@ def join(first: AbstractValue, second: AbstractValue) -> AbstractValue:
 
 
 def _options(abstract: AbstractValue) -> Sequence[AbstractValue]:
-    from autograph.tracing.staging.alternatives import OneOf
-
     if isinstance(abstract, Constant) and type(abstract.value) is OneOf:
         abstract = abstract.widened() or abstract
     return abstract.options if isinstance(abstract, Union) else [abstract]

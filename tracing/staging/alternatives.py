@@ -5,16 +5,15 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from autograph.tracing.composite import Composite
 from autograph.tracing.errors import StagingError, no_value
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places.place import Uncached
 from autograph.tracing.staging import path_conditions
-from autograph.tracing.staging.abstract_values import Missing
 from autograph.tracing.staging.path_conditions import Condition, any_of, negation
-from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.weak import WeakScalar, weak
 
 _BINARY = ["add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift"]
@@ -22,6 +21,12 @@ _OTHERS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert", "g
 _CONVERSIONS = ["bool", "len", "int", "float", "complex", "index", "hash", "contains", "array"]
 
 _USES = {"hash": "a set, or a dict's key,", "index": "a Python integer", "contains": "`in`", "array": "NumPy"}
+
+
+class Missing(NamedTuple):
+    """The alternative in which a variable is unbound, or a key or an attribute does not exist."""
+
+    error: Exception
 
 
 class OneOf:
@@ -38,8 +43,17 @@ class OneOf:
     def __init__(self, choices: Sequence[tuple[Condition, Any]]) -> None:
         vars(self)["_choices"] = tuple(choices)
 
+    if TYPE_CHECKING:
+        # A join makes a OneOf, and using one stages a branch. So `branches` and `defaults` install these.
+        def _branch_on_choices(self, action: Callable[[Any], Any]) -> Any: ...
+        def _without_missing(self, fills: bool) -> Any: ...
+
     def _as_tensor(self) -> Tensor:
         return as_tensor(split(self, as_tensor))
+
+    def _as_index(self) -> Any:
+        are_integers = all(isinstance(each, (int, TensorLike)) for _, each in possible(self))
+        return split(self, operator.pos) if are_integers else self
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -120,21 +134,7 @@ def uncached(value: Any) -> Uncached | None:
 
 def present(value: Any, fills: bool = True) -> Any:
     """The value without its missing alternative, after a check that it is not missing. A cache `fills` instead."""
-    if type(value) is not OneOf:
-        return value
-    from autograph.tracing.staging.failures import check
-
-    if fills and uncached(value):
-        from autograph.tracing.staging.defaults import filled
-
-        return filled(value)
-    kept = []
-    for condition, option in (choices := possible(value)):
-        if type(option) is Missing:
-            check(len(choices) > 1 and negation(condition), copy.copy(option.error))
-        else:
-            kept.append((condition, option))
-    return kept[0][1] if len(kept) == 1 else value if len(kept) == len(value._choices) else OneOf(kept)
+    return value._without_missing(fills) if type(value) is OneOf else value
 
 
 def split(value: Any, action: Callable[[Any], Any], keep_missing: bool = False) -> Any:
@@ -145,12 +145,7 @@ def split(value: Any, action: Callable[[Any], Any], keep_missing: bool = False) 
         value._refuse()
     if type(value) is not OneOf:
         return action(value)
-    from autograph.tracing.staging.branches import select
-
-    def arm(option: Any) -> Callable[[], Any]:
-        return lambda: split(option, action, keep_missing)
-
-    return select([(condition, arm(option)) for condition, option in possible(value)])
+    return value._branch_on_choices(lambda option: split(option, action, keep_missing))
 
 
 def holds_where(value: OneOf, predicate: Callable[[Any], bool]) -> Condition:

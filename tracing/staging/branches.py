@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,10 +14,12 @@ from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing, recording, state, user_location
 from autograph.tracing.dispatch import from_array, value_of
 from autograph.tracing.errors import BranchError, explain, final
+from autograph.tracing.extensions import method_of
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.regions import add_if, subgraph
 from autograph.tracing.staging import failures, path_conditions
 from autograph.tracing.staging.abstract_values import NOTHING, Conflict, join
+from autograph.tracing.staging.alternatives import OneOf, possible
 from autograph.tracing.staging.joins import Path, Region
 from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor
@@ -116,6 +119,12 @@ def select(arms: Sequence[tuple[Condition, Action]]) -> Any:
     half = 1 if len(arms) <= 3 else len(arms) // 2
     test = any_of(condition for condition, _ in arms[:half])
     return branch(test, lambda: select(arms[:half]), lambda: select(arms[half:]))
+
+
+@method_of(OneOf)
+def _branch_on_choices(self: OneOf, action: Callable[[Any], Any]) -> Any:
+    """`action` of the alternative that the run takes."""
+    return select([(condition, functools.partial(action, option)) for condition, option in possible(self)])
 
 
 def switch(index: Tensor, actions: Sequence[Action], offset: int = 0) -> Any:

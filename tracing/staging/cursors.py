@@ -8,11 +8,10 @@ from typing import Any
 from autograph.runtime import dtypes, ops
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.path_conditions import Condition, all_of, negation
 from autograph.tracing.tensor import GraphTensor, Tensor
-from autograph.tracing.weak import bits_of, is_number, weak
-
-LENGTH_BITS = 40
+from autograph.tracing.weak import LENGTH_BITS, bits_of, is_number, weak
 
 
 class Cursor:
@@ -160,8 +159,6 @@ class Zipped(Cursor):
 
 
 def _drop_if(condition: Condition, cursor: Cursor, state: Any) -> Any:
-    from autograph.tracing.staging.branches import branch  # Which needs runs, which need this module.
-
     return branch(condition, lambda: cursor.next(state)[1], lambda: state)
 
 

@@ -6,7 +6,7 @@ Joins and the end of the trace look underneath, so that the runs which never set
 
 from __future__ import annotations
 
-import functools
+import copy
 from types import MethodType
 from typing import Any, NamedTuple
 
@@ -15,10 +15,22 @@ import numpy as np
 from autograph.runtime.errors import Location
 from autograph.tracing.context import current_trace, is_tracing, user_location
 from autograph.tracing.errors import MutationError, explain, no_value
+from autograph.tracing.extensions import method_of
 from autograph.tracing.places import ABSENT, Attribute, Place
 from autograph.tracing.staging import aliases
-from autograph.tracing.staging.abstract_values import Constant, Missing
-from autograph.tracing.staging.alternatives import OneOf, Unusable, may_be_missing, possible, present, split, uncached
+from autograph.tracing.staging.abstract_values import Constant
+from autograph.tracing.staging.alternatives import (
+    Missing,
+    OneOf,
+    Unusable,
+    may_be_missing,
+    possible,
+    present,
+    split,
+    uncached,
+)
+from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.path_conditions import negation
 from autograph.tracing.staging.structures import take_apart
 from autograph.tracing.tensor import GraphTensor
 from autograph.tracing.weak import WeakScalar
@@ -79,10 +91,22 @@ def read(value: Any) -> Any:
     return WeakScalar(value._value, value._bits) if type(value) is WeakScalar else GraphTensor(value._value)
 
 
+@method_of(OneOf)
+def _without_missing(self: OneOf, fills: bool) -> Any:
+    """See `alternatives.present`."""
+    if fills and uncached(self):
+        return filled(self)
+    kept = []
+    for condition, option in (choices := possible(self)):
+        if type(option) is Missing:
+            check(len(choices) > 1 and negation(condition), copy.copy(option.error))
+        else:
+            kept.append((condition, option))
+    return kept[0][1] if len(kept) == 1 else self if len(kept) == len(self._choices) else OneOf(kept)
+
+
 def filled(value: Any) -> Any:
     """What a `cached_property` gives that only some paths have used: the others compute it now. Else the value."""
-    from autograph.tracing.staging.branches import select
-
     if (error := uncached(value)) is None:
         return value
     known = [option for _, option in value._choices if type(option) is not Missing]
@@ -97,7 +121,7 @@ def filled(value: Any) -> Any:
             option = next((each for each in known if _are_alike(each, option)), option)  # Then nothing is joined.
         place.write(option)
 
-    select([(condition, functools.partial(settle, option)) for condition, option in possible(value)])
+    value._branch_on_choices(settle)
     return place.read()
 
 

@@ -21,9 +21,10 @@ from autograph.tracing import arrays
 from autograph.tracing.context import copying, is_tracing
 from autograph.tracing.dispatch import apply, from_array, value_of
 from autograph.tracing.errors import LoopVariableError, StagingError, explain, no_value
+from autograph.tracing.extensions import method_of
 from autograph.tracing.operands import DynamicListBase
 from autograph.tracing.rows import RaggedRows, Rows
-from autograph.tracing.staging import aliases, item_views
+from autograph.tracing.staging import aliases, flattening, item_views
 from autograph.tracing.staging.abstract_values import (
     AbstractValue,
     Array,
@@ -36,12 +37,8 @@ from autograph.tracing.staging.abstract_values import (
     join,
     widen,
 )
-from autograph.tracing.staging.cursors import LENGTH_BITS
 from autograph.tracing.tensor import Tensor, TensorLike
-from autograph.tracing.weak import WeakScalar
-
-if TYPE_CHECKING:
-    from autograph.tracing.staging.flattening import Flattener, Unflattener
+from autograph.tracing.weak import LENGTH_BITS, WeakScalar
 
 Column = Rows | RaggedRows
 
@@ -74,10 +71,8 @@ class DynamicList(DynamicListBase):
     @copying()
     def of(cls, contents: Sequence[Any], abstract: AbstractValue | None = None) -> DynamicList:
         """One run for the contents of a list, which may be items and runs, in a form that covers them all."""
-        from autograph.tracing.staging.flattening import Flattener
-
         item_views.write_back()
-        flattener, contents = Flattener(), list(contents)
+        flattener, contents = flattening.Flattener(), list(contents)
         abstract = item_type_of(contents, flattener) if abstract is None else abstract
         if contents and type(contents[0]) is DynamicList and contents[0].item_type == abstract:
             dynamic, rest = contents[0], contents[1:]
@@ -115,7 +110,7 @@ class DynamicList(DynamicListBase):
         return DynamicList.of([], self.item_type)._extended(self) if is_ragged else self
 
     @classmethod
-    def _of_items(cls, items: Sequence[Any], abstract: AbstractValue, flattener: Flattener) -> DynamicList:
+    def _of_items(cls, items: Sequence[Any], abstract: AbstractValue, flattener: flattening.Flattener) -> DynamicList:
         types = abstract.types()
         are_numbers = items and set(map(type, items)) <= {bool, int, float}
         if are_numbers and isinstance(abstract, (Number, Array)) and types[0].shape == ():
@@ -132,22 +127,9 @@ class DynamicList(DynamicListBase):
         columns = [column.push(tensor) for column, tensor in zip(self.columns, tensors)]
         return DynamicList(self.item_type, self.length + 1, columns, self._staging_error)
 
-    def _extended(self, other: DynamicList) -> DynamicList:
-        from autograph.tracing.staging.flattening import Flattener
-        from autograph.tracing.staging.loops import loop
-
-        if isinstance(other.item_type, Empty) or not self.columns:
-            return DynamicList(
-                self.item_type, self.length + other.length, self.columns, self._staging_error or other._staging_error
-            )
-
-        def copy_one(carried: tuple[Any, tuple[Column, ...]]) -> Any:
-            position, columns = carried
-            tensors = Flattener().flatten(self.item_type, other.copy_of(position)[0])
-            return position + 1, tuple(column.push(tensor) for column, tensor in zip(columns, tensors))
-
-        _, columns = loop(lambda carried: carried[0] < other.length, copy_one, (0, self.columns))
-        return DynamicList(self.item_type, self.length + other.length, columns)
+    if TYPE_CHECKING:
+        # Copying the items one by one takes a loop, which carries lists. So `sequences` installs this, and `_stack`.
+        def _extended(self, other: DynamicList) -> DynamicList: ...
 
     def read(self, position: Any) -> Any:
         """The item at a position that exists. A mutable one is a copy, so changing it is refused."""
@@ -158,9 +140,7 @@ class DynamicList(DynamicListBase):
     @copying()
     def copy_of(self, position: Any) -> tuple[Any, list[Any]]:
         """The item at a position that exists, and the mutable objects that were made for it."""
-        from autograph.tracing.staging.flattening import Unflattener
-
-        unflattener = Unflattener([column.read(position) for column in self.columns], self._conflict)
+        unflattener = flattening.Unflattener([column.read(position) for column in self.columns], self._conflict)
         return self.item_type.rebuild(unflattener), [thing for _, thing in unflattener.made]
 
     def _conflict(self, conflict: Conflict) -> StagingError:
@@ -175,9 +155,7 @@ class DynamicList(DynamicListBase):
     @copying()
     def replaced(self, position: Any, item: Any, guarded: bool = True) -> DynamicList:
         """The run with another item at a position that exists."""
-        from autograph.tracing.staging.flattening import Flattener
-
-        flattener = Flattener()
+        flattener = flattening.Flattener()
         dynamic = DynamicList.of([self], item_type_of([self, item], flattener))
         columns = [
             column.write(position, each)
@@ -216,7 +194,7 @@ class DynamicList(DynamicListBase):
         return "<items whose number depends on a tensor>"
 
 
-def _took(contents: Sequence[Any], flattener: Flattener, guarded: bool = True) -> None:
+def _took(contents: Sequence[Any], flattener: flattening.Flattener, guarded: bool = True) -> None:
     """Note that a run has taken over these runs' items, and the objects that the side opened."""
     dynamic_lists = [item for item in contents if type(item) is DynamicList and item.holds_mutables]
     for dynamic in dynamic_lists:
@@ -239,7 +217,7 @@ def _column_types(item: Type) -> list[Type]:
     return [Type(dtype, (None,)), Type(dtypes.int64, (None, 1 + len(shape)))]
 
 
-def item_type_of(contents: Sequence[Any], flattener: Flattener) -> AbstractValue:
+def item_type_of(contents: Sequence[Any], flattener: flattening.Flattener) -> AbstractValue:
     """The form that covers every item of a list."""
     if set(map(type, contents)) in ({bool}, {int}, {float}):
         contents = [min(contents), max(contents)]  # The rest of a long list of numbers would tell no more.
@@ -262,11 +240,9 @@ def _any_size(abstract: AbstractValue) -> AbstractValue:
 
 
 def _may_hold_tensors(constant: Constant) -> bool:
-    from autograph.tracing.staging.flattening import is_staged
-
     value = constant.value
     return isinstance(value, (Tensor, np.ndarray, list, tuple, dict, int, float)) or (
-        not isinstance(value, TensorLike) and is_staged(value)
+        not isinstance(value, TensorLike) and flattening.is_staged(value)
     )
 
 
@@ -281,7 +257,7 @@ class ListType(AbstractValue):
     length: int | None
 
     @classmethod
-    def of(cls, contents: Sequence[Any], flattener: Flattener) -> ListType:
+    def of(cls, contents: Sequence[Any], flattener: flattening.Flattener) -> ListType:
         lengths = [item.length if type(item) is DynamicList else 1 for item in contents]
         known = all(isinstance(length, int) for length in lengths)
         return cls(
@@ -321,14 +297,14 @@ class ListType(AbstractValue):
     def merge(self, other: AbstractValue) -> AbstractValue | None:
         return self.covering(self, other)
 
-    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+    def flatten(self, value: Any, flattener: flattening.Flattener) -> list[Tensor]:
         if self.kind is list:
             flattener.opened.append((self, value))
         dynamic = DynamicList.of(value, self.item)
         tensors = [tensor for column in dynamic.columns for tensor in column._decompose()[1]]
         return [arrays.integers(dynamic.length)] * (self.length is None) + tensors
 
-    def rebuild(self, unflattener: Unflattener) -> Any:
+    def rebuild(self, unflattener: flattening.Unflattener) -> Any:
         length: Any = unflattener.take() if self.length is None else self.length
         columns: list[Column] = [
             Rows(unflattener.take())
@@ -353,3 +329,9 @@ class ListType(AbstractValue):
 
     def __str__(self) -> str:
         return f"a {self.kind.__name__} of {self.item}"
+
+
+@method_of(Structure)
+def _merge_lengths(self: Structure, other: Structure) -> AbstractValue | None:
+    """Lists or tuples that differ in length join as a dynamic list."""
+    return ListType.covering(self, other)

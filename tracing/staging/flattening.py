@@ -16,7 +16,7 @@ from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import StagingError
 from autograph.tracing.operands import ChosenArray
 from autograph.tracing.places import ABSENT, Place
-from autograph.tracing.staging import closures, orders, text
+from autograph.tracing.staging import closures, dynamic_lists, orders, text
 from autograph.tracing.staging.abstract_values import (
     CYCLE,
     DEPTH,
@@ -27,21 +27,18 @@ from autograph.tracing.staging.abstract_values import (
     Conflict,
     Constant,
     Empty,
-    Missing,
     Number,
     Structure,
     Union,
     cycle_error,
     join,
 )
-from autograph.tracing.staging.alternatives import OneOf, Unusable, split
-from autograph.tracing.staging.cursors import LENGTH_BITS
-from autograph.tracing.staging.dynamic_lists import DynamicList, ListType, has_dynamic_length
+from autograph.tracing.staging.alternatives import Missing, OneOf, Unusable, split
 from autograph.tracing.staging.path_conditions import any_of, negation
 from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
-from autograph.tracing.weak import WIDEST, WeakScalar, bits_of, weak
+from autograph.tracing.weak import LENGTH_BITS, WIDEST, WeakScalar, bits_of, weak
 
 _DEEPEST = 40
 _OF_UNKNOWN_RANK = Layout(TensorShape, "one vector of sizes")
@@ -147,8 +144,8 @@ class Flattener:
         try:
             if type(value) is OneOf:
                 return self._joined(option for _, option in value._choices)
-            if has_dynamic_length(value):
-                return None if isinstance(value, collections.deque) else ListType.of(value, self)
+            if dynamic_lists.has_dynamic_length(value):
+                return None if isinstance(value, collections.deque) else dynamic_lists.ListType.of(value, self)
             if type(value) is Missing or (parts := _take_apart(value)) is None:
                 return None
             layout, fields = parts
@@ -241,7 +238,7 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
             continue
         seen.add(id(each))
         if (
-            issubclass(kind, (*kinds, OneOf, DynamicList, Unusable))
+            issubclass(kind, (*kinds, OneOf, dynamic_lists.DynamicList, Unusable))
             or text.has_fields(each)
             or (shapes and is_measured(each))
         ):

@@ -15,8 +15,8 @@ from autograph.tracing.errors import MutationError, StagingError, UnstageableErr
 from autograph.tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
 from autograph.tracing.places.ownership import is_pure_class
 from autograph.tracing.staging import aliases, defaults, failures, item_views
-from autograph.tracing.staging.abstract_values import NOTHING, AbstractValue, Conflict, Constant, Missing, Structure
-from autograph.tracing.staging.alternatives import may_be_missing
+from autograph.tracing.staging.abstract_values import NOTHING, AbstractValue, Conflict, Constant, Structure
+from autograph.tracing.staging.alternatives import Missing, may_be_missing
 from autograph.tracing.staging.dynamic_lists import ListType
 from autograph.tracing.staging.flattening import Flattener, Unflattener
 from autograph.tracing.staging.orders import MARK, KeyOrder, Keys, orders_in

@@ -19,12 +19,12 @@ from autograph.tracing.staging.abstract_values import (
     Array,
     Conflict,
     Constant,
-    Missing,
     Union,
     is_variable,
     join,
     widen,
 )
+from autograph.tracing.staging.alternatives import Missing
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Cursor
 from autograph.tracing.staging.joins import AbstractState, Path, Region
@@ -32,7 +32,6 @@ from autograph.tracing.staging.path_conditions import Condition, all_of
 from autograph.tracing.staging.structures import is_plain_value
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.tracebacks import call_stack
-from autograph.tracing.unwinding import sites
 from autograph.tracing.weak import is_number
 
 Iteration = Callable[[Any], tuple[Condition, Any]]
@@ -167,7 +166,7 @@ class _Loop:
             self._given = {place: place.read() for place in self._abstracts}
             before = [(abstract, aliases.AliasGuard.of(thing)) for abstract, thing in made]
             self._go = False
-            sites.poll(list(self._abstracts))
+            _poll_for_interrupts(list(self._abstracts))
             self._go, carried = self._iterate(region.carried.read())
             region.carried.write(carried)
             self._copies = [(abstract, guard) for abstract, guard in before if guard.is_broken()]
@@ -206,6 +205,12 @@ class _Loop:
         for guard in aliases.copies_of(originals, self._copies):
             raise guard.staging_error()
         return region.carried.read()
+
+
+def _poll_for_interrupts(carried: Sequence[Place]) -> None:
+    """At the start of an iteration, raise any waiting Ctrl-C, if there is something to do before the call ends."""
+    if listener := next((each for each in current_trace().listeners if each.takes_interrupts(carried)), None):
+        listener.poll()
 
 
 def _name(place: Place) -> tuple[type, str]:

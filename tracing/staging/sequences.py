@@ -11,17 +11,19 @@ from autograph.runtime.dtypes import DType
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import no_value
+from autograph.tracing.extensions import method_of
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.rows import Rows, as_one
 from autograph.tracing.staging import item_views
 from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conflict, Empty, Number, Structure, Union
 from autograph.tracing.staging.alternatives import OneOf, split
-from autograph.tracing.staging.cursors import LENGTH_BITS, Indexed, length_of
-from autograph.tracing.staging.dynamic_lists import DynamicList, ListType, has_dynamic_length, item_type_of
+from autograph.tracing.staging.cursors import Indexed, length_of
+from autograph.tracing.staging.dynamic_lists import Column, DynamicList, ListType, has_dynamic_length, item_type_of
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.flattening import Flattener
+from autograph.tracing.staging.loops import for_each, loop
 from autograph.tracing.tensor import Tensor, TensorLike
-from autograph.tracing.weak import WeakScalar, weak
+from autograph.tracing.weak import LENGTH_BITS, WeakScalar, weak
 
 
 def length(items: Sequence[Any]) -> Any:
@@ -276,8 +278,6 @@ def _stacked(abstract: AbstractValue, columns: list[Any], dynamic: DynamicList, 
 
 def _one_by_one(dynamic: DynamicList) -> list[Any]:
     """Each item as a tensor, for nested runs and items of several forms. Python numbers follow the tensors."""
-    from autograph.tracing.staging.loops import for_each
-
     hint = next((part.type.dtype for part in dynamic.item_type.walk() if isinstance(part, Array)), None)
     converted: list[Any] = []
     for_each(
@@ -313,8 +313,6 @@ def concatenated(items: Sequence[Any], axis: int) -> Tensor:
     rank = len(column.item_shape)
     if axis % rank == 0:
         return column.concat()
-    from autograph.tracing.staging.loops import for_each
-
     # Turning each item puts the axis first, where items may differ in size.
     order = [axis % rank, *(each for each in range(rank) if each != axis % rank)]
     turned: list[Any] = []
@@ -361,3 +359,24 @@ def ordered(items: Sequence[Any], keys: Sequence[Any], reverse: bool) -> list[An
     if _keeps_its_items(item_type_of(items, Flattener())):
         return expanded([DynamicList.of(items).taken(order, dynamic.length)])
     return [_choice(items, order[position]) for position in range(len(items))]
+
+
+@method_of(DynamicList)
+def _extended(self: DynamicList, other: DynamicList) -> DynamicList:
+    if isinstance(other.item_type, Empty) or not self.columns:
+        return DynamicList(
+            self.item_type, self.length + other.length, self.columns, self._staging_error or other._staging_error
+        )
+
+    def copy_one(carried: tuple[Any, tuple[Column, ...]]) -> Any:
+        position, columns = carried
+        tensors = Flattener().flatten(self.item_type, other.copy_of(position)[0])
+        return position + 1, tuple(column.push(tensor) for column, tensor in zip(columns, tensors))
+
+    _, columns = loop(lambda carried: carried[0] < other.length, copy_one, (0, self.columns))
+    return DynamicList(self.item_type, self.length + other.length, columns)
+
+
+@method_of(DynamicList)
+def _stack(self: DynamicList, items: Sequence[Any], hint: DType | None) -> Tensor:
+    return stacked(items, hint)

@@ -89,14 +89,6 @@ def handles_interrupts() -> bool:
     return state.trace is not None and any(listener.takes_interrupts(()) for listener in state.trace.listeners)
 
 
-def poll(carried: Sequence[Place]) -> None:
-    """Raise any waiting Ctrl-C at the start of an iteration, if there is something to do before the call ends."""
-    assert state.trace is not None
-    if any(listener.takes_interrupts(carried) for listener in state.trace.listeners):
-        handle = apply(ops.interrupt, is_handled=handles_interrupts())
-        apply(ops.check, handle == 0, handle, error=INTERRUPTION)
-
-
 def are_same(first: Changes, second: Changes) -> bool:
     return first.keys() == second.keys() and all(place.same(first[place], second[place]) for place in first)
 
@@ -123,6 +115,11 @@ class Sites:
     def takes_interrupts(self, carried: Sequence[Place]) -> bool:
         """Whether Ctrl-C is a site in a loop that changes these places."""
         return self._wanted(INTERRUPTION)
+
+    def poll(self) -> None:
+        """Raise any Ctrl-C that is waiting."""
+        handle = apply(ops.interrupt, is_handled=handles_interrupts())
+        apply(ops.check, handle == 0, handle, error=INTERRUPTION)
 
     def _now(self) -> Changes:
         """Sites between which nothing has changed share one state."""
