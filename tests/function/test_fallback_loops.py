@@ -302,3 +302,16 @@ def test_loop_options_hold_in_a_generator_and_not_in_the_loop_that_reads_it(limi
         return found
 
     assert plain(run(c(16))) == [8, 4, 2, 1][:limit] + [7, 8, 9][:limit]
+
+
+def test_a_list_that_a_loop_might_replace_stays_itself():
+    @tf.function
+    def f(n):
+        items = [n.numpy()]
+        append = items.append
+        for i in tf.range(n):
+            items = [i, *items[:1]]
+        append(7)
+        return items
+
+    assert plain(f(c(0))) == [0, 7]

@@ -301,6 +301,8 @@ class _Attempt:
 
     def _leave_to_python_what_would_differ(self) -> None:
         """A part has Python to fall back on at no cost to the user, so it need not make the usual compromises."""
+        if any(self.snapshot.holds(guard.thing) for guard in self.trace.alias_guards.values()):
+            raise UnstageableError("The loop would hand back a copy, and the code after it may change the original.")
         if self.initialisers.sites:
             raise UnstageableError("The Variable would be created before the loop, and not in the iteration that asks.")
         for place, now in self.snapshot.changes(large_arrays=False).items():
