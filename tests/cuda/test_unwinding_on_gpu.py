@@ -8,8 +8,8 @@ import pytest
 sys.path.append(str(pathlib.Path(__file__).parents[1] / "unwinding"))
 
 import test_handlers
-import test_journal
 import test_managers
+import test_pending_writes
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -23,5 +23,5 @@ def test_a_manager_in_a_loop():
     test_managers.test_a_manager_in_a_loop(test_managers.Transaction)
 
 
-def test_the_trips_before_a_failure_stay():
-    test_journal.test_the_trips_before_a_failure_stay()
+def test_the_iterations_before_a_failure_stay():
+    test_pending_writes.test_the_iterations_before_a_failure_stay()
