@@ -1,4 +1,13 @@
-"""Running Python on tensors, to get graphs. Private to `autograph`."""
+"""Tracing: running Python on tensors, to get graphs. Private to `autograph`.
+
+Read `tensor`, `context` and `dispatch` first: every op goes through one `apply`, which runs it at once or adds it to
+the current graph. The other files here are the types that users hold, and the operations on them. The folders build on
+those:
+- `places`: Python's mutable state, and snapshots of it.
+- `staging`: branches and loops. `unwinding`: `try` and `with`.
+- `function`: `tf.function`, with its cache and guards. `concrete`: ConcreteFunctions.
+- `gradients`: the tape, and the gradient of each op.
+"""
 
 # These install methods on the classes of lower layers: see `extensions`.
 from autograph.tracing import methods as methods

@@ -40,7 +40,7 @@ class MutationError(StagingError):
 
 
 class UnstageableError(StagingError):
-    """A construct, such as `yield` or recursion, has no form in a graph, but a tensor decides whether it runs."""
+    """A construct, such as `yield` or recursion, cannot be put into a graph, but a tensor decides whether it runs."""
 
 
 class SourceError(StagingError):
@@ -48,7 +48,7 @@ class SourceError(StagingError):
 
 
 class FallbackWarning(RuntimeWarning):
-    """A decorated function has no form in a graph, so it runs in Python."""
+    """A decorated function cannot be put into a graph, so it runs in Python."""
 
 
 STAGING_ERRORS = (StagingError, SymbolicValueError)
@@ -58,6 +58,8 @@ unconverted: dict[int, str] = {}
 
 
 class _Message(str):
+    """The text of a staging error, which remembers the line that it quotes."""
+
     location: Location | None = None
 
 
@@ -88,6 +90,7 @@ def final(error: _Error, holds: bool = True) -> _Error:
 
 
 def is_final(error: BaseException) -> bool:
+    """Whether a staging error is always raised, and never makes a function fall back."""
     return bool(vars(error).get("_is_final"))
 
 

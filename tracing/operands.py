@@ -40,7 +40,7 @@ _USUAL_DTYPES = {bool: dtypes.bool, int: dtypes.int32, float: dtypes.float32}
 
 
 class DynamicListBase:
-    """An item of a list that stands for a number of items which only the run decides."""
+    """The base of `staging.DynamicList`: an item of a list that stands for a number of items known only at run time."""
 
     __slots__ = ()
 

@@ -189,7 +189,7 @@ class TensorShape:
 
 
 def is_measured(value: Any) -> bool:
-    """Whether a value is a shape with sizes that are not known now, but can all be had in the run."""
+    """Whether a value is a shape with sizes that are not known now, but can all be had at run time."""
     if type(value) is not TensorShape or not is_tracing():
         return False
     if value._sizes is None:

@@ -103,7 +103,7 @@ def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
 
 
 def is_number(value: Any) -> bool:
-    """Whether the value is a Python bool, int or float, now or in the run."""
+    """Whether the value is a Python bool, int or float, now or at run time."""
     return isinstance(value, (WeakScalar, int, float))
 
 
@@ -113,14 +113,14 @@ def bits_of(number: Any) -> int:
 
 
 def python_type(number: Any) -> type:
-    """Which of bool, int and float a number is, now or in the run."""
+    """Which of bool, int and float a number is, now or at run time."""
     if isinstance(number, WeakScalar):
         return bool if number.dtype.is_bool else int if number.dtype.is_integer else float
     return bool if isinstance(number, bool) else int if isinstance(number, int) else float
 
 
 def require_room(fits: Tensor, dtype: DType, what: str = A_WEAK_INT, fix: str = "use a float") -> None:
-    """Raise OverflowError, now or in the run, unless a bool scalar is true."""
+    """Raise OverflowError, now or at run time, unless a bool scalar is true."""
     location = user_location()
     message = f"{what} does not fit in {dtype.name}; {fix}" + (f"\n\n{location}" if location else "")
     apply(ops.check, fits, error=functools.partial(OverflowError, message))

@@ -1,1 +1,5 @@
-"""Private. Facts about a function's syntax tree: its scopes, its exits, and which variables are live or bound where."""
+"""Private. Static analyses of a function's syntax tree, for the converters.
+
+Read `scopes` first, for the names that code reads and binds, then `exits`, for its jumps. `liveness` finds the
+variables that a branch or a loop must carry, and `binding` the reads that may find a variable unbound.
+"""

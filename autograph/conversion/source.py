@@ -56,6 +56,8 @@ def _texts(path: str, namespace: dict[str, Any]) -> Iterator[str]:
 
 
 class _File:
+    """One parsed source file, with its definitions indexed by name and first line."""
+
     def __init__(self, text: str, path: str) -> None:
         self._text, self._path = text.removeprefix("\N{BYTE ORDER MARK}"), path
         self._compiled: dict[tuple[Any, ...], set[CodeType]] = {}

@@ -34,6 +34,8 @@ _UNDER_A_MANAGER = contextlib.ContextDecorator()(print).__code__
 
 
 class _Session:
+    """The functions whose code one trace has swapped for trampolines."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.armed: set[FunctionType] = set()

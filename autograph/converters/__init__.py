@@ -1,4 +1,8 @@
-"""Private. The converters, one construct to a file, and their order. They reshape syntax and see no values."""
+"""Private. The converters, which rewrite syntax into calls of `autograph.operators`. They see no values.
+
+Each file converts one construct, and `PIPELINE` below gives their order. Read `base` first, then `control_flow` and
+`jumps`.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,11 @@
-"""Private. What converted code calls, as `ag`. Each operator sees its values, and chooses Python or the graph.
+"""Private. The operators that converted code calls, as `ag`. Each sees its values, and chooses Python or the graph.
 
-With no trace on the thread, every one of them does exactly what the Python that it replaced did.
+With no trace on the thread, every one of them does exactly what the Python that it replaced did. Read `statements`
+first, for `if`, `while` and `for`, then `iteration` and `calls`. Most other files stand for one construct or one family
+of built-ins.
+
+Calls into libraries have files of their own: `library_calls` checks each against the allow-list in `known`, and
+`host_calls` leaves the others to the run. `eager` and `headers` serve a function that has fallen back to Python.
 """
 
 from autograph.operators.attributes import description, having, inspected

@@ -434,6 +434,8 @@ class GraphIterator:
 
 
 class _Resumed(Cursor):
+    """A cursor that goes on from a GraphIterator's position, and leaves the iterator where the loop stops."""
+
     def __init__(self, iterator: GraphIterator) -> None:
         self._iterator = iterator
         self.is_shared = iterator._is_shared

@@ -38,6 +38,8 @@ def managed(manager: Any, body: Body | None) -> Any:
 
 
 class _With(Statement):
+    """A `with` statement whose manager's `__exit__` must see failures at run time."""
+
     def __init__(self, manager: Any, body: Body) -> None:
         super().__init__(body, manager)
         self._manager = manager

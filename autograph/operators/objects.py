@@ -81,6 +81,8 @@ def _package(thing: Any) -> str:
 
 
 class _Attributes:
+    """A proxy that checks each read, write and deletion of a library object's attributes."""
+
     __slots__ = ("_thing",)
 
     def __init__(self, thing: Any) -> None:
@@ -206,6 +208,8 @@ def manager(thing: Any) -> Any:
 
 
 class _Manager:
+    """A proxy for a library's context manager, whose `__enter__` and `__exit__` are checked like any other call."""
+
     _unwinds = True
 
     def __init__(self, thing: Any) -> None:

@@ -37,6 +37,8 @@ def formatted(function: Callable[..., str], *arguments: Any) -> str:
 
 
 class _Shown:
+    """A proxy for a value in an f-string, whose formatting may wait for the run."""
+
     def __init__(self, value: Any) -> None:
         self._value = value
 

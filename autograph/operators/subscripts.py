@@ -51,6 +51,8 @@ def through(container: Any) -> Any:
 
 
 class _Subscripted:
+    """A proxy for a container, whose subscripts may be tensors."""
+
     __slots__ = ("_container",)
 
     def __init__(self, container: Any) -> None:
@@ -67,6 +69,8 @@ class _Subscripted:
 
 
 class _PassedThrough(_Subscripted):
+    """A proxy for a dynamic list, whose item is used at once and not kept, like the row in `table[row][column]`."""
+
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Any:

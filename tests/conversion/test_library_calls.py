@@ -1,4 +1,4 @@
-"""The standard library, NumPy's functions of numbers and `tf.nest`, given tensors and growing lists."""
+"""The standard library, NumPy's functions of numbers and `tf.nest`, given tensors and dynamic lists."""
 
 import bisect
 import dataclasses

@@ -1,4 +1,4 @@
-"""A refusal quotes the user's line, and gives the true cause."""
+"""A staging error quotes the user's line, and gives the true cause."""
 
 import collections
 import dataclasses

@@ -1,4 +1,4 @@
-"""A tape treats one tensor under two names, a path not taken and a growing list as it does undecorated."""
+"""A tape treats one tensor under two names, a path not taken and a dynamic list as it does undecorated."""
 
 import itertools
 

@@ -256,7 +256,7 @@ def tensor_labels(labels: Sequence[str], layouts: Sequence[Layout]) -> list[str]
 
 
 def difference(old: Sequence[Layout], new: Arguments) -> tuple[str, str, str] | None:
-    """The first argument, or part of one, whose layout has changed: its spelling, what it was, and what it is."""
+    """The first argument, or part of one, whose layout has changed: its label, what it was, and what it is."""
     if len(old) != len(new.layouts):
         return "the number of arguments", str(len(old)), str(len(new.layouts))
     for label, before, after in zip(new.labels, old, new.layouts):

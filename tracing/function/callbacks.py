@@ -34,6 +34,8 @@ from autograph.tracing.unwinding.sites import always_runs
 
 
 class _Callback(NamedTuple):
+    """One Python function that the graph calls, with the places that it can access."""
+
     access_set: AccessSet
     location: Location | None
     first_line: int  # Of the decorated function's own lines, the first that may run after it.
@@ -180,6 +182,8 @@ def _not_shown(place: Place, location: Location | None) -> MutationError:
 
 
 class Preview(threading.local):
+    """Makes a call's pending writes visible for the length of one callback, and then undoes them."""
+
     def __init__(
         self, places: list[Place], deleted: list[Place], extended: set[Place], spec: OutputSpec, at: Location | None
     ) -> None:

@@ -35,6 +35,8 @@ def _number(value: Any) -> Tensor | None:
 
 
 class _InputFinder(Flattener):
+    """Flattens a place's value into graph inputs. `fits` says whether the whole value can be made dynamic."""
+
     def __init__(self, value: Any) -> None:
         super().__init__()
         self.fits = True

@@ -63,6 +63,8 @@ def _ids(variables: list[str]) -> str:
 
 
 class _Writer:
+    """Generates the source of one entry."""
+
     def __init__(self, traced: Traced) -> None:
         self._traced = traced
         helpers = {"adopt": _adopt, "attributes": attributes, "same_value": same_value, "same_values": same_values}

@@ -36,6 +36,8 @@ def delivered_safely() -> Iterator[None]:
 
 
 class _Handler:
+    """A SIGINT handler that defers an interrupt which lands in our own code."""
+
     pending = False
     _hook: Any = None  # Whatever `sys.settrace` had been given.
 

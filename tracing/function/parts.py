@@ -30,6 +30,8 @@ class _DynamicAtOnce(DynamicPlaces):
 
 
 class _Part:
+    """One loop of a function that has fallen back, with its own cache of traces."""
+
     def __init__(self, action: Callable[..., None], owner: Tracer) -> None:
         tracer = Tracer(action, owner.name, owner.transform, None, owner.fast_math, _DynamicAtOnce(), is_part=True)
         self.cache = Cache(tracer, Parameters.of(action, owner.name, False), None, False, has_instance=True)

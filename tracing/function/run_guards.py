@@ -27,7 +27,7 @@ _MOST_ITEMS, _MOST_BYTES = 8, 64  # Of a container that may stand for a flag. Ea
 
 
 class Invariant(NamedTuple):
-    """Why a place must not change while the graph runs."""
+    """The reason why a place must not change while the graph runs."""
 
     location: Location | None
     is_polled: bool  # Whether a loop reads it. Otherwise a callback may change it.
@@ -35,6 +35,8 @@ class Invariant(NamedTuple):
 
 
 class _GuardedPlace(NamedTuple):
+    """A place that must not change, in terms that each call can resolve against its own objects."""
+
     kind: type[Place]
     holder: int  # Its position among the outside objects of a call.
     key: Any

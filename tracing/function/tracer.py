@@ -48,6 +48,8 @@ _MAKE_VARIABLES = frozenset({"Variable", "Generator"})
 
 
 class Purpose(enum.Enum):
+    """Why a trace is made."""
+
     CALL = "the trace is about to be run"
     CONCRETE = "it must serve for every call"
     TENTATIVE = "it is abandoned if it would do anything that cannot be undone"

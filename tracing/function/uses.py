@@ -13,6 +13,8 @@ from autograph.tracing.code_cache import once_per_code
 
 
 class Step(enum.Enum):
+    """One step of an access path, after the load of a name."""
+
     ANY_KEY = "[...]"
     APPEND = ".append(...)"
     STORE = "= ..."

@@ -1,1 +1,10 @@
-"""Reverse-mode differentiation. A gradient is made of ordinary ops, so it can be compiled and differentiated again."""
+"""Reverse-mode differentiation. A gradient is made of ordinary ops, so it can be compiled and differentiated again.
+
+Read `tape` first. A tape keeps the ops that ran on watched tensors as `steps` (`recording` eagerly, `history` in a
+trace). A request for gradients (`queries`) picks the steps between sources and targets, and `backward` applies their
+`rules` in reverse, summing `cotangents`.
+
+`control` differentiates If and While, with `residuals` and `stacks` for the forward values that they need, and `calls`
+a compiled function that is called under an eager tape. `aliases`, `sources`, `followed` and `lists` make a graph's
+gradients agree with eager mode's, where one tensor may have several names or an item may go unused.
+"""

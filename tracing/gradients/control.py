@@ -121,6 +121,7 @@ def _seed(inner: Backward, region: Region, upstreams: Sequence[Cotangent | None]
 
 
 def through_branch(backward: Backward, step: Step, upstreams: list[Cotangent | None]) -> None:
+    """Add the gradient of an If: another If on the same test, with a backward pass on each side."""
     assert step.node is not None
     carriers = _outer_carriers(backward, step)
     bases = [carrier.withdraw(backward.cotangents[carrier.key]) for carrier in carriers]
@@ -149,6 +150,7 @@ def through_branch(backward: Backward, step: Step, upstreams: list[Cotangent | N
 
 
 def through_loop(backward: Backward, step: Step, upstreams: list[Cotangent | None]) -> None:
+    """Add the gradient of a While: another While, which undoes the iterations from the last to the first."""
     assert step.node is not None
     (region,) = step.regions
     state = region.graph.inputs[: len(upstreams)]

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 def jacobian(query: GradientQuery) -> list[Any]:
+    """For each source, the derivative of every element of the query's one target."""
     shape = arrays.shape(query.targets[0])
     count = arrays.size(query.targets[0])
     tables = _passes(query, count, lambda one_hot: arrays.reshape(one_hot, shape))
@@ -32,6 +33,7 @@ def jacobian(query: GradientQuery) -> list[Any]:
 
 
 def batch_jacobian(query: GradientQuery) -> Tensor | None:
+    """The Jacobian of each row of the query's target for the same row of its source."""
     (target,), (source,) = query.targets, query.sources
     (batch, *row), (other, *source_row) = (arrays.dimensions(x, "batch_jacobian") for x in (target, source))
     arrays.require(batch == other, "batch_jacobian needs one batch size, not {} and {}", batch, other)

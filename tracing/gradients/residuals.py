@@ -141,11 +141,13 @@ class Residuals:
 
 
 def known_integer(value: Value) -> Any:
+    """An integer value's array, if it is known while tracing."""
     # A float that follows from constants may be watched by another tape, which must see how it follows.
     return static_value(value) if value.dtype.is_integer else None
 
 
 def add_result(node: Node, home: Graph | None, like: Value, shape: Shape) -> GraphTensor:
+    """Give a node that has been traced one more result, with the dtype of `like`."""
     node.outputs.append(Value(like.dtype, shape, home, node))
     return GraphTensor(node.outputs[-1])
 

@@ -38,6 +38,7 @@ class Stored(TensorLike):
 
 
 def key_of(x: Any) -> Key:
+    """The key under which a tensor's or a Variable's gradient is kept."""
     if isinstance(x, EagerTensor):
         return id(x)
     return x._value if isinstance(x, GraphTensor) else x._cell
@@ -62,6 +63,8 @@ class Rule(NamedTuple):
 
 
 class Region(NamedTuple):
+    """One subgraph of an If or a While, with its steps."""
+
     graph: Graph
     steps: list[Step]
     exits: list[Key | None]  # For each result of the If or While, the key of what this graph gives, if it is watched.

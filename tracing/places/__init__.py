@@ -1,4 +1,12 @@
-"""Places, where Python keeps values, and snapshots of the places that some code can reach."""
+"""Python's mutable state, as tracing sees it.
+
+A place is somewhere that Python keeps a value: a cell, a global, an attribute, a container's contents. A snapshot
+records the places that some code can reach, so that changes to them can be found and undone. Read `place` first, then
+`snapshot`.
+
+`ownership` and `foreign` say where a snapshot stops, and `large_arrays` and `unread_arrays` keep it cheap. `accesses`
+and `access_sets` find, from bytecode, which places some code can read or write.
+"""
 
 from autograph.tracing.places.large_arrays import LargeArray
 from autograph.tracing.places.ownership import holds_places, is_library, is_library_code

@@ -1,5 +1,15 @@
-"""Putting branches and loops into the graph, with all the Python state that they change.
+"""Staging: putting branches and loops into the graph, with all the Python state that they change.
 
-A snapshot (`tracing.places`) shows which places a traced block changed. `abstract_values` says how the values that meet
-at a place are carried as tensors. `branches` and `loops` build If and While nodes from the two.
+Read `branches` first, then `loops`. Both trace each path from a snapshot (`tracing.places`) and undo it, and then merge
+the places that changed (`joins`). `abstract_values` gives the merged values their types, and `flattening` turns values
+into tensors and back.
+
+The other files each add one kind of value or one rule:
+- `alternatives`: values with no common type, such as None and a tensor.
+- `dynamic_lists`, `sequences`, `item_views`: lists whose length a tensor decides.
+- `orders`, `defaults`, `text`, `cycles`: dicts' order, unset attributes, formatted strings, cyclic references.
+- `aliases`, `identity`: the checks that no program can tell a join's copy from the original.
+- `path_conditions`: what the enclosing branches imply. `cursors`: what a loop iterates over.
+- `failures`, `packing`: exceptions and other values that leave the graph.
+- `replay`, `other_threads`: the changes that a trace must not undo or repeat.
 """

@@ -1,8 +1,9 @@
-"""Forms: how the values that meet at one place are carried as tensors.
+"""Abstract values: the types that Python values have where two paths of control flow join.
 
-A form is a type. `join` gives the least form that covers two others; a `Flattener` finds a value's form and
-flattens the value into any form that covers it; and `rebuild` makes a value from the tensors that an If or a While
-gives back. Branches, loops, growing lists, staged `print` and `raise`, and a function's results all work this way.
+An abstract value describes a set of Python values, and the tensors that carry any of them through a graph. `join` gives
+the least one that covers two others. A `Flattener` finds a value's abstract value and turns the value into tensors, and
+`rebuild` makes a value from the results of an If or a While. Branches, loops, dynamic lists, staged `print` and
+`raise`, and a function's results all work this way.
 """
 
 from __future__ import annotations
@@ -40,42 +41,42 @@ class _Nothing:
 
 
 NOTHING: Final[Any] = _Nothing()
-"""Stands in a variable that nothing will read before it is assigned again. It joins with anything."""
+"""The value of a dead variable, one that is not read before it is assigned again. It joins with anything."""
 
 MOST_ALTERNATIVES = 64
 
 
 class AbstractValue:
-    """A set of values that one list of tensors can carry."""
+    """A set of Python values that one list of tensors can carry."""
 
     def types(self) -> list[Type]:
-        """The types of the tensors."""
+        """The types of the tensors that carry such a value."""
         return [each for part in self.parts() for each in part.types()]
 
     def parts(self) -> Sequence[AbstractValue]:
-        """The forms directly inside this one."""
+        """The abstract values directly inside this one."""
         return ()
 
     def with_parts(self, parts: Sequence[AbstractValue]) -> AbstractValue:
-        """The same form around other parts."""
+        """A copy of this abstract value with other parts."""
         return self
 
     def walk(self) -> Iterator[AbstractValue]:
-        """This form, and all those inside it."""
+        """This abstract value, and all those inside it."""
         yield self
         for part in self.parts():
             yield from part.walk()
 
     def merge(self, other: AbstractValue) -> AbstractValue | None:
-        """The least form, other than a union, that covers both. Either of the two may be the one that knows it."""
+        """The least abstract value, other than a union, that covers both. `join` tries both orders of the two."""
         return None
 
     def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
-        """The tensors for a value that the form covers. Call it through `Flattener.flatten`."""
+        """The tensors for a value that this one covers. Call it through `Flattener.flatten`."""
         return []
 
     def rebuild(self, unflattener: Unflattener) -> Any:
-        """A value from the builder's next tensors."""
+        """Make a Python value from the unflattener's next tensors."""
         raise NotImplementedError
 
     def filler(self) -> list[Tensor]:
@@ -88,14 +89,14 @@ class AbstractValue:
 
 @dataclasses.dataclass(frozen=True)
 class Empty(AbstractValue):
-    """The form of NOTHING."""
+    """The abstract value of NOTHING, and the bottom of the lattice."""
 
     def rebuild(self, unflattener: Unflattener) -> Any:
         return NOTHING
 
 
 class Constant(AbstractValue):
-    """One value that exists outside the region, and so needs no tensors. It widens only on meeting another."""
+    """One value that exists outside the branch or loop, and so needs no tensors. It widens only on meeting another."""
 
     _holds_places = True
 
@@ -154,7 +155,7 @@ class Number(AbstractValue):
 
 @dataclasses.dataclass(frozen=True)
 class Array(AbstractValue):
-    """A tensor. A NumPy array is not `firm`: it takes the dtype of a tensor that it meets, as it would in an op."""
+    """A tensor or, unless `firm`, a NumPy array, which takes the dtype of a tensor that it meets, as in an op."""
 
     type: Type
     firm: bool = True
@@ -298,7 +299,7 @@ class Union(AbstractValue):
         ]
 
     def position(self, abstract: AbstractValue) -> int:
-        """Which option covers a form."""
+        """The index of the option that covers an abstract value."""
         if abstract in self.options:
             return self.options.index(abstract)
         return next(position for position, option in enumerate(self.options) if _merged(option, abstract) is not None)
@@ -313,7 +314,7 @@ class Union(AbstractValue):
 
 @dataclasses.dataclass(frozen=True)
 class Conflict(AbstractValue):
-    """Values that cannot be joined. That is an error only if the result is used."""
+    """Values that cannot be joined, and the top of the lattice. It is an error only if the result is used."""
 
     first: str
     second: str
@@ -329,7 +330,7 @@ CYCLE, DEPTH = "lead back to it", "are nested too deeply"
 
 
 def cycle_error(conflict: Conflict) -> StagingError | None:
-    """The refusal for a reference that a copy could not follow, if that is what the conflict is."""
+    """The staging error for a conflict that comes from cyclic or very deep references. None for any other."""
     if conflict.aspect not in (CYCLE, DEPTH):
         return None
     return MutationError(
@@ -342,7 +343,7 @@ def cycle_error(conflict: Conflict) -> StagingError | None:
 
 
 def join(first: AbstractValue, second: AbstractValue) -> AbstractValue:
-    """The least form that covers both."""
+    """The least abstract value that covers both."""
     if isinstance(second, Empty) or isinstance(first, Conflict) or first == second:
         return first
     if isinstance(first, Empty) or isinstance(second, Conflict):
@@ -364,7 +365,7 @@ def _options(abstract: AbstractValue) -> Sequence[AbstractValue]:
 
 
 def _insert(abstract: AbstractValue, options: list[AbstractValue]) -> None:
-    """Add a form to options of which no two merge, and keep it so."""
+    """Add an abstract value to a union's options, merging until no two of them merge."""
     for position, option in enumerate(options):
         if (merged := _merged(option, abstract)) is not None:
             if merged != option:
@@ -389,7 +390,7 @@ def _merged(first: AbstractValue, second: AbstractValue) -> AbstractValue | None
 
 
 def is_variable(abstract: AbstractValue) -> bool:
-    """Whether the form is that of one Variable."""
+    """Whether an abstract value stands for one particular Variable."""
     return (
         isinstance(abstract, Constant)
         and isinstance(abstract.value, TensorLike)
@@ -410,7 +411,7 @@ def _is_out_of_range(number: AbstractValue, other: AbstractValue) -> bool:
 
 
 def widen(abstract: AbstractValue, should: Callable[[Constant], bool]) -> AbstractValue:
-    """The form with some of its constants replaced by the forms that they widen to."""
+    """Replace the constants that `should` picks with abstract values that tensors carry."""
     if isinstance(abstract, Constant):
         wider = abstract.widened() if should(abstract) else None
         return abstract if wider is None else widen(wider, should)

@@ -1,4 +1,4 @@
-"""Values that a join could not make into one: a choice between several, or nothing usable at all."""
+"""Values that a join could not merge: `OneOf`, a choice that a tensor makes, and `Unusable`, which raises if used."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class OneOf:
 
     _holds_places = True
     _choices: Sequence[tuple[Condition, Any]]
-    """Each alternative after its condition. Exactly one condition holds."""
+    """Pairs of a condition and an alternative. Exactly one condition holds."""
 
     def __init__(self, choices: Sequence[tuple[Condition, Any]]) -> None:
         vars(self)["_choices"] = tuple(choices)
@@ -127,13 +127,16 @@ def may_be_missing(value: Any) -> bool:
 
 
 def uncached(value: Any) -> Uncached | None:
-    """Where a value belongs, if it is that of a `cached_property` which only some paths have used."""
+    """The error that locates a `cached_property`, if the value is one that only some paths have computed."""
     errors = (option.error for _, option in value._choices if type(option) is Missing) if type(value) is OneOf else ()
     return next((error for error in errors if isinstance(error, Uncached)), None)
 
 
 def present(value: Any, fills: bool = True) -> Any:
-    """The value without its missing alternative, after a check that it is not missing. A cache `fills` instead."""
+    """The value without its missing alternative, after a check that it is not missing.
+
+    With `fills`, a missing `cached_property` is computed instead.
+    """
     return value._without_missing(fills) if type(value) is OneOf else value
 
 
@@ -183,7 +186,7 @@ def unless_none(value: Any, action: Callable[[Any], Any]) -> Any:
 
 
 class Unusable:
-    """What a failed join leaves behind, or the placeholder for a host call's `result`. Using it raises the refusal."""
+    """The result of a failed join, or the placeholder for a host call's `result`. Any use raises a staging error."""
 
     def __init__(self, staging_error: StagingError, result: Any = None) -> None:
         self._staging_error, self._result = staging_error, result

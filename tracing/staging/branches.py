@@ -1,4 +1,4 @@
-"""Branches that a tensor chooses between: trace both, undo each, and join what they did."""
+"""Staging a branch: trace both sides, undo each, and join what they did into the results of an If node."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def _trace(region: Region, test: Tensor, holds: bool, action: Action) -> Path:
 
 
 def _add_if(test: Tensor, then: Graph, firsts: list[Tensor], otherwise: Graph, seconds: list[Tensor]) -> list[Tensor]:
-    """The If's results. Those that can be told without it, as most flags can, do not go through it."""
+    """Add the If, and give its results. Those that follow from the test alone, as most flags do, bypass it."""
     pairs = list(zip(_values(then, firsts), _values(otherwise, seconds)))
     results = {pair: _shortcut(test, *pair) for pair in pairs}
     needed = [pair for pair, result in results.items() if result is None]

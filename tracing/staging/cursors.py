@@ -1,4 +1,4 @@
-"""Cursors: how a loop in the graph steps through something. Any object with a `_cursor()` method can be looped over."""
+"""Cursors: the iterator protocol of a loop in the graph. Any object with a `_cursor()` method can be looped over."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from autograph.tracing.weak import LENGTH_BITS, bits_of, is_number, weak
 
 
 class Cursor:
-    """A loop calls `start`, then `poll`; and on each trip `next`, the body and, unless it breaks, `poll` again.
+    """An iterator whose state is explicit, so that a While can carry it: any nest of tensors and Python numbers.
 
-    The state is any nest of tensors and Python numbers, and the loop carries it.
+    A loop calls `start`, then `poll`. Each iteration calls `next`, the body and, unless it breaks, `poll` again.
     """
 
     _holds_places = True
@@ -40,7 +40,7 @@ class Cursor:
         raise NotImplementedError
 
     def finish(self, state: Any) -> None:
-        """Hear where the loop stopped."""
+        """Receive the state in which the loop stopped."""
 
     @property
     def polls_freely(self) -> bool:
@@ -53,7 +53,7 @@ class Cursor:
 
 
 class Indexed(Cursor):
-    """Items that can be had by position. The length is a Python int, now or in the run."""
+    """A cursor over items that can be had by position. The length is a Python int, known now or at run time."""
 
     def __init__(self, length: Any, item: Callable[[Any], Any]) -> None:
         self.length = length
@@ -76,7 +76,7 @@ class Indexed(Cursor):
 
 
 class Counting(Indexed):
-    """The integers of a range, which is never made. The bounds are all Python ints, or all tensors of one dtype."""
+    """A cursor over the integers of a range. The bounds are all Python ints, or all tensors of one dtype."""
 
     def __init__(self, start: Any, stop: Any, step: Any) -> None:
         self._start, self._stop, self._step = start, stop, step

@@ -1,7 +1,7 @@
 """Attributes that only some paths set, where the class has a default for the others.
 
-Python reads such an attribute without asking us, so the object holds a *cover*: the value that the read is to give.
-Joins and the end of the trace look underneath, so that the runs which never set the attribute leave it unset.
+Python reads such an attribute without calling an operator, so the object holds an overlay: the value that a read is to
+give. Joins and the end of the trace look under it, so that the runs which never set the attribute leave it unset.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ from autograph.tracing.weak import WeakScalar
 
 
 class DefaultOverlay(NamedTuple):
-    """What an attribute shows, what lies under that, and the default that went into it."""
+    """The value that an attribute shows, the one that it really holds, and the class's default."""
 
     shown: Any
     hidden: OneOf
@@ -75,13 +75,13 @@ def _needs_getattr(place: Place) -> MutationError:
 
 
 def without_overlay(place: Place, value: Any) -> Any:
-    """What a place that shows this value really holds."""
+    """The value that a place really holds, given the one that it shows."""
     found = current_trace().overlays.get((place, id(value))) if type(place) is Attribute else None
     return value if found is None else found.hidden
 
 
 def read(value: Any) -> Any:
-    """A value that an attribute gave, fit to be passed on: it is neither missing nor taken for a cover."""
+    """An attribute's value, fit to be stored elsewhere: checked not to be missing, and distinct from any overlay."""
     if type(value) not in (OneOf, GraphTensor, WeakScalar) or not is_tracing():
         return value
     if all(found.shown is not value for found in current_trace().overlays.values()):
@@ -106,7 +106,7 @@ def _without_missing(self: OneOf, fills: bool) -> Any:
 
 
 def filled(value: Any) -> Any:
-    """What a `cached_property` gives that only some paths have used: the others compute it now. Else the value."""
+    """Compute a `cached_property` on the paths that have not yet used it. Any other value is returned as it is."""
     if (error := uncached(value)) is None:
         return value
     known = [option for _, option in value._choices if type(option) is not Missing]
@@ -138,7 +138,7 @@ def _are_alike(first: Any, second: Any) -> bool:
 
 
 def verify() -> None:
-    """Raise if a default has changed since it went into a cover."""
+    """Raise if a class's default has changed since it went into an overlay."""
     for (place, _), found in current_trace().overlays.items():
         now, then = (each.__func__ if type(each) is MethodType else each for each in (place.inherited(), found.default))
         if place.read() is found.shown and now is not then:

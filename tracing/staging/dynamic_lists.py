@@ -1,7 +1,8 @@
-"""Runs: stretches of a list whose length depends on a tensor.
+"""Dynamic lists: those whose length depends on a tensor.
 
-A list keeps its identity, and holds a `DynamicList` in place of the items it stands for. So `append`, `extend`, `+`
-and `copy` are right as Python does them, and only what counts or indexes the items needs help (see `sequences`).
+The Python list keeps its identity, and holds a `DynamicList` in place of any number of its items. So `append`,
+`extend`, `+` and `copy` are right as Python does them, and only what counts or indexes the items needs help (see
+`sequences`).
 """
 
 from __future__ import annotations
@@ -46,12 +47,12 @@ _alive: weakref.WeakValueDictionary[int, DynamicList] = weakref.WeakValueDiction
 
 
 def has_dynamic_length(value: Any) -> bool:
-    """Whether a value is a list, a tuple or a deque whose length is not what Python thinks."""
+    """Whether a value is a list, a tuple or a deque that holds a DynamicList, so that `len` would be wrong."""
     return bool(_alive) and isinstance(value, (list, tuple, collections.deque)) and DynamicList in map(type, value)
 
 
 class DynamicList(DynamicListBase):
-    """An immutable sequence of items of one form, with a column for each of the form's tensors."""
+    """An immutable sequence of items of one type, stored as a column for each tensor of that type."""
 
     _holds_places = True
 
@@ -60,7 +61,7 @@ class DynamicList(DynamicListBase):
     ) -> None:
         self.item_type = abstract
         self.length = length
-        """A Python int, now or in the run."""
+        """A Python int, now or at run time."""
         self.columns = tuple(columns)
         self.groups: Sequence[Any] = ()
         """If a filter made it of Python's items, the same items in tuples, of which a tensor may leave any as None."""
@@ -70,7 +71,7 @@ class DynamicList(DynamicListBase):
     @classmethod
     @copying()
     def of(cls, contents: Sequence[Any], abstract: AbstractValue | None = None) -> DynamicList:
-        """One run for the contents of a list, which may be items and runs, in a form that covers them all."""
+        """Gather a list's contents, which may be items and DynamicLists, into one whose type covers them all."""
         item_views.write_back()
         flattener, contents = flattening.Flattener(), list(contents)
         abstract = item_type_of(contents, flattener) if abstract is None else abstract
@@ -154,7 +155,7 @@ class DynamicList(DynamicListBase):
 
     @copying()
     def replaced(self, position: Any, item: Any, guarded: bool = True) -> DynamicList:
-        """The run with another item at a position that exists."""
+        """A copy with another item at a position that exists."""
         flattener = flattening.Flattener()
         dynamic = DynamicList.of([self], item_type_of([self, item], flattener))
         columns = [
@@ -166,7 +167,7 @@ class DynamicList(DynamicListBase):
 
     @copying()
     def without_last(self) -> DynamicList:
-        """The run, which is not empty, less its last item."""
+        """A copy without the last item, which exists."""
         return DynamicList(
             self.item_type, self.length - 1, [column.pop()[0] for column in self.columns], self._staging_error
         )
@@ -195,7 +196,7 @@ class DynamicList(DynamicListBase):
 
 
 def _took(contents: Sequence[Any], flattener: flattening.Flattener, guarded: bool = True) -> None:
-    """Note that a run has taken over these runs' items, and the objects that the side opened."""
+    """Note that a new DynamicList holds the items of those in `contents`, and the objects that were flattened."""
     dynamic_lists = [item for item in contents if type(item) is DynamicList and item.holds_mutables]
     for dynamic in dynamic_lists:
         item_views.require_current(dynamic)
@@ -218,14 +219,14 @@ def _column_types(item: Type) -> list[Type]:
 
 
 def item_type_of(contents: Sequence[Any], flattener: flattening.Flattener) -> AbstractValue:
-    """The form that covers every item of a list."""
+    """The abstract value that covers every item of a list."""
     if set(map(type, contents)) in ({bool}, {int}, {float}):
         contents = [min(contents), max(contents)]  # The rest of a long list of numbers would tell no more.
     return _of_items([item.item_type if type(item) is DynamicList else flattener.describe(item) for item in contents])
 
 
 def _of_items(abstracts: Sequence[AbstractValue]) -> AbstractValue:
-    # A run outlives the region that made it, so its form may not count on any tensor being in sight.
+    # A list outlives the region that made it, so its type may not count on any tensor being in scope.
     abstract = functools.reduce(join, [Empty(), *(widen(abstract, _may_hold_tensors) for abstract in abstracts)])
     if any(shape is None for _, shape in abstract.types()):
         return Conflict("a tensor of one rank", "a tensor of another", "rank")
@@ -233,7 +234,7 @@ def _of_items(abstracts: Sequence[AbstractValue]) -> AbstractValue:
 
 
 def _any_size(abstract: AbstractValue) -> AbstractValue:
-    """The form with no bounds on its ints. A run whose form changed would have to be copied."""
+    """The abstract value with no bounds on its ints. A list whose item type changed would have to be copied."""
     if isinstance(abstract, Number) and abstract.dtype.is_integer:
         return Number(abstract.dtype)
     return abstract.with_parts([_any_size(part) for part in abstract.parts()]) if abstract.parts() else abstract
@@ -248,7 +249,7 @@ def _may_hold_tensors(constant: Constant) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class ListType(AbstractValue):
-    """The form of a list, or a tuple, that is kept as one run. Its length is None unless it is always the same."""
+    """The abstract value of a list or tuple that is one DynamicList. `length` is None unless it is always the same."""
 
     _holds_places = True
 
@@ -268,7 +269,7 @@ class ListType(AbstractValue):
 
     @classmethod
     def covering(cls, *abstracts: AbstractValue) -> ListType | None:
-        """The form for lists, or for tuples, of differing lengths."""
+        """The abstract value that covers lists, or tuples, of differing lengths."""
         parts = [abstract if isinstance(abstract, ListType) else cls._of_structure(abstract) for abstract in abstracts]
         first, second = parts
         if first is None or second is None or first.kind is not second.kind:

@@ -1,4 +1,4 @@
-"""Between values and forms: describing and flattening on the way into a join, and rebuilding on the way out."""
+"""Flattening Python values into tensors on the way into a join, and rebuilding them on the way out."""
 
 from __future__ import annotations
 
@@ -45,9 +45,10 @@ _OF_UNKNOWN_RANK = Layout(TensorShape, "one vector of sizes")
 
 
 class Flattener:
-    """One path into a join: what was there before the region, and how the path left Python's state.
+    """Finds the abstract values of what one path leaves at a join, and turns those values into tensors.
 
-    By default nothing was there before, but objects with no tensor inside count as old, and are not copied.
+    It knows what was there before the branch or loop, and how the path left Python's state. By default nothing was
+    there before, but objects with no tensor inside count as old, and are not copied.
     """
 
     def __init__(
@@ -78,7 +79,7 @@ class Flattener:
                 place.write(value)
 
     def describe(self, value: Any) -> AbstractValue:
-        """The least form that covers a value."""
+        """The least abstract value that covers a value."""
         kind = type(value)
         if value is NOTHING:
             return Empty()
@@ -123,7 +124,7 @@ class Flattener:
             return self._open(value)
 
     def _open(self, value: Any) -> AbstractValue | None:
-        """The form of a value as tensors, if it has one."""
+        """The abstract value that carries a value as tensors, if there is one."""
         if isinstance(value, (np.bool_, np.integer, np.floating)):
             value = value.item()
         if isinstance(value, WeakScalar) or type(value) in (bool, int, float):
@@ -166,7 +167,7 @@ class Flattener:
         return abstract
 
     def _shape(self, shape: TensorShape) -> AbstractValue | None:
-        """The sizes are not measured yet, since that takes ops, which belong at the end of the path."""
+        """A shape's abstract value. Its sizes are not measured yet, since those ops belong at the end of the path."""
         if not is_whole(shape):
             return None
         if shape._sizes is None:
@@ -185,7 +186,7 @@ class Flattener:
         return Number(dtypes.int64, WIDEST if self._in_loop else bits_of(value))
 
     def flatten(self, abstract: AbstractValue, value: Any) -> list[Tensor]:
-        """The tensors that carry a value in a form that covers it."""
+        """The tensors that carry a value, laid out for an abstract value that covers it."""
         if isinstance(abstract, (Constant, Conflict)):
             return []
         if value is NOTHING:
@@ -230,7 +231,7 @@ def _is_inert(value: Any) -> bool:
 
 
 def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool = True) -> bool:
-    """Whether there is something inside a value that only the run decides: an instance of `kinds`, or a join's."""
+    """Whether a value holds anything known only at run time: an instance of `kinds`, or the result of a join."""
     pending, seen = [value], set()
     for each in pending:
         kind = type(each)
@@ -251,7 +252,7 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
 
 
 class Unflattener:
-    """Makes values from forms and a supply of tensors: graph tensors while tracing, and eager ones after a run."""
+    """Rebuilds values from abstract values and tensors: graph tensors while tracing, and eager ones after a run."""
 
     def __init__(
         self,

@@ -1,4 +1,7 @@
-"""Loops that run in the graph. The body is traced until the places that it changes, and their forms, stop growing."""
+"""Staging a loop as a While node.
+
+The body is traced to a fixed point: until the set of places that it changes, and their abstract values, stop growing.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +66,7 @@ def repeat(
     assigned: Sequence[Place] = (),
     may_peel: bool = True,
 ) -> Any:
-    """`while go: go, carried = trip(carried)`, as a While. Gives the last `carried`.
+    """`while go: go, carried = iteration(carried)`, as a While. Gives the last `carried`.
 
     A callable `go` is called once the body has been traced, since that is where a loop's options are set.
     `assigned` are places that the body is expected to change. Without them, it is traced once more to find them.
@@ -71,7 +74,7 @@ def repeat(
     memory = state.loop_memory.of_inner_loop() if state.loop_memory else LoopMemory()
     loop = _Loop(iterate, carried, memory)
     if (memory.peels and may_peel) or not loop.settle(assigned, may_peel):
-        # After one trip each variable has its lasting form, as `total = 0.0` has once a vector has been added.
+        # After one iteration each variable has its lasting type, as `total = 0.0` has once a vector has been added.
         memory.peels = True
         return branch(_known(go), lambda: repeat(*_swapped(iterate, carried), assigned, False), lambda: carried)
     return loop.add(go() if callable(go) else go)
@@ -89,6 +92,8 @@ def _known(go: Condition | Callable[[], Condition]) -> Condition:
 
 
 class _Loop:
+    """One loop that is being staged. `settle` finds its state, and `add` adds the While."""
+
     def __init__(self, iterate: Iteration, carried: Any, memory: LoopMemory) -> None:
         assert state.graph is not None
         self._iterate, self._memory = iterate, memory
@@ -102,7 +107,10 @@ class _Loop:
         self._copies: list[tuple[Any, aliases.AliasGuard]] = []
 
     def settle(self, assigned: Sequence[Place], may_peel: bool) -> bool:
-        """Trace the body until its forms cover what it gives back. False if a trip should be peeled off first."""
+        """Trace the body until the state's abstract values cover what it gives back.
+
+        False if the first iteration should be peeled off.
+        """
         self._seed()
         guessed = self._guess(assigned)
         widenings: collections.Counter[Place] = collections.Counter()
@@ -127,7 +135,7 @@ class _Loop:
                     endless = widenings[place] > _MOST_WIDENINGS
                     wider[place] = Conflict(str(after), "another value", "value") if endless else abstract
             self._abstracts = before | wider
-            # The body has seen what these places held before the loop, which need not be what a later trip finds.
+            # The body has seen what these places held before the loop, which need not be what a later iteration finds.
             if not wider and not any(_varies(before[place]) for place in places):
                 self._memory.abstracts = {
                     _name(place): abstract for place, abstract in before.items() if _is_portable(abstract)
@@ -135,7 +143,7 @@ class _Loop:
                 return True
 
     def _seed(self) -> None:
-        """Start from a guess at the forms, which saves tracing the body just to find them."""
+        """Start from a guess at the abstract values, which saves tracing the body just to find them."""
         explicit = self._start.describe([self._region.carried])
         self._abstracts = {place: widen(abstract, _is_data) for place, abstract in explicit.items()}
         remembered = dict(self._memory.abstracts)
@@ -176,7 +184,7 @@ class _Loop:
             return region.trace(subgraph(), run)
 
     def _note_origins(self) -> None:
-        """Say what each placeholder is on the first trip, for a Variable that is made from it."""
+        """Say what each placeholder is in the first iteration, for a Variable that is made from it."""
         assert state.trace is not None
         placeholders = iter(self._placeholders)
         for place, abstract in self._abstracts.items():
@@ -195,7 +203,7 @@ class _Loop:
             go_again = as_tensor(self._go)
         made = region.write(abstracts, add_while(as_tensor(go), initial, body.graph, go_again, results), _staging_error)
 
-        # A change that comes before the copy in the body comes after it on the next trip.
+        # A change that comes before the copy in the body comes after it in the next iteration.
         originals = region.finish([self._start, body], abstracts, made)
         kept = [place for place, given in self._given.items() if place.same(given, body.changes.get(place, given))]
         written = {id(place.holder) for place in body.changes if place not in kept}
@@ -214,7 +222,7 @@ def _poll_for_interrupts(carried: Sequence[Place]) -> None:
 
 
 def _name(place: Place) -> tuple[type, str]:
-    """What a place is known by in the next trace. A variable and the contents of its list have the same label."""
+    """The key that identifies a place in the next trace. A variable and the contents of its list share a label."""
     return type(place), place.label
 
 
@@ -227,7 +235,7 @@ def _is_data(constant: Constant) -> bool:
 
 
 def _is_portable(abstract: AbstractValue) -> bool:
-    """Whether a form mentions nothing that belongs to one trace of the outer body."""
+    """Whether an abstract value refers to nothing that belongs to one trace of the outer body."""
     return all(
         is_plain_value(part.value) or type(part.value) is Missing
         if isinstance(part, Constant)
@@ -279,7 +287,7 @@ def loop(test: Callable[[Any], Condition], body: Callable[[Any], Any], carried: 
 
 
 def rehearse(action: Callable[[], Any]) -> Any:
-    """What an action gives when it is traced into a graph that is then dropped. Only the result's types are of use."""
+    """Trace an action into a graph that is then dropped, and give its result, of which only the types are of use."""
     assert state.graph is not None
     results: list[Any] = []
     path = Region(state.graph, (action,), None, _STATE).trace(subgraph(), lambda: results.append(action()))

@@ -61,6 +61,8 @@ class _Outside(AbstractValue):
 
 
 class _Keeping(Linking):
+    """A flattener that refers to some objects by position, and does not copy them."""
+
     def __init__(self, position_of: Callable[[Any], int | None]) -> None:
         super().__init__()
         self.position_of = position_of

@@ -1,4 +1,4 @@
-"""What Python does with lists and tuples, where the length or an index depends on a tensor."""
+"""Python's operations on lists and tuples, where the length or an index depends on a tensor."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def length(items: Sequence[Any]) -> Any:
 
 
 def as_dynamic_list(items: Sequence[Any]) -> DynamicList:
-    """All the items as one run. A list that holds a run is left holding just this one, so the work is done once."""
+    """All the items as one DynamicList. A list that had one is left holding just this, so the work is done once."""
     item_views.write_back()
     if len(items) == 1 and type(items[0]) is DynamicList:
         item_views.require_current(items[0])
@@ -52,7 +52,7 @@ def as_dynamic_list(items: Sequence[Any]) -> DynamicList:
 
 
 def expanded(items: Any) -> Any:
-    """The items one by one, in place of each run whose length is known."""
+    """The list with each DynamicList of known length replaced by its items."""
     if not has_dynamic_length(items) or isinstance(items, collections.deque):
         return items
     parts = (
@@ -65,7 +65,7 @@ def expanded(items: Any) -> Any:
 
 
 def as_index(index: Any) -> Any:
-    """An index as a Python int, now or in the run."""
+    """An index as a Python int, now or at run time."""
     if isinstance(index, TensorLike):
         if index._shape not in ((), None) or not (index.dtype.is_integer or index.dtype.is_bool):
             raise TypeError(f"an index must be an integer scalar, not {index.dtype.name} of shape {index.shape}")
@@ -85,7 +85,7 @@ def position_of(index: Any, count: Any, message: str) -> Any:
 
 
 def _plain_position(items: Sequence[Any], index: Any) -> int | None:
-    """The index itself, if it is a Python int that reaches its item without passing over a run."""
+    """The index itself, if it is a Python int that reaches its item without passing over a DynamicList."""
     if isinstance(index, TensorLike):
         return None
     passed = items[: index + 1] if index >= 0 else items[index:]
@@ -93,7 +93,7 @@ def _plain_position(items: Sequence[Any], index: Any) -> int | None:
 
 
 def _keeps_its_items(abstract: AbstractValue) -> bool:
-    """Whether items of the form come out of a run as good as they went in: no copies of mutable objects."""
+    """Whether items of a type can be stored in a DynamicList with no copying of mutable objects."""
     return not any(
         isinstance(part, (Conflict, Union, ListType)) or (isinstance(part, Structure) and part.layout.is_mutable)
         for part in abstract.walk()
@@ -114,7 +114,7 @@ def get(items: Sequence[Any], index: Any, is_held: bool = True) -> Any:
     if not items:
         raise IndexError(f"{type(items).__name__} index out of range")
     if isinstance(index, int) and index < 0 and not has_dynamic_length(items[1:]):
-        # Taking the later items into the run would cut them off from whatever refers to them.
+        # Taking the later items into the DynamicList would cut them off from whatever refers to them.
         return _item(items, position, is_held, is_in_first_part=True)
     if has_dynamic_length(items) or _keeps_its_items(item_type_of(items, Flattener())):
         return _item(items, position, is_held)
@@ -244,6 +244,8 @@ def cursor(items: Sequence[Any]) -> Indexed:
 
 
 class _Live(Indexed):
+    """A cursor that reads the list anew in each iteration."""
+
     def __init__(self, items: Sequence[Any]) -> None:
         self._items = items
 
@@ -277,7 +279,7 @@ def _stacked(abstract: AbstractValue, columns: list[Any], dynamic: DynamicList, 
 
 
 def _one_by_one(dynamic: DynamicList) -> list[Any]:
-    """Each item as a tensor, for nested runs and items of several forms. Python numbers follow the tensors."""
+    """Each item as a tensor, for nested dynamic lists and items of several types. Python numbers follow the tensors."""
     hint = next((part.type.dtype for part in dynamic.item_type.walk() if isinstance(part, Array)), None)
     converted: list[Any] = []
     for_each(
@@ -297,7 +299,7 @@ def _narrowed(data: Tensor, hint: DType | None) -> Tensor:
 
 
 def tensor_of(value: Any, hint: DType | None = None) -> Tensor:
-    """`as_tensor`, for a value that may be a list with a run."""
+    """`as_tensor`, for a value that may be a dynamic list."""
     return stacked(value, hint) if has_dynamic_length(value) else as_tensor(value, hint=hint)
 
 

@@ -66,7 +66,7 @@ def _symbolic_item(self: TensorShape, key: Any) -> Any:
 
 @method_of(TensorShape)
 def _agrees_with(self: TensorShape, other: TensorShape) -> Any:
-    """Whether two shapes that may be compatible are so in the run."""
+    """Whether two shapes that may be compatible are so at run time."""
     if self._sizes is None or other._sizes is None:
         return (self.rank == other.rank) & _agree(_vector(self), _vector(other))
     return all_of([a == b for a, b in zip(self, other) if a is not None and b is not None])

@@ -76,6 +76,8 @@ OVERFLOW = Overflow(OverflowError)
 
 
 class _StandIn(Composite):
+    """Stands for a caught exception or its class, by a handle that the run fills in."""
+
     kind: Kind
     handle: Tensor
 
