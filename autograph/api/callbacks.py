@@ -13,7 +13,7 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import DTypeError
 from autograph.runtime.graph import Type
-from autograph.tracing import arrays, context, nest
+from autograph.tracing import arrays, context, tree
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.custom import custom_gradient
 from autograph.tracing.gradients.errors import tape_error
@@ -29,19 +29,22 @@ from autograph.tracing.variable import Variable
 
 
 class _Declaration:
-    """What `Tout` promises: a dtype or a TensorSpec, or a list of them."""
+    """What `Tout` promises: a dtype or a TensorSpec, or a list, a dict or a record of them."""
 
     def __init__(self, label: str, promise: Any) -> None:
         self.label, self.promise = label, [] if promise is None else promise
+        items, self.treedef = tree.flatten(self.promise)
         self.types = [
             Type(item.dtype, item.shape._sizes) if isinstance(item, TensorSpec) else Type(dtypes.as_dtype(item), None)
-            for item in nest.flatten(self.promise)
+            for item in items
         ]
 
     def tensors(self, result: Any) -> list[Tensor]:
         """A function's result as one tensor for each promised type."""
         if not self.types:
             return []
+        if tree.is_node(result, _is_sequence):
+            result = tree.flatten_up_to(self.treedef, result)
         is_whole = len(self.types) == 1 and not (isinstance(result, (list, tuple)) and len(result) == 1)
         items = [result] if is_whole or not isinstance(result, (list, tuple)) else result
         tensors = [self._tensor(item, kind.dtype) for item, kind in zip(items, self.types)]
@@ -58,7 +61,12 @@ class _Declaration:
     def packed(self, tensors: Sequence[Tensor]) -> Any:
         if isinstance(self.promise, (list, tuple)):
             return list(tensors)
-        return nest.pack_sequence_as(self.promise, tensors)
+        return tree.unflatten(self.treedef, tensors)
+
+
+def _is_sequence(value: Any) -> bool:
+    """Among a callback's arguments, a list or a tuple is one tensor. Only dicts and records nest."""
+    return isinstance(value, (list, tuple))
 
 
 def _call_back(
@@ -90,13 +98,21 @@ def _usable_as_decorator(call: Callable[..., Any], func: Any, inp: Any, promise:
     if not callable(func):
         raise TypeError(f"expected a function, but got {func!r:.80}")
     if inp is not None:
-        return call(func, [as_tensor(item) for item in inp])
+        return _call_on_leaves(call, func, tuple(inp))
 
     @functools.wraps(func)
     def decorated(*arguments: Any) -> Any:
         return _usable_as_decorator(call, func, arguments, promise)
 
     return decorated
+
+
+def _call_on_leaves(call: Callable[..., Any], func: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    leaves, treedef = tree.flatten(arguments, lambda value: value is not arguments and _is_sequence(value))
+    tensors = [as_tensor(leaf) for leaf in leaves]
+    if not any(tree.is_node(argument, _is_sequence) for argument in arguments):
+        return call(func, tensors)
+    return call(lambda *given: func(*tree.unflatten(treedef, given)), tensors)
 
 
 def numpy_function(

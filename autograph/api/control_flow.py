@@ -1,13 +1,17 @@
-"""Control flow that is written out as calls. It is staged as converted `if` and `while` are, and works eagerly too."""
+"""Control flow that is written out as calls. It is staged as converted `if` and `while` are, and works eagerly too.
+
+A record goes through a branch or a loop whole, as it does through a converted one, so its numbers stay Python's.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from autograph.api import nest
 from autograph.api.arguments import expect
 from autograph.runtime import dtypes, ops
-from autograph.tracing import arrays, nest
+from autograph.tracing import arrays, tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import apply
@@ -16,22 +20,20 @@ from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional,
 from autograph.tracing.tensor import Tensor, TensorLike
 
 
-def as_tensors(structure: Any, model: Any = None) -> Any:
-    """The structure with tensors for its numbers and Variables. A number takes the dtype of its match in `model`."""
-    leaves = nest.flatten(structure)
-    matches = nest.flatten(model) if model is not None else [None] * len(leaves)
+def as_tensors(structure: Any, model: Any = None, is_leaf: tree.IsLeaf = tree.is_record) -> Any:
+    """The structure with tensors for its numbers and Variables.
 
-    def convert(leaf: Any, match: Any) -> Any:
-        if (
-            leaf is None
-            or is_optional(leaf)
-            or isinstance(leaf, Composite)
-            or getattr(leaf, "__dataclass_fields__", None)
-        ):
+    Given a `model`, the result has its containers, and a number takes the dtype of its match there.
+    """
+
+    def convert(match: Any, leaf: Any) -> Any:
+        if leaf is None or is_optional(leaf) or isinstance(leaf, Composite) or tree.declares_fields(type(leaf)):
             return leaf
         return as_tensor(leaf, hint=match.dtype if isinstance(match, TensorLike) else None)
 
-    return nest.pack_sequence_as(structure, [convert(*pair) for pair in zip(leaves, matches)])
+    if model is None:
+        return tree.map(lambda leaf: convert(None, leaf), structure, is_leaf=is_leaf)
+    return tree.map(convert, model, structure, check_types=False, is_leaf=is_leaf)
 
 
 def _condition(value: Any) -> Any:
@@ -168,16 +170,16 @@ def while_loop(
     return results_of(results, back_prop)
 
 
-def like(before: Any, after: Any) -> Any:
+def like(before: Any, after: Any, is_leaf: tree.IsLeaf = tree.is_record) -> Any:
     """A body's result in the very structure of its argument."""
     from autograph.tracing.errors import LoopVariableError, explain
 
     try:
-        nest.assert_same_structure(before, after, check_types=False)
+        tree.assert_same_structure(before, after, check_types=False, is_leaf=is_leaf)
     except ValueError as error:
         summary = "The body of a loop gives a result of another structure than the state that it was given."
         raise LoopVariableError(explain(summary, f"T{str(error)[1:]}.", "return one value for each.")) from None
-    return as_tensors(nest.pack_sequence_as(before, nest.flatten(after)), before)
+    return as_tensors(after, before, is_leaf)
 
 
 def results_of(state: Any, back_prop: bool = True) -> Any:
@@ -187,4 +189,4 @@ def results_of(state: Any, back_prop: bool = True) -> Any:
             leaf._refuse()
     if back_prop:
         return state
-    return nest.map_structure(lambda leaf: apply(ops.stop_gradient, leaf) if isinstance(leaf, Tensor) else leaf, state)
+    return tree.replace(lambda leaf: apply(ops.stop_gradient, leaf) if isinstance(leaf, Tensor) else leaf, state)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograph.runtime import ops
-from autograph.tracing import arrays, nest
+from autograph.tracing import arrays, tree
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.custom import checked
 from autograph.tracing.gradients.rules import registered
@@ -59,7 +59,7 @@ class RegisterGradient:
 
         def rule(step: Step, *upstreams: Tensor | None) -> list[Any]:
             filled = [arrays.zeros_like(x) if each is None else each for each, x in zip(upstreams, step.outputs)]
-            gradients = nest.flatten(f(_Operation(step), *filled))
+            gradients = tree.leaves(f(_Operation(step), *filled))
             if len(gradients) != len(step.inputs):
                 raise ValueError(f"{op_type} has {len(step.inputs)} inputs, but was given {len(gradients)} gradients.")
             return [checked(gradient, x) for gradient, x in zip(gradients, step.inputs)]

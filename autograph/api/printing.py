@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from autograph.api import nest
 from autograph.runtime import ops
-from autograph.tracing import context, nest
+from autograph.tracing import context
 from autograph.tracing.dispatch import apply
 from autograph.tracing.indexed_slices import IndexedSlices
 from autograph.tracing.operands import as_tensor

@@ -8,7 +8,7 @@ from typing import Any
 from autograph.api.arguments import ranked
 from autograph.api.control_flow import as_tensors, like, results_of
 from autograph.runtime import dtypes
-from autograph.tracing import arrays, nest
+from autograph.tracing import arrays, tree
 from autograph.tracing.context import is_tracing
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.regions import placeholder
@@ -20,8 +20,8 @@ class _Rows:
 
     def __init__(self, elems: Any, name: str) -> None:
         is_numbers = isinstance(elems, list) and all(isinstance(item, (int, float)) for item in elems)
-        self.elems = as_tensor(elems) if is_numbers else nest.map_structure(as_tensor, elems)
-        leaves = nest.flatten(self.elems)
+        self.elems = as_tensor(elems) if is_numbers else tree.map(as_tensor, elems)
+        leaves = tree.leaves(self.elems)
         if not leaves or any(leaf._shape == () for leaf in leaves):
             raise ValueError(f"{name} needs tensors of rank 1 or more to go through")
         lengths = sorted((arrays.dimension(leaf, 0) for leaf in leaves), key=lambda length: not isinstance(length, int))
@@ -30,7 +30,7 @@ class _Rows:
             arrays.require(other == self.length, f"the tensors of {name} have {{}} and {{}} rows", self.length, other)
 
     def __getitem__(self, position: Any) -> Any:
-        return nest.map_structure(lambda leaf: leaf[position], self.elems)
+        return tree.map(lambda leaf: leaf[position], self.elems)
 
     def sweep(self, step: Callable[[Any, Any], Any], carried: Any, start: int = 0) -> Any:
         """`carried = step(position, carried)` for each position from `start` on."""
@@ -43,18 +43,18 @@ class _Rows:
         """An array with a slot for each row, for each dtype, spec or tensor in a nest."""
         return [
             TensorArray(getattr(kind, "dtype", kind) if hasattr(kind, "shape") else kind, size=self.length)
-            for kind in nest.flatten(kinds)
+            for kind in tree.leaves(kinds)
         ]
 
     def stacked(self, kinds: Any, outputs: list[TensorArray]) -> Any:
         tensors = [output.stack() for output in outputs]
         known = self.length if isinstance(self.length, int) else None
         shaped = [arrays.ensure_shape(each, each._shape and (known, *each._shape[1:])) for each in tensors]
-        return nest.pack_sequence_as(kinds, shaped)
+        return tree.unflatten(tree.flatten(kinds)[1], shaped)
 
 
 def _written(outputs: list[TensorArray], position: Any, values: Any) -> list[TensorArray]:
-    return [output.write(position, value) for output, value in zip(outputs, nest.flatten(values))]
+    return [output.write(position, value) for output, value in zip(outputs, tree.leaves(values))]
 
 
 def map_fn(
@@ -76,13 +76,13 @@ def map_fn(
     kinds = dtype if fn_output_signature is None else fn_output_signature
     first = None
     if kinds is None and (is_tracing() or rows.length):
-        kinds = first = _first_result(lambda position: nest.map_structure(as_tensor, fn(rows[position])))
+        kinds = first = _first_result(lambda position: tree.map(as_tensor, fn(rows[position])))
     kinds = rows.elems if kinds is None else kinds
     outputs = rows.outputs(kinds)
 
     def step(position: Any, outputs: list[TensorArray]) -> list[TensorArray]:
         result = fn(rows[position])
-        nest.assert_same_structure(kinds, result, check_types=False)
+        tree.assert_same_structure(kinds, result, check_types=False)
         return _written(outputs, position, result)
 
     if first is not None and not is_tracing():
@@ -119,10 +119,10 @@ def scan(
         return rows.length - 1 - position if reverse else position
 
     def step(position: Any, carried: tuple[Any, list[TensorArray]]) -> tuple[Any, list[TensorArray]]:
-        total = like(carried[0], fn(carried[0], rows[at(position)]))
+        total = like(carried[0], fn(carried[0], rows[at(position)]), is_leaf=None)
         return total, _written(carried[1], at(position), total)
 
-    first = rows[at(0)] if initializer is None else as_tensors(initializer)
+    first = rows[at(0)] if initializer is None else as_tensors(initializer, is_leaf=None)
     outputs = rows.outputs(first) if initializer is not None else _written(rows.outputs(first), at(0), first)
     _, outputs = results_of(rows.sweep(step, (first, outputs), start=int(initializer is None)))
     return results_of(rows.stacked(first, outputs), back_prop)
@@ -154,14 +154,15 @@ def foldr(
     name: Any = None,
 ) -> Any:
     """`foldl`, from the last row to the first."""
-    backwards = nest.map_structure(lambda leaf: leaf[::-1], _Rows(elems, "tf.foldr").elems)
+    backwards = tree.map(lambda leaf: leaf[::-1], _Rows(elems, "tf.foldr").elems)
     return foldl(fn, backwards, initializer, back_prop=back_prop)
 
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:
     """`fn` of each row of a tensor, or of a nest of tensors, stacked. A tensor of one row is used for every row."""
-    tensors = [ranked(leaf, "vectorized_map", "each tensor", 1) for leaf in nest.flatten(elems)]
+    leaves, treedef = tree.flatten(elems)
+    tensors = [ranked(leaf, "vectorized_map", "each tensor", 1) for leaf in leaves]
     if len(tensors) > 1:
         rows = arrays.shape(sum(arrays.zeros(arrays.shape(x)[:1]) for x in tensors))
         tensors = [arrays.broadcast_to(x, arrays.concat([rows, arrays.shape(x)[1:]])) for x in tensors]
-    return map_fn(fn, nest.pack_sequence_as(elems, tensors))
+    return map_fn(fn, tree.unflatten(treedef, tensors))

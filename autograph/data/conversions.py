@@ -11,7 +11,7 @@ from autograph.runtime import shapes
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Type
 from autograph.runtime.shapes import Dimensions
-from autograph.tracing import arrays, nest
+from autograph.tracing import arrays, tree
 from autograph.tracing.operands import as_tensor, static
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.tensor import Tensor, TensorLike
@@ -69,7 +69,7 @@ def padding_targets(padded_shapes: Any, structure: Structure, types: Sequence[Ty
         sizes = shape._sizes if isinstance(shape, TensorShape) else static(shape, "padded_shapes")
         if sizes is None:
             raise ValueError("padded_batch needs padded_shapes for items of unknown rank")
-        target = TensorShape([None if size == -1 else size for size in nest.flatten(sizes)])._sizes or ()
+        target = TensorShape([None if size == -1 else size for size in tree.leaves(sizes)])._sizes or ()
         if not shapes.compatible((None,) * len(target), kind.shape):
             raise ShapeError(f"items of shape {kind.shape} cannot be padded to shape {target}")
         targets.append(target)
@@ -78,7 +78,7 @@ def padding_targets(padded_shapes: Any, structure: Structure, types: Sequence[Ty
 
 def padding_fillings(padding_values: Any, structure: Structure, types: Sequence[Type]) -> tuple[Tensor, ...]:
     """The scalar to pad each leaf with. One value may stand for all, and None for zero."""
-    one_for_all = isinstance(padding_values, TensorLike) or not nest.is_nested(padding_values)
+    one_for_all = isinstance(padding_values, TensorLike) or not tree.is_node(padding_values)
     given = [padding_values] * len(types) if one_for_all else structure.unpack(padding_values, "padding_values")
     fillings = [arrays.zero(kind.dtype) if x is None else as_tensor(x, kind.dtype) for x, kind in zip(given, types)]
     return tuple(arrays.ensure_shape(filling, ()) for filling in fillings)

@@ -17,7 +17,7 @@ from autograph.distribute.values import PerReplica
 from autograph.runtime import cells, dtypes, ops, placement, shapes
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Type
-from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing import arrays, context, regions, tree
 from autograph.tracing.dispatch import apply
 from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.gradients import surgery
@@ -69,17 +69,17 @@ class MirroredStrategy(Strategy):
 
     def _stage(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Trace the replicas' graph, and add the node that runs it. Its inputs: a rank, the parts, and captures."""
-        body, count, leaves = regions.subgraph(), self.num_replicas_in_sync, nest.flatten((args, kwargs))
+        body, count, leaves = regions.subgraph(), self.num_replicas_in_sync, tree.leaves((args, kwargs))
         split = [self._parts(leaf) for leaf in leaves if isinstance(leaf, PerReplica)]
         with context.recording(body):
             replica = _Replica(self, regions.placeholder(dtypes.int32, ()))
             own = iter([regions.placeholder(*_common_type(parts)) for parts in split])
-            if split:
-                leaves = [next(own) if isinstance(leaf, PerReplica) else leaf for leaf in leaves]
-                args, kwargs = nest.pack_sequence_as((args, kwargs), leaves)
+            args, kwargs = tree.replace(
+                lambda leaf: next(own) if isinstance(leaf, PerReplica) else leaf, (args, kwargs)
+            )
             with context.changed(replica=replica):
                 result = call_converted(fn, args, kwargs)
-            returned = nest.flatten(result)
+            returned, treedef = tree.flatten(result)
             regions.set_outputs(body, [as_tensor(leaf) for leaf in returned if leaf is not None])
         variables.require_agreement(body)
         operands = [*(part for parts in split for part in parts), *surgery.close(body)]
@@ -98,7 +98,7 @@ class MirroredStrategy(Strategy):
         def regrouped() -> Any:
             return next(outputs) if count == 1 else PerReplica([next(outputs) for _ in range(count)])
 
-        return nest.pack_sequence_as(result, [None if leaf is None else regrouped() for leaf in returned])
+        return tree.unflatten(treedef, [None if leaf is None else regrouped() for leaf in returned])
 
 
 class MultiWorkerMirroredStrategy(MirroredStrategy):

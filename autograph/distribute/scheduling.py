@@ -18,7 +18,7 @@ from autograph.distribute.servers import Address, ParameterServerStrategy
 from autograph.distribute.shipping import Outcome, Ticket
 from autograph.runtime.cpu.library.thread_count import set_thread_count
 from autograph.runtime.errors import CancelledError, UnavailableError
-from autograph.tracing import nest
+from autograph.tracing import tree
 from autograph.tracing.tensor import Tensor
 
 _MOST_QUEUED = 1024
@@ -36,7 +36,7 @@ class RemoteValue:
 
     def fetch(self) -> Any:
         """Wait for the result, as NumPy values."""
-        return nest.map_structure(lambda leaf: leaf.numpy() if isinstance(leaf, Tensor) else leaf, self.get())
+        return tree.replace(lambda leaf: leaf.numpy() if isinstance(leaf, Tensor) else leaf, self.get())
 
 
 class PerWorkerValues:
@@ -178,13 +178,13 @@ class ClusterCoordinator:
         if self._queue.failures:
             self.join()
         function, given = calls.decorated(fn, "ClusterCoordinator.schedule"), (tuple(args or ()), dict(kwargs or {}))
-        leaves, workers = nest.flatten(given), self.strategy._num_workers
+        leaves, workers = tree.leaves(given), self.strategy._num_workers
         if any(isinstance(leaf, RemoteValue) for leaf in leaves):
             raise ValueError("A RemoteValue cannot be an argument. Fix: pass what its `get` gives.")
 
         def call(worker: int) -> Call:
-            own = [leaf._values[worker] if isinstance(leaf, PerWorkerValues) else leaf for leaf in leaves]
-            return Call(function, *nest.pack_sequence_as(given, own))
+            own = tree.replace(lambda leaf: leaf._values[worker] if isinstance(leaf, PerWorkerValues) else leaf, given)
+            return Call(function, *own)
 
         with self.strategy.scope():
             differs = any(isinstance(leaf, PerWorkerValues) for leaf in leaves)
@@ -210,7 +210,7 @@ class ClusterCoordinator:
 
     def fetch(self, val: Any) -> Any:
         """A nest with the NumPy values of its RemoteValues in their places."""
-        return nest.map_structure(lambda leaf: leaf.fetch() if isinstance(leaf, RemoteValue) else leaf, val)
+        return tree.replace(lambda leaf: leaf.fetch() if isinstance(leaf, RemoteValue) else leaf, val)
 
     def create_per_worker_dataset(self, dataset_fn: Any) -> PerWorkerValues:
         """A dataset for each worker, from a function of no arguments or from one dataset. Pass its `iter` to calls."""

@@ -12,7 +12,7 @@ from autograph.api.reductions import reduce_sum
 from autograph.distribute import values
 from autograph.distribute.values import InputContext, PerReplica, ReduceOp, ValueContext
 from autograph.runtime import ops, shapes
-from autograph.tracing import arithmetic, arrays, context, nest
+from autograph.tracing import arithmetic, arrays, context, tree
 from autograph.tracing.context import state
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor
@@ -44,12 +44,13 @@ class ReplicaContext:
     def all_reduce(self, reduce_op: ReduceOp | str, value: Any, options: Any = None) -> Any:
         """The sum or the mean over the replicas of each tensor in a nest. Every replica must make the same calls."""
         is_mean = ReduceOp(reduce_op) is ReduceOp.MEAN
-        totals = self._sum([as_tensor(leaf) for leaf in nest.flatten(value)])
-        return nest.pack_sequence_as(value, [x / self.num_replicas_in_sync if is_mean else x for x in totals])
+        leaves, treedef = tree.flatten(value)
+        totals = self._sum([as_tensor(leaf) for leaf in leaves])
+        return tree.unflatten(treedef, [x / self.num_replicas_in_sync if is_mean else x for x in totals])
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         """Each tensor in a nest, concatenated over the replicas along an axis."""
-        return nest.map_structure(lambda leaf: self._concatenate(as_tensor(leaf), _axis(leaf, axis)), value)
+        return tree.map(lambda leaf: self._concatenate(as_tensor(leaf), _axis(leaf, axis)), value)
 
     def _sum(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         return tensors
@@ -126,16 +127,16 @@ class Strategy:
             total = functools.reduce(arithmetic.add, parts)
             return total / arrays.cast(count, total.dtype) if is_mean else total
 
-        return nest.map_structure(reduced, value)
+        return tree.map(reduced, value)
 
     def gather(self, value: Any, axis: int) -> Any:
         """The replicas' tensors, concatenated along an axis."""
         _require_outside_replicas("gather")
-        return nest.map_structure(lambda x: arrays.concat(parts := self._parts(x), _axis(parts[0], axis)), value)
+        return tree.map(lambda x: arrays.concat(parts := self._parts(x), _axis(parts[0], axis)), value)
 
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         """The nest that each replica has. One without PerReplicas is given once."""
-        is_split = any(isinstance(leaf, PerReplica) for leaf in nest.flatten(value))
+        is_split = any(isinstance(leaf, PerReplica) for leaf in tree.leaves(value))
         return tuple(values.part_of(value, rank) for rank in range(self.num_replicas_in_sync)) if is_split else (value,)
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:

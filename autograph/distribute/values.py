@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from autograph.data.dataset import Dataset
 from autograph.data.structure import Structure
-from autograph.tracing import arithmetic, arrays, nest
+from autograph.tracing import arithmetic, arrays, tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.specs import TensorSpec
@@ -53,12 +53,12 @@ class PerReplica(Composite):
 
 def regroup(values: Sequence[Any]) -> Any:
     """One nest of PerReplicas, from a nest for each replica."""
-    return nest.map_structure(lambda *parts: None if parts[0] is None else PerReplica(parts), *values)
+    return tree.map(lambda *parts: None if parts[0] is None else PerReplica(parts), *values)
 
 
 def part_of(value: Any, rank: int) -> Any:
     """One replica's view of a nest."""
-    return nest.map_structure(lambda leaf: leaf.values[rank] if isinstance(leaf, PerReplica) else leaf, value)
+    return tree.replace(lambda leaf: leaf.values[rank] if isinstance(leaf, PerReplica) else leaf, value)
 
 
 class ValueContext(NamedTuple):
@@ -89,7 +89,7 @@ class _Grouped(Structure):
     """
 
     def __init__(self, plain: Structure) -> None:
-        vars(self).update(vars(plain), _key=(_Grouped, plain._key))
+        vars(self).update(vars(plain))
 
     def pack(self, leaves: Sequence[Any]) -> Any:
         items = super().pack(leaves)
@@ -141,7 +141,7 @@ def deal_batches(dataset: Dataset, count: int) -> Dataset:
 
 
 def _each_leaf(function: Any, *items: Any) -> Any:
-    return nest.map_structure(lambda *leaves: None if leaves[0] is None else function(*leaves), *items)
+    return tree.map(lambda *leaves: None if leaves[0] is None else function(*leaves), *items)
 
 
 def _map_whole(dataset: Dataset, function: Any) -> Dataset:

@@ -19,7 +19,7 @@ from autograph.export.unwinding import without_unwinding
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.transforms import copy_graph
-from autograph.tracing import nest
+from autograph.tracing import tree
 from autograph.tracing.arrays import Complaint
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.operations import Names
@@ -34,7 +34,7 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 class ClosedFunction(NamedTuple):
-    """A ConcreteFunction with no Python left in it. Its graph's inputs and outputs are ordered as by `nest.flatten`."""
+    """A ConcreteFunction with no Python left in it. Its graph's inputs and outputs are ordered as by `tree.leaves`."""
 
     graph: Graph
     arguments: tuple[tuple[Any, ...], dict[str, Any]]
@@ -48,7 +48,7 @@ class ClosedFunction(NamedTuple):
 
 def specs_in(structure: Any) -> list[TensorSpec]:
     """The leaves that stand for tensors."""
-    return [leaf for leaf in nest.flatten(structure) if isinstance(leaf, TensorSpec)]
+    return [leaf for leaf in tree.leaves(structure) if isinstance(leaf, TensorSpec)]
 
 
 def closed_graph(concrete: ConcreteFunction) -> Graph:

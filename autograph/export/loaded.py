@@ -12,7 +12,7 @@ from autograph.api.module import Module
 from autograph.export import structures
 from autograph.runtime import shapes
 from autograph.runtime.graph import Graph
-from autograph.tracing import context, nest
+from autograph.tracing import context, tree
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.specs import TensorSpec
@@ -90,9 +90,7 @@ class LoadedFunction:
             for concrete in self.concrete_functions:
                 if _fits((args, kwargs), concrete.structured_input_signature, converts):
                     return concrete
-        given = nest.map_structure(
-            lambda x: TensorSpec.from_tensor(x) if isinstance(x, TensorLike) else x, (args, kwargs)
-        )
+        given = tree.map(lambda x: TensorSpec.from_tensor(x) if isinstance(x, TensorLike) else x, (args, kwargs))
         saved = [f"  {each.pretty_printed_signature(verbose=False)}" for each in self.concrete_functions] or ["  none"]
         raise NoTraceError(
             f"The loaded {self.__name__}() has no trace for the arguments {given[0]!r:.1000} "
@@ -111,7 +109,7 @@ class NoTraceError(ValueError, TypeError):
 
 
 def _generality(concrete: ConcreteFunction) -> int:
-    specs = [leaf for leaf in nest.flatten(concrete.structured_input_signature) if isinstance(leaf, TensorSpec)]
+    specs = [leaf for leaf in tree.leaves(concrete.structured_input_signature) if isinstance(leaf, TensorSpec)]
     return sum(shapes.MAX_RANK + 1 if spec._shape is None else spec._shape.count(None) for spec in specs)
 
 

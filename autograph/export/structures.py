@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import operator
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import numpy as np
 from autograph.export import protos
 from autograph.export.checks import UnsupportedError, require
 from autograph.runtime.dtypes import DType
+from autograph.tracing import tree
 from autograph.tracing.concrete.graph_def import shape_proto, tensor_proto
 from autograph.tracing.concrete.schema import DATA_TYPES, message
 from autograph.tracing.specs import TensorSpec
@@ -23,17 +23,18 @@ _SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str:
 
 
 def plain(value: Any) -> Any:
-    """A nest with dicts for its mappings, and named tuples for its dataclasses. That is all that a file can hold."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        names = tuple(field.name for field in dataclasses.fields(value))
-        return record_class(type(value).__name__, names)(*[plain(getattr(value, name)) for name in names])
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return tuple.__new__(type(value), map(plain, value))
-    return (
-        (list if isinstance(value, list) else tuple)(map(plain, value)) if isinstance(value, (list, tuple)) else value
-    )
+    """A tree with dicts for its mappings, and named tuples for its records. That is all that a file can hold."""
+    return tree.fold(lambda leaf: leaf, _plain_node, value)
+
+
+def _plain_node(node: Any, children: list[Any]) -> Any:
+    if isinstance(node, Mapping):
+        return tree.rebuild(dict(node), children)
+    if tree.is_record(node):
+        return record_class(type(node).__name__, tree.keys(node))(*children)
+    if isinstance(node, list):
+        return children
+    return tuple.__new__(type(node) if hasattr(node, "_fields") else tuple, children)
 
 
 class _Record(tuple[Any, ...]):

@@ -58,7 +58,7 @@ _SEE_THEIR_CALLER.add(id(collections.namedtuple))
 _FORMATTERS = {id(each) for each in (str, repr, format, ascii, bin, oct, hex, chr, json.dumps, os.path.join)}
 _MAKE_ITERATORS = {id(each) for each in (enumerate, filter, iter, map, reversed, zip)}
 # Plain Python over lists, which conversion fits to dynamic lists.
-_CONVERTIBLE = ("autograph.tracing.nest", "autograph.api.norms")
+_CONVERTIBLE = ("autograph.tracing.tree", "autograph.api.nest", "autograph.api.norms")
 _CALL_BACK = ("autograph.api.control_flow", "autograph.api.rows")  # They call their arguments while tracing.
 _BY_NAME = {id(each) for each in (getattr, hasattr, setattr, delattr)}
 _STORING_METHODS = ("__init__", "__setattr__")

@@ -12,7 +12,7 @@ from typing import Any
 
 from autograph.runtime import shapes
 from autograph.runtime.graph import Graph, Type
-from autograph.tracing import tracebacks
+from autograph.tracing import tracebacks, tree
 from autograph.tracing.concrete.operations import FuncGraph, identifier, view_of
 from autograph.tracing.concrete.picture import Picture, draw
 from autograph.tracing.concrete.signature import Signature
@@ -135,7 +135,7 @@ class ConcreteFunction:
 
     def _assigns_to_one_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         """Whether a Variable that is given for a spec may have changed by the time that the function reads it."""
-        cells = {variable._cell for variable in _variables_in([args, kwargs])}
+        cells = {leaf._cell for leaf in tree.leaves([args, kwargs]) if isinstance(leaf, Variable)}
         cells -= {getattr(part.get(), "_cell", None) for part in self._traced.identities()}
         return bool(cells) and not cells.isdisjoint(self._graph.cells(written=True))
 
@@ -256,14 +256,6 @@ class ConcreteFunction:
 
     def __repr__(self) -> str:
         return f"<ConcreteFunction {self.pretty_printed_signature(verbose=False)}>"
-
-
-def _variables_in(value: Any) -> Iterator[Variable]:
-    if isinstance(value, Variable):
-        yield value
-    elif isinstance(value, (list, tuple, Mapping)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _variables_in(item)
 
 
 def from_trace(match: Match, cache: Cache, instance: tuple[Any, ...]) -> ConcreteFunction:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograph.runtime import dtypes, shapes
-from autograph.tracing import arrays, nest
+from autograph.tracing import arrays, tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.function.layouts import (
@@ -118,10 +118,12 @@ def is_spec(leaf: Any) -> bool:
     return bool(parts) and all(isinstance(part, TensorSpec) for part in parts)
 
 
-def conform(value: Any, expected: Any, label: str, function: str, by_reference: bool = False) -> Any:
+def conform(
+    value: Any, expected: Any, label: str, function: str, by_reference: bool = False, within: tuple[int, ...] = ()
+) -> Any:
     """The argument with a tensor wherever `expected` has a spec. One that does not fit is a TypeError.
 
-    `by_reference`, a Variable that is sure to fit stays as it is.
+    `by_reference`, a Variable that is sure to fit stays as it is. `within` has the ids of the nodes around it.
     """
     if isinstance(expected, TensorSpec):
         stays = by_reference and isinstance(value, Variable) and TensorSpec.from_tensor(value).is_subtype_of(expected)
@@ -130,17 +132,18 @@ def conform(value: Any, expected: Any, label: str, function: str, by_reference: 
         (layout, tensors), (wanted, specs) = value._decompose(), expected._decompose()
         if layout == wanted:
             return value._recompose([_conform_tensor(*pair, label, function) for pair in zip(tensors, specs)])
-    if isinstance(expected, Mapping) and isinstance(value, Mapping) and value.keys() == expected.keys():
-        items = {key: conform(value[key], expected[key], f"{label}[{key!r}]", function, by_reference) for key in value}
-        return value if all(items[key] is value[key] for key in value) else items
-    if isinstance(expected, (list, tuple)) and isinstance(value, (list, tuple)) and len(value) == len(expected):
-        pairs = enumerate(zip(value, expected))
-        parts = [conform(*pair, f"{label}[{index}]", function, by_reference) for index, pair in pairs]
-        model = value if hasattr(value, "_fields") and not hasattr(expected, "_fields") else expected
-        if type(value) is type(model) and all(part is item for part, item in zip(parts, value)):
-            return value
-        return type(model)(*parts) if hasattr(model, "_fields") else type(model)(parts)
-    if any(map(is_spec, nest.flatten(expected))):
+    if value is expected or id(value) in within:
+        return value
+    if tree.is_node(expected) and tree.is_like(value, expected):
+        old, within = tree.children(value), (*within, id(value))
+        parts = zip(old, tree.children(expected), tree.steps(value))
+        new = [conform(part, spec, label + step, function, by_reference, within) for part, spec, step in parts]
+        if isinstance(value, Mapping):
+            return value if _identical(old, new) else tree.rebuild(dict(value), new)
+        # A sequence takes the class that is expected, unless it would lose the names of its fields by that.
+        keeps_class = type(value) is type(expected) or (hasattr(value, "_fields") and not hasattr(expected, "_fields"))
+        return tree.updated(value, new) if keeps_class else tree.rebuild(expected, new)
+    if any(map(is_spec, tree.leaves(expected))):
         raise TypeError(f"Argument `{label}` of {function}() must be nested like {expected}, but is {value!r:.200}.")
     return value
 
@@ -172,6 +175,9 @@ def with_specs(value: Any, expected: Any, whole: Collection[int], done: dict[int
         done[id(value)] = kind({key: with_specs(value[key], expected[key], whole, done) for key in value})
     elif id(value) not in done and isinstance(value, list):
         done[id(value)] = [with_specs(*pair, whole, done) for pair in zip(value, expected)]
+    elif id(value) not in done and tree.is_record(value):
+        pairs = zip(tree.children(value), tree.children(expected))
+        done[id(value)] = tree.updated(value, [with_specs(*pair, whole, done) for pair in pairs])
     return done.get(id(value), value)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from autograph.runtime import dtypes, locks, shapes, stack
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
-from autograph.tracing import nest
+from autograph.tracing import tree
 from autograph.tracing.context import changed, current_trace, state, under_tensor_control, user_location
 from autograph.tracing.errors import STAGING_ERRORS, explain, final, is_about_a_condition, location_of, moved
 from autograph.tracing.function import retracing
@@ -439,7 +439,7 @@ def check_specs(specs: Any) -> tuple[Any, ...] | None:
         return None
     if not isinstance(specs, (list, tuple)):
         raise TypeError(f"input_signature must be a list or tuple with a spec for each argument, not {specs!r:.80}.")
-    for leaf in nest.flatten(specs):
+    for leaf in tree.leaves(specs):
         if not is_spec(leaf):
             raise TypeError(f"input_signature may hold only tf.TensorSpecs and nests of them, not {leaf!r:.80}.")
     return tuple(specs)

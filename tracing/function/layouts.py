@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import types
 import weakref
@@ -19,6 +18,7 @@ from typing import Any
 from autograph.runtime import dtypes
 from autograph.runtime.graph import Type, Value
 from autograph.runtime.shapes import Shape
+from autograph.tracing import tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.function.values import Bound, is_plain, key_of
 from autograph.tracing.places.place import Item, attributes, fields_of, set_field
@@ -260,8 +260,7 @@ def is_structure(kind: type) -> bool:
         return kind is tuple or hasattr(kind, "_fields")
     if getattr(kind, "_holds_places", False):
         return False
-    records = dataclasses.is_dataclass(kind) or hasattr(kind, "__attrs_attrs__")
-    return records or issubclass(kind, _BASES[:-1]) or _is_wrapper(kind)
+    return tree.declares_fields(kind) or issubclass(kind, _BASES[:-1]) or _is_wrapper(kind)
 
 
 class Flattener:

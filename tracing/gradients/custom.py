@@ -15,7 +15,7 @@ import numpy as np
 from autograph.runtime import ops, shapes
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Graph
-from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing import arrays, context, regions, tree
 from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.captured_state import CapturedState
@@ -36,6 +36,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     """Give a function a gradient of your own. It must return `(result, gradient_function)`.
 
     The gradient function takes the gradient of each tensor in the result, and returns one for each positional argument.
+    The gradient of a dataclass or an attrs class is another of that class, or None.
     If `f` reads trainable Variables, it also takes `variables=`, and returns `(for_arguments, for_variables)`.
     """
     if f is None:
@@ -46,11 +47,12 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
         returned, variables = _noting_variables(functools.partial(f, *args, **kwargs))
         if not (isinstance(returned, (tuple, list)) and len(returned) == 2 and callable(returned[1])):
             raise TypeError(f"A custom_gradient must return (result, gradient_function), not {returned!r:.80}.")
-        passed = nest.flatten([args, kwargs])
-        variables = [variable for variable in variables if not any(variable is leaf for leaf in passed)]
-        rule = _UserRule(returned[1], nest.flatten(args), sorted(variables, key=lambda variable: variable.name))
-        results = [as_tensor(leaf) for leaf in nest.flatten(returned[0])]
-        return nest.pack_sequence_as(returned[0], (_staged if context.is_tracing() else _recorded)(rule, results))
+        passed = tree.leaves([args, kwargs], tree.is_record)
+        variables = [variable for variable in variables if not _is_among(variable, passed)]
+        rule = _UserRule(returned[1], args, sorted(variables, key=lambda variable: variable.name))
+        leaves, treedef = tree.flatten(returned[0])
+        results = [as_tensor(leaf) for leaf in leaves]
+        return tree.unflatten(treedef, (_staged if context.is_tracing() else _recorded)(rule, results))
 
     return decorated
 
@@ -69,17 +71,22 @@ def _noting_variables(run: Callable[[], Any]) -> tuple[Any, list[Any]]:
 
 
 class _UserRule:
-    """A user's gradient function, and the checks on what it returns."""
+    """A user's gradient function, and the checks on what it returns.
 
-    def __init__(self, function: Callable[..., Any], arguments: list[Any], variables: list[Any]) -> None:
-        self.function, self.arguments, self.variables = function, arguments, variables
-        self.operands = [x._as_tensor() for x in (*arguments, *variables) if isinstance(x, TensorLike)]
+    A record may be data, with a gradient for each field, or an object such as `self`, with none. So the Variables in
+    one go in `variables=` if the function takes that, and otherwise get their gradients as its fields.
+    """
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any], variables: list[Any]) -> None:
+        self.function, self.arguments = function, tree.leaves(args, tree.is_record)
+        self.leaves = [tree.leaves(argument) for argument in self.arguments]
+        tensors = [leaf for leaves in self.leaves for leaf in leaves if isinstance(leaf, TensorLike)]
         self.takes_variables = _takes_variables(function, bool(variables))
-        if variables and not self.takes_variables:
-            raise TypeError(
-                f"This custom_gradient reads the Variable {variables[0].name!r}, so its gradient function must take "
-                "`variables=` and return (gradients_of_arguments, gradients_of_variables)."
-            )
+        self.variables, self.in_records = (variables, []) if self.takes_variables else ([], variables)
+        self.operands = [x._as_tensor() for x in (*tensors, *self.variables)]
+        for variable in self.in_records:
+            if not _is_among(variable, tensors):
+                raise _needs_variables(variable)
 
     def __call__(self, upstreams: Sequence[Tensor]) -> list[Cotangent | None]:
         """A gradient for each operand."""
@@ -90,14 +97,47 @@ class _UserRule:
         else:
             for_arguments = self.function(*upstreams, **({"variables": None} if self.takes_variables else {}))
             for_variables = []
-        arguments = self.arguments
-        gradients = [None] * len(arguments) if for_arguments is None else nest.flatten(for_arguments)
-        if len(gradients) != len(arguments):  # `self` and options need no None of their own.
-            arguments = [x for x in arguments if isinstance(x, (TensorLike, np.ndarray, np.generic, int, float))]
-        if len(gradients) != len(arguments):
-            raise ValueError(f"The gradient function gave {len(gradients)} gradients for {len(arguments)} arguments.")
-        kept = [gradient for gradient, x in zip(gradients, arguments) if isinstance(x, TensorLike)]
-        return [checked(gradient, x) for gradient, x in zip([*kept, *for_variables], self.operands)]
+        gradients = [*self._for_tensors(for_arguments), *for_variables]
+        return [checked(gradient, x) for gradient, x in zip(gradients, self.operands)]
+
+    def _for_tensors(self, for_arguments: Any) -> Iterator[Any]:
+        """The gradient of each tensor among the arguments."""
+        for argument, leaves, gradient in zip(self.arguments, self.leaves, self._aligned(for_arguments)):
+            if not any(isinstance(leaf, TensorLike) for leaf in leaves):
+                continue
+            if gradient is None:
+                for variable in self.in_records:
+                    if _is_among(variable, leaves):
+                        raise _needs_variables(variable)
+            parts = (
+                [None] * len(leaves) if gradient is None else tree.flatten_up_to(tree.flatten(argument)[1], gradient)
+            )
+            yield from (part for part, leaf in zip(parts, leaves) if isinstance(leaf, TensorLike))
+
+    def _aligned(self, for_arguments: Any) -> list[Any]:
+        """What was given for each argument. `self` and options need no None of their own."""
+        if for_arguments is None:
+            return [None] * len(self.arguments)
+        gradients = tree.leaves(for_arguments, tree.is_record)
+        if len(gradients) == len(self.arguments):
+            return gradients
+        records = tuple(type(gradient) for gradient in gradients if tree.is_record(gradient))
+        has_one = [isinstance(x, (TensorLike, np.ndarray, np.generic, int, float, *records)) for x in self.arguments]
+        if len(gradients) != sum(has_one):
+            raise ValueError(f"The gradient function gave {len(gradients)} gradients for {sum(has_one)} arguments.")
+        remaining = iter(gradients)
+        return [next(remaining) if has else None for has in has_one]
+
+
+def _is_among(variable: Any, values: Sequence[Any]) -> bool:
+    return any(variable is value for value in values)
+
+
+def _needs_variables(variable: Any) -> TypeError:
+    return TypeError(
+        f"This custom_gradient reads the Variable {variable.name!r}, so its gradient function must take "
+        "`variables=` and return (gradients_of_arguments, gradients_of_variables)."
+    )
 
 
 def checked(gradient: Any, x: TensorLike) -> Cotangent | None:

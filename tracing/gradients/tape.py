@@ -12,7 +12,7 @@ from autograph.runtime import ops, shapes
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Graph
-from autograph.tracing import arrays, context, nest
+from autograph.tracing import arrays, context, tree
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.gradients import jacobians
@@ -117,7 +117,7 @@ class GradientTape:
             targets = [
                 x for leaf in targets for x in (self._totals(leaf) if isinstance(leaf, DynamicListBase) else [leaf])
             ]
-        weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
+        weights = [None] * len(targets) if output_gradients is None else tree.leaves(output_gradients)
         if isinstance(target, TensorLike) and output_gradients is not None and len(weights) != 1:
             weights = [output_gradients]
         if output_gradients is not None and any(isinstance(x, DynamicListBase) for x in targets):
@@ -134,7 +134,7 @@ class GradientTape:
             else _public(next(results), query.zeros)
             for leaf in leaves
         ]
-        return nest.pack_sequence_as(sources, found)
+        return tree.unflatten(tree.flatten(sources)[1], found)
 
     def jacobian(
         self,
@@ -146,7 +146,7 @@ class GradientTape:
     ) -> Any:
         """For each source, the derivative of every element of the target: a tensor with the axes of both."""
         query = self._ask([target], sources, unconnected_gradients)
-        return nest.pack_sequence_as(sources, jacobians.jacobian(query))
+        return tree.unflatten(tree.flatten(sources)[1], jacobians.jacobian(query))
 
     def batch_jacobian(
         self,
@@ -254,7 +254,7 @@ def _leaves(structure: Any) -> list[Any]:
             raise TypeError("A tape needs a tensor or a Variable here, not None.")
         return leaf.values if isinstance(leaf, IndexedSlices) else leaf
 
-    return [leaf if leaf is None else split(leaf, tensor) for leaf in nest.flatten(structure)]
+    return [leaf if leaf is None else split(leaf, tensor) for leaf in tree.leaves(structure)]
 
 
 def _tensors_of(leaf: Any) -> list[Any]:
@@ -279,7 +279,7 @@ def _gradients_of(dynamic: Any, results: Iterator[Cotangent | None], zeros: bool
         return optional(is_used(use), gradient) if isinstance(use, Tensor) else gradient
 
     def item(position: Any) -> Any:
-        return nest.map_structure(if_used, gradients.read(position), uses.read(position))
+        return tree.map(if_used, gradients.read(position), uses.read(position))
 
     for_each(Indexed(dynamic.length, item), lambda each: items.append(each))
     return type(dynamic).of(items)

@@ -19,7 +19,7 @@ from autograph.runtime.errors import Location
 from autograph.runtime.graph import Graph, Node, Type, Value
 from autograph.runtime.ops.effects import UpdateVariable
 from autograph.runtime.ops.primitive import zeros
-from autograph.tracing import context, nest, regions
+from autograph.tracing import context, regions, tree
 
 # A bool that the checks so far have produced. It is carried like a Variable, so that a loop waits for those before it.
 _PASSED = Cell(dtypes.bool.as_numpy_dtype(True), dtypes.bool, (), "passed")
@@ -193,7 +193,7 @@ def _traced(function: Any, types: Sequence[Type], attrs: dict[str, Any], locatio
     trace = context.Trace()
     with context.running(trace), context.changed(location=location):
         results = function(*[regions.placeholder(dtype, shape) for dtype, shape in types], **attrs)
-        regions.set_outputs(trace.graph, nest.flatten(results))
+        regions.set_outputs(trace.graph, tree.leaves(results))
     return trace.graph
 
 

@@ -15,7 +15,7 @@ from autograph.export.tensorflow import lists
 from autograph.export.tensorflow.translations import TRANSLATIONS, constant
 from autograph.runtime.errors import OpError
 from autograph.runtime.graph import Graph
-from autograph.tracing import arrays, context, nest, regions
+from autograph.tracing import arrays, context, regions, tree
 from autograph.tracing.errors import StagingError
 from autograph.tracing.gradients.custom import custom_gradient
 from autograph.tracing.specs import TensorSpec
@@ -235,7 +235,7 @@ class Reader:
             results = iter(self._call(name, [*upstreams, *residuals]))
             return [
                 None if spec is None else next(results)
-                for spec in nest.flatten(structures.decode(saved.output_signature))
+                for spec in tree.leaves(structures.decode(saved.output_signature))
             ]
 
         return custom_gradient(lambda *tensors: (list(tensors), gradient))(*operands)
