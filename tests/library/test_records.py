@@ -22,13 +22,19 @@ class Frozen:
     x: object
 
 
+@dataclasses.dataclass(frozen=True)
+class WithDefaults:
+    y: object = None
+    x: object = None
+
+
 @attrs.frozen
 class Attrs:
     y: object
     x: object
 
 
-KINDS = [Plain, Frozen, Attrs]
+KINDS = [Plain, Frozen, WithDefaults, Attrs]
 every_kind = pytest.mark.parametrize("kind", KINDS)
 
 

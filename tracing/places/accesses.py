@@ -121,7 +121,11 @@ def _accesses_at(instructions: list[_Instruction], position: int) -> Iterator[Ac
         has_value = name == "__setattr__" and [each.operation for each in following[2:3]] != ["CALL"]
         is_simple = (name.endswith("attr") or has_value) and following and following[0].operation in _LOADS
         attribute = _text_argument(following[1:]) if is_simple else ANY
-        yield Access(attribute, BY_NAME[name], True, line=line, is_optional=True)
+        if has_value and attribute is not ANY and following[0].operation == "LOAD_FAST":
+            # `object.__setattr__(self, "x", x)` is how a frozen dataclass spells `self.x = x`.
+            yield Access(attribute, Use.STORE, True, receiver=following[0].argument, line=line)
+        else:
+            yield Access(attribute, BY_NAME[name], True, line=line, is_optional=True)
         if name in _SEE_VARIABLES:
             yield Access(ANY, BY_NAME[name], False, line=line)
 
