@@ -49,6 +49,7 @@ from autograph.api.selection import (
     tensor_scatter_nd_add, tensor_scatter_nd_max, tensor_scatter_nd_min, tensor_scatter_nd_sub,
     tensor_scatter_nd_update, unravel_index, where,
 )
+from autograph.export.pickles import Unpickler
 from autograph.runtime.dtypes import (
     DType, as_dtype, bool, complex128, complex64, float16, float16 as half, float32, float64, float64 as double, int16,
     int32, int64, int8, string, uint16, uint32, uint64, uint8,
@@ -67,15 +68,19 @@ from autograph.tracing.tensor_array import TensorArray
 from autograph.tracing.tensor_shape import TensorShape
 from autograph.tracing.variable import Variable, VariableAggregation, VariableSynchronization
 
+# Any op may raise one of these, and they must have their public names by then.
+from autograph import errors
+
 if _typing.TYPE_CHECKING:
     from autograph import (
-        autograph, bitwise, config, data, debugging, distribute, dtypes, errors, keras, linalg, math, nest, nn, onnx,
+        autograph, bitwise, config, data, debugging, distribute, dtypes, keras, linalg, math, nest, nn, onnx,
         optimizers, random, saved_model, signal, test, train,
     )
 
 __all__ = [
     "Assert", "DType", "GradientTape", "IndexedSlices", "Module", "RegisterGradient", "Tensor", "TensorArray",
-    "TensorShape", "TensorSpec", "UnconnectedGradients", "Variable", "VariableAggregation", "VariableSynchronization",
+    "TensorShape", "TensorSpec", "UnconnectedGradients", "Unpickler", "Variable", "VariableAggregation",
+    "VariableSynchronization",
     "abs", "acos", "acosh", "add", "add_n", "argmax", "argmin", "argsort", "as_dtype", "asin", "asinh", "assert_equal",
     "assert_greater", "assert_less", "assert_rank", "atan", "atan2", "atanh", "autograph", "bitcast", "bitwise", "bool",
     "boolean_mask", "broadcast_dynamic_shape", "broadcast_static_shape", "broadcast_to", "case", "cast",

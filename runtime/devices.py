@@ -13,6 +13,7 @@ import numpy as np
 from autograph.runtime import dtypes
 from autograph.runtime.errors import InvalidArgumentError
 from autograph.runtime.graph import Type, Value
+from autograph.runtime.pickling import pickled_as
 
 if TYPE_CHECKING:
     from autograph.runtime.executable import Executable
@@ -28,6 +29,7 @@ While it is empty, callers skip placement, and work runs at once on the CPU.
 """
 
 
+@pickled_as("DeviceError")
 class DeviceError(InvalidArgumentError, RuntimeError):
     """A device is not there, or cannot do what it was asked to. TensorFlow raises either base class for that."""
 

@@ -6,7 +6,10 @@ import linecache
 import os
 from typing import Any, NamedTuple, Self
 
+from autograph.runtime.pickling import pickled_as
 
+
+@pickled_as("Location")
 class Location(NamedTuple):
     """A line of the user's code."""
 
@@ -84,10 +87,12 @@ class ResourceExhaustedError(OpError, MemoryError):
     """A tensor does not fit in memory."""
 
 
+@pickled_as("ShapeError")
 class ShapeError(InvalidArgumentError, ValueError):
     """Shapes do not fit. TensorFlow raises one base class at run time and the other while tracing."""
 
 
+@pickled_as("DTypeError")
 class DTypeError(InvalidArgumentError, TypeError):
     """Dtypes do not fit. TensorFlow raises one base class at run time and the other while tracing."""
 

@@ -12,6 +12,7 @@ import numpy as np
 from autograph.runtime import shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import Location, OpError
+from autograph.runtime.pickling import pickled_as
 from autograph.runtime.shapes import Shape
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from autograph.runtime.ops.primitive import Primitive
 
 
+@pickled_as("Type")
 class Type(NamedTuple):
     """A tensor's dtype, and what is known of its shape."""
 
@@ -30,6 +32,7 @@ class Type(NamedTuple):
         return f"{self.dtype.name}[{', '.join(sizes)}]"
 
 
+@pickled_as("Value")
 class Value:
     """A tensor in a graph: an input of the graph, or an output of one of its nodes."""
 
@@ -57,6 +60,7 @@ class Value:
         return f"<{self.producer.op.name if self.producer else 'input'} {self.type}>"
 
 
+@pickled_as("Node")
 class Node:
     """One use of a primitive."""
 
@@ -79,6 +83,11 @@ class Node:
         self.outputs: list[Value] = []
         # What a `tf.device` in the traced function named; "" if it left the choice open.
         self.device: str | None = None
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        self.fast_math = self.is_copy = False  # The pickles of 0.1.0 have neither.
+        for name, value in state[1].items():
+            setattr(self, name, value)
 
     @property
     def output(self) -> Value:
@@ -115,6 +124,7 @@ class Node:
         return f"<{self.op.name} node>"
 
 
+@pickled_as("Graph")
 class Graph:
     """A function of tensors. One that has a parent may also use the values of the graphs around it."""
 

@@ -10,6 +10,7 @@ import numpy as np
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import DTypeError, InvalidArgumentError
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.dispatch import apply, from_array, static_value
 from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.operands import as_tensor, holds_dynamic_list, holds_tensors, static, unify
@@ -184,6 +185,7 @@ def require(holds: Any, message: str, *data: Any) -> None:
         apply(ops.check, as_tensor(holds), *map(as_tensor, data), error=Complaint(message))
 
 
+@pickled_as("Complaint")
 class Complaint(str):
     """A message that makes its own error. Being text, it can be compared, pickled and saved."""
 

@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from autograph.runtime.errors import Location
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state, user_location
 from autograph.tracing.source_files import is_ours, is_users
 from autograph.tracing.tracebacks import raised_at
@@ -57,6 +58,7 @@ unconverted: dict[int, str] = {}
 """By the id of a live code object: why it has no source."""
 
 
+@pickled_as("_Message")
 class _Message(str):
     """The text of a staging error, which remembers the line that it quotes."""
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from autograph.runtime import errors, locks
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.tensor import Tensor
 
 _lock = locks.reentrant()
 
 
+@pickled_as("ItemList")
 class ItemList:
     """An immutable list of tensors, with None for those not yet written. Writing costs the same at any length.
 

@@ -12,7 +12,6 @@ from autograph.tracing import arithmetic, arrays, indexing
 from autograph.tracing.context import copying
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.extensions import method_of
-from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape
 
@@ -89,8 +88,3 @@ def _indexer(self: TensorLike) -> indexing.Indexer:
 def _with_shape(self: GraphTensor, shape: Any) -> Value:
     with copying():
         return value_of(arrays.ensure_shape(self, shape))
-
-
-@method_of(Tensor)
-def __reduce__(self: Tensor) -> tuple[Any, ...]:
-    return as_tensor, (self._concrete("pickling"),)

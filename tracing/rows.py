@@ -14,6 +14,7 @@ from typing import Any, Self
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import ShapeError
+from autograph.runtime.pickling import pickled_as
 from autograph.runtime.shapes import Dimensions, Shape
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.composite import Composite
@@ -34,6 +35,7 @@ def _prepend(length: Any, shape: Tensor) -> Tensor:
     return arrays.concat([arrays.sizes([length]), shape])
 
 
+@pickled_as("Rows")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rows(Composite):
     """Items of one shape, along the first axis of `data`. A size that is not yet known is 0 until the first write."""
@@ -119,6 +121,7 @@ class Rows(Composite):
         return type(self)(*tensors)
 
 
+@pickled_as("RaggedRows")
 @dataclasses.dataclass(frozen=True, eq=False)
 class RaggedRows(Composite):
     """Items of one rank. Each has a row of `table`, which holds where it starts in `flat` and then its sizes.

@@ -13,6 +13,7 @@ from autograph.runtime import shapes
 from autograph.runtime.devices import CPU, device_of, resolved
 from autograph.runtime.dtypes import FROM_NUMPY, DType
 from autograph.runtime.graph import Value
+from autograph.runtime.pickling import pickled_as, public
 from autograph.runtime.shapes import Shape
 from autograph.tracing.context import state
 from autograph.tracing.errors import SymbolicValueError, no_value
@@ -165,6 +166,7 @@ class TensorLike:
         return self._concrete("DLPack").__dlpack_device__()
 
 
+@pickled_as("Reference")
 class Reference:
     """A tensor or Variable that is compared and hashed by identity."""
 
@@ -200,6 +202,9 @@ class Tensor(TensorLike):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return public("convert_to_tensor"), (self._concrete("pickling"),)
 
 
 class EagerTensor(Tensor):

@@ -18,6 +18,7 @@ from autograph.runtime.cells import Cell
 from autograph.runtime.devices import device_of
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import ShapeError
+from autograph.runtime.pickling import call_of, pickled_as
 from autograph.runtime.shapes import Shape
 from autograph.tracing import arithmetic, arrays, context, indexing
 from autograph.tracing.context import state
@@ -267,7 +268,7 @@ class Variable(TensorLike):
         # In a trace the value is symbolic: copying works, as it does for any initial value, and pickling is refused.
         value = self._as_tensor() if context.is_tracing() else self._cell.read()
         attributes = {name: value for name, value in vars(self).items() if name != "_cell"}
-        return _rebuild, (type(self), value, self._cell.name, self.shape), attributes
+        return *call_of("_rebuild", type(self), value, self._cell.name, self.shape), attributes
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = copy.copy(self)
@@ -282,6 +283,7 @@ class Variable(TensorLike):
         return f"<tf.Variable {self.name!r} shape={self.shape} dtype={self.dtype.name}{value}>"
 
 
+@pickled_as("_rebuild")
 def _rebuild(kind: type[Variable], value: np.ndarray | Tensor, name: str, shape: TensorShape) -> Variable:
     variable = kind.__new__(kind)
     Variable.__init__(variable, value, name=name, shape=shape)

@@ -15,12 +15,14 @@ from autograph.api.printing import summary
 from autograph.api.reductions import reduce_all
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.errors import InvalidArgumentError, ShapeError
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.operands import as_tensor, unify
 from autograph.tracing.tensor import Tensor
 
 
+@pickled_as("Report")
 @dataclasses.dataclass(frozen=True)
 class Report:
     """Makes the error of a failed assertion, with the text of an array in the place of each None."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from autograph.runtime import devices, placement
 from autograph.runtime.cuda import discovery
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state
 
 
@@ -40,6 +41,7 @@ def device(device_name: str | LogicalDevice | None) -> contextlib.AbstractContex
     return _Scope(name)
 
 
+@pickled_as("_Scope")
 class _Scope:
     """The context of `tf.device`. It can be entered again, as TensorFlow's can."""
 

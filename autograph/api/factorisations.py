@@ -13,6 +13,7 @@ from autograph.api.matrices import adjoint as adjoint_of
 from autograph.api.matrices import as_matrix, diag_part
 from autograph.api.reductions import count_nonzero, reduce_any, reduce_max, reduce_sum
 from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.arrays import cast, dimension, select
 from autograph.tracing.dispatch import apply
@@ -21,6 +22,7 @@ from autograph.tracing.regions import iterate
 from autograph.tracing.tensor import Tensor
 
 
+@pickled_as("LogMatrixDeterminant")
 class LogMatrixDeterminant(NamedTuple):
     """What `slogdet` gives."""
 
@@ -28,6 +30,7 @@ class LogMatrixDeterminant(NamedTuple):
     log_abs_determinant: Tensor
 
 
+@pickled_as("Qr")
 class Qr(NamedTuple):
     """What `qr` gives."""
 

@@ -1,8 +1,9 @@
-"""What the public modules share: loading on first use, and advice on the names that are not offered."""
+"""What the public modules share: loading on first use, names for pickles, and advice on what is not offered."""
 
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from typing import Any
 
@@ -42,6 +43,8 @@ _ADVICE = {
 }
 _ADVICE_BY_NAME = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
 
+_published: set[str] = set()
+
 
 def publish(module_name: str) -> None:
     """Make a module show only its `__all__`. A listed name that it lacks is a submodule, imported on first use."""
@@ -53,6 +56,21 @@ def publish(module_name: str) -> None:
         raise AttributeError(_not_offered(module_name, name))
 
     vars(module).update(__getattr__=look_up, __dir__=lambda: module.__all__)
+    _published.add(module_name)
+    members = {name: vars(module)[name] for name in module.__all__ if name in vars(module)}
+    # Of a member's several names, its own comes first.
+    for name in sorted(members, key=lambda name: name != getattr(members[name], "__name__", None)):
+        _give_public_name(members[name], module_name, name)
+
+
+def _give_public_name(member: Any, module_name: str, name: str) -> None:
+    """Make a class or a function claim to be defined where users find it, since that is what a pickle records."""
+    if not (inspect.isclass(member) or inspect.isfunction(member)):
+        return
+    if member.__module__.startswith("autograph.") and member.__module__ not in _published:
+        member.__module__, member.__qualname__ = module_name, name
+        for method in (each for each in dir(member) if not each.startswith("_")):
+            _give_public_name(getattr(member, method, None), module_name, f"{name}.{method}")
 
 
 def _not_offered(module_name: str, name: str) -> str:

@@ -11,6 +11,7 @@ from autograph.api.elementwise import clip_by_value, sqrt
 from autograph.api.norms import clip_by_global_norm, clip_by_norm
 from autograph.runtime import dtypes, shapes
 from autograph.runtime.errors import ShapeError
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arithmetic, arrays, context
 from autograph.tracing.errors import no_value
 from autograph.tracing.indexed_slices import IndexedSlices
@@ -23,6 +24,7 @@ from autograph.tracing.tensor import Tensor
 from autograph.tracing.variable import Variable
 
 
+@pickled_as("_Slots")
 class _Slots:
     """The Variables that an optimiser keeps for each of those that it trains.
 

@@ -8,6 +8,7 @@ from autograph.api.arguments import axis_of, expect, one_of, one_size, ranked, t
 from autograph.api.layout import move_axis
 from autograph.api.selection import gather, take_along
 from autograph.runtime import dtypes, ops
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arrays
 from autograph.tracing.arrays import cast, dimension
 from autograph.tracing.dispatch import apply
@@ -15,6 +16,7 @@ from autograph.tracing.operands import as_tensor, unify
 from autograph.tracing.tensor import Tensor
 
 
+@pickled_as("TopKV2")
 class TopKV2(NamedTuple):
     """What `top_k` gives."""
 
@@ -22,6 +24,7 @@ class TopKV2(NamedTuple):
     indices: Tensor
 
 
+@pickled_as("Unique")
 class Unique(NamedTuple):
     """What `unique` gives."""
 
@@ -29,6 +32,7 @@ class Unique(NamedTuple):
     idx: Tensor
 
 
+@pickled_as("UniqueWithCounts")
 class UniqueWithCounts(NamedTuple):
     """What `unique_with_counts` gives."""
 

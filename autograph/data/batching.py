@@ -14,6 +14,7 @@ from autograph.data.registers import load, store
 from autograph.data.stage import Map, Stage
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Type
+from autograph.runtime.pickling import pickled_as
 from autograph.runtime.shapes import Dimensions
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply
@@ -34,6 +35,7 @@ def batched(source: Stage, size: Number, whole: bool) -> Stage:
     return WholeBatches(Batches(source, size), static_size) if whole else Batches(source, size)
 
 
+@pickled_as("Batches")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Batches(Stage):
     """Items stacked `size` at a time. The last batch may be short."""
@@ -68,6 +70,7 @@ class Batches(Stage):
         return count.value
 
 
+@pickled_as("PaddedBatches")
 @dataclasses.dataclass(frozen=True, eq=False)
 class PaddedBatches(Batches):
     """Items padded at the end of each axis: to a size of `targets`, or where that is None to the batch's largest."""
@@ -115,6 +118,7 @@ def _padded(leaf: Tensor, largest: Tensor, target: Dimensions, filling: Tensor) 
     return arrays.ensure_shape(apply(ops.pad, leaf, arrays.stack([after * 0, after], axis=1), filling), target)
 
 
+@pickled_as("WholeBatches")
 @dataclasses.dataclass(frozen=True, eq=False)
 class WholeBatches(Stage):
     """Batches without a short one at the end."""

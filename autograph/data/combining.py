@@ -16,6 +16,7 @@ from autograph.data.registers import load, store
 from autograph.data.stage import Map, Stage
 from autograph.runtime import shapes
 from autograph.runtime.graph import Type
+from autograph.runtime.pickling import pickled_as, with_saved_classes
 
 
 def zipped(sources: Sequence[Stage]) -> Stage:
@@ -36,6 +37,7 @@ def zipped(sources: Sequence[Stage]) -> Stage:
     return Map(together, Lookup(sum((part.rows for part in lookups), ()), sum((part.keys for part in lookups), ())))
 
 
+@pickled_as("Zip")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Zip(Stage):
     """An item from each source, until one ends."""
@@ -66,6 +68,7 @@ class Zip(Stage):
         return [leaf for source, own in zip(self.sources, state.sources) for leaf in source.next(machine, own)]
 
 
+@pickled_as("Concatenation")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Concatenation(Stage):
     """One source's items, and then another's."""
@@ -100,6 +103,7 @@ class Concatenation(Stage):
         )
 
 
+@pickled_as("FlatMap")
 @dataclasses.dataclass(frozen=True, eq=False)
 class FlatMap(Stage):
     """The items of a pipeline for each item of the source.
@@ -132,6 +136,9 @@ class FlatMap(Stage):
         for buffer in machine.buffers[outer_buffers:]:
             buffer.capacity = None  # It differs from one inner pipeline to the next.
         return state
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"layout": with_saved_classes(self.layout)}
 
     def _inner(self, state: State) -> Stage:
         return rebuild(self.layout, iter(load(state.data)))

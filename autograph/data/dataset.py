@@ -298,6 +298,12 @@ class Dataset(Pipeline):
     def __repr__(self) -> str:
         return f"<Dataset element_spec={self.element_spec}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return _without_cache(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(_without_cache(state))  # A pickle of 0.1.0 may have it.
+
     def _staged(self, function: Any, role: str, flatten: Callable[[Any], Any]) -> tuple[Traced, Any] | None:
         """A function of an item as a graph, with what `flatten` says of its result. None if Python is to run it."""
         try:
@@ -322,6 +328,10 @@ class Dataset(Pipeline):
     @classmethod
     def _of_part(cls, part: Stage, structure: Structure) -> Dataset:
         return Dataset(part, structure)
+
+
+def _without_cache(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if name != "_parts"}
 
 
 def _require_dataset(value: Any, role: str) -> Dataset:

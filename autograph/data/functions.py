@@ -16,6 +16,7 @@ from autograph.data.parts import Part
 from autograph.runtime import ops
 from autograph.runtime.executable import Executable
 from autograph.runtime.graph import Graph, Type, Value
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arrays, context, regions
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients import surgery
@@ -39,6 +40,7 @@ class ItemFunction(Part):
         raise NotImplementedError
 
 
+@pickled_as("Lookup")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Lookup(ItemFunction):
     """Result `i` is the rows of `rows[i]` at leaf `keys[i]`, or that leaf itself if there is no table.
@@ -73,6 +75,7 @@ def _rows(table: Tensor, positions: Leaf) -> Tensor:
     return EagerTensor(np.asarray(table._array)[positions if type(positions) is int else np.asarray(positions), ...])
 
 
+@pickled_as("Recipe")
 class Recipe:
     """A closed graph. Equal graphs share one, so that building a pipeline again compiles nothing again."""
 
@@ -92,6 +95,12 @@ class Recipe:
         """The graph, compiled for eager iteration."""
         return Executable(self.graph)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"graph": self.graph, "is_pure": self.is_pure}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.graph, self.is_pure = state["graph"], state["is_pure"]  # A pickle of 0.1.0 may have `executable` too.
+
 
 def _fingerprint(graph: Graph, names: dict[Value, int]) -> Hashable:
     def named(values: Sequence[Value]) -> Hashable:
@@ -110,6 +119,7 @@ def _fingerprint(graph: Graph, names: dict[Value, int]) -> Hashable:
     ], named(graph.outputs)  # fmt: skip
 
 
+@pickled_as("Traced")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Traced(ItemFunction):
     """A Python function, traced once. `captures` are the tensors of an outer trace that it uses."""

@@ -23,6 +23,7 @@ from autograph.data.structure import Structure
 from autograph.runtime import cells, locks
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import OutOfRangeError
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import context
 from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.source_files import is_ours
@@ -34,6 +35,7 @@ POSITION = "state_0"  # The name, in a checkpoint, of a cell that every iterator
 _MOST_UNROLLED = 500
 
 
+@pickled_as("EndOfData")
 class EndOfData(OutOfRangeError, StopIteration):
     """An iterator has no more items. TensorFlow raises one base class in a graph and the other in Python."""
 

@@ -14,8 +14,10 @@ from autograph.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least, neg
 from autograph.data.registers import CellRegister, load, plain, store
 from autograph.data.stage import Stage
 from autograph.runtime import dtypes
+from autograph.runtime.pickling import pickled_as
 
 
+@pickled_as("Repeat")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Repeat(Stage):
     """`count` passes. If they are endless, an empty one ends them."""
@@ -66,6 +68,7 @@ def fresh_seed() -> Number:
     return plain(uniform([], 0, ENDLESS, dtypes.int64))
 
 
+@pickled_as("Shuffle")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shuffle(Stage):
     """Each item is drawn from a buffer of the next `size`.
@@ -78,7 +81,7 @@ class Shuffle(Stage):
     size: Number
     seed: Number | None
     passes: Lease | None
-    is_seed_drawn: bool
+    is_seed_drawn: bool = False
     counts: ClassVar = ("size", "seed")
 
     def is_repeatable(self) -> bool:
@@ -133,6 +136,7 @@ class Shuffle(Stage):
         return item
 
 
+@pickled_as("Filter")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Filter(Stage):
     """The items for which a function holds."""

@@ -13,11 +13,13 @@ from autograph.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least, pro
 from autograph.data.registers import NUMBER
 from autograph.data.stage import Stage, after_skipping
 from autograph.runtime.graph import Type
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing
 from autograph.tracing.tensor import EagerTensor
 
 
+@pickled_as("Range")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Range(Stage):
     """`count` items, with an arithmetic progression for each leaf."""
@@ -58,6 +60,7 @@ class Range(Stage):
         return Range(after_skipping(self.count, count), tuple(self.at(least(count, self.count))), self.steps)
 
 
+@pickled_as("RangeBatches")
 @dataclasses.dataclass(frozen=True, eq=False)
 class RangeBatches(Stage):
     """Batches of a range, each made at once. If they all have one size, `static_size` may say so."""

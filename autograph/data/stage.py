@@ -12,6 +12,7 @@ from autograph.data.machines import Machine
 from autograph.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, greatest, least, where
 from autograph.data.parts import Part
 from autograph.runtime.graph import Type
+from autograph.runtime.pickling import pickled_as
 
 
 class Stage(Part):
@@ -63,6 +64,7 @@ class Stage(Part):
         return change(self)
 
 
+@pickled_as("Map")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Map(Stage):
     """A function of each item. A repeatable one is put off until the items have been chosen."""
@@ -80,6 +82,7 @@ class Map(Stage):
         return Map(self.source.rearranged(change), self.function) if self.function.is_repeatable() else change(self)
 
 
+@pickled_as("Take")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Take(Stage):
     """At most `count` items."""
@@ -110,6 +113,7 @@ class Take(Stage):
         return Take(self.source, least(self.count, count))
 
 
+@pickled_as("Skip")
 @dataclasses.dataclass(frozen=True, eq=False)
 class Skip(Stage):
     """What is left once `count` items have been read and dropped."""

@@ -8,10 +8,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from autograph.runtime.graph import Type
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import tree
 from autograph.tracing.specs import TensorSpec
 
 
+@pickled_as("Structure")
 class Structure:
     """A tree of positions in a list of leaves. None stays None."""
 
@@ -47,6 +49,9 @@ class Structure:
         """An item as the arguments of a user's function: a plain tuple is spread."""
         item = self.pack(leaves)
         return item if type(item) is tuple else (item,)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_template": self._template, "size": self.size}  # Without the cache, which holds private classes.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and type(other) is type(self) and self._flat == other._flat

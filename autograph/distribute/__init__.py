@@ -1,7 +1,5 @@
 """`tf.distribute`: sweeps, synchronous training and parameter servers, on Ray. It needs the extra `ray`."""
 
-import typing as _typing
-
 # fmt: off
 # isort: off
 from autograph.distribute.cluster import connect, shutdown
@@ -13,9 +11,7 @@ from autograph.distribute.strategy import (
 from autograph.distribute.sweep import map
 from autograph.distribute.values import InputContext, PerReplica as DistributedValues, ReduceOp
 from autograph.api.namespaces import publish as _publish
-
-if _typing.TYPE_CHECKING:
-    from autograph.distribute import coordinator, experimental
+from autograph.distribute import coordinator, experimental
 
 __all__ = [
     "DistributedValues", "InputContext", "MirroredStrategy", "MultiWorkerMirroredStrategy", "ParameterServerStrategy",

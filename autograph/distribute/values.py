@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from autograph.data.dataset import Dataset
 from autograph.data.structure import Structure
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arithmetic, arrays, tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.operands import as_tensor
@@ -82,6 +83,7 @@ class InputContext(NamedTuple):
         return global_batch_size // self.num_replicas_in_sync
 
 
+@pickled_as("_Grouped")
 class _Grouped(Structure):
     """The structure of an item for each replica, which it packs as one item of PerReplicas.
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from autograph.runtime.errors import DataLossError, Location, NotFoundError, OpError, ResourceExhaustedError
+from autograph.runtime.pickling import pickled_as
 
 FORMAT_VERSION = 1
 
@@ -19,14 +20,17 @@ DEEPEST = 120
 T = TypeVar("T")
 
 
+@pickled_as("DamagedError")
 class DamagedError(DataLossError, ValueError):
     """A file is cut short, altered, or at odds with itself."""
 
 
+@pickled_as("MissingError")
 class MissingError(NotFoundError, FileNotFoundError):
     """A file does not exist. TensorFlow raises one base class for a checkpoint and the other for a model."""
 
 
+@pickled_as("UnsupportedError")
 class UnsupportedError(ValueError, NotImplementedError):
     """Something sound that the format cannot hold, or that this release cannot read."""
 

@@ -12,6 +12,7 @@ from autograph.api.module import Module
 from autograph.export import structures
 from autograph.runtime import shapes
 from autograph.runtime.graph import Graph
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import context, tree
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.operands import as_tensor
@@ -104,6 +105,7 @@ class LoadedFunction:
         return f"<loaded tf.function {self.__name__}>"
 
 
+@pickled_as("NoTraceError")
 class NoTraceError(ValueError, TypeError):
     """No saved trace fits. TensorFlow raises one base class, or with an `input_signature` the other."""
 

@@ -16,6 +16,7 @@ from autograph.api.module import Module
 from autograph.api.optimizers import Optimizer
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report, excerpt_at
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.errors import UnstageableError, location_of
@@ -33,6 +34,7 @@ _CODE = (types.FunctionType, types.BuiltinFunctionType, types.MethodType, type, 
 _MOST_LISTED = 40
 
 
+@pickled_as("Explanation")
 class Explanation(Report):
     """What `tf.explain` gives: the source with its notes, the host calls and the guarded state."""
 

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from autograph.runtime.errors import short_name
+from autograph.runtime.pickling import pickled_as
 
 Line = tuple[str, int]  # A file, and a line number.
 
@@ -22,6 +23,7 @@ _WIDEST_SOURCE = 72  # The notes of longer lines do not line up with the rest.
 _COLOURS = {"python": "128,128,128", "graph": "40,130,230", "host": "230,110,20"}  # Tints suit any background.
 
 
+@pickled_as("Note")
 class Note(NamedTuple):
     """A remark on one line. `strength` is how much it should catch the eye, from 0 to 1."""
 

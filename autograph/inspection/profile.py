@@ -11,6 +11,7 @@ from typing import Any
 
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report
+from autograph.runtime.pickling import pickled_as
 from autograph.runtime.profiling import Account, Charge, Profiled
 from autograph.tracing import tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
@@ -19,6 +20,7 @@ from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.traced import signature_of
 
 
+@pickled_as("Profile")
 @dataclasses.dataclass(repr=False)
 class Profile(Report):
     """What `tf.profile` gives: the call's `result`, and the seconds of `tracing`, `compiling`, `running` and `lines`.

@@ -271,7 +271,7 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
             swapping.prepare(value)
         elif isinstance(value, Iterator) and not (is_ours and isinstance(value, io.IOBase)):
             iteration.check_advance(value)
-    if not is_ours or callee.__module__ in _CONVERTIBLE:
+    if not is_ours or _is_convertible(callee):
         _refuse_what_only_we_understand(callee, found)
     if is_ours:
         return callee(*args, **kwargs)
@@ -308,9 +308,14 @@ def _is_one_of_some_sequences(value: Any) -> bool:
     return type(value) is OneOf and all(type(option) in (list, tuple) for _, option in possible(value))
 
 
+def _is_convertible(callee: Any) -> bool:
+    # A public function's `__module__` is its namespace, and does not say where it is defined.
+    return getattr(callee, "__globals__", {}).get("__name__") in _CONVERTIBLE
+
+
 def _in_plain_python(callee: Any, values: Any, found: list[Any]) -> Any:
     """A function to convert and call in a library function's place, if the arguments are beyond that one."""
-    if type(callee) is FunctionType and callee.__module__ in _CONVERTIBLE:
+    if type(callee) is FunctionType and _is_convertible(callee):
         return callee if any(type(each) is DynamicList or has_dynamic_length(each) for each in found) else None
     if type(callee) not in (FunctionType, BuiltinMethodType, type):
         return None

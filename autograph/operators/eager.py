@@ -45,7 +45,7 @@ def call(callee: Any) -> Any:
         method = None if is_library(callee) else next(filter(None, map(_own_call, kind.__mro__)), None)
         return MethodType(call(method), callee) if type(method) is FunctionType else callee
     code = original_code(callee)
-    if code.co_name in _EXPLICIT_LOOPS and callee.__module__ == "autograph.api.control_flow":
+    if code.co_name in _EXPLICIT_LOOPS and callee.__globals__.get("__name__") == "autograph.api.control_flow":
         return functools.partial(_explicit_loop, callee)
     if not _is_worth_converting(code):
         return callee

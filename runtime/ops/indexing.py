@@ -14,9 +14,11 @@ from autograph.runtime.graph import Node, Type, Value
 from autograph.runtime.ops import elementwise
 from autograph.runtime.ops.partial import known_integers
 from autograph.runtime.ops.primitive import Primitive, common_dtype, require_integers
+from autograph.runtime.pickling import pickled_as
 from autograph.runtime.shapes import Shape, describe
 
 
+@pickled_as("_Operand")
 class _Operand(enum.Enum):
     OPERAND = "?"
 
@@ -27,6 +29,7 @@ class _Operand(enum.Enum):
 OPERAND = _Operand.OPERAND  # In an index, stands for the op's next scalar operand.
 
 
+@pickled_as("Span")
 class Span(NamedTuple):
     """A slice that can be hashed. Each part is an int, None or OPERAND."""
 

@@ -13,6 +13,7 @@ from autograph.runtime import dtypes, errors, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import DTypeError, OpError
 from autograph.runtime.graph import Node, Type, Value, cursor
+from autograph.runtime.pickling import call_of, pickled_as
 
 REGISTRY: dict[str, Primitive] = {}
 BY_SAVED_NAME: dict[str, Primitive] = {}
@@ -119,12 +120,13 @@ class Primitive:
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return named, (self.name,)
+        return call_of("named", self.name)
 
     def __repr__(self) -> str:
         return self.name
 
 
+@pickled_as("named")
 def named(name: str) -> Primitive:
     return REGISTRY[name]
 

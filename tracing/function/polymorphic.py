@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+from autograph.runtime.pickling import public
 from autograph.tracing import context, tracebacks
 from autograph.tracing.context import state
 from autograph.tracing.function import fallback
@@ -169,8 +170,8 @@ class Function(Generic[_Parameters, _Result]):
         cache, tracer = self._cache, self._cache.tracer
         if _look_up(self.__module__, getattr(self, "__qualname__", "")) is self:
             return self.__qualname__
-        options = cache.specs, cache.reduce_retracing, tracer.strict, tracer.fast_math
-        return Function, (self.__wrapped__, tracer.transform, *options)
+        decorate = functools.partial(public("function"), strict=tracer.strict, fast_math=tracer.fast_math)
+        return decorate, (self.__wrapped__, cache.specs, tracer.transform is not None, None, cache.reduce_retracing)
 
     def __repr__(self) -> str:
         return f"<tf.function {getattr(self, '__qualname__', self.__name__)}>"

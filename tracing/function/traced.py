@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from autograph.runtime import shapes
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state
 from autograph.tracing.function.arguments import Arguments, tensor_labels
 from autograph.tracing.function.guards import Guards
@@ -22,6 +23,7 @@ from autograph.tracing.function.run_guards import RunGuard
 from autograph.tracing.tensor import Tensor
 
 
+@pickled_as("Reason")
 class Reason(NamedTuple):
     """One trace of a function, and why it was made."""
 
@@ -40,6 +42,7 @@ class Reason(NamedTuple):
         return f"{self.signature}: {self}{caller}"
 
 
+@pickled_as("Reasons")
 class Reasons(list[Reason]):
     """A list that prints one trace a line."""
 

@@ -15,6 +15,7 @@ import numpy as np
 from autograph.runtime import ops, shapes
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Graph
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arrays, context, regions, tree
 from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import apply
@@ -175,6 +176,7 @@ def _recorded(rule: _UserRule, results: list[Tensor]) -> list[Tensor]:
     return list(outputs)
 
 
+@pickled_as("CustomGradient")
 @dataclasses.dataclass(frozen=True, eq=False)
 class CustomGradient:
     """The note on a Call that hands on its first inputs. Its other inputs are the operands, and then the residuals.
@@ -195,6 +197,10 @@ class CustomGradient:
     def is_optional(self) -> bool:
         """Whether it may give None for a differentiable operand."""
         return self.failure is not None or len(self.backward.outputs) > sum(self.differentiable)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Of what holds a graph, only a dataset can be pickled, and no gradient flows back through one.
+        return vars(self) | {"captured": None}
 
     def __call__(self, step: Step, *upstreams: Tensor | None) -> list[Cotangent | None]:
         if self.fallback is not None and self.fallback[0] is state.graph:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from autograph.runtime.errors import Location
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import UnstageableError, explain
 
 
+@pickled_as("TapeError")
 class TapeError(UnstageableError):
     """A gradient cannot be put into a graph. In Python too, compiling loops and callees would hide their ops."""
 

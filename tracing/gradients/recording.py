@@ -10,12 +10,14 @@ from typing import Any
 from autograph.runtime import ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Node
+from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state
 from autograph.tracing.gradients.rules import rule_for
 from autograph.tracing.gradients.steps import Key, Paths, Region, Step, Stored, is_inexact, key_of
 from autograph.tracing.tensor import GraphTensor, Tensor
 
 
+@pickled_as("Recording")
 class Recording:
     """The steps that depend on what is watched. What they give is watched in its turn."""
 
@@ -26,6 +28,9 @@ class Recording:
         self.steps: list[Step] = []
         self.watched: MutableMapping[Key, Any] = {}  # Holding a tensor keeps its id unique.
         self.hidden: set[Key] = set()  # What is watched, and has uses of which there are no steps.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"hidden": set()} | state)  # The pickles of 0.1.0 lack it.
 
     def watch(self, x: Any) -> None:
         if is_inexact(x):

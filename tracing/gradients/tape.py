@@ -44,11 +44,12 @@ class GradientTape:
     Unless it is `persistent`, it answers one question and then lets go of what it recorded.
     """
 
+    _switched_in: Graph | None = None  # Where it last started or stopped.
+
     def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
         self._persistent = persistent
         self._watches_variables = watch_accessed_variables
         self._open = False
-        self._switched_in: Graph | None = None  # Where it last started or stopped.
         self._begin()
 
     def __enter__(self) -> Self:
