@@ -39,10 +39,8 @@ class Handlers(Blocks):
         if reason := self._why_unstageable(node.finalbody):
             body = [self._with("handled_by", [self._classes(None)], statements, node, reason=constant(reason))]
             return [located(gast.Try(body, [], [], self.visit_block(node.finalbody)), node)]
-        cleanup, stop = (
-            self._block("finally_body", node.finalbody, node.finalbody[0]),
-            self.function.stop_flags.get(node),
-        )
+        cleanup = self._block("finally_body", node.finalbody, node.finalbody[0])
+        stop = self.function.stop_flags.get(node)
         keywords = {"stop": self._names(set(stop))} if stop else {}
         arguments = [self._body(node, gast.Module(statements, [])), name(cleanup.name)]
         return [cleanup, self._with("try_finally", arguments, statements, node, **keywords)]

@@ -98,10 +98,8 @@ class Statement:
         assert self._attempt is not None and self._body is not None
         self._attempt.region.snapshot.include("", body.roots)
         self._attempt.dead += body.dead
-        self._body, self._is_lost = (
-            self._body._replace(unstageable=self._body.unstageable or body.unstageable),
-            body.yields,
-        )
+        self._body = self._body._replace(unstageable=self._body.unstageable or body.unstageable)
+        self._is_lost = body.yields
         self._attempt.resumes = self._resumes and not self._is_lost
 
     def _catches(self, kind: Kind) -> bool:

@@ -139,9 +139,8 @@ def _look_up(thing: Any, name: str) -> Any:
 def by_name(function: Any, proxy: Any, name: str, *rest: Any) -> Any:
     """`getattr`, `hasattr`, `setattr` or `delattr`, for what `of` has given."""
     if function is hasattr or (function is getattr and rest):
-        value = split(
-            getattr(proxy, name, ABSENT), lambda each: each
-        )  # Only the run could say whether a property fails.
+        # Only the run could say whether a property fails.
+        value = split(getattr(proxy, name, ABSENT), lambda each: each)
         return value is not ABSENT if function is hasattr else rest[0] if value is ABSENT else value
     return function(proxy, name, *rest)
 

@@ -137,10 +137,8 @@ def limit_iterations(maximum: Any) -> None:
     """Set `maximum_iterations` for the innermost loop of the user's."""
     if state.iteration_limit is not None and state.iteration_limit.is_traced == is_tracing():
         known = static_value(maximum._as_tensor()) if isinstance(maximum, TensorLike) else None
-        is_first, state.iteration_limit.value = (
-            state.iteration_limit.value is None,
-            maximum if known is None else int(known),
-        )
+        is_first = state.iteration_limit.value is None
+        state.iteration_limit.value = maximum if known is None else int(known)
         if is_first and not is_tracing() and maximum <= 0:
             raise _NoIterations
 

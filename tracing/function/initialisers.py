@@ -83,14 +83,9 @@ class Initialisers:
     def _require_reached(self) -> None:
         """Refuse to take an initial value from a call that, in the first iteration of any loops, would not get here."""
         scope = _scope()
-        path_conditions = {
-            value: holds
-            for graph, _ in scope
-            for value, holds in current_trace().path_conditions.get(graph, {}).items()
-        }
-        for value, holds in reversed(
-            path_conditions.items()
-        ):  # Outermost first, since an inner test may rely on those.
+        known = current_trace().path_conditions
+        conditions = {value: holds for graph, _ in scope for value, holds in known.get(graph, {}).items()}
+        for value, holds in reversed(conditions.items()):  # Outermost first, since an inner test may rely on those.
             if bool(self._evaluate([value], scope)[0]) != holds:
                 raise _unknown_value("the call in which a tensor condition first holds")
 

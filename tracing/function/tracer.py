@@ -76,9 +76,8 @@ class Tracer:
     dynamic_places: DynamicPlaces = dataclasses.field(default_factory=DynamicPlaces)
     is_part: bool = False  # Whether it traces a part of a function that runs in Python: see `parts`.
     parts: dict[Any, Any] = dataclasses.field(default_factory=dict)  # Those of this function, by their sites.
-    announced: set[Any] = dataclasses.field(
-        default_factory=set
-    )  # The lines of the staging errors that it has warned of.
+    # The lines of the staging errors that it has warned of.
+    announced: set[Any] = dataclasses.field(default_factory=set)
 
     def fresh(self) -> Tracer:
         """A tracer of the same function that has learnt nothing yet."""
@@ -129,13 +128,8 @@ class _Attempt:
         purpose: Purpose,
         dynamic_labels: set[str] | None,
     ) -> None:
-        self.tracer, self.arguments, self.kinds, self.purpose, self.dynamic_labels = (
-            tracer,
-            arguments,
-            kinds,
-            purpose,
-            dynamic_labels,
-        )
+        self.tracer, self.arguments, self.kinds, self.purpose = tracer, arguments, kinds, purpose
+        self.dynamic_labels = dynamic_labels
         self.nested = state.graph is not None
         outer = state.watcher if self.nested and isinstance(state.watcher, Observer) else None
         self.observer = Observer(outer, purpose is Purpose.TENTATIVE)

@@ -172,9 +172,8 @@ class BranchResiduals(Residuals):
         return large or super().answers_for(value)
 
     def save(self, value: Value) -> Tensor:
-        sparing = self.in_loop and not _at_most(
-            value, _WORTH_A_TABLE_ROW
-        )  # The other iterations should not store zeros.
+        # The other iterations should not store zeros.
+        sparing = self.in_loop and not _at_most(value, _WORTH_A_TABLE_ROW)
         if value in self.forward.outputs and not sparing:
             return GraphTensor(self.node.outputs[self.forward.outputs.index(value)])
         (other,) = [graph for graph in self.node.subgraphs if graph is not self.forward]

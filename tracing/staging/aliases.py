@@ -124,14 +124,10 @@ def copies_of(originals: Copies, made: Copies) -> list[Any]:
 
 def guard(things: Iterable[Any], names: Mapping[int, str] | None = None) -> None:
     """Forbid any later change to these objects. `names` gives the user's names for some of them, by id."""
-    alias_guards = current_trace().alias_guards
-    alias_guards.update(
-        {
-            id(thing): AliasGuard.of(thing, (names or {}).get(id(thing)))
-            for thing in things
-            if id(thing) not in alias_guards
-        }
-    )
+    guards = current_trace().alias_guards
+    for thing in things:
+        if id(thing) not in guards:
+            guards[id(thing)] = AliasGuard.of(thing, (names or {}).get(id(thing)))
 
 
 def verify() -> None:

@@ -57,39 +57,39 @@ class DynamicList(DynamicListBase):
     _holds_places = True
 
     def __init__(
-        self, abstract: AbstractValue, length: Any, columns: Sequence[Column], staging_error: StagingError | None = None
+        self, item_type: AbstractValue, length: Any, columns: Sequence[Column], error: StagingError | None = None
     ) -> None:
-        self.item_type = abstract
+        self.item_type = item_type
         self.length = length
         """A Python int, now or at run time."""
         self.columns = tuple(columns)
         self.groups: Sequence[Any] = ()
         """If a filter made it of Python's items, the same items in tuples, of which a tensor may leave any as None."""
-        self._staging_error = staging_error
+        self._error = error
         _alive[id(self)] = self
 
     @classmethod
     @copying()
-    def of(cls, contents: Sequence[Any], abstract: AbstractValue | None = None) -> DynamicList:
+    def of(cls, contents: Sequence[Any], item_type: AbstractValue | None = None) -> DynamicList:
         """Gather a list's contents, which may be items and DynamicLists, into one whose type covers them all."""
         item_views.write_back()
         flattener, contents = flattening.Flattener(), list(contents)
-        abstract = item_type_of(contents, flattener) if abstract is None else abstract
-        if contents and type(contents[0]) is DynamicList and contents[0].item_type == abstract:
+        item_type = item_type_of(contents, flattener) if item_type is None else item_type
+        if contents and type(contents[0]) is DynamicList and contents[0].item_type == item_type:
             dynamic, rest = contents[0], contents[1:]
         else:
             count = next(
                 (position for position, item in enumerate(contents) if type(item) is DynamicList), len(contents)
             )
-            dynamic, rest = cls._of_items(contents[:count], abstract, flattener), contents[count:]
+            dynamic, rest = cls._of_items(contents[:count], item_type, flattener), contents[count:]
         for item in rest:
             dynamic = (
                 dynamic._extended(item)
                 if type(item) is DynamicList
-                else dynamic._pushed(flattener.flatten(abstract, item))
+                else dynamic._pushed(flattener.flatten(item_type, item))
             )
         _took(contents, flattener)
-        return DynamicList(dynamic.item_type, dynamic.length, dynamic.columns, dynamic._staging_error)
+        return DynamicList(dynamic.item_type, dynamic.length, dynamic.columns, dynamic._error)
 
     @property
     def holds_mutables(self) -> bool:
@@ -111,22 +111,22 @@ class DynamicList(DynamicListBase):
         return DynamicList.of([], self.item_type)._extended(self) if is_ragged else self
 
     @classmethod
-    def _of_items(cls, items: Sequence[Any], abstract: AbstractValue, flattener: flattening.Flattener) -> DynamicList:
-        types = abstract.types()
+    def _of_items(cls, items: Sequence[Any], item_type: AbstractValue, flattener: flattening.Flattener) -> DynamicList:
+        types = item_type.types()
         are_numbers = items and set(map(type, items)) <= {bool, int, float}
-        if are_numbers and isinstance(abstract, (Number, Array)) and types[0].shape == ():
-            return cls(abstract, len(items), [Rows(from_array(np.array(items, types[0].dtype.dtype)))])
+        if are_numbers and isinstance(item_type, (Number, Array)) and types[0].shape == ():
+            return cls(item_type, len(items), [Rows(from_array(np.array(items, types[0].dtype.dtype)))])
         if items and all(shapes.is_static(shape) for _, shape in types):
-            rows = [flattener.flatten(abstract, item) for item in items]
-            return cls(abstract, len(items), [Rows(arrays.stack(column)) for column in zip(*rows)])
-        dynamic = cls(abstract, 0, [_blank(each) for each in types])
+            rows = [flattener.flatten(item_type, item) for item in items]
+            return cls(item_type, len(items), [Rows(arrays.stack(column)) for column in zip(*rows)])
+        dynamic = cls(item_type, 0, [_blank(each) for each in types])
         for item in items:
-            dynamic = dynamic._pushed(flattener.flatten(abstract, item))
+            dynamic = dynamic._pushed(flattener.flatten(item_type, item))
         return dynamic
 
     def _pushed(self, tensors: Sequence[Tensor]) -> DynamicList:
         columns = [column.push(tensor) for column, tensor in zip(self.columns, tensors)]
-        return DynamicList(self.item_type, self.length + 1, columns, self._staging_error)
+        return DynamicList(self.item_type, self.length + 1, columns, self._error)
 
     if TYPE_CHECKING:
         # Copying the items one by one takes a loop, which carries lists. So `sequences` installs this, and `_stack`.
@@ -145,7 +145,7 @@ class DynamicList(DynamicListBase):
         return self.item_type.rebuild(unflattener), [thing for _, thing in unflattener.made]
 
     def _conflict(self, conflict: Conflict) -> StagingError:
-        return self._staging_error or LoopVariableError(
+        return self._error or LoopVariableError(
             explain(
                 f"A list whose length or index depends on a tensor has items that differ in {conflict.aspect}.",
                 f"One is {conflict.first} and another is {conflict.second}, but the graph keeps them in one tensor.",
@@ -163,14 +163,12 @@ class DynamicList(DynamicListBase):
             for column, each in zip(dynamic.columns, flattener.flatten(dynamic.item_type, item))
         ]
         _took([], flattener, guarded)
-        return DynamicList(dynamic.item_type, dynamic.length, columns, self._staging_error)
+        return DynamicList(dynamic.item_type, dynamic.length, columns, self._error)
 
     @copying()
     def without_last(self) -> DynamicList:
         """A copy without the last item, which exists."""
-        return DynamicList(
-            self.item_type, self.length - 1, [column.pop()[0] for column in self.columns], self._staging_error
-        )
+        return DynamicList(self.item_type, self.length - 1, [column.pop()[0] for column in self.columns], self._error)
 
     @copying()
     def taken(self, positions: Tensor, length: Any) -> DynamicList:
@@ -183,7 +181,7 @@ class DynamicList(DynamicListBase):
             take(column) if isinstance(column, Rows) else dataclasses.replace(column, table=take(column.table))
             for column in self.columns
         ]
-        return DynamicList(self.item_type, length, columns, self._staging_error)
+        return DynamicList(self.item_type, length, columns, self._error)
 
     def _refuse(self, *args: Any, **kwargs: Any) -> Any:
         raise no_value(self, "this use of the list")
@@ -225,12 +223,12 @@ def item_type_of(contents: Sequence[Any], flattener: flattening.Flattener) -> Ab
     return _of_items([item.item_type if type(item) is DynamicList else flattener.describe(item) for item in contents])
 
 
-def _of_items(abstracts: Sequence[AbstractValue]) -> AbstractValue:
+def _of_items(item_types: Sequence[AbstractValue]) -> AbstractValue:
     # A list outlives the region that made it, so its type may not count on any tensor being in scope.
-    abstract = functools.reduce(join, [Empty(), *(widen(abstract, _may_hold_tensors) for abstract in abstracts)])
-    if any(shape is None for _, shape in abstract.types()):
+    item_type = functools.reduce(join, [Empty(), *(widen(item_type, _may_hold_tensors) for item_type in item_types)])
+    if any(shape is None for _, shape in item_type.types()):
         return Conflict("a tensor of one rank", "a tensor of another", "rank")
-    return _any_size(abstract)
+    return _any_size(item_type)
 
 
 def _any_size(abstract: AbstractValue) -> AbstractValue:
@@ -317,13 +315,13 @@ class ListType(AbstractValue):
             dynamic = DynamicList(self.item, length, columns)
             return self.kind(dynamic.copy_of(position)[0] for position in range(int(length)))
         conflict = next((part for part in self.item.walk() if isinstance(part, Conflict)), None)
-        staging_error = (
+        error = (
             unflattener.make_error(conflict)
             if conflict and conflict.earlier is None and unflattener.make_error
             else None
         )
         length = length if isinstance(length, int) else WeakScalar(value_of(length), LENGTH_BITS)
-        made = self.kind([DynamicList(self.item, length, columns, staging_error)])
+        made = self.kind([DynamicList(self.item, length, columns, error)])
         if self.kind is list:
             unflattener.made.append((self, made))
         return made

@@ -86,9 +86,8 @@ class Flattener:
         if kind is orders.Keys:
             return value.abstract()
         if kind is Unusable:
-            return Conflict(
-                "", "", "", Unusable(value._staging_error)
-            )  # A host call's result is only that of one path.
+            # A host call's result is only that of one path.
+            return Conflict("", "", "", Unusable(value._staging_error))
         is_in_branch = self._outer is not None and not self._in_loop
         if kind in closures.KINDS and is_in_branch and not (self._is_old(value) or id(value) in self._ancestors):
             abstract = self._inside(value)  # Unless it holds tensors, it can go on being itself.

@@ -366,9 +366,7 @@ def ordered(items: Sequence[Any], keys: Sequence[Any], reverse: bool) -> list[An
 @method_of(DynamicList)
 def _extended(self: DynamicList, other: DynamicList) -> DynamicList:
     if isinstance(other.item_type, Empty) or not self.columns:
-        return DynamicList(
-            self.item_type, self.length + other.length, self.columns, self._staging_error or other._staging_error
-        )
+        return DynamicList(self.item_type, self.length + other.length, self.columns, self._error or other._error)
 
     def copy_one(carried: tuple[Any, tuple[Column, ...]]) -> Any:
         position, columns = carried
