@@ -152,7 +152,7 @@ class _State(threading.local):
     handler_depth = 0  # How many ways to an `except` or a `finally` are being traced.
 
     # The layers above define the classes of these.
-    session: Any = None  # The functions that are swapped for converted ones: see `conversion.swapping`.
+    session: Any = None  # The functions that are swapped for converted ones: see `operators.swapping`.
     library_use: Any = None  # See `operators.library_use`.
     iteration_limit: Any = None  # The `maximum_iterations` of the user's innermost loop.
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar
 
-from autograph.conversion import as_written
 from autograph.tracing.context import is_tracing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -40,7 +39,7 @@ def to_code(entity: Callable[..., Any], recursive: bool = True, experimental_opt
 
 def to_graph(entity: _Function, recursive: bool = True, experimental_optional_features: Any = None) -> _Function:
     """The converted function. In a trace its control flow can be staged; outside one it does what `entity` does."""
-    from autograph.conversion import swapping
+    from autograph.operators import swapping
     from autograph.tracing.errors import unconverted
     from autograph.tracing.places.ownership import original_code
 
@@ -106,3 +105,19 @@ def set_loop_options(
         from autograph.operators.statements import limit_iterations
 
         limit_iterations(maximum_iterations)
+
+
+def converted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The source transform: a callable that, inside a trace, runs `function` and all the user's code that it reaches
+    converted. It leaves every function as it found it.
+    """
+    from autograph.operators.entry import _traced_call
+
+    return functools.partial(_traced_call, function, False)
+
+
+def as_written(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `converted`, but only Python values may decide a branch. Calls into libraries are judged all the same."""
+    from autograph.operators.entry import _traced_call
+
+    return functools.partial(_traced_call, function, True)

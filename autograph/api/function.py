@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, overload
 
-from autograph.conversion import as_written
+from autograph.api.conversion import as_written, converted
 from autograph.tracing.function import transforms
 
 if TYPE_CHECKING:
@@ -88,6 +88,4 @@ _EXPERIMENTAL = {
 
 
 def _converted(func: Callable[..., Any]) -> Callable[..., Any]:
-    from autograph.conversion import converted
-
     return converted(func)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from autograph.api.conversion import converted
 from autograph.api.elementwise import clip_by_value, sqrt
 from autograph.api.norms import clip_by_global_norm, clip_by_norm
 from autograph.runtime import dtypes, shapes
@@ -124,8 +125,6 @@ class Optimizer:
             return rate
         parameters = inspect.signature(rate).parameters.values()
         if context.is_tracing():
-            from autograph.conversion import converted
-
             rate = converted(rate)
         return rate(self._iterations) if any(each.default is each.empty for each in parameters) else rate()
 

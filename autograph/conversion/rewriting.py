@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import warnings
-from types import CodeType
+from types import CodeType, ModuleType
 
 import gast
 
-from autograph import converters, operators
+from autograph import converters
 from autograph.analysis.scopes import Node, all_nodes
 from autograph.conversion.source import FUTURE_FLAGS, Source
 from autograph.converters.base import Unit, constant, located, name
@@ -31,8 +31,11 @@ def converted_tree(source: Source) -> tuple[Node, Unit]:
     return tree, unit
 
 
-def converted_code(source: Source, original: CodeType) -> CodeType:
-    """Code with the original's parameters, free variables, file and lines, which needs nothing added to its globals."""
+def converted_code(source: Source, original: CodeType, operators: ModuleType) -> CodeType:
+    """Code with the original's parameters, free variables, file and lines, which needs nothing added to its globals.
+
+    It holds `operators`, which the converters call `ag`, as a constant.
+    """
     with stack.room(), _warnings_lock, warnings.catch_warnings(action="ignore"):
         tree, unit = converted_tree(source)
         _strip_header(tree)
@@ -43,7 +46,7 @@ def converted_code(source: Source, original: CodeType) -> CodeType:
         for _ in range(3 if source.class_name else 2):
             code = next(inner for inner in code.co_consts if isinstance(inner, CodeType))
         flags = code.co_flags | original.co_flags & _ITERABLE_COROUTINE
-        code = _finished(code, original.co_name, original.co_qualname)
+        code = _finished(code, original.co_name, original.co_qualname, operators)
         return code.replace(co_flags=flags)
 
 
@@ -84,17 +87,17 @@ def _in_context(function: ast.FunctionDef, class_name: str | None, original: Cod
     return module
 
 
-def _finished(code: CodeType, function_name: str, qualified: str) -> CodeType:
+def _finished(code: CodeType, function_name: str, qualified: str, operators: ModuleType) -> CodeType:
     """Put the operators in place, and give code the names that it had before blocks came between it and its parent."""
     constants = []
     for value in code.co_consts:
         if isinstance(value, CodeType):
             if BLOCK in value.co_varnames:
-                value = _finished(value, function_name, qualified)
+                value = _finished(value, function_name, qualified, operators)
             else:
                 inside = value.co_qualname.startswith(f"{code.co_qualname}.")
                 own = value.co_qualname.removeprefix(code.co_qualname)
-                value = _finished(value, value.co_name, qualified + own if inside else value.co_qualname)
+                value = _finished(value, value.co_name, qualified + own if inside else value.co_qualname, operators)
         elif isinstance(value, str) and value == _OPERATORS:
             value = operators
         elif isinstance(value, str) and value == code.co_qualname and "__qualname__" in code.co_names:

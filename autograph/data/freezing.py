@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from autograph.api.conversion import converted
 from autograph.data.functions import Traced
 from autograph.data.numbers import Leaf, tensor
 from autograph.runtime.errors import Location
@@ -31,8 +32,6 @@ def frozen(
     flatten: Callable[[Any], tuple[_Description, Sequence[Leaf]]],
 ) -> tuple[Traced, _Description]:
     """Trace a function of the `arguments` for some leaves. `flatten` describes its result, and gives the leaves."""
-    from autograph.conversion import converted
-
     if not callable(function):
         raise TypeError(f"{role} must be a function, not {function!r:.80}")
     description: Any = None

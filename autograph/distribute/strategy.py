@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from autograph.api.conversion import converted
 from autograph.api.reductions import reduce_sum
 from autograph.distribute import values
 from autograph.distribute.values import InputContext, PerReplica, ReduceOp, ValueContext
@@ -169,7 +170,6 @@ _DEFAULT = Strategy()
 
 def call_converted(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call a replica's function. Decorated callees are traced afresh, since what they do depends on the replica."""
-    from autograph.conversion import converted
     from autograph.tracing.function import cache
 
     with cache.inlining():

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from autograph.api.conversion import converted
 from autograph.api.holdings import is_container
 from autograph.api.module import Module
 from autograph.export import bundle, files, functions, python_state, random_state, restoring, structures, tracking
@@ -135,8 +136,6 @@ class _Model:
         if not isinstance(value, Variable) or value.constraint is None:
             return _methods(value)
         if (cell := value._cell) not in self._constraints:
-            from autograph.conversion import converted
-
             constraint, spec = converted(value.constraint), TensorSpec(cell.shape, cell.dtype)
             self._constraints[cell] = Function(lambda x: constraint(x), converted, [spec])
         return {CONSTRAINT: self._constraints[cell]}

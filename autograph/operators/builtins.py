@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import comprehensions, iteration, library, mappings
+from autograph.operators import comprehensions, iteration, library, mappings, upcalls
 from autograph.operators.comparisons import in_, is_, is_not, ordered
 from autograph.operators.exceptions import handled_by
 from autograph.operators.iteration import GraphIterator, cursor_of, drive, has_cursor, is_staged_iterable
@@ -41,12 +41,6 @@ from autograph.tracing.unwinding import caught
 from autograph.tracing.weak import WeakScalar, weak
 
 _NOT_GIVEN: Any = object()
-
-
-def _converted(function: Any) -> Any:
-    from autograph.operators.calls import call
-
-    return call(function)
 
 
 class Accumulator:
@@ -101,7 +95,7 @@ def tuple_(iterable: Any = ()) -> tuple[Any, ...]:
 def iter_(iterable: Any, *sentinel: Any) -> Any:
     """`iter`."""
     if sentinel:
-        return iter(_converted(iterable), *sentinel)
+        return iter(upcalls.call(iterable), *sentinel)
     iterable = list_(iterable) if mappings.has_conditional_keys(iterable) else iterable
     is_ours = isinstance(iterable, (TensorLike, StagedRange)) or has_dynamic_length(iterable)
     return GraphIterator(_cursor(iterable), is_shared=True) if is_ours else iteration.python_items(iterable)
@@ -260,7 +254,7 @@ def product_(*iterables: Any, repeat: int = 1) -> Any:
 
 def map_(function: Any, *iterables: Any) -> Any:
     """`map`."""
-    apply = _converted(function)
+    apply = upcalls.call(function)
     source = zip_(*iterables) if len(iterables) != 1 else iterables[0]
     make = functools.partial(itertools.starmap if len(iterables) != 1 else map, apply)
     return comprehensions.generator(comprehensions.each(source, make))
@@ -268,7 +262,7 @@ def map_(function: Any, *iterables: Any) -> Any:
 
 def filter_(function: Any, iterable: Any) -> Any:
     """`filter`."""
-    test = truth if function is None else _converted(function)
+    test = truth if function is None else upcalls.call(function)
 
     def step(item: Any) -> Any:
         return comprehensions.when(test(item), lambda: item)
@@ -320,7 +314,7 @@ def _fold(combine: Callable[[Any, Any], Any], iterable: Any, initial: Any = NOTH
 
 def reduce_(function: Any, iterable: Any, initial: Any = NOTHING) -> Any:
     """`functools.reduce`."""
-    result = _fold(_converted(function), iterable, initial)
+    result = _fold(upcalls.call(function), iterable, initial)
     check(result.has_value, TypeError("reduce() of empty iterable with no initial value"))
     return result.value
 
@@ -336,7 +330,7 @@ def _extreme(real: Any, beats: str) -> Callable[..., Any]:
             return branch(truth(wins), lambda: other, lambda: best)
 
         if key is not None:
-            measure = _converted(key)
+            measure = upcalls.call(key)
             iterable = map_(lambda item: (measure(item), item), iterable)
         best = _fold(better, iterable)
 
@@ -367,10 +361,10 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
     keys = (
         items
         if key is None
-        else comprehensions.list_of(comprehensions.each(items, functools.partial(map, _converted(key))))
+        else comprehensions.list_of(comprehensions.each(items, functools.partial(map, upcalls.call(key))))
     )
     if has_dynamic_length(items) or is_staged(keys, (TensorLike,)):
-        order = sequences.ordered if sequences.are_numeric(keys) else _converted(library.sorted_by_comparing)
+        order = sequences.ordered if sequences.are_numeric(keys) else upcalls.call(library.sorted_by_comparing)
         return order(items, keys, bool(reverse))
     return [items[position] for position in sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)]
 
@@ -476,3 +470,6 @@ OF_ANYTHING: dict[Any, Callable[..., Any]] = {
     operator.truth: truth,
 }
 """What stands in for each built-in while tracing."""
+
+
+upcalls.to_list = list_

@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
-from autograph.conversion import vetting
-from autograph.operators import library_calls
+from autograph.operators import library_calls, vetting
 from autograph.operators.library_use import library_use
 from autograph.tracing.context import running, state, under_tensor_control
 from autograph.tracing.errors import UnstageableError, explain

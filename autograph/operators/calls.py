@@ -18,11 +18,11 @@ from collections.abc import Callable, Iterator
 from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType, WrapperDescriptorType
 from typing import Any
 
-from autograph.conversion import converted, swapping
 from autograph.operators import (
     builtins,
     caches,
     eager,
+    entry,
     enums,
     host_calls,
     host_math,
@@ -36,6 +36,8 @@ from autograph.operators import (
     objects,
     output,
     progress,
+    swapping,
+    upcalls,
 )  # fmt: skip
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
@@ -89,7 +91,7 @@ def call(callee: Any) -> Any:
     if kind is FunctionType and "registry" in vars(callee) and is_library(callee):
         return functools.partial(_dispatch, callee)
     if library_use().is_as_written and kind in (FunctionType, MethodType) and hasattr(callee, "_is_from_to_graph"):
-        return converted(callee)
+        return functools.partial(entry._traced_call, callee, False)
     if isinstance(callee, type) and not is_library(getattr(callee, "__del__", int)):
         raise _has_a_finaliser(callee)
     if (ready := swapping.converted_callee(callee)) is not None:
@@ -360,3 +362,6 @@ def _is_ours(callee: Any) -> bool:
     return str(module or type(callee).__module__).partition(".")[0] == OUR_PACKAGE and is_library(
         getattr(callee, "__func__", callee)
     )
+
+
+upcalls.call = call

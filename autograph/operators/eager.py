@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.conversion import swapping
+from autograph.operators import swapping, upcalls
 from autograph.operators.known import Origin
 from autograph.tracing.code_cache import once_per_code
 from autograph.tracing.context import state, user_location
@@ -132,7 +132,5 @@ def _explicit_loop(loop: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 def _call_part(values: list[Any]) -> None:
-    from autograph import operators
-
     function, args, kwargs = values
-    values.append(operators.call(function)(*args, **kwargs))
+    values.append(upcalls.call(function)(*args, **kwargs))

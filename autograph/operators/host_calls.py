@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import known
+from autograph.operators import known, upcalls
 from autograph.operators.arguments import nested, replaced
 from autograph.operators.known import Origin
 from autograph.operators.library_use import library_use
@@ -165,9 +165,7 @@ def host_call(callee: Any, origin: Origin, receiver: Any, args: Sequence[Any], k
     if library_use().libraries_entered and not known.gives_none(origin):
         raise _staging_error(origin, "is called by a library, which may need its result")
     if known.exhausts_its_arguments(origin):
-        from autograph.operators.builtins import list_
-
-        args = [list_(each) if _is_borrowed(each) else each for each in args]
+        args = [upcalls.to_list(each) if _is_borrowed(each) else each for each in args]
     is_read_only, values = known.is_read_only(origin), [receiver, *nested((*args, *kwargs.values()))]
     users = [thing for value in values for thing in _require_safe(origin, value, is_read_only, value is receiver)]
     holders = [*filter(is_foreign, values), *[logging.root] * (origin.package == "logging")] if is_read_only else []

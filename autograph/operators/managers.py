@@ -8,7 +8,7 @@ import sys
 from types import MethodType
 from typing import Any
 
-from autograph.operators import iteration, objects
+from autograph.operators import iteration, objects, upcalls
 from autograph.operators.exceptions import unhandled
 from autograph.operators.handlers import Body, Statement, swallows, try_except, try_finally
 from autograph.operators.logic import truth
@@ -118,9 +118,7 @@ class ExitStack(contextlib.ExitStack):
         return super().enter_context(managed(objects.manager(manager), self._body()))
 
     def callback(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        from autograph.operators.calls import call
-
-        super().enter_context(try_finally(self._body(), lambda: call(function)(*args, **kwargs)))
+        super().enter_context(try_finally(self._body(), lambda: upcalls.call(function)(*args, **kwargs)))
         return function
 
     def push(self, leave: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from autograph.operators import upcalls
 from autograph.operators.library_use import library_use
 from autograph.operators.logic import truth
 from autograph.tracing.errors import explain, no_value
@@ -184,14 +185,12 @@ def get_item(mapping: dict[Any, Any], key: Any) -> Any:
 
 def _fill(mapping: Any, key: Any) -> None:
     """What a defaultdict does for a key, with the call of its factory where it can be judged."""
-    from autograph.operators.calls import call
-
     if type(mapping).__missing__ is not collections.defaultdict.__missing__:
         mapping[key]
     elif key not in mapping:
         if library_use().before.holds(mapping):
             library_use().before.include("default_factory", mapping.default_factory)
-        mapping[key] = call(mapping.default_factory)()
+        mapping[key] = upcalls.call(mapping.default_factory)()
 
 
 def stored_by(method: Any, key: Any, *default: Any) -> Any:

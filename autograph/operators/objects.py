@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograph.operators import eager, host_calls, known, library_calls
+from autograph.operators import eager, host_calls, known, library_calls, upcalls
 from autograph.operators.known import Origin
 from autograph.operators.library_use import library_use
 from autograph.tracing.context import is_tracing, state, under_tensor_control
@@ -30,9 +30,7 @@ _METHODS = (types.FunctionType, types.MethodDescriptorType, types.WrapperDescrip
 
 
 def _call(callee: Any, /, *args: Any) -> Any:
-    from autograph.operators.calls import call
-
-    return call(callee)(*args)
+    return upcalls.call(callee)(*args)
 
 
 def of(thing: Any, changed: str | None = None) -> Any:

@@ -13,8 +13,7 @@ import unittest
 
 import pytest
 
-from autograph.conversion import swapping
-from autograph.operators import library_use
+from autograph.operators import library_use, swapping
 from autograph.tracing import source_files
 from autograph.tracing.context import Trace, running
 from autograph.tracing.places import Snapshot, ownership

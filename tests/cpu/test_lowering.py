@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from autograph.conversion import converted
+from autograph.api.conversion import converted
 from autograph.runtime.cpu.backend import CpuBackend
 from autograph.runtime.loops import lanes
 from autograph.runtime.loops.statements import Allocate, Check, For, Let, Swap, While, kernels, walk

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from autograph import operators
-from autograph.conversion import swapping
-from autograph.operators import handlers, host_calls, library_use, results
+from autograph.operators import handlers, host_calls, library_use, results, swapping, upcalls
 from autograph.runtime import ops
 from autograph.runtime.errors import OpError
 from autograph.tracing import tracebacks
@@ -25,16 +23,16 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
     """Call a function, converted. `tracebacks.ENTRY` knows this frame by its name."""
     if state.graph is None and replay.has_pending():
         with swapping.session(Snapshot({"": (function, args, kwargs)})):
-            return operators.call(function)(*args, **kwargs)
+            return upcalls.call(function)(*args, **kwargs)
     if state.graph is None:
-        return (function if is_as_written else operators.call(function))(*args, **kwargs)
+        return (function if is_as_written else upcalls.call(function))(*args, **kwargs)
     is_whole, current_trace().is_entered = not current_trace().is_entered, True
     outer, state.swallowed = state.swallowed, None
     try:
         reachable = Snapshot({"": (function, args, kwargs)})
         with swapping.session(reachable), library_use.kept(reachable), library_use.written_as(is_as_written):
             with handlers.all_closed():
-                result = results.returned(operators.call(function)(*args, **kwargs))
+                result = results.returned(upcalls.call(function)(*args, **kwargs))
             if is_whole:
                 host_calls.release_results()
         joins.settle()

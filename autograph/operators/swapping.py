@@ -11,12 +11,13 @@ import collections
 import contextlib
 import functools
 import inspect
+import sys
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from autograph.conversion import trampolines, vetting
+from autograph.operators import trampolines, vetting
 from autograph.runtime import locks
 from autograph.tracing.context import is_tracing, open_snapshots, state
 from autograph.tracing.errors import unconverted
@@ -24,6 +25,7 @@ from autograph.tracing.places import Snapshot, is_library
 from autograph.tracing.places.ownership import WRAPPED_ATTRIBUTES, is_converted, original_code
 from autograph.tracing.staging import replay
 
+_PACKAGE = sys.modules["autograph.operators"]  # This module's own, which converted code calls as `ag`.
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 _lock = locks.reentrant()
@@ -116,7 +118,7 @@ def _rewritten(code: CodeType, namespace: dict[str, Any]) -> CodeType | None:
     from autograph.conversion import rewriting, source
 
     try:
-        return rewriting.converted_code(source.find(code, namespace), code)
+        return rewriting.converted_code(source.find(code, namespace), code, _PACKAGE)
     except source.NoSourceError as error:
         unconverted[id(code)] = str(error)
     except (SyntaxError, RecursionError) as error:
