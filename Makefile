@@ -52,6 +52,7 @@ lint: .venv-lint/installed
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy
 	.venv-lint/bin/lint-imports
+	.venv-lint/bin/python tools/import_cycles.py 4
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
