@@ -1,6 +1,5 @@
 """Private. Conversion: turning the user's functions into ones whose control flow can go into a graph.
 
-Read `entry` first, where a trace calls the user's function. `source` finds a function's syntax tree, and `rewriting`
-runs the converters on it and compiles the result. `swapping` and `trampolines` make a function run converted whoever
-calls it, and `vetting` checks those that have no source.
+`source` finds a function's syntax tree. Read `rewriting` first: it runs the converters on the tree and compiles the
+result. `printing` gives the text for `tf.to_code`. They see no values. `operators.swapping` is their caller.
 """
