@@ -1,4 +1,4 @@
-"""Tracing: running Python on tensors, to get graphs. Private to `autograph`.
+"""Private. Tracing: running Python on tensors, to get graphs.
 
 Read `tensor`, `context` and `dispatch` first: every op goes through one `apply`, which runs it at once or adds it to
 the current graph. The other files here are the types that users hold, and the operations on them. The folders build on
