@@ -4,6 +4,9 @@ With no trace on the thread, every one of them does exactly what the Python that
 first, for `if`, `while` and `for`, then `iteration` and `calls`. Most other files stand for one construct or one family
 of built-ins.
 
+A trace comes in through `entry`. `swapping` and `trampolines` make a function run converted whoever calls it, and
+`vetting` checks those that have no source.
+
 Calls into libraries have files of their own: `library_calls` checks each against the allow-list in `known`, and
 `host_calls` leaves the others to the run. `eager` and `headers` serve a function that has fallen back to Python.
 
