@@ -2,6 +2,7 @@
 
 Each subcommand is a module of this package. Its docstring is its help, `configure(parser)` declares its arguments, and
 `run(arguments)` does the work, importing what it needs only then. Whatever that raises is reported in one line.
+Read `main`, below, and then `show.py`, which is the shortest.
 """
 
 from __future__ import annotations

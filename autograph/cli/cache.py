@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Clearing removes only the files that the cache wrote."""
+    """Describe the cache, or clear it. Clearing removes only the files that the cache wrote."""
     if arguments.action == "clear":
         count = len(cache.entries())
         cache.trim(-1)

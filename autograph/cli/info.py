@@ -13,7 +13,7 @@ _FEATURES = ("sse2", "avx", "avx2", "fma", "f16c", "avx512f", "avx512vl", "neon"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """There are no arguments."""
+    """Declare the arguments, of which there are none."""
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _read(source: str) -> Any:
-    """An array, or the value of some JSON."""
+    """Read an input: an array from a file, or the value of some JSON."""
     try:
         if source == "-":
             return tensors.parse(sys.stdin.buffer.read())
@@ -80,7 +80,7 @@ def _array(name: str, value: Any, wanted: Type) -> np.ndarray:
 
 
 def _write(path: Path, arrays: dict[str, np.ndarray]) -> None:
-    """`np.savez` would mistake an output called `file` for its own argument, and pickle strings."""
+    """Write an .npz file. `np.savez` would take an output called `file` for its own argument, and pickle strings."""
     import zipfile
 
     with zipfile.ZipFile(path, "w") as archive:

@@ -7,7 +7,7 @@ from types import SimpleNamespace as State
 from typing import ClassVar
 
 from autograph.data.buffers import Buffer
-from autograph.data.machines import Machine
+from autograph.data.executors import Executor
 from autograph.data.numbers import ENDLESS, Flag, Leaf, Number, negated, tensor, where
 from autograph.data.ranges import Range, RangeBatches, count_batches
 from autograph.data.registers import load, store
@@ -51,22 +51,22 @@ class Batches(Stage):
         length = self.source.length()
         return None if length is None else count_batches(length, self.size, whole=False)
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
-        with machine.scratch():
-            items = machine.buffer(self.source.types(), ragged=False)
-            self.collect(machine, state, items)
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
+        with executor.scratch():
+            items = executor.buffer(self.source.types(), ragged=False)
+            self.collect(executor, state, items)
             return list(items.stack())
 
-    def collect(self, machine: Machine, state: State, items: Buffer) -> Number:
+    def collect(self, executor: Executor, state: State, items: Buffer) -> Number:
         """Put one batch's items in a buffer, and count them."""
-        count = machine.number()
+        count = executor.number()
 
         def add_one() -> Flag:
-            items.put(count.value, self.source.next(machine, state))
+            items.put(count.value, self.source.next(executor, state))
             count.value += 1
-            return machine.when(count.value < self.size, lambda: self.source.poll(machine, state))
+            return executor.when(count.value < self.size, lambda: self.source.poll(executor, state))
 
-        machine.repeat(True, add_one)
+        executor.loop(True, add_one)
         return count.value
 
 
@@ -81,12 +81,12 @@ class PaddedBatches(Batches):
     def types(self) -> list[Type]:
         return [Type(filling.dtype, (None, *target)) for filling, target in zip(self.fillings, self.targets)]
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
-        with machine.scratch():
-            items = machine.buffer(self.source.types())
-            count, position = self.collect(machine, state, items), machine.number()
-            sizes = [machine.register(Type(dtypes.int64, (len(target),))) for target in self.targets]
-            padded = machine.buffer([Type(x.dtype, t) for x, t in zip(self.fillings, self.targets)], ragged=False)
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
+        with executor.scratch():
+            items = executor.buffer(self.source.types())
+            count, position = self.collect(executor, state, items), executor.number()
+            sizes = [executor.register(Type(dtypes.int64, (len(target),))) for target in self.targets]
+            padded = executor.buffer([Type(x.dtype, t) for x, t in zip(self.fillings, self.targets)], ragged=False)
 
             def item() -> list[Tensor]:
                 pairs = zip(items.get(position.value), self.targets)
@@ -102,9 +102,9 @@ class PaddedBatches(Batches):
                 padded.put(position.value, list(map(_padded, item(), load(sizes), self.targets, self.fillings)))
                 return position.value < count
 
-            machine.repeat(True, measure)
+            executor.loop(True, measure)
             position.value = 0
-            machine.repeat(True, pad)
+            executor.loop(True, pad)
             return list(padded.stack())
 
 
@@ -133,25 +133,25 @@ class WholeBatches(Stage):
         length = self.source.source.length()
         return None if length is None else count_batches(length, self.source.size, whole=True)
 
-    def allocate(self, machine: Machine) -> State:
-        batch = [machine.register(kind) for kind in self.types()]
-        return State(source=self.source.allocate(machine), ready=machine.flag(), batch=batch)
+    def allocate(self, executor: Executor) -> State:
+        batch = [executor.register(kind) for kind in self.types()]
+        return State(source=self.source.allocate(executor), ready=executor.flag(), batch=batch)
 
-    def open(self, machine: Machine, state: State) -> None:
-        self.source.open(machine, state.source)
+    def open(self, executor: Executor, state: State) -> None:
+        self.source.open(executor, state.source)
         state.ready.value = False
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         def fetch() -> None:
-            batch = self.source.next(machine, state.source)
+            batch = self.source.next(executor, state.source)
             state.ready.value = whole = arrays.dimension(batch[0], 0) == self.source.size
             shaped = (arrays.ensure_shape(leaf, kind.shape) for leaf, kind in zip(batch, self.types()))
-            machine.when(whole, lambda: store(state.batch, list(shaped)))
+            executor.when(whole, lambda: store(state.batch, list(shaped)))
 
-        more = machine.when(negated(state.ready.value), lambda: self.source.poll(machine, state.source))
-        machine.when(more, fetch)
+        more = executor.when(negated(state.ready.value), lambda: self.source.poll(executor, state.source))
+        executor.when(more, fetch)
         return state.ready.value
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
         state.ready.value = False
         return load(state.batch)

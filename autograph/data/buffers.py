@@ -16,7 +16,7 @@ from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.rows import RaggedRows, Rows
 from autograph.tracing.tensor import Tensor
 
-RowsPlace = tuple[int, tuple[Type, ...]]  # How many of a machine's registers came before a buffer, and its types.
+RowsPlace = tuple[int, tuple[Type, ...]]  # How many of an executor's registers came before a buffer, and its types.
 
 
 class Buffer:
@@ -26,7 +26,7 @@ class Buffer:
     place: RowsPlace
 
     def get(self, position: Number) -> list[Leaf]:
-        """An item."""
+        """The item at a position."""
         raise NotImplementedError
 
     def put(self, position: Number, item: Sequence[Leaf]) -> None:
@@ -43,7 +43,7 @@ class Buffer:
 
 
 class ListBuffer(Buffer):
-    """A Python list."""
+    """A buffer in a Python list, for eager iteration."""
 
     def __init__(self, types: Sequence[Type]) -> None:
         self.types = types
@@ -65,7 +65,7 @@ class ListBuffer(Buffer):
 
 
 class CellBuffer(Buffer):
-    """A cell for each leaf, with a row for each item that there can be."""
+    """A buffer that Python and graphs share: a cell for each leaf, with a row for each item that there can be."""
 
     def __init__(self, cells: Sequence[Cell]) -> None:
         self._cells = cells
@@ -80,7 +80,7 @@ class CellBuffer(Buffer):
 
 
 class RowsBuffer(Buffer):
-    """Rows in a graph's registers."""
+    """A buffer in a graph, whose rows are kept in registers."""
 
     def __init__(self, types: Sequence[Type], register: Callable[[Type], Register], ragged: bool) -> None:
         self._columns = [

@@ -1,4 +1,4 @@
-"""Stages that draw on several others."""
+"""Stages that combine several pipelines: Zip, Concatenation and FlatMap."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import functools
 from collections.abc import Hashable, Sequence
 from types import SimpleNamespace as State
 
-from autograph.data.functions import Lookup, Traced
-from autograph.data.machines import Machine
+from autograph.data.executors import Executor
+from autograph.data.functions import Lookup, TracedFunction
 from autograph.data.numbers import HUGE, Flag, Leaf, Number, least, negated, product, where
 from autograph.data.parts import rebuild
 from autograph.data.ranges import Range
@@ -20,7 +20,7 @@ from autograph.runtime.pickling import pickled_as, with_saved_classes
 
 
 def zipped(sources: Sequence[Stage]) -> Stage:
-    """Items side by side. Look-ups stay outermost, and ranges become one, so that a batch is still one gather."""
+    """Zip stages. Look-ups stay outermost, and ranges become one, so that a batch is still one gather."""
     lookups, keys, offset = [], [], 0
     for source in sources:
         count = len(source.types())
@@ -51,21 +51,21 @@ class Zip(Stage):
         lengths = [source.length() for source in self.sources]
         return None if any(length is None for length in lengths) else functools.reduce(least, lengths)
 
-    def allocate(self, machine: Machine) -> State:
-        return State(sources=[source.allocate(machine) for source in self.sources])
+    def allocate(self, executor: Executor) -> State:
+        return State(sources=[source.allocate(executor) for source in self.sources])
 
-    def open(self, machine: Machine, state: State) -> None:
+    def open(self, executor: Executor, state: State) -> None:
         for source, own in zip(self.sources, state.sources):
-            source.open(machine, own)
+            source.open(executor, own)
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         found = True
         for source, own in zip(self.sources, state.sources):
-            found = machine.when(found, functools.partial(source.poll, machine, own))
+            found = executor.when(found, functools.partial(source.poll, executor, own))
         return found
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
-        return [leaf for source, own in zip(self.sources, state.sources) for leaf in source.next(machine, own)]
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
+        return [leaf for source, own in zip(self.sources, state.sources) for leaf in source.next(executor, own)]
 
 
 @pickled_as("Concatenation")
@@ -83,23 +83,27 @@ class Concatenation(Stage):
         a, b = self.first.length(), self.second.length()
         return None if a is None or b is None else where(a >= HUGE, a, where(b >= HUGE, b, a + b))
 
-    def allocate(self, machine: Machine) -> State:
-        return State(first=self.first.allocate(machine), second=self.second.allocate(machine), in_first=machine.flag())
+    def allocate(self, executor: Executor) -> State:
+        return State(
+            first=self.first.allocate(executor), second=self.second.allocate(executor), in_first=executor.flag()
+        )
 
-    def open(self, machine: Machine, state: State) -> None:
-        self.first.open(machine, state.first)
-        self.second.open(machine, state.second)
+    def open(self, executor: Executor, state: State) -> None:
+        self.first.open(executor, state.first)
+        self.second.open(executor, state.second)
         state.in_first.value = True
 
-    def poll(self, machine: Machine, state: State) -> Flag:
-        state.in_first.value = found = machine.when(state.in_first.value, lambda: self.first.poll(machine, state.first))
-        return found | machine.when(negated(found), lambda: self.second.poll(machine, state.second))
+    def poll(self, executor: Executor, state: State) -> Flag:
+        state.in_first.value = found = executor.when(
+            state.in_first.value, lambda: self.first.poll(executor, state.first)
+        )
+        return found | executor.when(negated(found), lambda: self.second.poll(executor, state.second))
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
-        return machine.either(
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
+        return executor.branch(
             state.in_first.value,
-            lambda: self.first.next(machine, state.first),
-            lambda: self.second.next(machine, state.second),
+            lambda: self.first.next(executor, state.first),
+            lambda: self.second.next(executor, state.second),
         )
 
 
@@ -112,7 +116,7 @@ class FlatMap(Stage):
     """
 
     source: Stage
-    function: Traced
+    function: TracedFunction
     layout: Hashable
     item_types: tuple[Type, ...]
     each_length: int | None
@@ -128,12 +132,12 @@ class FlatMap(Stage):
     def is_repeatable(self) -> bool:
         return self.is_inner_repeatable and super().is_repeatable()
 
-    def allocate(self, machine: Machine) -> State:
-        data = [machine.register(kind) for kind in self.function.result_types(())]
-        state = State(source=self.source.allocate(machine), data=data, is_open=machine.flag(), found=machine.flag())
-        outer_buffers = len(machine.buffers)
-        state.inner = self._inner(state).allocate(machine)
-        for buffer in machine.buffers[outer_buffers:]:
+    def allocate(self, executor: Executor) -> State:
+        data = [executor.register(kind) for kind in self.function.result_types(())]
+        state = State(source=self.source.allocate(executor), data=data, is_open=executor.flag(), found=executor.flag())
+        outer_buffers = len(executor.buffers)
+        state.inner = self._inner(state).allocate(executor)
+        for buffer in executor.buffers[outer_buffers:]:
             buffer.capacity = None  # It differs from one inner pipeline to the next.
         return state
 
@@ -143,25 +147,25 @@ class FlatMap(Stage):
     def _inner(self, state: State) -> Stage:
         return rebuild(self.layout, iter(load(state.data)))
 
-    def open(self, machine: Machine, state: State) -> None:
-        self.source.open(machine, state.source)
+    def open(self, executor: Executor, state: State) -> None:
+        self.source.open(executor, state.source)
         state.is_open.value = False
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         def open_another() -> Flag:
-            store(state.data, self.function(self.source.next(machine, state.source)))
-            self._inner(state).open(machine, state.inner)
+            store(state.data, self.function(self.source.next(executor, state.source)))
+            self._inner(state).open(executor, state.inner)
             state.is_open.value = True
             return True
 
         def attempt() -> Flag:
-            found = machine.when(state.is_open.value, lambda: self._inner(state).poll(machine, state.inner))
+            found = executor.when(state.is_open.value, lambda: self._inner(state).poll(executor, state.inner))
             state.found.value = found
-            more = machine.when(negated(found), lambda: self.source.poll(machine, state.source))
-            return machine.when(more, open_another)
+            more = executor.when(negated(found), lambda: self.source.poll(executor, state.source))
+            return executor.when(more, open_another)
 
-        machine.repeat(True, attempt)
+        executor.loop(True, attempt)
         return state.found.value
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
-        return self._inner(state).next(machine, state.inner)
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
+        return self._inner(state).next(executor, state.inner)

@@ -1,4 +1,4 @@
-"""Between users' values and the flat lists of leaves that stages work on."""
+"""Converting users' values to the flat lists of leaves that stages work on."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from autograph.tracing.tensor_shape import TensorShape
 
 
 def flattened(value: Any, role: str) -> tuple[Structure, list[Tensor]]:
-    """A user's value as an item."""
+    """Split a user's value into the structure and the tensors of an item."""
     structure = Structure(value)
     if not structure.size:
         raise ValueError(f"{role} must hold at least one tensor, but is {value!r:.200}")

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from autograph.data import conversions, in_python
+from autograph.data import conversions, python_fallback
 from autograph.data.batching import PaddedBatches, WholeBatches, batched
 from autograph.data.combining import Concatenation, FlatMap, zipped
-from autograph.data.freezing import frozen
-from autograph.data.functions import Lookup, Traced
-from autograph.data.hosted import Generated
+from autograph.data.functions import Lookup, TracedFunction
+from autograph.data.host_sources import Generated
 from autograph.data.iterators import EagerIterator, Iterator, NumpyIterator, TracedIterator
-from autograph.data.leases import Lease
 from autograph.data.numbers import ENDLESS, HUGE, Leaf, Number, greatest, least, tensor, where
 from autograph.data.ordering import Filter, Repeat, Shuffle, fresh_seed
 from autograph.data.parts import Decomposition, Pipeline
@@ -21,7 +19,9 @@ from autograph.data.ranges import Range
 from autograph.data.reducing import reduced
 from autograph.data.registers import FLAG, NUMBER, CellRegister
 from autograph.data.stage import Map, Stage
+from autograph.data.state_pool import PooledState
 from autograph.data.structure import Structure
+from autograph.data.user_functions import trace_function
 from autograph.runtime import dtypes, shapes
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Type
@@ -97,7 +97,7 @@ class Dataset(Pipeline):
         count = least(greatest(-((start - stop) // where(step != 0, step, 1)), 0), ENDLESS)
         stage: Stage = Range(count, (start,), (step,))
         if (dtype := dtypes.as_dtype(output_type)) is not dtypes.int64:
-            stage = Map(stage, Traced.of(lambda item: [arrays.cast(item[0], dtype)], [NUMBER]))
+            stage = Map(stage, TracedFunction.of(lambda item: [arrays.cast(item[0], dtype)], [NUMBER]))
         return Dataset(stage, _ONE_TENSOR)
 
     @staticmethod
@@ -148,7 +148,7 @@ class Dataset(Pipeline):
 
         if staged := self._staged(predicate, "predicate", lambda result: (None, [as_flag(result)])):
             return Dataset(Filter(self._stage, staged[0]), self._structure)
-        stage = in_python.filtered(self._stage, lambda item: as_flag(predicate(*self._structure.arguments(item))))
+        stage = python_fallback.filtered(self._stage, lambda item: as_flag(predicate(*self._structure.arguments(item))))
         return Dataset(stage, self._structure)
 
     def flat_map(self, map_func: Callable[..., Any], name: str | None = None) -> Dataset:
@@ -216,7 +216,7 @@ class Dataset(Pipeline):
             is_seed_drawn = seed is None and not context.is_tracing()  # In a `flat_map`, each item draws its own.
             seed = fresh_seed() if seed is None else seed
         elif seed is not None:
-            passes = Lease.new([NUMBER])
+            passes = PooledState.new([NUMBER])
             CellRegister(*passes.cells).value = 0
         return self._rearranged(lambda source: Shuffle(source, size, seed, passes, is_seed_drawn))
 
@@ -304,16 +304,16 @@ class Dataset(Pipeline):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(_without_cache(state))  # A pickle of 0.1.0 may have it.
 
-    def _staged(self, function: Any, role: str, flatten: Callable[[Any], Any]) -> tuple[Traced, Any] | None:
+    def _staged(self, function: Any, role: str, flatten: Callable[[Any], Any]) -> tuple[TracedFunction, Any] | None:
         """A function of an item as a graph, with what `flatten` says of its result. None if Python is to run it."""
         try:
-            return frozen(function, role, self._stage.types(), self._structure.arguments, flatten)
+            return trace_function(function, role, self._stage.types(), self._structure.arguments, flatten)
         except STAGING_ERRORS as error:
-            in_python.announce(function, error)
+            python_fallback.announce(function, error)
         return None
 
     def _derived(self, produce: Callable[..., Iterable[Any]], count: Number | None) -> Dataset:
-        return Dataset(*in_python.derived(self._stage, self._structure, produce, count))
+        return Dataset(*python_fallback.derived(self._stage, self._structure, produce, count))
 
     def _rearranged(self, change: Callable[[Stage], Stage]) -> Dataset:
         return Dataset(self._stage.rearranged(change), self._structure)

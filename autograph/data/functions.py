@@ -1,4 +1,4 @@
-"""What a pipeline does to each item: look it up in tensors, or run a traced function on it."""
+"""The functions that Map applies to each item: a look-up in tensors, or a traced Python function."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from autograph.data.machines import Machine
+from autograph.data.executors import Executor
 from autograph.data.numbers import Leaf, tensor
 from autograph.data.parts import Part
 from autograph.runtime import ops
@@ -32,7 +32,7 @@ class ItemFunction(Part):
         raise NotImplementedError
 
     def result_types(self, types: Sequence[Type]) -> list[Type]:
-        """The types that it gives for these."""
+        """The types of the function's results, for an item of these types."""
         raise NotImplementedError
 
     def batched(self, types: Sequence[Type]) -> ItemFunction:
@@ -76,18 +76,18 @@ def _rows(table: Tensor, positions: Leaf) -> Tensor:
 
 
 @pickled_as("Recipe")
-class Recipe:
-    """A closed graph. Equal graphs share one, so that building a pipeline again compiles nothing again."""
+class ClosedGraph:
+    """A graph without captures. Equal graphs share one, so that building a pipeline again compiles nothing again."""
 
-    _known: ClassVar[weakref.WeakValueDictionary[Hashable, Recipe]] = weakref.WeakValueDictionary()
+    _known: ClassVar[weakref.WeakValueDictionary[Hashable, ClosedGraph]] = weakref.WeakValueDictionary()
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.is_pure = all(node.is_pure() for node in graph.nodes)
 
     @classmethod
-    def of(cls, graph: Graph) -> Recipe:
-        """The recipe of this graph, or of an equal one."""
+    def of(cls, graph: Graph) -> ClosedGraph:
+        """Intern a graph: give the ClosedGraph of an equal one, if there is one."""
         return cls._known.setdefault(_fingerprint(graph, {}), cls(graph))
 
     @functools.cached_property
@@ -121,14 +121,14 @@ def _fingerprint(graph: Graph, names: dict[Value, int]) -> Hashable:
 
 @pickled_as("Traced")
 @dataclasses.dataclass(frozen=True, eq=False)
-class Traced(ItemFunction):
+class TracedFunction(ItemFunction):
     """A Python function, traced once. `captures` are the tensors of an outer trace that it uses."""
 
-    recipe: Recipe
+    closed: ClosedGraph
     captures: tuple[Tensor, ...]
 
     @classmethod
-    def of(cls, function: Callable[[list[Tensor]], Sequence[Leaf]], types: Sequence[Type]) -> Traced:
+    def of(cls, function: Callable[[list[Tensor]], Sequence[Leaf]], types: Sequence[Type]) -> TracedFunction:
         """Trace a function of leaves, inside the current trace if there is one."""
         if context.is_tracing():
             graph = regions.subgraph()
@@ -140,32 +140,36 @@ class Traced(ItemFunction):
             results = function([regions.placeholder(*kind) for kind in types])
             regions.set_outputs(graph, [tensor(leaf) for leaf in results])
         captures = tuple(surgery.close(graph))
-        return cls(Recipe.of(graph), captures)
+        return cls(ClosedGraph.of(graph), captures)
 
     def __call__(self, item: Sequence[Leaf]) -> list[Leaf]:
         operands = [*map(tensor, item), *self.captures]
         if context.is_tracing():
-            return apply(ops.call, *operands, body=self.recipe.graph)
-        return [EagerTensor(array) for array in self.recipe.executable.run(*[x._array for x in operands])]
+            return apply(ops.call, *operands, body=self.closed.graph)
+        return [EagerTensor(array) for array in self.closed.executable.run(*[x._array for x in operands])]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In the pickles of 0.1.0, `closed` is called `recipe`.
+        vars(self).update(closed=state.get("closed") or state["recipe"], captures=state["captures"])
 
     def is_repeatable(self) -> bool:
-        return self.recipe.is_pure
+        return self.closed.is_pure
 
     def result_types(self, types: Sequence[Type]) -> list[Type]:
-        return [value.type for value in self.recipe.graph.outputs]
+        return [value.type for value in self.closed.graph.outputs]
 
-    def batched(self, types: Sequence[Type]) -> Traced:
+    def batched(self, types: Sequence[Type]) -> TracedFunction:
         def each_row(batch: list[Tensor]) -> list[Tensor]:
-            machine, length = Machine(), arrays.dimension(batch[0], 0)
-            row, results = machine.number(), machine.buffer(self.result_types(types), ragged=False)
+            executor, length = Executor(), arrays.dimension(batch[0], 0)
+            row, results = executor.number(), executor.buffer(self.result_types(types), ragged=False)
 
             def step() -> Any:
                 results.put(row.value, self([apply(ops.gather, column, row.value, axis=0) for column in batch]))
                 row.value += 1
                 return row.value < length
 
-            machine.repeat(True, step)
+            executor.loop(True, step)
             rows = (batch[0]._shape or ())[:1]
             return [arrays.ensure_shape(x, x._shape and rows + x._shape[1:]) for x in results.stack()]
 
-        return Traced.of(each_row, types)
+        return TracedFunction.of(each_row, types)

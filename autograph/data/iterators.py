@@ -12,7 +12,7 @@ from collections import abc
 from typing import Any, Self
 
 from autograph.api import module
-from autograph.data.machines import Machine
+from autograph.data.executors import Executor
 from autograph.data.numbers import HUGE, Leaf, counter_of, tensor
 from autograph.data.optional import Optional
 from autograph.data.parts import Pipeline
@@ -72,14 +72,14 @@ class Iterator:
         """The next item, in an Optional that is empty at the end."""
         with self._advancing() as current:
             found, kinds = current.poll(), self._stage.types()
-            item = current.machine.either(found, current.next, lambda: list(map(blank, kinds)))
+            item = current.executor.branch(found, current.next, lambda: list(map(blank, kinds)))
             return Optional(self._structure, tuple(kinds), tensor(found), without_gradients(item))
 
     def _advancing(self) -> contextlib.AbstractContextManager[Pass]:
         raise NotImplementedError
 
     def _cells(self) -> dict[str, Cell]:
-        """Its position, as a checkpoint holds it. There is none if it cannot be saved."""
+        """The cells of the iterator's position, by their names in a checkpoint. Empty if it cannot be saved."""
         return {}
 
     def _fits(self, names: abc.Collection[str]) -> bool:
@@ -128,7 +128,7 @@ def _require_an_end(iterator: Iterator, found: Leaf, caller: types.FrameType) ->
 
 
 class _IteratorCursor(Cursor):
-    """The iterator holds the state, so that the loop's body may also advance it."""
+    """A staged loop's cursor over an iterator. The iterator holds the state, so the loop's body may advance it too."""
 
     is_shared = True
 
@@ -169,9 +169,9 @@ class TracedIterator(Iterator):
     _structure = property(lambda self: self._source._structure)
 
     def __init__(self, stage: Stage, structure: Structure) -> None:
-        machine = Pass.begun(stage).machine
+        executor = Pass.begun(stage).executor
         self._source, self._trace = _Source(stage, structure), weakref.ref(context.state.trace)
-        self._position, self._buffers = tuple(machine.save()), tuple(buffer.place for buffer in machine.buffers)
+        self._position, self._buffers = tuple(executor.save()), tuple(buffer.place for buffer in executor.buffers)
 
     @contextlib.contextmanager
     def _advancing(self) -> abc.Iterator[Pass]:
@@ -183,25 +183,25 @@ class TracedIterator(Iterator):
                     "make the iterator outside the function, or pass its items instead.",
                 )
             )
-        _let_a_checkpoint_look(self)
+        _notify_pending_restores(self)
         # Where the position is known, so is the end, and Python can unpack the items. A callee's trace may be used
         # again at another position, so it must not know.
-        is_callee, current = context.state.trace is not self._trace(), Pass(self._stage, Machine())
-        current.machine.restore(self._position if is_callee else [plain(value) for value in self._position])
+        is_callee, current = context.state.trace is not self._trace(), Pass(self._stage, Executor())
+        current.executor.restore(self._position if is_callee else [plain(value) for value in self._position])
         yield current
-        self._position = tuple(current.machine.save())
+        self._position = tuple(current.executor.save())
 
     def _after_the_run(self) -> Iterator:
         """The iterator that outlives the call, once this one's attributes hold what the graph gave."""
         if not all(isinstance(value, EagerTensor) for value in self._position):
             return self  # A ConcreteFunction is describing its result.
-        current = Pass(self._stage, Machine())
-        current.machine.take_over(self._position, self._buffers)
+        current = Pass(self._stage, Executor())
+        current.executor.resume_from(self._position, self._buffers)
         return EagerIterator(self._stage, self._structure, current)
 
 
-def _let_a_checkpoint_look(iterator: Iterator) -> None:
-    """A restore may be waiting for an iterator, and nothing else tells it when one is put in a list."""
+def _notify_pending_restores(iterator: Iterator) -> None:
+    """Show an iterator to any restore that waits for one. Nothing else tells it when one is put in a list."""
     for hook in list(module.attribute_hooks):
         hook(iterator)
 
@@ -230,33 +230,33 @@ class EagerIterator(Iterator, Pipeline):
     def _advancing(self) -> abc.Iterator[Pass]:
         if self._is_new:
             self._is_new = False
-            _let_a_checkpoint_look(self)
+            _notify_pending_restores(self)
         if context.is_tracing():
             yield self._part().resume()
             return
         with self._lock:
             self._pass = self._pass or self._part().resume()
-            lease = self._shared and self._shared.lease
+            pooled = self._shared and self._shared.pooled
             # A graph that advances it on another thread holds these.
-            with cells.Locks(lease.cells) if lease else contextlib.nullcontext():
+            with cells.Locks(pooled.cells) if pooled else contextlib.nullcontext():
                 yield self._pass
 
     def _cells(self) -> dict[str, Cell]:
         with context.running(None):
             shared = self._part()
-            if shared.lease is None:
+            if shared.pooled is None:
                 return {}
-            counters = [counter.lease.cells[0] for counter in shared.resume().machine.counters]
-            kinds = {"state": shared.lease.cells, "passes": counters}
+            counters = [counter.pooled.cells[0] for counter in shared.resume().executor.counters]
+            kinds = {"state": shared.pooled.cells, "passes": counters}
             return {f"{kind}_{number}": cell for kind in kinds for number, cell in enumerate(kinds[kind])}
 
     def _infer_cells(self, names: abc.Collection[str]) -> list[Cell]:
-        """The first checkpoints have no count of a shuffle's passes, but the key of the present one gives it away."""
+        """Recover a shuffle's count of passes, which the first checkpoints lack, from the key of the present pass."""
         passes: dict[Cell, int] = {}
         with context.running(None):
-            for number, (lease, seed, key) in enumerate(self._part().resume().machine.counters):
+            for number, (pooled, seed, key) in enumerate(self._part().resume().executor.counters):
                 if f"passes_{number}" not in names and (present := counter_of(seed, key.value)) is not None:
-                    passes[lease.cells[0]] = max(passes.get(lease.cells[0], 0), present + 1)
+                    passes[pooled.cells[0]] = max(passes.get(pooled.cells[0], 0), present + 1)
             for cell, count in passes.items():
                 cell.write(tensor(count)._array)
         return list(passes)

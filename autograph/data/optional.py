@@ -1,4 +1,4 @@
-"""What `get_next_as_optional` gives."""
+"""Optional: the result of `Iterator.get_next_as_optional`."""
 
 from __future__ import annotations
 

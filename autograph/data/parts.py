@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from autograph.data import numbers
-from autograph.data.leases import Lease, Storage
+from autograph.data.state_pool import PooledState, Storage
 from autograph.data.structure import Structure
 from autograph.runtime.dtypes import int64
 from autograph.runtime.shapes import Shape
@@ -39,7 +39,7 @@ class Decomposition:
 
     def __init__(self, part: Part) -> None:
         self.leaves: list[numbers.Leaf] = []
-        self.leases: list[Lease] = []
+        self.pooled_states: list[PooledState] = []
         self.shapes: list[Shape] = []
         self.layout = self._describe(part)
 
@@ -49,10 +49,10 @@ class Decomposition:
             return type(value), *[self._describe(x, name in value.counts, name in value.tables) for name, x in fields]
         if type(value) is tuple:
             return tuple, *[self._describe(item, is_count, is_table) for item in value]
-        if isinstance(value, Lease):
+        if isinstance(value, PooledState):
             value.note_use()
-            self.leases.append(value)
-            return Lease, value.storage
+            self.pooled_states.append(value)
+            return PooledState, value.storage
         if not (isinstance(value, Tensor) or (is_count and value is not None)):
             return None, value
         self.leaves.append(value)
@@ -61,19 +61,19 @@ class Decomposition:
         return (int64 if is_count else Tensor,)
 
 
-def rebuild(layout: Any, tensors: Iterator[Any], lease: Callable[[Storage], Lease] = Lease.of) -> Any:
+def rebuild(layout: Any, tensors: Iterator[Any], pooled: Callable[[Storage], PooledState] = PooledState.of) -> Any:
     """The part that has this layout and these tensors."""
     kind, *contents = layout
     if kind is None:
         return contents[0]
-    if kind is Lease:
-        return lease(*contents)
+    if kind is PooledState:
+        return pooled(*contents)
     if kind is Tensor:
         return numbers.tensor(next(tensors))
     if kind is int64:
         count = next(tensors)
         return int(count) if isinstance(count, EagerTensor) else count
-    children = [rebuild(child, tensors, lease) for child in contents]
+    children = [rebuild(child, tensors, pooled) for child in contents]
     return tuple(children) if kind is tuple else kind(*children)
 
 
@@ -95,8 +95,8 @@ class Pipeline(Composite):
         return Decomposition(self._part())
 
     def _decompose(self) -> tuple[Hashable, list[Tensor]]:
-        for lease in self._parts.leases:
-            lease.note_use()
+        for pooled in self._parts.pooled_states:
+            pooled.note_use()
         return (self._structure, self._parts.layout), [numbers.tensor(leaf) for leaf in self._parts.leaves]
 
     def _general_shapes(self, tensors: Sequence[Tensor]) -> list[Shape]:
@@ -116,4 +116,4 @@ class _Skeleton(Composite):
     layout: Hashable
 
     def _recompose(self, tensors: Sequence[Tensor]) -> Any:
-        return self.make(rebuild(self.layout, iter(tensors), Lease.after_a_call), self.structure)
+        return self.make(rebuild(self.layout, iter(tensors), PooledState.after_a_call), self.structure)

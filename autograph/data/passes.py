@@ -1,4 +1,4 @@
-"""One pass over a pipeline: by Python, by a loop in a graph, or by each in turn."""
+"""One pass (an epoch) over a pipeline, made by Python, by a loop in a graph, or by each in turn."""
 
 from __future__ import annotations
 
@@ -10,15 +10,15 @@ import numpy as np
 
 from autograph.api.generators import streams
 from autograph.data.buffers import ListBuffer
-from autograph.data.functions import Traced
-from autograph.data.hosted import Generated, Lookahead, Resumed, generators_in, handle
-from autograph.data.leases import Lease
-from autograph.data.machines import CellMachine, Machine
+from autograph.data.executors import CellExecutor, Executor
+from autograph.data.functions import TracedFunction
+from autograph.data.host_sources import Generated, Lookahead, Resumed, generators_in, handle
 from autograph.data.numbers import HUGE, Flag, Leaf, tensor
 from autograph.data.parts import Part
 from autograph.data.ranges import Range
 from autograph.data.registers import NUMBER
 from autograph.data.stage import Map, Stage
+from autograph.data.state_pool import PooledState
 from autograph.data.structure import Structure
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node, Type
@@ -32,25 +32,25 @@ _LARGEST_CELL = 2**24  # Elements. A buffer that may need more stays a Python li
 
 
 class Pass:
-    """A stage, with its state on a machine."""
+    """A pass in progress: a stage, with its state in an executor."""
 
-    def __init__(self, stage: Stage, machine: Machine) -> None:
-        self.stage, self.machine, self._state = stage, machine, stage.allocate(machine)
+    def __init__(self, stage: Stage, executor: Executor) -> None:
+        self.stage, self.executor, self._state = stage, executor, stage.allocate(executor)
 
     @classmethod
     def begun(cls, stage: Stage) -> Pass:
         """A new pass, before its first item."""
-        begun = cls(stage, Machine())
-        stage.open(begun.machine, begun._state)
+        begun = cls(stage, Executor())
+        stage.open(begun.executor, begun._state)
         return begun
 
     def poll(self) -> Flag:
         """Whether there is another item."""
-        return self.stage.poll(self.machine, self._state)
+        return self.stage.poll(self.executor, self._state)
 
     def next(self) -> list[Leaf]:
         """The item that `poll` promised."""
-        return self.stage.next(self.machine, self._state)
+        return self.stage.next(self.executor, self._state)
 
     def __iter__(self) -> Iterator[list[Leaf]]:
         while self.poll():
@@ -72,15 +72,15 @@ class PassCursor(Cursor):
 
     def start(self) -> Any:
         self._pass = Pass.begun(self._stage)
-        return tuple(self._pass.machine.save())
+        return tuple(self._pass.executor.save())
 
     def poll(self, state: Any) -> tuple[Any, Any]:
-        self._pass.machine.restore(state)
-        return tensor(self._pass.poll()), tuple(self._pass.machine.save())
+        self._pass.executor.restore(state)
+        return tensor(self._pass.poll()), tuple(self._pass.executor.save())
 
     def next(self, state: Any) -> tuple[Any, Any]:
-        self._pass.machine.restore(state)
-        return self._structure.pack(without_gradients(self._pass.next())), tuple(self._pass.machine.save())
+        self._pass.executor.restore(state)
+        return self._structure.pack(without_gradients(self._pass.next())), tuple(self._pass.executor.save())
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,32 +91,32 @@ class SharedPass(Part):
     """
 
     stage: Stage
-    lease: Lease | None
+    pooled: PooledState | None
     register_count: int
 
     @classmethod
     def of(cls, begun: Pass) -> SharedPass:
         """Take over a pass. It must not be used again."""
-        arrays = _state_as_arrays(begun.machine)
+        arrays = _state_as_arrays(begun.executor)
         if arrays is None:
             source = from_array(handle(Lookahead(begun), generators_in(begun.stage)))
             return cls(Resumed(tuple(begun.stage.types()), source), None, 0)
-        lease = Lease.new([Type(dtypes.FROM_NUMPY[array.dtype], array.shape) for array in arrays])
-        for cell, array in zip(lease.cells, arrays):
+        pooled = PooledState.new([Type(dtypes.FROM_NUMPY[array.dtype], array.shape) for array in arrays])
+        for cell, array in zip(pooled.cells, arrays):
             cell.write(array)
-        return cls(begun.stage, lease, len(begun.machine.registers))
+        return cls(begun.stage, pooled, len(begun.executor.registers))
 
     def resume(self) -> Pass:
         """The pass, for Python or for the graph that is being traced."""
-        cells = [] if self.lease is None else self.lease.cells
-        return Pass(self.stage, CellMachine(cells[: self.register_count], cells[self.register_count :]))
+        cells = [] if self.pooled is None else self.pooled.cells
+        return Pass(self.stage, CellExecutor(cells[: self.register_count], cells[self.register_count :]))
 
 
-def _state_as_arrays(machine: Machine) -> list[np.ndarray] | None:
-    if not all(_has_fixed_size(register.type) for register in machine.registers):
+def _state_as_arrays(executor: Executor) -> list[np.ndarray] | None:
+    if not all(_has_fixed_size(register.type) for register in executor.registers):
         return None
-    arrays = [value._array for value in machine.save()]
-    for buffer in machine.buffers:
+    arrays = [value._array for value in executor.save()]
+    for buffer in executor.buffers:
         assert isinstance(buffer, ListBuffer)
         if buffer.capacity is None or not all(map(_has_fixed_size, buffer.types)):
             return None
@@ -160,16 +160,16 @@ def _cached_in_graph(stage: Stage) -> Stage:
     assert context.state.graph is not None
     nodes, start = context.state.graph.nodes, len(context.state.graph.nodes)
     begun = Pass.begun(stage)
-    machine = begun.machine
-    items, count = machine.buffer(stage.types()), machine.number()
+    executor = begun.executor
+    items, count = executor.buffer(stage.types()), executor.number()
 
     def keep() -> Flag:
         items.put(count.value, begun.next())
         count.value += 1
         return True
 
-    machine.repeat(True, lambda: machine.when(begun.poll(), keep))
-    if any(_can_be_noticed(inner) for node in nodes[start:] for inner in node.walk()):
+    executor.loop(True, lambda: executor.when(begun.poll(), keep))
+    if any(_has_visible_effect(inner) for node in nodes[start:] for inner in node.walk()):
         raise UnstageableError(
             explain(
                 "This function caches a dataset that calls Python, prints or changes a Variable.",
@@ -177,10 +177,10 @@ def _cached_in_graph(stage: Stage) -> Stage:
                 "build the dataset outside the function.",
             )
         )
-    return Map(Range(count.value), Traced.of(lambda position: items.get(*position), [NUMBER]))
+    return Map(Range(count.value), TracedFunction.of(lambda position: items.get(*position), [NUMBER]))
 
 
-def _can_be_noticed(node: Node) -> bool:
-    """Nobody can tell when a shuffle counted a pass, or when an unseeded number was drawn."""
+def _has_visible_effect(node: Node) -> bool:
+    """Whether users could tell when a node ran. Counting a shuffle's passes and unseeded draws do not show."""
     owner = node.attrs["cell"].owner() if node.op.has_effects and "cell" in node.attrs else None
     return node.op is ops.callback or not (owner is None or owner is streams.unseeded.state)

@@ -1,4 +1,4 @@
-"""Counting, which is also how tensors are sliced: the positions are counted, and then looked up."""
+"""Stages that count. They also slice tensors: the positions are counted, and then looked up."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from autograph.data.machines import Machine
+from autograph.data.executors import Executor
 from autograph.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, least, product, where
 from autograph.data.registers import NUMBER
 from autograph.data.stage import Stage, after_skipping
@@ -35,16 +35,16 @@ class Range(Stage):
     def length(self) -> Number:
         return self.count
 
-    def allocate(self, machine: Machine) -> State:
-        return State(position=machine.number())
+    def allocate(self, executor: Executor) -> State:
+        return State(position=executor.number())
 
-    def open(self, machine: Machine, state: State) -> None:
+    def open(self, executor: Executor, state: State) -> None:
         state.position.value = 0
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         return state.position.value < self.count
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
         position = state.position.value
         state.position.value = position + 1
         return self.at(position)
@@ -76,7 +76,7 @@ class RangeBatches(Stage):
     def length(self) -> Number:
         return count_batches(self.source.count, self.size, whole=False)
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
         first = state.position.value
         size = self.static_size or least(self.size, self.source.count - first)
         state.position.value = first + size

@@ -1,4 +1,4 @@
-"""The variables of a pass over a pipeline."""
+"""Registers: the mutable variables of one pass over a pipeline."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ NUMBER, FLAG = Type(dtypes.int64, ()), Type(dtypes.bool, ())
 
 
 def blank(kind: Type) -> Tensor:
-    """Some tensor of a type."""
+    """A tensor of zeros of a type, with 0 for each unknown size."""
     return arrays.zeros([size or 0 for size in kind.shape or ()], kind.dtype)
 
 
@@ -45,7 +45,7 @@ class CellRegister(Register):
 
     @property
     def value(self) -> Leaf:
-        """What the cell holds."""
+        """The cell's value."""
         return plain(apply(ops.read_variable, cell=self._cell))
 
     @value.setter

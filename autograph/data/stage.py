@@ -1,4 +1,4 @@
-"""What a stage of a pipeline is, and those that any other may be wrapped in."""
+"""Stage, the base class of a pipeline's steps, and the stages that any other may be wrapped in: Map, Take and Skip."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import SimpleNamespace as State
 from typing import ClassVar
 
+from autograph.data.executors import Executor
 from autograph.data.functions import ItemFunction
-from autograph.data.machines import Machine
 from autograph.data.numbers import ENDLESS, HUGE, Flag, Leaf, Number, greatest, least, where
 from autograph.data.parts import Part
 from autograph.runtime.graph import Type
@@ -16,7 +16,7 @@ from autograph.runtime.pickling import pickled_as
 
 
 class Stage(Part):
-    """An immutable stream of items, each a list of leaves. A pass over it keeps its own state on a machine.
+    """An immutable stream of items, each a list of leaves. A pass over it keeps its state in an executor.
 
     The defaults are those of a stage that hands on what its `source` gives.
     """
@@ -31,21 +31,21 @@ class Stage(Part):
         """How many items there are: HUGE or more if they never end, and None if only a pass can tell."""
         return self.source.length()
 
-    def allocate(self, machine: Machine) -> State:
+    def allocate(self, executor: Executor) -> State:
         """The registers and buffers for one pass at a time."""
-        return self.source.allocate(machine)
+        return self.source.allocate(executor)
 
-    def open(self, machine: Machine, state: State) -> None:
+    def open(self, executor: Executor, state: State) -> None:
         """Begin a pass."""
-        self.source.open(machine, state)
+        self.source.open(executor, state)
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         """Whether there is another item. Asking again changes nothing."""
-        return self.source.poll(machine, state)
+        return self.source.poll(executor, state)
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
         """The item that `poll` promised."""
-        return self.source.next(machine, state)
+        return self.source.next(executor, state)
 
     def take(self, count: Number) -> Stage:
         """At most the first `count` items."""
@@ -75,8 +75,8 @@ class Map(Stage):
     def types(self) -> list[Type]:
         return self.function.result_types(self.source.types())
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
-        return self.function(self.source.next(machine, state))
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
+        return self.function(self.source.next(executor, state))
 
     def rearranged(self, change: Callable[[Stage], Stage]) -> Stage:
         return Map(self.source.rearranged(change), self.function) if self.function.is_repeatable() else change(self)
@@ -95,19 +95,19 @@ class Take(Stage):
         length = self.source.length()
         return None if length is None else least(length, self.count)
 
-    def allocate(self, machine: Machine) -> State:
-        return State(source=self.source.allocate(machine), taken=machine.number())
+    def allocate(self, executor: Executor) -> State:
+        return State(source=self.source.allocate(executor), taken=executor.number())
 
-    def open(self, machine: Machine, state: State) -> None:
-        self.source.open(machine, state.source)
+    def open(self, executor: Executor, state: State) -> None:
+        self.source.open(executor, state.source)
         state.taken.value = 0
 
-    def poll(self, machine: Machine, state: State) -> Flag:
-        return machine.when(state.taken.value < self.count, lambda: self.source.poll(machine, state.source))
+    def poll(self, executor: Executor, state: State) -> Flag:
+        return executor.when(state.taken.value < self.count, lambda: self.source.poll(executor, state.source))
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
         state.taken.value += 1
-        return self.source.next(machine, state.source)
+        return self.source.next(executor, state.source)
 
     def take(self, count: Number) -> Stage:
         return Take(self.source, least(self.count, count))
@@ -126,16 +126,16 @@ class Skip(Stage):
         length = self.source.length()
         return None if length is None else after_skipping(length, self.count)
 
-    def open(self, machine: Machine, state: State) -> None:
+    def open(self, executor: Executor, state: State) -> None:
         def drop() -> Flag:
-            self.source.next(machine, state)
+            self.source.next(executor, state)
             dropped.value += 1
             return dropped.value < self.count
 
-        self.source.open(machine, state)
-        with machine.scratch():
-            dropped = machine.number()
-            machine.repeat(self.count > 0, lambda: machine.when(self.source.poll(machine, state), drop))
+        self.source.open(executor, state)
+        with executor.scratch():
+            dropped = executor.number()
+            executor.loop(self.count > 0, lambda: executor.when(self.source.poll(executor, state), drop))
 
 
 def after_skipping(length: Number, skip: Number) -> Number:

@@ -1,4 +1,9 @@
-"""`tf.distribute`: sweeps, synchronous training and parameter servers, on Ray. It needs the extra `ray`."""
+"""`tf.distribute`: sweeps, synchronous training and parameter servers, on Ray. It needs the extra `ray`.
+
+The *driver*, which is the user's process, traces. Workers are sent graphs and arrays, never the user's source. Read
+`transport.py` first, for how a graph gets to a worker, and then `worker.py` and `worker_group.py`. On those are built
+`sweep.py`, `mirrored.py`, `remote.py`, and `servers.py` with `scheduling.py`. Only the names in `__all__` are public.
+"""
 
 # fmt: off
 # isort: off

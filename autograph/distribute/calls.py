@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograph.api.function import function as decorate
-from autograph.distribute import cluster, shipping
-from autograph.distribute.shipping import Parcel
+from autograph.distribute import cluster, transport
+from autograph.distribute.transport import Payload
 from autograph.runtime.executable import Executable
 from autograph.tracing import context, tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
@@ -18,12 +18,12 @@ from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.tensor import EagerTensor
 
 _SHARED_FROM = 100_000  # Bytes. Ray sends anything smaller along with the task.
-_parcels: weakref.WeakKeyDictionary[Executable, Parcel] = weakref.WeakKeyDictionary()
+_payloads: weakref.WeakKeyDictionary[Executable, Payload] = weakref.WeakKeyDictionary()
 _shared: dict[int, tuple[object, Any, Any]] = {}  # By an array's id: a session, its reference there, and a weak one.
 
 
 def decorated(function: Any, user: str) -> Function[..., Any]:
-    """The function, which `user` needs to be decorated."""
+    """Decorate a function, unless it is decorated already. `user` names the caller, for errors."""
     if context.is_tracing():
         raise RuntimeError(f"{user} cannot be called inside a tf.function. Fix: call it from Python.")
     if isinstance(function, Function):
@@ -48,15 +48,15 @@ class Call:
                 "Fix: return the values instead."
             )
         executable = traced.program.executable
-        self.parcel = _parcels.get(executable) or _parcels.setdefault(executable, Parcel(executable.graph))
+        self.payload = _payloads.get(executable) or _payloads.setdefault(executable, Payload(executable.graph))
         self.arrays = [tensor._array for tensor in (*arguments.tensors, *found[: traced.extra_inputs])]
         self._finish: Callable[..., Any] = traced.finish
         self._outside = (*arguments.containers, *found[traced.extra_inputs :])
 
     def result(self, outputs: Sequence[np.ndarray]) -> Any:
-        """What the function returns."""
+        """Rebuild the function's result from the graph's outputs."""
         with context.running(None):
-            return self._finish([EagerTensor(shipping.owned(output)) for output in outputs], self._outside)
+            return self._finish([EagerTensor(transport.owned(output)) for output in outputs], self._outside)
 
 
 def outgoing(array: Any) -> Any:
@@ -73,8 +73,8 @@ def outgoing(array: Any) -> Any:
 
 
 def incoming(array: Any) -> np.ndarray:
-    """What `outgoing` was given, on the worker."""
+    """On a worker, the array that the driver gave to `outgoing`."""
     if isinstance(array, np.ndarray):
-        return shipping.owned(array)
+        return transport.owned(array)
     stored = cluster.connected().get(array)
-    return stored if stored.flags.aligned and stored.flags.c_contiguous else shipping.owned(stored)
+    return stored if stored.flags.aligned and stored.flags.c_contiguous else transport.owned(stored)

@@ -24,7 +24,7 @@ from autograph.runtime.errors import UnavailableError
 lock = threading.RLock()
 _ours = contextlib.ExitStack()  # Undoes whatever `connect` did.
 _exiting, _private = threading.Event(), threading.Event()
-_addresses: set[str] = set()  # How the cluster that `connect` joined was spelled.
+_addresses: set[str] = set()  # The addresses by which `connect` joined this cluster.
 
 
 def connect(address: str | None = None) -> None:
@@ -65,7 +65,7 @@ def connected() -> Any:
 
 
 def session() -> object:
-    """Something that differs for each cluster and job. Ray's handles mean nothing outside their own."""
+    """An identifier of the present cluster and job, or None. Ray's handles mean nothing outside their own."""
     ray = sys.modules.get("ray")
     return ray.get_runtime_context().get_worker_id() if ray and ray.is_initialized() and not _exiting.is_set() else None
 
@@ -100,7 +100,7 @@ def _start(**options: Any) -> None:
 
 @functools.cache
 def _watch_for_exit() -> None:
-    """Registered after Ray's own handler, this runs before it. Our threads must not start another cluster then."""
+    """Shut down at exit, and stop our threads from starting another cluster. Registered after Ray, this runs first."""
     atexit.register(shutdown)
     atexit.register(_exiting.set)
 
@@ -150,7 +150,7 @@ def nodes() -> dict[str, int]:
 
 
 def rotation(task: int) -> Callable[[], list[str]]:
-    """What chooses the node for one of several tasks that go round the cluster."""
+    """A function that chooses a task's node, round-robin."""
     return lambda: [(every := list(nodes()))[task % len(every)]]
 
 
@@ -168,13 +168,13 @@ def remote(definition: Any) -> Any:
 
 
 def positive(count: Any, name: str) -> int:
-    """A count of processes or items."""
+    """Check that a count of processes or items is a positive int."""
     if isinstance(count, bool) or not isinstance(count, int) or count < 1:
         raise ValueError(f"{name} must be a positive int, not {count!r}.")
     return count
 
 
 def refuse_resolver(cluster_resolver: Any) -> None:
-    """Ray knows who is in the cluster, and a description of other machines must not be ignored."""
+    """Reject a cluster resolver: Ray knows the cluster, and a description of other machines must not be ignored."""
     if cluster_resolver is not None:
         raise ValueError("Ray finds the machines, so no cluster resolver is taken. Fix: pass the cluster's `address=`.")

@@ -1,4 +1,4 @@
-"""How replicas combine arrays. They send to each other, and never by way of the driver."""
+"""Collectives: all-reduce and all-gather. Replicas send to each other, and never by way of the driver."""
 
 from __future__ import annotations
 
@@ -17,40 +17,40 @@ from autograph.runtime.errors import CancelledError, InvalidArgumentError, Shape
 LARGE = 1 << 18  # Bytes. Below it, a message costs more than its contents, and one hop beats two.
 
 
-class Link:
-    """One replica's link to the others. A message belongs to a step, and to one of the exchanges in that step."""
+class Communicator:
+    """One replica's connection to the others. A message belongs to a step, and to one of the exchanges in that step."""
 
     def __init__(self) -> None:
         self._arrived = threading.Condition()
-        self._mail: dict[tuple[int, int, int], Any] = {}
+        self._inbox: dict[tuple[int, int, int], Any] = {}
         self._limits: dict[int, float] = {}  # For a step, how many exchanges all its replicas will make.
         self._step = self.exchanges = 0
         self._gloo: str | None = None
 
-    def meet(self, rank: int, peers: Sequence[Any], name: str, use_gloo: bool) -> None:
-        """Learn who the replicas now are."""
+    def rendezvous(self, rank: int, peers: Sequence[Any], name: str, use_gloo: bool) -> None:
+        """Record this replica's rank, and who its peers now are."""
         self._rank, self._peers, self._name, self._use_gloo = rank, peers, name, use_gloo
 
     @contextlib.contextmanager
     def stepping(self, step: int) -> Iterator[None]:
         """Serve the collectives that this thread's graph calls."""
         with self._arrived:
-            self._step, self.exchanges, _current.link = step, 0, self
-            self._mail = {key: part for key, part in self._mail.items() if key[0] >= step}
+            self._step, self.exchanges, _current.communicator = step, 0, self
+            self._inbox = {key: part for key, part in self._inbox.items() if key[0] >= step}
             self._limits = {key: limit for key, limit in self._limits.items() if key >= step}
         try:
             yield
         finally:
-            del _current.link
+            del _current.communicator
 
     def deliver(self, key: tuple[int, int, int], part: Any) -> None:
         """Take a message from another replica."""
         with self._arrived:
-            self._mail[key] = part
+            self._inbox[key] = part
             self._arrived.notify_all()
 
     def limit(self, step: int, exchanges: int) -> None:
-        """Hear that another replica ended a step after so many exchanges, or with -1, that the step has failed."""
+        """Record that another replica ended a step after so many exchanges, or with -1, that the step has failed."""
         with self._arrived:
             self._limits[step] = min(exchanges, self._limits.get(step, math.inf))
             self._arrived.notify_all()
@@ -64,13 +64,13 @@ class Link:
             self.deliver(key, part) if rank == self._rank else peer.deliver.remote(key, part)
         keys = [(step, number, rank) for rank in range(len(parts))]
         with self._arrived:
-            while not all(key in self._mail for key in keys):
+            while not all(key in self._inbox for key in keys):
                 if (limit := self._limits.get(step, math.inf)) < 0:
                     raise CancelledError("another replica failed")
                 if limit <= number:
                     raise InvalidArgumentError("another replica skipped this collective. Fix: call it on all or none.")
                 self._arrived.wait()
-            return [self._mail.pop(key) for key in keys]
+            return [self._inbox.pop(key) for key in keys]
 
     def gather(self, part: Any) -> list[Any]:
         """Every replica's part, in order."""
@@ -110,7 +110,7 @@ def has_gloo() -> bool:
 
 
 class _Current(threading.local):
-    link: Link
+    communicator: Communicator
 
 
 _current = _Current()
@@ -118,12 +118,12 @@ _current = _Current()
 
 def all_reduce(array: np.ndarray) -> list[np.ndarray]:
     """The function of a node that sums over the replicas."""
-    return [_current.link.sum(array)]
+    return [_current.communicator.sum(array)]
 
 
 def all_gather(axis: int, array: np.ndarray) -> list[np.ndarray]:
     """The function of a node that concatenates over the replicas. It also gives where each one's part starts."""
-    parts = _current.link.gather(array)
+    parts = _current.communicator.gather(array)
     if len({part.shape[:axis] + part.shape[axis + 1 :] for part in parts}) > 1:
         raise ShapeError(f"all_gather along axis {axis} cannot join {', '.join(str(part.shape) for part in parts)}")
     return [np.concatenate(parts, axis), np.cumsum([0, *(part.shape[axis] for part in parts)], dtype=np.int64)]

@@ -10,10 +10,10 @@ import numpy as np
 
 from autograph.api.function import function
 from autograph.distribute import cluster, collectives, randomness, variables
-from autograph.distribute.shipping import Parcel
 from autograph.distribute.strategy import ReplicaContext, Strategy, call_converted
-from autograph.distribute.team import Team
+from autograph.distribute.transport import Payload
 from autograph.distribute.values import PerReplica
+from autograph.distribute.worker_group import WorkerGroup
 from autograph.runtime import cells, dtypes, ops, placement, shapes
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Type
@@ -44,7 +44,7 @@ class MirroredStrategy(Strategy):
         count = None if num_replicas is None else cluster.positive(num_replicas, "The number of replicas")
         cluster.connect(address)
         names = [f"Replica {rank}" for rank in range(count or max(2, len(self._nodes())))]
-        self._team = Team(names, self._nodes)
+        self._group = WorkerGroup(names, self._nodes)
         self._wrappers: dict[Any, Function[..., Any]] = {}  # For eager calls, by the code of what they run.
 
     @staticmethod
@@ -54,7 +54,7 @@ class MirroredStrategy(Strategy):
     @property
     def num_replicas_in_sync(self) -> int:
         """How many replicas run each step, and sum their gradients."""
-        return len(self._team.names)
+        return len(self._group.names)
 
     def _run(self, fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if context.is_tracing():
@@ -84,7 +84,7 @@ class MirroredStrategy(Strategy):
         variables.require_agreement(body)
         operands = [*(part for parts in split for part in parts), *surgery.close(body)]
         types = tuple(value.type for value in body.outputs for _ in range(count))
-        step = _Step(self._team, body, len(split))
+        step = _Step(self._group, body, len(split))
 
         @custom_gradient
         def run(*operands: Tensor) -> Any:
@@ -136,18 +136,18 @@ def _common_type(parts: Sequence[Tensor]) -> Type:
 class _Step:
     """The function of a `strategy.run` node."""
 
-    def __init__(self, team: Team, body: Graph, split: int) -> None:
-        self._team, self._parcel, self._split = team, Parcel(body), split
+    def __init__(self, group: WorkerGroup, body: Graph, split: int) -> None:
+        self._group, self._payload, self._split = group, Payload(body), split
 
     def __call__(self, *operands: np.ndarray) -> list[np.ndarray]:
-        parcel, count = self._parcel, len(self._team.names)
+        payload, count = self._payload, len(self._group.names)
         parts, shared = operands[: self._split * count], operands[self._split * count :]
         arguments = [[np.array(rank, np.int32), *parts[rank::count], *shared] for rank in range(count)]
-        with cells.Locks(parcel.written):
-            streams = randomness.reserve(parcel.written, count)
-            own: dict[Cell, Any] = streams | variables.own_values(parcel.cells, self._team.crew())
-            outputs, written = self._team.run_graph(parcel, arguments, own)
-            for cell, handle in zip(parcel.written, written):
+        with cells.Locks(payload.written):
+            streams = randomness.reserve(payload.written, count)
+            own: dict[Cell, Any] = streams | variables.own_values(payload.cells, self._group.members())
+            outputs, written = self._group.run_graph(payload, arguments, own)
+            for cell, handle in zip(payload.written, written):
                 if cell not in streams:
                     variables.store(cell, handle)
         return [part for output in zip(*outputs) for part in output]

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autograph.distribute import cluster, randomness, shipping
-from autograph.distribute.shipping import Parcel
-from autograph.distribute.team import Team
+from autograph.distribute import cluster, randomness, transport
+from autograph.distribute.transport import Payload
+from autograph.distribute.worker_group import WorkerGroup
 from autograph.export.attributes import CODECS
 from autograph.runtime import cells, ops, placement
 from autograph.runtime.devices import Device, DeviceArray, device_of, result_types
@@ -32,7 +32,7 @@ class RemoteDevice(Device):
 
     def __init__(self, task: int) -> None:
         super().__init__(f"/job:worker/replica:0/task:{task}/device:CPU:0")
-        self.team = Team([f"/job:worker/task:{task}"], cluster.rotation(task), self)
+        self.group = WorkerGroup([f"/job:worker/task:{task}"], cluster.rotation(task), self)
 
     def put(self, array: Any) -> Any:
         return array if device_of(array) is self else _Unsent(self, np.asarray(array))
@@ -46,24 +46,24 @@ class RemoteDevice(Device):
             attrs["cell"].write(self.put(arrays[0]))
             return ()
         assert op.saved_name is not None
-        return self.team.run_op(
+        return self.group.run_op(
             op.saved_name, {name: CODECS[name].encode(attr) for name, attr in attrs.items()}, arrays
         )
 
     def run_function(self, executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
         if self not in executable.compiled:
-            executable.compiled[self] = Parcel(executable.graph)
-        parcel = executable.compiled[self]
-        with cells.Locks(parcel.written):
-            (outputs,), written = self.team.run_graph(parcel, [arrays])
-            for cell, value in zip(parcel.written, written):
+            executable.compiled[self] = Payload(executable.graph)
+        payload = executable.compiled[self]
+        with cells.Locks(payload.written):
+            (outputs,), written = self.group.run_graph(payload, [arrays])
+            for cell, value in zip(payload.written, written):
                 # Later draws on the driver would otherwise follow the generator's state to this worker.
                 cell.write(np.asarray(value) if randomness.is_stream(cell) else value)
         return outputs
 
     def memory_info(self) -> dict[str, int]:
-        """The bytes of the tensors that it holds. No peak is kept."""
-        held = shipping.receive(self.team.crew().actors[0].held_bytes.remote(), self.name)
+        """The bytes of the tensors that the worker holds. No peak is kept."""
+        held = transport.receive(self.group.members().actors[0].held_bytes.remote(), self.name)
         return {"current": held, "peak": held}
 
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from autograph.distribute import calls, cluster, randomness, servers, shipping
+from autograph.distribute import calls, cluster, randomness, servers, transport
 from autograph.distribute.calls import Call
 from autograph.distribute.servers import Address, ParameterServerStrategy
-from autograph.distribute.shipping import Outcome, Ticket
+from autograph.distribute.transport import Outcome, PayloadRef
 from autograph.runtime.cpu.library.thread_count import set_thread_count
 from autograph.runtime.errors import CancelledError, UnavailableError
 from autograph.tracing import tree
@@ -57,15 +57,15 @@ class _Job:
 
     def __init__(self, strategy: ParameterServerStrategy, choices: Sequence[Call]) -> None:
         self.choices, self.value = choices, RemoteValue()
-        parcel = choices[0].parcel
-        self._streams = randomness.reserve(parcel.written, 1)
-        variables = [cell for cell in parcel.cells if cell.owner() is not None and cell not in self._streams]
+        payload = choices[0].payload
+        self._streams = randomness.reserve(payload.written, 1)
+        variables = [cell for cell in payload.cells if cell.owner() is not None and cell not in self._streams]
         # Other state, such as an iterator's position, goes out with the call and comes back with its result.
-        carried = set(parcel.written).difference(variables, self._streams)
-        if len(choices) > 1 and not carried.isdisjoint(choices[1].parcel.cells):
+        carried = set(payload.written).difference(variables, self._streams)
+        if len(choices) > 1 and not carried.isdisjoint(choices[1].payload.cells):
             raise ValueError("Workers cannot share an iterator. Fix: use `iter(create_per_worker_dataset(...))`.")
         self._served = {cell: strategy._serve(cell) for cell in variables}
-        self._written = [served for cell, served in self._served.items() if cell in parcel.written]
+        self._written = [served for cell, served in self._served.items() if cell in payload.written]
         for cell in self._served.values():
             cell.address()
         for cell in self._written:
@@ -73,22 +73,22 @@ class _Job:
 
     def run(self, worker: int, running: set[Any]) -> Any:
         call = self.choices[worker]
-        parcel, sources = call.parcel, list[Any]()
-        for cell in parcel.cells:
+        payload, sources = call.payload, list[Any]()
+        for cell in payload.cells:
             if cell in self._served:
-                sources.append(self._served[cell].address()._replace(adds=cell in parcel.only_added_to))
+                sources.append(self._served[cell].address()._replace(adds=cell in payload.only_added_to))
             else:
                 sources.append(calls.outgoing(self._streams[cell][0] if cell in self._streams else cell.read()))
-        written = [parcel.cells.index(cell) for cell in parcel.written]
-        task = cluster.remote(_run).remote(parcel.ticket(), [calls.outgoing(x) for x in call.arrays], sources, written)
+        written = [payload.cells.index(cell) for cell in payload.written]
+        task = cluster.remote(_run).remote(payload.ref(), [calls.outgoing(x) for x in call.arrays], sources, written)
         running.add(task)
         try:
-            outputs, carried = parcel.unwrap(shipping.receive(task, "A worker, and each that replaced it,"))
+            outputs, carried = payload.unwrap(transport.receive(task, "A worker, and each that replaced it,"))
         finally:
             running.discard(task)
         for slot, array in carried.items():
-            if parcel.cells[slot] not in self._streams:
-                parcel.cells[slot].write(shipping.owned(array))
+            if payload.cells[slot] not in self._streams:
+                payload.cells[slot].write(transport.owned(array))
         return call.result(outputs)
 
     def end(self) -> None:
@@ -96,11 +96,11 @@ class _Job:
             cell.note_writer(-1)
 
 
-def _run(ticket: Ticket, arrays: Sequence[Any], sources: Sequence[Any], written: Sequence[int]) -> Outcome:
+def _run(payload_ref: PayloadRef, arrays: Sequence[Any], sources: Sequence[Any], written: Sequence[int]) -> Outcome:
     """Pull the Variables, run the graph, and push what it changed. Gives the outputs, and the carried state."""
 
     def work() -> tuple[list[np.ndarray], dict[int, np.ndarray]]:
-        program, pulled = shipping.compiled(ticket), servers.pull([x for x in sources if isinstance(x, Address)])
+        program, pulled = transport.compiled(payload_ref), servers.pull([x for x in sources if isinstance(x, Address)])
         before = [pulled[x.key] if isinstance(x, Address) else calls.incoming(x) for x in sources]
         outputs, values = program.run([calls.incoming(array) for array in arrays], before)
         after = dict(zip(written, values))
@@ -109,7 +109,7 @@ def _run(ticket: Ticket, arrays: Sequence[Any], sources: Sequence[Any], written:
         return outputs, after
 
     set_thread_count(1)
-    return shipping.attempt(work)
+    return transport.attempt(work)
 
 
 class _Queue:
@@ -199,7 +199,7 @@ class ClusterCoordinator:
         except UnavailableError:
             for server in self.strategy._servers:  # Only a worker has seen the loss so far.
                 with contextlib.suppress(UnavailableError):
-                    server.receive(0, server.crew().actors[0].held_bytes.remote())
+                    server.receive(0, server.members().actors[0].held_bytes.remote())
             raise
 
     def done(self) -> bool:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograph.distribute import cluster, shipping
+from autograph.distribute import cluster, transport
 from autograph.distribute.strategy import Strategy
-from autograph.distribute.team import Crew, Team, new_key
+from autograph.distribute.worker_group import Membership, WorkerGroup, new_key
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import UnavailableError
 
@@ -41,7 +41,9 @@ class ParameterServerStrategy(Strategy):
         cluster.connect(address)
         nodes = cluster.nodes()
         self._num_workers = num_workers or sum(nodes.values())
-        self._servers = [Team([f"/job:ps/task:{task}"], cluster.rotation(task)) for task in range(num_ps or len(nodes))]
+        self._servers = [
+            WorkerGroup([f"/job:ps/task:{task}"], cluster.rotation(task)) for task in range(num_ps or len(nodes))
+        ]
         self._loads = dict.fromkeys(self._servers, 0)
 
     def _serve(self, cell: Cell) -> ServedCell:
@@ -65,31 +67,31 @@ class Address(NamedTuple):
 class ServedCell(Cell):
     """The cell of a Variable that lives on a server. Its array is the driver's copy, which is renewed when read."""
 
-    server: Team
+    server: WorkerGroup
     _key: int
-    _home: Crew | None  # Who has the value, unless the driver's is newer.
+    _home: Membership | None  # Who has the value, unless the driver's is newer.
     _writers: int  # Calls that are yet to finish, and will change it.
     _is_stale: bool
 
     @classmethod
-    def adopt(cls, cell: Any, server: Team) -> None:
+    def adopt(cls, cell: Any, server: WorkerGroup) -> None:
         """Turn a cell into one of these, in place, for graphs already name it."""
         vars(cell).update(server=server, _key=new_key(), _home=None, _writers=0, _is_stale=False)
         cell.__class__ = cls
         weakref.finalize(cell, server.drop, cell._key).atexit = False
 
     def address(self) -> Address:
-        """Where it is, once the server has what the driver last wrote."""
+        """The Variable's address, once the server has what the driver last wrote."""
         with self.lock:
-            crew = self.server.crew()
-            if self._home is not crew:
+            members = self.server.members()
+            if self._home is not members:
                 change = self._key, self.read(), False
-                self.server.receive(0, crew.actors[0].update.remote([change]))
-                self._home = crew
-            return Address(crew.actors[0], self._key)
+                self.server.receive(0, members.actors[0].update.remote([change]))
+                self._home = members
+            return Address(members.actors[0], self._key)
 
     def note_writer(self, change: int) -> None:
-        """Count a call that will write it, or with -1, one that has ended."""
+        """Count a call that will write the Variable, or with -1, one that has ended."""
         with self.lock:
             self._writers += change
             self._is_stale = True
@@ -100,10 +102,10 @@ class ServedCell(Cell):
                 self._array, self._allocated_here = self._pull(self._home), False
             self._is_stale = self._writers > 0
 
-    def _pull(self, home: Crew) -> np.ndarray:
+    def _pull(self, home: Membership) -> np.ndarray:
         if self.server.is_current(home):
             with contextlib.suppress(UnavailableError):
-                return shipping.owned(self.server.receive(0, home.actors[0].fetch.remote([self._key]))[0])
+                return transport.owned(self.server.receive(0, home.actors[0].fetch.remote([self._key]))[0])
         raise UnavailableError(
             f"{self.server.names[0]} was lost, and the Variable {self.name!r} with it. Fix: restore a checkpoint."
         )
@@ -130,14 +132,14 @@ class ServedCell(Cell):
 def pull(addresses: Sequence[Address]) -> dict[int, np.ndarray]:
     """The values at some addresses by their keys, with one request to each server."""
     keys = _by_server((address.actor, address.key) for address in addresses)
-    answers = shipping.receive([actor.fetch.remote(each) for actor, each in keys.items()], "A parameter server")
-    return {key: shipping.owned(array) for pair in zip(keys.values(), answers) for key, array in zip(*pair)}
+    answers = transport.receive([actor.fetch.remote(each) for actor, each in keys.items()], "A parameter server")
+    return {key: transport.owned(array) for pair in zip(keys.values(), answers) for key, array in zip(*pair)}
 
 
 def push(changes: Iterable[tuple[Address, np.ndarray, np.ndarray]]) -> None:
     """Update the servers, given the value that each address had and the one that it was left with."""
     updates = _by_server((at.actor, (at.key, new - old if at.adds else new, at.adds)) for at, old, new in changes)
-    shipping.receive([actor.update.remote(each) for actor, each in updates.items()], "A parameter server")
+    transport.receive([actor.update.remote(each) for actor, each in updates.items()], "A parameter server")
 
 
 def _by_server(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, list[Any]]:

@@ -1,4 +1,4 @@
-"""What every strategy offers. The base class is the default strategy, whose one replica is the caller itself."""
+"""Strategy and ReplicaContext. The base class is the default strategy, whose one replica is the caller itself."""
 
 from __future__ import annotations
 
@@ -60,11 +60,11 @@ class ReplicaContext:
         return tensor
 
     def _sum_gradients(self, gradients: list[Any], variables: Sequence[Any]) -> list[Any]:
-        """What an optimiser is to apply."""
+        """The gradients that an optimiser is to apply: their sums over the replicas."""
         return gradients
 
     def _agreed(self, variable: Any, value: Tensor) -> Tensor:
-        """What a Variable that has an `aggregation` is to be given, when this replica offers `value`."""
+        """The value to write to a Variable that has an `aggregation`, when this replica offers `value`."""
         return value
 
 

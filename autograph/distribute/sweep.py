@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from autograph.api.function import function as decorate
-from autograph.distribute import calls, cluster, randomness, shipping
+from autograph.distribute import calls, cluster, randomness, transport
 from autograph.distribute.calls import Call
-from autograph.distribute.shipping import Outcome, Ticket
+from autograph.distribute.transport import Outcome, PayloadRef
 from autograph.runtime.cpu.library.thread_count import set_thread_count
 from autograph.tracing.errors import StagingError
 from autograph.tracing.function.polymorphic import Function
@@ -68,7 +68,7 @@ class _Preparer:
 
     def __call__(self, item: tuple[Any, ...]) -> Call:
         call = self._call(item)
-        if written := [cell.name for cell in call.parcel.written if not randomness.is_stream(cell)]:
+        if written := [cell.name for cell in call.payload.written if not randomness.is_stream(cell)]:
             raise ValueError(
                 f"`{self._function.__name__}` changes the Variables {written}, but the calls of a sweep are "
                 "independent.\nFix: return the values, or use a ClusterCoordinator."
@@ -88,31 +88,31 @@ class _Preparer:
 
 def _results(items: Iterator[Call], total: int | None, workers: int | None, bar: _Bar) -> Iterator[Any]:
     ray, task = cluster.connected(), cluster.remote(_run_batch).options(max_retries=_RETRIES)
-    flying: dict[Any, tuple[int, list[Call]]] = {}
-    landed: dict[int, Iterable[tuple[Call, Outcome]]] = {}
+    in_flight: dict[Any, tuple[int, list[Call]]] = {}
+    finished: dict[int, Iterable[tuple[Call, Outcome]]] = {}
     sent = delivered = taken = 0
     size, more = 1, True
     try:
-        while more or flying:
+        while more or in_flight:
             limit = workers or sum(cluster.nodes().values()) + 1
             # Results wait for those before them, so a slow item must not let the rest pile up without end.
-            while more and len(flying) < limit and len(landed) < 64 * limit:
+            while more and len(in_flight) < limit and len(finished) < 64 * limit:
                 fair = size if total is None else max(1, (total - taken) // (2 * limit))
                 if more := bool(batch := _take(items, min(size, fair))):
-                    flying[task.remote([_packed(call) for call in batch])] = sent, batch
+                    in_flight[task.remote([_packed(call) for call in batch])] = sent, batch
                     sent, taken = sent + 1, taken + len(batch)
-            for reference in ray.wait(list(flying))[0] if flying else ():
-                outcomes, seconds = shipping.receive(reference, f"A worker of the sweep, {_RETRIES + 1} times over,")
-                number, batch = flying.pop(reference)
-                landed[number] = zip(batch, outcomes)
+            for reference in ray.wait(list(in_flight))[0] if in_flight else ():
+                outcomes, seconds = transport.receive(reference, f"A worker of the sweep, {_RETRIES + 1} times over,")
+                number, batch = in_flight.pop(reference)
+                finished[number] = zip(batch, outcomes)
                 more &= outcomes[-1].error is None
                 size = max(1, min(int(_BATCH_SECONDS * len(batch) / seconds), 4 * size, _LARGEST_BATCH))
                 bar.advance(len(batch))
-            while delivered in landed:
-                yield from (call.result(call.parcel.unwrap(outcome)) for call, outcome in landed.pop(delivered))
+            while delivered in finished:
+                yield from (call.result(call.payload.unwrap(outcome)) for call, outcome in finished.pop(delivered))
                 delivered += 1
     finally:
-        for reference in flying:
+        for reference in in_flight:
             ray.cancel(reference)
 
 
@@ -128,29 +128,31 @@ def _take(items: Iterator[Call], count: int) -> list[Call]:
     return batch
 
 
-def _packed(call: Call) -> tuple[Ticket, list[Any], list[Any]]:
-    streams = randomness.reserve(call.parcel.written, 1)
-    variables = [streams[cell][0] if cell in streams else cell.read() for cell in call.parcel.cells]
-    return call.parcel.ticket(), [calls.outgoing(x) for x in call.arrays], [calls.outgoing(x) for x in variables]
+def _packed(call: Call) -> tuple[PayloadRef, list[Any], list[Any]]:
+    streams = randomness.reserve(call.payload.written, 1)
+    variables = [streams[cell][0] if cell in streams else cell.read() for cell in call.payload.cells]
+    return call.payload.ref(), [calls.outgoing(x) for x in call.arrays], [calls.outgoing(x) for x in variables]
 
 
-def _run_batch(batch: Sequence[tuple[Ticket, list[Any], list[Any]]]) -> tuple[list[Outcome], float]:
+def _run_batch(batch: Sequence[tuple[PayloadRef, list[Any], list[Any]]]) -> tuple[list[Outcome], float]:
     """The outcome of each call up to the first that fails, and how long they took."""
     set_thread_count(1)
     outcomes, start = [], time.perf_counter()
-    for ticket, arrays, variables in batch:
-        outcomes.append(shipping.attempt(functools.partial(_run_item, ticket, arrays, variables)))
+    for payload_ref, arrays, variables in batch:
+        outcomes.append(transport.attempt(functools.partial(_run_item, payload_ref, arrays, variables)))
         if outcomes[-1].error is not None:
             break
     return outcomes, time.perf_counter() - start
 
 
-def _run_item(ticket: Ticket, arrays: list[Any], variables: list[Any]) -> list[np.ndarray]:
-    return shipping.compiled(ticket).run([calls.incoming(x) for x in arrays], [calls.incoming(x) for x in variables])[0]
+def _run_item(payload_ref: PayloadRef, arrays: list[Any], variables: list[Any]) -> list[np.ndarray]:
+    return transport.compiled(payload_ref).run(
+        [calls.incoming(x) for x in arrays], [calls.incoming(x) for x in variables]
+    )[0]
 
 
 class _Bar:
-    """One line of standard error, which is drawn over."""
+    """A progress bar, on one line of standard error."""
 
     _WIDTH = 30
 

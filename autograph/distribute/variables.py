@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from autograph.distribute import randomness
-from autograph.distribute.team import Crew, Handle
+from autograph.distribute.worker_group import Membership, RemoteArray
 from autograph.runtime import ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Node, Value
@@ -21,17 +21,17 @@ def _is_own(cell: Cell) -> bool:
     return getattr(cell.owner(), "synchronization", None) is VariableSynchronization.ON_READ
 
 
-def own_values(cells: Iterable[Cell], crew: Crew) -> dict[Cell, list[np.ndarray]]:
+def own_values(cells: Iterable[Cell], members: Membership) -> dict[Cell, list[np.ndarray]]:
     """What each replica starts from, for the Variables that are combined on reading and were last set elsewhere."""
     own = {}
     for cell in filter(_is_own, cells):
-        if not (isinstance(held := cell.held(), Handle) and held.crew is crew):
+        if not (isinstance(held := cell.held(), RemoteArray) and held.members is members):
             value, is_sum = np.asarray(held), cell.owner().aggregation is VariableAggregation.SUM
-            own[cell] = [value] + [np.zeros_like(value) if is_sum else value] * (len(crew.actors) - 1)
+            own[cell] = [value] + [np.zeros_like(value) if is_sum else value] * (len(members.actors) - 1)
     return own
 
 
-def store(cell: Cell, handle: Handle) -> None:
+def store(cell: Cell, handle: RemoteArray) -> None:
     """Give a Variable the value that a step left on the replicas."""
     if _is_own(cell):
         handle.combine = functools.partial(_combined, cell.owner().aggregation)

@@ -1,4 +1,4 @@
-"""Putting into words what a trace recorded: the outcomes of branches and loops, host calls, and guards."""
+"""The report of `tf.explain`: a trace's branches and loops, its host calls and its guards, in words."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ def _control_flow(traced: Traced) -> dict[Line, list[Note]]:
 
 
 def _move_branches_to_elifs(outcomes: dict[Line, list[Outcome]]) -> None:
-    """A chain's If is made on its first line, though Python may have decided all the tests before some `elif`."""
+    """Move an If from its chain's first line to the `elif` that needed it, if Python decided the tests before that."""
     kinds = {line: {outcome.kind for outcome in found} for line, found in outcomes.items()}
     elifs = sorted(line for line in kinds if "tensor" in kinds[line] and "branch" not in kinds[line])
     for line, found in outcomes.items():
@@ -119,7 +119,7 @@ def _move_branches_to_elifs(outcomes: dict[Line, list[Outcome]]) -> None:
 
 
 def _notes(outcomes: Sequence[Outcome], names: set[str]) -> Iterator[Note]:
-    """One line may have several outcomes: it may hold two constructs, or run several times in different ways."""
+    """The notes for one line's outcomes. It has several if it holds two constructs, or ran in different ways."""
     kinds = {outcome.kind for outcome in outcomes}
 
     def carried(verb: str, kind: str) -> str:
@@ -131,7 +131,7 @@ def _notes(outcomes: Sequence[Outcome], names: set[str]) -> Iterator[Note]:
     if iterations := sorted({outcome.iterations for outcome in outcomes if outcome.kind == "unrolled"}):
         count = f"{iterations[0]} to {iterations[-1]}" if len(iterations) > 1 else str(iterations[0])
         stopped = "branch" in kinds and kinds.isdisjoint({"loop", "implicit", "tensor"})
-        text = f"unrolled {count} time{'s' * (count != '1')}{', each later trip a staged branch' * stopped}"
+        text = f"unrolled {count} time{'s' * (count != '1')}{', each later iteration a staged branch' * stopped}"
         yield Note(text, "python")
     if "loop" in kinds:
         yield Note(f"staged loop{carried('carries', 'loop')}", "graph")

@@ -132,7 +132,7 @@ class Report:
     _repr_html_ = to_html
 
     def _display(self, shell: Any) -> None:
-        """Show it in IPython now. If it is also the value of the running cell, it is not shown a second time."""
+        """Show the report in IPython now. If it is also the value of the running cell, it is not shown again."""
         shell.display_pub.publish({"text/plain": str(self), "text/html": self.to_html()})
         self._displayed_in = shell.execution_count
 
@@ -143,7 +143,7 @@ class Report:
 
 
 def printable(text: str) -> str:
-    """Names and strings of the user's must not be able to steer a terminal."""
+    """Escape control characters, so that the user's names and strings cannot steer a terminal."""
     return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
@@ -154,6 +154,6 @@ def _columns(text: str) -> int:
 
 
 def _escaped(text: str) -> str:
-    """In ASCII, since a fragment cannot declare its encoding."""
+    """Text as HTML. It is ASCII, since a fragment cannot declare its encoding."""
     text = html.escape(printable(text)).encode("ascii", "xmlcharrefreplace").decode()
     return text.replace("$", "<span>$</span>")  # A notebook would take a pair for TeX.

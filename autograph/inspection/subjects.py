@@ -1,4 +1,4 @@
-"""What the inspection tools take: a decorated function, a plain one, or a ConcreteFunction."""
+"""The callables that the inspection tools take: a decorated function, a plain one, or a ConcreteFunction."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from autograph.tracing.source_files import is_ours
 
 
 def require_no_trace(tool: str) -> None:
-    """The tools trace and run functions of their own, which cannot take the tensors of another trace."""
+    """Refuse to run in a trace: the tools trace functions of their own, which cannot take another trace's tensors."""
     if is_tracing():
         raise RuntimeError(f"tf.{tool} cannot be used inside a decorated function. Fix: call it from outside.")
 
 
 def decorated(function: Callable[..., Any]) -> Function[..., Any]:
-    """The function itself, if it is decorated already."""
+    """Decorate a function, unless it is decorated already."""
     function = _behind(function)
     return function if isinstance(function, Function) else decorate(function)
 

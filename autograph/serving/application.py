@@ -27,7 +27,7 @@ _PATH = re.compile(
 
 
 class Limits(NamedTuple):
-    """What one request may cost, and how many run at once."""
+    """The limits on what one request may cost, and on how many run at once."""
 
     body_bytes: int
     seconds: float
@@ -70,7 +70,7 @@ class _Service:
             stop.set()
 
     async def _body(self, request: Request, deadline: float) -> bytes:
-        """A body that is too large is dropped as it arrives: a client that is still sending would miss the answer."""
+        """Read a body. One that is too large is drained, or a client that is still sending would miss the answer."""
         chunks, size, most = [], 0, self._limits.body_bytes
         try:
             async with asyncio.timeout_at(deadline):

@@ -17,7 +17,7 @@ from autograph.tracing.tensor import EagerTensor
 
 
 class Signature:
-    """One way to call a model."""
+    """One of a saved model's entry points, with its named inputs and outputs."""
 
     def __init__(self, function: ConcreteFunction) -> None:
         self._function = function
@@ -27,7 +27,7 @@ class Signature:
         self.outputs = {name: Type(each.dtype, each._shape) for name, each in function.structured_outputs.items()}
 
     def compile(self) -> None:
-        """Do now what the first call would have to wait for."""
+        """Compile the function now, so that the first request need not wait."""
         functions.compile_now(self._function)
 
     def require_names(self, names: Collection[str], holder: str = "The request") -> None:

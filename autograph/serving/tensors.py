@@ -1,4 +1,4 @@
-"""Tensors as JSON, in TensorFlow Serving's spelling. Nothing is guessed: a value that does not fit is refused."""
+"""Tensors as JSON, in TensorFlow Serving's format. Nothing is guessed: a value that does not fit is refused."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ DEEPEST = shapes.MAX_RANK
 
 
 class RequestError(ValueError):
-    """A request is at fault."""
+    """An error that is the client's fault."""
 
 
 def parse(text: str | bytes) -> Any:
@@ -64,7 +64,7 @@ def decode(name: str, value: Any, wanted: Type) -> np.ndarray:
             raise RequestError(f"Input {brief(name)} is nested too deeply. It may have {DEEPEST} levels of lists.")
         shape.append(len(items[0]))
         items = list(itertools.chain.from_iterable(items))
-    if not items:  # JSON cannot spell the sizes after a zero.
+    if not items:  # JSON cannot express the sizes after a zero.
         shape += [size or 0 for size in (wanted.shape or ())[len(shape) :]]
     return fitted(name, elements(name, items, wanted.dtype).reshape(shape), wanted)
 
@@ -118,10 +118,10 @@ def encode(name: str, array: np.ndarray) -> Any:
     if not array.dtype.hasobject:
         return array.tolist()
 
-    def spelled(item: bytes) -> Any:
+    def encoded(item: bytes) -> Any:
         with contextlib.suppress(UnicodeDecodeError):
             if not name.endswith("_bytes"):
                 return item.decode()
         return {"b64": base64.b64encode(item).decode()}
 
-    return np.array([spelled(item) for item in array.flat], object).reshape(array.shape).tolist()
+    return np.array([encoded(item) for item in array.flat], object).reshape(array.shape).tolist()

@@ -27,14 +27,14 @@ _ERROR_CODES = {
 
 
 class Version(NamedTuple):
-    """A model that is compiled. A request holds one from start to end, so a switch cannot disturb it."""
+    """One compiled version of the model. A request holds one from start to end, so a switch cannot disturb it."""
 
     number: int
     signatures: dict[str, signatures.Signature]
 
 
 class Status(NamedTuple):
-    """What became of a version, in TensorFlow Serving's words."""
+    """A version's state and error, in TensorFlow Serving's words."""
 
     state: str
     error_code: str = "OK"
@@ -42,7 +42,7 @@ class Status(NamedTuple):
 
 
 class Versions:
-    """One thread calls `refresh`. Any may read `serving` and call `statuses`."""
+    """The versions of one model. One thread calls `refresh`, and any may read `serving` and call `statuses`."""
 
     def __init__(self, base: Path) -> None:
         self.base = base
@@ -96,7 +96,7 @@ class Versions:
 
 
 def _stamp(folder: Path) -> list[Any]:
-    """What changes whenever a model's files do."""
+    """A fingerprint of a model's files, which changes whenever they do."""
     stamps = []
     for pattern in ("*", "variables/*"):
         with contextlib.suppress(OSError):

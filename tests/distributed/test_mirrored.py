@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import autograph as tf
-from autograph.distribute import collectives, team
+from autograph.distribute import collectives, worker_group
 
 X = np.random.default_rng(0).normal(size=(17, 3)).astype("f4")
 Y = X @ np.float32([1, -2, 3]) + 0.5
@@ -95,20 +95,20 @@ def test_variables_and_gradients_stay_on_the_replicas(cluster, strategy, monkeyp
     step()  # Its trace has no all-reduce, and must not serve a replica.
     train = tf.function(lambda: strategy.run(step))
     train()
-    before, traffic, original = weights[1].read_value(), [], team.Team._step
+    before, traffic, original = weights[1].read_value(), [], worker_group.WorkerGroup._step
 
-    def watch(self, crew, number, method, calls, unwrap):
+    def watch(self, members, number, method, calls, unwrap):
         traffic.extend(operand.array for call in calls for operand in call[2])
         return original(
-            self, crew, number, method, calls, lambda outcome: traffic.extend(outcome.value[0]) or unwrap(outcome)
+            self, members, number, method, calls, lambda outcome: traffic.extend(outcome.value[0]) or unwrap(outcome)
         )
 
-    monkeypatch.setattr(team.Team, "_step", watch)
+    monkeypatch.setattr(worker_group.WorkerGroup, "_step", watch)
     train()
     assert weights[0]._cell.stored._fetched is None
     assert traffic and all(array is None for array in traffic)
     assert set(weights[0].numpy()) == {-0.25} and set(before.numpy().flat) == {0.25}
-    exchanges = strategy._team.crew().actors[0].__ray_call__.remote(lambda worker: worker._link.exchanges)
+    exchanges = strategy._group.members().actors[0].__ray_call__.remote(lambda worker: worker._communicator.exchanges)
     assert cluster.get(exchanges) == 1
     weights[1].assign(tf.zeros([2, 3]))
     monkeypatch.undo()
@@ -291,7 +291,8 @@ def test_three_replicas_sum_a_large_buffer_and_end_with_their_strategy(cluster):
 
     for total in strategy.run(step).values:
         np.testing.assert_array_equal(total, x * 6)
-    joined = strategy._team.crew().actors[0].__ray_call__.remote(lambda worker: worker._link._gloo is not None)
+    actor = strategy._group.members().actors[0]
+    joined = actor.__ray_call__.remote(lambda worker: worker._communicator._gloo is not None)
     assert cluster.get(joined) == collectives.has_gloo()
 
     processes = [

@@ -28,7 +28,7 @@ def test_results_keep_their_order_and_small_items_share_tasks_and_a_trace(cluste
     results = tf.distribute.map(tf.function(collatz), range(1, 600))
     assert [int(steps) for steps in results] == [collatz(n) for n in range(1, 600)]
     assert len(batches) < 100
-    assert len({call.parcel for batch in batches for call in batch}) == 1
+    assert len({call.payload for batch in batches for call in batch}) == 1
 
 
 def test_structures_captures_variables_and_several_iterables():

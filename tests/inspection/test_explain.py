@@ -109,7 +109,8 @@ def test_a_python_loop_that_a_tensor_may_stop():
             x *= 2
         return x
 
-    assert notes(f, tf.constant(0))["for limit in [1, 2, 3]:"] == "unrolled 3 times, each later trip a staged branch"
+    note = notes(f, tf.constant(0))["for limit in [1, 2, 3]:"]
+    assert note == "unrolled 3 times, each later iteration a staged branch"
 
 
 def count():

@@ -1,7 +1,7 @@
-"""What stages run on: registers, buffers, branches and loops, in Python or in a graph.
+"""Executors, which give a pipeline's stages registers, buffers, branches and loops, in Python or in a graph.
 
-Stages are written as plain imperative code over a machine. In a graph, the machine's branches and loops carry all its
-registers, and the optimiser drops those that they leave alone.
+Stages are plain imperative code over an executor. In a graph, its branches and loops carry all its registers, and the
+optimiser drops those that they leave alone.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from autograph.data.buffers import Buffer, CellBuffer, ListBuffer, RowsBuffer, RowsPlace
-from autograph.data.leases import Lease
 from autograph.data.numbers import Flag, Leaf, Number, tensor
 from autograph.data.registers import FLAG, NUMBER, CellRegister, Register, blank, plain
+from autograph.data.state_pool import PooledState
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Type
 from autograph.tracing import regions
@@ -24,13 +24,13 @@ from autograph.tracing.tensor import Tensor
 class Counter(NamedTuple):
     """The count of a seeded shuffle's passes, which all iterators over it share, and the key of the present pass."""
 
-    lease: Lease
+    pooled: PooledState
     seed: Number
     key: Register
 
 
-class Machine:
-    """The state of one pass over a pipeline."""
+class Executor:
+    """The registers and buffers of one pass over a pipeline, and the control flow that carries them."""
 
     def __init__(self) -> None:
         self.registers: list[Register] = []
@@ -67,7 +67,7 @@ class Machine:
             del self.registers[registers:], self.buffers[buffers:]
 
     def save(self) -> list[Tensor]:
-        """What the registers hold."""
+        """The registers' values, as tensors."""
         return [tensor(register.value) for register in self.registers]
 
     def restore(self, values: Sequence[Leaf]) -> None:
@@ -75,19 +75,19 @@ class Machine:
         for register, value in zip(self.registers, values, strict=True):
             register.value = value
 
-    def take_over(self, values: Sequence[Tensor], places: Sequence[RowsPlace]) -> None:
-        """Go on in Python from what a graph's machine saved. That kept its buffers in registers, at these places."""
+    def resume_from(self, values: Sequence[Tensor], places: Sequence[RowsPlace]) -> None:
+        """Continue in Python from the values that a graph's executor saved, whose buffers were at `places`."""
         rest = list(values)
         for buffer, (start, types) in reversed(list(zip(self.buffers, places, strict=True))):
             assert isinstance(buffer, ListBuffer)
-            holder = Machine()
+            holder = Executor()
             rows = RowsBuffer(types, holder.register, ragged=True)
             span = slice(start, start + len(holder.registers))
             holder.restore(rest[span])
             buffer.items, rest[span] = rows.items(), []
         self.restore([plain(value) for value in rest])
 
-    def either(self, test: Flag, then: Callable[[], list[Leaf]], otherwise: Callable[[], list[Leaf]]) -> list[Leaf]:
+    def branch(self, test: Flag, then: Callable[[], list[Leaf]], otherwise: Callable[[], list[Leaf]]) -> list[Leaf]:
         """`then() if test else otherwise()`."""
         if type(test) is bool:
             return then() if test else otherwise()
@@ -110,9 +110,9 @@ class Machine:
         """`test and body()`. A body that returns nothing counts as false."""
         if type(test) is bool:
             return test and _or_false(body())
-        return self.either(test, lambda: [_or_false(body())], lambda: [False])[0]
+        return self.branch(test, lambda: [_or_false(body())], lambda: [False])[0]
 
-    def repeat(self, go: Flag, body: Callable[[], Flag]) -> None:
+    def loop(self, go: Flag, body: Callable[[], Flag]) -> None:
         """`while go: go = body()`."""
         if go is False or not is_tracing():
             while go:
@@ -132,8 +132,8 @@ def _or_false(flag: Flag | None) -> Flag:
     return False if flag is None else flag
 
 
-class CellMachine(Machine):
-    """A machine whose state is in cells, so that Python and any number of graphs can take turns to advance it.
+class CellExecutor(Executor):
+    """An executor whose state is in cells, so that Python and any number of graphs can take turns to advance it.
 
     Only the registers and buffers that are made first are cells: scratch ones are ordinary.
     """

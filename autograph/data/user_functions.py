@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from autograph.api.conversion import converted
-from autograph.data.functions import Traced
+from autograph.data.functions import TracedFunction
 from autograph.data.numbers import Leaf, tensor
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
@@ -24,13 +24,13 @@ from autograph.tracing.tensor import Tensor
 _Description = TypeVar("_Description")
 
 
-def frozen(
+def trace_function(
     function: Any,
     role: str,
     types: Sequence[Type],
     arguments: Callable[[list[Tensor]], Sequence[Any]],
     flatten: Callable[[Any], tuple[_Description, Sequence[Leaf]]],
-) -> tuple[Traced, _Description]:
+) -> tuple[TracedFunction, _Description]:
     """Trace a function of the `arguments` for some leaves. `flatten` describes its result, and gives the leaves."""
     if not callable(function):
         raise TypeError(f"{role} must be a function, not {function!r:.80}")
@@ -42,7 +42,7 @@ def frozen(
         return [tensor(leaf) for leaf in results]
 
     if context.is_tracing():
-        return Traced.of(functools.partial(_in_a_region, function, of_leaves), types), description
+        return TracedFunction.of(functools.partial(_in_a_region, function, of_leaves), types), description
 
     def watched(*leaves: Tensor) -> list[Tensor]:
         results = of_leaves(leaves)
@@ -50,15 +50,15 @@ def frozen(
         _refuse_changes(function, state.watcher.snapshot.changes())
         return results
 
-    # Only a decorated function's trace hears what Python does.
+    # Only a decorated function's trace records what Python does.
     watched.__name__ = name_of(function)
     whole = Function(watched, converted)
     concrete = whole.get_concrete_function(*[TensorSpec(shape, dtype) for dtype, shape in types])
-    return Traced.of(lambda leaves: concrete(*leaves), types), description
+    return TracedFunction.of(lambda leaves: concrete(*leaves), types), description
 
 
 def _in_a_region(function: Any, of_leaves: Callable[..., list[Tensor]], leaves: Sequence[Tensor]) -> list[Tensor]:
-    """Inside another trace, it runs as often as the graph decides, as the body of a loop does."""
+    """Trace the function inside another trace. Like a loop's body, it runs as often as the graph decides."""
     graph, results = context.state.graph, list[Tensor]()
     assert graph is not None
     path = Region(graph, [function], None, "", in_loop=True).trace(graph, lambda: results.extend(of_leaves(leaves)))
@@ -69,7 +69,7 @@ def _in_a_region(function: Any, of_leaves: Callable[..., list[Tensor]], leaves: 
 
 
 def name_of(function: Any) -> str:
-    """What messages call a function."""
+    """A function's name, for messages."""
     return getattr(function, "__name__", type(function).__name__)
 
 

@@ -1,4 +1,4 @@
-"""A graph's journey: packed on the driver, compiled and run on a worker, and its outcome brought back.
+"""Running a graph on a worker: the driver serialises it, and the worker compiles it and sends back its outcome.
 
 The code behind a `print` or a `raise` stays on the driver, which calls it with the arrays that the worker saw.
 """
@@ -30,8 +30,8 @@ from autograph.runtime.graph import Graph, Node
 _MOST_COMPILED = 256
 
 
-class Parcel:
-    """A graph without captures, ready to be sent."""
+class Payload:
+    """A graph without captures, serialised for workers."""
 
     def __init__(self, graph: Graph) -> None:
         graph = without_unwinding(graph)
@@ -43,12 +43,12 @@ class Parcel:
         self._digest = hashlib.sha256(self._data[-32:] + pickle.dumps(self._stand_ins)).digest()
         self._stored: tuple[object, Any] = None, None
 
-    def ticket(self) -> Ticket:
-        """What a worker needs to run it. The bytes go to Ray's store once, and to each worker on its first call."""
+    def ref(self) -> PayloadRef:
+        """A reference for workers. The bytes go to Ray's store once, and to each worker on its first call."""
         ray = cluster.connected()
         if self._stored[0] != cluster.session():
             self._stored = cluster.session(), ray.put((self._data, self._stand_ins))
-        return Ticket(self._digest, self._stored[1])
+        return PayloadRef(self._digest, self._stored[1])
 
     def unwrap(self, outcome: Outcome) -> Any:
         """Print what the run printed, and then raise its error or give its value."""
@@ -76,15 +76,15 @@ def _only_added_to(graph: Graph) -> set[Cell]:
     return {node.attrs["cell"] for node in writes} - {node.attrs["cell"] for node in writes if not adds(node)}
 
 
-class Ticket(NamedTuple):
-    """The name of a parcel, and Ray's reference to its contents."""
+class PayloadRef(NamedTuple):
+    """A payload's digest, and Ray's reference to its contents."""
 
     digest: bytes
     contents: Any
 
 
 class Outcome(NamedTuple):
-    """What came of some work on a worker. As a value, an error keeps its own type, which Ray would wrap."""
+    """The value or error of a worker's task. As a value, an error keeps its own type, which Ray would wrap."""
 
     value: Any = None
     error: BaseException | None = None
@@ -140,7 +140,7 @@ def _stand_in(slot: int, callback: Any) -> bytes:
 
 
 def attempt(work: Callable[[], Any]) -> Outcome:
-    """Do some work on a worker."""
+    """On a worker, call `work` and capture its value or error, and what it printed."""
     _output.printed = []
     try:
         return Outcome(work(), None, _output.printed)
@@ -162,17 +162,17 @@ def _portable(error: Exception) -> Exception:
 
 
 class Compiled:
-    """A parcel as a worker keeps it. Its Variables hold values only during a run."""
+    """A payload that a worker has compiled. Its Variables hold values only during a run."""
 
-    def __init__(self, ticket: Ticket) -> None:
-        data, stand_ins = cluster.connected().get(ticket.contents)
+    def __init__(self, payload_ref: PayloadRef) -> None:
+        data, stand_ins = cluster.connected().get(payload_ref.contents)
         empty = np.empty(0)
         self._cells = [Cell(empty, dtype, shape, "Variable") for dtype, shape in decoding.slot_types(data)]
         graph = decoding.decode(data, self._cells, [pickle.loads(each) for each in stand_ins])
         self._executable, self._written = Executable(graph), graph.cells(written=True)
 
     def run(self, arrays: Sequence[Any], variables: Sequence[Any]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The outputs, and the new values of `Parcel.written`. The arrays that it is given never change."""
+        """The outputs, and the new values of `Payload.written`. The arrays that it is given never change."""
         try:
             for cell, value in zip(self._cells, variables):
                 cell.write(value)
@@ -186,9 +186,9 @@ class Compiled:
 _compiled: collections.OrderedDict[bytes, Compiled] = collections.OrderedDict()
 
 
-def compiled(ticket: Ticket) -> Compiled:
-    """This worker's one compilation of a parcel."""
-    _compiled[ticket.digest] = found = _compiled.pop(ticket.digest, None) or Compiled(ticket)
+def compiled(payload_ref: PayloadRef) -> Compiled:
+    """Compile a payload, or find it in this worker's cache."""
+    _compiled[payload_ref.digest] = found = _compiled.pop(payload_ref.digest, None) or Compiled(payload_ref)
     if len(_compiled) > _MOST_COMPILED:
         _compiled.popitem(last=False)
     return found

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from autograph.data import conversions
-from autograph.data.freezing import name_of
-from autograph.data.hosted import Generated
+from autograph.data.host_sources import Generated
 from autograph.data.numbers import Leaf, Number, tensor
 from autograph.data.passes import Pass
 from autograph.data.stage import Stage
 from autograph.data.structure import Structure
+from autograph.data.user_functions import name_of
 from autograph.runtime import shapes
 from autograph.runtime.errors import DTypeError
 from autograph.runtime.graph import Type
@@ -33,7 +33,7 @@ def announce(function: Any, error: Exception) -> None:
 
 
 class _Results:
-    """What a function gives for each item of a new pass. Unlike a generator, this goes on after an exception."""
+    """An iterator over a function's results for a new pass. Unlike a generator, it goes on after an exception."""
 
     def __init__(self, source: Stage, produce: Callable[[list[Tensor]], Iterable[Any]]) -> None:
         self._pass, self._produce = Pass.begun(source), produce

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from autograph.data.machines import Machine
+from autograph.data.executors import Executor
 from autograph.data.numbers import Flag, Leaf, Number, tensor
 from autograph.data.parts import Decomposition
 from autograph.data.registers import FLAG, plain
@@ -50,7 +50,7 @@ def generators_in(stage: Stage) -> Iterator[Any]:
 
 
 class Lookahead:
-    """A Python iterable of items, as something to poll."""
+    """An adapter that gives a Python iterable `poll` and `next`, by reading one item ahead."""
 
     def __init__(self, items: Iterable[list[Leaf]]) -> None:
         self._items = iter(items)
@@ -107,13 +107,13 @@ class Resumed(Stage):
     def is_repeatable(self) -> bool:
         return False
 
-    def allocate(self, machine: Machine) -> State:
+    def allocate(self, executor: Executor) -> State:
         return State(reader=State(value=self.source_handle))
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         return plain(*_call(_poll, [FLAG], state.reader.value))
 
-    def next(self, machine: Machine, state: State) -> list[Leaf]:
+    def next(self, executor: Executor, state: State) -> list[Leaf]:
         return _call(_next, self.item_types, state.reader.value)
 
 
@@ -139,16 +139,16 @@ class Generated(Resumed):
     def length(self) -> Number | None:
         return self.count
 
-    def allocate(self, machine: Machine) -> State:
-        return State(reader=machine.register(_HANDLE))
+    def allocate(self, executor: Executor) -> State:
+        return State(reader=executor.register(_HANDLE))
 
-    def open(self, machine: Machine, state: State) -> None:
+    def open(self, executor: Executor, state: State) -> None:
         with self._calling_back():
             (state.reader.value,) = _call(_open, [_HANDLE], self.source_handle, *self.arguments)
 
-    def poll(self, machine: Machine, state: State) -> Flag:
+    def poll(self, executor: Executor, state: State) -> Flag:
         with self._calling_back():
-            return super().poll(machine, state)
+            return super().poll(executor, state)
 
     def _calling_back(self) -> contextlib.AbstractContextManager[None]:
         """Tell the trace of the generator, which may share Python state with it."""
