@@ -15,6 +15,7 @@ from autograph.tracing import arrays, tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import BranchError, LoopVariableError, explain
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
 from autograph.tracing.tensor import Tensor, TensorLike
@@ -54,7 +55,6 @@ def _in_one_order(leaf: Any) -> Any:
 
 def _settled(result: Any, name: str) -> Any:
     """A branch's result, after a check that every branch gave one of the same structure and dtypes."""
-    from autograph.tracing.errors import BranchError, explain
     from autograph.tracing.staging.dynamic_lists import DynamicList
 
     result = nest.map_structure(_in_one_order, result) if OneOf in map(type, nest.flatten(result)) else result
@@ -172,8 +172,6 @@ def while_loop(
 
 def like(before: Any, after: Any, is_leaf: tree.IsLeaf = tree.is_record) -> Any:
     """A body's result in the very structure of its argument."""
-    from autograph.tracing.errors import LoopVariableError, explain
-
     try:
         tree.assert_same_structure(before, after, check_types=False, is_leaf=is_leaf)
     except ValueError as error:

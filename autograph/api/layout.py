@@ -24,6 +24,7 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.tracing import arrays
 from autograph.tracing.arrays import along, dimension, dimensions
 from autograph.tracing.dispatch import apply, static_value
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.operands import as_tensor, has_axes, holds_dynamic_list, static
 from autograph.tracing.tensor import Tensor
 
@@ -91,8 +92,6 @@ def unstack(value: Any, num: int | None = None, axis: int = 0, name: str | None 
     axis = axis_of(x, axis, "unstack")
     size = dimension(x, axis)
     if num is None and not isinstance(size, int):
-        from autograph.tracing.errors import UnstageableError, explain
-
         summary = f"unstack: the size of axis {axis} of shape {x.shape} is unknown."
         raise UnstageableError(explain(summary, "The list's length is needed while tracing.", "pass it as `num`."))
     if num is not None:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from autograph.tracing import context
+from autograph.tracing import context, errors
 
 if TYPE_CHECKING:
     import logging
@@ -20,7 +20,6 @@ def executing_eagerly() -> bool:
 def init_scope() -> contextlib.AbstractContextManager[None]:
     """Inside this context, ops run at once, even while a function is being traced."""
     if context.is_tracing():
-        from autograph.tracing import errors
         from autograph.tracing.staging import replay
 
         errors.raise_swallowed()

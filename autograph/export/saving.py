@@ -95,12 +95,8 @@ class _Signature(Trackable):
 def _methods(value: Any) -> dict[str, Any]:
     if not isinstance(value, (Module, Trackable)):
         return {}
-    declared = {name: inspect.getattr_static(type(value), name, None) for name in dir(type(value))}
-    return {
-        name: getattr(value, name)
-        for name, member in declared.items()
-        if isinstance(getattr(member, "__func__", member), Function)
-    }
+    methods = inspect.getmembers_static(type(value), lambda each: isinstance(getattr(each, "__func__", each), Function))
+    return {name: getattr(value, name) for name, _ in methods}
 
 
 class _Model:

@@ -6,6 +6,7 @@ While that goes on, a handle is the Variable itself and a TensorList is a Tensor
 from __future__ import annotations
 
 import heapq
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -170,8 +171,7 @@ class Reader:
         if node.op in _STRUCTURAL:
             return getattr(self, _REGIONS[node.op.removeprefix("Stateless")])(node, operands)
         translation = self._translations[node.op]
-        code = translation.__code__
-        wanted = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        wanted = inspect.getfullargspec(translation).kwonlyargs
         return translation(*operands, **{name: _attribute(node.attr[name]) for name in wanted if name in node.attr})
 
     def _side(self, name: str, operands: Sequence[Any]) -> Callable[[], tuple[Any, ...]]:
