@@ -49,7 +49,7 @@ class Window(NamedTuple):
 
 
 class Geometry:
-    """The arguments that convolutions and pools share, checked and spelled out for each spatial axis."""
+    """The arguments that convolutions and pools share, checked and expanded for each spatial axis."""
 
     def __init__(self, op: str, count: int, data_format: str | None) -> None:
         expect(1 <= count <= 3, op, f"the input must have 1 to 3 spatial axes, not {count}")

@@ -126,6 +126,11 @@ class Error:
         """The class of the exception."""
         return _exception_class(self.name, self.bases)
 
+    @property
+    def template(self) -> Template:
+        """All the arguments as one template, for a format whose errors have only a text."""
+        return tuple(part for item in self.arguments for part in (item if isinstance(item, tuple) else [str(item)]))
+
     def __call__(self, *operands: np.ndarray) -> Exception:
         error = self.kind(*[render(item, operands) if isinstance(item, tuple) else item for item in self.arguments])
         if self.location and not self.is_raise:

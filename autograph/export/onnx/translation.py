@@ -145,8 +145,7 @@ class Translation:
 
     def _check(self, node: Node, holds: OnnxValue, *data: OnnxValue) -> list[OnnxValue]:
         error = marks.error_of(node)
-        parts = [part for each in error.arguments for part in (each if isinstance(each, tuple) else [str(each)])]
-        complaint = f"{error.name}: {''.join(part if isinstance(part, str) else '...' for part in parts)}"
+        complaint = f"{error.name}: {''.join(part if isinstance(part, str) else '...' for part in error.template)}"
         if node.location:
             complaint += f" ({os.path.basename(node.location.file)}, line {node.location.line})"
         self.state[_PASSED] = require(holds, complaint, self.state[_PASSED])

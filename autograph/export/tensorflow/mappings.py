@@ -386,11 +386,9 @@ def _write(b: Builder, node: Node, value: TfValue, *operands: TfValue) -> list[T
 @maps(ops.check)
 def _assert(b: Builder, node: Node, holds: TfValue, *data: TfValue) -> list[TfValue]:
     error = marks.error_of(node)
-    parts = [part for item in error.arguments for part in (item if isinstance(item, tuple) else [str(item)])]
     place = f" ({node.location.file}:{node.location.line})" if node.location else ""
-    shown = [
-        b.text(part) if isinstance(part, str) else data[part.operand] for part in [f"{error.name}{place}:", *parts]
-    ]
+    parts: messages.Template = (f"{error.name}{place}:", *error.template)
+    shown = [b.text(part) if isinstance(part, str) else data[part.operand] for part in parts]
     b.effect("Assert", holds, *shown)
     return []
 
