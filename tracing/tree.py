@@ -9,6 +9,7 @@ treat a list only as a user's code could: they go through its items, and never t
 
 from __future__ import annotations
 
+import builtins
 import collections
 import copy
 import dataclasses
@@ -19,7 +20,8 @@ from typing import Any
 
 IsLeaf = Callable[[Any], bool] | None
 
-_CONTAINERS = (list, tuple, dict, Mapping)  # A dict is a Mapping, but is much quicker to recognise as a dict.
+_MAPPINGS = (dict, Mapping)  # A dict is a Mapping, but is much quicker to recognise as a dict.
+_CONTAINERS = (list, tuple, *_MAPPINGS)
 
 
 # One node
@@ -32,22 +34,27 @@ def declares_fields(kind: type) -> bool:
 
 def is_record(value: Any) -> bool:
     """Whether a value is just its fields. A Module has an identity too, and an array-like stands for one tensor."""
-    kind = type(value)
-    if not declares_fields(kind) or issubclass(kind, _CONTAINERS):
-        return False
-    return not (getattr(kind, "_holds_places", False) or hasattr(kind, "__array__"))
+    return is_node(value) and not isinstance(value, _CONTAINERS)
 
 
 def is_node(value: Any, is_leaf: IsLeaf = None) -> bool:
     """Whether a value has children, or could have."""
-    return (isinstance(value, _CONTAINERS) or is_record(value)) and not (is_leaf is not None and is_leaf(value))
+    kind: Any = type(value)
+    return (isinstance(value, (list, tuple, dict)) or _has_keys(kind)) and (is_leaf is None or not is_leaf(value))
+
+
+@functools.lru_cache(256)  # It is asked about every leaf, and a class is slow to say that it lacks an attribute.
+def _has_keys(kind: type) -> bool:
+    """Whether a class's instances are mappings or records."""
+    is_opaque = getattr(kind, "_holds_places", False) or hasattr(kind, "__array__")
+    return issubclass(kind, Mapping) or (declares_fields(kind) and not is_opaque)
 
 
 def keys(node: Any) -> tuple[Any, ...]:
     """What a node's children are called, in their order: a mapping's sorted keys, or a record's fields as declared."""
     if isinstance(node, (list, tuple)):
         return ()
-    if isinstance(node, Mapping):
+    if isinstance(node, _MAPPINGS):
         try:
             return tuple(sorted(node))
         except TypeError:
@@ -60,25 +67,30 @@ def children(node: Any) -> list[Any]:
     """The values directly inside a node."""
     if isinstance(node, (list, tuple)):
         return list(node)
-    return [node[key] for key in keys(node)] if isinstance(node, Mapping) else [getattr(node, x) for x in keys(node)]
+    return [node[key] for key in keys(node)] if isinstance(node, _MAPPINGS) else [getattr(node, x) for x in keys(node)]
 
 
-def steps(node: Any) -> list[str]:
-    """How Python spells the way to each child: `[0]`, `['bias']` or `.weights`."""
-    if isinstance(node, _CONTAINERS):
-        return [f"[{key!r}]" for key in keys(node) or range(len(node))]
-    return [f".{name}" for name in keys(node)]
+def zip_children(value: Any, node: Any) -> list[tuple[str, Any, Any]] | None:
+    """The children of a value beside those of a node, or None if they do not correspond.
 
-
-def is_like(value: Any, node: Any) -> bool:
-    """Whether a value has the children that a node has. A list may stand for a tuple, and any mapping for another."""
-    return _has_children(value, type(node), keys(node), len(children(node)))
+    Each pair comes after the step that Python spells to get there: `[0]`, `['bias']` or `.weights`.
+    """
+    names, theirs = keys(node), children(node)
+    if not _has_children(value, type(node), names, len(theirs)):
+        return None
+    if isinstance(node, (list, tuple)):
+        return [(f"[{position}]", *pair) for position, pair in enumerate(zip(value, theirs))]
+    if isinstance(node, _MAPPINGS):
+        return [(f"[{key!r}]", value[key], child) for key, child in zip(names, theirs)]
+    return [(f".{name}", getattr(value, name), child) for name, child in zip(names, theirs)]
 
 
 def _has_children(value: Any, kind: type, names: tuple[Any, ...], count: int) -> bool:
+    """A list may stand for a tuple, and any mapping for another."""
     if issubclass(kind, (list, tuple)):
         return isinstance(value, (list, tuple)) and len(value) == count
-    return (isinstance(value, Mapping) if issubclass(kind, Mapping) else type(value) is kind) and keys(value) == names
+    is_same_kind = isinstance(value, _MAPPINGS) if issubclass(kind, _MAPPINGS) else type(value) is kind
+    return is_same_kind and keys(value) == names
 
 
 def rebuild(node: Any, new: list[Any]) -> Any:
@@ -92,7 +104,7 @@ def rebuild(node: Any, new: list[Any]) -> Any:
 
 def updated(node: Any, new: list[Any]) -> Any:
     """`rebuild`, for children that stand for the old ones: the node itself if they are the same, or else a copy."""
-    if all(operator.is_(*pair) for pair in zip(children(node), new)):
+    if all(builtins.map(operator.is_, children(node), new)):
         return node
     return _with_fields(copy.copy(node), keys(node), new) if is_record(node) else rebuild(node, new)
 
@@ -102,7 +114,7 @@ def _constructor(node: Any) -> Callable[[list[Any]], Any]:
     kind: Any = type(node)
     if isinstance(node, (list, tuple)):
         return functools.partial(_named_tuple, kind) if hasattr(kind, "_fields") else kind
-    if isinstance(node, Mapping):
+    if isinstance(node, _MAPPINGS):
         make = functools.partial(kind, node.default_factory) if isinstance(node, collections.defaultdict) else kind
         return functools.partial(_mapping, make, tuple(node), keys(node))
     return functools.partial(_record, kind, keys(node))
@@ -157,6 +169,12 @@ def _map(function: Callable[..., Any], trees: Sequence[Any], is_leaf: IsLeaf) ->
         return function(*trees)
     is_leaf, columns = _below(trees[0], is_leaf), zip(*[children(tree) for tree in trees])
     return rebuild(trees[0], [_map(function, column, is_leaf) for column in columns])
+
+
+def with_leaves(tree: Any, new: Iterable[Any], is_leaf: IsLeaf = None) -> Any:
+    """A tree like this one, with new leaves."""
+    remaining = iter(new)
+    return _map(lambda _: next(remaining), [tree], is_leaf)
 
 
 def fold(

@@ -22,8 +22,7 @@ def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any], expand_compos
     """The structure with these leaves in place of its own."""
     if (count := len(flatten(structure))) != len(flat_sequence):
         raise ValueError(f"the structure has {count} leaves, but {len(flat_sequence)} were given")
-    remaining = iter(flat_sequence)
-    return tree.map(lambda _: next(remaining), structure, is_leaf=tree.is_record)
+    return tree.with_leaves(structure, flat_sequence, tree.is_record)
 
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False) -> None:

@@ -50,7 +50,7 @@ class _Rows:
         tensors = [output.stack() for output in outputs]
         known = self.length if isinstance(self.length, int) else None
         shaped = [arrays.ensure_shape(each, each._shape and (known, *each._shape[1:])) for each in tensors]
-        return tree.unflatten(tree.flatten(kinds)[1], shaped)
+        return tree.with_leaves(kinds, shaped)
 
 
 def _written(outputs: list[TensorArray], position: Any, values: Any) -> list[TensorArray]:

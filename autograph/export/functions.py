@@ -89,6 +89,12 @@ def close(concrete: ConcreteFunction) -> ClosedFunction:
         ) from None
     graph.inputs = [inputs[spec] for spec in specs_in((args, kwargs))]
     graph.outputs = [by_id[id(spec)] for spec in specs_in(result)]
+    unbound = set(graph.captures())
+    if undeclared := [spec.name for spec, value in inputs.items() if value in unbound]:
+        raise UnsupportedError(
+            f"{concrete.name}() cannot be saved, since it uses `{undeclared[0]}`, which is an attribute of an argument "
+            "but not one of its fields.\nFix: declare it as a field."
+        )
     kept = set(map(id, specs_in(result)))
     _require_present(graph, traced.result, [value for key, value in by_id.items() if key not in kept])
     return ClosedFunction(graph, (args, kwargs), result)

@@ -203,6 +203,15 @@ def test_a_saved_function_takes_records_and_gives_named_tuples(kind, tmp_path):
     assert described(kind(**result._asdict()), kind) == described(model.f(columns(kind)), kind)
 
 
+def test_an_attribute_that_is_no_field_cannot_be_saved(tmp_path):
+    pair, model = columns(Plain), tf.Module()
+    pair.z = pair.y * 2
+    model.f = tf.function(lambda pair: pair.z + 1)
+    model.f(pair)
+    with pytest.raises(ValueError, match="uses `pair_z`, which is an attribute of an argument but not one of its"):
+        tf.saved_model.save(model, str(tmp_path))
+
+
 @every_kind
 def test_tf_nest_has_a_record_for_a_leaf(kind):
     pair = columns(kind)

@@ -134,15 +134,16 @@ def conform(
             return value._recompose([_conform_tensor(*pair, label, function) for pair in zip(tensors, specs)])
     if value is expected or id(value) in within:
         return value
-    if tree.is_node(expected) and tree.is_like(value, expected):
-        old, within = tree.children(value), (*within, id(value))
-        parts = zip(old, tree.children(expected), tree.steps(value))
-        new = [conform(part, spec, label + step, function, by_reference, within) for part, spec, step in parts]
-        if isinstance(value, Mapping):
-            return value if _identical(old, new) else tree.rebuild(dict(value), new)
+    if tree.is_node(expected) and (parts := tree.zip_children(value, expected)) is not None:
+        within = (*within, id(value))
+        new = [conform(part, spec, label + step, function, by_reference, within) for step, part, spec in parts]
         # A sequence takes the class that is expected, unless it would lose the names of its fields by that.
-        keeps_class = type(value) is type(expected) or (hasattr(value, "_fields") and not hasattr(expected, "_fields"))
-        return tree.updated(value, new) if keeps_class else tree.rebuild(expected, new)
+        is_converted = type(value) is not type(expected) and isinstance(value, (list, tuple))
+        if is_converted and (hasattr(expected, "_fields") or not hasattr(value, "_fields")):
+            return tree.rebuild(expected, new)
+        if _identical(new, [part for _, part, _ in parts]):
+            return value
+        return tree.updated(dict(value) if isinstance(value, Mapping) else value, new)
     if any(map(is_spec, tree.leaves(expected))):
         raise TypeError(f"Argument `{label}` of {function}() must be nested like {expected}, but is {value!r:.200}.")
     return value

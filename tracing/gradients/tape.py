@@ -135,7 +135,7 @@ class GradientTape:
             else _public(next(results), query.zeros)
             for leaf in leaves
         ]
-        return tree.unflatten(tree.flatten(sources)[1], found)
+        return tree.with_leaves(sources, found)
 
     def jacobian(
         self,
@@ -147,7 +147,7 @@ class GradientTape:
     ) -> Any:
         """For each source, the derivative of every element of the target: a tensor with the axes of both."""
         query = self._ask([target], sources, unconnected_gradients)
-        return tree.unflatten(tree.flatten(sources)[1], jacobians.jacobian(query))
+        return tree.with_leaves(sources, jacobians.jacobian(query))
 
     def batch_jacobian(
         self,
