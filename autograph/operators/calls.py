@@ -358,10 +358,7 @@ def _refuse_what_only_we_understand(callee: Any, values: list[Any]) -> None:
 
 
 def _is_ours(callee: Any) -> bool:
-    module = getattr(callee, "__module__", None) if type(callee) in (FunctionType, MethodType, type) else None
-    return str(module or type(callee).__module__).partition(".")[0] == OUR_PACKAGE and is_library(
-        getattr(callee, "__func__", callee)
-    )
+    return Origin.of(callee).package == OUR_PACKAGE and is_library(getattr(callee, "__func__", callee))
 
 
 upcalls.call = call

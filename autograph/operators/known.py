@@ -48,11 +48,12 @@ _GENERATORS = _names("random.Random numpy.random")
 _IMPURE = _names("""
     autograph.export.checkpoints.Checkpoint.read autograph.export.checkpoints.Checkpoint.restore
     autograph.export.checkpoints.Checkpoint.save autograph.export.checkpoints.Checkpoint.write autograph.export.manager
-    autograph:latest_checkpoint builtins.input configparser:read configparser:read_file configparser:write datetime:now
-    datetime:today datetime:utcnow inspect:getsource inspect:getsourcelines json.dump json.load numpy.matlib numpy:dump
-    numpy:fromfile numpy:fromregex numpy:genfromtxt numpy:info numpy:load numpy:loadtxt numpy:memmap numpy:open_memmap
-    numpy:save numpy:savetxt numpy:savez numpy:savez_compressed numpy:seed numpy:show_config numpy:tofile
-    random.SystemRandom random:seed scipy:load_npz scipy:rvs scipy:sample scipy:save_npz statistics:samples
+    autograph:CheckpointManager autograph:latest_checkpoint builtins.input configparser:read configparser:read_file
+    configparser:write datetime:now datetime:today datetime:utcnow inspect:getsource inspect:getsourcelines json.dump
+    json.load numpy.matlib numpy:dump numpy:fromfile numpy:fromregex numpy:genfromtxt numpy:info numpy:load
+    numpy:loadtxt numpy:memmap numpy:open_memmap numpy:save numpy:savetxt numpy:savez numpy:savez_compressed numpy:seed
+    numpy:show_config numpy:tofile random.SystemRandom random:seed scipy:load_npz scipy:rvs scipy:sample scipy:save_npz
+    statistics:samples
 """)
 # They set what known calls read, or look at the frames around them. A host call would be too late for either.
 _SETTINGS = _names("""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import importlib.util
 import inspect
@@ -62,7 +63,7 @@ def first_unknown(function: types.FunctionType, arguments: Sequence[Any] = (), n
 
 def _named_by(function: types.FunctionType) -> Iterator[Any]:
     uses = uses_in(original_code(function))
-    yield from (function.__globals__.get(name, function.__builtins__.get(name)) for name in uses.globals)
+    yield from (function.__globals__.get(name, getattr(builtins, name, None)) for name in uses.globals)
     yield from (Local(cell).read() for cell in function.__closure__ or ())
     # A module that is yet to be imported could hold anything.
     yield from (sys.modules.get(each, importlib.reload) for name in uses.imports for each in {name, name.split(".")[0]})
