@@ -9,10 +9,10 @@ import numpy as np
 
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType
-from autograph.runtime.errors import DTypeError, InvalidArgumentError
-from autograph.runtime.pickling import pickled_as
+from autograph.runtime.errors import DTypeError
 from autograph.tracing.dispatch import apply, from_array, static_value
 from autograph.tracing.errors import SymbolicValueError
+from autograph.tracing.messages import invalid_argument
 from autograph.tracing.operands import as_tensor, holds_dynamic_list, holds_tensors, static, unify
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured
@@ -182,13 +182,4 @@ def reduce(op: ops.Reduction, x: Any, axis: Any = None, keepdims: bool = False) 
 def require(holds: Any, message: str, *data: Any) -> None:
     """Raise InvalidArgumentError, now or in the run, unless a scalar is true. `data` fill the message's `{}`."""
     if holds is not True:
-        apply(ops.check, as_tensor(holds), *map(as_tensor, data), error=Complaint(message))
-
-
-@pickled_as("Complaint")
-class Complaint(str):
-    """A message that makes its own error. Being text, it can be compared, pickled and saved."""
-
-    def __call__(self, *data: np.ndarray) -> InvalidArgumentError:
-        parts = self.split("{}", len(data))
-        return InvalidArgumentError("".join(f"{part}{item}" for part, item in zip(parts, [*data, ""])))
+        apply(ops.check, as_tensor(holds), *map(as_tensor, data), error=invalid_argument(message, len(data)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,28 +10,13 @@ import numpy as np
 
 from autograph.api.arguments import ranked, typed
 from autograph.api.elementwise import is_finite
-from autograph.api.printing import summary
 from autograph.api.reductions import reduce_all
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.errors import InvalidArgumentError, ShapeError
-from autograph.runtime.pickling import pickled_as
-from autograph.tracing import arithmetic, arrays
+from autograph.tracing import arithmetic, arrays, messages
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.operands import as_tensor, unify
 from autograph.tracing.tensor import Tensor
-
-
-@pickled_as("Report")
-@dataclasses.dataclass(frozen=True)
-class Report:
-    """Makes the error of a failed assertion, with the text of an array in the place of each None."""
-
-    words: tuple[str | None, ...]
-    edge: int
-
-    def __call__(self, *arrays: np.ndarray) -> InvalidArgumentError:
-        texts = (summary(array, self.edge) for array in arrays)
-        return InvalidArgumentError(" ".join(next(texts) if word is None else word for word in self.words))
 
 
 def _check(holds: Tensor, items: Sequence[Any], summarize: int | None = None) -> None:
@@ -45,12 +29,12 @@ def _check(holds: Tensor, items: Sequence[Any], summarize: int | None = None) ->
         words = [item if isinstance(item, str) else text.field(shown, (item,)) for item in items]
         failures.check(holds, InvalidArgumentError(" ".join(words)))
         return
-    report = Report(tuple(item if isinstance(item, str) else None for item in items), edge)
-    apply(ops.check, holds, *[item for item in items if not isinstance(item, str)], error=report)
+    error = messages.failed_assertion(tuple(item if isinstance(item, str) else None for item in items), int(edge))
+    apply(ops.check, holds, *[item for item in items if not isinstance(item, str)], error=error)
 
 
 def _summary_of_tensor(edge: int, x: Tensor) -> str:
-    return summary(np.asarray(x), edge)
+    return messages.summary(np.asarray(x), edge)
 
 
 def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> None:

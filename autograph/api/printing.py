@@ -15,32 +15,11 @@ from autograph.runtime import ops
 from autograph.tracing import context
 from autograph.tracing.dispatch import apply
 from autograph.tracing.indexed_slices import IndexedSlices
+from autograph.tracing.messages import summary
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import TensorLike
 
 _FILE_PREFIX = "file://"
-
-
-def summary(array: np.ndarray, edge: int = 3, depth: int = 0) -> str:
-    """An array's text, with only the first and last `edge` items of each long axis. -1 keeps them all."""
-    if array.ndim == 0:
-        return _element(array[()], quoted=depth > 0)
-    positions = [*range(edge), None, *range(-edge, 0)] if 0 <= 2 * edge < len(array) else range(len(array))
-    items = ["..." if position is None else summary(array[position, ...], edge, depth + 1) for position in positions]
-    return "[" + ("\n" * (array.ndim - 1) + " " * (depth + 1 if array.ndim > 1 else 1)).join(items) + "]"
-
-
-def _element(value: Any, quoted: bool) -> str:
-    if isinstance(value, bytes):
-        text = value.decode(errors="backslashreplace")
-        return f'"{text}"' if quoted else text
-    if isinstance(value, np.complexfloating):
-        return f"({_element(value.real, quoted)},{_element(value.imag, quoted)})"
-    if not isinstance(value, np.floating):
-        return str(int(value))
-    usual, exact = (15, 17) if value.itemsize == 8 else (6, 9)
-    text = f"{float(value):.{usual}g}"
-    return text if type(value)(text) == value else f"{float(value):.{exact}g}"
 
 
 class Verbatim:

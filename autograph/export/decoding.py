@@ -180,13 +180,13 @@ class _Decoder:
             return self._callee(data) if op is ops.call and type(data) is int else self._graph(data, graph)
         if type(data) is int:
             return pick(self._objects, data, "Python object")
-        return messages.Error.decode(data, operands - 1) if name == "error" else messages.Line.decode(data, operands)
+        return messages.decode_error(data, operands - 1) if name == "error" else messages.decode_line(data, operands)
 
     def _gradient(self, data: Any, inputs: list[Value], results: list[Type]) -> CustomGradient:
         differentiable = tuple(typed(flag, bool) for flag in data["differentiable"])
         require(len(differentiable) == len(inputs), "a custom gradient does not fit its call")
         if "failure" in data:
-            failure: Any = messages.Error.decode(data["failure"], 0)()
+            failure: Any = messages.decode_error(data["failure"], 0)()
             return CustomGradient(Graph(), differentiable, failure)
         backward = self._callee(data["backward"])
         wanted = [value.dtype for value, flag in zip(inputs, differentiable) if flag]

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograph.export import marks, messages
+from autograph.export import messages
 from autograph.export.attributes import CODECS
 from autograph.export.checks import DEEPEST, FORMAT_VERSION, UnsupportedError, cannot_save
 from autograph.operators.host_calls import HostCall
@@ -24,6 +24,7 @@ from autograph.runtime.cells import Cell
 from autograph.runtime.errors import Location
 from autograph.runtime.graph import Graph, Node, Type, Value
 from autograph.tracing.gradients.custom import CustomGradient
+from autograph.tracing.messages import Line, error_like
 
 MAGIC = b"autograph graphs"
 HEADER = struct.Struct("<16sIQ")  # The magic, the format's version, and the length of the document.
@@ -129,7 +130,7 @@ class Encoder:
         if self._keep_python:
             self.objects.append(attr)
             return len(self.objects) - 1
-        return (marks.error_of(node) if name == "error" else savable_line(node)).encode()
+        return messages.encode(messages.error_of(node) if name == "error" else savable_line(node))
 
     def _gradient(self, note: CustomGradient) -> Any:
         failure = note.failure
@@ -145,7 +146,7 @@ class Encoder:
             text = str(failure).partition('\n\n  File "')[0]  # What follows would quote the source.
             return {
                 "differentiable": note.differentiable,
-                "failure": messages.error_like(type(failure), [(text,)]).encode(),
+                "failure": messages.encode(error_like(type(failure), [(text,)])),
             }
         return {"differentiable": note.differentiable, "backward": self.function(note.backward)}
 
@@ -159,9 +160,9 @@ def is_left_out(node: Node) -> bool:
     return is_optional
 
 
-def savable_line(node: Node) -> messages.Line:
+def savable_line(node: Node) -> Line:
     """What a callback prints. Any other callback is refused."""
-    line = marks.line_of(node)
+    line = messages.line_of(node)
     if line is None and node.attrs["label"] == "print":
         raise cannot_save("Printing to a file or a logger", node.location, "print to sys.stdout or sys.stderr.")
     if line is None:

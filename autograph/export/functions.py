@@ -20,13 +20,13 @@ from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.transforms import copy_graph
 from autograph.tracing import tree
-from autograph.tracing.arrays import Complaint
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.operations import Names
 from autograph.tracing.function import layouts
 from autograph.tracing.function.layouts import Layout, Parts
 from autograph.tracing.function.outputs import Joined
 from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.messages import invalid_argument
 from autograph.tracing.specs import TensorSpec
 
 AnyFunction = Function[..., Any] | LoadedFunction
@@ -102,13 +102,14 @@ def close(concrete: ConcreteFunction) -> ClosedFunction:
 
 def _require_present(graph: Graph, result: Layout, flags: Sequence[Value]) -> None:
     """A saved function gives the same tensors in every run, so a run in which one would be None has to fail."""
-    complaint = Complaint(
+    error = invalid_argument(
         "A result is None in this run, which a saved function cannot give. For a gradient, ask the tape with "
-        'unconnected_gradients="zero".'
+        'unconnected_gradients="zero".',
+        operands=0,
     )
     for part, flag in zip((part for _, part in result.walk("") if isinstance(part, Joined)), flags):
         holds = flag if part.flag_if_present else graph.add(ops.logical_not, [flag], {}, None).output
-        graph.add(ops.check, [holds], {"error": complaint}, None)
+        graph.add(ops.check, [holds], {"error": error}, None)
 
 
 def _arguments(key: Any, specs: Sequence[TensorSpec], skipped: int) -> tuple[tuple[Any, ...], dict[str, Any]]:

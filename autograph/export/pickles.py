@@ -6,6 +6,7 @@ so moving a module needs no change here.
 
 from __future__ import annotations
 
+import abc
 import enum
 import functools
 import importlib
@@ -15,6 +16,7 @@ from typing import Any, Self
 
 from autograph.runtime.errors import OpError
 from autograph.runtime.pickling import BY_SAVED_NAME, pickled_as, public
+from autograph.tracing import messages
 
 # For each module of 0.1.0, the namespaces in which to look for its public names, in order.
 _NAMESPACES = {
@@ -111,6 +113,7 @@ _SAVED_NAMES = {
     "autograph.api.ordering": "TopKV2 Unique UniqueWithCounts",
     "autograph.export.checks": "DamagedError MissingError UnsupportedError",
     "autograph.export.loaded": "NoTraceError",
+    "autograph.export.messages": "Error Field Line",
     "autograph.inspection.explanation": "Explanation",
     "autograph.inspection.listing": "Note",
     "autograph.inspection.profile": "Profile",
@@ -182,6 +185,32 @@ class _Overflow:
 
     def __call__(self, dtype: Any, where: str) -> OverflowError:
         return OverflowError(f"a Python int that depends on a tensor does not fit in {dtype.name}; use a float{where}")
+
+
+class OldMessage(abc.ABC):
+    """The error of a check in a dataset's graph, from before errors were templates."""
+
+    @abc.abstractmethod
+    def as_error(self, operands: int) -> messages.Error:
+        """The template. It cannot be made on loading, since only the node knows how many operands there are."""
+
+    def __call__(self, *arrays: Any) -> Exception:
+        return self.as_error(len(arrays))(*arrays)
+
+
+@pickled_as("Complaint")
+class _Complaint(str, OldMessage):
+    def as_error(self, operands: int) -> messages.Error:
+        return messages.invalid_argument(str(self), operands)
+
+
+@pickled_as("Report")
+class _Report(OldMessage):
+    words: tuple[str | None, ...]
+    edge: int
+
+    def as_error(self, operands: int) -> messages.Error:
+        return messages.failed_assertion(self.words, int(self.edge))
 
 
 def _function(python_function: Any, transform: Any, input_signature: Any, reduce_retracing: bool) -> Any:

@@ -83,6 +83,14 @@ def test_the_releases_graphs_compile(monkeypatch):
     assert_alike(pickled_things.of_dataset(unpickle(RELEASED["mapped"]["pickles"][-1])), RELEASED["mapped"]["seen"])
 
 
+def test_the_releases_assertions_keep_their_text_in_a_saved_model(tmp_path):
+    data, model = unpickle(RELEASED["with_assertion"]["pickles"][-1]), tf.Module()
+    model.count = tf.function(lambda: data.reduce(0, lambda total, item: total + tf.size(item)), [])
+    tf.saved_model.save(model, tmp_path)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too large Condition x < y did not hold: x = 3 and y = 3"):
+        tf.saved_model.load(tmp_path).count()
+
+
 def test_a_private_name_would_be_noticed():
     assert our_globals(pickle.dumps(pickles._resolve, 2)) - PUBLIC == {("export", "pickles", "_resolve")}
 

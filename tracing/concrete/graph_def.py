@@ -18,6 +18,7 @@ from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.shapes import Shape
 from autograph.tracing.concrete.operations import FuncGraph, Names, Operation, Output, identifier
 from autograph.tracing.concrete.schema import DATA_TYPES, message
+from autograph.tracing.messages import Error
 
 _VERSIONS = {"producer": 1882, "min_consumer": 12}
 
@@ -61,6 +62,8 @@ def _attribute(value: Any) -> dict[str, Any] | None:
             return _attribute(value.name)
         case str():
             return {"s": value.encode(errors="replace")}
+        case Error():
+            return _attribute(str(value))
         case tuple() if all(item is None or type(item) is int for item in value):
             return {"list": {"i": [-1 if item is None else item for item in value]}}
         case tuple():

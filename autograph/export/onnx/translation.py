@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from autograph.export import marks
+from autograph.export import messages
 from autograph.export.checks import UnsupportedError
 from autograph.export.encoding import is_left_out
 from autograph.export.onnx import compositions, elementwise, functions, indexing, reductions, structure  # noqa: F401
@@ -144,7 +144,7 @@ class Translation:
         return self._assign(node, *self._node(pure, [self.state[cell], *operands]))
 
     def _check(self, node: Node, holds: OnnxValue, *data: OnnxValue) -> list[OnnxValue]:
-        error = marks.error_of(node)
+        error = messages.error_of(node)
         complaint = f"{error.name}: {''.join(part if isinstance(part, str) else '...' for part in error.template)}"
         if node.location:
             complaint += f" ({os.path.basename(node.location.file)}, line {node.location.line})"

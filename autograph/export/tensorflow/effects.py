@@ -9,10 +9,9 @@ import autograph as tf
 from autograph.api import distributions, random
 from autograph.api.distributions import Source, mix
 from autograph.api.generators import positions_in
-from autograph.export import messages
 from autograph.runtime import ops
 from autograph.runtime.dtypes import int32, int64, uint64
-from autograph.tracing import arrays
+from autograph.tracing import arrays, messages
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.variable import Variable
@@ -28,9 +27,7 @@ class _Formatted(NamedTuple):
 
 
 def _format(*tensors: Tensor, template: str = "%s", placeholder: str = "%s", summarize: int = 3) -> _Formatted:
-    first, *pieces = template.split(placeholder, len(tensors))
-    fields = [messages.Field(position, "array", "summary", str(summarize)) for position in range(len(pieces))]
-    return _Formatted((first, *(part for pair in zip(fields, pieces) for part in pair)), tensors)
+    return _Formatted(messages.parse(template, placeholder, len(tensors), "summary", str(summarize)), tensors)
 
 
 def _print(text: Tensor | _Formatted, *, output_stream: str = "stderr", end: str = "\n") -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autograph.export import marks, messages
 from autograph.export.encoding import is_left_out, savable_line
+from autograph.export.messages import error_of
 from autograph.export.tensorflow.builder import Builder, ShapeAttr, TfValue
 from autograph.export.tensorflow.schemas import SCHEMAS
 from autograph.runtime import dtypes, ops, shapes
@@ -16,6 +16,7 @@ from autograph.runtime.dtypes import DType, int32, int64
 from autograph.runtime.graph import Node
 from autograph.runtime.loops import formulas
 from autograph.runtime.ops.indexing import OPERAND, Index, Span
+from autograph.tracing import messages
 
 Mapping = Callable[..., Any]
 MAPPINGS: dict[ops.Primitive, Mapping] = {}
@@ -385,7 +386,7 @@ def _write(b: Builder, node: Node, value: TfValue, *operands: TfValue) -> list[T
 
 @maps(ops.check)
 def _assert(b: Builder, node: Node, holds: TfValue, *data: TfValue) -> list[TfValue]:
-    error = marks.error_of(node)
+    error = error_of(node)
     place = f" ({node.location.file}:{node.location.line})" if node.location else ""
     parts: messages.Template = (f"{error.name}{place}:", *error.template)
     shown = [b.text(part) if isinstance(part, str) else data[part.operand] for part in parts]
