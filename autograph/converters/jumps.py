@@ -34,7 +34,6 @@ class Jumps(Converter):
         self._lowered: set[Node] = set()
         self._loop_flags: dict[Node, set[str]] = {}
         self._flags: set[str] = set()
-        self._overrides: dict[str, dict[str, bool]] = {}  # For a flag of a `finally`, what goes with setting it.
         self._result = self.unit.fresh("result")
         start = docstring_length(node)
         body = node.body[start:]
@@ -108,13 +107,15 @@ class Jumps(Converter):
         kind = exits.JUMPS.get(type(node))
         if kind in flags:
             self._lowered.add(node)
-            lines = [*(assign(flag, constant(value), node) for flag, value in self._set(flags[kind]).items()), node]
+            lines = [assign(flags[kind], constant(True), node), node]
             if kind == "return":
                 value, node.value = node.value or constant(None), None
                 lines.insert(0, located(assign(self._result, value, node), node))
             return lines
         if isinstance(node, exits.LOOPS) and node in self.function.stop_flags:
             return self._loop(node, flags)
+        if isinstance(node, exits.WITHS) and exits.jumps(node.body) & flags.keys():
+            return self._with(node, flags)
         leaving = exits.jumps(node.body) & flags.keys() if isinstance(node, exits.TRIES) else set()
         for block in exits.blocks(node):
             if isinstance(node, exits.TRIES) and block is node.finalbody:
@@ -123,25 +124,46 @@ class Jumps(Converter):
                 block[:] = self._block(block, {} if isinstance(node, exits.LOOPS) and block is node.body else flags)
         if leaving and node.orelse:
             node.orelse = [self._guard(node.orelse, leaving, flags, node.orelse[0])]
-        if leaving and any(isinstance(inner, exits.TRIES + exits.WITHS) for inner in own_nodes(node.body)):
-            # An exception from a `finally` or an `__exit__` cancels the jump that was under way.
+        if leaving and _may_cancel_a_jump(node.body):
             for handler in node.handlers:
                 handler.body[:0] = [assign(flags[kind], constant(False), handler) for kind in sorted(leaving)]
         return [node]
 
-    def _set(self, flag: str) -> dict[str, bool]:
-        """The values that a jump gives to its own flag and to others."""
-        return self._overrides.get(flag, {}) | {flag: True}
-
-    def _finally(self, node: Node, outer: Flags) -> list[Node]:
-        """Another jump may be under way, so the block has flags of its own. A jump out of it cancels the other."""
-        flags = {kind: self._flag(outer[kind]) for kind in sorted(exits.jumps(node.finalbody) & outer.keys())}
-        for kind, flag in flags.items():
-            self._overrides[flag] = dict.fromkeys(outer.values(), False) | self._set(outer[kind])
-        self.function.stop_flags[node] = list(flags.values())
+    def _own_flags(self, block: list[Node], outer: Flags) -> Flags:
+        """Flags for the jumps out of a block, where they are to count only once the block has ended."""
+        flags = {kind: self._flag(outer[kind]) for kind in sorted(exits.jumps(block) & outer.keys())}
         self.function.scope.locals.update(flags.values())
         self._needed.update(flags.values())
-        return [assign(flag, constant(False), node) for flag in flags.values()] + self._block(node.finalbody, flags)
+        return flags
+
+    def _with(self, node: Node, outer: Flags) -> list[Node]:
+        """A manager may swallow the exception that has cancelled a jump, and then what follows has to run."""
+        if inner := node.items[1:]:
+            node.items, node.body = node.items[:1], [located(type(node)(inner, node.body, None), node)]
+        if not _may_cancel_a_jump(node.body):
+            node.body = self._block(node.body, outer)
+            return [node]
+        flags = self._own_flags(node.body, outer)
+        handed_on = [assign(outer[kind], name(flag), node) for kind, flag in flags.items()]
+        node.body = self._block(node.body, flags) + handed_on
+        return [*(assign(flag, constant(False), node) for flag in flags.values()), node]
+
+    def _finally(self, node: Node, outer: Flags) -> list[Node]:
+        """Another jump may be under way. One that gets out of the block replaces it, with the value that it returns."""
+        flags, result = self._own_flags(node.finalbody, outer), self._result
+        self.function.stop_flags[node] = list(flags.values())
+        before, after = [assign(flag, constant(False), node) for flag in flags.values()], []
+        for kind, flag in flags.items():
+            lines = [assign(each, constant(each == outer[kind]), node) for each in outer.values()]
+            after.append(located(gast.If(name(flag), lines, []), header(node)))
+            if kind == "return":
+                self._result = self.unit.fresh("result")
+                self.function.scope.locals.add(self._result)
+                for block in (before, lines, after):
+                    block.append(assign(self._result, self.operator("NOTHING", node), node))
+                lines.insert(0, assign(result, name(self._result), node))
+        body, self._result = self._block(node.finalbody, flags), result
+        return before + body + after
 
     def _loop(self, node: Node, outer: Flags) -> list[Node]:
         stop, kinds = self.function.stop_flags[node], exits.jumps(node.body)
@@ -200,6 +222,11 @@ class Jumps(Converter):
 def _returns_conditionally(statements: list[Node]) -> bool:
     """A failure that is caught makes a `return` in a `try` or a `with` conditional too."""
     return "return" in exits.jumps(statement for statement in statements if isinstance(statement, _COMPOUND))
+
+
+def _may_cancel_a_jump(statements: list[Node]) -> bool:
+    """An exception from a `finally` or an `__exit__` cancels the jump that was under way."""
+    return bool(exits.jumps(inner for inner in own_nodes(statements) if isinstance(inner, exits.TRIES + exits.WITHS)))
 
 
 def _absorb(statements: list[Node], flags: Flags) -> list[Node]:

@@ -349,3 +349,59 @@ def test_a_log_is_told_which_exception_is_being_handled(caplog):
     for index in (0, -1, 5):
         function(tf.constant(index))
     assert [record.exc_info[0] for record in caplog.records] == [KeyError, Invalid]
+
+
+class _LooksUpOnExit:
+    def __init__(self, index):
+        self.index = index
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *outcome):
+        TABLE[self.index]
+
+
+def test_a_swallowed_failure_in_cleanup_cancels_a_return():
+    def from_finally(i):
+        with contextlib.suppress(tf.errors.InvalidArgumentError):
+            try:
+                return i
+            finally:
+                TABLE[i]
+        return -1
+
+    def from_the_next_manager(i):
+        with contextlib.suppress(tf.errors.InvalidArgumentError), _LooksUpOnExit(i):
+            return i
+        return -1
+
+    agree_on(from_finally, 1, 5)
+    agree_on(from_the_next_manager, 1, 5)
+
+
+def test_a_swallowed_failure_in_cleanup_cancels_a_break_or_a_continue():
+    def function(indices):
+        total = 0
+        for i in indices:
+            with contextlib.suppress(tf.errors.InvalidArgumentError), _LooksUpOnExit(i):
+                if i % 2:
+                    break
+                continue
+            total += i
+        return total
+
+    agree_on(function, [0, 5, 6], [7, 1, 8], [4, 2, 9])
+
+
+def test_a_return_that_is_cancelled_inside_finally_leaves_the_earlier_jump_under_way():
+    def function(i, j):
+        try:
+            if j > 0:
+                return j
+        finally:
+            with contextlib.suppress(tf.errors.InvalidArgumentError), _LooksUpOnExit(i):
+                return i + 100  # noqa: B012
+        return -1
+
+    agree_on(function, (1, 0), (1, 2), (5, 0), (5, 2))
