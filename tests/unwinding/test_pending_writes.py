@@ -187,3 +187,36 @@ def test_what_a_failing_py_function_was_shown_is_written_once(caught):
         return function, vars(job), history
 
     agree(make, 0, 5)
+
+
+def _fails_in_a_try(job, indices):
+    try:
+        TABLE[indices[0]]
+        job.last = indices[0]
+        TABLE[indices[1]]
+    finally:
+        pass
+    job.last = indices[1] + 100
+
+
+def _fails_in_a_loop(job, indices):
+    for i in indices:
+        TABLE[i]
+        job.last = i
+    job.last = indices[1] + 100
+
+
+def _fails_after_a_branch(job, indices):
+    if indices[0] < 3:
+        job.last = indices[0]
+    TABLE[indices[0]], TABLE[indices[1]]
+    job.last = indices[1] + 100
+
+
+@pytest.mark.parametrize("step", [_fails_in_a_try, _fails_in_a_loop, _fails_after_a_branch])
+def test_a_failure_before_the_first_write_leaves_what_the_last_call_wrote(step):
+    def make():
+        job = types.SimpleNamespace(last=tf.constant(-1))
+        return (lambda indices: step(job, indices)), job.__dict__
+
+    agree(make, [0, 1], [5, 0], [2, 5], [5, 0])

@@ -365,5 +365,8 @@ class OutputFlattener(Flattener):
 
 def _comes_from_a_join(tensor: Any) -> bool:
     # A branch that a tensor chooses may keep what the place held. A flag may be joined without an If.
-    producer = tensor._value.producer if isinstance(tensor, GraphTensor) else None
-    return tensor.dtype.is_bool or (producer is not None and producer.op in (ops.branch, ops.loop, ops.call))
+    if tensor.dtype.is_bool or not isinstance(tensor, GraphTensor):
+        return tensor.dtype.is_bool
+    if (producer := tensor._value.producer) is None:  # An input of a loop's body starts as what the place held.
+        return tensor._value.graph is not current_trace().graph
+    return producer.op in (ops.branch, ops.loop, ops.call)

@@ -130,6 +130,7 @@ class WriteSites(Sites):
             keep = functools.partial(pending_writes.keep, list(outputs.writes(changes, self._snapshot)))
             if is_work := bool(packing.nodes):
                 apply(ops.journal, always, *outputs.tensors, keep=keep)
+        shared.overwritten -= changes.keys() - outputs.overwritten  # This entry may write back what the place held.
         if is_work:
             add_if(when, packing, [], subgraph(), [])
         else:
