@@ -1,20 +1,24 @@
-"""Where a trace enters converted code, and how exceptions come back out."""
+"""Where a trace enters converted code, and how its result and its exceptions come back out."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from autograph.operators import handlers, host_calls, library_use, results, swapping, upcalls
+from autograph.operators import handlers, host_calls, iteration, library_use, swapping, upcalls
+from autograph.operators.materialised import Materialised
 from autograph.runtime import ops
 from autograph.runtime.errors import OpError
 from autograph.tracing import tracebacks
 from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import apply
+from autograph.tracing.errors import no_value
 from autograph.tracing.function.observer import Observer
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Snapshot
 from autograph.tracing.staging import failures, item_views, joins, replay
+from autograph.tracing.staging.alternatives import present
+from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.unwinding.sites import kind_of
 
@@ -32,7 +36,7 @@ def _traced_call(function: Callable[..., Any], is_as_written: bool, /, *args: An
         reachable = Snapshot({"": (function, args, kwargs)})
         with swapping.session(reachable), library_use.kept(reachable), library_use.written_as(is_as_written):
             with handlers.all_closed():
-                result = results.returned(upcalls.call(function)(*args, **kwargs))
+                result = _returned(upcalls.call(function)(*args, **kwargs))
             if is_whole:
                 host_calls.release_results()
         joins.settle()
@@ -72,3 +76,36 @@ def _raise_after_the_run(error: BaseException) -> None:
     assert isinstance(state.watcher, Observer)
     state.watcher.repeatable = False
     apply(ops.check, as_tensor(False), error=lambda: error)
+
+
+class Items:
+    """An iterator over a list. Unlike Python's own, it can be taken apart and made again for each call."""
+
+    _holds_places = True
+
+    def __init__(self, items: list[Any]) -> None:
+        self._items, self._position = items, 0
+
+    def __iter__(self) -> Items:
+        return self
+
+    def __next__(self) -> Any:
+        if has_dynamic_length(self._items):
+            raise no_value(self._items, "iterating over what a decorated function returned")
+        if self._position == len(self._items):
+            raise StopIteration
+        self._position += 1
+        return self._items[self._position - 1]
+
+
+def _returned(result: Any) -> Any:
+    """The result, with its items worked out if it is a generator expression, or the like, over a tensor.
+
+    An iterator cannot run the graph's code later, so it gets its items now.
+    """
+    result = present(result)
+    if type(result) is tuple:
+        return tuple(map(_returned, result))
+    if isinstance(result, dict) or not (type(result) is iteration.GraphIterator or iteration.is_deferred(result)):
+        return result
+    return Items(Materialised(result, is_returned=True).items)
