@@ -8,14 +8,14 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from autograph.runtime.cpu import strided
 from autograph.runtime.cpu.library import maths
 from autograph.runtime.cpu.llvm import target
 from autograph.runtime.cpu.llvm.builder import Function
-from autograph.runtime.cpu.llvm.types import I64, Type
+from autograph.runtime.cpu.llvm.types import BOOL, I64, Type
 from autograph.runtime.cpu.llvm.values import Value
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
+from autograph.runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE
 from autograph.runtime.loops.memory import Buffer, address, slope
 from autograph.runtime.loops.scalar import ONE, Expression
 from autograph.runtime.loops.statements import Reduce
@@ -200,7 +200,7 @@ class Expressions:
                 result.value = pointer.load(element, position)
             loaded = result.value
         else:
-            loaded = strided.load(pointer.at(position, element), vector, step.value or self.evaluate(step))
+            loaded = _load_strided(pointer.at(position, element), vector, step.value or self.evaluate(step))
         return _resized(loaded, self.lanes.width)
 
     def store(self, place: Expression, value: Value) -> None:
@@ -221,7 +221,7 @@ class Expressions:
             elif mask is not None:
                 pointer.store(value, position + self.function.iota(I64.with_lanes(count)) * self.evaluate(step), mask)
             else:
-                strided.store(pointer.at(position, value.type), value, step.value or self.evaluate(step))
+                _store_strided(pointer.at(position, value.type), value, step.value or self.evaluate(step))
         self.forget_memory()
 
     def _touched(self, step: Expression | None, masks_are_cheap: bool) -> tuple[int, Value | None]:
@@ -236,3 +236,32 @@ def _resized(vector: Value, width: int) -> Value:
     """The first lanes of a vector, or all of them and then zeros. Given copies of a lane instead, LLVM 22 can hang."""
     count, zeros = vector.type.lanes, vector.function.constant(vector.type, 0)
     return vector if width == count else vector.shuffle([min(lane, count) for lane in range(width)], zeros)
+
+
+def _load_strided(first: Value, vector: Type, step: int | Value) -> Value:
+    """Load a vector whose elements lie a fixed step apart.
+
+    A short step takes whole vectors and shuffles. Nothing is read beyond the outermost two elements.
+    """
+    function, width = first.function, vector.lanes
+    if not (isinstance(step, int) and 0 < abs(step) <= WIDEST_SHUFFLED_STRIDE):
+        return function.vector([first.load(vector.scalar, step * lane) for lane in range(width)])
+    offsets = [lane * step for lane in range(width)]
+    last = max(offsets) - width + 1
+    result = function.undefined(vector)
+    for start in [*range(min(offsets), last, width), last]:
+        picks = [width + x - start if start <= x < start + width else lane for lane, x in enumerate(offsets)]
+        result = result.shuffle(picks, first.load(vector, start))
+    return result
+
+
+def _store_strided(first: Value, value: Value, step: int | Value) -> None:
+    """Store a vector's elements a fixed step apart. Nothing is written between them."""
+    is_short = isinstance(step, int) and 0 < step <= WIDEST_SHUFFLED_STRIDE
+    if isinstance(step, int) and is_short and target.current().masked_stores_are_cheap(value.type):
+        places = range((value.type.lanes - 1) * step + 1)
+        mask = first.function.constants(BOOL, [place % step == 0 for place in places])
+        first.store(value.shuffle([place // step for place in places]), mask=mask)
+    else:
+        for lane in range(value.type.lanes):
+            first.store(value.extract(lane), step * lane)
