@@ -5,6 +5,6 @@ trace). A request for gradients (`queries`) picks the steps between sources and 
 `rules` in reverse, summing `cotangents`.
 
 `control` differentiates If and While, with `residuals` and `stacks` for the forward values that they need, and `calls`
-a compiled function that is called under an eager tape. `aliases`, `sources`, `followed` and `lists` make a graph's
+a compiled function that is called under an eager tape. `aliases`, `sources` and `lists` make a graph's
 gradients agree with eager mode's, where one tensor may have several names or an item may go unused.
 """
