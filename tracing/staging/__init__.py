@@ -6,10 +6,9 @@ into tensors and back.
 
 The other files each add one kind of value or one rule:
 - `alternatives`: values with no common type, such as None and a tensor.
-- `scalars`, `sizes`: Python numbers and shapes that only the run knows.
 - `dynamic_lists`, `sequences`, `item_views`: lists whose length a tensor decides.
 - `scalars`, `sizes`: arithmetic on Python numbers and on shapes that only the run knows.
-- `orders`, `defaults`, `text`, `cycles`: dicts' order, unset attributes, formatted strings, cyclic references.
+- `orders`, `defaults`, `text`: dicts' order, unset attributes, formatted strings.
 - `aliases`, `identity`: the checks that no program can tell a join's copy from the original.
 - `path_conditions`: what the enclosing branches imply. `cursors`: what a loop iterates over.
 - `failures`, `packing`: exceptions and other values that leave the graph.
