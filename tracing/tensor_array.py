@@ -6,15 +6,15 @@ import copy
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
-from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime import dtypes, errors, locks, ops, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.errors import InvalidArgumentError, ShapeError
+from autograph.runtime.pickling import pickled_as
 from autograph.runtime.shapes import Shape, describe
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import copying, is_tracing
 from autograph.tracing.dispatch import apply
-from autograph.tracing.item_list import ItemList
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.rows import RaggedRows, Rows, as_one
 from autograph.tracing.tensor import Tensor
@@ -22,6 +22,7 @@ from autograph.tracing.tensor_shape import TensorShape
 
 _UNEQUAL = "an item of shape {} cannot join items of shape {}; for a TensorArray of both, pass infer_shape=False"
 _NO_SHAPE = "a TensorArray was read before anything was written to it; give it an element_shape to read zeros"
+_lock = locks.reentrant()
 
 
 class TensorArray(Composite):
@@ -265,3 +266,50 @@ def _vector(value: Any, role: str) -> Tensor:
     tensor = arrays.integers(value, role)
     shapes.require_rank(tensor._shape, f"the {role}", 1, 1)
     return arrays.ensure_shape(tensor, (None,))
+
+
+@pickled_as("ItemList")
+class ItemList:
+    """A TensorArray's items while ops run eagerly: an immutable list, with None for those not yet written.
+
+    Writing costs the same at any length. It hands the underlying list to the new version, and leaves the old one a note
+    of how to get its items back.
+    """
+
+    def __init__(self, items: list[Tensor | None]) -> None:
+        self.length = len(items)
+        self._items = items
+        self._undo: tuple[ItemList, int, Tensor | None] | None = None  # The next version, and what it replaced.
+
+    def items(self) -> list[Tensor | None]:
+        with _lock:
+            return self._own().copy()
+
+    def read(self, position: int) -> Tensor | None:
+        if not 0 <= position < self.length:
+            raise errors.bad_index(position, self.length)
+        with _lock:
+            return self._own()[position]
+
+    def write(self, position: int, item: Tensor, grow: bool) -> ItemList:
+        if position < 0 or (position >= self.length and not grow):
+            raise errors.bad_index(position, self.length)
+        with _lock:
+            items = self._own()
+            items += [None] * (position + 1 - self.length)
+            successor = ItemList(items)
+            self._items, self._undo = [], (successor, position, items[position])
+            items[position] = item
+        return successor
+
+    def _own(self) -> list[Tensor | None]:
+        if self._undo is not None:
+            newest, replaced = self, []
+            while newest._undo is not None:
+                newest, position, item = newest._undo
+                replaced.append((position, item))
+            items = newest._items.copy()
+            for position, item in reversed(replaced):
+                items[position] = item
+            self._items, self._undo = items[: self.length], None
+        return self._items
