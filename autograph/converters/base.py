@@ -145,6 +145,10 @@ class Converter:
         """Whether an expression is `ag.something`."""
         return isinstance(node, gast.Attribute) and getattr(node.value, "id", None) == self.unit.operators
 
+    def callees(self, call: Node) -> list[Node]:
+        """The `f` of `ag.call(f)`, or nothing for a call that is no such thing."""
+        return call.args if self.is_operator(call.func) and call.func.attr in ("call", "call_spread") else []
+
     def thunk(self, body: Node, *parameters: str) -> Node:
         """`lambda: body`."""
         node = located(gast.Lambda(signature(parameters), body), body)

@@ -71,8 +71,7 @@ class Subscripts(Converter):
         super().run()
 
     def visit_Call(self, node: Node) -> Node:
-        if self.is_operator(node.func) and node.func.attr in ("call", "call_spread"):
-            self._callees.update(node.args)
+        self._callees.update(self.callees(node))
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: Node) -> Node:
