@@ -57,7 +57,7 @@ def goals(results):
     everything, second = list(inputs.INPUTS), list(inputs.SECOND)
     loops = [name for name in inputs.FIRST if name != "call"]
     forward = [name for name in inputs.FIRST if name not in inputs.WITH_GRADIENTS]
-    both_batches, tenfold = [*inputs.ALSO_UNKNOWN, *inputs.UNKNOWN_BATCH], [*inputs.MORE_TRIPS, *inputs.MORE_DATA]
+    both_batches, tenfold = [*inputs.ALSO_UNKNOWN, *inputs.UNKNOWN_BATCH], [*inputs.MORE_ITERATIONS, *inputs.MORE_DATA]
 
     def over_best(name):
         return speedup(steady[name])
@@ -84,7 +84,7 @@ def goals(results):
     def memory_past_jax(name):
         return memory[name][OURS] - memory[name]["jax"]
 
-    def memory_for_trips(name):
+    def memory_for_iterations(name):
         return memory[f"{name}:tenfold"][OURS]
 
     def host_calls(name):
@@ -104,7 +104,14 @@ def goals(results):
         ("`import autograph` / `import numpy`", max, [OURS], import_ratio, "≤", 2),
         ("`[None, ...]` signature / fixed one: worst", max, both_batches, unknown_over_fixed, "≤", 1.25),
         ("Growth of peak memory less JAX's, MB: worst", max, everything, memory_past_jax, "≤", 32),
-        ("Further growth for ten times the trips, MB: worst", max, inputs.MORE_TRIPS, memory_for_trips, "≤", 4),
+        (
+            "Further growth for ten times the iterations, MB: worst",
+            max,
+            inputs.MORE_ITERATIONS,
+            memory_for_iterations,
+            "≤",
+            4,
+        ),
         ("Ten times the work: time's growth / the greater of 10 and the best peer's", max, tenfold, growth, "≤", 1),
         ("`gelu`: one thread / all threads", min, ["gelu"], variant("one_thread"), ">", 1),
     ]

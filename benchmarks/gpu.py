@@ -36,8 +36,8 @@ def attention(xp, queries, keys, values):
 
 
 def recurrence(xp, h, w):
-    """A small state and many trips."""
-    return xp.repeat_while(lambda h, trips: trips < 2000, lambda h: xp.tanh(h @ w / 16 + 0.1), h)
+    """A small state and many iterations."""
+    return xp.repeat_while(lambda h, iterations: iterations < 2000, lambda h: xp.tanh(h @ w / 16 + 0.1), h)
 
 
 def diffusion(xp, x):
@@ -46,7 +46,7 @@ def diffusion(xp, x):
     def smooth(x):
         return (xp.roll(x, 1, 0) + xp.roll(x, -1, 0) + xp.roll(x, 1, 1) + xp.roll(x, -1, 1) + x) / 5
 
-    return xp.repeat_while(lambda x, trips: (xp.sum(x * x) > 1) & (trips < 200), smooth, x)
+    return xp.repeat_while(lambda x, iterations: (xp.sum(x * x) > 1) & (iterations < 200), smooth, x)
 
 
 SHAPES = {
@@ -60,9 +60,9 @@ SHAPES = {
 
 
 def repeat_while(test, step, state):
-    trips = 0
-    while test(state, trips):
-        state, trips = step(state), trips + 1
+    iterations = 0
+    while test(state, iterations):
+        state, iterations = step(state), iterations + 1
     return state
 
 
@@ -78,7 +78,7 @@ def with_autograph():
             return tf.constant(array)
 
     def staged_while(test, step, state):
-        return tf.while_loop(test, lambda state, trips: (step(state), trips + 1), (state, tf.constant(0)))[0]
+        return tf.while_loop(test, lambda state, iterations: (step(state), iterations + 1), (state, tf.constant(0)))[0]
 
     names = {"amax": tf.reduce_max, "sum": tf.reduce_sum, "repeat_while": staged_while, "compile": tf.function}
     return library(tf, **names, put=put, wait=lambda _: tf.test.experimental.sync_devices(), fetch=np.array)

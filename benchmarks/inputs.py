@@ -61,7 +61,7 @@ UNKNOWN_BATCH = {"mlp"}  # Where the library allows it, compiled without knowing
 ALSO_UNKNOWN = ["gelu", "softmax", "matmul", "attention"]  # Timed both ways.
 
 # The positions of the arguments to multiply by ten, or to repeat ten times over, for ten times the work.
-MORE_TRIPS = {"ode": [1], "nbody": [3], "sinkhorn": [1]}
+MORE_ITERATIONS = {"ode": [1], "nbody": [3], "sinkhorn": [1]}
 MORE_DATA = {"dtw": [0], "gru": [0], "gru_grad": [0], "train": [0, 1], "gelu": [0], "softmax": [0], "mlp": [0]}
 
 
@@ -69,7 +69,7 @@ def arguments(name, tenfold=False):
     """Return the workload's arguments, the same on every call."""
     rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
     values = list(INPUTS[name]())
-    for position in (MORE_TRIPS | MORE_DATA)[name] if tenfold else []:
+    for position in (MORE_ITERATIONS | MORE_DATA)[name] if tenfold else []:
         value = values[position]
-        values[position] = value * 10 if name in MORE_TRIPS else np.concatenate([value] * 10)
+        values[position] = value * 10 if name in MORE_ITERATIONS else np.concatenate([value] * 10)
     return values

@@ -2,7 +2,7 @@
 
 A case is a workload's name, or `name:variant` for one of these:
 
-    tenfold      ten times the data or the trips
+    tenfold      ten times the data or the iterations
     other_batch  an unknown first dimension where the workload has a fixed one, and the reverse
     one_thread   with threads turned off
     fast_math    with `fast_math=True`

@@ -44,7 +44,7 @@ ENVIRONMENT |= {"CUDA_VISIBLE_DEVICES": "", "AUTOGRAPH_STRICT": "1"}
 
 def variants_for(library, name):
     """Return the cases, beyond a workload itself, that the goals need from a library."""
-    tenfold = {"tenfold": [*inputs.MORE_TRIPS, *inputs.MORE_DATA]}
+    tenfold = {"tenfold": [*inputs.MORE_ITERATIONS, *inputs.MORE_DATA]}
     own = {"other_batch": [*inputs.ALSO_UNKNOWN, *inputs.UNKNOWN_BATCH], "one_thread": ["gelu"], "eager": ["call"]}
     wanted = {OURS: own | tenfold, "tf": {"eager": ["call"]}}.get(library, tenfold)
     return [f"{name}:{variant}" for variant, among in wanted.items() if name in among]

@@ -56,7 +56,7 @@ def shorter(block):
 
 
 def is_runnable(text):
-    """Whether it compiles, and each `while` in it still counts its trips."""
+    """Whether it compiles, and each `while` in it still counts its iterations."""
     try:
         with warnings.catch_warnings(action="ignore"):
             compile(text, "<generated program>", "exec")

@@ -111,8 +111,8 @@ def test_maximum_iterations_belongs_to_its_own_loop(limit, as_tensor):
                 inner += 1
         return outer, inner
 
-    trips = min(limit, 5)
-    assert plain(f(tf.constant(5), tf.constant(limit) if as_tensor else limit)) == [trips, trips * 5]
+    iterations = min(limit, 5)
+    assert plain(f(tf.constant(5), tf.constant(limit) if as_tensor else limit)) == [iterations, iterations * 5]
 
 
 def test_features_are_accepted():

@@ -121,7 +121,7 @@ def test_namespaces_are_compared_by_their_fields():
         return types.SimpleNamespace(a=int(x)) == types.SimpleNamespace(a=1)
 
     @refused(tf.errors.SymbolicValueError, "comparing keys")
-    def doubtful(x):
+    def conditional(x):
         space = types.SimpleNamespace()
         if x > 0:
             space.a = 1

@@ -27,13 +27,13 @@ class Forwarding:
         return 7
 
 
-def with_a_doubtful(name, thing, n):
+def with_a_conditional(name, thing, n):
     if n > 1:
         setattr(thing, name, 2)
     return thing
 
 
-def doubtful_dict(n):
+def conditional_dict(n):
     table = {"a": 1}
     if n > 1:
         table["b"] = 2
@@ -46,7 +46,7 @@ def doubtful_dict(n):
     ids=["returned", "in_a_list", "in_a_dict", "to_a_constructor"],
 )
 def test_attribute_that_is_missing_raises_though_it_is_only_passed_on(pass_on):
-    agrees(0, 3)(lambda n: pass_on(with_a_doubtful("own", Plain(), n)))
+    agrees(0, 3)(lambda n: pass_on(with_a_conditional("own", Plain(), n)))
 
 
 def test_outer_variable_that_is_unbound_raises_though_it_is_only_passed_on():
@@ -68,7 +68,7 @@ def test_outer_variable_that_is_unbound_raises_though_it_is_only_passed_on():
 def test_deleting_an_attribute_that_only_some_paths_set(name):
     @agrees(0, 3)
     def deleted(n):
-        box = with_a_doubtful(name, Plain(), n)
+        box = with_a_conditional(name, Plain(), n)
         if name == "own":
             del box.own
         else:
@@ -79,13 +79,13 @@ def test_deleting_an_attribute_that_only_some_paths_set(name):
 @pytest.mark.parametrize("look", [lambda box: vars(box), lambda box: dir(box), lambda box: box.__dict__])
 def test_listing_attributes_of_which_one_may_hide_a_default_is_refused(look):
     refused(tf.errors.SymbolicValueError, "lists attributes")(
-        lambda n: "shared" in look(with_a_doubtful("shared", Plain(), n))
+        lambda n: "shared" in look(with_a_conditional("shared", Plain(), n))
     )
 
 
 @pytest.mark.parametrize("read", [lambda box: box.own, lambda box: hasattr(box, "own")])
 def test_attribute_that_may_fall_back_on_getattr_is_refused(read):
-    refused(tf.errors.MutationError, "__getattr__")(lambda n: read(with_a_doubtful("own", Forwarding(), n)))
+    refused(tf.errors.MutationError, "__getattr__")(lambda n: read(with_a_conditional("own", Forwarding(), n)))
 
 
 def test_class_of_a_number_or_an_object_that_a_tensor_decides():
@@ -146,7 +146,7 @@ def test_patterns_inside_patterns():
 def test_pattern_for_an_attribute_that_may_be_missing_is_refused():
     @refused(tf.errors.SymbolicValueError, "only some paths set")
     def has_it(n):
-        match with_a_doubtful("own", types.SimpleNamespace(), n):
+        match with_a_conditional("own", types.SimpleNamespace(), n):
             case types.SimpleNamespace(own=_):
                 return True
 
@@ -163,14 +163,14 @@ def test_pattern_for_an_attribute_that_may_be_missing_is_refused():
     ],
 )
 def test_set_operations_on_conditional_keys_are_refused(use):
-    refused(tf.errors.SymbolicValueError)(lambda n: len(use(doubtful_dict(n))))
+    refused(tf.errors.SymbolicValueError)(lambda n: len(use(conditional_dict(n))))
 
 
 def test_merging_conditional_keys_into_an_item_is_refused():
     @refused(tf.errors.SymbolicValueError, "update")
     def merge(n):
         tables = [{"b": 0}]
-        tables[0] |= doubtful_dict(n)
+        tables[0] |= conditional_dict(n)
 
 
 def test_dict_display_takes_each_part_in_turn():
@@ -217,7 +217,7 @@ def test_identity_of_the_items_of_a_dynamic_list_is_refused(same):
 def test_attribute_that_may_be_its_classes_default_is_still_a_number():
     @agrees(0, 3)
     def repeated(n):
-        count = with_a_doubtful("shared", Plain(), n).shared
+        count = with_a_conditional("shared", Plain(), n).shared
         return [0] * count, tf.range(5)[:count], round(count)
 
 
@@ -257,9 +257,9 @@ def test_objects_that_refer_to_each_other_are_rebound_in_a_branch_in_a_loop():
     @refused(tf.errors.MutationError, "lead back to it", case=3)
     def rebound(n):
         first = second = None
-        for trip in range(n):
-            if trip % 2 == 0:
-                first, second = Point(trip), Point(trip + 1)
+        for iteration in range(n):
+            if iteration % 2 == 0:
+                first, second = Point(iteration), Point(iteration + 1)
                 first.other, second.other = second, first
             else:
                 first, second = second, first

@@ -33,8 +33,10 @@ def functions_of(module):
             found[id(thing)] = thing
         elif isinstance(thing, type) and thing.__module__ == module.__name__:
             pending += [member for member in vars(thing).values() if not isinstance(member, type)]
-        for door in ("__func__", "fget", "__wrapped__"):
-            pending += [getattr(thing, door)] if isinstance(getattr(thing, door, None), types.FunctionType) else []
+        for wrapped in ("__func__", "fget", "__wrapped__"):
+            pending += (
+                [getattr(thing, wrapped)] if isinstance(getattr(thing, wrapped, None), types.FunctionType) else []
+            )
         if isinstance(thing, types.FunctionType) and id(thing) in found:
             inner = [cell.cell_contents for cell in thing.__closure__ or ()]
             pending += [each for each in inner if isinstance(each, types.FunctionType) and id(each) not in found]

@@ -328,7 +328,7 @@ class Generator:
         self.pool += [Item(result, item.example) for result, item in zip(results, sides[not test.example][1])]
 
     def loop(self, x):
-        trips, initial = self.index(4), [x, *self.random.choices(self.pool, k=self.random.randint(0, 2))]
+        iterations, initial = self.index(4), [x, *self.random.choices(self.pool, k=self.random.randint(0, 2))]
         with self.inside() as graph:
             count, state = (
                 regions.placeholder(dtypes.int32, ()),
@@ -343,9 +343,9 @@ class Generator:
                 )
                 for item in state
             ]
-            again, following = count + 1 < trips.tensor, [count + 1, *following]
+            again, following = count + 1 < iterations.tensor, [count + 1, *following]
         results = regions.add_while(
-            trips.tensor > 0, [as_tensor(0), *[item.tensor for item in initial]], graph, again, following
+            iterations.tensor > 0, [as_tensor(0), *[item.tensor for item in initial]], graph, again, following
         )
         self.pool += [Item(result, item.example) for result, item in zip(results[1:], initial)]
 

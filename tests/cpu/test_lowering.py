@@ -133,15 +133,15 @@ def test_a_row_that_is_still_needed_is_copied_and_not_the_table():
     assert set(buffers(body)) <= {20} and all(kernel.extent.value == 20 for kernel in kernels(body))
 
 
-def test_elementwise_state_runs_its_trips_in_registers():
-    def newton(x, trips):
+def test_elementwise_state_runs_its_iterations_in_registers():
+    def newton(x, iterations):
         root = tf.ones_like(x)
-        for _ in tf.range(trips):
+        for _ in tf.range(iterations):
             root = (root + x / root) / 2
         return root
 
-    for trips in (0, 3, 150):
-        (kernel,) = kernels(loop_of(program_of(newton, np.abs(normal(3001)) + 0.1, np.int32(trips))).body)
+    for iterations in (0, 3, 150):
+        (kernel,) = kernels(loop_of(program_of(newton, np.abs(normal(3001)) + 0.1, np.int32(iterations))).body)
     assert count(While, kernel.body) == 1 and lanes.suits_lanes(kernel)
 
 
@@ -172,7 +172,7 @@ def test_independent_serial_kernels_run_side_by_side():
     assert [kernel.extent.value for kernel in kernels(program.body)] == [3, 1]
 
 
-def test_the_operand_from_the_last_trip_is_used_last():
+def test_the_operand_from_the_last_iteration_is_used_last():
     def cheapest(row, costs):
         for j in tf.range(30):
             row = row.at[j + 1].set(costs[j] + tf.minimum(costs[j + 1], tf.minimum(row[j], row[j + 1])))
@@ -200,7 +200,7 @@ def test_a_product_that_needs_every_row_of_another_is_not_banded_with_it():
     assert len(list(kernels(program.body))) == 2
 
 
-def test_state_for_the_next_trip_does_not_wait_for_a_break():
+def test_state_for_the_next_iteration_does_not_wait_for_a_break():
     def has_no_factor(n):
         divisor = 0 * n + 2
         while divisor < n:

@@ -36,10 +36,10 @@ def gelu(x):
 
 def test_every_workload_is_right_and_makes_no_host_call(workloads, monkeypatch):
     module, inputs = workloads
-    fewer_trips = {"collatz": (np.int64(60),), "ode": (np.array([2.0, 0.0]), np.float64(1.0))}
-    fewer_trips["dtw"] = normal(20), normal(30)
+    fewer_iterations = {"collatz": (np.int64(60),), "ode": (np.array([2.0, 0.0]), np.float64(1.0))}
+    fewer_iterations["dtw"] = normal(20), normal(30)
     for name in inputs.INPUTS:
-        arguments = fewer_trips.get(name) or inputs.arguments(name)
+        arguments = fewer_iterations.get(name) or inputs.arguments(name)
         monkeypatch.setenv("AUTOGRAPH_BACKEND", "cpu")
         concrete = tf.function(getattr(module, name)).get_concrete_function(*arguments)
         got = concrete(*arguments).numpy()
@@ -204,9 +204,9 @@ def test_a_branch_does_not_overwrite_what_it_hands_on():
 
 def test_state_that_changes_places_through_a_branch():
     def rotate(a, b, fallback, order):
-        for trip in tf.range(3):
+        for iteration in tf.range(3):
             mixed = tf.gather(b, order)
-            a, b = b, fallback if trip % 2 == 1 else mixed
+            a, b = b, fallback if iteration % 2 == 1 else mixed
         return a, b
 
     agrees_with_eager(rotate, normal(40), normal(40), normal(40), random.permutation(40))

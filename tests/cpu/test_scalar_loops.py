@@ -18,7 +18,7 @@ def loops_of(function, *arrays, fast_math=False):
     return tf.function(function, fast_math=fast_math).get_concrete_function(*arrays).compiler_ir("loops")
 
 
-def test_independent_trips_and_their_sums_become_a_kernel():
+def test_independent_iterations_and_their_sums_become_a_kernel():
     def smooth(x, y):
         total, count = 0.0, 0
         for i in tf.range(1, x.shape[0] - 1):
@@ -35,7 +35,7 @@ def test_independent_trips_and_their_sums_become_a_kernel():
     assert (total, count) == (x[31:-1].sum(), 68)
 
 
-def test_trips_with_loops_of_their_own_become_a_kernel():
+def test_iterations_with_loops_of_their_own_become_a_kernel():
     def subject(x):
         digits, most = tf.zeros_like(x), 0
         for i in tf.range(len(x)):
@@ -77,7 +77,7 @@ def test_a_sum_that_gets_no_terms_keeps_its_negative_zero():
     assert np.signbit(tf.function(positives, fast_math=True)(-np.ones(50, np.float32), np.float32(-0.0)))
 
 
-def test_a_scalar_variable_is_updated_on_every_trip():
+def test_a_scalar_variable_is_updated_on_every_iteration():
     total = tf.Variable(0.0)
 
     @tf.function
@@ -96,7 +96,7 @@ def test_a_recurrence_stays_in_order_and_in_a_register():
         return y
 
     y = np.ones(40)
-    assert re.search(r"if .*:\n +b\d+\[\] = b\d+\[", loops_of(decay, y)), "only the first trip should load"
+    assert re.search(r"if .*:\n +b\d+\[\] = b\d+\[", loops_of(decay, y)), "only the first iteration should load"
     np.testing.assert_array_equal(tf.function(decay)(y), 2 - 0.5 ** np.arange(40))
 
 
@@ -166,7 +166,7 @@ def random_loop(chooser):
 
 
 def run_kernels_backwards(monkeypatch):
-    """Trips that wrongly passed for independent then disagree, as on threads they only might."""
+    """Iterations that wrongly passed for independent then disagree, as on threads they only might."""
     shortcut = parallelise._shortcut
 
     def backwards(*arguments):

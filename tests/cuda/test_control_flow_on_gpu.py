@@ -25,33 +25,33 @@ def large(monkeypatch):
 
 
 def relax(x, tolerance):
-    trips = tf.constant(0)
+    iterations = tf.constant(0)
     while tf.reduce_max(x) - tf.reduce_min(x) > tolerance:
         x = (x + tf.roll(x, 1, 0) + x[::-1]) / 3
         if tf.reduce_sum(x) > 100:
             x = tf.roll(x, 3, 0) / 2
-        trips += 1
-    return x, trips
+        iterations += 1
+    return x, iterations
 
 
 def test_a_small_loop_is_one_kernel(gpu, calls):
     function, x = tf.function(relax), tf.range(100.0)
     results = function(x, tf.constant(0.5))
     assert calls["launch"] <= 3 and calls["download"] <= 2  # Before the loop, the loop, and after it.
-    expected, trips = relax(x, 0.5)
-    assert results[1].numpy() == trips.numpy() >= 5
+    expected, iterations = relax(x, 0.5)
+    assert results[1].numpy() == iterations.numpy() >= 5
     np.testing.assert_allclose(results[0], expected, rtol=1e-5)
 
 
-def test_a_large_loop_waits_once_a_trip_and_stops_allocating(gpu, large, calls):
+def test_a_large_loop_waits_once_an_iteration_and_stops_allocating(gpu, large, calls):
     function, x, counts = tf.function(relax), tf.range(100.0), []
     function(x, tf.constant(1.0))
     for tolerance in (0.5, 0.1):
         calls.clear()
         results = function(x, tf.constant(tolerance))
         counts.append(calls.copy())
-        expected, trips = relax(x, tolerance)
-        assert results[1].numpy() == trips.numpy() and counts[-1]["download"] <= trips.numpy() + 2
+        expected, iterations = relax(x, tolerance)
+        assert results[1].numpy() == iterations.numpy() and counts[-1]["download"] <= iterations.numpy() + 2
         np.testing.assert_allclose(results[0], expected, rtol=1e-5)
     assert counts[1]["launch"] > counts[0]["launch"] and counts[1]["allocate"] == counts[0]["allocate"]
 
@@ -85,22 +85,22 @@ def with_a_host_call(x):
 
 
 @pytest.mark.parametrize("step", [with_an_inner_loop, with_a_shape_from_data, with_a_host_call])
-def test_what_the_host_must_be_told_adds_one_wait_a_trip(gpu, step, calls, monkeypatch):
+def test_what_the_host_must_be_told_adds_one_wait_an_iteration(gpu, step, calls, monkeypatch):
     @tf.function
     def shrink(x, limit):
-        trips = 0
+        iterations = 0
         while tf.reduce_max(x) > limit:
-            x, trips = step(x) / 2, trips + 1
-        return trips
+            x, iterations = step(x) / 2, iterations + 1
+        return iterations
 
     monkeypatch.setattr(plan, "small_work", 30)
     counts = []
     for limit in (1.0, 1e-3):
         calls.clear()
-        trips = shrink(tf.range(100.0), tf.constant(limit))
-        counts.append((calls["download"], trips.numpy()))
-    waits, trips = np.subtract(counts[1], counts[0])
-    assert 0 < waits <= 2 * trips
+        iterations = shrink(tf.range(100.0), tf.constant(limit))
+        counts.append((calls["download"], iterations.numpy()))
+    waits, iterations = np.subtract(counts[1], counts[0])
+    assert 0 < waits <= 2 * iterations
 
 
 @pytest.mark.parametrize("budget", [1, 300])

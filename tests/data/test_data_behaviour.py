@@ -254,9 +254,11 @@ def test_strings_are_batched_and_padded(backend):
 
 
 @pytest.mark.parametrize("captured", [False, True])
-@pytest.mark.parametrize("hosted", [False, True])
-def test_an_iterator_keeps_its_position_across_calls_and_raises_at_its_end(captured, hosted, backend):
-    iterator = iter(Dataset.from_generator(lambda: range(6), tf.int64, []) if hosted else Dataset.range(6).shuffle(1))
+@pytest.mark.parametrize("in_python", [False, True])
+def test_an_iterator_keeps_its_position_across_calls_and_raises_at_its_end(captured, in_python, backend):
+    iterator = iter(
+        Dataset.from_generator(lambda: range(6), tf.int64, []) if in_python else Dataset.range(6).shuffle(1)
+    )
     pair = tf.function(lambda given: next(given or iterator) * 10 + (given or iterator).get_next())
     argument = None if captured else iterator
     assert [pair(argument), next(iterator), pair(argument), next(iterator)] == [1, 2, 34, 5]

@@ -172,10 +172,10 @@ def test_a_concrete_function_returns_an_iterator():
     assert "x" in str(begin) and plain(begin(tf.constant([1.0, 2.0]))) == [1, 2]
 
 
-@pytest.mark.parametrize("hosted", [False, True])
-def test_an_optional_is_a_loop_variable_and_a_result(hosted, backend):
+@pytest.mark.parametrize("in_python", [False, True])
+def test_an_optional_is_a_loop_variable_and_a_result(in_python, backend):
     def program(wrap):
-        rows = Dataset.from_generator(lambda: range(5), tf.int64, []) if hosted else Dataset.range(5)
+        rows = Dataset.from_generator(lambda: range(5), tf.int64, []) if in_python else Dataset.range(5)
         items = iter(rows.batch(2).map(lambda x: {"x": x}))
 
         @wrap
@@ -269,9 +269,9 @@ def test_a_position_waits_for_an_iterator_that_a_function_makes(tmp_path, monkey
         assert plain([step(), step()]) == [2, 3]
 
 
-@pytest.mark.parametrize("hosted", [False, True])
-def test_threads_that_share_an_iterator_get_each_item_once(hosted, backend):
-    rows = Dataset.from_generator(lambda: range(600), tf.int64, []) if hosted else Dataset.range(600)
+@pytest.mark.parametrize("in_python", [False, True])
+def test_threads_that_share_an_iterator_get_each_item_once(in_python, backend):
+    rows = Dataset.from_generator(lambda: range(600), tf.int64, []) if in_python else Dataset.range(600)
     items, fetch, found = iter(rows.shuffle(7)), tf.function(lambda items: next(items)), []
     found.append(int(fetch(items)))
 

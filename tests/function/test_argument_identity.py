@@ -38,7 +38,7 @@ def interpreter(monkeypatch):
 
 
 @each_kind_of_key
-@pytest.mark.parametrize("order", [(0, 1, 2, 0), (2, 2, 0, 1)], ids=["known_first", "stranger_first"])
+@pytest.mark.parametrize("order", [(0, 1, 2, 0), (2, 2, 0, 1)], ids=["known_first", "unknown_first"])
 @pytest.mark.parametrize("nested", [False, True], ids=["outermost", "nested"])
 def test_an_argument_is_found_among_keys(make, key, order, nested):
     things = [make(1.0) for _ in range(3)]

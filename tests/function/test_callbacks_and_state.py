@@ -39,7 +39,7 @@ def both_append(decorate, box):
     return f
 
 
-def read_on_the_next_trip(decorate, box):
+def read_on_the_next_iteration(decorate, box):
     def bump():
         box.count += 1
 
@@ -192,7 +192,7 @@ REFUSED = {
     counted_then_read: r"box\.count",
     appended_then_measured: r"box\.log",
     both_append: r"box\.log",
-    read_on_the_next_trip: r"box\.count",
+    read_on_the_next_iteration: r"box\.count",
     changes_a_local: "seen",
     closes_over_a_loop_variable: "step",
     counting_generator: r"box\.count",

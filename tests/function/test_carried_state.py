@@ -53,7 +53,7 @@ class Model(tf.Module):
         self.average = self.average or x.shape[0]
         return x * self.gain * self.average
 
-    def spells_no_name(self, x):
+    def has_no_access_path(self, x):
         for name in ["total"]:
             setattr(self, name, getattr(self, name) + x[0])
         return getattr(self, name)
@@ -98,7 +98,7 @@ CARRIED = {
     "tallies": "self.table['sum']",
     "asks_for_an_attribute": "self.seen",
     "remembers_a_size": "self.average",
-    "spells_no_name": "self.total",
+    "has_no_access_path": "self.total",
     "adds_keys": "self.table[0]",
     "waits_for_its_cache": "self.mask",
 }

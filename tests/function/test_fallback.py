@@ -212,7 +212,7 @@ def grows_a_string(x):
     return text.count("+")
 
 
-def catches_the_refusal(x):
+def catches_the_staging_error(x):
     try:
         return x.numpy().sum()
     except Exception:
@@ -260,7 +260,7 @@ exec("def has_no_source(x): return x[0] if x[0] > x[1] else x[1]", namespace)
         links_objects,
         yields,
         grows_a_string,
-        catches_the_refusal,
+        catches_the_staging_error,
         retries_for_ever,
         catches_unseen,
         suppresses_in_exit,

@@ -18,7 +18,7 @@ set_loop_options = tf.autograph.experimental.set_loop_options
 
 
 class Probe:
-    """Counts the trips that Python runs, and those that a trace does."""
+    """Counts the iterations that Python runs, and those that a trace does."""
 
     def __init__(self):
         self._eager, self._traced = tf.Variable(0), tf.Variable(0)
@@ -124,27 +124,27 @@ def explicit(x, n, probe):
 
 
 def until_a_break(x, n, probe):
-    trips = 0
+    iterations = 0
     while True:
         probe()
-        trips += 1
+        iterations += 1
         x = x / 2
         if x[0] < 0.1:
             break
-    return trips
+    return iterations
 
 
 def long_range_with_a_break(x, n, probe):
-    for trip in range(1000):
+    for iteration in range(1000):
         probe()
         x = x / 2
         if x[0] < 0.1:
             break
-    return trip
+    return iteration
 
 
 @pytest.mark.parametrize(
-    ("loop", "python_trips"),
+    ("loop", "python_iterations"),
     [
         (over_a_tensor, 0),
         (while_a_tensor_holds, 0),
@@ -160,13 +160,13 @@ def long_range_with_a_break(x, n, probe):
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )
-def test_a_tensor_loop_is_compiled_for_all_calls(loop, python_trips):
+def test_a_tensor_loop_is_compiled_for_all_calls(loop, python_iterations):
     probe, oracle = Probe(), Probe()
     staged = tf.function(lambda x: loop(x, int(x.numpy()[0]), probe))
     for first in range(1, 13):  # More than a loop may be traced.
         x = c([first, 9.0, 2.0, 0.5])
         assert plain(staged(x)) == plain(tf.nest.map_structure(tf.convert_to_tensor, loop(x, first, oracle)))
-    assert probe.counts() == (12 * python_trips, oracle.counts()[0] - 12 * python_trips)
+    assert probe.counts() == (12 * python_iterations, oracle.counts()[0] - 12 * python_iterations)
 
 
 def test_a_loop_that_replaces_an_array_leaves_an_array():

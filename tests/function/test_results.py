@@ -43,7 +43,7 @@ FLOATS = {
     "optional": lambda x: float(x[0]) if x[0] > 0 else None,
     "loop": summed,
     "handled": handled,
-    "second_trip": lagged,
+    "second_iteration": lagged,
     "growing_list": lambda x: [float(item) for item in x if item > 0][-2],
     "returned_list": lambda x: [float(item) for item in x if item > 0],
     "from_a_callee": lambda x: tf.function(lambda y: float(y[0]))(x),
@@ -68,11 +68,11 @@ def test_a_python_float_is_as_wide_as_the_data_that_went_into_it(name, dtype, ba
 def test_float64_data_that_only_chooses_or_counts_does_not_widen_a_float():
     @tf.function
     def f(x):
-        trips, total = 0.0, 0.0
+        iterations, total = 0.0, 0.0
         for item in x:
-            trips, total = trips + 1, total + float(item)
+            iterations, total = iterations + 1, total + float(item)
         halve = tf.function(lambda number: number / 2)
-        return 0.5 if float(x[0]) > 0 else 1.5, halve(trips), halve(total)
+        return 0.5 if float(x[0]) > 0 else 1.5, halve(iterations), halve(total)
 
     assert [each.dtype for each in f(tf.constant([THIRD], tf.float64))] == [tf.float32, tf.float32, tf.float64]
 

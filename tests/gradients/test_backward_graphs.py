@@ -59,7 +59,7 @@ def before_the_branch(x):
     return root if x > 0 else x * x
 
 
-def rejected_on_some_trips(x):
+def rejected_on_some_iterations(x):
     best = x * x
     for i in tf.range(3):
         candidate = tf.math.log(x + tf.cast(i, x.dtype) * 1.5) * best
@@ -68,7 +68,7 @@ def rejected_on_some_trips(x):
     return best
 
 
-def unused_after_the_last_trip(x):
+def unused_after_the_last_iteration(x):
     total, step = x * x, x
     for i in tf.range(2):
         total += step * x
@@ -88,13 +88,13 @@ def before_a_loop_that_never_runs(x):
     [
         inside_the_branch,
         before_the_branch,
-        rejected_on_some_trips,
-        unused_after_the_last_trip,
+        rejected_on_some_iterations,
+        unused_after_the_last_iteration,
         before_a_loop_that_never_runs,
     ],
 )
 def test_a_path_that_was_not_taken_leaks_no_nan(function, oracle, backend):
-    oracle.check(function, -2.0, orders=1 if function is unused_after_the_last_trip or backend == "cpu" else 2)
+    oracle.check(function, -2.0, orders=1 if function is unused_after_the_last_iteration or backend == "cpu" else 2)
 
 
 def test_a_variable_that_is_written_in_the_loop_gives_the_values_that_were_read(backend):
@@ -179,7 +179,7 @@ def test_a_backward_loop_is_as_tight_as_one_written_by_hand():
         return tape.gradient(y, [xs, w])
 
     forward, backward = [node for node in traced(gradients, tf.ones([7, 3, 4])).nodes if node.op is ops.loop]
-    # Besides `h` and `states`, it has stacks of `h` before and after the trip; none of `w`, `xs[t]` or `t`.
+    # Besides `h` and `states`, it has stacks of `h` before and after the iteration; none of `w`, `xs[t]` or `t`.
     assert sorted(value.shape for value in forward.outputs if value.shape) == [(3, 4)] + [(7, 3, 4)] * 3
     nodes = backward.attrs["body"].nodes
     assert [node.op for node in nodes if node.outputs[0].shape == (7, 3, 4)] == [ops.scatter, ops.slice_update]

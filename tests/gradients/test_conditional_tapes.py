@@ -53,7 +53,7 @@ def stops_in_some_runs(x, n):
     return tape.gradient(y, [W, x, z])
 
 
-def stops_on_the_first_trips(x, n):
+def stops_on_the_first_iterations(x, n):
     with tf.GradientTape() as tape:
         for i in tf.range(n):
             with tape.stop_recording() if i < 1 else contextlib.nullcontext():
@@ -103,7 +103,7 @@ def follows_a_source_in_some_runs(x, n):
     return tape.gradient(y, hidden)
 
 
-def follows_a_source_after_some_trips(x, n):
+def follows_a_source_after_some_iterations(x, n):
     with tf.GradientTape() as tape:
         a, b, c = x + 1, x + 2, x * W
         for i in tf.range(n):
@@ -133,13 +133,13 @@ PROGRAMS = [
     watches_one_thing_or_another,
     watches_late_in_a_loop,
     stops_in_some_runs,
-    stops_on_the_first_trips,
+    stops_on_the_first_iterations,
     is_opened_in_some_runs,
     is_one_of_two,
     is_opened_on_either_side,
     is_closed_early_in_some_runs,
     follows_a_source_in_some_runs,
-    follows_a_source_after_some_trips,
+    follows_a_source_after_some_iterations,
     watches_what_a_source_is_in_some_runs,
     gives_a_jacobian_in_some_runs,
 ]
@@ -167,7 +167,7 @@ def is_reset_in_some_runs(x, n):
     return tape.gradient(y, W)
 
 
-def is_asked_about_earlier_trips(x, n):
+def is_asked_about_earlier_iterations(x, n):
     found = None
     with tf.GradientTape(persistent=True) as tape:
         for _ in tf.range(n):
@@ -212,7 +212,7 @@ def watches_what_a_loop_left_under_two_names(x, n):
     return tape.gradient(y, x)
 
 
-def watches_what_the_last_trip_left_under_two_names(x, n):
+def watches_what_the_last_iteration_left_under_two_names(x, n):
     anchor = x + 1
     for i in tf.range(n):
         with tf.GradientTape() as tape:
@@ -228,12 +228,12 @@ def watches_what_the_last_trip_left_under_two_names(x, n):
     "program",
     [
         is_reset_in_some_runs,
-        is_asked_about_earlier_trips,
+        is_asked_about_earlier_iterations,
         is_asked_for_the_jacobian_of_a_list,
         weighs_the_items_of_a_list,
         is_asked_about_a_value_from_a_branch,
         watches_what_a_loop_left_under_two_names,
-        watches_what_the_last_trip_left_under_two_names,
+        watches_what_the_last_iteration_left_under_two_names,
     ],
 )
 def test_python_runs_a_tape_that(program, agree, fallback):

@@ -93,14 +93,14 @@ def rebound_after_a_branch(x, n):
     return x
 
 
-def rebound_on_each_trip(x, n):
+def rebound_on_each_iteration(x, n):
     for i in tf.range(n):
         factor = tf.cast(i + 2, x.dtype)
         x = tf.custom_gradient(lambda x: (x + 0, lambda upstream: upstream * factor))(x)
     return x
 
 
-@pytest.mark.parametrize("program", [rebound_after_a_branch, rebound_on_each_trip])
+@pytest.mark.parametrize("program", [rebound_after_a_branch, rebound_on_each_iteration])
 def test_a_variable_of_the_closure_is_read_late(program, agree, oracle, fallback):
     with pytest.warns(tf.errors.FallbackWarning, match="`factor`, which has changed"):
         agree(oracle.slope(program), CALLS)

@@ -28,7 +28,7 @@ def slope(target, source):
     return tape.gradient(y, source, unconnected_gradients="zero")
 
 
-@pytest.mark.parametrize("order", [1, -1], ids=["twins_first", "twins_last"])
+@pytest.mark.parametrize("order", [1, -1], ids=["aliased_first", "aliased_last"])
 def test_argument_that_is_passed_twice_or_also_captured(order, backend):
     def f(a, b):
         return slope(lambda: a * b * b * Y, a), slope(lambda: a * Y, Y), a is b

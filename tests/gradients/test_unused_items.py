@@ -64,7 +64,7 @@ def in_records(x, n):
     return [(root(x, k), root(x, k + 2)) for k in tf.range(n)][1][0]
 
 
-def read_by_later_trips(x, n):
+def read_by_later_iterations(x, n):
     found = [x]
     for k in tf.range(n):
         found.append(root(found[k // 4] * x, k))
@@ -89,7 +89,7 @@ def from_a_callee(x, n):
     return tf.function(roots)(x, n)[1]
 
 
-def unused_after_the_last_trip(x, n):
+def unused_after_the_last_iteration(x, n):
     total, step = x * x, x
     for k in tf.range(tf.minimum(n, 3)):
         total += step * x
@@ -107,11 +107,11 @@ PROGRAMS = [
     least,
     of_several_sizes,
     in_records,
-    read_by_later_trips,
+    read_by_later_iterations,
     from_an_array,
     overwritten_in_an_array,
     from_a_callee,
-    unused_after_the_last_trip,
+    unused_after_the_last_iteration,
 ]
 
 

@@ -114,7 +114,7 @@ def popped(rows, limit):
 @pytest.mark.parametrize(
     ("function", "is_log"), [(recurrence, True), (appended, True), (overwritten, True), (popped, False)]
 )
-def test_a_tensor_that_a_loop_only_writes_is_not_copied_on_each_trip(function, is_log, export, tmp_path):
+def test_a_tensor_that_a_loop_only_writes_is_not_copied_on_each_iteration(function, is_log, export, tmp_path):
     session = export(function, tf.TensorSpec([None, 2]), tf.TensorSpec([]))
     (loop,) = [node for node in onnx.load(tmp_path / "model.onnx").graph.node if node.op_type == "Loop"]
     assert is_log != any(node.op_type == "ScatterElements" for node in loop.attribute[0].g.node)

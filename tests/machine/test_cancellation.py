@@ -11,14 +11,14 @@ from autograph.runtime.errors import CancelledError
 
 
 def test_an_endless_loop_is_cancelled_and_lets_go_of_its_variables(backend):
-    trips, stop, started = tf.Variable(0, dtype=tf.int64), threading.Event(), threading.Event()
+    iterations, stop, started = tf.Variable(0, dtype=tf.int64), threading.Event(), threading.Event()
 
     @tf.function
     def spin(n):
         tf.py_function(started.set, [], [])
         while n != 1:
             n = n // 2
-            trips.assign_add(1)
+            iterations.assign_add(1)
         return n
 
     def endless():
@@ -31,6 +31,6 @@ def test_an_endless_loop_is_cancelled_and_lets_go_of_its_variables(backend):
         threading.Timer(0.05, stop.set).start()
         with pytest.raises(CancelledError):
             running.result(60)
-        trips.assign(0)
+        iterations.assign(0)
         assert pool.submit(spin, tf.constant(8)).result(60) == 1  # The thread is no longer under the event.
-    assert trips.numpy() == 3
+    assert iterations.numpy() == 3

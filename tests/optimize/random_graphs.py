@@ -200,11 +200,14 @@ class Program:
         initial, breaks = [self.pick(*kind) for kind in kinds], self.random.random() < 0.5
         go = ops.logical_not(initial[0]) if breaks else self.pick(BOOL, ())
         with self.region() as body:
-            trips = ops.add(body.add_input(INT, ()), constant(1))
+            iterations = ops.add(body.add_input(INT, ()), constant(1))
             self.pool += [(body.add_input(dtype, (None,) * len(shape)), shape) for dtype, shape in kinds]
             self.steps(self.random.randint(1, 5), depth)
-            state, again = [self.pick(*kind) for kind in kinds], ops.less(trips, constant(self.random.randint(1, 3)))
-            body.outputs = [ops.logical_and(ops.logical_not(state[0]), again) if breaks else again, trips, *state]
+            state, again = (
+                [self.pick(*kind) for kind in kinds],
+                ops.less(iterations, constant(self.random.randint(1, 3))),
+            )
+            body.outputs = [ops.logical_and(ops.logical_not(state[0]), again) if breaks else again, iterations, *state]
         return list(zip(ops.loop(go, constant(0), *initial, body=body)[1:], [shape for _, shape in kinds]))
 
     def call(self, depth):

@@ -57,11 +57,11 @@ def branch(test, then, otherwise):
 
 
 def loop(count, step, *state):
-    """`state = step(trip, *state)`, `count` times."""
+    """`state = step(iteration, *state)`, `count` times."""
     with subgraph() as body:
-        trip = body.add_input(INT, ())
-        results = step(trip, *[body.add_input(*value.type) for value in state])
-        following = ops.add(trip, constant(1))
+        iteration = body.add_input(INT, ())
+        results = step(iteration, *[body.add_input(*value.type) for value in state])
+        following = ops.add(iteration, constant(1))
         body.outputs = [ops.less(following, count), following, *results]
     return ops.loop(ops.less(constant(0), count), constant(0), *state, body=body)[1:]
 
@@ -270,8 +270,8 @@ def test_a_sparse_term_is_added_in_place(combine):
     def function(x):
         zeros = ops.broadcast_to(constant(0.0), constant([500]))
 
-        def step(trip, total):
-            return [ops.add(total, ops.slice_update(zeros, x, trip, index=(OPERAND,), combine=combine))]
+        def step(iteration, total):
+            return [ops.add(total, ops.slice_update(zeros, x, iteration, index=(OPERAND,), combine=combine))]
 
         return loop(constant(3), step, zeros)
 

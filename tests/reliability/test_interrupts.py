@@ -32,7 +32,7 @@ def endless_scalars(n):
     return total
 
 
-def one_endless_trip(n):
+def one_endless_iteration(n):
     longest = count(0)
     for start in tf.range(count(5000)):
         steps = count(0)
@@ -42,7 +42,7 @@ def one_endless_trip(n):
     return longest
 
 
-def one_long_trip(n):
+def one_long_iteration(n):
     lengths, most = tf.where(tf.range(500) == 400, tf.minimum(n, 10**12), 3), 0.0
     for i in tf.range(500):
         total = 0.0
@@ -90,7 +90,7 @@ def giant_product(n):
 @isolated
 def test_ctrl_c_stops_loops_and_kernels_that_would_run_for_hours(threads):
     tf.config.threading.set_intra_op_parallelism_threads(threads)
-    loops = endless_scalars, one_endless_trip, one_long_trip, endless_vectors
+    loops = endless_scalars, one_endless_iteration, one_long_iteration, endless_vectors
     for subject in (*loops, one_long_sum, two_long_rows, all_pairs, empty_rows):
         function = tf.function(subject)
         before = function(count(7))

@@ -75,10 +75,10 @@ def multiplied(choose, x, k):
 
 
 def looped(choose, x, k):
-    def trip(count, y):
+    def iteration(count, y):
         return count + 1, tf.cond(count % 2 == 0, lambda: tf.roll(y, count, 0), lambda: y[::-1] + y) % 7
 
-    return tf.while_loop(lambda count, y: count < k, trip, (0, x))[1]
+    return tf.while_loop(lambda count, y: count < k, iteration, (0, x))[1]
 
 
 STEPS = [sliced, updated, gathered, split, widened, transposed, reduced, accumulated, ordered, segmented]

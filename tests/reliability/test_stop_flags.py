@@ -29,26 +29,26 @@ def soon(action):
 
 
 def by_break(stop, n):
-    trips = tf.constant(0, tf.int64)
+    iterations = tf.constant(0, tf.int64)
     for _ in range(n):
         if stop:
             break
-        trips += 1
-    return trips
+        iterations += 1
+    return iterations
 
 
 def by_the_test(stop, n):
-    trips = tf.constant(0, tf.int64)
-    while trips < n and not stop:
-        trips += 1
-    return trips
+    iterations = tf.constant(0, tf.int64)
+    while iterations < n and not stop:
+        iterations += 1
+    return iterations
 
 
 def by_comparison(stop, n):
-    trips = tf.constant(0, tf.int64)
-    while trips < n and tf.cast(stop, tf.float32) < 0.5:
-        trips += 1
-    return trips
+    iterations = tf.constant(0, tf.int64)
+    while iterations < n and tf.cast(stop, tf.float32) < 0.5:
+        iterations += 1
+    return iterations
 
 
 def by_return_from_an_inner_loop(stop, n):
@@ -65,10 +65,10 @@ def after_resetting_it(stop, n):
 
 
 def through_a_decorated_function(stop, n):
-    trips, is_over = tf.constant(0, tf.int64), tf.function(lambda: tf.cast(stop, tf.bool))
-    while trips < n and not is_over():
-        trips += 1
-    return trips
+    iterations, is_over = tf.constant(0, tf.int64), tf.function(lambda: tf.cast(stop, tf.bool))
+    while iterations < n and not is_over():
+        iterations += 1
+    return iterations
 
 
 LOOPS = by_break, by_the_test, by_comparison, by_return_from_an_inner_loop, after_resetting_it

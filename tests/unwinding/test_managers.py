@@ -273,18 +273,18 @@ def test_ctrl_c_runs_finally_with_the_state_of_the_last_iteration(decorate):
 def test_what_a_signal_raises_can_be_caught(error):
     @tf.function
     def count(n):
-        trips = tf.constant(0, tf.int64)
+        iterations = tf.constant(0, tf.int64)
         try:
-            while trips < n:
-                trips += 1
+            while iterations < n:
+                iterations += 1
         except error:
-            return trips, True
-        return trips, False
+            return iterations, True
+        return iterations, False
 
     assert not count(tf.constant(3, tf.int64))[1]
     with interrupted(error):
-        trips, was_stopped = count(FOR_EVER)
-    assert was_stopped and trips > 3
+        iterations, was_stopped = count(FOR_EVER)
+    assert was_stopped and iterations > 3
 
 
 def test_ctrl_c_keeps_the_writes_of_the_iterations_so_far():

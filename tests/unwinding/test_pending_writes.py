@@ -48,11 +48,11 @@ def test_writes_before_each_failure_stay(risky, decorate):
 
 def test_the_iterations_before_a_failure_stay():
     def make():
-        counts, history = {"trips": 0}, []
+        counts, history = {"iterations": 0}, []
 
         def function(indices):
             for i in indices:
-                counts["trips"] += 1
+                counts["iterations"] += 1
                 history.append(TABLE[i])
 
         return function, counts, history

@@ -234,10 +234,10 @@ class Job:
 
 
 def spin(should_stop, n):
-    trips = tf.constant(0, tf.int64)
-    while trips < n and not should_stop():
-        trips += 1
-    return trips
+    iterations = tf.constant(0, tf.int64)
+    while iterations < n and not should_stop():
+        iterations += 1
+    return iterations
 
 
 def flags():
@@ -258,7 +258,7 @@ def test_a_python_flag_ends_the_call_with_an_error_that_names_it(kind, backend):
     assert staged(THREE) == staged(THREE) == 3
     with (
         soon(ask),
-        pytest.raises(tf.errors.MutationError, match=rf"(?s)`{name}` has changed.*while trips.*tf\.Variable"),
+        pytest.raises(tf.errors.MutationError, match=rf"(?s)`{name}` has changed.*while iterations.*tf\.Variable"),
     ):
         staged(FOREVER)
     assert staged(FOREVER) == 0
