@@ -9,9 +9,6 @@ A trace comes in through `entry`. `swapping` and `trampolines` make a function r
 
 Calls into libraries have files of their own: `library_calls` checks each against the allow-list in `known`, and
 `host_calls` leaves the others to the run. `eager` and `headers` serve a function that has fallen back to Python.
-
-A trace calls the user's function through `entry`. `swapping` and `trampolines` make a function run converted whoever
-calls it, and `vetting` checks those that have no source.
 """
 
 from autograph.operators.attributes import description, having, inspected
