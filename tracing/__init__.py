@@ -1,8 +1,8 @@
 """Private. Tracing: running Python on tensors, to get graphs.
 
 Read `tensor`, `context` and `dispatch` first: every op goes through one `apply`, which runs it at once or adds it to
-the current graph. `tree` flattens nested values, `errors` has the staging errors, and `messages` the templates of what a
-graph raises and prints. Most other files here are the types that users hold, and the operations on them. The folders
+the current graph. `tree` flattens nested values, `errors` has the staging errors, and `messages` the templates of what
+a graph raises and prints. Most other files here are the types that users hold, and the operations on them. The folders
 build on those:
 - `places`: Python's mutable state, and snapshots of it.
 - `staging`: branches and loops. `unwinding`: `try` and `with`.
