@@ -13,7 +13,7 @@ from autograph.runtime.errors import DTypeError
 from autograph.tracing.dispatch import apply, from_array, static_value
 from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.messages import invalid_argument
-from autograph.tracing.operands import as_tensor, holds_dynamic_list, holds_tensors, static, unify
+from autograph.tracing.operands import as_tensor, has_dynamic_length, holds_tensors, static, unify
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured
 
@@ -32,7 +32,7 @@ def integers(value: Any, role: str = "sizes") -> Tensor:
         value = value._operand()
     if type(value) is list and all(type(item) is int for item in value):
         return from_array(np.array(value, np.int64))
-    if holds_tensors(value) and not holds_dynamic_list(value):
+    if holds_tensors(value) and not has_dynamic_length(value):
         return apply(ops.pack, *[integers(item, role) for item in value], axis=0)
     if isinstance(value, (list, tuple)) and any(item is None for item in value):
         raise ValueError(f"the {role} {value} are not all known; use tf.shape(x) for those of the run")

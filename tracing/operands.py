@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,8 +60,15 @@ class ChosenArray(GraphTensor):
         return GraphTensor(self._value)
 
 
-def holds_dynamic_list(value: Any) -> bool:
-    return isinstance(value, (list, tuple)) and any(isinstance(item, DynamicListBase) for item in value)
+live_dynamic_lists: weakref.WeakValueDictionary[int, DynamicListBase] = weakref.WeakValueDictionary()
+"""By their ids. While there are none, no list need be searched for one."""
+
+
+def has_dynamic_length(value: Any) -> bool:
+    """Whether a value is a list, a tuple or a deque that holds a DynamicList, so that `len` would be wrong."""
+    if not (isinstance(value, (list, tuple, collections.deque)) and live_dynamic_lists):
+        return False
+    return any(issubclass(kind, DynamicListBase) for kind in set(map(type, value)))
 
 
 def plain_scalar(value: Any, dtype: np.dtype) -> np.ndarray | None:
@@ -93,7 +102,7 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
         value = value._operand()
         if isinstance(value, Tensor):
             return apply(ops.cast, value, dtype=wanted or hint)
-    if holds_dynamic_list(value):
+    if has_dynamic_length(value):
         dynamic = next(item for item in value if isinstance(item, DynamicListBase))
         return as_tensor(dynamic._stack(value, wanted or hint), wanted)
     if holds_tensors(value):
@@ -125,7 +134,7 @@ def holds_tensors(value: Any) -> bool:
 
 def _settled(value: Any, hint: DType | None = None) -> Any:
     """The value, with a tensor in place of each part whose dtype only converting it would tell."""
-    if holds_dynamic_list(value) or (not isinstance(value, TensorLike) and hasattr(type(value), "_as_tensor")):
+    if has_dynamic_length(value) or (not isinstance(value, TensorLike) and hasattr(type(value), "_as_tensor")):
         return as_tensor(value, hint=hint)
     return [_settled(item, hint) for item in value] if holds_tensors(value) else value
 
@@ -296,7 +305,7 @@ def unify(*values: Any) -> Sequence[Tensor]:
         return [promoted(value, hint) for value in values]
     settled = [_settled(value, hint) for value in values]
     # A list that a tensor loop has grown is stacked by now, but is no firmer than any other list.
-    dtype = result_dtype([[now] if holds_dynamic_list(value) else now for value, now in zip(values, settled)])
+    dtype = result_dtype([[now] if has_dynamic_length(value) else now for value, now in zip(values, settled)])
     return [promoted(value, dtype) for value in settled]
 
 

@@ -3,6 +3,10 @@
 The nodes of a tree are lists, tuples, mappings and *records*, which are instances of dataclasses and attrs classes.
 Anything else is a leaf, and so is whatever a caller's `is_leaf` picks.
 
+There are two ways to make a node. The functions on trees give the user a new value, so they call its class, as
+TensorFlow does. A `NodeDef` makes a copy that stands for the user's own object, across a call or a join, so it keeps
+every attribute and runs none of the user's code.
+
 `tf.nest` runs these functions converted when a list's length depends on a tensor. So `leaves`, `map` and what they call
 treat a list only as a user's code could: they go through its items, and never through its positions.
 """
@@ -15,8 +19,13 @@ import copy
 import dataclasses
 import functools
 import operator
+import pathlib
+import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+from autograph.tracing.places.place import ABSENT, Item, attributes, fields_of, set_field
+from autograph.tracing.tensor_shape import TensorShape
 
 IsLeaf = Callable[[Any], bool] | None
 
@@ -73,7 +82,7 @@ def children(node: Any) -> list[Any]:
 def zip_children(value: Any, node: Any) -> list[tuple[str, Any, Any]] | None:
     """The children of a value beside those of a node, or None if they do not correspond.
 
-    Each pair comes after the step that Python spells to get there: `[0]`, `['bias']` or `.weights`.
+    Each pair comes after the Python for the step to it: `[0]`, `['bias']` or `.weights`.
     """
     names, theirs = keys(node), children(node)
     if not _has_children(value, type(node), names, len(theirs)):
@@ -261,3 +270,163 @@ def flatten_up_to(treedef: TreeDef, tree: Any) -> list[Any]:
         expected = f"the keys {list(treedef.keys)}" if treedef.keys else f"{len(treedef.children)} items"
         raise ValueError(f"expected a {treedef.kind.__name__} with {expected}, but got {tree!r:.200}")
     return [part for pair in zip(treedef.children, children(tree)) for part in flatten_up_to(*pair)]
+
+
+# Exact copies of one node
+
+Key = tuple[str, Hashable]
+"""The name of a field of a node: ("item", position or key) or ("attribute", name)."""
+
+BUILTIN_CONTAINERS = (tuple, list, collections.deque, dict)
+_IMMUTABLE = (tuple, str, slice, TensorShape, BaseException, pathlib.PurePath)
+_CALLABLES = (types.FunctionType, types.MethodType, functools.partial)
+_OWN_DICT = "its own __dict__"
+
+
+class Bound:
+    """Like a method, it is made anew at each look-up, and stands for `__func__` bound to `__self__`."""
+
+    __func__: Any
+    __self__: Any
+
+    @staticmethod
+    def _of(function: Any, instance: Any) -> Bound:
+        raise NotImplementedError
+
+
+def is_wrapper(kind: type) -> bool:
+    """Whether a class's instances are made anew wherever they are written, and so are compared by what they wrap."""
+    return kind in (types.MethodType, functools.partial) or issubclass(kind, Bound)
+
+
+def native_base(kind: type) -> Any:
+    """The class, written in C, that makes instances of this one."""
+    for base in kind.__mro__:
+        if type(vars(base).get("__new__")) is types.BuiltinFunctionType or base is collections.OrderedDict:
+            return base
+    return object
+
+
+class NodeDef(NamedTuple):
+    """One container or object without its *fields*, which are its items and its attributes."""
+
+    kind: Any
+    setting: Any = None
+    """What else a copy needs, such as a deque's `maxlen` or a defaultdict's factory."""
+    order: Any = None
+    """Whatever else two objects must share to be joined field by field."""
+
+    @staticmethod
+    def of(node: Any) -> NodeDef:
+        kind = type(node)
+        if (common := _COMMON.get(kind)) is not None:
+            return common
+        if issubclass(kind, collections.deque):
+            return NodeDef(kind, node.maxlen)
+        if issubclass(kind, collections.defaultdict):
+            return NodeDef(kind, node.default_factory)
+        return NodeDef(kind, _OWN_DICT if issubclass(kind, dict) and attributes(node) is node else None)
+
+    @property
+    def is_mutable(self) -> bool:
+        parameters = getattr(self.kind, "__dataclass_params__", None)
+        return not (issubclass(self.kind, (*_IMMUTABLE, *_CALLABLES)) or (parameters and parameters.frozen))
+
+    def flatten(self, node: Any) -> dict[Key, Any]:
+        """All the fields of a node."""
+        items = self.entries(node) if issubclass(self.kind, dict) else enumerate(self.items(node))
+        fields: dict[Key, Any] = {("item", key): item for key, item in items}
+        for name, value in self.attributes(node).items():
+            fields["attribute", name] = value
+        return fields
+
+    def entries(self, node: Any) -> Iterable[tuple[Any, Any]]:
+        """The keys and values of a dict, as they were inserted."""
+        base: Any = collections.OrderedDict if issubclass(self.kind, collections.OrderedDict) else dict
+        return base.items(node)
+
+    def items(self, node: Any) -> Iterable[Any]:
+        """The items of any node but a dict. An exception's are its arguments, and a wrapper's are what it wraps."""
+        kind = self.kind
+        for base in (tuple, list, collections.deque):
+            if issubclass(kind, base):
+                return base.__iter__(node)
+        if kind is slice:
+            return node.start, node.stop, node.step
+        if kind is functools.partial:
+            return node.func, node.args, node.keywords
+        if issubclass(kind, BaseException):
+            return node.args
+        return (node.__func__, node.__self__) if is_wrapper(kind) else ()
+
+    def attributes(self, node: Any) -> dict[str, Any]:
+        """The attributes that a copy must be given."""
+        return {} if self.kind in _COMMON or self.setting is _OWN_DICT or is_wrapper(self.kind) else fields_of(node)
+
+    def unflatten(self, fields: Mapping[Key, Any]) -> Any:
+        """A new node with these fields. An ABSENT one is left out."""
+        if self.kind is types.CellType:
+            return types.CellType(*(value for value in fields.values() if value is not ABSENT))
+        return self.fill(self.new(list(_items_in(fields).values())), fields)
+
+    def new(self, items: Sequence[Any] = ()) -> Any:
+        """A node with no attributes. A mutable one starts empty, so that what goes into it can refer to it."""
+        kind = self.kind
+        if kind is list or kind is dict:
+            return kind()
+        if issubclass(kind, tuple):
+            return tuple.__new__(kind, items)
+        if kind is slice or kind is types.MethodType or issubclass(kind, pathlib.PurePath):
+            return kind(*items)
+        if kind is TensorShape:
+            return TensorShape(items)
+        if kind is functools.partial:
+            return kind(items[0], *items[1], **items[2])
+        if issubclass(kind, Bound):
+            return kind._of(*items)
+        if issubclass(kind, BaseException):
+            return _builtin_error(kind).__new__(kind, *items)
+        made = native_base(kind).__new__(kind)
+        if issubclass(kind, collections.deque):
+            collections.deque.__init__(made, (), self.setting)
+        elif issubclass(kind, collections.defaultdict):
+            collections.defaultdict.__init__(made, self.setting)
+        elif self.setting is _OWN_DICT:
+            object.__setattr__(made, "__dict__", made)
+        return made
+
+    def fill(self, made: Any, fields: Mapping[Key, Any]) -> Any:
+        """Give a new node its attributes, and the items that `new` did not."""
+        items = _items_in(fields)
+        if issubclass(self.kind, dict):
+            self.add_entries(made, items.items())
+        else:
+            self.add_items(made, items.values())
+        for (role, name), value in fields.items():
+            if role == "attribute":
+                set_field(made, name, value)
+        return made
+
+    def add_entries(self, made: Any, entries: Iterable[tuple[Any, Any]]) -> None:
+        for key, value in entries:
+            Item(made, key).write(value)
+
+    def add_items(self, made: Any, items: Iterable[Any]) -> None:
+        if issubclass(self.kind, list):
+            list.extend(made, items)
+        elif issubclass(self.kind, collections.deque):
+            collections.deque.extend(made, items)
+        elif issubclass(self.kind, BaseException):
+            # Some built-in exceptions keep their arguments in fields of their own, which only `__init__` fills.
+            _builtin_error(self.kind).__init__(made, *items)
+
+
+_COMMON = {kind: NodeDef(kind) for kind in (tuple, list, dict)}
+
+
+def _items_in(fields: Mapping[Key, Any]) -> dict[Any, Any]:
+    return {key: value for (role, key), value in fields.items() if role == "item" and value is not ABSENT}
+
+
+def _builtin_error(kind: type) -> Any:
+    return next(base for base in kind.__mro__ if base.__module__ == "builtins")

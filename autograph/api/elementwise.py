@@ -15,7 +15,7 @@ from autograph.tracing import arithmetic, arrays
 from autograph.tracing.arithmetic import apply_binary, apply_unary
 from autograph.tracing.arrays import select
 from autograph.tracing.dispatch import apply
-from autograph.tracing.operands import as_tensor, holds_dynamic_list, unify
+from autograph.tracing.operands import as_tensor, has_dynamic_length, unify
 from autograph.tracing.tensor import Tensor
 
 
@@ -225,7 +225,7 @@ def root(x: Tensor) -> Tensor:
 
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape."""
-    if holds_dynamic_list(inputs):
+    if has_dynamic_length(inputs):
         return arrays.reduce(ops.reduce_sum, inputs, 0)
     inputs = list(inputs)
     expect(len(inputs) > 0, "add_n", "there must be at least one tensor")

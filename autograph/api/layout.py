@@ -25,7 +25,7 @@ from autograph.tracing import arrays
 from autograph.tracing.arrays import along, dimension, dimensions
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.errors import UnstageableError, explain
-from autograph.tracing.operands import as_tensor, has_axes, holds_dynamic_list, static
+from autograph.tracing.operands import as_tensor, has_axes, has_dynamic_length, static
 from autograph.tracing.tensor import Tensor
 
 _BACKWARDS = slice(None, None, -1)
@@ -70,7 +70,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     (axis,) = axis_list(axis)
     if not isinstance(values, (list, tuple)):
         return as_tensor(values)
-    if holds_dynamic_list(values):
+    if has_dynamic_length(values):
         from autograph.tracing.staging.sequences import concatenated
 
         return concatenated(values, axis)
@@ -81,7 +81,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
 def stack(values: Any, axis: Any = 0, name: str | None = "stack") -> Tensor:
     """Join tensors of one shape along a new axis."""
     (axis,) = axis_list(axis)
-    if isinstance(values, (list, tuple)) and values and not holds_dynamic_list(values):
+    if isinstance(values, (list, tuple)) and values and not has_dynamic_length(values):
         return arrays.stack(values, axis)
     return move_axis(as_tensor(values), 0, axis, "stack")
 

@@ -22,10 +22,10 @@ from autograph.runtime.transforms import copy_graph
 from autograph.tracing import tree
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.operations import Names
-from autograph.tracing.function import layouts
-from autograph.tracing.function.layouts import Layout, Parts
+from autograph.tracing.function import trace_types
 from autograph.tracing.function.outputs import Joined
 from autograph.tracing.function.polymorphic import Function
+from autograph.tracing.function.trace_types import Leaves, TraceType
 from autograph.tracing.messages import invalid_argument
 from autograph.tracing.specs import TensorSpec
 
@@ -80,7 +80,7 @@ def close(concrete: ConcreteFunction) -> ClosedFunction:
             f"{concrete.name}() cannot be saved, since it takes {what}.\nFix: pass tensors, and plain Python values."
         ) from None
     try:
-        result = structures.plain(_built(traced.result, Parts(outputs)))
+        result = structures.plain(_built(traced.result, Leaves(outputs)))
         structures.encode(result)
     except UnsupportedError as what:
         raise UnsupportedError(
@@ -100,7 +100,7 @@ def close(concrete: ConcreteFunction) -> ClosedFunction:
     return ClosedFunction(graph, (args, kwargs), result)
 
 
-def _require_present(graph: Graph, result: Layout, flags: Sequence[Value]) -> None:
+def _require_present(graph: Graph, result: TraceType, flags: Sequence[Value]) -> None:
     """A saved function gives the same tensors in every run, so a run in which one would be None has to fail."""
     error = invalid_argument(
         "A result is None in this run, which a saved function cannot give. For a gradient, ask the tape with "
@@ -114,25 +114,25 @@ def _require_present(graph: Graph, result: Layout, flags: Sequence[Value]) -> No
 
 def _arguments(key: Any, specs: Sequence[TensorSpec], skipped: int) -> tuple[tuple[Any, ...], dict[str, Any]]:
     every, keywords = key
-    if any(isinstance(part, layouts.Leaf) for layout in every[:skipped] for _, part in layout.walk("")):
+    if any(isinstance(part, trace_types.Leaf) for trace_type in every[:skipped] for _, part in trace_type.walk("")):
         raise UnsupportedError("a record that holds tensors as its `self`")
-    parts = Parts(specs)
-    values = [_built(layout, parts) for layout in every[skipped:]]
+    leaves = Leaves(specs)
+    values = [_built(trace_type, leaves) for trace_type in every[skipped:]]
     count = len(values) - len(keywords)
     return tuple(values[:count]), dict(zip(keywords, values[count:]))
 
 
-def _built(layout: Layout, parts: Parts) -> Any:
-    for _, part in layout.walk(""):
+def _built(trace_type: TraceType, leaves: Leaves) -> Any:
+    for _, part in trace_type.walk(""):
         if isinstance(part, Joined):
             if part.flag_if_present is not None:
                 continue
             raise UnsupportedError("a value whose kind or length depends on a tensor, such as a list that a loop grows")
-        if not isinstance(part, (layouts.Leaf, layouts.Constant, layouts.Container, layouts.Alias)):
+        if not isinstance(part, (trace_types.Leaf, trace_types.Literal, trace_types.Container, trace_types.Alias)):
             raise UnsupportedError(
-                str(part) if isinstance(part, (layouts.Recomposed, layouts.Identity)) else "an object"
+                str(part) if isinstance(part, (trace_types.Recomposed, trace_types.Identity)) else "an object"
             )
-    return layout.build(parts)
+    return trace_type.unflatten(leaves)
 
 
 def traces_of(function: AnyFunction) -> list[ConcreteFunction]:
@@ -236,19 +236,19 @@ def parts_of(concrete: ConcreteFunction) -> tuple[Graph, str, Sequence[str], lis
     return graph, concrete.name, concrete._labels, outputs, captured
 
 
-def _keys(layout: Layout, path: tuple[str, ...]) -> Iterator[tuple[str, ...] | None]:
+def _keys(trace_type: TraceType, path: tuple[str, ...]) -> Iterator[tuple[str, ...] | None]:
     """The way to each tensor of a result, or None for a flag. Positions count only below a key or a field."""
-    if isinstance(layout, layouts.Leaf):
+    if isinstance(trace_type, trace_types.Leaf):
         yield path
-    elif isinstance(layout, Joined) and layout.flag_if_present is not None:
+    elif isinstance(trace_type, Joined) and trace_type.flag_if_present is not None:
         yield from (None, path)
-    elif isinstance(layout, layouts.Recomposed):
-        yield from (path and (*path, str(position)) for position in range(layout.count))
-    elif isinstance(layout, layouts.Container):
-        names = [str(key.value) for key in layout.keys] or getattr(layout.kind, "_fields", None)
-        for position, item in enumerate(layout.items):
+    elif isinstance(trace_type, trace_types.Recomposed):
+        yield from (path and (*path, str(position)) for position in range(trace_type.count))
+    elif isinstance(trace_type, trace_types.Container):
+        names = [str(key.value) for key in trace_type.keys] or getattr(trace_type.kind, "_fields", None)
+        for position, item in enumerate(trace_type.items):
             yield from _keys(item, (*path, names[position]) if names else path and (*path, str(position)))
-        for name, item in layout.attributes:
+        for name, item in trace_type.attributes:
             yield from _keys(item, (*path, name))
 
 

@@ -175,8 +175,8 @@ class _Marker:
                 return _Mark(self, self._positions[value._value], "number", None)
             return _Mark(self, self._positions[value._value], form, style)
         if text.has_fields(value):
-            layout, fields = text.take_apart(value)
-            (first, *pieces), functions = layout.setting
+            node_def, fields = text.flatten_node(value)
+            (first, *pieces), functions = node_def.setting
             filled = [
                 self._filled(function, self.marked(arguments, "tensor"))
                 for function, arguments in zip(functions, fields.values())
@@ -185,10 +185,10 @@ class _Marker:
         if isinstance(value, np.ndarray) and style:
             return printing.Verbatim(summary(value, int(style[1])))
         if isinstance(value, (list, tuple, dict)) or is_staged(value):
-            parts = structures.take_apart(value)
+            parts = structures.flatten_node(value)
             if parts is None:
                 return printing.Verbatim(_UNKNOWN)
-            return parts[0].build({key: self.marked(field, form, style) for key, field in parts[1].items()})
+            return parts[0].unflatten({key: self.marked(field, form, style) for key, field in parts[1].items()})
         return value
 
     def _filled(self, function: Callable[..., str], arguments: Any) -> str:

@@ -24,14 +24,14 @@ from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.concrete.state import PythonState, holding, writes_of
 from autograph.tracing.errors import MutationError
 from autograph.tracing.function.cache import Cache, Match
-from autograph.tracing.function.layouts import Constant, Container, Leaf, Outside, Parts
 from autograph.tracing.function.outputs import Copied, Order
+from autograph.tracing.function.trace_types import Container, Leaf, Leaves, Literal, Outside
 from autograph.tracing.function.traced import Traced
 from autograph.tracing.places import Contents, Place
 from autograph.tracing.staging.alternatives import Unusable
 from autograph.tracing.tensor import EagerTensor
 
-_SIMPLE = (Leaf, Constant, Container, Copied, Outside)
+_SIMPLE = (Leaf, Literal, Container, Copied, Outside)
 
 
 class _ReadError(MutationError):
@@ -105,7 +105,7 @@ def _constant_writes(
     for place, write in state.writes.items():
         values = [concrete._graph.outputs[position] for position in write.outputs]
         if all(value in known for value in values) and all(isinstance(at, _SIMPLE) for _, at in write.value.walk("")):
-            left = write.value.build(Parts([EagerTensor(known[value]) for value in values], concrete._outside))
+            left = write.value.unflatten(Leaves([EagerTensor(known[value]) for value in values], concrete._outside))
             yield place, place.read() + left if write.appends else left
 
 
@@ -133,5 +133,5 @@ def _computation(traced: Traced, known: Mapping[Value, np.ndarray]) -> Hashable:
         return tuple(found)
 
     graph = traced.program.graph
-    plain = [repr(part.value) for _, part in traced.result.walk("") if isinstance(part, Constant)]
+    plain = [repr(part.value) for _, part in traced.result.walk("") if isinstance(part, Literal)]
     return steps(graph, graph.inputs[: len(traced.types)], graph.outputs[: traced.result_count]), *plain

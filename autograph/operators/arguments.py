@@ -1,11 +1,15 @@
-"""Looking into the lists, tuples and dicts among a call's arguments."""
+"""Looking into the lists, tuples and dicts among a call's arguments.
+
+This is a search, made before every library call, and not a flattening. Unlike `tree`, it stops at a fixed depth, since
+an argument may contain itself, and it runs none of the user's code: it sorts no keys and opens no subclass.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _PLAIN = frozenset({type(None), bool, int, float, str, EagerTensor, GraphTensor})

@@ -24,13 +24,13 @@ from autograph.runtime import ops
 from autograph.tracing import arrays
 from autograph.tracing.context import state
 from autograph.tracing.errors import no_value
-from autograph.tracing.operands import as_tensor
+from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.staging import defaults, identity, sequences
 from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import OneOf, Unusable, possible, present, split
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, Indexed, Zipped
-from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.path_conditions import all_of

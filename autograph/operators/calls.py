@@ -44,11 +44,12 @@ from autograph.operators.known import Origin
 from autograph.operators.library_use import inside_a_library, library_use
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, no_value, unmissable
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted
 from autograph.tracing.staging import sequences, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
-from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.tensor import TensorLike
 from autograph.tracing.tracebacks import raised_at

@@ -17,13 +17,13 @@ from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import no_value
 from autograph.tracing.function.function_trace import FunctionTrace
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import original_code
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, holds_where, possible, present, split
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Zipped
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.identity import require_distinct
 from autograph.tracing.staging.path_conditions import all_of, any_of, negation

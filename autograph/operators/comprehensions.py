@@ -15,10 +15,11 @@ from autograph.operators.iteration import Body, Control, Deferred, When, take_st
 from autograph.operators.logic import Thunk, not_, truth
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import no_value
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.staging.alternatives import OneOf, unless_none
 from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Indexed
-from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.path_conditions import Condition, all_of
 from autograph.tracing.staging.sequences import expanded
 

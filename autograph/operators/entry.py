@@ -14,11 +14,10 @@ from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import no_value
 from autograph.tracing.function.observer import Observer
-from autograph.tracing.operands import as_tensor
+from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.places import Snapshot
 from autograph.tracing.staging import failures, item_views, joins, replay
 from autograph.tracing.staging.alternatives import present
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.unwinding.sites import kind_of
 

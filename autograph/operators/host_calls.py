@@ -34,15 +34,15 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.context import running, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import UnstageableError, explain
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.foreign import is_array_like, is_foreign
 from autograph.tracing.places.ownership import holds_places, is_our_class
 from autograph.tracing.staging import aliases, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, possible
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.failures import was_handled
 from autograph.tracing.staging.packing import OutputSpec, pack
-from autograph.tracing.staging.structures import is_path_with_fields, take_apart
+from autograph.tracing.staging.structures import flatten_node, is_path_with_fields
 from autograph.tracing.tracebacks import BLOCK, user_frames
 from autograph.tracing.weak import weak
 
@@ -246,9 +246,9 @@ def _as_it_is_now(value: Any, ancestors: tuple[int, ...] = ()) -> Any:
     is_copied &= not (isinstance(value, BaseException) or stream_of(value) or has_dynamic_length(value))
     if not is_copied or id(value) in ancestors:
         return value
-    if (parts := take_apart(value)) is None:
+    if (parts := flatten_node(value)) is None:
         return value
-    return parts[0].build({key: _as_it_is_now(field, (*ancestors, id(value))) for key, field in parts[1].items()})
+    return parts[0].unflatten({key: _as_it_is_now(field, (*ancestors, id(value))) for key, field in parts[1].items()})
 
 
 def release_results() -> None:

@@ -68,7 +68,7 @@ def _example(abstract: AbstractValue) -> Any:
     if isinstance(abstract, Number):
         return abstract.dtype.as_numpy_dtype(1).item()
     if isinstance(abstract, Structure):
-        return abstract.layout.build({key: _example(field) for key, field in abstract.fields.items()})
+        return abstract.node_def.unflatten({key: _example(field) for key, field in abstract.fields.items()})
     if isinstance(abstract, ListType):
         return abstract.kind([_example(abstract.item)] * 2)
     return abstract.value if isinstance(abstract, Constant) else _example(abstract.parts()[0])

@@ -21,12 +21,13 @@ from autograph.tracing import arrays
 from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import STAGING_ERRORS, MutationError, UnstageableError, explain, no_value
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import Local, holds_places, is_library
 from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.branches import branch, switch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
-from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.loops import for_each
 from autograph.tracing.staging.outcomes import Outcome, record
 from autograph.tracing.staging.path_conditions import Condition, all_of

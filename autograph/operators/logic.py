@@ -11,10 +11,10 @@ from autograph.operators.library_use import library_use
 from autograph.runtime import dtypes, shapes
 from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing, state
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.branches import branch
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.outcomes import answered
 from autograph.tracing.staging.path_conditions import Condition, any_of, negation
 from autograph.tracing.tensor import TensorLike

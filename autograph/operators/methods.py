@@ -13,9 +13,10 @@ from autograph.operators.comparisons import equal
 from autograph.operators.logic import truth
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import no_value
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.staging import sequences, text
 from autograph.tracing.staging.alternatives import OneOf, split
-from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.orders import is_marked

@@ -19,7 +19,7 @@ from autograph.tracing.context import is_tracing, state, under_tensor_control
 from autograph.tracing.dispatch import apply
 from autograph.tracing.staging import text as fields
 from autograph.tracing.staging.packing import OutputSpec, frozen, is_staged, pack
-from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import TensorLike
 
 
@@ -93,8 +93,8 @@ def _print(*values: Any, **options: Any) -> None:
 def _numpy_form(value: Any) -> Any:
     if isinstance(value, TensorLike):
         return value.numpy()
-    parts = take_apart(value) if isinstance(value, (list, tuple, dict)) else None
-    return parts[0].build({key: _numpy_form(field) for key, field in parts[1].items()}) if parts else value
+    parts = flatten_node(value) if isinstance(value, (list, tuple, dict)) else None
+    return parts[0].unflatten({key: _numpy_form(field) for key, field in parts[1].items()}) if parts else value
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -18,12 +18,12 @@ from autograph.tracing.context import current_trace, is_tracing, state, under_te
 from autograph.tracing.dispatch import static_value
 from autograph.tracing.errors import UnstageableError, explain, raise_swallowed
 from autograph.tracing.function import parts
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import Local
 from autograph.tracing.staging import failures, replay
 from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import OneOf
 from autograph.tracing.staging.branches import branch, first_match
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.loops import repeat
 from autograph.tracing.staging.outcomes import Outcome, answered, record
 from autograph.tracing.staging.path_conditions import Condition, all_of, any_of, negation

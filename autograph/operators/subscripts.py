@@ -14,12 +14,11 @@ from autograph.operators.library_use import library_use
 from autograph.operators.ranges import StagedRange
 from autograph.tracing.context import current_trace, is_tracing, open_snapshots, under_tensor_control
 from autograph.tracing.errors import no_value
-from autograph.tracing.operands import as_tensor
+from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.places.large_arrays import is_large_array
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.cursors import Indexed
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.joins import changes_a_large_array, unfollowed
 from autograph.tracing.staging.text import has_fields

@@ -11,9 +11,9 @@ from autograph.operators import mappings
 from autograph.tracing.code_cache import once_per_code
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import no_value
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import Local
 from autograph.tracing.staging.alternatives import may_be_missing, present, split
-from autograph.tracing.staging.dynamic_lists import has_dynamic_length
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.sequences import expanded
 

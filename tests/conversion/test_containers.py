@@ -452,3 +452,12 @@ def test_rows_of_unknown_length_unpack_and_dataclasses_compare():
         for x, y in rows:
             count += Point(x, y) == Point(y, x)
         return count
+
+
+def test_deque_of_dynamic_length_is_stacked_as_a_list_is(backend):
+    @agrees(1, 4)
+    def f(n):
+        rows = collections.deque()
+        for i in tf.range(n):
+            rows.append(tf.stack([i, i * i]))
+        return tf.stack(rows), tf.concat(rows, 0), tf.add_n(rows)

@@ -22,8 +22,8 @@ from autograph.tracing.function.arguments import Arguments, Parameters, conform,
 from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.entry import MISS, Entry, entry_for
 from autograph.tracing.function.guards import Guards
-from autograph.tracing.function.layouts import Parts
 from autograph.tracing.function.program import Program
+from autograph.tracing.function.trace_types import Leaves
 from autograph.tracing.function.traced import Traced, input_aliases_of
 from autograph.tracing.gradients.aliases import differentiated_inputs
 from autograph.tracing.specs import TensorSpec
@@ -60,9 +60,9 @@ class ConcreteFunction:
             if len(kinds) != len(values) or not all(fits):
                 raise ValueError(f"The signature of {name}() does not describe the {role} of its graph.")
         found = tuple(captured_inputs)
-        program, layout = Program(graph, name), result.layouts[0]
+        program, trace_type = Program(graph, name), result.trace_types[0]
         traced = Traced(
-            given.key, given.labels, given.types, program, layout, len(result.types), Guards(tuple), len(found)
+            given.key, given.labels, given.types, program, trace_type, len(result.types), Guards(tuple), len(found)
         )
         self._adopt(traced, found, [spec.name for spec in given.tensors])
 
@@ -94,13 +94,13 @@ class ConcreteFunction:
         labels = tensor_labels(traced.labels, traced.key[0])
         self._labels = [name or identifier(label) for name, label in zip(names, labels)]
         stand_ins = [TensorSpec(shape, dtype, label) for (dtype, shape), label in zip(traced.types, self._labels)]
-        parts, (layouts, keywords) = Parts(stand_ins), traced.key
-        values = [layout.build(parts) for layout in layouts]
-        self._containers, count = parts.made, len(values) - len(keywords)
+        leaves, (trace_types, keywords) = Leaves(stand_ins), traced.key
+        values = [trace_type.unflatten(leaves) for trace_type in trace_types]
+        self._containers, count = leaves.made, len(values) - len(keywords)
         declared = source.signature.parameters.items() if source else ()
         defaults = {label: each.default for label, each in declared if each.default is not each.empty}
-        for label, layout, value in zip(traced.labels, layouts, values):
-            if not tensor_labels([label], [layout]):
+        for label, trace_type, value in zip(traced.labels, trace_types, values):
+            if not tensor_labels([label], [trace_type]):
                 defaults[label] = value
         self._signature = Signature(
             traced.program.name,
@@ -141,13 +141,13 @@ class ConcreteFunction:
 
     def _arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         traced, name = self._traced, self.name
-        layouts = traced.key[0]
-        whole = {id(part.build(Parts(()))) for part in traced.identities()}
+        trace_types = traced.key[0]
+        whole = {id(part.unflatten(Leaves(()))) for part in traced.identities()}
         arguments = Arguments(self._signature, *self._signature.conform(args, kwargs), whole=whole)
-        if found := difference(layouts, arguments):
+        if found := difference(trace_types, arguments):
             raise TypeError(f"Argument {found[0]} of {name}() must be {found[1]}, as it was traced, but is {found[2]}.")
         for label, wanted, given in zip(
-            tensor_labels(arguments.labels, arguments.layouts), traced.types, arguments.types
+            tensor_labels(arguments.labels, arguments.trace_types), traced.types, arguments.types
         ):
             if wanted.dtype is not given.dtype or not shapes.covers(wanted.shape, given.shape):
                 raise misfit(label, name, TensorSpec(wanted.shape, wanted.dtype), TensorSpec(given.shape, given.dtype))
@@ -212,7 +212,7 @@ class ConcreteFunction:
         return self._signature.for_inspection(len(self._instance), result)
 
     def _result(self, tensors: Sequence[Any]) -> Any:
-        return self._traced.result.build(Parts(tensors, self._outside))
+        return self._traced.result.unflatten(Leaves(tensors, self._outside))
 
     @property
     def _outside(self) -> tuple[Any, ...]:

@@ -9,8 +9,8 @@ from typing import Any
 from autograph.tracing.context import state
 from autograph.tracing.function.cache import Cache, Match
 from autograph.tracing.function.entry import MISS
-from autograph.tracing.function.layouts import Parts
 from autograph.tracing.function.outputs import SideEffect
+from autograph.tracing.function.trace_types import Leaves
 from autograph.tracing.places import LargeArray, Place, Snapshot
 from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.accesses import ANY, Use
@@ -95,5 +95,5 @@ def _changed(values: Mapping[Place, Any]) -> Sequence[Place]:
 def writes_of(match: Match) -> dict[Place, SideEffect]:
     """The writes of one call, by their places."""
     traced, arguments, found = match
-    parts = Parts((), (*arguments.containers, *found[traced.extra_inputs :]))
-    return {write.kind(write.holder.build(parts), write.key): write for write in traced.writes}
+    leaves = Leaves((), (*arguments.containers, *found[traced.extra_inputs :]))
+    return {write.kind(write.holder.unflatten(leaves), write.key): write for write in traced.writes}

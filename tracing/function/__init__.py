@@ -5,6 +5,7 @@ hold. If there is none, `tracer` makes one, and `outputs` records its result and
 runs its `program`, and `entry` generates a fast path for the next call.
 
 Around that:
+- `trace_types`: the keys, and the structure of results. `values`: the Python values that are compared by equality.
 - `uses`, `access_paths`, `observer`: which Python state the guards must cover.
 - `dynamic_state`: state that keeps changing, such as a counter, becomes an input of the graph.
 - `initialisers`: Variables that are created on the first call.

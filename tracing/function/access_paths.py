@@ -20,8 +20,8 @@ from typing import Any
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import running, state
 from autograph.tracing.function.guards import Check, Depth, GuardWriter, TraceRecord, Visit, is_instance
-from autograph.tracing.function.layouts import is_structure, reference
 from autograph.tracing.function.observer import Lookup
+from autograph.tracing.function.trace_types import is_structure, reference
 from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
 from autograph.tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
 from autograph.tracing.places.foreign import is_foreign

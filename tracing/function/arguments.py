@@ -16,17 +16,17 @@ from autograph.runtime import dtypes, shapes
 from autograph.tracing import arrays, tree
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing, state
-from autograph.tracing.function.layouts import (
-    Constant,
+from autograph.tracing.function.results import Boundary
+from autograph.tracing.function.trace_types import (
+    CallFlattener,
     Container,
-    Flattener,
     Identity,
-    Layout,
     Leaf,
+    Literal,
     Sink,
+    TraceType,
     first_difference,
 )
-from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.uses import ONLY_APPENDED, uses_in
 from autograph.tracing.function.values import is_joined
 from autograph.tracing.operands import as_tensor
@@ -200,7 +200,7 @@ def is_array(value: Any) -> bool:
     return foreign and not isinstance(value, TensorLike)
 
 
-class Arguments(Flattener):
+class Arguments(CallFlattener):
     """The arguments of one call, taken apart.
 
     With `abstract`, a TensorSpec stands for a tensor. Objects whose ids are in `whole` are passed as they are.
@@ -224,20 +224,20 @@ class Arguments(Flattener):
         self.passed: dict[int, Tensor] = {}  # By position, those of `tensors` that the caller itself gave.
         self.labels = [*parameters.labels(len(args)), *sorted(kwargs)]
         values = [*args, *(kwargs[name] for name in sorted(kwargs))]
-        self.layouts = [self._argument(value, name in parameters.sinks) for name, value in zip(self.labels, values)]
+        self.trace_types = [self._argument(value, name in parameters.sinks) for name, value in zip(self.labels, values)]
         self.keywords = tuple(kwargs)
         self.orders.append(tuple(map(sorted(kwargs).index, kwargs)))
-        self.key = (tuple(self.layouts), tuple(sorted(kwargs)))
+        self.key = (tuple(self.trace_types), tuple(sorted(kwargs)))
         self.hash = hash(self.key)
         self.types = self.tensor_types()
 
-    def _argument(self, value: Any, only_appended: bool) -> Layout:
+    def _argument(self, value: Any, only_appended: bool) -> TraceType:
         if only_appended and type(value) is list and id(value) not in self.whole and not is_joined(value):
             self.containers.append(value)  # Not remembered: it may well be read under another name.
             return Sink()
         return self.flatten(value)
 
-    def special(self, value: Any) -> Layout | None:
+    def special(self, value: Any) -> TraceType | None:
         if isinstance(value, Tensor) and id(value) not in self.whole:
             self.passed[len(self.tensors)] = value
             return self.leaf(value)
@@ -250,29 +250,29 @@ class Arguments(Flattener):
             return Identity(value)
         return self.leaf(as_tensor(value)) if is_array(value) and not is_inner else None
 
-    def other(self, value: Any) -> Layout:
+    def other(self, value: Any) -> TraceType:
         if isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType)):
-            return Constant((id(value.__self__), value.__qualname__), value)
+            return Literal((id(value.__self__), value.__qualname__), value)
         return Identity(value)
 
 
-def tensor_labels(labels: Sequence[str], layouts: Sequence[Layout]) -> list[str]:
+def tensor_labels(labels: Sequence[str], trace_types: Sequence[TraceType]) -> list[str]:
     """The expression, such as `batch['x']`, for each tensor among a function's arguments."""
-    walks = (layout.walk(label) for label, layout in zip(labels, layouts))
-    return [label for walk in walks for label, layout in walk if isinstance(layout, Leaf)]
+    walks = (trace_type.walk(label) for label, trace_type in zip(labels, trace_types))
+    return [label for walk in walks for label, trace_type in walk if isinstance(trace_type, Leaf)]
 
 
-def difference(old: Sequence[Layout], new: Arguments) -> tuple[str, str, str] | None:
-    """The first argument, or part of one, whose layout has changed: its label, what it was, and what it is."""
-    if len(old) != len(new.layouts):
-        return "the number of arguments", str(len(old)), str(len(new.layouts))
-    for label, before, after in zip(new.labels, old, new.layouts):
+def difference(old: Sequence[TraceType], new: Arguments) -> tuple[str, str, str] | None:
+    """The first argument, or part of one, whose trace type has changed: its label, what it was, and what it is."""
+    if len(old) != len(new.trace_types):
+        return "the number of arguments", str(len(old)), str(len(new.trace_types))
+    for label, before, after in zip(new.labels, old, new.trace_types):
         if found := first_difference(before, after, label):
             return f"`{found[0]}`", str(found[1]), str(found[2])
     return None
 
 
-def classes_in(layouts: Sequence[Layout]) -> set[type]:
+def classes_in(trace_types: Sequence[TraceType]) -> set[type]:
     """The user's classes of which the arguments hold copied instances."""
-    parts = (part for layout in layouts for _, part in layout.walk(""))
+    parts = (part for trace_type in trace_types for _, part in trace_type.walk(""))
     return {part.kind for part in parts if isinstance(part, Container) and not is_library(part.kind)}

@@ -15,7 +15,7 @@ import numpy as np
 
 from autograph.runtime.graph import Type
 from autograph.tracing.context import running
-from autograph.tracing.function.layouts import NUMBER, NUMBER_DTYPES, Flattener, Layout, Parts
+from autograph.tracing.function.trace_types import NUMBER, NUMBER_DTYPES, CallFlattener, Leaves, TraceType
 from autograph.tracing.function.uses import ANY_ITEM
 from autograph.tracing.function.values import is_joined
 from autograph.tracing.places import Contents, Item, Place, Snapshot
@@ -34,18 +34,18 @@ def _number(value: Any) -> Tensor | None:
     return EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)) if fits else None
 
 
-class _InputFinder(Flattener):
+class _InputFinder(CallFlattener):
     """Flattens a place's value into graph inputs. `fits` says whether the whole value can be made dynamic."""
 
     def __init__(self, value: Any) -> None:
         super().__init__()
         self.fits = True
         with running(None):  # The value is an eager one, and taking a Composite apart may run ops.
-            self.layout = self.flatten(value)
+            self.trace_type = self.flatten(value)
         self.types = self.tensor_types()
         self.fits &= bool(self.tensors) and not self.containers
 
-    def special(self, value: Any) -> Layout | None:
+    def special(self, value: Any) -> TraceType | None:
         if (tensor := _number(value)) is not None:
             self.tensors.append(tensor)
             return NUMBER
@@ -54,24 +54,24 @@ class _InputFinder(Flattener):
         too_long = isinstance(value, tuple) and len(value) > _MOST_ITEMS
         return self.other(value) if too_long or isinstance(value, (list, dict)) else None
 
-    def other(self, value: Any) -> Layout:
+    def other(self, value: Any) -> TraceType:
         self.fits = False
-        return Layout()
+        return TraceType()
 
 
 class DynamicInput(NamedTuple):
     """The structure and types of a dynamic place's value, whose numbers and tensors are inputs of the graph."""
 
-    layout: Layout
+    trace_type: TraceType
     types: list[Type]
 
     def __call__(self, value: Any) -> list[Tensor] | None:
         """The inputs for a value of the same kind."""
-        if self.layout is NUMBER:
+        if self.trace_type is NUMBER:
             tensor = _number(value)
             return [tensor] if tensor is not None and tensor.dtype is self.types[0].dtype else None
         found = _InputFinder(value)
-        return found.tensors if found.fits and (found.layout, found.types) == self else None
+        return found.tensors if found.fits and (found.trace_type, found.types) == self else None
 
 
 class Substitutes:
@@ -97,9 +97,9 @@ class Substitutes:
                 self._replace(snapshot, place, ())
             elif place.label in dynamic_labels and (found := _InputFinder(value)).fits and not is_shared(place):
                 inputs = [placeholder(*each) for each in found.types]
-                self.dynamic[place] = DynamicInput(found.layout, found.types)
+                self.dynamic[place] = DynamicInput(found.trace_type, found.types)
                 self.inputs[place] = list(zip(inputs, found.tensors))
-                self._replace(snapshot, place, found.layout.build(Parts(inputs)))
+                self._replace(snapshot, place, found.trace_type.unflatten(Leaves(inputs)))
 
     def remove(self) -> None:
         """Give the places their own values back, but for those that another thread has set meanwhile."""

@@ -18,12 +18,13 @@ from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.devices import placement_active
 from autograph.runtime.graph import Type
 from autograph.tracing.function.arguments import Parameters
-from autograph.tracing.function.layouts import TENSOR, Alias, Constant, Container, Identity, Layout, Recomposed
 from autograph.tracing.function.source import Source, tuple_of
+from autograph.tracing.function.trace_types import TENSOR, Alias, Container, Identity, Literal, Recomposed, TraceType
 from autograph.tracing.function.traced import Traced, aliasing_matters
-from autograph.tracing.function.values import Bound, is_plain, same_value, same_values
+from autograph.tracing.function.values import is_plain, same_value, same_values
 from autograph.tracing.places.place import attributes, slots
 from autograph.tracing.tensor import EagerTensor
+from autograph.tracing.tree import Bound
 
 MISS: Final[Any] = object()
 """What an entry gives for a call that is not its own."""
@@ -87,8 +88,8 @@ class _Writer:
             positional, *by_keyword = parameters.defaults
             same = f"{constant(parameters.function)}.__defaults__ is {constant(positional)}"
             self._require(f"not {constant(parameters.is_outdated)}()" if by_keyword else same)
-        for value, layout in zip([*args, *(kwargs[name] for name in sorted(kwargs))], traced.key[0]):
-            self._match(source.let(value.expression) if type(value) is _Given else constant(value), layout)
+        for value, trace_type in zip([*args, *(kwargs[name] for name in sorted(kwargs))], traced.key[0]):
+            self._match(source.let(value.expression) if type(value) is _Given else constant(value), trace_type)
         self._require_distinct(self._containers)
         source.add(f"found = {constant(traced.guards.test)}()")
         self._require("type(found) is tuple")
@@ -120,24 +121,24 @@ class _Writer:
     def _require(self, condition: str) -> None:
         self._source.add(f"if not ({condition}): return MISS")
 
-    def _match(self, variable: str, layout: Layout) -> None:
+    def _match(self, variable: str, trace_type: TraceType) -> None:
         constant = self._source.constant
-        match layout:
-            case _ if layout == TENSOR:
+        match trace_type:
+            case _ if trace_type == TENSOR:
                 self._match_tensor(variable, next(self._types))
-            case Constant(value=value) if is_plain(value):
+            case Literal(value=value) if is_plain(value):
                 self._require(f"{variable} is {constant(value)} or same_value({variable}, {constant(value)})")
             case Identity():
-                self._require(f"{variable} is {constant(layout.get)}() is not None")
+                self._require(f"{variable} is {constant(trace_type.get)}() is not None")
             case Alias(position=position):
                 self._require(f"{variable} is {self._containers[position]}")
             case Container():
-                self._match_container(variable, layout)
+                self._match_container(variable, trace_type)
             case Recomposed():
-                self._require(f"type({variable}) is {constant(layout.kind)}")
+                self._require(f"type({variable}) is {constant(trace_type.kind)}")
                 parts = self._source.let(f"{variable}._decompose()")
-                self._require(f"{parts}[0] == {constant(layout.layout)} and len({parts}[1]) == {layout.count}")
-                for position in range(layout.count):
+                self._require(f"{parts}[0] == {constant(trace_type.layout)} and len({parts}[1]) == {trace_type.count}")
+                for position in range(trace_type.count):
                     self._match(self._source.let(f"{parts}[1][{position}]"), TENSOR)
             case _:
                 raise _UnusualError
@@ -175,20 +176,20 @@ class _Writer:
                 every[origin] = self._source.let(every[origin])
         return [every[origin] for origin in origins]
 
-    def _match_container(self, variable: str, layout: Container) -> None:
-        kind, source, constant = layout.kind, self._source, self._source.constant
+    def _match_container(self, variable: str, trace_type: Container) -> None:
+        kind, source, constant = trace_type.kind, self._source, self._source.constant
         self._require(f"type({variable}) is {constant(kind)}")
         if issubclass(kind, (types.MethodType, Bound)):
             expressions = [f"{variable}.__func__", f"{variable}.__self__"]
         elif issubclass(kind, tuple) or kind is list:
-            self._require(f"len({variable}) == {len(layout.items)}")
-            expressions = [f"{variable}[{position}]" for position in range(len(layout.items))]
+            self._require(f"len({variable}) == {len(trace_type.items)}")
+            expressions = [f"{variable}[{position}]" for position in range(len(trace_type.items))]
         elif kind in (dict, collections.OrderedDict):
-            keys = [key.value for key in layout.keys]
-            self._require(f"same_values({variable}, {constant([keys[position] for position in layout.order])})")
+            keys = [key.value for key in trace_type.keys]
+            self._require(f"same_values({variable}, {constant([keys[position] for position in trace_type.order])})")
             expressions = [f"{variable}[{constant(key)}]" for key in keys]
-        elif not layout.items and not hasattr(kind, "__len__") and not slots(kind):
-            table, names = source.let(f"attributes({variable})"), [name for name, _ in layout.attributes]
+        elif not trace_type.items and not hasattr(kind, "__len__") and not slots(kind):
+            table, names = source.let(f"attributes({variable})"), [name for name, _ in trace_type.attributes]
             self._require(f"[*{table}] == {constant(names)}")
             expressions = [f"{table}[{constant(name)}]" for name in names]
         else:
@@ -197,21 +198,23 @@ class _Writer:
             self._containers.append(variable)
         elif issubclass(kind, tuple):
             self._tuples.append(variable)
-        for expression, (_, child) in zip(expressions, layout.children("")):
+        for expression, (_, child) in zip(expressions, trace_type.children("")):
             self._match(source.let(expression), child)
 
-    def _result(self, layout: Layout, tensors: Iterator[str]) -> str | None:
+    def _result(self, trace_type: TraceType, tensors: Iterator[str]) -> str | None:
         """The expression for a result that is made of tuples, lists and dicts."""
-        if layout == TENSOR:
+        if trace_type == TENSOR:
             return next(tensors)
-        if isinstance(layout, Constant):
-            return self._source.constant(layout.value)
-        if not isinstance(layout, Container) or layout.kind not in (tuple, list, dict):
+        if isinstance(trace_type, Literal):
+            return self._source.constant(trace_type.value)
+        if not isinstance(trace_type, Container) or trace_type.kind not in (tuple, list, dict):
             return None
-        items = [expression for item in layout.items if (expression := self._result(item, tensors))]
-        if len(items) < len(layout.items):
+        items = [expression for item in trace_type.items if (expression := self._result(item, tensors))]
+        if len(items) < len(trace_type.items):
             return None
-        if layout.kind is dict:
-            pairs = (f"{self._source.constant(layout.keys[each].value)}: {items[each]}" for each in layout.order)
+        if trace_type.kind is dict:
+            pairs = (
+                f"{self._source.constant(trace_type.keys[each].value)}: {items[each]}" for each in trace_type.order
+            )
             return f"{{{', '.join(pairs)}}}"
-        return tuple_of(items) if layout.kind is tuple else f"[{', '.join(items)}]"
+        return tuple_of(items) if trace_type.kind is tuple else f"[{', '.join(items)}]"

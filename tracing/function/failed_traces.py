@@ -12,7 +12,7 @@ from autograph.runtime.errors import Location
 from autograph.runtime.graph import Type
 from autograph.tracing.function.arguments import Arguments
 from autograph.tracing.function.guards import Check, Guards
-from autograph.tracing.function.layouts import Constant, Identity
+from autograph.tracing.function.trace_types import Identity, Literal
 from autograph.tracing.staging.replay import ReplayLog
 
 _MOST_KEPT = 128
@@ -45,8 +45,8 @@ class FailedTrace:
         if list(self.labels) != arguments.labels or len(self.types) != len(arguments.types):
             return {_STRUCTURE}
         found = {
-            label if type(mine) is type(theirs) and type(mine) in (Constant, Identity) else _STRUCTURE
-            for label, mine, theirs in zip(self.labels, self.key[0], arguments.layouts)
+            label if type(mine) is type(theirs) and type(mine) in (Literal, Identity) else _STRUCTURE
+            for label, mine, theirs in zip(self.labels, self.key[0], arguments.trace_types)
             if mine != theirs
         }
         for kind, given in zip(self.types, arguments.types):

@@ -17,14 +17,15 @@ from autograph.tracing.context import changed, state, user_location
 from autograph.tracing.errors import STAGING_ERRORS, FallbackWarning, is_final, location_of
 from autograph.tracing.function.arguments import is_array
 from autograph.tracing.function.failed_traces import FailedTrace, FallBack
-from autograph.tracing.function.layouts import is_structure
 from autograph.tracing.function.results import becomes_a_tensor, returned
+from autograph.tracing.function.trace_types import is_structure
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Contents, Item, Place, Snapshot
 from autograph.tracing.places.place import set_field
 from autograph.tracing.staging import replay
-from autograph.tracing.staging.structures import Key, take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.tree import Key
 
 if TYPE_CHECKING:
     from autograph.tracing.function.tracer import Tracer
@@ -151,14 +152,14 @@ def _mapped(value: Any, leaf: Callable[[Any], Any], changed: Callable[..., Any],
 
 
 def _fields(container: Any) -> dict[Key, Any]:
-    parts = take_apart(container)
+    parts = flatten_node(container)
     return parts[1] if parts else {}
 
 
 def _rebuilt(container: Any, fields: dict[Key, Any]) -> Any:
-    parts = take_apart(container)
+    parts = flatten_node(container)
     assert parts is not None
-    return parts[0].build(fields)
+    return parts[0].unflatten(fields)
 
 
 def _store(container: Any, fields: dict[Key, Any]) -> None:

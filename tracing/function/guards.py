@@ -19,9 +19,9 @@ import numpy as np
 from autograph.tracing.composite import Composite
 from autograph.tracing.function import uses, values
 from autograph.tracing.function.dynamic_state import DYNAMIC_THRESHOLD, Substitutes
-from autograph.tracing.function.layouts import is_structure, reference
 from autograph.tracing.function.observer import Seen
 from autograph.tracing.function.source import Source, tuple_of
+from autograph.tracing.function.trace_types import is_structure, reference
 from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Key, Paths
 from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot, is_library
 from autograph.tracing.places.foreign import is_array_like
@@ -29,6 +29,7 @@ from autograph.tracing.places.large_arrays import ArrayImage
 from autograph.tracing.places.ownership import holds_places, original_code
 from autograph.tracing.places.place import attributes
 from autograph.tracing.tensor import EagerTensor, GraphTensor
+from autograph.tracing.tree import Bound
 
 _HELPERS = {
     "ABSENT": ABSENT,
@@ -163,7 +164,7 @@ class GuardWriter:
             return self._identify_tensor(visit)
         if is_structure(kind) or _is_changeable_data(value) or (is_replaced and is_instance(value)):
             self._require(f"type({variable}) is {constant(kind)}", visit.check)
-            self.containers += [] if issubclass(kind, (tuple, types.MethodType, values.Bound)) else [value]
+            self.containers += [] if issubclass(kind, (tuple, types.MethodType, Bound)) else [value]
         elif self._record.roots_are_replaced and kind is types.FunctionType and not is_library(value):
             self._identify_closure(visit)
         elif isinstance(value, (type, types.ModuleType)):

@@ -16,7 +16,7 @@ from autograph.runtime.errors import Location
 from autograph.tracing.context import current_trace, is_tracing, open_snapshots, user_location
 from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.function.initialisers import Initialisers
-from autograph.tracing.function.layouts import reference
+from autograph.tracing.function.trace_types import reference
 from autograph.tracing.function.uses import name_of, uses_in
 from autograph.tracing.function.values import is_plain, key_of
 from autograph.tracing.places import Place, Snapshot, is_library

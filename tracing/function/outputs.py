@@ -21,8 +21,8 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.concrete.operations import Output
 from autograph.tracing.context import current_trace, is_tracing, state
 from autograph.tracing.errors import UnstageableError, explain
-from autograph.tracing.function.layouts import Constant, Flattener, Layout, Outside, Parts, is_structure
 from autograph.tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
+from autograph.tracing.function.trace_types import CallFlattener, Leaves, Literal, Outside, TraceType, is_structure
 from autograph.tracing.function.values import is_joined, is_plain
 from autograph.tracing.operands import ChosenArray
 from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
@@ -31,13 +31,13 @@ from autograph.tracing.places.ownership import holds_places
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging import abstract_values, defaults, orders
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
-from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 from autograph.tracing.weak import WeakScalar
 
 
 @dataclass(frozen=True)
-class Joined(Layout):
+class Joined(TraceType):
     """A value whose very kind the run decides: None or a tensor, say, or a list of any length."""
 
     spec: OutputSpec = field(compare=False)
@@ -54,69 +54,69 @@ class Joined(Layout):
                 return False
         return None
 
-    def build(self, parts: Parts) -> Any:
-        tensors = parts.take(self.count)
+    def unflatten(self, leaves: Leaves) -> Any:
+        tensors = leaves.take(self.count)
         if any(isinstance(tensor, (Output, TensorSpec)) for tensor in tensors):
             # A ConcreteFunction is describing its result.
             return tuple(tensors) if self.flag_if_present is None else tensors[1]
         if is_tracing():
-            return self.spec.rebuild(tensors, True, parts.outside)
-        value = self.spec(tensors, True, parts.outside)
+            return self.spec.rebuild(tensors, True, leaves.outside)
+        value = self.spec(tensors, True, leaves.outside)
         if self.floats is None or value is ABSENT:
             return value
-        outputs = OutputFlattener(lambda thing: not is_structure(type(thing)), parts.outside, floats=self.floats)
-        return outputs.result(value).build(Parts(outputs.tensors, outputs.outside))
+        outputs = OutputFlattener(lambda thing: not is_structure(type(thing)), leaves.outside, floats=self.floats)
+        return outputs.result(value).unflatten(Leaves(outputs.tensors, outputs.outside))
 
 
 @dataclass(frozen=True)
-class Copied(Layout):
+class Copied(TraceType):
     """A set or an array that the call made. Each call gets a copy of its own."""
 
     model: Any
 
-    def build(self, parts: Parts) -> Any:
-        parts.made.append(self.model.copy())
-        return parts.made[-1]
+    def unflatten(self, leaves: Leaves) -> Any:
+        leaves.made.append(self.model.copy())
+        return leaves.made[-1]
 
 
 @dataclass(frozen=True)
-class Succeeded(Layout):
+class Succeeded(TraceType):
     """An object that serves only in a trace, as a dataset's iterator does, and says what takes its place afterwards."""
 
-    inside: Layout
+    inside: TraceType
 
-    def build(self, parts: Parts) -> Any:
-        position, made = len(parts.made), self.inside.build(parts)
+    def unflatten(self, leaves: Leaves) -> Any:
+        position, made = len(leaves.made), self.inside.unflatten(leaves)
         if not is_tracing():
-            parts.made[position] = made._after_the_run()
-        return parts.made[position]
+            leaves.made[position] = made._after_the_run()
+        return leaves.made[position]
 
-    def children(self, label: str) -> Iterator[tuple[str, Layout]]:
+    def children(self, label: str) -> Iterator[tuple[str, TraceType]]:
         yield label, self.inside
 
 
 @dataclass(frozen=True)
-class Cell(Layout):
+class Cell(TraceType):
     """A variable of the call's that a closure keeps."""
 
-    contents: Layout
+    contents: TraceType
 
-    def build(self, parts: Parts) -> Any:
-        parts.made.append(cell := types.CellType())
-        if (value := self.contents.build(parts)) is not ABSENT:
+    def unflatten(self, leaves: Leaves) -> Any:
+        leaves.made.append(cell := types.CellType())
+        if (value := self.contents.unflatten(leaves)) is not ABSENT:
             cell.cell_contents = value
         return cell
 
 
 @dataclass(frozen=True)
-class Closure(Layout):
+class Closure(TraceType):
     """A function that the call defined."""
 
     model: types.FunctionType  # Without its closure, which holds graph tensors.
-    inside: Layout  # Its cells and its defaults.
+    inside: TraceType  # Its cells and its defaults.
 
-    def build(self, parts: Parts) -> Any:
-        cells, positional, keyword = self.inside.build(parts)
+    def unflatten(self, leaves: Leaves) -> Any:
+        cells, positional, keyword = self.inside.unflatten(leaves)
         made = _function_like(self.model, cells)
         made.__defaults__, made.__kwdefaults__ = positional, keyword
         return made
@@ -135,14 +135,14 @@ class SideEffect(NamedTuple):
     kind: type[Place]
     holder: Outside
     key: Any
-    value: Layout
+    value: TraceType
     appends: bool = False
     label: str = ""
     outputs: range = range(0)  # The positions of its tensors among the graph's outputs.
 
-    def prepare(self, parts: Parts) -> Callable[[], None]:
+    def prepare(self, leaves: Leaves) -> Callable[[], None]:
         """Build the value, which may fail, and give a function that stores it, which cannot."""
-        holder, value = self.holder.build(parts), self.value.build(parts)
+        holder, value = self.holder.unflatten(leaves), self.value.unflatten(leaves)
         if is_tracing():
             current_trace().known_writes.add((id(holder), self.key))
         if self.appends:
@@ -190,7 +190,7 @@ class Orders:
         return found
 
 
-class OutputFlattener(Flattener):
+class OutputFlattener(CallFlattener):
     """Flattens a trace's result, and then its side effects. Their tensors become the graph's outputs."""
 
     def __init__(
@@ -201,7 +201,7 @@ class OutputFlattener(Flattener):
         floats: DType = dtypes.float32,
     ) -> None:
         super().__init__()
-        self.boundaries = set(Boundary)  # Those at which the result would have the same layout.
+        self.boundaries = set(Boundary)  # Those at which the result would have the same trace type.
         self.outside = list(copies)  # The trace's copies of the arguments' containers come first.
         self.repeatable = True  # Whether all that the call made can be made again.
         self.keeps_objects = False  # Whether a join may give one particular object, and not each call's own.
@@ -219,15 +219,15 @@ class OutputFlattener(Flattener):
         other.outside, other._outside = self.outside, self._outside
         return other
 
-    def result(self, value: Any) -> Layout:
-        """The layout of a result."""
+    def result(self, value: Any) -> TraceType:
+        """The trace type of a result."""
         self._in_result = True
-        layout = self.flatten(value)
+        trace_type = self.flatten(value)
         self._in_result = False
         for container in self.containers if Boundary.INNER not in self.boundaries else ():
             if is_structure(type(container)):  # What is stored is not converted, so it needs a container of its own.
                 del self._positions[id(container)]
-        return layout
+        return trace_type
 
     def writes(self, changes: Mapping[Place, Any], snapshot: Snapshot) -> Iterator[SideEffect]:
         """The writes that bring about the changes."""
@@ -238,27 +238,27 @@ class OutputFlattener(Flattener):
                 appends = len(value) > len(old) and all(map(operator.is_, old, value))
                 value = value[len(old) :] if appends else value
                 self.rewritten += [] if appends else [place]
-            layout = Constant(None, value) if isinstance(value, frozenset) else self.flatten(value)
+            trace_type = Literal(None, value) if isinstance(value, frozenset) else self.flatten(value)
             if not is_joined(value) and not any(map(_comes_from_a_join, self.tensors[start:])):
                 self.overwritten.add(place)
             yield SideEffect(
                 type(place),
                 self.old(place.holder),
                 place.key,
-                layout,
+                trace_type,
                 appends,
                 place.label,
                 range(start, len(self.tensors)),
             )
 
     def old(self, thing: Any) -> Outside:
-        """The layout of an object that each call is to find for itself."""
+        """The trace type of an object that each call is to find for itself."""
         if id(thing) not in self._outside:
             self._outside[id(thing)] = len(self.outside)
             self.outside.append(thing)
         return Outside(self._outside[id(thing)])
 
-    def special(self, value: Any) -> Layout | None:
+    def special(self, value: Any) -> TraceType | None:
         if (position := self._older_container(value)) is not None:
             return Outside(position)
         if is_joined(value) or (type(value) is ChosenArray and not self._in_result):
@@ -277,7 +277,7 @@ class OutputFlattener(Flattener):
             if is_structure(type(value)):
                 return None
         if value is ABSENT or is_plain(value):
-            return Constant(None, value)
+            return Literal(None, value)
         if isinstance(value, (GraphTensor, tuple, Composite)) and is_staged(value):
             return None  # It may be the substitute in a dynamic place, which is not the place's own value.
         return self.old(value) if isinstance(value, EagerTensor) or self._is_old(value) else None
@@ -308,14 +308,14 @@ class OutputFlattener(Flattener):
             self._from_float64 = made_from_float64(state.graph)
         return self._floats if self._from_float64.isdisjoint(values) else dtypes.float64
 
-    def other(self, value: Any) -> Layout:
+    def other(self, value: Any) -> TraceType:
         in_result, self._in_result = self._in_result, False
         try:
             return self._made_by_the_call(value)
         finally:
             self._in_result = in_result
 
-    def _made_by_the_call(self, value: Any) -> Layout:
+    def _made_by_the_call(self, value: Any) -> TraceType:
         if isinstance(value, (set, bytearray, np.ndarray)):
             self.remember(value)
             return Copied(value.copy())
@@ -335,16 +335,16 @@ class OutputFlattener(Flattener):
             )
         if isinstance(value, Iterator) and not hasattr(type(value), "_after_the_run"):
             self._note_iterator(value)
-        if not isinstance(value, (BaseException, slice)) and take_apart(value) is not None:
-            layout = self.container(value)
-            return Succeeded(layout) if hasattr(type(value), "_after_the_run") else layout
+        if not isinstance(value, (BaseException, slice)) and flatten_node(value) is not None:
+            trace_type = self.container(value)
+            return Succeeded(trace_type) if hasattr(type(value), "_after_the_run") else trace_type
         if is_foreign(value):
             self._note_single_use(
                 f"The function makes a {type(value).__name__} that outlives the call.",
                 "It would be made once, while the function is traced, but each call needs one of its own.",
                 "make it outside the function.",
             )
-        return Constant(None, value)
+        return Literal(None, value)
 
     def _note_iterator(self, iterator: Any) -> None:
         """If its position is out of reach, it can serve a caller's trace, but cannot be made again after a run."""

@@ -18,8 +18,8 @@ from autograph.runtime.graph import Graph, Node
 from autograph.tracing import arrays, context
 from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import apply
-from autograph.tracing.function.layouts import Parts
 from autograph.tracing.function.outputs import OutputFlattener, SideEffect
+from autograph.tracing.function.trace_types import Leaves
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Place, Snapshot
 from autograph.tracing.regions import add_if, subgraph
@@ -48,8 +48,8 @@ class PendingWrites(threading.local):
                 state.previews[-1].end()
             if self.entry is not None:
                 writes, arrays = self.entry
-                parts = Parts(map(EagerTensor, arrays), outside)
-                for change in [write.prepare(parts) for write in writes]:
+                leaves = Leaves(map(EagerTensor, arrays), outside)
+                for change in [write.prepare(leaves) for write in writes]:
                     change()
             raise
         finally:

@@ -21,7 +21,7 @@ from autograph.tracing.function.failed_traces import FallBack
 from autograph.tracing.function.switches import switch
 from autograph.tracing.function.traced import Reason, Reasons
 from autograph.tracing.function.tracer import Tracer, Transform
-from autograph.tracing.function.values import Bound
+from autograph.tracing.tree import Bound
 
 if TYPE_CHECKING:
     from autograph.tracing.concrete.function import ConcreteFunction

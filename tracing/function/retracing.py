@@ -26,7 +26,9 @@ def changed_arguments(traces: Sequence[Traced], arguments: Arguments) -> Reason:
     """How the arguments differ from those of the trace that comes closest. The most recent trace is first."""
     location = user_location()
     for traced in (traced for traced in traces if traced.key == arguments.key):
-        for label, old, new in zip(tensor_labels(arguments.labels, arguments.layouts), traced.types, arguments.types):
+        for label, old, new in zip(
+            tensor_labels(arguments.labels, arguments.trace_types), traced.types, arguments.types
+        ):
             if old.dtype is not new.dtype or not shapes.covers(old.shape, new.shape):
                 aspect = "shape" if old.dtype is new.dtype else "dtype"
                 return Reason(f"the {aspect} of `{label}`", f"has changed: it was {old}, and is {new}", location)

@@ -13,13 +13,13 @@ from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state
 from autograph.tracing.function.arguments import Arguments, tensor_labels
 from autograph.tracing.function.guards import Guards
-from autograph.tracing.function.layouts import Identity, Layout, Leaf, Parts
 from autograph.tracing.function.observer import Seen
 from autograph.tracing.function.outputs import SideEffect
 from autograph.tracing.function.pending_writes import PendingWrites
 from autograph.tracing.function.program import Program
 from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.run_guards import RunGuard
+from autograph.tracing.function.trace_types import Identity, Leaf, Leaves, TraceType
 from autograph.tracing.tensor import Tensor
 
 
@@ -58,11 +58,11 @@ class Traced:
     Its outputs are the tensors of the result, and then those that the writes store.
     """
 
-    key: tuple[tuple[Layout, ...], tuple[str, ...]]  # The arguments' layouts, and the keywords of the last ones.
+    key: tuple[tuple[TraceType, ...], tuple[str, ...]]  # The arguments' trace types, and the keywords of the last ones.
     labels: Sequence[str]
     types: Sequence[Type]
     program: Program
-    result: Layout
+    result: TraceType
     result_count: int
     guards: Guards
     extra_inputs: int
@@ -106,7 +106,7 @@ class Traced:
 
     def identities(self) -> list[Identity]:
         """The parts of the key that stand for particular objects."""
-        return [part for layout in self.key[0] for _, part in layout.walk("") if isinstance(part, Identity)]
+        return [part for trace_type in self.key[0] for _, part in trace_type.walk("") if isinstance(part, Identity)]
 
     def covers(self, types: Sequence[Type]) -> bool:
         """Whether tensors of these types fit the graph."""
@@ -134,9 +134,9 @@ class Traced:
 
     def finish(self, outputs: Sequence[Tensor], outside: Sequence[Any]) -> Any:
         """Build the result from the graph's outputs, and make the writes."""
-        parts = Parts(outputs, outside)
-        result = self.result.build(parts)
-        for change in [write.prepare(parts) for write in self.writes]:
+        leaves = Leaves(outputs, outside)
+        result = self.result.unflatten(leaves)
+        for change in [write.prepare(leaves) for write in self.writes]:
             change()
         return result
 
@@ -159,12 +159,12 @@ def input_aliases_of(tensors: Sequence[Any], arguments: Arguments) -> tuple[int,
 def signature_of(name: str, traced: Traced) -> str:
     """The calls that a trace serves, in one line: `f(x: float32[3], n=2)`."""
     types, parameters = iter(traced.types), []
-    for label, layout in zip(traced.labels, traced.key[0]):
-        kinds = ", ".join(str(next(types)) for _ in tensor_labels([label], [layout]))
-        if isinstance(layout, Leaf):
+    for label, trace_type in zip(traced.labels, traced.key[0]):
+        kinds = ", ".join(str(next(types)) for _ in tensor_labels([label], [trace_type]))
+        if isinstance(trace_type, Leaf):
             parameters.append(f"{label}: {kinds}")
-        elif isinstance(layout, Identity):
+        elif isinstance(trace_type, Identity):
             parameters.append(label)
         else:
-            parameters.append(f"{label}: {layout} ({kinds:.80})" if kinds else f"{label}={layout}")
+            parameters.append(f"{label}: {trace_type} ({kinds:.80})" if kinds else f"{label}={trace_type}")
     return f"{name}({', '.join(parameters)})"

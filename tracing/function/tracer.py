@@ -23,12 +23,12 @@ from autograph.tracing.function.callbacks import Callbacks
 from autograph.tracing.function.dynamic_state import DynamicPlaces, Substitutes
 from autograph.tracing.function.function_trace import FunctionTrace
 from autograph.tracing.function.identities import StandIns
-from autograph.tracing.function.layouts import Constant, Container, Identity, Parts
 from autograph.tracing.function.observer import Abandoned, Observer
 from autograph.tracing.function.outputs import Orders, OutputFlattener
 from autograph.tracing.function.pending_writes import WriteSites
 from autograph.tracing.function.program import Program
 from autograph.tracing.function.run_guards import RunGuard
+from autograph.tracing.function.trace_types import Container, Identity, Leaves, Literal
 from autograph.tracing.function.traced import Traced, input_aliases_of
 from autograph.tracing.function.transforms import Transform
 from autograph.tracing.function.uses import uses_in
@@ -175,16 +175,16 @@ class _Attempt:
 
     def _stand_ins(self, origins: list[Value]) -> list[Any]:
         inputs = [regions.placeholder(*each) for each in self.kinds]
-        input_names[self.trace.graph] = tensor_labels(self.arguments.labels, self.arguments.layouts)
+        input_names[self.trace.graph] = tensor_labels(self.arguments.labels, self.arguments.trace_types)
         self.trace.origins.update(zip(self.trace.graph.inputs, origins))
         for tensor, value in zip(self.arguments.tensors, self.trace.graph.inputs):
             if isinstance(tensor, EagerTensor):
                 self.initialisers.arrays[value] = tensor._array
         if len(set(self.input_aliases)) < len(self.input_aliases) and self._detects_aliases():
             inputs = [inputs[first] for first in self.input_aliases]
-        parts = Parts(inputs)
-        values = [layout.build(parts) for layout in self.arguments.layouts]
-        self.copies = parts.made
+        leaves = Leaves(inputs)
+        values = [trace_type.unflatten(leaves) for trace_type in self.arguments.trace_types]
+        self.copies = leaves.made
         self.initialisers.originals.update(zip(map(id, self.copies), self.arguments.containers))
         tensors = [(inputs[position], tensor) for position, tensor in self.arguments.passed.items()]
         has_specs = any(isinstance(each, TensorSpec) for each in self.arguments.tensors)
@@ -312,7 +312,7 @@ class _Attempt:
         return guards.TraceRecord(
             getattr(self.tracer.function, "__func__", self.tracer.function),
             list(self._roots()),
-            classes_in(self.arguments.layouts),
+            classes_in(self.arguments.trace_types),
             observer.untracked_functions,
             observer.seen,
             self.snapshot,
@@ -369,9 +369,9 @@ class _Attempt:
 
     def _roots(self) -> Iterator[tuple[str, Any]]:
         yield f"{self.tracer.name}()", self.tracer.function
-        for name, layout in zip(self.arguments.labels, self.arguments.layouts):
-            for label, part in layout.walk(name):
-                if isinstance(part, (Identity, Constant)) and not is_plain(value := part.build(Parts(()))):
+        for name, trace_type in zip(self.arguments.labels, self.arguments.trace_types):
+            for label, part in trace_type.walk(name):
+                if isinstance(part, (Identity, Literal)) and not is_plain(value := part.unflatten(Leaves(()))):
                     yield label, value
                 elif isinstance(part, Container):
                     yield from ((f"{label}.keys()[{key}]", key.value) for key in part.keys if not is_plain(key.value))

@@ -11,26 +11,16 @@ from typing import Any
 import numpy as np
 
 from autograph.tracing.composite import Composite
+from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.staging.alternatives import OneOf, Unusable
-from autograph.tracing.staging.dynamic_lists import DynamicList, has_dynamic_length
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.orders import is_marked
 from autograph.tracing.staging.structures import is_path_with_fields
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
 from autograph.tracing.tensor_shape import is_measured
-
-
-class Bound:
-    """Like a method, it is made anew at each look-up, and stands for `__func__` bound to `__self__`."""
-
-    __func__: Any
-    __self__: Any
-
-    @staticmethod
-    def _of(function: Any, instance: Any) -> Bound:
-        raise NotImplementedError
-
+from autograph.tracing.tree import Bound
 
 _SCALARS = frozenset({type(None), type(...), bool, int, float, complex, str, bytes})
 _METHODS = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType, Bound)

@@ -21,7 +21,7 @@ from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import Missing, OneOf
 from autograph.tracing.staging.flattening import is_staged
-from autograph.tracing.staging.structures import is_plain_value
+from autograph.tracing.staging.structures import is_atomic
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 
 _STAGED, _OBJECT = object(), object()
@@ -97,7 +97,7 @@ class CapturedState:
     def _close(self) -> None:
         self._changed = self._changed_in_the_trace()
         for place, value in self._traced.items():
-            is_plain = value is ABSENT or is_plain_value(value)
+            is_plain = value is ABSENT or is_atomic(value)
             if is_plain or type(place) is not Local or isinstance(value, EagerTensor):
                 sort = value if is_plain else _STAGED if is_staged(value) else _OBJECT
                 self._kept.append(_Kept(type(place), _reference(place.holder), place.key, place.owner_label, sort))
@@ -117,7 +117,7 @@ def _equal(then: Any, now: Any) -> bool:
             return then._value is now._value
         known = now._value.constant if now._value.producer else None
         return type(then) in (bool, int, float) and known is not None and known.tolist() == then
-    return then is now or (type(then) is type(now) and is_plain_value(then) and bool(then == now))
+    return then is now or (type(then) is type(now) and is_atomic(then) and bool(then == now))
 
 
 def _is_inside(graph: Graph | None, outer: Graph) -> bool:

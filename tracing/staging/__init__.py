@@ -6,6 +6,7 @@ into tensors and back.
 
 The other files each add one kind of value or one rule:
 - `alternatives`: values with no common type, such as None and a tensor.
+- `structures`, `closures`: the containers, objects and functions that are joined field by field.
 - `dynamic_lists`, `sequences`, `item_views`: lists whose length a tensor decides.
 - `scalars`, `sizes`: arithmetic on Python numbers and on shapes that only the run knows.
 - `orders`, `defaults`, `text`: dicts' order, unset attributes, formatted strings.

@@ -27,8 +27,9 @@ from autograph.tracing.errors import MutationError, StagingError, explain
 from autograph.tracing.operands import ChosenArray, as_tensor
 from autograph.tracing.regions import placeholder, subgraph
 from autograph.tracing.staging.alternatives import Missing, OneOf
-from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
+from autograph.tracing.staging.structures import flatten_node, is_atomic
 from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.tree import Key, NodeDef
 from autograph.tracing.weak import WIDEST, WeakScalar
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class Constant(AbstractValue):
 def _same(first: Any, second: Any) -> bool:
     if first is second:
         return True
-    if type(first) is not type(second) or not (type(first) is Missing or is_plain_value(first)):
+    if type(first) is not type(second) or not (type(first) is Missing or is_atomic(first)):
         return False
     if isinstance(first, (float, complex, np.floating)):
         return repr(first) == repr(second)  # -0.0 differs from 0.0, and NaN is NaN.
@@ -237,7 +238,7 @@ class Structure(AbstractValue):
 
     _holds_places = True
 
-    layout: Layout
+    node_def: NodeDef
     fields: dict[Key, AbstractValue]
 
     if TYPE_CHECKING:
@@ -248,24 +249,24 @@ class Structure(AbstractValue):
         return list(self.fields.values())
 
     def with_parts(self, parts: Sequence[AbstractValue]) -> AbstractValue:
-        return type(self)(self.layout, dict(zip(self.fields, parts)))
+        return type(self)(self.node_def, dict(zip(self.fields, parts)))
 
     def merge(self, other: AbstractValue) -> AbstractValue | None:
-        if not isinstance(other, Structure) or other.layout != self.layout:
+        if not isinstance(other, Structure) or other.node_def != self.node_def:
             return None
         if other.fields.keys() == self.fields.keys():
             return self.with_parts([join(abstract, other.fields[key]) for key, abstract in self.fields.items()])
         return self._merge_lengths(other)
 
     def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
-        fields = flattener.take_apart(value, self)
+        fields = flattener.fields(value, self)
         return [tensor for key, abstract in self.fields.items() for tensor in flattener.flatten(abstract, fields[key])]
 
     def rebuild(self, unflattener: Unflattener) -> Any:
         return unflattener.build(self)
 
     def __str__(self) -> str:
-        kind = self.layout.kind
+        kind = self.node_def.kind
         return f"a {kind.__name__} of {len(self.fields)}" if kind in (list, tuple, dict) else f"a {kind.__name__}"
 
 
@@ -399,7 +400,7 @@ def is_variable(abstract: AbstractValue) -> bool:
 
 
 def _is_mutable(abstract: AbstractValue) -> bool:
-    parts = take_apart(abstract.value) if isinstance(abstract, Constant) else None
+    parts = flatten_node(abstract.value) if isinstance(abstract, Constant) else None
     return parts is not None and parts[0].is_mutable
 
 

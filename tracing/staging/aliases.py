@@ -18,8 +18,9 @@ from autograph.tracing.context import current_trace, state, user_location
 from autograph.tracing.errors import MutationError, explain
 from autograph.tracing.places import Contents, Local, Snapshot
 from autograph.tracing.staging.abstract_values import AbstractValue
-from autograph.tracing.staging.structures import Key, take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tracebacks import user_frames
+from autograph.tracing.tree import Key
 
 Copies = Sequence[tuple[AbstractValue, Any]]
 """Objects, each paired with the abstract value that it was flattened into or built from."""
@@ -55,7 +56,7 @@ class AliasGuard(NamedTuple):
 
 
 def _fields(thing: Any) -> dict[Key, Any]:
-    parts = take_apart(thing)
+    parts = flatten_node(thing)
     return parts[1] if parts else {}
 
 

@@ -6,33 +6,28 @@ import functools
 from types import FunctionType, MethodType
 from typing import Any
 
-from autograph.tracing.staging.structures import Key, Layout
+from autograph.tracing.tree import Key, NodeDef
 
 KINDS = (FunctionType, MethodType, functools.partial)
 
 
-def take_apart(function: Any) -> tuple[Layout, dict[Key, Any]]:
-    """The layout and the fields of a function, a bound method or a partial."""
-    parts: tuple[Any, Any, Any]
-    if type(function) is FunctionType:
-        layout = Layout(FunctionType, function)
-        parts = function.__closure__, function.__defaults__, function.__kwdefaults__
-    elif type(function) is MethodType:
-        layout, parts = Layout(MethodType), (function.__func__, function.__self__, None)
-    else:
-        layout, parts = Layout(functools.partial), (function.func, function.args, function.keywords)
-    return layout, {("item", position): part for position, part in enumerate(parts)}
+def flatten_node(function: Any) -> tuple[NodeDef, dict[Key, Any]]:
+    """The NodeDef and the fields of a function, a bound method or a partial."""
+    if type(function) is not FunctionType:
+        node_def = NodeDef.of(function)
+        return node_def, node_def.flatten(function)
+    parts = function.__closure__, function.__defaults__, function.__kwdefaults__
+    return NodeDef(FunctionType, function), {("item", position): part for position, part in enumerate(parts)}
 
 
-def build(layout: Layout, fields: dict[Key, Any]) -> Any:
-    """The reverse of `take_apart`."""
-    first, second, third = fields.values()
-    if layout.kind is MethodType:
-        return MethodType(first, second)
-    if layout.kind is functools.partial:
-        return functools.partial(first, *second, **third)
-    model = layout.setting
-    made: Any = functools.update_wrapper(FunctionType(model.__code__, model.__globals__, None, second, first), model)
-    made.__kwdefaults__ = third
+def unflatten(node_def: NodeDef, fields: dict[Key, Any]) -> Any:
+    """The reverse of `flatten_node`."""
+    if node_def.kind is not FunctionType:
+        return node_def.unflatten(fields)
+    cells, positional, keyword = fields.values()
+    model = node_def.setting
+    made: Any = FunctionType(model.__code__, model.__globals__, None, positional, cells)
+    functools.update_wrapper(made, model)
+    made.__kwdefaults__ = keyword
     del made.__wrapped__
     return made

@@ -31,7 +31,7 @@ from autograph.tracing.staging.alternatives import (
 )
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.path_conditions import negation
-from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import GraphTensor
 from autograph.tracing.weak import WeakScalar
 
@@ -131,10 +131,10 @@ def _are_alike(first: Any, second: Any) -> bool:
         return first is second
     if type(first) is np.ndarray:
         return (first.dtype, first.shape, first.tobytes()) == (second.dtype, second.shape, second.tobytes())
-    if (parts := take_apart(first)) is None or (others := take_apart(second)) is None:
+    if (parts := flatten_node(first)) is None or (others := flatten_node(second)) is None:
         return Constant(first) == Constant(second)
-    same_layout = parts[0] == others[0] and list(parts[1]) == list(others[1])
-    return same_layout and all(map(_are_alike, parts[1].values(), others[1].values()))
+    same_node = parts[0] == others[0] and list(parts[1]) == list(others[1])
+    return same_node and all(map(_are_alike, parts[1].values(), others[1].values()))
 
 
 def verify() -> None:

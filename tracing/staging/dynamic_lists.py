@@ -7,10 +7,8 @@ The Python list keeps its identity, and holds a `DynamicList` in place of any nu
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +21,7 @@ from autograph.tracing.context import copying, is_tracing
 from autograph.tracing.dispatch import apply, from_array, value_of
 from autograph.tracing.errors import LoopVariableError, StagingError, explain, no_value
 from autograph.tracing.extensions import method_of
-from autograph.tracing.operands import DynamicListBase
+from autograph.tracing.operands import DynamicListBase, live_dynamic_lists
 from autograph.tracing.rows import RaggedRows, Rows
 from autograph.tracing.staging import aliases, flattening, item_views
 from autograph.tracing.staging.abstract_values import (
@@ -43,13 +41,6 @@ from autograph.tracing.weak import LENGTH_BITS, WeakScalar
 
 Column = Rows | RaggedRows
 
-_alive: weakref.WeakValueDictionary[int, DynamicList] = weakref.WeakValueDictionary()
-
-
-def has_dynamic_length(value: Any) -> bool:
-    """Whether a value is a list, a tuple or a deque that holds a DynamicList, so that `len` would be wrong."""
-    return bool(_alive) and isinstance(value, (list, tuple, collections.deque)) and DynamicList in map(type, value)
-
 
 class DynamicList(DynamicListBase):
     """An immutable sequence of items of one type, stored as a column for each tensor of that type."""
@@ -66,7 +57,7 @@ class DynamicList(DynamicListBase):
         self.groups: Sequence[Any] = ()
         """If a filter made it of Python's items, the same items in tuples, of which a tensor may leave any as None."""
         self._error = error
-        _alive[id(self)] = self
+        live_dynamic_lists[id(self)] = self
 
     @classmethod
     @copying()
@@ -96,7 +87,7 @@ class DynamicList(DynamicListBase):
         """Whether an item, or a part of one, is an object that can be changed."""
         return any(
             (isinstance(part, ListType) and part.kind is list)
-            or (isinstance(part, Structure) and part.layout.is_mutable)
+            or (isinstance(part, Structure) and part.node_def.is_mutable)
             for part in self.item_type.walk()
         )
 
@@ -279,8 +270,8 @@ class ListType(AbstractValue):
 
     @classmethod
     def _of_structure(cls, abstract: AbstractValue) -> ListType | None:
-        if isinstance(abstract, Structure) and abstract.layout.kind in (list, tuple):
-            return cls(abstract.layout.kind, _of_items(abstract.parts()), len(abstract.fields))
+        if isinstance(abstract, Structure) and abstract.node_def.kind in (list, tuple):
+            return cls(abstract.node_def.kind, _of_items(abstract.parts()), len(abstract.fields))
         return None
 
     def parts(self) -> Sequence[AbstractValue]:

@@ -14,7 +14,7 @@ from autograph.runtime.graph import Graph, Type
 from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import StagingError
-from autograph.tracing.operands import ChosenArray
+from autograph.tracing.operands import ChosenArray, has_dynamic_length
 from autograph.tracing.places import ABSENT, Place
 from autograph.tracing.staging import closures, dynamic_lists, orders, text
 from autograph.tracing.staging.abstract_values import (
@@ -35,13 +35,14 @@ from autograph.tracing.staging.abstract_values import (
 )
 from autograph.tracing.staging.alternatives import Missing, OneOf, Unusable, split
 from autograph.tracing.staging.path_conditions import any_of, negation
-from autograph.tracing.staging.structures import Key, Layout, is_plain_value, take_apart
+from autograph.tracing.staging.structures import flatten_node, is_atomic
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
+from autograph.tracing.tree import Key, NodeDef
 from autograph.tracing.weak import LENGTH_BITS, WIDEST, WeakScalar, bits_of, weak
 
 _DEEPEST = 40
-_OF_UNKNOWN_RANK = Layout(TensorShape, "one vector of sizes")
+_OF_UNKNOWN_RANK = NodeDef(TensorShape, "one vector of sizes")
 
 
 class Flattener:
@@ -92,7 +93,7 @@ class Flattener:
         if kind in closures.KINDS and is_in_branch and not (self._is_old(value) or id(value) in self._ancestors):
             abstract = self._inside(value)  # Unless it holds tensors, it can go on being itself.
             return abstract if abstract and abstract.types() else Constant(value)
-        if kind is Missing or (is_plain_value(value) and not text.has_fields(value)):
+        if kind is Missing or (is_atomic(value) and not text.has_fields(value)):
             return Constant(value, self._open)
         if isinstance(value, (Tensor, Composite)):
             tensors = [value] if isinstance(value, Tensor) else value._decompose()[1]
@@ -144,18 +145,18 @@ class Flattener:
         try:
             if type(value) is OneOf:
                 return self._joined(option for _, option in value._choices)
-            if dynamic_lists.has_dynamic_length(value):
+            if has_dynamic_length(value):
                 return None if isinstance(value, collections.deque) else dynamic_lists.ListType.of(value, self)
-            if type(value) is Missing or (parts := _take_apart(value)) is None:
+            if type(value) is Missing or (parts := _flatten_node(value)) is None:
                 return None
-            layout, fields = parts
+            node_def, fields = parts
             abstracts = {key: self.describe(field) for key, field in fields.items()}
             if isinstance(value, dict):
                 keys = orders.KeyOrder(value).read()
-                layout = layout._replace(order=(keys.order, tuple(keys.stamps)))
+                node_def = node_def._replace(order=(keys.order, tuple(keys.stamps)))
                 if keys.stamps:
                     abstracts["item", orders.MARK] = self._inside(keys.stamps) or Empty()
-            return Structure(layout, abstracts)
+            return Structure(node_def, abstracts)
         finally:
             self._ancestors.pop()
 
@@ -173,7 +174,7 @@ class Flattener:
             return Structure(_OF_UNKNOWN_RANK, {("item", 0): Array(Type(dtypes.int64, (None,)))})
         size = Number(dtypes.int64, LENGTH_BITS)
         sizes = [size if known is None else self.describe(known) for known in shape._sizes]
-        return Structure(Layout(TensorShape), {("item", axis): abstract for axis, abstract in enumerate(sizes)})
+        return Structure(NodeDef(TensorShape), {("item", axis): abstract for axis, abstract in enumerate(sizes)})
 
     def _number(self, value: Any) -> AbstractValue | None:
         kind = value._python_type if isinstance(value, WeakScalar) else type(value)
@@ -198,31 +199,31 @@ class Flattener:
                 return abstract.flatten_choices(value._choices, self)
         return list(split(value, lambda option: tuple(self.flatten(abstract, option)), keep_missing=True))
 
-    def take_apart(self, value: Any, abstract: Structure) -> dict[Key, Any]:
+    def fields(self, value: Any, abstract: Structure) -> dict[Key, Any]:
         """The fields of a value that is being flattened."""
-        if abstract.layout.is_mutable:
+        if abstract.node_def.is_mutable:
             self.opened.append((abstract, value))
-        parts = _take_apart(value)
+        parts = _flatten_node(value)
         assert parts is not None
         return parts[1]
 
 
-def _take_apart(value: Any) -> tuple[Layout, dict[Key, Any]] | None:
+def _flatten_node(value: Any) -> tuple[NodeDef, dict[Key, Any]] | None:
     if type(value) in closures.KINDS:
-        return closures.take_apart(value)
+        return closures.flatten_node(value)
     if type(value) is TensorShape:
         if value._sizes is None:
             return _OF_UNKNOWN_RANK, {("item", 0): value._operand()}
-        return Layout(TensorShape), {("item", axis): size for axis, size in enumerate(value)}
-    return text.take_apart(value) if text.has_fields(value) else take_apart(value)
+        return NodeDef(TensorShape), {("item", axis): size for axis, size in enumerate(value)}
+    return text.flatten_node(value) if text.has_fields(value) else flatten_node(value)
 
 
-def _build(layout: Layout, fields: dict[Key, Any]) -> Any:
-    if layout.kind in closures.KINDS:
-        return closures.build(layout, fields)
-    if layout == _OF_UNKNOWN_RANK:
+def _unflatten(node_def: NodeDef, fields: dict[Key, Any]) -> Any:
+    if node_def.kind in closures.KINDS:
+        return closures.unflatten(node_def, fields)
+    if node_def == _OF_UNKNOWN_RANK:
         return TensorShape._of_vector(*fields.values())
-    return text.build(layout, fields) if layout.kind is str else layout.build(fields)
+    return text.unflatten(node_def, fields) if node_def.kind is str else node_def.unflatten(fields)
 
 
 def _is_inert(value: Any) -> bool:
@@ -245,7 +246,7 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
             return True
         if isinstance(each, Composite):
             pending += each._decompose()[1]
-        elif parts := take_apart(each):
+        elif parts := flatten_node(each):
             pending += parts[1].values()
     return False
 
@@ -289,17 +290,17 @@ class Unflattener:
 
     def build(self, abstract: Structure) -> Any:
         """A container, an object or a string, from its fields."""
-        previous, is_sequence = self._may_be_absent, not issubclass(abstract.layout.kind, dict)
+        previous, is_sequence = self._may_be_absent, not issubclass(abstract.node_def.kind, dict)
         fields = {}
         for key, field in abstract.fields.items():
             self._may_be_absent = not (is_sequence and key[0] == "item")
             fields[key] = field.rebuild(self)
         self._may_be_absent = previous
-        made = _build(abstract.layout, fields)
+        made = _unflatten(abstract.node_def, fields)
         orders.settle(made)
         if hasattr(type(made), "_after_the_run") and not is_tracing():
             return made._after_the_run()
-        if abstract.layout.is_mutable:
+        if abstract.node_def.is_mutable:
             self.made.append((abstract, made))
         return made
 

@@ -32,7 +32,7 @@ from autograph.tracing.staging.branches import branch
 from autograph.tracing.staging.cursors import Cursor
 from autograph.tracing.staging.joins import AbstractState, Path, Region
 from autograph.tracing.staging.path_conditions import Condition, all_of
-from autograph.tracing.staging.structures import is_plain_value
+from autograph.tracing.staging.structures import is_atomic
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.tracebacks import call_stack
 from autograph.tracing.weak import is_number
@@ -231,13 +231,13 @@ def _varies(abstract: AbstractValue) -> bool:
 
 
 def _is_data(constant: Constant) -> bool:
-    return is_number(constant.value) or not is_plain_value(constant.value)
+    return is_number(constant.value) or not is_atomic(constant.value)
 
 
 def _is_portable(abstract: AbstractValue) -> bool:
     """Whether an abstract value refers to nothing that belongs to one trace of the outer body."""
     return all(
-        is_plain_value(part.value) or type(part.value) is Missing
+        is_atomic(part.value) or type(part.value) is Missing
         if isinstance(part, Constant)
         else not isinstance(part, Conflict)
         for part in abstract.walk()

@@ -24,7 +24,7 @@ from autograph.tracing.staging.abstract_values import (
 )
 from autograph.tracing.staging.dynamic_lists import ListType
 from autograph.tracing.staging.flattening import Flattener, Unflattener, is_staged
-from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import EagerTensor, Tensor
 
 __all__ = ["OutputSpec", "Packed", "frozen", "is_staged", "pack"]
@@ -88,10 +88,10 @@ class Cyclic(AbstractValue):
         return self.inside.flatten(value, flattener)
 
     def rebuild(self, unflattener: Unflattener) -> Any:
-        made = unflattener.unfinished[self.key] = self.inside.layout.build({})
-        parts = take_apart(self.inside.rebuild(unflattener))
+        made = unflattener.unfinished[self.key] = self.inside.node_def.unflatten({})
+        parts = flatten_node(self.inside.rebuild(unflattener))
         assert parts is not None
-        return self.inside.layout.fill(made, parts[1])
+        return self.inside.node_def.fill(made, parts[1])
 
 
 class Linking(Flattener):
@@ -109,7 +109,7 @@ class Linking(Flattener):
         if id(value) not in self._targets or id(value) in self._ancestors:
             return abstract
         self._targets.remove(id(value))
-        if type(abstract) is Structure and abstract.layout.is_mutable and _links_directly(abstract):
+        if type(abstract) is Structure and abstract.node_def.is_mutable and _links_directly(abstract):
             return Cyclic(id(value), abstract)
         return Conflict(f"a {type(value).__name__}", "", CYCLE)
 

@@ -17,7 +17,7 @@ from autograph.tracing.context import changed, state, user_location
 from autograph.tracing.errors import STAGING_ERRORS
 from autograph.tracing.places import Contents, Global, Local, Place, Snapshot
 from autograph.tracing.staging.flattening import is_staged
-from autograph.tracing.staging.structures import is_plain_value, take_apart
+from autograph.tracing.staging.structures import flatten_node, is_atomic
 
 Path = tuple[Hashable, ...]
 
@@ -177,11 +177,11 @@ def _reached(roots: tuple[Any, ...]) -> Iterator[tuple[Path, Any]]:
     pending: list[tuple[Path, Any]] = [((), roots)]
     seen = set()
     for path, thing in pending:
-        if id(thing) not in seen and not is_plain_value(thing):
+        if id(thing) not in seen and not is_atomic(thing):
             seen.add(id(thing))
             yield path, thing
             if type(thing) is FunctionType:
                 inside: Any = zip(thing.__code__.co_freevars, thing.__closure__ or ())
             else:
-                inside = parts[1].items() if (parts := take_apart(thing)) else ()
+                inside = parts[1].items() if (parts := flatten_node(thing)) else ()
             pending += [((*path, key), each) for key, each in inside]

@@ -12,13 +12,13 @@ from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import no_value
 from autograph.tracing.extensions import method_of
-from autograph.tracing.operands import as_tensor
+from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.rows import Rows, as_one
 from autograph.tracing.staging import item_views
 from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conflict, Empty, Number, Structure, Union
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.staging.cursors import Indexed, length_of
-from autograph.tracing.staging.dynamic_lists import Column, DynamicList, ListType, has_dynamic_length, item_type_of
+from autograph.tracing.staging.dynamic_lists import Column, DynamicList, ListType, item_type_of
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.flattening import Flattener
 from autograph.tracing.staging.loops import for_each, loop
@@ -95,7 +95,7 @@ def _plain_position(items: Sequence[Any], index: Any) -> int | None:
 def _keeps_its_items(abstract: AbstractValue) -> bool:
     """Whether items of a type can be stored in a DynamicList with no copying of mutable objects."""
     return not any(
-        isinstance(part, (Conflict, Union, ListType)) or (isinstance(part, Structure) and part.layout.is_mutable)
+        isinstance(part, (Conflict, Union, ListType)) or (isinstance(part, Structure) and part.node_def.is_mutable)
         for part in abstract.walk()
     )
 
@@ -273,7 +273,7 @@ def _stacked(abstract: AbstractValue, columns: list[Any], dynamic: DynamicList, 
     if isinstance(abstract, (Array, Number)):
         data = as_one(columns.pop(0).stack())
         return data if isinstance(abstract, Array) else _narrowed(data, hint)
-    if isinstance(abstract, Structure) and issubclass(abstract.layout.kind, (list, tuple)) and abstract.fields:
+    if isinstance(abstract, Structure) and issubclass(abstract.node_def.kind, (list, tuple)) and abstract.fields:
         return arrays.stack([_stacked(part, columns, dynamic, hint) for part in abstract.parts()], axis=1)
     return stacked(_one_by_one(dynamic))
 
@@ -326,7 +326,7 @@ def concatenated(items: Sequence[Any], axis: int) -> Tensor:
 
 def columns_of(dynamic: DynamicList) -> list[Any]:
     """`zip(*items)`, for items that are tuples or lists of one length."""
-    if not (isinstance(dynamic.item_type, Structure) and issubclass(dynamic.item_type.layout.kind, (list, tuple))):
+    if not (isinstance(dynamic.item_type, Structure) and issubclass(dynamic.item_type.node_def.kind, (list, tuple))):
         raise no_value(dynamic, "unpacking the list into arguments")
     columns = iter(dynamic.columns)
     return [
@@ -339,7 +339,7 @@ def are_numeric(keys: Sequence[Any]) -> bool:
     """Whether the keys are all scalars, or all tuples or lists of them of one length."""
     abstract = item_type_of(keys, Flattener())
     return all(shape == () for _, shape in abstract.types()) and all(
-        part.layout.kind.__lt__ in (tuple.__lt__, list.__lt__)  # type: ignore[operator]
+        part.node_def.kind.__lt__ in (tuple.__lt__, list.__lt__)
         if isinstance(part, Structure)
         else isinstance(part, (Number, Array, Empty))
         for part in abstract.walk()

@@ -12,7 +12,8 @@ from typing import Any
 
 from autograph.tracing.context import current_trace, is_tracing
 from autograph.tracing.errors import no_value
-from autograph.tracing.staging.structures import FIELD, Key, Layout
+from autograph.tracing.staging.structures import FIELD
+from autograph.tracing.tree import Key, NodeDef
 
 _OPEN, _CLOSE = FIELD, "\U0010fffd"
 _MARKER = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
@@ -56,19 +57,19 @@ def field(function: Callable[..., str], arguments: Any) -> Text:
     return Text(f"{_OPEN}{len(fields) - 1}{_CLOSE}")
 
 
-def take_apart(text: str) -> tuple[Layout, dict[Key, Any]]:
+def flatten_node(text: str) -> tuple[NodeDef, dict[Key, Any]]:
     """The fixed parts of a string with fields, and the arguments of each field."""
     pieces, known = _MARKER.split(text), current_trace().fields
     if any(_OPEN in piece for piece in pieces[::2]) or any(int(number) >= len(known) for number in pieces[1::2]):
         raise no_value(Text(text), "editing the string")
     fields = [known[int(number)] for number in pieces[1::2]]
-    layout = Layout(str, (tuple(pieces[::2]), tuple(function for function, _ in fields)))
-    return layout, {("item", position): arguments for position, (_, arguments) in enumerate(fields)}
+    node_def = NodeDef(str, (tuple(pieces[::2]), tuple(function for function, _ in fields)))
+    return node_def, {("item", position): arguments for position, (_, arguments) in enumerate(fields)}
 
 
-def build(layout: Layout, fields: Mapping[Key, Any]) -> str:
-    """The reverse of `take_apart`. After a run, it fills the fields in."""
-    (first, *pieces), functions = layout.setting
+def unflatten(node_def: NodeDef, fields: Mapping[Key, Any]) -> str:
+    """The reverse of `flatten_node`. After a run, it fills the fields in."""
+    (first, *pieces), functions = node_def.setting
     filled = [
         field(function, arguments) if is_tracing() else function(*arguments)
         for function, arguments in zip(functions, fields.values())

@@ -24,7 +24,7 @@ from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import Failure
 from autograph.tracing.staging.joins import AbstractState, Path, Region, settle
 from autograph.tracing.staging.orders import KeyOrder
-from autograph.tracing.staging.structures import take_apart
+from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import Caught, Kind
 from autograph.tracing.unwinding.predication import STATUS, Landing, Predication, filler
@@ -140,7 +140,7 @@ class Attempt:
 
     def _replaced(self, changes: Changes) -> frozenset[Place]:
         """The places that held a mutable object, and now hold another."""
-        parts = {place: take_apart(self.region.recorded(place)) for place in changes}
+        parts = {place: flatten_node(self.region.recorded(place)) for place in changes}
         return frozenset(place for place, found in parts.items() if found and found[0].is_mutable)
 
     def _predicate(self, groups: list[_Group]) -> list[Tensor]:
@@ -186,7 +186,7 @@ class Attempt:
         for place, value in values.items():
             pending, seen = [value], set()
             for each in pending:
-                if not self.region.is_old(each) and type(each) is not DynamicList and (parts := take_apart(each)):
+                if not self.region.is_old(each) and type(each) is not DynamicList and (parts := flatten_node(each)):
                     owners[id(each)] += [place] * parts[0].is_mutable
                     pending += () if id(each) in seen else parts[1].values()
                     seen.add(id(each))

@@ -22,7 +22,7 @@ from autograph.tracing.places import Place, is_library
 from autograph.tracing.staging import closures
 from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import Failure
-from autograph.tracing.staging.structures import is_plain_value, take_apart
+from autograph.tracing.staging.structures import flatten_node, is_atomic
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
 
@@ -136,20 +136,20 @@ class Sites:
         if isinstance(value, (Tensor, Composite, DynamicList)) or self._is_old(value):
             return value
         if type(value) is FunctionType and value.__closure__ and not is_library(value):
-            layout, fields = closures.take_apart(value)
+            node_def, fields = closures.flatten_node(value)
             copies[id(value)] = value
-            return closures.build(layout, {key: self._copied(field, copies) for key, field in fields.items()})
-        if is_plain_value(value):
+            return closures.unflatten(node_def, {key: self._copied(field, copies) for key, field in fields.items()})
+        if is_atomic(value):
             return value
         if isinstance(value, (set, bytearray, np.ndarray)):
             return copies.setdefault(id(value), value.copy())
-        if (parts := take_apart(value)) is None:
+        if (parts := flatten_node(value)) is None:
             return value
         copies[id(value)] = value  # A reference that leads back to it is left for a join to refuse.
-        layout, fields = parts
+        node_def, fields = parts
         inside = {key: self._copied(field, copies) for key, field in fields.items()}
-        if layout.is_mutable or not all(map(operator.is_, inside.values(), fields.values())):
-            copies[id(value)] = layout.build(inside)
+        if node_def.is_mutable or not all(map(operator.is_, inside.values(), fields.values())):
+            copies[id(value)] = node_def.unflatten(inside)
         return copies[id(value)]
 
     def within(self, nodes: list[Node], inherited: Changes | None = None) -> Iterator[tuple[Node, Changes]]:
