@@ -16,9 +16,9 @@ from autograph.tracing.code_cache import once_per_code
 from autograph.tracing.context import state, user_location
 from autograph.tracing.function import parts
 from autograph.tracing.places import ABSENT, Snapshot, is_library, is_library_code
+from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted, is_installed, original_code
-from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.staging import replay
 
 _EXPLICIT_LOOPS = frozenset({"while_loop", "map_fn", "scan", "foldl", "foldr"})

@@ -22,7 +22,8 @@ from autograph.runtime import locks
 from autograph.tracing.context import is_tracing, open_snapshots, state
 from autograph.tracing.errors import unconverted
 from autograph.tracing.places import Snapshot, is_library
-from autograph.tracing.places.ownership import WRAPPED_ATTRIBUTES, is_converted, original_code
+from autograph.tracing.places.edges import WRAPPED_ATTRIBUTES
+from autograph.tracing.places.ownership import is_converted, original_code
 from autograph.tracing.staging import replay
 
 _PACKAGE = sys.modules["autograph.operators"]  # This module's own, which converted code calls as `ag`.

@@ -16,16 +16,12 @@ from autograph.operators import known
 from autograph.tracing.errors import SourceError, explain, unconverted
 from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
-from autograph.tracing.places import Local, is_library
+from autograph.tracing.places import is_library
+from autograph.tracing.places.bytecode import names_in
+from autograph.tracing.places.edges import WRAPPED_ATTRIBUTES, cells
 from autograph.tracing.places.foreign import is_foreign
-from autograph.tracing.places.ownership import (
-    OUR_PACKAGE,
-    WRAPPED_ATTRIBUTES,
-    holds_places,
-    is_our_class,
-    original_code,
-)
-from autograph.tracing.places.snapshot import LEAVES, names_in
+from autograph.tracing.places.ownership import OUR_PACKAGE, holds_places, is_our_class, original_code
+from autograph.tracing.places.snapshot import LEAVES
 
 
 def require_known(function: types.FunctionType, arguments: Sequence[Any], names_too: bool) -> None:
@@ -64,7 +60,7 @@ def first_unknown(function: types.FunctionType, arguments: Sequence[Any] = (), n
 def _named_by(function: types.FunctionType) -> Iterator[Any]:
     uses = uses_in(original_code(function))
     yield from (function.__globals__.get(name, getattr(builtins, name, None)) for name in uses.globals)
-    yield from (Local(cell).read() for cell in function.__closure__ or ())
+    yield from (cell.read() for cell in cells(function))
     # A module that is yet to be imported could hold anything.
     yield from (sys.modules.get(each, importlib.reload) for name in uses.imports for each in {name, name.split(".")[0]})
 

@@ -408,3 +408,34 @@ def test_attribute_of_a_metaclass(decorate):
 
     f = decorate(lambda x: x * Model.k)
     yield from after_each(lambda: f(ONE), *setter(Kind, "k", 2.0), *setter(Model, "k", 3.0))
+
+
+@scenario
+def test_attribute_behind_a_weak_proxy(decorate):
+    box = Box(k=1.0)
+    proxy = weakref.proxy(box)
+    f = decorate(lambda x: x * proxy.k)
+    yield from after_each(lambda: f(ONE), *setter(box, "k", 2.0, 3.0))
+
+
+@scenario
+def test_item_that_only_a_class_body_reads(decorate):
+    settings = {"scale": 1.0, "shift": 0.0}
+
+    @decorate
+    def f(x):
+        class Local:
+            shift = settings["shift"]
+
+        return x * settings["scale"] + Local.shift
+
+    yield from after_each(lambda: f(ONE), lambda: settings.update(shift=2.0))
+
+
+@scenario
+def test_attribute_of_a_key_that_keeps_changing(decorate):
+    first, second = Box(k=1.0), Box(k=10.0)
+    weights = {first: 1.0, second: 2.0}
+    f = decorate(lambda x, table: [x * key.k * weight for each in (table, weights) for key, weight in each.items()])
+    changes = [*setter(first, "k", *map(float, range(2, 9))), *setter(second, "k", *map(float, range(2, 9)))]
+    yield from after_each(lambda: (f(ONE, {first: 3.0}), f(ONE, {second: 3.0})), *changes)

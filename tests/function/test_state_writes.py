@@ -4,6 +4,8 @@ import collections
 import functools
 import itertools
 import queue
+import types
+import weakref
 
 import numpy as np
 from scenarios import ONE, Box, scenario, scenario_in_python
@@ -338,3 +340,34 @@ def test_two_functions_share_state(decorate):
 
     for step in range(5):
         yield add(ONE), twice(ONE * step), box.total, box.n
+
+
+@scenario
+def test_object_that_is_reached_only_indirectly(decorate):
+    class Counter:
+        count = 0
+
+        def add(self):
+            self.count += 1
+
+    def adding(holder, add):
+        @decorate
+        def f(x):
+            add(holder)
+            if x > 1:
+                add(holder)
+            return x
+
+        return f
+
+    for hold, add in [
+        (weakref.proxy, lambda proxy: proxy.add()),
+        (lambda counter: weakref.WeakMethod(counter.add), lambda method: method()()),
+        (lambda counter: {"a": counter}.values(), lambda view: [each.add() for each in view]),
+        (lambda counter: types.MappingProxyType({"a": counter}), lambda table: table["a"].add()),
+        (lambda counter: {counter: "a"}, lambda table: [key.add() for key in table]),
+    ]:
+        counter = Counter()
+        f = adding(hold(counter), add)
+        for x in (ONE, ONE * 2, ONE, ONE * 2):
+            yield f(x), counter.count

@@ -9,12 +9,10 @@ from __future__ import annotations
 import collections
 import enum
 import functools
-import gc
 import inspect
 import sys
 import types
-import weakref
-from collections.abc import Mapping, MappingView
+from collections.abc import Mapping
 from typing import Any
 
 from autograph.tracing.composite import Composite
@@ -23,16 +21,9 @@ from autograph.tracing.function.guards import Check, Depth, GuardWriter, TraceRe
 from autograph.tracing.function.observer import Lookup
 from autograph.tracing.function.trace_types import is_structure, reference
 from autograph.tracing.function.uses import ANYTHING, ONLY_APPENDED, ONLY_STORED, Path, Paths, Uses, name_of, uses_in
-from autograph.tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, is_library
+from autograph.tracing.places import ABSENT, Attribute, Global, Local, Place, Slot, edges, is_library
 from autograph.tracing.places.foreign import is_foreign
-from autograph.tracing.places.ownership import (
-    OUR_PACKAGE,
-    WRAPPED_ATTRIBUTES,
-    holds_places,
-    is_converted,
-    is_pure_class,
-    original_code,
-)
+from autograph.tracing.places.ownership import OUR_PACKAGE, holds_places, is_converted, is_pure_class, original_code
 from autograph.tracing.places.place import attributes, slots
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Reference
 from autograph.tracing.variable import Variable
@@ -133,10 +124,6 @@ class Walk(GuardWriter):
                 self._open_instance(visit)
             else:
                 self._open_wrapped(visit)
-                if isinstance(value, weakref.ref):
-                    self._pending.append(Visit(self._source.let(f"{visit.variable}()"), value(), visit.check))
-                elif isinstance(value, MappingView):  # Only the collector can tell what it is a view of.
-                    self._visit_members([each for each in gc.get_referents(value) if isinstance(each, Mapping)], visit)
 
     def _open_instance(self, visit: Visit) -> None:
         value, kind = visit.value, type(visit.value)
@@ -204,7 +191,7 @@ class Walk(GuardWriter):
                     if isinstance(method, (property, functools.cached_property)) and name not in self._names:
                         self._dormant.update(
                             id(getattr(method, attribute, None))
-                            for attribute in (*WRAPPED_ATTRIBUTES[property], "func")
+                            for attribute in (*edges.WRAPPED_ATTRIBUTES[property], "func")
                         )
                     special = name.startswith("__") and name.endswith("__") and callable(method)
                     if special and (name not in _NEVER_IMPLICIT or name in implicit):
@@ -227,22 +214,24 @@ class Walk(GuardWriter):
                     self._names.setdefault(name, set()).add(())
 
     def _open_wrapped(self, visit: Visit) -> None:
-        """Visit the user's objects that a library's object wraps: a partial, a property, a decorated function."""
+        """Visit the user's objects that a library's object leads to."""
         value = visit.value
-        wrapped = [*WRAPPED_ATTRIBUTES.get(type(value), ()), *({"__wrapped__", "__self__"} & attributes(value).keys())]
-        appends = isinstance(value, types.BuiltinMethodType) and value.__name__ in ("append", "extend")
-        for attribute in wrapped:
-            inner = getattr(value, attribute, None)
-            if inner is not None and not isinstance(inner, types.ModuleType):
-                variable = self._source.let(f"{visit.variable}.{attribute}")
-                self._pending.append(Visit(variable, inner, visit.check, ONLY_APPENDED if appends else ANYTHING))
+        is_builtin = type(value) is types.BuiltinMethodType
+        paths = ONLY_APPENDED if is_builtin and value.__name__ in ("append", "extend") else ANYTHING
+        for edge in edges.wrapped(value):
+            if not (is_builtin and isinstance(edge.target, types.ModuleType)):  # That is only where it was defined.
+                self._follow(visit.variable, edge, visit.check, paths)
+        if type(value) is not types.MappingProxyType:  # Its entries are checked as a dict's are: those that are named.
+            self._visit_members(edges.viewed(value), visit)
+
+    def _follow(self, holder: str, edge: edges.Edge, check: Check, paths: Paths = ANYTHING) -> None:
+        self._pending.append(Visit(self._source.let(holder + edge.step), edge.target, check, paths))
 
     def _open_function(self, visit: Visit) -> None:
         function, variable = visit.value, visit.variable
         if not self._first((id(function), Uses)):
             return
-        code = original_code(function)
-        cells = [Local(cell, None, name) for name, cell in zip(code.co_freevars, function.__closure__ or ())]
+        code, cells = original_code(function), edges.cells(function)
         if is_library(function):
             self._open_wrapped(visit)
             self._visit_members([cell.read() for cell in cells if callable(cell.read())], visit)
@@ -261,10 +250,8 @@ class Walk(GuardWriter):
             expression = f"Local({cell}).read()" if place.read() is ABSENT else f"{cell}.cell_contents"
             self._read(place, expression, frozenset(known.variables.get(place.label) or ANYTHING), outside)
         if function is not record.function:  # Its own defaults are among its arguments.
-            for name in ("__defaults__", "__kwdefaults__"):
-                if defaults := getattr(function, name):
-                    check = Check(f"a default of {function.__name__}")
-                    self._pending.append(Visit(self._source.let(f"{variable}.{name}"), defaults, check))
+            for edge in edges.defaults(function):
+                self._follow(variable, edge, Check(f"a default of {function.__name__}"))
 
     def _may_have_run(self, function: types.FunctionType) -> bool:
         """Whether a function may have run. A trace sees every call but those of converted code and of coroutines."""

@@ -25,9 +25,9 @@ from autograph.tracing.errors import MutationError, explain
 from autograph.tracing.function.run_guards import Invariant, flags_in, shared_with_a_callback
 from autograph.tracing.places import ABSENT, Contents, Global, LargeArray, Place, Snapshot
 from autograph.tracing.places.access_sets import AccessSet
-from autograph.tracing.places.accesses import Definition, Use, definition, first_line_after
+from autograph.tracing.places.accesses import Definition, Use, definition
+from autograph.tracing.places.bytecode import first_line_after, names_in
 from autograph.tracing.places.ownership import holds_places, original_code
-from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
 from autograph.tracing.tracebacks import user_frames
 from autograph.tracing.unwinding.sites import always_runs

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import dis
 import operator
 import re
 import sys
@@ -21,10 +20,11 @@ from autograph.tracing.function.uses import name_of, uses_in
 from autograph.tracing.function.values import is_plain, key_of
 from autograph.tracing.places import Place, Snapshot, is_library
 from autograph.tracing.places.accesses import READING_METHODS
+from autograph.tracing.places.bytecode import instructions_of, names_in
 from autograph.tracing.places.foreign import is_array_like, is_foreign, takes_operators
 from autograph.tracing.places.ownership import OUR_PACKAGE, original_code
 from autograph.tracing.places.place import attributes
-from autograph.tracing.places.snapshot import LEAVES, names_in
+from autograph.tracing.places.snapshot import LEAVES
 from autograph.tracing.source_files import is_ours
 from autograph.tracing.watcher import Watcher
 
@@ -296,7 +296,7 @@ class Observer(Watcher):
 
 
 def _first_line_naming(name: str, code: types.CodeType) -> int:
-    lines = (each.positions.lineno for each in dis.get_instructions(code) if each.argval == name and each.positions)
+    lines = (each.line for each in instructions_of(code) if each.argument == name)
     return next(filter(None, lines), code.co_firstlineno)
 
 

@@ -34,8 +34,8 @@ from autograph.tracing.function.transforms import Transform
 from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
 from autograph.tracing.places import Item, LargeArray, Local, Place, Snapshot
+from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.ownership import original_code
-from autograph.tracing.places.snapshot import names_in
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging import defaults, replay
 from autograph.tracing.staging.joins import changes_a_large_array

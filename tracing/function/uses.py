@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import collections
-import dis
 import enum
-from collections.abc import Iterator
+from collections.abc import Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
 from autograph.tracing.code_cache import once_per_code
+from autograph.tracing.places.bytecode import VARIABLE_LOADS, Instruction, Scope, instructions_of, with_nested
 
 
 class Step(enum.Enum):
@@ -37,17 +37,12 @@ ONLY_STORED: Paths = frozenset({(Step.STORE,)})
 ANY_ITEM = "[...]"
 """Stands for the name of an item of a container, as in `counts[key] += 1`."""
 
-_ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM", "STORE_ATTR", "DELETE_ATTR"}
-_LOADS_KEY = {"LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL"}
-_FUSED = {
-    "LOAD_FAST_LOAD_FAST": ("LOAD_FAST", "LOAD_FAST"),
-    "STORE_FAST_LOAD_FAST": ("STORE_FAST", "LOAD_FAST"),
-    "STORE_FAST_STORE_FAST": ("STORE_FAST", "STORE_FAST"),
-}
 # These loop over a dict without a call or a `for`.
 _UNPACKS = {"UNPACK_SEQUENCE", "UNPACK_EX", "DICT_UPDATE", "DICT_MERGE", "LIST_EXTEND", "CALL_FUNCTION_EX"}
 _FORMATS = {"FORMAT_VALUE", "FORMAT_SIMPLE", "CONVERT_VALUE", "MATCH_MAPPING", "GET_YIELD_FROM_ITER"}
+_END = Instruction("", None)
 _FIRST_IN_PLACE = 13  # The arguments of BINARY_OP from here on are `+=` and the like.
+_SEE_ATTRIBUTES = {Scope.ATTRIBUTE: ("__dict__",), Scope.GLOBAL: ("vars", "dir")}
 _REFLECTS = {"getattr", "hasattr", "setattr", "delattr", "globals", "attrgetter", "methodcaller"}
 
 
@@ -68,11 +63,9 @@ class Uses:
         self.compares_identity = False
         self._compares_variables, self._is_equality = False, code.co_name == "__eq__"
         self._strings: set[str] = set()
-        codes = [code]
-        for each in codes:
+        for each in with_nested(code):
             self.definitions.add((each.co_filename, each.co_firstlineno))
-            self._scan(list(_instructions(each)), each.co_name == "__init__")
-            codes += [inner for inner in each.co_consts if type(inner) is CodeType]
+            self._scan(instructions_of(each), each.co_name == "__init__")
         if _REFLECTS & {*self.globals, *self.attributes}:
             for name in self._strings:
                 self.attributes[name].add(())
@@ -86,65 +79,51 @@ class Uses:
         """Whether the code may tell one tensor under two names from two equal tensors, by a tape or by `is`."""
         return (self._compares_variables and not self._is_equality) or "watch" in self.attributes
 
-    def _scan(self, instructions: list[tuple[str, Any]], constructs: bool) -> None:
-        for position, (operation, name) in enumerate(instructions):
+    def _scan(self, instructions: Sequence[Instruction], constructs: bool) -> None:
+        tables = {
+            Scope.ATTRIBUTE: self.attributes,
+            Scope.GLOBAL: self.globals,
+            Scope.CELL: self.variables,
+            Scope.LOCAL: self.variables,
+        }
+        for position, instruction in enumerate(instructions):
+            operation, name, _ = instruction
             self.sees_dict_order |= operation in _UNPACKS or operation in _FORMATS
             self.compares_identity |= (operation, name) == ("LOAD_GLOBAL", "id") or (
-                operation == "IS_OP" and instructions[position - 1][0] != "LOAD_CONST"
+                operation == "IS_OP" and instructions[position - 1].operation != "LOAD_CONST"
             )
             self.has_in_place_operators |= operation == "BINARY_OP" and name >= _FIRST_IN_PLACE
             self._compares_variables |= operation == "IS_OP" and all(
-                self._table(earlier) is self.variables for earlier, _ in instructions[position - 2 : position]
+                each.scope in (Scope.CELL, Scope.LOCAL) for each in instructions[position - 2 : position]
             )
             if operation == "IMPORT_NAME":
                 self.imports.add(name)
-            elif operation == "STORE_SUBSCR" and instructions[position - 1][0] == "SWAP":
+            elif operation == "STORE_SUBSCR" and instructions[position - 1].operation == "SWAP":
                 self.incremented.add(ANY_ITEM)
             elif operation == "LOAD_CONST":
                 texts = name if type(name) is tuple else (name,)
                 self._strings.update(part for text in texts if type(text) is str for part in text.split("."))
-            elif (table := self._table(operation)) is not None:
-                stores = operation.startswith("STORE")
-                if (
-                    name in (("__dict__",) if table is self.attributes else ("vars", "dir"))
-                    and table is not self.variables
-                ):
-                    following = [argument for _, argument in instructions[position + 1 : position + 4]]
+            elif scope := instruction.scope:
+                table, stores = tables[scope], operation.startswith("STORE")
+                if name in _SEE_ATTRIBUTES.get(scope, ()):
+                    following = [each.argument for each in instructions[position + 1 : position + 4]]
                     fills = constructs and following[0 if name == "__dict__" else -1] == "update"
                     self.names_every_attribute |= not fills
-                if table is self.attributes and type(owner := instructions[position - 1][1]) is str:
+                if scope is Scope.ATTRIBUTE and type(owner := instructions[position - 1].argument) is str:
                     self.members.add((owner, name))
                 table[name].add((Step.STORE,) if stores else _path(instructions, position + 1))
-                if stores and any(earlier == "BINARY_OP" for earlier, _ in instructions[position - 2 : position]):
+                if stores and any(each.operation == "BINARY_OP" for each in instructions[position - 2 : position]):
                     self.incremented.add(name)
 
-    def _table(self, operation: str) -> dict[str, set[Path]] | None:
-        if operation in _ATTRIBUTES:
-            return self.attributes
-        if operation.endswith(("_GLOBAL", "_NAME", "_GLOBALS")):
-            return self.globals
-        return self.variables if operation.endswith(("_DEREF", "_FAST", "_FAST_CHECK")) else None
 
-
-def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
-    """The instructions, with a mark before each one that a jump can reach."""
-    for instruction in dis.get_instructions(code):
-        if instruction.is_jump_target:
-            yield "LABEL", None
-        if instruction.opname in _FUSED:
-            yield from zip(_FUSED[instruction.opname], instruction.argval)
-        elif instruction.opname not in ("EXTENDED_ARG", "PRECALL"):
-            yield instruction.opname, instruction.argval
-
-
-def _path(instructions: list[tuple[str, Any]], position: int) -> Path:
+def _path(instructions: Sequence[Instruction], position: int) -> Path:
     steps: list[Step | Key] = []
     while True:
-        (first, argument), (second, _) = [*instructions[position : position + 2], ("", None), ("", None)][:2]
+        (first, argument, _), (second, _, _) = [*instructions[position : position + 2], _END, _END][:2]
         if first in ("LOAD_ATTR", "LOAD_METHOD") and argument in ("append", "extend"):
             return (*steps, Step.APPEND)
         constant = first == "LOAD_CONST" and type(argument) in (str, int)
-        if not (constant or first in _LOADS_KEY) or second not in ("BINARY_SUBSCR", "STORE_SUBSCR"):
+        if not (constant or first in VARIABLE_LOADS) or second not in ("BINARY_SUBSCR", "STORE_SUBSCR"):
             return tuple(steps)
         steps.append(Key(argument) if constant else Step.ANY_KEY)
         if second == "STORE_SUBSCR":

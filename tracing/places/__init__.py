@@ -4,8 +4,9 @@ A place is somewhere that Python keeps a value: a cell, a global, an attribute, 
 records the places that some code can reach, so that changes to them can be found and undone. Read `place` first, then
 `snapshot`.
 
-`ownership` and `foreign` say where a snapshot stops, and `large_arrays` and `unread_arrays` keep it cheap. `accesses`
-and `access_sets` find, from bytecode, which places some code can read or write.
+`edges` says what else an object leads to, for snapshots and guards alike. `ownership` and `foreign` say where both
+stop, and `large_arrays` and `unread_arrays` keep a snapshot cheap. `bytecode` decodes instructions, from which
+`accesses` and `access_sets` find which places some code can read or write.
 """
 
 from autograph.tracing.places.large_arrays import LargeArray

@@ -13,9 +13,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from autograph.tracing.places.accesses import ANY, BY_NAME, ESCAPES, Access, Definition, Use, accesses_in, definition
+from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.ownership import holds_places, is_converted, is_library, is_our_class, original_code
 from autograph.tracing.places.place import ABSENT, Attribute, Global, Item, Local, Place, slots
-from autograph.tracing.places.snapshot import Snapshot, names_in
+from autograph.tracing.places.snapshot import Snapshot
 
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 _PLAIN_CONTAINERS = (list, dict, set, collections.deque, collections.OrderedDict)

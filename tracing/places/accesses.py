@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import enum
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ from types import CodeType, ModuleType
 from typing import Any, Final, NamedTuple
 
 from autograph.tracing.code_cache import once_per_code
+from autograph.tracing.places.bytecode import ATTRIBUTE_LOADS, VARIABLE_LOADS, Instruction, Scope, instructions_of
 
 Definition = tuple[str, int, str]
 
@@ -43,15 +43,7 @@ class Access(NamedTuple):
     is_optional: bool = False  # Whether the code allows for its being absent, as `hasattr` does.
 
 
-class _Instruction(NamedTuple):
-    operation: str
-    argument: Any
-    line: int
-
-
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
-_OUTER = ("_GLOBAL", "_NAME", "_DEREF", "_GLOBALS", "_CLASSDEREF")
-_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_CONST")
+_LOADS = (*VARIABLE_LOADS, "LOAD_CONST")
 _LOOKS = ("GET_ITER", "CONTAINS_OP", "POP_JUMP", "TO_BOOL", "UNARY_NOT", "IS_OP", "UNPACK_", "FORMAT_", "COMPARE_OP")
 _READERS = frozenset("len bool sum min max any all list tuple sorted enumerate reversed isinstance".split())  # noqa: SIM905
 READING_METHODS = ("get", "items", "keys", "values", "index", "count", "copy")
@@ -79,38 +71,18 @@ def definition(code: CodeType) -> Definition:
 @once_per_code
 def accesses_in(code: CodeType) -> Sequence[Access]:
     """The accesses in one code object, leaving out its fast locals and the code nested in it."""
-    instructions, where = _as_written(_instructions(code)), definition(code)
+    instructions, where = _as_written(instructions_of(code)), definition(code)
     found = (access for position in range(len(instructions)) for access in _accesses_at(instructions, position))
     return [access._replace(code=where) for access in found]
 
 
-def first_line_after(code: CodeType, line: int) -> int:
-    """The first line that can still run once this one has been reached, which in a loop is an earlier one."""
-    instructions = list(dis.get_instructions(code))
-    lines = {each.offset: each.positions.lineno for each in instructions if each.positions and each.positions.lineno}
-    jumps = (each for each in instructions if "BACKWARD" in each.opname)
-    loops = [[at for offset, at in lines.items() if jump.argval <= offset <= jump.offset] for jump in jumps]
-    return min([line, *(min(loop) for loop in loops if line in loop)])
-
-
-def _instructions(code: CodeType) -> Iterator[_Instruction]:
-    for each in dis.get_instructions(code):
-        line = (each.positions and each.positions.lineno) or 0
-        if each.is_jump_target:
-            yield _Instruction("LABEL", None, line)
-        if each.opname.count("_FAST") == 2:  # Python 3.13 fuses neighbours, as in LOAD_FAST_LOAD_FAST.
-            for action, name in zip(each.opname.split("_")[::2], each.argval):
-                yield _Instruction(f"{action}_FAST", name, line)
-        elif each.opname not in ("EXTENDED_ARG", "PRECALL", "PUSH_NULL"):
-            yield _Instruction(each.opname, each.argval, line)
-
-
-def _accesses_at(instructions: list[_Instruction], position: int) -> Iterator[Access]:
+def _accesses_at(instructions: list[Instruction], position: int) -> Iterator[Access]:
     operation, name, line = instructions[position]
-    is_attribute = operation in (*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR")
+    scope = instructions[position].scope
+    is_attribute = scope is Scope.ATTRIBUTE
     if operation == "MATCH_CLASS":
         yield Access(ANY, ESCAPES, is_attribute=True)
-    if not (is_attribute or operation.endswith(_OUTER)):
+    if scope in (None, Scope.LOCAL):
         return
     receiver = _receiver(instructions, position) if is_attribute else None
     use, key = (Use.STORE, ANY) if operation.startswith(("STORE", "DELETE")) else _use(instructions, position)
@@ -130,7 +102,7 @@ def _accesses_at(instructions: list[_Instruction], position: int) -> Iterator[Ac
             yield Access(ANY, BY_NAME[name], False, line=line)
 
 
-def _receiver(instructions: list[_Instruction], position: int) -> str | None:
+def _receiver(instructions: list[Instruction], position: int) -> str | None:
     operation, name, _ = instructions[position]
     if operation == "STORE_ATTR" and instructions[position - 1].operation == "SWAP":  # The end of `a.name += 1`.
         loads = (at for at in range(position, 0, -1) if instructions[at][:2] == ("LOAD_ATTR", name))
@@ -139,7 +111,7 @@ def _receiver(instructions: list[_Instruction], position: int) -> str | None:
     return before.argument if before.operation in ("LOAD_FAST", "LOAD_DEREF") else None
 
 
-def _text_argument(instructions: list[_Instruction]) -> Any:
+def _text_argument(instructions: list[Instruction]) -> Any:
     """The string that the first instruction loads, if that is the whole of a call's argument."""
     match instructions:
         case [("LOAD_CONST", str(text), _), ("CALL", _, _), *_] | [("LOAD_CONST", str(text), _), _, ("CALL", _, _), *_]:
@@ -147,7 +119,7 @@ def _text_argument(instructions: list[_Instruction]) -> Any:
     return ANY
 
 
-def _use(instructions: list[_Instruction], position: int) -> tuple[Use, Any]:
+def _use(instructions: list[Instruction], position: int) -> tuple[Use, Any]:
     """What becomes of the value that an instruction loads. It escapes unless a short look ahead shows otherwise."""
     above: list[Any] = []  # What has been pushed on top of it: constants, or ANY.
     for operation, argument, _ in itertools.islice(instructions, position + 1, position + 12):
@@ -163,7 +135,7 @@ def _use(instructions: list[_Instruction], position: int) -> tuple[Use, Any]:
             return (use, above[0]) if use else (ESCAPES, ANY)
         elif above:
             break
-        elif operation in _ATTRIBUTE_LOADS:
+        elif operation in ATTRIBUTE_LOADS:
             following = instructions[position + 2 : position + 5]
             return _METHODS.get(argument, Use.LOAD), _text_argument(following) if argument == "get" else ANY
         elif (operation, argument) == ("CALL", 1) and (start := _start_of(instructions, position)):
@@ -174,16 +146,16 @@ def _use(instructions: list[_Instruction], position: int) -> tuple[Use, Any]:
     return ESCAPES, ANY
 
 
-def _start_of(instructions: list[_Instruction], position: int) -> int | None:
+def _start_of(instructions: list[Instruction], position: int) -> int | None:
     """Where the `a.b.c` begins that ends at a position, if that is what ends there."""
     while instructions[position].operation == "LOAD_ATTR":
         position -= 1
     return position if position > 0 and instructions[position].operation in _LOADS else None
 
 
-def _as_written(instructions: Iterable[_Instruction]) -> list[_Instruction]:
+def _as_written(instructions: Iterable[Instruction]) -> list[Instruction]:
     """The instructions without what conversion puts around a name, as in `ag.on(xs)[i]`."""
-    kept: list[_Instruction] = []
+    kept: list[Instruction] = []
     for each in instructions:
         names_a_store = each[:2] == ("CALL", 2) and kept[-1].operation == "LOAD_CONST"  # As in `ag.of(a, "x").x = y`.
         start = _start_of(kept, len(kept) - 1 - names_a_store) if names_a_store or each[:2] == ("CALL", 1) else None

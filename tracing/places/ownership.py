@@ -6,8 +6,6 @@ An installed package counts as the user's, since it may branch on tensors, unles
 from __future__ import annotations
 
 import collections
-import contextlib
-import functools
 import os
 import sys
 import types
@@ -33,21 +31,6 @@ _SETTINGS = {
     ("argparse", "Namespace"),
     *(("configparser", name) for name in ("ConfigParser", "RawConfigParser", "SectionProxy")),
 }
-WRAPPED_ATTRIBUTES: dict[type, tuple[str, ...]] = {
-    types.MethodType: ("__self__", "__func__"),
-    types.BuiltinMethodType: ("__self__",),
-    types.MethodWrapperType: ("__self__",),
-    functools.partial: ("func", "args", "keywords"),
-    functools.partialmethod: ("func",),
-    functools.cached_property: ("func",),
-    property: ("fget", "fset", "fdel"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-    super: ("__self__",),
-    contextlib._GeneratorContextManager: ("gen",),
-}
-"""The attributes through which a library's wrapper hands back something of the user's."""
-
 _IMMUTABLE_TYPE = 1 << 8
 
 TRAMPOLINES = os.path.join(os.path.dirname(__file__), "<trampoline>")

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import gc
-import io
 import itertools
 import operator
 import types
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from autograph.tracing.places import edges
+from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.large_arrays import LargeArray, is_large_array
-from autograph.tracing.places.ownership import (
-    WRAPPED_ATTRIBUTES,
-    holds_places,
-    is_converted,
-    is_installed,
-    is_library,
-    original_code,
-)
+from autograph.tracing.places.ownership import holds_places, is_converted, is_installed, is_library, original_code
 from autograph.tracing.places.place import (
     ABSENT,
     Attribute,
@@ -242,18 +233,21 @@ class Snapshot:
                 self._pending.extend((base, label) for base in (*thing.__bases__, kind))
         else:
             self._open_contents(thing, kind, label)
-            if kind not in (list, tuple, dict):
+            if kind in (list, tuple, dict):
+                return
+            if holds_places(kind):
                 self._open_instance(thing, kind, label)
+            else:
+                self._open_library_object(thing, label)
 
     def _open_function(self, function: types.FunctionType, label: str) -> None:
-        cells = [
-            Local(cell, None, name) for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ())
-        ]
-        self._pending.extend((value, f"a default of {label}") for value in function.__defaults__ or ())
-        self._pending.extend((value, name) for name, value in (function.__kwdefaults__ or {}).items())
+        cells = edges.cells(function)
+        for _, given in edges.defaults(function):
+            named = given.items() if isinstance(given, dict) else zip(itertools.repeat(f"a default of {label}"), given)
+            self._pending.extend((value, name) for name, value in named)
         if is_library(function) and not is_converted(original_code(function)):
             self._pending.extend((cell.read(), cell.label) for cell in cells)
-            self._pending.append((vars(function).get("__wrapped__"), label))
+            self._pending.extend((edge.target, label) for edge in edges.wrapped(function))
             return
         self.functions.append(function)
         for cell in cells:
@@ -267,6 +261,7 @@ class Snapshot:
     def _open_contents(self, thing: Any, kind: type, label: str) -> None:
         if issubclass(kind, dict):
             self._record_table(Item, thing, thing, label)
+            self._reach_keys(thing, label)
         elif issubclass(kind, (tuple, frozenset)):
             self._reach_items(thing if kind in (tuple, frozenset) else list(thing), label)
         elif issubclass(kind, (list, collections.deque, set, bytearray)) or self._is_small_array(thing):
@@ -274,36 +269,33 @@ class Snapshot:
             self._places[place] = contents = place.read()
             if not isinstance(contents, bytes):
                 self._reach_items(contents, label)
-        elif kind is weakref.ref:
-            self._pending.append((thing(), label))
-        elif kind in weakref.ProxyTypes:
-            with contextlib.suppress(ReferenceError):  # Only a bound method gives away what a proxy stands for.
-                self._pending.append((getattr(thing.__sizeof__, "__self__", None), label))
-        elif issubclass(kind, Iterator) and not holds_places(kind) and not issubclass(kind, io.IOBase):
-            # Only the collector can tell what a generator, or a `zip` of generators, will run when it is advanced.
-            inside = [each for each in gc.get_referents(thing) if type(each) not in (types.FrameType, types.CodeType)]
-            self._pending.extend(
-                (Local(each).read() if type(each) is types.CellType else each, label) for each in inside
-            )
 
     def _is_small_array(self, thing: Any) -> bool:
         is_array = issubclass(type(thing), np.ndarray) and not is_foreign(thing)
         return is_array and thing.flags.writeable and not is_large_array(thing)
 
     def _open_instance(self, thing: Any, kind: type, label: str) -> None:
-        if holds_places(kind):
-            self._pending.append((kind, label))
-            self._record_table(Attribute, thing, attributes(thing), label)
-            for name in slots(kind):
-                self._record(Slot(thing, name, label))
-        else:
-            self._pending.extend(
-                (object.__getattribute__(thing, attribute), label) for attribute in WRAPPED_ATTRIBUTES.get(kind, ())
-            )
-            own = attributes(thing)
-            self._pending.extend(
-                (own[attribute], label) for attribute in ("__wrapped__", "__self__") if attribute in own
-            )
+        self._pending.append((kind, label))
+        self._record_table(Attribute, thing, attributes(thing), label)
+        for name in slots(kind):
+            self._record(Slot(thing, name, label))
+
+    def _open_library_object(self, thing: Any, label: str) -> None:
+        self._pending.extend((each, label) for each in edges.suspended(thing))
+        self._pending.extend((edge.target, label) for edge in edges.wrapped(thing))
+        for mapping in edges.viewed(thing):
+            if issubclass(type(mapping), dict):
+                # A view cannot write the entries, and those of a class's dict must not be restored as items.
+                self._reach_keys(mapping, label)
+                self._reach_items(list(dict.values(mapping)), label)
+            else:
+                self._pending.append((mapping, label))
+
+    def _reach_keys(self, mapping: Any, label: str) -> None:
+        """Reach the keys that have attributes. A table may have a great many others, such as tuples of numbers."""
+        keys = list(dict.keys(mapping))
+        if kinds := set(filter(holds_places, set(map(type, keys)) - LEAVES)):
+            self._pending.extend((key, f"list({label})[{at}]") for at, key in enumerate(keys) if type(key) in kinds)
 
     def _reach_items(self, items: Iterable[Any], label: str) -> None:
         if not LEAVES.issuperset(map(type, items)):
@@ -336,13 +328,3 @@ class Snapshot:
     def _record_names(self, namespace: dict[str, Any], names: Iterable[str], label: str) -> None:
         for name in names:
             self._record(Global(namespace, name, label))
-
-
-def names_in(code: types.CodeType) -> tuple[str, ...]:
-    """The global and attribute names that some code, or code inside it, mentions."""
-    names: dict[str, None] = {}
-    stack = [code]
-    for each in stack:
-        names.update(dict.fromkeys(each.co_names))
-        stack += [inner for inner in each.co_consts if type(inner) is types.CodeType]
-    return tuple(names)
