@@ -71,7 +71,7 @@ def wrapped(thing: Any) -> Iterator[Edge]:
             yield Edge(".__sizeof__.__self__", thing.__sizeof__.__self__)
 
 
-def viewed(thing: Any) -> list[Mapping[Any, Any]]:
+def viewed(thing: Any) -> list[Any]:
     """The mapping behind a view such as `d.values()`, or behind a `MappingProxyType`. Only the collector can tell."""
     if not issubclass(type(thing), (MappingView, types.MappingProxyType)):
         return []

@@ -95,6 +95,7 @@ class Snapshot:
         self._labels: dict[int, str] = {}
         self._followed: dict[tuple[int, int], types.CodeType] = {}  # By the ids of the code and of its globals.
         self._unread = UnreadArrays()
+        self._holders: dict[type, bool] = {}
         self._places: dict[Place, Any] = {}
         self._tables: dict[tuple[type, int], _Table] = {}
         self._names: dict[str, None] = {}
@@ -235,7 +236,7 @@ class Snapshot:
             self._open_contents(thing, kind, label)
             if kind in (list, tuple, dict):
                 return
-            if holds_places(kind):
+            if self._holds_places(kind):
                 self._open_instance(thing, kind, label)
             else:
                 self._open_library_object(thing, label)
@@ -270,6 +271,12 @@ class Snapshot:
             if not isinstance(contents, bytes):
                 self._reach_items(contents, label)
 
+    def _holds_places(self, kind: type) -> bool:
+        # Asking costs about as much as opening an object, and most objects share their class with others.
+        if kind not in self._holders:
+            self._holders[kind] = holds_places(kind)
+        return self._holders[kind]
+
     def _is_small_array(self, thing: Any) -> bool:
         is_array = issubclass(type(thing), np.ndarray) and not is_foreign(thing)
         return is_array and thing.flags.writeable and not is_large_array(thing)
@@ -281,8 +288,10 @@ class Snapshot:
             self._record(Slot(thing, name, label))
 
     def _open_library_object(self, thing: Any, label: str) -> None:
-        self._pending.extend((each, label) for each in edges.suspended(thing))
-        self._pending.extend((edge.target, label) for edge in edges.wrapped(thing))
+        for each in edges.suspended(thing):
+            self._pending.append((each, label))
+        for edge in edges.wrapped(thing):
+            self._pending.append((edge.target, label))
         for mapping in edges.viewed(thing):
             if issubclass(type(mapping), dict):
                 # A view cannot write the entries, and those of a class's dict must not be restored as items.
@@ -294,7 +303,8 @@ class Snapshot:
     def _reach_keys(self, mapping: Any, label: str) -> None:
         """Reach the keys that have attributes. A table may have a great many others, such as tuples of numbers."""
         keys = list(dict.keys(mapping))
-        if kinds := set(filter(holds_places, set(map(type, keys)) - LEAVES)):
+        if not LEAVES.issuperset(map(type, keys)):
+            kinds = set(filter(self._holds_places, set(map(type, keys))))
             self._pending.extend((key, f"list({label})[{at}]") for at, key in enumerate(keys) if type(key) in kinds)
 
     def _reach_items(self, items: Iterable[Any], label: str) -> None:
