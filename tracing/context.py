@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from autograph.tracing.staging.item_views import ViewTable
     from autograph.tracing.staging.loops import LoopMemory
     from autograph.tracing.staging.outcomes import Outcome
+    from autograph.tracing.staging.provenance import Provenance
     from autograph.tracing.staging.replay import ReplayLog
     from autograph.tracing.tensor import EagerTensor, Tensor
     from autograph.tracing.unwinding.sites import Sites
@@ -69,6 +70,8 @@ class Trace:
         """The conditions that are known to hold, or not, for the rest of each graph."""
         self.alias_guards: dict[int, AliasGuard] = {}
         """The objects that must not change, because a join has copied them."""
+        self.provenance: dict[int, Provenance] = {}
+        """By the id of a join's copy, the object that it stands for in some runs."""
         self.overlays: dict[tuple[Attribute, int], DefaultOverlay] = {}
         """The attributes that may fall back on their class, by their place and the id of what it shows."""
         self.view_table: ViewTable | None = None
@@ -114,6 +117,10 @@ class Trace:
 
     def specialise(self, tensor: Tensor) -> None:
         """Python has looked at the value of an outside tensor, so the graph holds only for that value."""
+
+    def held_before(self, place: Place) -> Any:
+        """What a place that is older than the call held at its start. None or ABSENT for any other place."""
+        return None
 
     def calling_back(self, function: Any) -> contextlib.AbstractContextManager[None]:
         """The nodes that are added in here will call a Python function, or those of a tuple, at run time."""

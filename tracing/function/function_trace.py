@@ -16,6 +16,7 @@ from autograph.tracing.function.callbacks import Callbacks
 from autograph.tracing.function.identities import StandIns
 from autograph.tracing.function.observer import Observer
 from autograph.tracing.function.traced import aliasing_matters
+from autograph.tracing.places import Place
 from autograph.tracing.tensor import EagerTensor, Tensor
 
 _SMALL = 2 * shapes.MAX_RANK
@@ -67,6 +68,9 @@ class FunctionTrace(Trace):
 
     def specialise(self, tensor: Tensor) -> None:
         self.specialised[id(tensor)] = tensor
+
+    def held_before(self, place: Place) -> Any:
+        return self.observer.snapshot.recorded(place)
 
     def calling_back(self, function: Any, is_older: bool = False) -> contextlib.AbstractContextManager[None]:
         self.observer.seen.callbacks.append(function)

@@ -22,14 +22,22 @@ from autograph.tracing.concrete.operations import Output
 from autograph.tracing.context import current_trace, is_tracing, state
 from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.function.results import Boundary, becomes_a_tensor, made_from_float64, returned
-from autograph.tracing.function.trace_types import CallFlattener, Leaves, Literal, Outside, TraceType, is_structure
+from autograph.tracing.function.trace_types import (
+    NUMBER,
+    CallFlattener,
+    Leaves,
+    Literal,
+    Outside,
+    TraceType,
+    is_structure,
+)
 from autograph.tracing.function.values import is_joined, is_plain
-from autograph.tracing.operands import ChosenArray
+from autograph.tracing.operands import ChosenArray, as_tensor
 from autograph.tracing.places import ABSENT, Contents, Item, Local, Place, Snapshot
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.ownership import holds_places
 from autograph.tracing.specs import TensorSpec
-from autograph.tracing.staging import abstract_values, defaults, orders
+from autograph.tracing.staging import abstract_values, defaults, orders, provenance
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
 from autograph.tracing.staging.structures import flatten_node
 from autograph.tracing.tensor import EagerTensor, GraphTensor
@@ -139,12 +147,18 @@ class SideEffect(NamedTuple):
     appends: bool = False
     label: str = ""
     outputs: range = range(0)  # The positions of its tensors among the graph's outputs.
+    is_optional: bool = False  # Whether a flag before those tensors may say that the place is to keep its object.
 
     def prepare(self, leaves: Leaves) -> Callable[[], None]:
         """Build the value, which may fail, and give a function that stores it, which cannot."""
+        is_kept = self.is_optional and NUMBER.unflatten(leaves)
         holder, value = self.holder.unflatten(leaves), self.value.unflatten(leaves)
+        if is_kept is True:
+            return lambda: None
         if is_tracing():
             current_trace().known_writes.add((id(holder), self.key))
+            if self.is_optional:
+                provenance.note(value, self.kind(holder, self.key).read(), is_kept)
         if self.appends:
             base: Any = list if isinstance(holder, list) else collections.deque
             return lambda: base.extend(holder, value)
@@ -231,7 +245,9 @@ class OutputFlattener(CallFlattener):
 
     def writes(self, changes: Mapping[Place, Any], snapshot: Snapshot) -> Iterator[SideEffect]:
         """The writes that bring about the changes."""
+        flags = self._kept(changes, snapshot)
         for place, value in changes.items():
+            self.tensors += [flags[place]] if place in flags else []
             start, appends = len(self.tensors), False
             if isinstance(place, Contents) and isinstance(value, tuple):
                 old = snapshot.recorded(place)
@@ -239,7 +255,7 @@ class OutputFlattener(CallFlattener):
                 value = value[len(old) :] if appends else value
                 self.rewritten += [] if appends else [place]
             trace_type = Literal(None, value) if isinstance(value, frozenset) else self.flatten(value)
-            if not is_joined(value) and not any(map(_comes_from_a_join, self.tensors[start:])):
+            if place not in flags and not is_joined(value) and not any(map(_comes_from_a_join, self.tensors[start:])):
                 self.overwritten.add(place)
             yield SideEffect(
                 type(place),
@@ -249,7 +265,23 @@ class OutputFlattener(CallFlattener):
                 appends,
                 place.label,
                 range(start, len(self.tensors)),
+                place in flags,
             )
+
+    def _kept(self, changes: Mapping[Place, Any], snapshot: Snapshot) -> dict[Place, Any]:
+        """The flags of the places that some runs have not rebound. A copy that has a second name has to be stored."""
+        copies = {
+            place: known
+            for place, value in changes.items()
+            if (known := provenance.of(value)) and known.original is snapshot.recorded(place)
+        }
+        links = Snapshot({"": tuple(changes.values())}).links if copies else ()
+        names = collections.Counter([*(id(thing) for _, thing, _ in links), *self._positions])
+        return {
+            place: as_tensor(known.condition)
+            for place, known in copies.items()
+            if all(names[id(part)] <= 1 for part, _ in known.parts if type(part) is not tuple)
+        }
 
     def old(self, thing: Any) -> Outside:
         """The trace type of an object that each call is to find for itself."""

@@ -11,6 +11,7 @@ The other files each add one kind of value or one rule:
 - `scalars`, `sizes`: arithmetic on Python numbers and on shapes that only the run knows.
 - `orders`, `defaults`, `text`: dicts' order, unset attributes, formatted strings.
 - `aliases`, `identity`: the checks that no program can tell a join's copy from the original.
+- `provenance`: the runs in which a place keeps its object, and is not given the copy.
 - `path_conditions`: what the enclosing branches imply. `cursors`: what a loop iterates over.
 - `failures`, `packing`: exceptions and other values that leave the graph.
 - `replay`, `other_threads`: the changes that a trace must not undo or repeat.

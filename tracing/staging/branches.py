@@ -17,7 +17,7 @@ from autograph.tracing.errors import BranchError, explain, final
 from autograph.tracing.extensions import method_of
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.regions import add_if, subgraph
-from autograph.tracing.staging import failures, path_conditions
+from autograph.tracing.staging import failures, path_conditions, provenance
 from autograph.tracing.staging.abstract_values import NOTHING, Conflict, join
 from autograph.tracing.staging.alternatives import OneOf, possible
 from autograph.tracing.staging.joins import Path, Region
@@ -40,7 +40,7 @@ def branch(test: Condition, then: Action, otherwise: Action) -> Any:
     region = Region(state.graph, (then, otherwise), NOTHING, _RESULT)
     first, second = _trace(region, test, True, then), _trace(region, test, False, otherwise)
 
-    places = dict.fromkeys([*first.changes, *second.changes])
+    places = provenance.with_flags([*first.changes, *second.changes])
     described = first.describe(places), second.describe(places)
     abstracts = {place: join(described[0][place], described[1][place]) for place in places}
     tensors = _add_if(test, first.graph, first.flatten(abstracts), second.graph, second.flatten(abstracts))

@@ -14,13 +14,14 @@ from autograph.tracing.context import current_trace, recording, state, user_loca
 from autograph.tracing.errors import MutationError, StagingError, UnstageableError, explain
 from autograph.tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
 from autograph.tracing.places.ownership import is_pure_class
-from autograph.tracing.staging import aliases, defaults, failures, item_views
+from autograph.tracing.staging import aliases, defaults, failures, item_views, provenance
 from autograph.tracing.staging.abstract_values import NOTHING, AbstractValue, Conflict, Constant, Structure
 from autograph.tracing.staging.alternatives import Missing, may_be_missing
 from autograph.tracing.staging.dynamic_lists import ListType
 from autograph.tracing.staging.flattening import Flattener, Unflattener
 from autograph.tracing.staging.orders import MARK, KeyOrder, Keys, orders_in
 from autograph.tracing.staging.outcomes import Outcome, record
+from autograph.tracing.staging.provenance import Kept
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.tracebacks import recursing
 
@@ -140,10 +141,13 @@ class Region:
 
     def write(self, abstracts: AbstractState, tensors: Sequence[Tensor], make_error: MakeError) -> aliases.Copies:
         """Rebuild values from the tensors, and put them in the places. Gives the mutable objects that were made."""
-        unflattener, values = Unflattener(tensors), {}
+        unflattener, values, flags = Unflattener(tensors), {}, {}
         for place, abstract in abstracts.items():
             unflattener.make_error = lambda conflict, label=place.label: make_error(label, conflict)
             value = unflattener.for_place(abstract)
+            if type(place) is Kept:
+                flags[place.place] = value
+                continue
             if is_pure_class(type(place.holder)):  # Its own methods could not use a value that the run decides.
                 raise unfollowed(place.owner_label, place.holder)
             if isinstance(place, Contents):
@@ -160,6 +164,9 @@ class Region:
             values[place] = value
         for place in sorted(values, key=lambda place: type(place) is KeyOrder):
             place.write(values[place])
+        for place, flag in flags.items():
+            if not isinstance(abstracts[place], Constant):
+                provenance.note(values[place], current_trace().held_before(place), flag)
         aliases.refresh()
         for place in sorted(values, key=lambda place: not isinstance(place.holder, type)):
             defaults.overlay(place)
@@ -178,9 +185,10 @@ class Region:
         # An original that seems unreachable is guarded too, since an expression that is half done may still hold it.
         aliases.guard(thing for path in paths for _, thing in path.flattener.opened if self.snapshot.holds(thing))
         aliases.guard(thing for path in paths for thing in path.guarded)
-        names = {id(place.read()): place.label for place in abstracts if originals and place != self.carried}
+        named = [place for place in abstracts if place != self.carried and type(place) is not Kept]
+        names = {id(place.read()): place.label for place in named if originals}
         aliases.guard([*(thing for _, thing in originals), *aliases.copies_of(originals, made)], names)
-        carried = [place.label for place, abstract in abstracts.items() if abstract.types() and place != self.carried]
+        carried = [place.label for place in named if abstracts[place].types()]
         if self.in_loop:
             current_trace().loops[self._loops :] = [(self.snapshot, self.location)]
         record(self.location, Outcome("loop" if self.in_loop else "branch", carried=tuple(carried)))
@@ -208,6 +216,9 @@ class Path:
         """The value that the path leaves in a place, as a flattener can describe it."""
         if self.error:
             return NOTHING
+        if type(place) is Kept:
+            with self.flattener.applied():
+                return place.read()
         value = self.changes[place] if place in self.changes else self._region.recorded(place)
         if isinstance(place, Contents):
             if not isinstance(value, tuple):

@@ -16,7 +16,7 @@ from autograph.tracing.errors import LoopVariableError, explain, final
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Place
 from autograph.tracing.regions import add_while, placeholder, subgraph
-from autograph.tracing.staging import aliases, item_views
+from autograph.tracing.staging import aliases, item_views, provenance
 from autograph.tracing.staging.abstract_values import (
     AbstractValue,
     Array,
@@ -125,7 +125,7 @@ class _Loop:
             if wrong:
                 self._abstracts = {place: abstract for place, abstract in self._abstracts.items() if place not in wrong}
                 continue
-            places = [place for place in self._body.changes if place not in self._abstracts]
+            places = [place for place in provenance.with_flags(self._body.changes) if place not in self._abstracts]
             before, wider = self._abstracts | self._start.describe(places), {}
             for place, after in self._body.describe(before).items():
                 if (abstract := join(before[place], after)) != before[place]:

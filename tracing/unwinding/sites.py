@@ -19,7 +19,7 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.places import Place, is_library
-from autograph.tracing.staging import closures
+from autograph.tracing.staging import closures, provenance
 from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import Failure
 from autograph.tracing.staging.structures import flatten_node, is_atomic
@@ -124,7 +124,10 @@ class Sites:
     def _now(self) -> Changes:
         """Sites between which nothing has changed share one state."""
         copies: dict[int, Any] = {}
-        now = {place: self._copied(value, copies) for place, value in self._changes().items()}
+        changes = self._changes()
+        now = {place: self._copied(value, copies) for place, value in changes.items()}
+        for place in (place for place, value in changes.items() if value is not now[place] and provenance.of(value)):
+            provenance.note(now[place], changes[place], True)
         if not are_same(now, self._last):
             self._last = now
         return self._last
