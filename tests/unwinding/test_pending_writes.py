@@ -107,6 +107,20 @@ def test_a_write_of_the_value_that_the_trace_found_there_stays_too():
     agree(make, 0, 5)
 
 
+@pytest.mark.parametrize("blank", [None, tf.constant(0)], ids=["None", "tensor"])
+def test_a_result_that_is_cleared_first_stays_cleared(blank):
+    def make():
+        job, results = types.SimpleNamespace(result=blank), {"last": blank}
+
+        def function(i):
+            job.result = results["last"] = blank
+            job.result = results["last"] = TABLE[i]
+
+        return function, vars(job), results
+
+    agree(make, 0, 5)
+
+
 def test_writes_before_an_exception_that_python_alone_decides_stay():
     def make():
         log = []

@@ -20,8 +20,10 @@ from autograph.tracing.context import recording, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.function.outputs import OutputFlattener, SideEffect
 from autograph.tracing.function.trace_types import Leaves
+from autograph.tracing.function.uses import ANY_ITEM, uses_in
 from autograph.tracing.function.values import is_plain
-from autograph.tracing.places import Place, Snapshot
+from autograph.tracing.places import ABSENT, Item, Place, Snapshot
+from autograph.tracing.places.ownership import original_code
 from autograph.tracing.regions import add_if, subgraph
 from autograph.tracing.staging import defaults, path_conditions
 from autograph.tracing.tensor import EagerTensor, Tensor
@@ -86,7 +88,7 @@ class WriteSites(Sites):
         """Add the Journal nodes, if any failure would lose a write."""
         entries = dict(self._entries(graph))
         if entries:  # Storing what a place holds already is not seen, so the trace serves only while it holds that.
-            outputs.overwritten -= {at for at in outputs.overwritten if self._is_status(at)}
+            outputs.overwritten -= {at for at in outputs.overwritten if self._may_hide_a_store(at)}
         if not any(entries.values()):
             return None
         self.own_bodies(graph.nodes, graph)
@@ -98,8 +100,18 @@ class WriteSites(Sites):
             self._insert(graph, wanted, functools.partial(self._add_entry, pending_writes, outputs))
         return pending_writes
 
-    def _is_status(self, place: Place) -> bool:
-        return is_plain(self._snapshot.recorded(place)) and is_plain(place.read())
+    def _may_hide_a_store(self, place: Place) -> bool:
+        """Whether the call may have stored what the place held already, before it stored what is there now."""
+        before = self._snapshot.recorded(place)
+        if before is ABSENT:
+            return False
+        if is_plain(before) and is_plain(place.read()):
+            return True
+        keys = [place.key, ANY_ITEM] if type(place) is Item else [place.key or place.label]
+        if sum(uses_in(code).stores[key] for code in set(map(original_code, self._snapshot.ran)) for key in keys) < 2:
+            return False
+        # Code that never reads the place can get its tensor only from another.
+        return not isinstance(before, Tensor) or sum(held is before for _, held in self._snapshot.places()) > 1
 
     def _entries(self, graph: Graph) -> list[tuple[Node, Changes]]:
         entries = []

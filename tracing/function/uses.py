@@ -56,6 +56,7 @@ class Uses:
         self.members: set[tuple[str, str]] = set()  # Each name that is followed by an attribute, with that attribute.
         self.imports: set[str] = set()
         self.incremented: set[str] = set()  # The names that are stored straight after arithmetic, as in `n += 1`.
+        self.stores: collections.Counter[Any] = collections.Counter()  # By name, by constant key, or as ANY_ITEM.
         self.definitions: set[tuple[str, int]] = set()  # The file and first line of each piece of code.
         self.sees_dict_order = False
         self.has_in_place_operators = False
@@ -98,8 +99,11 @@ class Uses:
             )
             if operation == "IMPORT_NAME":
                 self.imports.add(name)
-            elif operation == "STORE_SUBSCR" and instructions[position - 1].operation == "SWAP":
-                self.incremented.add(ANY_ITEM)
+            elif operation == "STORE_SUBSCR":
+                before, key, _ = instructions[position - 1]
+                self.stores[key if before == "LOAD_CONST" and type(key) in (str, int) else ANY_ITEM] += 1
+                if before == "SWAP":
+                    self.incremented.add(ANY_ITEM)
             elif operation == "LOAD_CONST":
                 texts = name if type(name) is tuple else (name,)
                 self._strings.update(part for text in texts if type(text) is str for part in text.split("."))
@@ -111,6 +115,7 @@ class Uses:
                     self.names_every_attribute |= not fills
                 if scope is Scope.ATTRIBUTE and type(owner := instructions[position - 1].argument) is str:
                     self.members.add((owner, name))
+                self.stores[name] += stores and scope is not Scope.LOCAL
                 table[name].add((Step.STORE,) if stores else _path(instructions, position + 1))
                 if stores and any(each.operation == "BINARY_OP" for each in instructions[position - 2 : position]):
                     self.incremented.add(name)
