@@ -29,7 +29,7 @@ INTRODUCTION = """\
 Every public name, with the first paragraph of its docstring; `help(tf.name)` has the rest. Arguments have TensorFlow's
 names and meanings, but for [a few differences](library.md#where-it-is-not-tensorflow). `make reference` writes this.
 
-Only what is listed here is public. The rest, such as `autograph.api`, `autograph.tracing` and `autograph.runtime`, can change at any time.
+Only what is listed here is public. The rest, such as `autograph.api` and `autograph.tracing`, can change at any time.
 """
 # Users get objects of these classes, but never name them.
 RESULTS = [

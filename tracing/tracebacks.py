@@ -78,7 +78,11 @@ def raised_at(error: BaseException) -> Location | None:
 
 def recursing(error: BaseException | None = None) -> Location | None:
     """The line on which one of the user's functions calls itself most often, on the stack or in a traceback."""
-    frames = [(frame, frame.f_lineno) for frame in user_frames()]
+    frames = list(traceback.walk_stack(sys._getframe()))
+    # A decorated function that calls itself enters anew at each level, so the trace begins at the outermost entry.
+    del frames[
+        max((at for at, (frame, _) in enumerate(frames) if frame.f_code.co_name == ENTRY), default=len(frames)) :
+    ]
     frames += traceback.walk_tb(error.__traceback__) if error else ()
     calls = collections.Counter(f.f_code for f, _ in frames if is_users(f.f_code) and BLOCK not in f.f_code.co_varnames)
     for code, count in calls.most_common(1):

@@ -371,3 +371,17 @@ def test_object_that_is_reached_only_indirectly(decorate):
         f = adding(hold(counter), add)
         for x in (ONE, ONE * 2, ONE, ONE * 2):
             yield f(x), counter.count
+
+
+@scenario
+def test_an_object_that_only_a_tuple_key_leads_to(decorate):
+    weights = {(Box(visits=0), "edge"): 2.0}
+
+    @decorate
+    def f(x):
+        for (node, _), weight in weights.items():
+            node.visits += 1
+            x *= weight
+        return x
+
+    yield [(f(ONE), next(iter(weights))[0].visits) for _ in range(3)]

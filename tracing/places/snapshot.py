@@ -301,10 +301,12 @@ class Snapshot:
                 self._pending.append((mapping, label))
 
     def _reach_keys(self, mapping: Any, label: str) -> None:
-        """Reach the keys that have attributes. A table may have a great many others, such as tuples of numbers."""
+        """Reach the keys that have attributes, also inside tuples. A table may have very many tuples of numbers."""
         keys = list(dict.keys(mapping))
-        if not LEAVES.issuperset(map(type, keys)):
-            kinds = set(filter(self._holds_places, set(map(type, keys))))
+        kinds = set(map(type, keys)) - LEAVES
+        if tuple in kinds and LEAVES.issuperset(map(type, itertools.chain(*(x for x in keys if type(x) is tuple)))):
+            kinds.remove(tuple)
+        if kinds := {kind for kind in kinds if kind is tuple or self._holds_places(kind)}:
             self._pending.extend((key, f"list({label})[{at}]") for at, key in enumerate(keys) if type(key) in kinds)
 
     def _reach_items(self, items: Iterable[Any], label: str) -> None:
