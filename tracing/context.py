@@ -94,6 +94,8 @@ class Trace:
         """What the trace has been seen to write: the id of a holder, with a key or with `...` for any."""
         self.is_others: Callable[[Place], bool] = lambda place: False
         """Whether a change to a place is another thread's."""
+        self.require_no_race: Callable[[], None] = lambda: None
+        """Called before code runs that may write: see `OtherThreads`."""
         self.loops: list[tuple[Snapshot, Location | None]] = []
         """What each outermost loop could reach."""
         self.invariants: dict[Place, Invariant] = {}

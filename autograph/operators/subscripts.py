@@ -90,6 +90,7 @@ def _settled(action: Any, method: str, container: Any, key: Any, *value: Any) ->
         current_trace().known_writes.add(
             (id(container), key if isinstance(container, dict) and type(key) is str else ...)
         )
+        current_trace().require_no_race()
     return action(container, key, *value)
 
 

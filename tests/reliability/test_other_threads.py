@@ -111,6 +111,39 @@ def test_what_the_trace_only_hands_on_is_left_to_the_thread_that_changes_it(read
     assert agent.count > 0 and agent.inbox == list(range(1, agent.count + 1))
 
 
+def push(items, item):
+    items.append(item)
+
+
+@pytest.mark.parametrize("name", ["inbox", "queue"])
+@pytest.mark.parametrize("how", ["directly", "in a helper", "in a branch", "in a loop"])
+def test_no_item_is_lost_or_repeated_when_a_thread_appends_to_the_same_list(name, how, fallback):
+    agent = Agent()
+    meddler, items = Meddler(agent.feed), getattr(agent, name)
+
+    def directly(x):
+        meddler.pause()
+        items.append("ours")
+
+    def in_a_helper(x):
+        meddler.pause()
+        push(items, "ours")
+
+    def in_a_branch(x):
+        if x > 0:
+            in_a_helper(x)
+
+    def in_a_loop(x):
+        for _ in tf.range(1):
+            directly(x)
+
+    function = tf.function(locals()[how.replace(" ", "_")])
+    with pytest.warns(tf.errors.FallbackWarning, match="and so does another thread"):
+        for _ in range(3):
+            function(ONE)
+    assert list(items) == [1, "ours", 2, "ours", 3, "ours"]
+
+
 def test_an_attribute_of_the_same_name_on_another_class_is_left_alone():
     class Counter:
         count = 0

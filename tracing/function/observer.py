@@ -133,6 +133,8 @@ class Observer(Watcher):
         self._read_arrays(names_in(code))
         self.initialisers.expected |= self.snapshot.reaches_installed_code  # What it names is not known until it runs.
         self.root._require_no_foreign_operands(code)
+        if is_tracing():
+            current_trace().require_no_race()
 
     def _require_no_foreign_operands(self, code: types.CodeType) -> None:
         """Arithmetic is not converted, so nothing could judge its calls of a library's object. Refuse to name one."""
@@ -185,6 +187,7 @@ class Observer(Watcher):
             only_reads = ours or package == "numpy" or (built_in and isinstance(owner, types.ModuleType))
             things = [owner] if only_reads else [owner, *values]
             current_trace().known_writes.update((id(each), ...) for each in things if isinstance(each, _CHANGEABLE))
+            current_trace().require_no_race()
         self.seen.dict_order |= any(isinstance(value, _DICTS) for value in (owner, *values))
         if not ours and (name in _READ_EVERY_ATTRIBUTE or not built_in):
             self._open([*(() if type(owner) is types.FunctionType else [owner]), *values])

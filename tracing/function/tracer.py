@@ -149,6 +149,7 @@ class _Attempt:
             self.trace.callbacks = Callbacks(self.snapshot, tracer.function, self.copies)
             self.other_threads = OtherThreads(self.snapshot, self.trace.callbacks.root)
             self.snapshot.is_others = current_trace().is_others = self.other_threads.wrote
+            self.trace.require_no_race = self.other_threads.require_no_race
             self.snapshot.read_arrays(self.observer.root.named)
             failed = None
             try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import signal
 import sys
@@ -11,6 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from autograph.tracing.context import current_trace
+from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.places import Contents, Item, Place, Snapshot, is_library_code
 from autograph.tracing.places.access_sets import AccessSet
 from autograph.tracing.places.accesses import Definition
@@ -25,11 +27,29 @@ class OtherThreads:
         self._had_threads = threading.active_count() > 1
         self._access_set: AccessSet | None = None
         self._size = 0
+        self._shared = self._shared_sequences() if self._exist() else []
+
+    def require_no_race(self) -> None:
+        """Refuse to go on if the trace is about to change a list or a deque that another thread's code changes too.
+
+        Both may append in Python. But a trace could not tell their items from its own, which it undoes and repeats.
+        """
+        for place in self._shared:
+            if (id(place.holder), ...) in self._known_writes or self._current().writes(place):
+                raise UnstageableError(
+                    explain(
+                        f"The function changes `{place.label}`, and so does another thread.",
+                        "What that thread adds while the function is traced would be taken for the function's own.",
+                        "give each a list of its own, or use a queue.Queue.",
+                    )
+                )
 
     def wrote(self, place: Place) -> bool:
         """Whether another thread changed a place. It did if the code that was traced had no way to."""
         if not (self._exist() and self._snapshot.has(place)):
             return False
+        if place in self._shared and (id(place.holder), place.key) not in self._known_writes:
+            return True  # The trace is refused before it changes one.
         if not self._known_writes.isdisjoint([(id(place.holder), ...), (id(place.holder), place.key)]):
             return False
         if self._access_set and self._access_set.writes(place):  # Access sets only grow, so an old one will do.
@@ -50,11 +70,19 @@ class OtherThreads:
         is_named = self._exist() and self._theirs.snapshot.has(place) and bool(self._theirs.uses(place))
         return is_named and not AccessSet(self._snapshot).may_write(place)
 
+    def _shared_sequences(self) -> list[Place]:
+        held = (thing for thing in self._snapshot.objects() if issubclass(type(thing), (list, collections.deque)))
+        places: list[Place] = [Contents(thing, None, self._snapshot.label_of(thing)) for thing in held]
+        return list(filter(self._running_now().writes, places)) if places else []
+
     def _exist(self) -> bool:
         return self._had_threads or threading.active_count() > 1 or bool(self._handlers)
 
     @functools.cached_property
     def _theirs(self) -> AccessSet:
+        return self._running_now()
+
+    def _running_now(self) -> AccessSet:
         running = Snapshot({"": (self._handlers, list(_running_elsewhere()))})
         return AccessSet(running, skipped=[self._traced] if self._traced else ())
 
