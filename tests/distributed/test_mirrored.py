@@ -298,7 +298,7 @@ def test_three_replicas_sum_a_large_buffer_and_end_with_their_strategy(cluster):
     processes = [
         int(x) for x in strategy.run(lambda: tf.numpy_function(lambda: np.int64(os.getpid()), [], tf.int64)).values
     ]
-    del strategy, joined
+    del strategy, actor, joined
     deadline = time.monotonic() + 30
     while (alive := [each for each in processes if os.path.exists(f"/proc/{each}")]) and time.monotonic() < deadline:
         gc.collect()
