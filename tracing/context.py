@@ -84,6 +84,8 @@ class Trace:
         """The call stacks of loops that began in Python and then had to be staged."""
         self.outcomes: dict[tuple[Location, Outcome], None] = {}
         """What became of the branches and loops, as an ordered set."""
+        self.watched: dict[int, Any] = {}
+        """The tensors that the tapes of this trace, or of those around it, were told to watch, by their ids."""
         self.is_entered = False
         """Whether the traced function has begun, so that any other decorated function is a part of it."""
         self.has_initialised = False

@@ -156,12 +156,28 @@ def py_function(
             return declared.packed(run(*inputs))
         if not _inexact(declared.types):
             return declared.packed(_call_back(declared.label, run, inputs, declared.types))
-        variables = [x for x in Snapshot({"": function}).objects() if isinstance(x, Variable) and is_inexact(x)]
+        reached = Snapshot({"": function})
+        _require_no_watched_tensor(reached)
+        variables = [x for x in reached.objects() if isinstance(x, Variable) and is_inexact(x)]
         if variables or _inexact(inputs):
             return declared.packed(_differentiable_call(run, inputs, variables, declared.types))
         return declared.packed(_call_back(declared.label, run, inputs, declared.types, known=()))
 
     return _usable_as_decorator(call, func, inp, Tout)
+
+
+def _require_no_watched_tensor(reached: Snapshot) -> None:
+    """Refuse a function that can get to a watched tensor by itself. The graph would not show that use to the tape."""
+    if not (watched := context.current_trace().watched):
+        return
+    held = [value for _, value in reached.places()] + reached.objects()
+    held += [(*(each.__defaults__ or ()), *(each.__kwdefaults__ or {}).values()) for each in reached.functions]
+    if any(id(x) in watched for value in held for x in (value if isinstance(value, tuple) else [value])):
+        raise tape_error(
+            "A py_function can get to a tensor that a tape watches, other than through `inp`.",
+            "In a graph, the tape cannot see what Python does with it.",
+            "pass it in `inp`, and use only the parameter.",
+        )
 
 
 def _inexact(items: Sequence[Any]) -> list[int]:

@@ -155,6 +155,28 @@ def test_a_py_function_gives_gradients_to_the_variables_that_it_uses(passes_a_fl
     agree(lambda x, n: slopes(forward, x, n), CALLS, lambda x, n: slopes(compiled, x, n))
 
 
+@pytest.mark.parametrize(
+    "make",
+    [lambda w: lambda x: x * w, lambda w: lambda x, w=w: x * w, lambda w: (lambda held: lambda x: x * held[0])([w])],
+    ids=["closure", "default", "list"],
+)
+@pytest.mark.parametrize("decorate", [lambda function: function, tf.function], ids=["inline", "callee"])
+def test_a_watched_tensor_that_a_py_function_closes_over_has_its_gradient(make, decorate, fallback):
+    w = X + 1
+    inner = make(w)
+    forward = decorate(lambda x: tf.py_function(inner, [x], tf.float32))
+
+    @tf.function
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            y = forward(x) + w
+        return tape.gradient(y, w)
+
+    with pytest.warns(tf.errors.FallbackWarning, match="other than through `inp`"):
+        assert float(slope(X)) == 2.5
+
+
 @pytest.mark.parametrize("hidden", ["tensor", "variable"])
 def test_what_a_py_function_uses_unseen_is_refused_as_a_source(hidden):
     made, captured = [], X + 1

@@ -47,6 +47,7 @@ class FunctionTrace(Trace):
         super().__init__()
         self.graph.parent = state.graph
         self._callers = state.trace.also_passed if state.trace else {}
+        self.watched = dict(state.trace.watched) if state.trace else {}
         self.observer = observer
         self.origins = observer.initialisers.origins
         self.specialised: dict[int, Tensor] = {}

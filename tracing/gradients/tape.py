@@ -74,6 +74,8 @@ class GradientTape:
             else:
                 self._require_own_trace()
                 self._log.note(_identified(x))
+                if isinstance(x, Tensor) and is_inexact(x):
+                    context.current_trace().watched[id(x)] = x
 
     def watched_variables(self) -> tuple[Any, ...]:
         """The Variables that are watched, in the order in which they were made."""
