@@ -96,6 +96,9 @@ _SHALLOW = _names("""
     builtins:insert builtins:pop builtins:remove builtins:setdefault collections:append collections:appendleft
     functools.update_wrapper functools.wraps inspect types.SimpleNamespace typing
 """)
+# Of the built-ins, only these look up keys that a mapping may lack. Elsewhere, all may but the second list.
+_FILLING = _names("builtins:__mod__ builtins:format builtins:format_map builtins:translate")
+_NEVER_FILLING = _names("builtins collections.Counter collections.OrderedDict collections.defaultdict copy json pprint")
 _SEEDS = ("rng", "seed", "random_state")
 
 
@@ -267,3 +270,8 @@ def never_swallows(origin: Origin) -> bool:
 def is_shallow(origin: Origin) -> bool:
     """Whether a call neither reads the state of its arguments nor calls them."""
     return origin.is_in(_SHALLOW)
+
+
+def may_fill(origin: Origin) -> bool:
+    """Whether a call may make a defaultdict that it is given call its factory."""
+    return origin.is_in(_FILLING) or not origin.is_in(_NEVER_FILLING)

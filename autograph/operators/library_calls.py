@@ -6,6 +6,7 @@ Variable's initialiser, a host call, or a staging error.
 
 from __future__ import annotations
 
+import collections
 import decimal
 import functools
 import operator
@@ -14,7 +15,7 @@ import types
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from autograph.operators import host_calls, known
+from autograph.operators import host_calls, known, swapping
 from autograph.operators.arguments import nested
 from autograph.operators.known import Origin
 from autograph.operators.library_use import library_use
@@ -67,6 +68,8 @@ def check_arguments(origin: Origin, values: Sequence[Any], judges_callbacks: boo
         return
     if origin.package == "decimal" or decimal.Decimal in map(type, values):
         state.watcher.looked_up(_decimal_settings, (), {}, "the decimal context", "")
+    if known.may_fill(origin):
+        check_factories(values, f"`{origin}`")
     for value in values if origin.package == "builtins" else nested(values):
         if is_outside(value):
             raise unreadable(value, f"`{origin}`")
@@ -78,6 +81,23 @@ def check_arguments(origin: Origin, values: Sequence[Any], judges_callbacks: boo
                     f"`{origin}` is given `{Origin.of(value)}`, which is not known to be pure.",
                     "It could call that while the function is traced, whatever path a run takes.",
                     "wrap it in a lambda, so that each call is seen.",
+                )
+            )
+
+
+def check_factories(values: Sequence[Any], reader: str) -> None:
+    """Refuse to hand over a defaultdict whose factory is not known, since no one would see it called."""
+    for value in nested(values):
+        factory = value.default_factory if issubclass(type(value), collections.defaultdict) else None
+        if factory is None:
+            continue
+        swapping.prepare(factory)  # If it is the user's, it then runs converted.
+        if not _is_known_callback(factory):
+            raise UnstageableError(
+                explain(
+                    f"{reader} is given a defaultdict of `{Origin.of(factory)}`, which is not known to be pure.",
+                    "It could call that while the function is traced, and not on each call that gets here.",
+                    "look up the keys yourself, or pass `dict(mapping)`.",
                 )
             )
 

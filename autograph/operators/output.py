@@ -64,6 +64,8 @@ def text(string: str) -> str:
 
 def modulo(left: Any, right: Any) -> Any:
     """`left % right`, which may be formatting."""
+    if isinstance(left, str) and is_tracing():
+        library_calls.check_factories([right], "Formatting")
     return formatted(operator.mod, left, right) if isinstance(left, str) else left % right
 
 

@@ -396,3 +396,32 @@ def test_state_behind_enums_records_and_classes(decorate):
     f = decorate(lambda x: x * Mode.FAST.value[0] * float(record["k"]) + len(Base.__subclasses__()))
     changes = [lambda: Mode.FAST.value.insert(0, 2.0), lambda: table["k"].fill(3)]
     yield from after_each(lambda: f(ONE), *changes, lambda: kinds.append(type("Kind", (Base,), {})))
+
+
+@pytest.mark.parametrize(
+    "factory", [lambda rng: rng.random, lambda rng: lambda: rng.random()], ids=["method", "lambda"]
+)
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda table: "{a}".format_map(table),
+        lambda table: "{0[a]}".format(table),  # noqa: UP030, UP032
+        lambda table: "%(a)s" % table,  # noqa: UP031
+        lambda table: string.Template("$a").substitute(table),
+        lambda table: operator.itemgetter("a")(table),
+    ],
+)
+def test_a_library_draws_from_a_defaultdict_on_every_call(read, factory, fallback):
+    def draws(decorate):
+        table = collections.defaultdict(factory(random.Random(0)))
+        function = decorate(lambda: float(read(table)))
+        return [(table.clear(), float(function()))[1] for _ in range(3)]
+
+    with pytest.warns(tf.errors.FallbackWarning):
+        np.testing.assert_allclose(draws(tf.function), draws(lambda function: function), rtol=1e-6)
+
+
+@scenario
+def test_a_defaultdict_whose_factory_is_not_called_or_is_pure(decorate):
+    drawn, counts = collections.defaultdict(random.random, a=2), collections.defaultdict(int)
+    yield decorate(lambda x: x * len(drawn) + len(json.dumps(drawn)) + int("{a}".format_map(counts)))(ONE), counts
