@@ -108,3 +108,31 @@ def test_a_part_of_a_variable_has_a_gradient():
     with tf.GradientTape() as tape:
         y = v[1] * 3
     assert tf.convert_to_tensor(tape.gradient(y, v)).numpy().tolist() == [0, 3]
+
+
+def _raise_if_negative(x):
+    if x < 0:
+        raise ValueError("negative")
+
+
+@pytest.mark.parametrize(
+    "check", [tf.debugging.assert_positive, _raise_if_negative, lambda x: tf.constant([1, 2, 3, 4])[x]]
+)
+@pytest.mark.parametrize("first", [-9, 2])
+def test_a_call_that_has_failed_gives_a_variable_no_initial_value(check, first, request):
+    model = tf.Module()
+    model.scale = None
+
+    @tf.function
+    def scaled(x):
+        check(x)
+        if model.scale is None:
+            model.scale = tf.Variable(x * 2)
+        return model.scale * x
+
+    if first < 0:
+        request.getfixturevalue("fallback")
+        with pytest.warns(tf.errors.FallbackWarning), pytest.raises((ValueError, tf.errors.InvalidArgumentError)):
+            scaled(tf.constant(first))
+        assert model.scale is None
+    assert [int(scaled(tf.constant(x))) for x in (2, 3)] == [8, 12]

@@ -19,6 +19,7 @@ from autograph.runtime import cells, ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.interpreter import run_node
+from autograph.runtime.ops.failures import decisive_operands
 from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
@@ -57,6 +58,7 @@ class Initialisers:
         self._branch = self._loose = Branch()  # `_loose` stands in for the branch of a Variable that has none.
         self._pending: list[Branch] = []
         self._done: set[Node] = set()
+        self._passed: set[Node] = set()  # Those that `_fails` has tried.
         self._earlier: dict[Snapshot | None, dict[Place, Any]] = {}  # What the places that were kept held before.
         self._earlier_arrays: dict[Cell, np.ndarray] = {}
 
@@ -76,8 +78,12 @@ class Initialisers:
             self._loose.effects += [
                 node for node in self._loose.scope[0][1] if node.location == line and node.has_effects()
             ]
-        if under_tensor_control() and _depends_on_the_call(value_of(tensor)):
-            self._require_reached()
+        if _depends_on_the_call(value_of(tensor)):
+            if under_tensor_control():
+                self._require_reached()
+            scope = _scope()
+            if any(self._fails(scope[depth:]) for depth in reversed(range(len(scope)))):
+                raise _unknown_value("a call that fails before it gets there")
         return self._evaluate([value_of(tensor)], _scope())[0]
 
     def _require_reached(self) -> None:
@@ -88,6 +94,30 @@ class Initialisers:
         for value, holds in reversed(conditions.items()):  # Outermost first, since an inner test may rely on those.
             if bool(self._evaluate([value], scope)[0]) != holds:
                 raise _unknown_value("the call in which a tensor condition first holds")
+
+    def _fails(self, scope: Scope) -> bool:
+        """Whether this call is known to fail at a check or an index among the nodes of a scope's innermost graph."""
+        (graph, nodes), around = scope[0], scope[1:]
+        for position, node in enumerate(nodes):
+            if node in self._passed or node.location == user_location() or not any(map(_tests_values, node.walk())):
+                continue
+            self._passed.add(node)
+            here = [(graph, nodes[: position + 1]), *around]
+            try:
+                if node.op is ops.branch:
+                    side = node.subgraphs[0 if self._evaluate(node.inputs[:1], here)[0] else 1]
+                    if self._fails([(side, side.nodes), (graph, nodes[:position]), *around]):
+                        return True
+                elif node.op is ops.check:
+                    if not self._evaluate(node.inputs[:1], here)[0]:
+                        return True
+                elif not node.subgraphs:
+                    self._evaluate(node.outputs, here)
+            except STAGING_ERRORS:
+                continue  # Only the run can tell.
+            except Exception:
+                return True
+        return False
 
     def _innermost(self) -> Branch:
         return self._branch if self._branch.depth == len(open_snapshots()) else self._loose
@@ -239,6 +269,14 @@ def _depends_on_the_call(value: Value) -> bool:
         pending += (sources := {*node.inputs, *node.captures()} - seen)
         seen |= sources
     return False
+
+
+def _tests_values(node: Node) -> bool:
+    if node.op is ops.check:
+        return True
+    return (
+        not node.op.regions and node.op is not ops.callback and node.op.can_fail(node) and bool(decisive_operands(node))
+    )
 
 
 def _cells(node: Node, written: bool = False) -> Iterator[Cell]:
