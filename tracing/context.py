@@ -72,6 +72,10 @@ class Trace:
         """The objects that must not change, because a join has copied them."""
         self.provenance: dict[int, Provenance] = {}
         """By the id of a join's copy, the object that it stands for in some runs."""
+        self.miscopied: dict[int, Any] = {}
+        """By id, the older objects whose copies have been changed or given another name."""
+        self.kept_apart: set[int] = set()
+        """The ids of the older objects that no join may copy."""
         self.overlays: dict[tuple[Attribute, int], DefaultOverlay] = {}
         """The attributes that may fall back on their class, by their place and the id of what it shows."""
         self.view_table: ViewTable | None = None

@@ -137,3 +137,115 @@ def test_showing_the_copy_to_a_py_function_leaves_the_object_in_place():
     assert box.held is before
     function(tf.constant(3))
     assert seen == [[1], [3]]
+
+
+class Tally:
+    def __init__(self, x):
+        self.items = [x]
+
+
+def items_of(held):
+    return held.items if isinstance(held, Tally) else held.second if isinstance(held, Pair) else held
+
+
+def changes_it(box, c):
+    items_of(box.held).append(c)
+
+
+def changes_and_replaces_it(box, c):
+    changes_it(box, c)
+    box.held = None
+
+
+def changes_it_in_a_decorated_callee(box, c):
+    tf.function(changes_it)(box, c)
+
+
+def changes_it_and_fails(box, c):
+    changes_it(box, c)
+    TABLE[c + 3]
+    items_of(box.held).pop()
+
+
+def stores_it(box, c):
+    box.other = box.held
+
+
+def stores_a_part_in_a_branch(box, c):
+    box.other = items_of(box.held) if c < 2 else [c]
+
+
+def returns_it(box, c):
+    changes_it(box, c)
+    return box.held
+
+
+def aftermath(step, then, make, decorate):
+    """After each call, which names the old object has, and what is in it and in the place."""
+    box, events = types.SimpleNamespace(), []
+
+    @decorate
+    def function(c):
+        step(box, make, c)
+        return then(box, c)
+
+    for c in (0, 2, 0, 1):
+        box.held, box.other, result = (before := make(tf.constant(7))), None, None
+        with contextlib.suppress(tf.errors.InvalidArgumentError):
+            result = function(tf.constant(c))
+        names = [each is before or each is items_of(before) for each in (box.held, box.other, result)]
+        events.append((names, plain(items_of(before)), plain(items_of(box.held))))
+    return events, function
+
+
+@pytest.mark.parametrize(
+    ("step", "then"),
+    [
+        *((step, changes_it) for step in (in_a_branch, in_a_loop, in_a_decorated_callee)),
+        (in_a_branch, changes_it_and_fails),
+        *((in_a_branch, then) for then in (changes_and_replaces_it, changes_it_in_a_decorated_callee, returns_it)),
+        *((in_a_loop, then) for then in (stores_it, stores_a_part_in_a_branch)),
+    ],
+)
+@pytest.mark.parametrize("make", [lambda x: [x], lambda x: Pair(x, [x]), Tally], ids=["list", "dataclass", "object"])
+def test_what_a_call_does_next_is_done_to_the_kept_object(step, then, make):
+    events, function = aftermath(step, then, make, tf.function)
+    assert events == aftermath(step, then, make, lambda function: function)[0]
+    assert len(function.traces()) == 1
+
+
+@pytest.mark.parametrize("read", [len, sum, lambda items: tf.reduce_sum(tf.stack(items)), lambda items: items[-1]])
+def test_a_buffer_that_a_loop_resets_and_fills(read):
+    def run(decorate):
+        box, events = types.SimpleNamespace(), []
+
+        @decorate
+        def function(end):
+            for i in tf.range(4):
+                if i == end:
+                    box.buffer = []
+                box.buffer.append(i)
+            return read(box.buffer)
+
+        for end in (9, 2, 0):
+            box.buffer = before = [tf.constant(7)]
+            events.append((int(function(tf.constant(end))), box.buffer is before, plain(before), plain(box.buffer)))
+        return events
+
+    assert run(tf.function) == run(lambda function: function)
+
+
+def test_a_list_is_kept_though_the_one_that_may_replace_it_holds_an_older_object():
+    box = types.SimpleNamespace(held=(before := []), first={"n": tf.constant(5)})
+
+    @tf.function
+    def function(c):
+        if c > 0:
+            box.held = [{"n": i} for i in tf.range(c)]
+        box.held.append(box.first)
+
+    function(tf.constant(0))
+    assert box.held is before
+    assert plain(before) == [{"n": 5}]
+    function(tf.constant(1))
+    assert plain(box.held) == [{"n": 0}, {"n": 5}]

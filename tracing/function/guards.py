@@ -76,6 +76,7 @@ class TraceRecord:
     rewritten: Collection[Place]
     roots_are_replaced: bool = False  # Whether the functions and instances that they hold are made anew for each call.
     ignored: tuple[str, ...] = ()  # The labels of the places that need not be checked.
+    kept_apart: Collection[int] = ()  # The ids of the objects that some runs replace, and that each call finds anew.
 
 
 class Depth(enum.Enum):
@@ -271,6 +272,7 @@ class GuardWriter:
             self._places[place] = self._source.let(expression)
         value = place.read()
         replaced = holder.replaced or type(record.changes.get(place, ABSENT)) is type(value)
+        replaced |= place in record.changes and id(value) in record.kept_apart
         self._pending.append(Visit(self._places[place], value, check, paths, holder.depth, replaced))
 
     def _dynamic_input(self, place: Place, expression: str, check: Check) -> None:

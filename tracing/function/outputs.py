@@ -158,7 +158,7 @@ class SideEffect(NamedTuple):
         if is_tracing():
             current_trace().known_writes.add((id(holder), self.key))
             if self.is_optional:
-                provenance.note(value, self.kind(holder, self.key).read(), is_kept)
+                value = provenance.either(is_kept, self.kind(holder, self.key).read(), value)
         if self.appends:
             base: Any = list if isinstance(holder, list) else collections.deque
             return lambda: base.extend(holder, value)
@@ -269,18 +269,11 @@ class OutputFlattener(CallFlattener):
             )
 
     def _kept(self, changes: Mapping[Place, Any], snapshot: Snapshot) -> dict[Place, Any]:
-        """The flags of the places that some runs have not rebound. A copy that has a second name has to be stored."""
-        copies = {
-            place: known
-            for place, value in changes.items()
-            if (known := provenance.of(value)) and known.original is snapshot.recorded(place)
-        }
-        links = Snapshot({"": tuple(changes.values())}).links if copies else ()
-        names = collections.Counter([*(id(thing) for _, thing, _ in links), *self._positions])
+        """The flags of the places that some runs have not rebound."""
         return {
             place: as_tensor(known.condition)
-            for place, known in copies.items()
-            if all(names[id(part)] <= 1 for part, _ in known.parts if type(part) is not tuple)
+            for place, value in changes.items()
+            if (known := provenance.of(value)) and known.original is snapshot.recorded(place)
         }
 
     def old(self, thing: Any) -> Outside:
@@ -324,7 +317,7 @@ class OutputFlattener(CallFlattener):
 
     def _older_container(self, value: Any) -> int | None:
         """The position in `outside` of a container that is to stay itself. A tuple is only a value."""
-        if isinstance(value, tuple) or not is_structure(type(value)):
+        if isinstance(value, tuple) or not (is_structure(type(value)) or provenance.is_kept_apart(value)):
             return None
         is_older = id(value) in self._outside or self._is_old(value)
         return (

@@ -16,7 +16,7 @@ from autograph.tracing import context, regions
 from autograph.tracing.concrete.operations import input_names
 from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import value_of
-from autograph.tracing.errors import STAGING_ERRORS, UnstageableError
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.function import access_paths, guards, transforms
 from autograph.tracing.function.arguments import Arguments, classes_in, tensor_labels
 from autograph.tracing.function.callbacks import Callbacks
@@ -37,7 +37,7 @@ from autograph.tracing.places import Item, LargeArray, Local, Place, Snapshot
 from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.ownership import original_code
 from autograph.tracing.specs import TensorSpec
-from autograph.tracing.staging import defaults, replay
+from autograph.tracing.staging import defaults, provenance, replay
 from autograph.tracing.staging.joins import changes_a_large_array
 from autograph.tracing.staging.other_threads import OtherThreads
 from autograph.tracing.tensor import EagerTensor, TensorLike
@@ -64,6 +64,10 @@ class Made(NamedTuple):
     must_retrace: bool  # Whether it cannot serve even once.
 
 
+class _Miscopied(UnstageableError):
+    """Ends a trace that has to be made again, with more objects kept apart: see `provenance`."""
+
+
 @dataclasses.dataclass(eq=False)
 class Tracer:
     """Traces one function."""
@@ -76,6 +80,7 @@ class Tracer:
     dynamic_places: DynamicPlaces = dataclasses.field(default_factory=DynamicPlaces)
     is_part: bool = False  # Whether it traces a part of a function that runs in Python: see `parts`.
     parts: dict[Any, Any] = dataclasses.field(default_factory=dict)  # Those of this function, by their sites.
+    kept_apart: set[str] = dataclasses.field(default_factory=set)  # The labels of the objects that no join may copy.
     # The lines of the staging errors that it has warned of.
     announced: set[Any] = dataclasses.field(default_factory=set)
 
@@ -92,10 +97,15 @@ class Tracer:
         may_make_dynamic = purpose is not Purpose.CONCRETE and state.graph is None and self.transform is not None
         for labels in self.dynamic_places.guesses() if may_make_dynamic else ():
             with contextlib.suppress(Abandoned, Exception):
-                made = _Attempt(self, arguments, kinds, Purpose.TENTATIVE, labels).finish()
+                made = self._attempt(arguments, kinds, Purpose.TENTATIVE, labels)
                 self.dynamic_places.succeeded(labels)
                 return made
-        return _Attempt(self, arguments, kinds, purpose, None).finish()
+        return self._attempt(arguments, kinds, purpose, None)
+
+    def _attempt(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose, labels: set[str] | None) -> Made:
+        while True:
+            with contextlib.suppress(_Miscopied):
+                return _Attempt(self, arguments, kinds, purpose, labels).finish()
 
 
 class Failed(NamedTuple):
@@ -136,6 +146,7 @@ class _Attempt:
         self.initialisers = self.observer.initialisers
         self.trace = FunctionTrace(self.observer)
         self.trace.fast_math = tracer.fast_math
+        self.trace.kept_apart.update(current_trace().kept_apart if self.nested else ())
         self.trace.is_about_to_run = purpose is not Purpose.CONCRETE and not self.nested
         is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
         self.trace.prints_sizes = is_exact if state.trace is None else state.trace.prints_sizes
@@ -213,6 +224,8 @@ class _Attempt:
         initialisers.expected |= is_partial or snapshot.holds(Variable) or not _MAKE_VARIABLES.isdisjoint(names)
         if (is_partial or "watch" in names) and not self.arguments.abstract:
             self.trace.note_arguments(self.arguments.tensors)
+        if apart := self.tracer.kept_apart:
+            provenance.keep_apart(thing for thing in snapshot.objects() if snapshot.label_of(thing) in apart)
         orders = Orders(snapshot)
         keywords = dict(zip(self.arguments.labels[count:], values[count:]))
         self.trace.listeners.append(write_sites := WriteSites(snapshot))
@@ -237,6 +250,8 @@ class _Attempt:
         self.changes = snapshot.changes() | snapshot.own(orders.changes())
         for place in (place for place in self.changes if type(place) is LargeArray):
             raise changes_a_large_array(place.label)
+        if self.trace.provenance:
+            self._require_faithful_copies(result)
         self.invariants = self.trace.callbacks.invariants(self.changes)
         if self.stand_ins.could_be_told(named := names | self.observer.root.named):
             changed = [*self.changes.values(), *(place.holder for place in self.changes if type(place) is Item)]
@@ -296,6 +311,23 @@ class _Attempt:
         must_retrace = observer.outer is None and self.must_retrace
         return Made(traced, (*dynamic, *wanted), self.initialisers.sites, must_retrace)
 
+    def _require_faithful_copies(self, result: Any) -> None:
+        """Start again if a join's copy of an older object has been changed, stored elsewhere or returned."""
+        links = Snapshot({"": (result, *self.changes.values())}).links
+        provenance.note_names((thing for _, thing, _ in links), self.changes)
+        labels = {self.snapshot.label_of(thing) for thing in provenance.miscopied() if self.snapshot.holds(thing)}
+        if labels - self.tracer.kept_apart:
+            self.tracer.kept_apart |= labels
+            raise _Miscopied
+        if labels:
+            raise UnstageableError(
+                explain(
+                    f"A tensor decides whether `{min(labels)}` is replaced, and it is then changed or passed on.",
+                    "The graph holds a copy, and another name for the original would miss the change.",
+                    "change the object in place, and do not replace it.",
+                )
+            )
+
     def _leave_to_python_what_would_differ(self) -> None:
         """A part has Python to fall back on at no cost to the user, so it need not make the usual compromises."""
         if any(self.snapshot.holds(guard.thing) for guard in self.trace.alias_guards.values()):
@@ -329,6 +361,7 @@ class _Attempt:
         observer, outputs, dynamic_places = self.observer, self.outputs, self.tracer.dynamic_places
         record = self._record(self.changes, outputs.overwritten, outputs.rewritten)
         record.roots_are_replaced &= not (observer.seen.callbacks or outputs.keeps_objects)
+        record.kept_apart = () if observer.seen.callbacks or outputs.keeps_objects else self.trace.kept_apart
         walk = access_paths.walk(record)
         if self.dynamic_labels is not None and (
             walk.read.intersection(self.substitutes.emptied) or _always_fails(self.trace.graph)

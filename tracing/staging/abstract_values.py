@@ -27,6 +27,7 @@ from autograph.tracing.errors import MutationError, StagingError, explain
 from autograph.tracing.operands import ChosenArray, as_tensor
 from autograph.tracing.regions import placeholder, subgraph
 from autograph.tracing.staging.alternatives import Missing, OneOf
+from autograph.tracing.staging.provenance import is_kept_apart
 from autograph.tracing.staging.structures import flatten_node, is_atomic
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.tree import Key, NodeDef
@@ -384,6 +385,8 @@ def _merged(first: AbstractValue, second: AbstractValue) -> AbstractValue | None
         return first
     if is_variable(first) or is_variable(second) or (_is_mutable(first) and _is_mutable(second)):
         return None  # Keeping both lets a later change reach the right one.
+    if any(isinstance(abstract, Constant) and is_kept_apart(abstract.value) for abstract in (first, second)):
+        return None
     a, b = (abstract.widened() if isinstance(abstract, Constant) else abstract for abstract in (first, second))
     if a is None or b is None or _is_out_of_range(first, b) or _is_out_of_range(second, a):
         return None

@@ -181,6 +181,9 @@ class Region:
     def finish(self, paths: Sequence[Path], abstracts: AbstractState, made: aliases.Copies) -> aliases.Copies:
         """Guard the objects that the join has copied, and note the outcome. Gives the originals that have aliases."""
         copying = [path for path in paths if path.flattener.opened]
+        for path in copying if current_trace().provenance else ():
+            values = {place.place: path.value(place.place) for place in abstracts if type(place) is Kept}
+            provenance.note_names((thing for _, thing in path.flattener.opened), values)
         originals = aliases.shared([(path.flattener.opened, self._copied_on(path)) for path in copying])
         # An original that seems unreachable is guarded too, since an expression that is half done may still hold it.
         aliases.guard(thing for path in paths for _, thing in path.flattener.opened if self.snapshot.holds(thing))

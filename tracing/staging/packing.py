@@ -151,8 +151,9 @@ def pack(value: Any, read_variables: bool = False, outside: Callable[[Any], int 
     flattener = _Keeping(outside) if outside else Linking()
     abstract = flattener.describe(value)
     rows = (item for part in abstract.walk() if isinstance(part, ListType) for item in part.walk())
-    if any(isinstance(item, _Outside) for item in rows):  # The items of a dynamic list are always copies.
-        return pack(value, read_variables)
+    if outside and (copied := {item.position for item in rows if isinstance(item, _Outside)}):
+        # The items of a dynamic list are always copies.
+        return pack(value, read_variables, lambda thing: None if (at := outside(thing)) in copied else at)
     if read_variables:
         abstract = widen(abstract, is_variable)
     for part in abstract.walk():
