@@ -121,6 +121,28 @@ def test_a_result_that_is_cleared_first_stays_cleared(blank):
     agree(make, 0, 5)
 
 
+@pytest.mark.parametrize("blank", [None, tf.constant(0)], ids=["None", "tensor"])
+@pytest.mark.parametrize("how", ["called_twice", "in_a_loop"])
+def test_a_result_stays_cleared_when_one_statement_clears_and_sets_it(how, blank):
+    def make():
+        job = types.SimpleNamespace(result=blank)
+
+        def store(value):
+            job.result = value
+
+        def called_twice(i):
+            store(blank)
+            store(TABLE[i])
+
+        def in_a_loop(i):
+            for is_ready in (False, True):
+                job.result = TABLE[i] if is_ready else blank
+
+        return locals()[how], vars(job)
+
+    agree(make, 0, 5)
+
+
 def test_writes_before_an_exception_that_python_alone_decides_stay():
     def make():
         log = []

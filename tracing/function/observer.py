@@ -122,6 +122,7 @@ class Observer(Watcher):
         code = original_code(function)
         for observer in self.chain():
             observer.seen.code.add(name_of(code))
+            observer.snapshot.runs[code] += 1
             if id(function) not in observer.seen.functions:
                 if "<" not in function.__qualname__:
                     observer.snapshot.include(function.__name__, function)

@@ -108,7 +108,11 @@ class WriteSites(Sites):
         if is_plain(before) and is_plain(place.read()):
             return True
         keys = [place.key, ANY_ITEM] if type(place) is Item else [place.key or place.label]
-        if sum(uses_in(code).stores[key] for code in set(map(original_code, self._snapshot.ran)) for key in keys) < 2:
+        ran, runs = set(map(original_code, self._snapshot.ran)), self._snapshot.runs
+        stores = [(code, key) for code in ran for key in keys for _ in range(uses_in(code).stores[key])]
+        is_repeated = any(runs[code] > 1 or key in uses_in(code).looped_stores for code, key in stores)
+        # Any other object may be new in each call, so a guard on it would cost a trace each time.
+        if len(stores) < 2 and not (is_repeated and (is_plain(before) or isinstance(before, Tensor))):
             return False
         # Code that never reads the place can get its tensor only from another.
         return not isinstance(before, Tensor) or sum(held is before for _, held in self._snapshot.places()) > 1

@@ -57,6 +57,7 @@ class Uses:
         self.imports: set[str] = set()
         self.incremented: set[str] = set()  # The names that are stored straight after arithmetic, as in `n += 1`.
         self.stores: collections.Counter[Any] = collections.Counter()  # By name, by constant key, or as ANY_ITEM.
+        self.looped_stores: set[Any] = set()  # Those of `stores` that a loop may repeat.
         self.definitions: set[tuple[str, int]] = set()  # The file and first line of each piece of code.
         self.sees_dict_order = False
         self.has_in_place_operators = False
@@ -80,6 +81,11 @@ class Uses:
         """Whether the code may tell one tensor under two names from two equal tensors, by a tape or by `is`."""
         return (self._compares_variables and not self._is_equality) or "watch" in self.attributes
 
+    def _store(self, key: Any, is_looped: bool) -> None:
+        self.stores[key] += 1
+        if is_looped:
+            self.looped_stores.add(key)
+
     def _scan(self, instructions: Sequence[Instruction], constructs: bool) -> None:
         tables = {
             Scope.ATTRIBUTE: self.attributes,
@@ -87,6 +93,9 @@ class Uses:
             Scope.CELL: self.variables,
             Scope.LOCAL: self.variables,
         }
+        labels = (at for at, each in enumerate(instructions) if each.operation == "LABEL")
+        jumps = (at for at, each in enumerate(instructions) if "BACKWARD" in each.operation)
+        looped = range(min(labels, default=0), max(jumps, default=0))
         for position, instruction in enumerate(instructions):
             operation, name, _ = instruction
             self.sees_dict_order |= operation in _UNPACKS or operation in _FORMATS
@@ -101,7 +110,7 @@ class Uses:
                 self.imports.add(name)
             elif operation == "STORE_SUBSCR":
                 before, key, _ = instructions[position - 1]
-                self.stores[key if before == "LOAD_CONST" and type(key) in (str, int) else ANY_ITEM] += 1
+                self._store(key if before == "LOAD_CONST" and type(key) in (str, int) else ANY_ITEM, position in looped)
                 if before == "SWAP":
                     self.incremented.add(ANY_ITEM)
             elif operation == "LOAD_CONST":
@@ -115,7 +124,8 @@ class Uses:
                     self.names_every_attribute |= not fills
                 if scope is Scope.ATTRIBUTE and type(owner := instructions[position - 1].argument) is str:
                     self.members.add((owner, name))
-                self.stores[name] += stores and scope is not Scope.LOCAL
+                if stores and scope is not Scope.LOCAL:
+                    self._store(name, position in looped)
                 table[name].add((Step.STORE,) if stores else _path(instructions, position + 1))
                 if stores and any(each.operation == "BINARY_OP" for each in instructions[position - 2 : position]):
                     self.incremented.add(name)

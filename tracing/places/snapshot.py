@@ -86,6 +86,8 @@ class Snapshot:
         """The user's classes that were reached."""
         self.ran: dict[types.FunctionType, None] = {}
         """The functions that have run since."""
+        self.runs: collections.Counter[types.CodeType] = collections.Counter()
+        """In a trace's own snapshot, how often each function's code has run."""
         self.links: list[tuple[Any, Any, str | Place]] = []
         """Each step that was taken: from a holder, or from None to a root, to a thing in a place or under a label."""
         self.is_others: Callable[[Place], bool] = lambda place: False
