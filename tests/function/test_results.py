@@ -91,6 +91,17 @@ def test_a_number_that_does_not_fit_is_an_error(function, backend):
         tf.function(function)(tf.constant(200.0))
 
 
+@pytest.mark.parametrize("function", [lambda x: -1e-60, lambda x: math.exp(-x)])
+def test_a_float_that_would_become_zero_is_an_error(function, backend):
+    with pytest.raises(OverflowError, match="does not fit in float32"):
+        tf.function(function)(tf.constant(200.0))
+
+
+def test_zero_and_the_smallest_floats_fit(backend):
+    results = tf.function(lambda x: (0.0, 1e-44, float(x) * 0, float(x) * 1e-44))(tf.constant(1.0))
+    assert [each.numpy() for each in results] == [0, np.float32(1e-44), 0, np.float32(1e-44)]
+
+
 def test_infinity_and_nan_fit(backend):
     results = tf.function(lambda x: (math.inf, float(x) * 2, float(x) * 0))(tf.constant(math.inf))
     np.testing.assert_equal([float(each) for each in results], [math.inf, math.inf, math.nan])

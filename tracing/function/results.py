@@ -38,14 +38,16 @@ def returned(value: Any, floats: DType) -> Tensor:
     if isinstance(value, WeakScalar) and value.dtype.is_floating:
         tensor = value._as_dtype(floats)
         if floats is not dtypes.float64 and not _is_widened(value._value):
-            fits = (abs(tensor) != math.inf) | (abs(GraphTensor(value._value)) == math.inf)
+            whole = GraphTensor(value._value)
+            fits = ((abs(tensor) != math.inf) | (abs(whole) == math.inf)) & ((tensor != 0) | (whole == 0))
             require_room(fits, floats, "a Python float that is returned", _FIX)
         return tensor
     if not isinstance(value, float) or isinstance(value, np.generic):
         return as_tensor(value)
-    with np.errstate(over="ignore"):
-        if math.isfinite(value) and np.isinf(floats.as_numpy_dtype(value)):
-            raise OverflowError(f"the result {value} does not fit in {floats.name}; {_FIX}")
+    with np.errstate(over="ignore", under="ignore"):
+        narrowed = floats.as_numpy_dtype(value)
+    if (math.isfinite(value) and np.isinf(narrowed)) or (value != 0 and narrowed == 0):
+        raise OverflowError(f"the result {value} does not fit in {floats.name}; {_FIX}")
     return as_tensor(value, floats)
 
 
