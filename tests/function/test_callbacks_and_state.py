@@ -6,6 +6,7 @@ import types
 
 import numpy as np
 import pytest
+from scenarios import Box
 
 import autograph as tf
 
@@ -229,3 +230,34 @@ def test_a_change_that_only_the_run_shows_is_an_error():
 
     with pytest.raises(tf.errors.MutationError, match="`heap` is changed by Python code that the graph calls"):
         f()
+
+
+@pytest.mark.filterwarnings("ignore::autograph.errors.FallbackWarning")
+@pytest.mark.parametrize("how", ["reads", "writes"])
+def test_a_trace_is_reused_only_for_a_generator_that_shares_the_same_state(how, fallback):
+    def observed(decorate):
+        mine, other = Box(count=0), Box(count=3)
+
+        def rows(box):
+            def generate():
+                box.count += how == "writes"
+                yield box.count
+
+            reader = lambda: [box.count]
+            return tf.data.Dataset.from_generator(generate if how == "writes" else reader, output_signature=INT)
+
+        @decorate
+        def f(data):
+            mine.count = 5
+            return sum(row for row in data) + mine.count
+
+        return [(int(f(rows(box))), setattr(mine, "count", 0)) for box in (other, other, mine, other)]
+
+    assert observed(tf.function) == observed(lambda function: function)
+
+
+def test_generators_that_share_nothing_with_a_function_share_its_trace():
+    box = Box(calls=[])
+    f = tf.function(lambda data: (box.calls.append(1), sum(row for row in data))[1])
+    totals = [int(f(tf.data.Dataset.from_generator(lambda: range(n), output_signature=INT))) for n in (2, 3, 4)]
+    assert (totals, f.experimental_get_tracing_count()) == ([1, 3, 6], 1)

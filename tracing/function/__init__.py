@@ -10,5 +10,5 @@ Around that:
 - `dynamic_state`: state that keeps changing, such as a counter, becomes an input of the graph.
 - `initialisers`: Variables that are created on the first call.
 - `fallback`, `failed_traces`, `parts`: running in Python what cannot be staged.
-- `run_guards`, `callbacks`, `pending_writes`: Python state while the graph runs, and after it fails.
+- `run_guards`, `callbacks`, `generators`, `pending_writes`: Python state while the graph runs, and after it fails.
 """

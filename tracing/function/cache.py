@@ -233,6 +233,8 @@ class Cache:
             # Under tensor control, even a `print` of Python values must be part of the graph.
             is_mute = traced.prints and under_tensor_control()
             if type(found) is tuple and not is_mute and traced.has_same_aliases(arguments, found):
+                if not traced.shares_the_same_state(arguments, found):
+                    continue
                 if whole := self._shared(Match(traced, arguments, found)):
                     return self._find(whole, exact)
                 with contextlib.suppress(KeyError):

@@ -92,11 +92,15 @@ class Callbacks:
                 self._added.append(_Callback(access_set, location, 0, is_older=True, is_shown=False))
         if not (self._added or current_trace().loops):
             return current_trace().invariants
-        traced = AccessSet(self._snapshot, skipped=self._entries() - {self.root})
+        traced = self.traced_code()
         flags = {
             place: invariant for place, invariant in flags_in(traced, changes) if not self._may_change(place, changes)
         }
         return current_trace().invariants | flags | dict(self._conflicts(traced, changes))
+
+    def traced_code(self) -> AccessSet:
+        """What the function can access, apart from its callbacks."""
+        return AccessSet(self._snapshot, skipped=self._entries() - {self.root})
 
     def _entries(self) -> set[Definition]:
         return {entry for callback in self._added for entry in callback.access_set.entries}

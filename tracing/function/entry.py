@@ -42,6 +42,8 @@ class _Given(NamedTuple):
 
 def entry_for(traced: Traced, parameters: Parameters, count: int, keywords: Sequence[str]) -> Entry | None:
     """The entry for calls with `count` positional arguments and these keywords, if one can be written."""
+    if traced.shared_state is not None:
+        return None
     call_shape = (count, *keywords)
     if call_shape not in traced.entries:
         try:

@@ -12,6 +12,7 @@ from autograph.runtime.graph import Type
 from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state
 from autograph.tracing.function.arguments import Arguments, tensor_labels
+from autograph.tracing.function.generators import SharedState
 from autograph.tracing.function.guards import Guards
 from autograph.tracing.function.observer import Seen
 from autograph.tracing.function.outputs import SideEffect
@@ -80,6 +81,7 @@ class Traced:
         int
     ] = ()  # The positions, among the objects found, of the tensors whose values were looked at.
     run_guard: RunGuard | None = None
+    shared_state: SharedState | None = None  # If there are datasets' generators among its inputs.
     seen: Seen = dataclasses.field(default_factory=Seen)
     outcomes: Mapping[Any, None] = dataclasses.field(default_factory=dict)  # Of the branches and loops.
     entries: dict[Hashable, Callable[..., Any] | None] = dataclasses.field(default_factory=dict)
@@ -92,6 +94,11 @@ class Traced:
         """Whether the arguments differ from those of the trace in no more than the types of their tensors."""
         same_key = self.hash == arguments.hash and self.key == arguments.key and arguments.boundary in self.boundaries
         return same_key and (self.orders is None or self.orders == arguments.orders)
+
+    def shares_the_same_state(self, arguments: Arguments, found: Sequence[Any]) -> bool:
+        """Whether the call's generators have in common with the function just what those of the trace had."""
+        shared = self.shared_state
+        return shared is None or shared.is_the_same_for([*arguments.tensors, *found[: self.extra_inputs]])
 
     def has_same_aliases(self, arguments: Arguments, found: Sequence[Any]) -> bool:
         """Whether a call's inputs alias each other as the trace's did, as far as that matters."""

@@ -22,6 +22,7 @@ from autograph.tracing.function.arguments import Arguments, classes_in, tensor_l
 from autograph.tracing.function.callbacks import Callbacks
 from autograph.tracing.function.dynamic_state import DynamicPlaces, Substitutes
 from autograph.tracing.function.function_trace import FunctionTrace
+from autograph.tracing.function.generators import SharedState, generators_in
 from autograph.tracing.function.identities import StandIns
 from autograph.tracing.function.observer import Abandoned, Observer
 from autograph.tracing.function.outputs import Orders, OutputFlattener
@@ -299,6 +300,8 @@ class _Attempt:
             seen=observer.seen,
             outcomes=self.trace.outcomes,
         )
+        if generators := generators_in([*arguments.tensors, *dynamic, *inputs]):
+            traced.shared_state = SharedState(self.trace.callbacks.traced_code(), self.changes, generators)
         if traced.repeatable:
             walk = self._guard(traced, wanted)
             if self.merges_aliases or self.trace.also_passed or any(uses.detects_aliases for uses in walk.code):
