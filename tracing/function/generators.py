@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from autograph.runtime import dtypes
@@ -30,12 +30,12 @@ class SharedState:
         generators = generators_in(tensors)
         return not generators or list(map(self._shared_with, generators)) == self._shared
 
-    def _shared_with(self, generator: Any) -> tuple[set[Hashable], set[Hashable]]:
+    def _shared_with(self, generator: Any) -> tuple[set[Any], set[Any]]:
         theirs = AccessSet(Snapshot({"": generator}))
         places = list(theirs.places())
         writes = {_key(place) for place in places if _key(place) in self._used and theirs.may_write(place)}
         return self._written.intersection(map(_key, places)), writes
 
 
-def _key(place: Place) -> Hashable:
+def _key(place: Place) -> tuple[Any, ...]:
     return type(place), id(place.holder), place.key  # Holding the place would keep its object alive.
