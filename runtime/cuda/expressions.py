@@ -111,7 +111,7 @@ class Expressions:
     def _flattened(self, x: Expression) -> Expression:
         if x.op != "load" or x.detail.buffer in self.registers:
             return x
-        return x.detail.buffer.shaped([ONE])[address(x)]
+        return x.detail.buffer.shaped([ONE], x.dtype)[address(x)]
 
     def _operation(self, x: Expression, operands: list[str], cannot_overflow: bool) -> str:
         kind = type_name(x.dtype)

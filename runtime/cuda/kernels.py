@@ -81,7 +81,7 @@ class Kernel(Statements):
         return self._pointers[key]
 
     def _slot(self, slot: int, dtype: DType) -> str:
-        name, kind = self.fresh("b"), type_name(dtype)
+        name, kind = self.fresh("b"), type_name(dtype.real_dtype)
         self.header.append(f"{kind}* {name} = ({kind}*){self.argument(lambda run: run.slots[slot].address)};")
         return name
 

@@ -73,6 +73,7 @@ def plan_of(program: Program) -> Plan:
 def _name_elements(program: Program) -> dict[Expression, tuple[int, int]]:
     """Make a symbol of each element of a tiny input, so that the host has it and no kernel needs a copy."""
     tiny = {x.buffer: place for place, x in enumerate(program.inputs) if isinstance(x, Array) and is_tiny(x.shape)}
+    tiny = {buffer: place for buffer, place in tiny.items() if not buffer.dtype.is_complex}
     symbols: dict[tuple[int, int], Expression] = {}
 
     def named(x: Expression) -> Expression:

@@ -63,6 +63,8 @@ def floor_divide(x: Expression, y: Expression) -> Expression:
 
 
 def power(x: Expression, y: Expression) -> Expression:
+    if x.dtype.is_complex:
+        return maths("pow")(x, y)
     if x.dtype.is_floating:
         count = factors_in_power(y.value) if y.op == "constant" else None
         return maths("pow")(x, y) if count is None else _small_power(x, y.value, count)
@@ -114,6 +116,8 @@ def _small_power(x: Expression, exponent: float, count: int) -> Expression:
 
 
 def sign(x: Expression) -> Expression:
+    if x.dtype.is_complex:
+        return maths("sign")(x)
     return select(equal(x, x), cast(x > 0, x.dtype) - cast(x < 0, x.dtype), x)
 
 

@@ -31,18 +31,18 @@ class Buffer:
         self.role = role
         self.serial = next(_serials)
         self.overwrites: Buffer | None = None  # One that is no longer needed, and whose memory it takes over.
-        self._arrays: dict[Sizes, Array] = {}
+        self._arrays: dict[tuple[Sizes, DType], Array] = {}
 
     @property
     def home(self) -> Buffer:
         """The buffer whose memory it uses."""
         return self if self.overwrites is None else self.overwrites.home
 
-    def shaped(self, shape: Iterable[Expression]) -> Array:
-        shape = tuple(shape)
-        if shape not in self._arrays:
-            self._arrays[shape] = Array(self, shape)
-        return self._arrays[shape]
+    def shaped(self, shape: Iterable[Expression], dtype: DType | None = None) -> Array:
+        key = tuple(shape), dtype or self.dtype
+        if key not in self._arrays:
+            self._arrays[key] = Array(self, *key)
+        return self._arrays[key]
 
     def __repr__(self) -> str:
         return f"{self.role.value}{self.home.serial}"
@@ -51,8 +51,9 @@ class Buffer:
 class Array:
     """The first elements of a buffer, in row-major order. Subscripting it gives a load, or the target of a store."""
 
-    def __init__(self, buffer: Buffer, shape: Sizes) -> None:
+    def __init__(self, buffer: Buffer, shape: Sizes, dtype: DType) -> None:
         self.buffer = buffer
+        self.dtype = dtype  # The buffer's, unless this is the `parts` of complex numbers.
         self.shape = shape
         self.size = scalar.product(shape)
         self.symbols = frozenset().union(*[size.symbols for size in shape])
@@ -62,7 +63,12 @@ class Array:
 
     def __getitem__(self, indices: Operand | Sequence[Operand]) -> Expression:
         indices = indices if isinstance(indices, Sequence) else [indices]
-        return scalar.make("load", self.buffer.dtype, *map(scalar.lift, indices), detail=self)
+        return scalar.make("load", self.dtype, *map(scalar.lift, indices), detail=self)
+
+    @property
+    def parts(self) -> Array:
+        """Complex elements as real ones, with one more axis for the real and the imaginary part."""
+        return self.buffer.shaped([*self.shape, scalar.constant(2)], self.dtype.real_dtype)
 
     def __repr__(self) -> str:
         return repr(self.buffer)

@@ -24,6 +24,8 @@ class Expression:
     `pick`, `maths` (by name), `neg`, `abs`, `fma`, and those in `_FOLDERS`. Each rounds once, as IEEE 754 says,
     unless it is `fast`. None can trap: `div` and `rem` of integers need a divisor that is neither 0 nor -1, and shifts
     a count below the width.
+
+    Complex values add `complex`, `real` and `imag`. Only lowering has them: its first pass splits each into its parts.
     """
 
     __slots__ = ("__weakref__", "arrays", "depth", "detail", "dtype", "op", "operands", "serial", "symbols")
@@ -100,9 +102,11 @@ class Expression:
         return binary("le", other, self)
 
     def __neg__(self) -> Expression:
-        return make("neg", self.dtype, self) if self.dtype.is_floating else 0 - self
+        return make("neg", self.dtype, self) if _is_inexact(self.dtype) else 0 - self
 
     def __abs__(self) -> Expression:
+        if self.dtype.is_complex:
+            return make("maths", self.dtype.real_dtype, self, detail="abs")
         if self.dtype.is_floating:
             return make("abs", self.dtype, self)
         return self if self.dtype.is_unsigned else select(self < 0, -self, self)
@@ -128,6 +132,10 @@ _FAST = "fast"
 _NOTHING: frozenset[Any] = frozenset()
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[tuple[Any, ...], Expression] = weakref.WeakValueDictionary()
+
+
+def _is_inexact(dtype: DType) -> bool:
+    return dtype.is_floating or dtype.is_complex
 
 
 def _new(op: str, dtype: DType, operands: tuple[Expression, ...], detail: Any) -> Expression:
@@ -160,6 +168,8 @@ def symbol(dtype: DType = INDEX, name: str = "v") -> Expression:
 
 def constant(value: Any, dtype: DType = INDEX) -> Expression:
     """A constant. Integers wrap, and floats are rounded, to fit the dtype."""
+    if dtype.is_complex:
+        return from_parts(constant(value.real, dtype.real_dtype), constant(value.imag, dtype.real_dtype))
     if dtype.is_integer:
         bits = 8 * dtype.size
         offset = 0 if dtype.is_unsigned else 1 << (bits - 1)
@@ -210,7 +220,7 @@ def binary(op: str, left: Operand, right: Operand) -> Expression:
     if a.op == b.op == "constant" and (op in _COMPARISONS or not dtype.is_floating):
         return constant(_FOLDERS[op](a.value, b.value), result_dtype)
     # Floats are left alone: few identities survive NaN and signed zero, and the graph's optimiser knows those.
-    simpler = None if dtype.is_floating else _simplify(op, a, b)
+    simpler = None if _is_inexact(dtype) else _simplify(op, a, b)
     return make(op, result_dtype, a, b) if simpler is None else simpler
 
 
@@ -307,6 +317,10 @@ def cast(x: Expression, dtype: DType) -> Expression:
         return x
     if dtype.is_bool:
         return not_equal(x, 0)
+    if dtype.is_complex:
+        return from_parts(cast(real(x), dtype.real_dtype), cast(imaginary(x), dtype.real_dtype))
+    if x.dtype.is_complex:
+        return cast(real(x), dtype)
     if x.op == "constant" and not x.dtype.is_floating and (dtype.is_integer or abs(x.value) < 2**53):
         return constant(x.value, dtype)
     if x.op == "cast" and x.operands[0].dtype is dtype and x.dtype.is_floating == dtype.is_floating:
@@ -315,7 +329,35 @@ def cast(x: Expression, dtype: DType) -> Expression:
 
 
 def bitcast(x: Expression, dtype: DType) -> Expression:
-    return x if x.dtype is dtype else make("bitcast", dtype, x)
+    if x.dtype is dtype:
+        return x
+    if x.dtype.is_complex:  # Only complex64 has another type's size. Its real part is the low word.
+        low, high = (cast(bitcast(part, dtypes.uint32), dtypes.uint64) for part in (real(x), imaginary(x)))
+        return bitcast(low | high << 32, dtype)
+    if dtype.is_complex:
+        bits = bitcast(x, dtypes.uint64)
+        return from_parts(*[bitcast(cast(word, dtypes.uint32), dtypes.float32) for word in (bits, bits >> 32)])
+    return make("bitcast", dtype, x)
+
+
+def from_parts(real: Expression, imaginary: Expression) -> Expression:
+    return make("complex", dtypes.COMPLEX[real.dtype is dtypes.float64], real, imaginary)
+
+
+def real(x: Expression) -> Expression:
+    return _part("real", x) if x.dtype.is_complex else x
+
+
+def imaginary(x: Expression) -> Expression:
+    return _part("imag", x) if x.dtype.is_complex else constant(0, x.dtype)
+
+
+def _part(op: str, x: Expression) -> Expression:
+    return x.operands[op == "imag"] if x.op == "complex" else make(op, x.dtype.real_dtype, x)
+
+
+def conjugate(x: Expression) -> Expression:
+    return from_parts(real(x), -imaginary(x)) if x.dtype.is_complex else x
 
 
 @functools.cache
@@ -326,7 +368,7 @@ def maths(name: str) -> Callable[..., Expression]:
 
 def fast(x: Expression) -> Expression:
     """Let a sum, difference or product of floats be fused or reordered with others that allow it."""
-    is_arithmetic = x.op in ("add", "sub", "mul") and x.dtype.is_floating
+    is_arithmetic = x.op in ("add", "sub", "mul") and _is_inexact(x.dtype)
     return make(x.op, x.dtype, *x.operands, detail=_FAST) if is_arithmetic else x
 
 

@@ -15,6 +15,7 @@ from autograph.runtime.locks import compiling
 from autograph.runtime.loops.statements import InputAxis, Program
 from autograph.runtime.lower import rules as rules  # Importing them registers them.
 from autograph.runtime.lower.lowering import Lowering
+from autograph.runtime.lower.passes import split_complex
 
 
 def lower(graph: Graph, backend: Backend, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
@@ -24,6 +25,9 @@ def lower(graph: Graph, backend: Backend, equal: Sequence[tuple[InputAxis, Input
     """
     with compiling, stack.room():
         program = Lowering(backend).program(graph, equal)
+        values = [*graph.inputs, *(value for node in graph.walk() for value in (*node.inputs, *node.outputs))]
+        if any(value.dtype.is_complex for value in values):
+            program.body = split_complex.run(program)
         for run_pass in backend.passes:
             program.body = run_pass(program)
     return program

@@ -217,9 +217,12 @@ def is_unrolled(extents: Sizes) -> bool:
 
 
 def written_out(combine: str, terms: Sequence[Expression], dtype: DType) -> Expression:
-    """A reduction of a few terms. A sum of floats starts from +0 like any other, which matters if all are -0."""
+    """A reduction of a few terms. A sum of floats starts from +0 like any other, which matters if all are -0.
+
+    So does a complex product start from 1, which matters if a part is infinite.
+    """
     start = [scalar.constant(ops.neutral(combine, dtype), dtype)]
-    needed = not terms or (combine == "add" and dtype.is_floating)
+    needed = not terms or (combine == "add" and dtype.is_floating) or dtype.is_complex
 
     def step(total: Expression, term: Expression) -> Expression:
         result = scalar.binary(combine, total, term)

@@ -19,7 +19,7 @@ from autograph.runtime.loops.scalar import ONE, ZERO, Expression
 Indices = Sequence[Expression]
 
 TINY = 9  # A tensor of at most this many elements lives in registers, so a 3 x 3 matrix does.
-_QUICK = frozenset({"add", "sub", "mul", "neg", "abs", "cast", "lt", "le", "eq", "ne"})
+_QUICK = frozenset({"add", "sub", "mul", "neg", "abs", "cast", "lt", "le", "eq", "ne", "real", "imag", "complex"})
 _AXES = tuple(scalar.symbol(name="i") for _ in range(shapes.MAX_RANK + 1))
 
 

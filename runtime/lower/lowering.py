@@ -185,8 +185,8 @@ class Lowering(Builder):
         return array
 
     def variable(self, cell: Cell) -> Array | None:
-        """A Variable's memory, unless it can change its shape, or is a stop flag that a GPU would not see change."""
-        is_unseen = cell in self.flags and not self.backend.sees_host_memory
+        """A Variable's memory, unless it can change its shape, or is a stop flag that no one load would see change."""
+        is_unseen = cell in self.flags and (cell.dtype.is_complex or not self.backend.sees_host_memory)
         if not shapes.is_static(cell.shape) or is_opaque(cell) or is_unseen:
             return None
         if cell not in self.variables:
@@ -272,4 +272,4 @@ class Lowering(Builder):
 
 
 def is_opaque(value: Value | Cell) -> bool:
-    return value.shape is None or value.dtype.is_complex or value.dtype is dtypes.string
+    return value.shape is None or value.dtype is dtypes.string

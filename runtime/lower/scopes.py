@@ -13,7 +13,7 @@ from autograph.runtime.lower.lazy_tensor import LazyTensor
 
 
 class Opaque:
-    """A value that stays on the Python side: a string, a complex number, or a tensor of unknown rank."""
+    """A value that stays on the Python side: a string, or a tensor of unknown rank."""
 
 
 Lowered = LazyTensor | Opaque

@@ -37,14 +37,14 @@ class Elementwise(Primitive):
         saved_name: str,
         accepts: Sequence[DType],
         numpy: Callable[..., Any],
-        element: Callable[..., scalar.Expression] | None,
+        element: Callable[..., scalar.Expression],
         result: Callable[[DType], DType] = lambda dtype: dtype,
         refuses: InvalidOperand | None = None,
     ) -> None:
         super().__init__(name, saved_name)
         self.accepts = accepts
         self.definition = numpy
-        self.element = element  # The formula for one element; None for ops on complex numbers alone.
+        self.element = element  # The formula for one element.
         self.result = result
         self.refuses = refuses
         # For eager operands that share a dtype: what computes the result, and its dtype. NumPy checks the shapes.
@@ -193,6 +193,10 @@ def _real_dtype(dtype: DType) -> DType:
     return dtype.real_dtype
 
 
+def _complex_dtype(dtype: DType) -> DType:
+    return COMPLEX[dtype is dtypes.float64]
+
+
 identity = Unary("Identity", "identity", ALL, lambda x: x, lambda x: x)
 stop_gradient = Unary("StopGradient", "stop_gradient", ALL, lambda x: x, lambda x: x)
 cast = _Cast("Cast", "cast", BOOLS + NUMBERS, _cast, scalar.cast)
@@ -262,12 +266,10 @@ invert = Unary("Invert", "invert", INTEGERS, np.invert, operator.invert)
 left_shift = Binary("LeftShift", "left_shift", INTEGERS, np.left_shift, formulas.left_shift)
 right_shift = Binary("RightShift", "right_shift", INTEGERS, np.right_shift, formulas.right_shift)
 
-real = Unary("Real", "real", COMPLEX, np.real, None, result=_real_dtype)
-imaginary = Unary("Imag", "imag", COMPLEX, np.imag, None, result=_real_dtype)
-conjugate = Unary("Conj", "conj", COMPLEX, np.conj, None)
-make_complex = Binary(
-    "Complex", "complex", FLOATS[1:], _complex, None, result=lambda dtype: COMPLEX[dtype is dtypes.float64]
-)
+real = Unary("Real", "real", COMPLEX, np.real, scalar.real, result=_real_dtype)
+imaginary = Unary("Imag", "imag", COMPLEX, np.imag, scalar.imaginary, result=_real_dtype)
+conjugate = Unary("Conj", "conj", COMPLEX, np.conj, scalar.conjugate)
+make_complex = Binary("Complex", "complex", FLOATS[1:], _complex, scalar.from_parts, result=_complex_dtype)
 
 # 64 random bits for a key and a counter: the source of every random number.
 threefry = Binary("Threefry", "threefry", (dtypes.uint64,), _threefry, formulas.threefry)

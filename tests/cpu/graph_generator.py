@@ -1,7 +1,7 @@
 """Random tensor graphs: views, broadcasts, aliasing, in-place state, unknown sizes, Variables and control flow.
 
-Each graph tensor is built beside an example of its value, which tells what fits with what. Floats hold small whole
-numbers, so that the order of a sum cannot matter and results can be compared exactly.
+Each graph tensor is built beside an example of its value, which tells what fits with what. Floats, and the parts of
+complex numbers, are small and whole, so that the order of a sum cannot matter and results can be compared exactly.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from autograph.tracing.indexing import update
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import EagerTensor, Tensor
 
-DTYPES = [np.float32, np.float32, np.float64, np.int32, np.int64, np.int8, np.uint8]
+DTYPES = [np.float32, np.float32, np.float64, np.int32, np.int64, np.int8, np.uint8, np.complex64, np.complex128]
 SIZES = [0, 1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 21, 33, 40, 45, 50, 70]
 LARGE_SIZES = [130, 257, 300, 512]
 MOST_ELEMENTS = 300_000
@@ -29,8 +29,29 @@ class Item(NamedTuple):
     example: np.ndarray
 
 
+def by_parts(function):
+    """A function of real tensors, for complex ones too."""
+
+    def extended(*tensors):
+        if not tensors[0].dtype.is_complex:
+            return function(*tensors)
+        parts = [function(*[apply(part, x) for x in tensors]) for part in (ops.real, ops.imaginary)]
+        return apply(ops.make_complex, *parts)
+
+    return extended
+
+
+def real(x):
+    return apply(ops.real, x) if x.dtype.is_complex else x
+
+
+@by_parts
 def bounded(x):
     return arithmetic.minimum(arithmetic.maximum(x, -9), 9) if x.dtype.is_floating else x
+
+
+def wrapped(x, modulus):
+    return by_parts(lambda part: part % modulus)(x)
 
 
 class Generator:
@@ -54,7 +75,10 @@ class Generator:
                 self.random.choice([*self.sizes, *self.sizes, 1])
                 for _ in range(self.random.choice([0, 1, 1, 2, 2, 2, 3]))
             ]
-        return np.asarray(self.numbers.integers(-3, 6, shape)).astype(self.dtype)
+        values = self.numbers.integers(-3, 6, shape)
+        if np.dtype(self.dtype).kind == "c":
+            values = values + 1j * self.numbers.integers(-3, 6, shape)
+        return np.asarray(values).astype(self.dtype)
 
     def placeholder(self, example, known=None):
         known = example.shape if known is None else known
@@ -114,10 +138,10 @@ class Generator:
         functions = [
             lambda a, b: bounded(a + b),
             lambda a, b: bounded(a * b - a),
-            lambda a, b: arrays.select(a > b, a - 1, b),
-            lambda a, b: arithmetic.maximum(a, b),
-            lambda a, b: a % (abs(b) % 5 + 1),
-            lambda a, b: abs(a),
+            lambda a, b: arrays.select(real(a) > real(b), a - 1, b),
+            by_parts(arithmetic.maximum),
+            by_parts(lambda a, b: a % (abs(b) % 5 + 1)),
+            lambda a, b: apply(ops.conjugate, a) if a.dtype.is_complex else abs(a),
             lambda a, b: arrays.broadcast_to(b, arrays.shape(a)),
             lambda a, b: arrays.zeros_like(a),
             lambda a, b: apply(ops.sum_to_shape, bounded(a + b), arrays.shape(b)),
@@ -172,7 +196,7 @@ class Generator:
 
     def change(self, x):
         """An update's op, operands and attrs, as a function of tensors; and those tensors."""
-        combine = self.random.choice(["set", "set", "add", "max"])
+        combine = self.random.choice(["set", "set", "add", "add" if x.tensor.dtype.is_complex else "max"])
         if self.random.random() < 0.5 and x.example.ndim:
             axis = self.axis(x) % x.example.ndim
             index = self.index(x.example.shape[axis], self.random.choice([(), (2,), (self.sizes[0],)]))
@@ -206,12 +230,12 @@ class Generator:
         axes, axis = [a for a in range(x.example.ndim) if self.random.random() < 0.5], self.axis(x)
         keepdims = self.random.random() < 0.5
         functions = [
-            lambda a: bounded(arrays.reduce(ops.reduce_sum, a, axes, keepdims) % 7),
-            lambda a: a - arrays.reduce(ops.reduce_sum, a, axis, True) % 5,
-            lambda a: bounded(arrays.reduce(ops.reduce_max, a, axes, keepdims)),
-            lambda a: arrays.cast(arrays.reduce(ops.reduce_any, a > 4, axes, keepdims), a.dtype),
-            lambda a: arrays.cast(apply(ops.argmin, a, axis=axis) % 11, a.dtype),
-            lambda a: apply(ops.cumsum, a, axis=axis) % 7,
+            lambda a: bounded(wrapped(arrays.reduce(ops.reduce_sum, a, axes, keepdims), 7)),
+            lambda a: a - wrapped(arrays.reduce(ops.reduce_sum, a, axis, True), 5),
+            by_parts(lambda a: bounded(arrays.reduce(ops.reduce_max, a, axes, keepdims))),
+            lambda a: arrays.cast(arrays.reduce(ops.reduce_any, real(a) > 4, axes, keepdims), a.dtype),
+            lambda a: arrays.cast(apply(ops.argmin, real(a), axis=axis) % 11, a.dtype),
+            lambda a: wrapped(apply(ops.cumsum, a, axis=axis), 7),
         ]
         self.add(self.random.choice(functions), x)
 
@@ -260,7 +284,7 @@ class Generator:
             repeated,
             regrouped,
             lambda a, size: arrays.transpose(regrouped(a, size), [1, 0]),
-            lambda a, size: apply(ops.cumsum, repeated(a, size), axis=axis) % 7,
+            lambda a, size: wrapped(apply(ops.cumsum, repeated(a, size), axis=axis), 7),
             lambda a, size: a[..., :size],
         ]
         self.add(self.random.choice(functions), x, count)
@@ -274,13 +298,14 @@ class Generator:
 
         functions = [
             lambda a: arrays.cast(positions(a) % 13, a.dtype),
-            lambda a: a[a > 1] if a.ndim else a,
+            lambda a: a[real(a) > 1] if a.ndim else a,
             lambda a: arrays.cast(
                 apply(ops.search_sorted, apply(ops.cumsum, abs(a) % 2, axis=-1)[..., :60], a[..., :60], side="left"),
                 a.dtype,
             ),
         ]
-        self.add(self.random.choice(functions), x)
+        chosen = self.random.choice(functions)
+        self.add(chosen if chosen is functions[1] else by_parts(chosen), x)
 
     def resize(self, x):
         growth = self.random.choice([-1, 1, 1, 5])

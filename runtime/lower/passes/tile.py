@@ -75,7 +75,7 @@ def _tiled(whole: For, links: list[For]) -> For:
         axis, shape = x.operands.index(place), x.detail.shape
         if any(size is not ONE for size in shape[:axis]):
             return x
-        array = x.detail.buffer.shaped([count, scalar.constant(height), *shape[axis + 1 :]])
+        array = x.detail.buffer.shaped([count, scalar.constant(height), *shape[axis + 1 :]], x.dtype)
         return array[[tile, row, *x.operands[axis + 1 :]]]
 
     def in_tile(x: Expression) -> Expression:

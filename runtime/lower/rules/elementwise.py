@@ -62,7 +62,7 @@ def broadcast(code: Lowering, x: LazyTensor, shape: Sizes) -> LazyTensor:
 @lowers(*[op for op in ops.REGISTRY.values() if isinstance(op, ops.Elementwise)])
 def elementwise(code: Lowering, *operands: LazyTensor, **attrs: Any) -> LazyTensor:
     op = code.node.op
-    assert isinstance(op, ops.Elementwise) and op.element is not None
+    assert isinstance(op, ops.Elementwise)
     shape = broadcast_shape(code, *[x.shape for x in operands])
     if op.refuses and operands[-1].dtype.is_integer:
         last, applies = code.reusable(operands[-1]), op.refuses.applies

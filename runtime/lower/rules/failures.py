@@ -24,7 +24,7 @@ def probe(code: Lowering, *operands: LazyTensor, trial: Trial) -> Any:
     graph, node, arguments = Graph(), code.node, []
     for x, dtype in zip(operands, trial.measured):
         if dtype is not None:
-            if dtype.is_complex or dtype is dtypes.string or x.shape[0].op != "constant":
+            if dtype is dtypes.string or x.shape[0].op != "constant":
                 return NotImplemented
             x = LazyTensor(tuple(map(code.integer, x.elements())), scalar.constant(0, dtype))
         arguments.append(x)

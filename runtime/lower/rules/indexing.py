@@ -122,7 +122,7 @@ def gather(code: Lowering, x: LazyTensor, *indices: LazyTensor, axis: int) -> La
 
 def _combined(combine: str, old: Expression, new: Expression) -> Expression:
     combiner = ops.COMBINERS[combine]
-    if combiner is None or combiner.element is None:
+    if combiner is None:
         return new
     wide = ops.accumulator_dtype(old.dtype)
     return scalar.cast(combiner.element(scalar.cast(old, wide), scalar.cast(new, wide)), old.dtype)

@@ -32,7 +32,7 @@ def matmul(code: Lowering, a: LazyTensor, b: LazyTensor, *, transpose_a: bool, t
     rows, depth, columns = a.shape[-2], code.same(a.shape[-1], b.shape[-2]), b.shape[-1]
     batch = broadcast_shape(code, a.shape[:-2], b.shape[:-2])
     shape, count = code.countable((*batch, rows, columns)), scalar.product([rows, depth, columns])
-    tiled = wide.is_floating and ONE not in (rows, columns) and (depth.value is None or depth.value > SHORT)
+    tiled = wide in dtypes.INEXACT and ONE not in (rows, columns) and (depth.value is None or depth.value > SHORT)
     tiled &= count.op != "constant" or count.value >= _LEAST_TILED
     if not (tiled and code.backend.has_float16_products):
         a, b = a.cast(wide), b.cast(wide)
@@ -51,11 +51,20 @@ def matmul(code: Lowering, a: LazyTensor, b: LazyTensor, *, transpose_a: bool, t
         else:
             total = reduce(code, terms, [len(batch) + 1], "add").moved(shape, lambda at: [*at[:-1], ZERO, at[-1]])
         return total.cast(dtype)
+    if not dtype.is_complex:
+        return _tiled_product(code, a, b, shape, depth).cast(dtype)
+    left, right = ([LazyTensor(x.shape, part(x.element)) for part in (scalar.real, scalar.imaginary)] for x in (a, b))
+    reals, first, second, imaginaries = (_tiled_product(code, x, y, shape, depth).element for x in left for y in right)
+    return LazyTensor(shape, scalar.from_parts(reals - imaginaries, first + second), 1)
+
+
+def _tiled_product(code: Lowering, a: LazyTensor, b: LazyTensor, shape: Sizes, depth: Expression) -> LazyTensor:
+    wide = ops.accumulator_dtype(a.dtype)
     result, inner, symbol = code.allocate(wide, shape), scalar.symbol(name="i"), scalar.symbol(wide)
     with code.nest(shape) as at:
         code.emit(Dot(symbol, inner, depth, a[[*at[:-1], inner]], b[[*at[:-2], inner, at[-1]]]))
         code.store(result[at], symbol)
-    return LazyTensor.view(result).cast(dtype)
+    return LazyTensor.view(result)
 
 
 def _operand(code: Lowering, x: LazyTensor, tiled: bool, copies: Sizes) -> LazyTensor:
@@ -94,7 +103,7 @@ def _eliminate(code: Lowering, work: Array) -> Expression:
     size, width = work.shape
     sign = code.register(work.buffer.dtype, 1)
     with code.loop(size, serial=True) as step:
-        best, largest = code.register(INDEX, step), code.register(sign.dtype, abs(work[step, step]))
+        best, largest = code.register(INDEX, step), code.register(sign.dtype.real_dtype, abs(work[step, step]))
         with code.loop(size - step - 1, serial=True) as below:
             candidate = code.let(abs(work[step + below + 1, step]))
             code.store(best, scalar.select(candidate > largest, step + below + 1, best))
@@ -165,7 +174,7 @@ def determinant(code: Lowering, x: LazyTensor) -> Any:
     pivot = LazyTensor.view(pivots).element
     if code.node.op is ops.determinant:
         return total("mul", pivot)
-    return [total("mul", formulas.sign(pivot)), total("add", scalar.maths("log")(abs(pivot)))]
+    return [total("mul", formulas.sign(pivot)), total("add", scalar.maths("log")(abs(pivot))).cast(x.dtype)]
 
 
 @lowers(ops.cholesky)
@@ -178,10 +187,11 @@ def cholesky(code: Lowering, x: LazyTensor) -> Any:
         with code.loop(size, serial=True) as row, code.loop(row + 1, serial=True) as column:
             rest = code.register(x.dtype, work[row, column])
             with code.loop(column, serial=True) as inner:
-                code.store(rest, _less_product(rest, work[row, inner], work[column, inner]))
+                code.store(rest, _less_product(rest, work[row, inner], scalar.conjugate(work[column, inner])))
             on_diagonal = scalar.equal(row, column)
-            code.store(definite, definite & (~on_diagonal | (rest > 0)))
-            entry = scalar.select(on_diagonal, scalar.maths("sqrt")(rest), rest / work[column, column])
+            code.store(definite, definite & (~on_diagonal | (scalar.real(rest) > 0)))
+            root = scalar.cast(scalar.maths("sqrt")(scalar.real(rest)), x.dtype)
+            entry = scalar.select(on_diagonal, root, rest / work[column, column])
             code.store(work[row, column], entry)
         succeeded = code.let(definite)
         with code.loop(size, serial=True) as row, code.loop(size) as column:

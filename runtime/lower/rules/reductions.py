@@ -37,9 +37,23 @@ def reduce(code: Lowering, x: LazyTensor, axes: Sequence[int], combine: str) -> 
         return LazyTensor.listing(shape, [element(at) for at in positions(shape)], x.dtype)
     if is_unrolled(extents):
         return LazyTensor.of(shape, element, (x.cost + 1) * scalar.product(extents).value)
+    if combine == "mul" and x.dtype.is_complex:
+        return _multiply_in_order(code, x, axes, shape)
     if (axis := _axis_to_tile(x, axes)) is not None:
         return _reduce_in_tiles(code, x, axes, combine, axis)
     return code.tabulate(shape, element, x.dtype)
+
+
+def _multiply_in_order(code: Lowering, x: LazyTensor, axes: Sequence[int], shape: Sizes) -> LazyTensor:
+    """Each part of a complex product depends on both, and a `Reduce` combines only one number."""
+    result = code.allocate(x.dtype, shape)
+    with code.kernel(shape) as at:
+        total = code.register(x.dtype, 1)
+        with code.nest([x.shape[axis] for axis in axes], serial=True) as inner:
+            moving = dict(zip(axes, inner))
+            code.store(total, total * x[[moving.get(axis, index) for axis, index in enumerate(at)]])
+        code.store(result[at], total)
+    return LazyTensor.view(result)
 
 
 def _axis_to_tile(x: LazyTensor, axes: Sequence[int]) -> int | None:
