@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from autograph.runtime.cpu import slots
+from autograph.runtime.cpu import foreign, slots
 from autograph.runtime.cpu.expressions import type_of
 from autograph.runtime.cpu.frame import Frame, Site
 from autograph.runtime.cpu.kernels import MOST_CHUNKS
@@ -20,6 +20,7 @@ from autograph.runtime.loops.scalar import Expression
 from autograph.runtime.loops.statements import (
     Allocate,
     Block,
+    Call,
     Check,
     Fetch,
     For,
@@ -113,6 +114,8 @@ class _Main(Frame):
                 self.fail_unless(self.evaluate(holds), statement)
             case Host():
                 self.call_host(statement)
+            case Call():
+                foreign.call(self, statement)
             case Fetch(symbol, source):
                 self._fetch(symbol, self.pointer(source.buffer))
             case Tick():

@@ -15,8 +15,9 @@ import numpy as np
 
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import Location
+from autograph.runtime.foreign import ForeignFunction
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.memory import Array, Buffer, Role
 from autograph.runtime.loops.scalar import Expression
 
 if TYPE_CHECKING:
@@ -334,6 +335,29 @@ class Host(Statement):
 
     def writes(self) -> Iterable[Array]:
         return self.results
+
+
+_FOREIGN_STATE = Buffer(scalar.INDEX, Role.VARIABLE).shaped(())
+
+
+@dataclasses.dataclass(eq=False)
+class Call(Statement):
+    """Call a C function, outside kernels. All calls count as writing one Variable, so none is moved or dropped."""
+
+    result: Expression | Array  # A symbol for what it returns, or the array that it fills.
+    function: ForeignFunction
+    receiver: Expression
+    arguments: tuple[Expression, ...]
+    operands = ("receiver", "arguments")
+
+    def defines(self) -> Iterable[Expression]:
+        return () if isinstance(self.result, Array) else (self.result,)
+
+    def reads(self) -> Iterable[Array]:
+        return (_FOREIGN_STATE,)
+
+    def writes(self) -> Iterable[Array]:
+        return (_FOREIGN_STATE, self.result) if isinstance(self.result, Array) else (_FOREIGN_STATE,)
 
 
 @dataclasses.dataclass(eq=False)

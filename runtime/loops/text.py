@@ -93,6 +93,9 @@ class _Printer:
                 return f"swap {self.buffer(first)}, {self.buffer(second)}"
             case language.Check(holds):
                 return f"check {text(holds)}"
+            case language.Call(result, function, receiver, given):
+                target = self.array(result) if isinstance(result, Array) else text(result)
+                return f"{target} = call {function.name}({self.all([receiver, *given])})"
         assert isinstance(statement, language.Host)
         arguments, results = (", ".join(map(self.array, side)) for side in (statement.arguments, statement.results))
         return f"host({arguments}) -> ({results})"

@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 def may_use_variables(node: Node) -> bool:
     """Whether the node runs users' Python, which can reach any Variable."""
-    return node.op is ops.callback and ops.callback.runs_users_code(node.attrs["label"])
+    is_python = node.op is ops.callback and not ops.callback.is_foreign(node)
+    return is_python and ops.callback.runs_users_code(node.attrs["label"])
 
 
 def call(code: Lowering, node: Node, operands: Sequence[Lowered], listed: bool = True) -> list[Lowered]:

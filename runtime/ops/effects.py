@@ -11,6 +11,7 @@ import numpy as np
 from autograph.runtime import cells, dtypes, interrupts, shapes
 from autograph.runtime.cells import Cell
 from autograph.runtime.errors import DTypeError, InvalidArgumentError
+from autograph.runtime.foreign import ForeignFunction
 from autograph.runtime.graph import Node, Type, Value
 from autograph.runtime.handles import handle_for
 from autograph.runtime.ops import indexing
@@ -107,6 +108,7 @@ class Callback(_Effect):
 
     `label` names the call for users: "print", "py_function" and so on. The function may read and write Variables.
     If it `catches`, it has one more result: the handle of what the function raised, beside zeros for the others.
+    Machine code calls a `ForeignFunction` directly.
     """
 
     arity = 0
@@ -125,7 +127,7 @@ class Callback(_Effect):
         except BaseException as error:
             return [*(zeros([size or 0 for size in shape or ()], dtype) for dtype, shape in types), handle_for(error)]
 
-    def _call(self, operands: Any, types: Sequence[Type], function: Callable[..., Any], label: str) -> list[np.ndarray]:
+    def _call(self, operands: Any, types: Sequence[Type], function: Any, label: str, **_: Any) -> list[np.ndarray]:
         is_users = self.runs_users_code(label)
         with cells.unlocked() if is_users else _AS_IT_IS, interrupts.waiting_for(None) if is_users else _AS_IT_IS:
             results = [np.asarray(result) for result in function(*operands)]
@@ -140,8 +142,12 @@ class Callback(_Effect):
     def runs_users_code(label: str) -> bool:
         return label != "print"
 
+    @staticmethod
+    def is_foreign(node: Node) -> bool:
+        return isinstance(node.attrs.get("function"), ForeignFunction)
+
     def can_fail(self, node: Node) -> bool:
-        return True
+        return not self.is_foreign(node)
 
 
 read_variable = ReadVariable("ReadVariableOp", "read_variable")

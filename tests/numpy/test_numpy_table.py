@@ -144,5 +144,7 @@ def test_a_function_agrees_with_numpy(name, monkeypatch):
 
 
 def test_every_function_has_a_row():
+    """But for those of `np.random`, which have a table of their own."""
     tested = {row.function for row in ROWS.values()}
+    tested |= {each for each in FUNCTIONS if str(getattr(each, "__module__", "")).startswith("numpy.random")}
     assert not [function for function in FUNCTIONS if function not in tested]

@@ -29,6 +29,7 @@ from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 Entry = Callable[..., tuple[np.ndarray, ...]]
 
 _SIGNAL_INTERVAL = 100_000_000  # Nanoseconds. Beside a busy Python thread, taking the GIL back costs 5 ms.
+_MOST_LOCKS = 4
 _CLEAN = cpython.C_CONTIGUOUS | cpython.ALIGNED
 _AddressSpace = ctypes.c_char * (1 << 56)
 
@@ -92,6 +93,15 @@ def poll(call: Value) -> Value:
     return _poll(call) != 0
 
 
+def hold(call: Value, reference: Value, failed: Callable[[Value], None]) -> None:
+    """Emit code that takes the Python lock that a pointer refers to. `failed` is told whether Ctrl-C ended the wait.
+
+    The call keeps its locks until it next runs Python, so a loop pays one comparison, and Python never finds one held.
+    """
+    with call.function.if_(_Call(call).latest_lock != reference, likely=False):
+        failed(_hold(call, reference) != 0)
+
+
 def must_stop(call: Value, thread: Operand) -> Value:
     """Emit the `poll` of a kernel, on any of its threads. Thread 0 polls, and the others learn what it found."""
     return _must_stop(call, thread) != 0
@@ -142,6 +152,17 @@ class _Call(Record):
     thread_state = Field(POINTER)  # Null while the GIL is held.
     next_check = Field()
     stopped = Field()
+    latest_lock = Field(POINTER)  # What `hold` was last given, while that lock is held.
+    lock_count = Field()
+    locks = Field(POINTER)  # The first word of as many `_HeldLock`s, for which the entry leaves room.
+
+    def lock(self, position: Value) -> _HeldLock:
+        return _HeldLock(self.address_of("locks").at(position * _HeldLock.size))
+
+
+class _HeldLock(Record):
+    reference = Field(POINTER)
+    lock = Field(POINTER)
 
 
 class _Gate(Record):
@@ -171,6 +192,21 @@ def _method_definition() -> int:
 
 
 def _attach(call: _Call) -> None:
+    """Get ready to run Python."""
+    _take_the_gil(call)
+    with call.address.function.if_(call.lock_count != 0, likely=False):
+        _release_locks(call)
+
+
+def _release_locks(call: _Call) -> None:
+    with call.address.function.loop(0, call.lock_count) as position:
+        lock = call.lock(position).lock
+        cpython.drop(cpython.call_method(lock, "release"))
+        cpython.drop(lock)
+    call.lock_count, call.latest_lock = 0, 0
+
+
+def _take_the_gil(call: _Call) -> None:
     # During interpreter shutdown CPython ends or halts a daemon thread here, which is safe: it holds no lock of ours.
     function = call.address.function
     with function.if_(call.thread_state != 0):
@@ -188,6 +224,7 @@ def _entry_part() -> Module:
     memory.release_data(destructor.call("PyCapsule_GetPointer", POINTER, destructor.parameters[0], null(destructor)))
     _define_entry(module.function("entry", POINTER, POINTER, POINTER, I64), destructor)
     _define_services(module)
+    _define_hold(module.function(_hold.name, I32, POINTER, POINTER))
     return module
 
 
@@ -204,11 +241,12 @@ def _define_entry(function: Function, destructor: Function) -> None:
     # While the program runs the items are null, so `gc.get_objects` must not find the tuple. Arrays make no cycles.
     with function.if_(signature.outputs != 0):
         function.call("PyObject_GC_UnTrack", VOID, results)
-    size = 8 * (signature.words + inputs) + _Call.size
+    header = _Call.size + _MOST_LOCKS * _HeldLock.size
+    size = 8 * (signature.words + inputs) + header
     call = _Call(function.stack(size, alignment=16))
     function.clear(call.address, size)
     call.context = arguments.load(POINTER)
-    words = call.address.at(_Call.size)
+    words = call.address.at(header)
     copies = words.at(signature.words, POINTER)
     failed, finish, returned = function.block(), function.block(), function.local(POINTER, results)
 
@@ -335,6 +373,35 @@ def _define_services(module: Module) -> None:
     function.return_((result.value == 0).cast(I32))
 
 
+def _define_hold(function: Function) -> None:
+    address, reference = function.parameters
+    call = _Call(address)
+    with function.loop(0, call.lock_count) as position, function.if_(call.lock(position).reference == reference):
+        call.latest_lock = reference
+        function.return_(0)
+    was_detached = call.thread_state != 0
+    _take_the_gil(call)
+    lock, yes = cpython.new_reference(reference.load(POINTER)), function.address("_Py_TrueStruct")
+    answer = function.local(POINTER, 0)
+    with function.if_((call.lock_count > 0) & (call.lock_count < _MOST_LOCKS)):
+        answer.value = cpython.call_method(lock, "acquire", function.address("_Py_FalseStruct"))
+        cpython.drop(answer.value)
+    with function.if_(answer.value != yes):  # It waits with no other lock held, and so cannot deadlock.
+        _release_locks(call)
+        answer.value = cpython.call_method(lock, "acquire")
+        cpython.drop(answer.value)
+        with function.if_(answer.value == 0):
+            cpython.drop(lock)
+            function.return_(1)
+    held = call.lock(call.lock_count)
+    held.reference, held.lock = reference, lock
+    call.latest_lock, call.lock_count = reference, call.lock_count + 1
+    with function.if_(was_detached):
+        function.call(_detach.name, VOID, address)
+    function.return_(0)
+
+
+_hold = Routine(_entry_part, "autograph_hold", I32, "cold")
 _host_call = Routine(_entry_part, "autograph_host_call", I32)
 _detach = Routine(_entry_part, "autograph_detach", VOID)
 # Saying that a poll leaves the program's arrays alone lets a loop keep what it has just stored in a register.

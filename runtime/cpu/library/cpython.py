@@ -61,6 +61,18 @@ def drop(reference: Value) -> None:
     reference.function.call("Py_DecRef", VOID, reference)
 
 
+def call_method(receiver: Value, name: str, *arguments: Value) -> Value:
+    """Emit a call of a method that the object is known to have. It gives a new reference, or null if it raised."""
+    function = receiver.function
+    text, given = function.address(function.module.data(name.encode() + b"\0")), function.stack(8 * len(arguments), 8)
+    method = function.call("PyObject_GetAttrString", POINTER, receiver, text)
+    for position, argument in enumerate(arguments):
+        given.store(argument, position)
+    result = function.call("PyObject_Vectorcall", POINTER, method, given, len(arguments), null(function))
+    drop(method)
+    return result
+
+
 def tuple_item(sequence: Value, position: Operand) -> Value:
     """Return the address of an item of a tuple."""
     return sequence.at(tuple.__basicsize__).at(position, POINTER)

@@ -1,4 +1,4 @@
-"""Variables and assertions. A Variable is memory that the program reads and writes where it lies."""
+"""Variables, assertions and C calls. A Variable is memory that the program reads and writes where it lies."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from typing import Any
 
 from autograph.runtime import ops
 from autograph.runtime.cells import Cell
+from autograph.runtime.foreign import ForeignFunction
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.statements import Check, Fetch
+from autograph.runtime.loops.memory import Array
+from autograph.runtime.loops.statements import Call, Check, Fetch
 from autograph.runtime.lower import host
 from autograph.runtime.lower.lazy_tensor import LazyTensor
 from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
@@ -60,3 +62,33 @@ def check(code: Lowering, holds: LazyTensor, *data: Lowered, error: Any) -> Any:
     if holds.element is scalar.FALSE:
         raise Unreachable
     return []
+
+
+@lowers(ops.callback)
+def callback(code: Lowering, *operands: LazyTensor, function: Any, **attrs: Any) -> Any:
+    """The calls for a result's elements come in a While, since a kernel's iterations have no order."""
+    if not (isinstance(function, ForeignFunction) and code.backend.sees_host_memory):
+        return NotImplemented
+    receiver, vector, *arguments = operands
+    dtype, shape = code.node.output.dtype, code.sizes(vector)
+
+    def call(arguments: list[scalar.Expression]) -> scalar.Expression:
+        code.emit(Call(symbol := scalar.symbol(dtype), function, receiver.element, tuple(arguments)))
+        return symbol
+
+    if function.count_at is None and not shape:
+        return [LazyTensor((), call([x.element for x in arguments]))]
+    result = code.allocate(dtype, shape)
+    if function.count_at is not None:
+        given = [x.element for x in arguments]
+        given.insert(function.count_at, result.size)
+        code.emit(Call(result, function, receiver.element, tuple(given)))
+        return [LazyTensor.view(result)]
+    stored = [code.in_memory(x) if x.rank else code.let(x.element) for x in arguments]
+    counter = code.register(scalar.INDEX, 0)
+    with code.while_(counter < result.size):
+        at = code.let(counter)
+        given = [x.buffer.shaped([x.size])[at] if isinstance(x, Array) else x for x in stored]
+        code.store(result.buffer.shaped([result.size])[at], call(given))
+        code.store(counter, at + 1)
+    return [LazyTensor.view(result)]
