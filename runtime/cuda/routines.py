@@ -41,6 +41,7 @@ _ROUTINES: dict[ops.Primitive, Callable[..., Sequence[Any]]] = {
     ops.log_determinant: lambda cupy, x: cupy.linalg.slogdet(x),
     ops.qr: lambda cupy, x, full_matrices: cupy.linalg.qr(x, "complete" if full_matrices else "reduced"),
     ops.solve: lambda cupy, a, b: [cupy.linalg.solve(a, b)],
+    ops.sort: lambda cupy, x: [cupy.sort(x, -1)],
     ops.svd: _svd,
 }
 

@@ -37,6 +37,32 @@ class ArgSort(Primitive):
         return np.argsort(x, kind="stable")[..., : int(count)]
 
 
+class Sort(Primitive):
+    """The elements in order along the last axis. The two zeros are equal, and may come in either order."""
+
+    arity = 1
+
+    def infer(self, x: Value) -> Type:
+        shapes.require_rank(x.shape, "the tensor to sort", 1)
+        return Type(common_dtype([x], dtypes.REALS), x.shape)
+
+    def numpy(self, x: np.ndarray) -> Any:
+        return np.sort(x)
+
+    def can_fail(self, node: Node) -> bool:
+        return node.inputs[0].shape is None
+
+
+class UnstableArgSort(Sort):
+    """The positions of a Sort's elements. Ties are as NumPy leaves them on this processor; exports keep their order."""
+
+    def infer(self, x: Value) -> Type:
+        return Type(dtypes.int64, super().infer(x).shape)
+
+    def numpy(self, x: np.ndarray) -> Any:
+        return np.argsort(x)
+
+
 class SearchSorted(Primitive):
     """Where values would be inserted along the last axis. `side` is "left" or "right". The other axes must agree."""
 
@@ -76,5 +102,7 @@ class Nonzero(Primitive):
 
 
 argsort = ArgSort("ArgSort", "argsort")
+sort = Sort("Sort", "sort")
+unstable_argsort = UnstableArgSort("UnstableArgSort", "unstable_argsort")
 search_sorted = SearchSorted("SearchSorted", "search_sorted")
 nonzero = Nonzero("Nonzero", "nonzero")

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from autograph.api.selection import take_along
 from autograph.export.onnx.registry import composes
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.loops import formulas
@@ -108,6 +109,16 @@ def _batched(x: Tensor, kept: int) -> Tensor:
     """A tensor with all but its last axes made into one."""
     sizes = dimensions(x)
     return arrays.reshape(x, [math.prod(sizes[:-kept]), *sizes[-kept:]])
+
+
+@composes(ops.unstable_argsort)
+def _order(x: Tensor) -> Tensor:
+    return apply(ops.argsort, x, arrays.integers(dimension(x, -1)), descending=False)
+
+
+@composes(ops.sort)
+def _sort(x: Tensor) -> Tensor:
+    return take_along(x, _order(x), len(dimensions(x)) - 1)
 
 
 @composes(ops.search_sorted)

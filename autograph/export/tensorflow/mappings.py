@@ -348,9 +348,20 @@ def _fourier(b: Builder, node: Node, x: TfValue) -> TfValue:
 
 @maps(ops.argsort)
 def _argsort(b: Builder, node: Node, x: TfValue, count: TfValue) -> TfValue:
+    return _order(b, x, count, node.attrs["descending"])
+
+
+@maps(ops.sort, ops.unstable_argsort)
+def _sort(b: Builder, node: Node, x: TfValue) -> TfValue:
+    order = _order(b, x, _cut(_shape(x), -1), descending=False)
+    last = len(node.inputs[0].shape or ()) - 1
+    return b.op("GatherV2", x, order, last, batch_dims=last) if node.op is ops.sort else order
+
+
+def _order(b: Builder, x: TfValue, count: TfValue, descending: bool) -> TfValue:
     if x.dtype.is_floating:  # TopKV2 has no order for NaN.
         x = b.op("SelectV2", b.op("Equal", x, x), x, np.inf)
-    if not node.attrs["descending"]:
+    if not descending:
         x = b.op("Neg", x) if x.dtype.is_floating else (x.dtype.max if x.dtype.is_unsigned else -1) - x
     return b.op("TopKV2", x, count.cast(int32))[1].cast(int64)
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from autograph.runtime import dtypes, ops
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
-from autograph.runtime.lower.lazy_tensor import LazyTensor
+from autograph.runtime.lower import host
+from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny
 from autograph.runtime.lower.lowering import Lowering, lowers
 
 _FEW = 12  # Up to this many results for each byte of a key, insertion beats dealing into buckets.
 _DIGITS = 256
+_LONGEST_NETWORK = 25
+# With rows this long, and this many elements in all, NumPy's vectorised sort repays a host call.
+_LONG_ROW, _MANY = 64, 1024
 
 Row = Callable[[Expression], Expression]  # The element at a position.
 
@@ -28,8 +33,12 @@ def _sort_key(x: Expression) -> Expression:
 
 @lowers(ops.argsort)
 def argsort(code: Lowering, x: LazyTensor, wanted: LazyTensor, *, descending: bool) -> LazyTensor:
-    count, length = code.integer(wanted.element), x.shape[-1]
-    code.require((count >= 0) & (count <= length))
+    count = code.integer(wanted.element)
+    code.require((count >= 0) & (count <= x.shape[-1]))
+    return _stable_order(code, x, count, descending)
+
+
+def _stable_order(code: Lowering, x: LazyTensor, count: Expression, descending: bool = False) -> LazyTensor:
     order = code.allocate(INDEX, (*x.shape[:-1], count))
     few = _FEW * _sort_key(x.element).dtype.size
     with code.kernel(x.shape[:-1]) as row:
@@ -40,7 +49,7 @@ def argsort(code: Lowering, x: LazyTensor, wanted: LazyTensor, *, descending: bo
         for sort, suits in (_insertion_sort, (count > 0) & (count <= few)), (_radix_sort, count > few):
             if suits is not scalar.FALSE:
                 with code.if_(suits):
-                    sort(code, key, length, lambda position: order[[*row, position]], count)
+                    sort(code, key, x.shape[-1], lambda position: order[[*row, position]], count)
     return LazyTensor.view(order)
 
 
@@ -95,6 +104,79 @@ def _radix_sort(code: Lowering, key: Row, length: Expression, order: Row, count:
             code.store(origins[1 - side, target], origins[side, position])
     with code.loop(count) as position:
         code.store(order(position), origins[dtype.size & 1, position])
+
+
+def _is_large(x: LazyTensor) -> Expression:
+    return (x.shape[-1] >= _LONG_ROW) & (x.size >= _MANY)
+
+
+def _reordered(x: LazyTensor, order: LazyTensor) -> LazyTensor:
+    return x.moved(x.shape, lambda at: [*at[:-1], order[at]])
+
+
+@lowers(ops.sort, ops.unstable_argsort)
+def sort(code: Lowering, x: LazyTensor) -> Any:
+    """Small sorts are done here, and large ones by NumPy. So are those whose result shows how NumPy orders ties."""
+    node, length = code.node, x.shape[-1]
+    if _is_large(x) is scalar.TRUE:
+        return NotImplemented
+    if node.op is ops.sort and length.op == "constant" and length.value <= _LONGEST_NETWORK:
+        return _sort_by_network(code, x)
+    x = code.reusable(x)
+    result = LazyTensor.view(code.allocate(node.output.dtype, x.shape))
+    needs_numpy = _is_large(x)
+    if node.op is ops.unstable_argsort:
+        needs_numpy = code.register(dtypes.bool, needs_numpy)
+    with code.if_(~needs_numpy):
+        order = _stable_order(code, x, length)
+        code.write(result, _reordered(x, order) if node.op is ops.sort else order)
+        if node.op is ops.unstable_argsort:
+            code.store(needs_numpy, _has_ties(code, _reordered(x, order)))
+    if needs_numpy is not scalar.FALSE:
+        with code.if_(needs_numpy):
+            (by_numpy,) = host.call(code, node, [x], listed=False)
+            assert isinstance(by_numpy, LazyTensor)
+            code.write(result, by_numpy.moved(x.shape, lambda at: at))
+    return result
+
+
+def _has_ties(code: Lowering, ordered: LazyTensor) -> Expression:
+    def equals_next(at: Indices) -> Expression:
+        return scalar.equal(_sort_key(ordered[at]), _sort_key(ordered[[*at[:-1], at[-1] + 1]]))
+
+    pairs = (*ordered.shape[:-1], scalar.maximum(ordered.shape[-1] - 1, 0))
+    return code.reduce("or", pairs, equals_next, dtypes.bool)
+
+
+def _sort_by_network(code: Lowering, x: LazyTensor) -> LazyTensor:
+    """A sorting network has no branches, so a row stays in registers, and several rows can share a vector."""
+
+    def in_order(row: Indices) -> list[Expression]:
+        items = [code.let(x[[*row, scalar.constant(position)]]) for position in range(x.shape[-1].value)]
+        for low, high in _comparators(len(items)):
+            a, b = items[low], items[high]
+            wide_a, wide_b = (scalar.cast(item, ops.accumulator_dtype(x.dtype)) for item in (a, b))
+            swaps = code.let((wide_b < wide_a) | scalar.not_equal(wide_a, wide_a))
+            items[low], items[high] = code.let(scalar.select(swaps, b, a)), code.let(scalar.select(swaps, a, b))
+        return items
+
+    if x.rank == 1 and is_tiny(x.shape):
+        return LazyTensor.listing(x.shape, in_order([]), x.dtype)
+    result = code.allocate(x.dtype, x.shape)
+    with code.nest(x.shape[:-1]) as row:
+        for position, item in enumerate(in_order(row)):
+            code.store(result[[*row, scalar.constant(position)]], item)
+    return LazyTensor.view(result)
+
+
+def _comparators(length: int) -> Iterator[tuple[int, int]]:
+    """The pairs of positions that Batcher's odd-even merge sort puts in order, in turn."""
+    for level in range((length - 1).bit_length()):
+        run = 1 << level  # Sorted runs of this length are merged in pairs.
+        for gap in (run >> shift for shift in range(level + 1)):
+            for low in range(gap % run, length - gap):
+                if (low - gap % run) // gap % 2 == 0 and low // (2 * run) == (low + gap) // (2 * run):
+                    yield low, low + gap
 
 
 @lowers(ops.search_sorted)

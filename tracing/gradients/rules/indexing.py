@@ -25,6 +25,14 @@ def read_gradient(step: Step, upstream: Tensor) -> list[Any]:
 _WHOLE_AXES = (None, ..., ops.Span())
 
 
+@gradient(ops.sort)
+def sort_gradient(step: Step, upstream: Tensor) -> list[Any]:
+    *batch, length = arrays.dimensions(step.inputs[0], "the gradient of a sort")
+    rows = [arrays.arange(size)[(..., *[None] * (len(batch) - axis))] for axis, size in enumerate(batch)]
+    order = apply(ops.argsort, step.inputs[0], arrays.integers(length), descending=False)
+    return [Patch(ops.scatter, upstream, [*rows, order], {"axis": 0})]
+
+
 def _patch(step: Step) -> Patch:
     """The update that the step made."""
     assert isinstance(step.op, ops.Update)
