@@ -6,6 +6,8 @@ import linecache
 import os
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from autograph.runtime.pickling import pickled_as
 
 
@@ -97,11 +99,26 @@ class DTypeError(InvalidArgumentError, TypeError):
     """Dtypes do not fit. TensorFlow raises one base class at run time and the other while tracing."""
 
 
+@pickled_as("BoundsError")
+class BoundsError(InvalidArgumentError, IndexError):
+    """An index is out of bounds. Like those below, it has both TensorFlow's class and NumPy's."""
+
+
+@pickled_as("DomainError")
+class DomainError(InvalidArgumentError, ValueError):
+    """An op is not defined for a number that it was given."""
+
+
+@pickled_as("LinAlgError")
+class LinAlgError(InvalidArgumentError, np.linalg.LinAlgError):
+    """A matrix does not have the factorisation that was asked for."""
+
+
 # Failures that depend on data. The NumPy definitions and machine code share them, so that their words agree.
 
 
 def bad_index(index: int, size: int) -> OpError:
-    return InvalidArgumentError(f"index {index} is out of bounds for an axis of size {size}")
+    return BoundsError(f"index {index} is out of bounds for an axis of size {size}")
 
 
 def zero_divisor() -> OpError:
@@ -109,15 +126,15 @@ def zero_divisor() -> OpError:
 
 
 def zero_step() -> OpError:
-    return InvalidArgumentError("the step must not be zero")
+    return DomainError("the step must not be zero")
 
 
 def negative_power() -> OpError:
-    return InvalidArgumentError("integers cannot be raised to negative powers; cast the base to a float first")
+    return DomainError("integers cannot be raised to negative powers; cast the base to a float first")
 
 
 def singular_matrix() -> OpError:
-    return InvalidArgumentError("the matrix is not invertible")
+    return LinAlgError("the matrix is not invertible")
 
 
 def out_of_memory(size: int) -> OpError:

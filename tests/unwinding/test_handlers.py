@@ -564,3 +564,35 @@ def test_an_export_handles_a_raise_and_warns_that_it_cannot_handle_an_op(tmp_pat
     assert [loaded.lookup(i).numpy() for i in (1, -1)] == [30, -1]
     with pytest.raises(Invalid):
         loaded.lookup(4)
+
+
+NUMPYS_CLASSES = {
+    "index": (lambda i: TABLE[i + 5], IndexError),
+    "gather": (lambda i: tf.gather(TABLE, [i + 5])[0], IndexError),
+    "update": (lambda i: TABLE.at[i + 5].set(1)[0], IndexError),
+    "step": (lambda i: TABLE[::i][0], ValueError),
+    "power": (lambda i: TABLE[0] ** (i - 1), ValueError),
+    "sizes": (lambda i: (TABLE + tf.range(i + 7))[0], ValueError),
+    "singular": (lambda i: int(tf.linalg.inv(tf.fill([1, 1], float(i)))[0, 0]), np.linalg.LinAlgError),
+}
+
+
+@pytest.mark.parametrize("name", NUMPYS_CLASSES)
+def test_a_failure_has_numpys_class_too(name):
+    fail, kind = NUMPYS_CLASSES[name]
+
+    def classify(i):
+        try:
+            fail(i)
+        except np.linalg.LinAlgError:
+            return 1
+        except IndexError:
+            return 2
+        except ValueError:
+            return 3
+        return 0
+
+    with pytest.raises(kind) as raised:
+        tf.function(fail)(tf.constant(0))
+    assert isinstance(raised.value, Invalid)
+    assert tf.function(classify)(tf.constant(0)) == 1 + [np.linalg.LinAlgError, IndexError, ValueError].index(kind)

@@ -10,6 +10,7 @@ import pytest
 from unwinding_oracle import agree, agree_on
 
 import autograph as tf
+from autograph.runtime.errors import BoundsError
 
 pytestmark = pytest.mark.usefixtures("backend")
 Invalid = tf.errors.InvalidArgumentError
@@ -348,7 +349,7 @@ def test_a_log_is_told_which_exception_is_being_handled(caplog):
 
     for index in (0, -1, 5):
         function(tf.constant(index))
-    assert [record.exc_info[0] for record in caplog.records] == [KeyError, Invalid]
+    assert [record.exc_info[0] for record in caplog.records] == [KeyError, BoundsError]
 
 
 class _LooksUpOnExit:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograph.runtime import ops, shapes
-from autograph.runtime.errors import InvalidArgumentError
+from autograph.runtime.errors import BoundsError, InvalidArgumentError, LinAlgError, ShapeError
 from autograph.runtime.graph import Graph, Node
 from autograph.runtime.ops.failures import Trial, decisive_operands
 from autograph.runtime.ops.primitive import zeros
@@ -53,8 +53,21 @@ def kind_of(node: Node) -> Kind | None:
     operands = [*node.inputs, node.attrs["cell"]] if "cell" in node.attrs else node.inputs
     is_static = all(shapes.is_static(x.shape) for x in operands)
     if not decisive_operands(node):
-        return None if is_static else Kind(InvalidArgumentError, is_exact=False)  # Sizes, or an index beyond them.
-    return Kind(InvalidArgumentError, is_exact=is_static and not op.sized_by and op is not ops.slice_update)
+        takes_index = "index" in node.attrs  # It may be beyond the sizes.
+        return None if is_static else Kind(InvalidArgumentError if takes_index else ShapeError, is_exact=False)
+    only = _only_error_of(node) if is_static else None
+    return Kind(only or InvalidArgumentError, is_exact=only is not None)
+
+
+def _only_error_of(node: Node) -> type[Exception] | None:
+    """The class of error that the elements of a node's operands can cause, if there is just one."""
+    op = node.op.update if isinstance(node.op, ops.UpdateVariable) else node.op
+    if isinstance(op, ops.Elementwise) and op.refuses:
+        return type(op.refuses.error())
+    if op is ops.strided_slice:
+        has_open_step = any(isinstance(item, ops.Span) and item.step is ops.OPERAND for item in node.attrs["index"])
+        return None if has_open_step else BoundsError
+    return {ops.gather: BoundsError, ops.scatter: BoundsError, ops.solve: LinAlgError}.get(op)
 
 
 def _kind_of_assertion(node: Node) -> Kind:
