@@ -22,7 +22,7 @@ class ForeignFunction:
     """The same in Python: `definition(receiver, shape, *arguments)` gives the whole result."""
     name: str
     address: int | None
-    """None for a function that the CPU's library has."""
+    """None for a function that only the CPU's library has."""
     state: int
     """The offset of the state in the receiver."""
     lock: int | None

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -85,12 +86,13 @@ def draw(
     The arguments must be valid. With a NumPy in which the function or the state cannot be found, it is a host call.
     """
     layout, is_numpys = _layout(kind_of(generator)), name.startswith("random_")
+    name = f"legacy_{name}" if is_legacy(generator) and not is_numpys else name
     code, is_gaussian = _exported(name) if is_numpys else None, name == "legacy_normal"
     state, lock = (layout.gaussian if is_gaussian else layout.bit_generator, layout.lock) if layout else (0, 0)
     function = ForeignFunction(definition, name, code, state, lock, count_at)
     is_found = layout is not None and (code or not is_numpys) and (not is_gaussian or rounds_each_step())
     operands = [address(generator), arrays.integers(list(shape)), *map(tensor, arguments)]
-    attrs = {"types": (type_of(dtype, shape),), "label": f"numpy.random.{name.removeprefix('random_')}"}
+    attrs = {"types": (type_of(dtype, shape),), "label": f"numpy.random.{re.sub('^(random|legacy)_', '', name)}"}
     return apply(ops.callback, *operands, function=function if is_found else function.__call__, **attrs)[0]
 
 

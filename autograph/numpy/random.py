@@ -88,13 +88,13 @@ def _chance(x: Tensor, name: str) -> None:
 
 
 def _standard(generator: Any, method: str, name: str, size: Any, dtype: DType, /, **options: Any) -> Tensor:
-    """A draw with no parameters, by the C function for one float64, which may have forms for arrays and float32."""
+    """A draw with no parameters, by the C function for one float64, which may have a form for float32."""
     if dtype is not _FLOAT and dtype is not dtypes.float32:
         raise TypeError(f"Unsupported dtype {dtype.dtype!r} for {method}")
     shape = shape_for(size)
     if dtype is not _FLOAT:
         options["dtype"], name = np.float32, "random_standard_uniform" if name == "uniform" else name
-    fills = name.startswith("random_") and (bool(shape) or "method" in options)
+    fills = "method" in options  # That one has no form for a single number.
 
     def definition(receiver: Any, shape: Any) -> Any:
         return getattr(receiver, method)(shape, **options)
@@ -120,7 +120,7 @@ def rand(generator: Any, *shape: Any) -> Tensor:
 
 @implements(Generator.standard_normal, gives_arrays=True)
 def standard_normal(generator: Any, size: Any = None, dtype: Any = np.float64) -> Tensor:
-    name = "legacy_normal" if is_legacy(generator) else "random_standard_normal"
+    name = "normal" if is_legacy(generator) else "random_standard_normal"
     return _standard(generator, "standard_normal", name, size, as_dtype(dtype))
 
 
@@ -136,7 +136,7 @@ def randn(generator: Any, *shape: Any) -> Tensor:
 
 @implements(Generator.standard_exponential, gives_arrays=True)
 def standard_exponential(generator: Any, size: Any = None, dtype: Any = np.float64, method: str = "zig") -> Tensor:
-    name = "legacy_exponential" if is_legacy(generator) else "random_standard_exponential"
+    name = "exponential" if is_legacy(generator) else "random_standard_exponential"
     if method == "zig":
         return _standard(generator, "standard_exponential", name, size, as_dtype(dtype))
     return _standard(generator, "standard_exponential", f"{name}_inv", size, as_dtype(dtype), method=method)
@@ -234,7 +234,7 @@ def _between(generator: Any, low: Any, high: Any, endpoint: bool, shape: Sequenc
         return (receiver.randint if legacy else receiver.integers)(0, count, shape, narrow.dtype)
 
     if narrow is dtypes.uint64:
-        steps = draw(generator, "masked" if legacy else "multiplied", definition, narrow, shape, most)
+        steps = draw(generator, "integers", definition, narrow, shape, most)
     else:  # Several of these come from each 32 bits.
         name = f"random_bounded_{narrow.name}_fill"
         steps = draw(generator, name, definition, narrow, shape, 0, most, legacy, count_at=2)

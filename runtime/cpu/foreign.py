@@ -26,10 +26,12 @@ def call(frame: Frame, statement: Call) -> None:
     if isinstance(result, Array):
         arguments.append(frame.pointer(result.buffer))
     returns = VOID if isinstance(result, Array) else type_of(result.dtype)
-    if callee.address is None:
-        value = random.FUNCTIONS[callee.name](*arguments)
-    else:
+    if callee.address is not None:
         function.module.imports[callee.name] = callee.address
+    if callee.name in random.FUNCTIONS:
+        emit, record = random.FUNCTIONS[callee.name]
+        value = emit(record(arguments[0]), *arguments[1:])
+    else:
         value = function.call(callee.name, returns, *arguments)
     frame.forget_memory()
     if not isinstance(result, Array):

@@ -1,29 +1,18 @@
-"""The ways of drawing from NumPy's bit generators that NumPy's own modules do not export, or not quickly enough.
-
-Each takes the address of a bit generator's C interface, and uses its stream exactly as NumPy does.
-"""
+"""The commonest of NumPy's distributions, written out so that a loop makes no call. They use its stream as it does."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
+
+from autograph.runtime.cpu.library.bit_generators import PCG_MULTIPLIER, U128, BitGenerator, Pcg64, Twister
 from autograph.runtime.cpu.llvm.types import F64, I32, I64, POINTER, U32, U64, Type
 from autograph.runtime.cpu.llvm.values import Field, Record, Value
 
-_U128 = Type("u", 128)
-
-
-class _BitGenerator(Record):
-    """NumPy's `bitgen_t`."""
-
-    state = Field(POINTER)
-    next_uint64 = Field(POINTER)
-    next_uint32 = Field(POINTER)
-    next_double = Field(POINTER)
-
-    def next(self, type: Type) -> Value:
-        source = self.next_double if type is F64 else self.next_uint64 if type is U64 else self.next_uint32
-        return self.address.function.call(source, type, self.state)
+_LAYERS = 256
 
 
 class _Legacy(Record):
@@ -34,22 +23,22 @@ class _Legacy(Record):
     gaussian = Field(F64)
 
 
-def uniform(source: Value) -> Value:
-    return _BitGenerator(source).next(F64)
+def uniform(source: BitGenerator) -> Value:
+    return source.next(F64)
 
 
-def legacy_exponential(source: Value) -> Value:
+def inverted_exponential(source: BitGenerator) -> Value:
     return -_log(1.0 - uniform(source))
 
 
-def legacy_normal(source: Value) -> Value:
-    """Marsaglia's polar method. `source` is a `_Legacy`."""
-    function, legacy = source.function, _Legacy(source)
+def polar_normal(legacy: _Legacy) -> Value:
+    """Marsaglia's polar method."""
+    function = legacy.address.function
     result = function.local(F64, legacy.gaussian)
     with function.if_(legacy.has_gaussian != 0):
         legacy.has_gaussian, legacy.gaussian = 0, 0.0
     with function.else_(), function.while_() as done:
-        x, y = (2.0 * uniform(legacy.bit_generator) - 1.0 for _ in range(2))
+        x, y = (2.0 * uniform(Twister(legacy.bit_generator)) - 1.0 for _ in range(2))
         radius = x * x + y * y
         with function.if_((radius < 1.0) & (radius != 0.0)):
             scale = function.intrinsic("sqrt", -2.0 * _log(radius) / radius)
@@ -63,30 +52,30 @@ def _log(x: Value) -> Value:
     return x.function.call("log", F64, x)
 
 
-def masked(source: Value, most: Value) -> Value:
+def masked(source: BitGenerator, most: Value) -> Value:
     """An integer from 0 to `most`, by rejecting those too large among the numbers of as many bits."""
-    function, generator, most = source.function, _BitGenerator(source), most.cast(U64)
+    function, most = most.function, most.cast(U64)
     result = function.local(U64, 0)
     with function.if_(most != 0, likely=True):
         mask = function.constant(U64, -1) >> function.intrinsic("ctlz", most, True)
         with function.while_() as done:
             with function.if_(most < 1 << 32, likely=True):
-                result.value = generator.next(U32).cast(U64) & mask
+                result.value = source.next(U32).cast(U64) & mask
             with function.else_():
-                result.value = generator.next(U64) & mask
-            function.jump_if(result.value <= most, done)
+                result.value = source.next(U64) & mask
+            function.jump_if(result.value <= most, done, likely=True)
     return result.value
 
 
-def multiplied(source: Value, most: Value) -> Value:
+def multiplied(source: BitGenerator, most: Value) -> Value:
     """An integer from 0 to `most`, by Lemire's method (Fast Random Integer Generation in an Interval, 2019)."""
-    function, generator, most = source.function, _BitGenerator(source), most.cast(U64)
+    function, most = most.function, most.cast(U64)
     result = function.local(U64, 0)
 
     def scale(narrow: Type, wide: Type) -> None:
         count = most.cast(wide) + 1
         with function.while_() as done:
-            product = generator.next(narrow).cast(wide) * count
+            product = source.next(narrow).cast(wide) * count
             result.value, fraction = (product >> narrow.bits).cast(U64), product.cast(narrow)
             function.jump_if(fraction >= count.cast(narrow), done, likely=True)
             function.jump_if(fraction >= (-count.cast(narrow)) % count.cast(narrow), done)
@@ -94,21 +83,82 @@ def multiplied(source: Value, most: Value) -> Value:
     with function.if_(most - 1 < (1 << 32) - 1, likely=True):
         scale(U32, U64)
     with function.else_(), function.if_(most != 0):
-        scale(U64, _U128)
+        scale(U64, U128)
     return result.value
 
 
-def permutation(source: Value, count: Value, result: Value) -> None:
+def permutation(source: BitGenerator, count: Value, result: Value) -> None:
     """The positions below `count`, after a Fisher-Yates shuffle."""
-    with source.function.loop(0, count) as position:
+    with count.function.loop(0, count) as position:
         result.store(position, position)
-    with source.function.loop(count - 1, 0, -1) as last:
+    with count.function.loop(count - 1, 0, -1) as last:
         chosen = masked(source, last)
         first, second = result.load(I64, last), result.load(I64, chosen)
         result.store(second, last)
         result.store(first, chosen)
 
 
-FUNCTIONS: dict[str, Callable[..., Value | None]] = {
-    each.__name__: each for each in (uniform, legacy_exponential, legacy_normal, masked, multiplied, permutation)
+class _Ziggurat(NamedTuple):
+    """A method in which nearly every draw is some random bits times the width of a random layer.
+
+    That case is written out. For any other, the bits are left unread, and NumPy's function starts again from them.
+    """
+
+    method: str
+    layer_at: int  # The positions of the fields in 64 random bits.
+    sign_at: int | None
+    number_at: int
+    number_bits: int
+
+    def __call__(self, source: Pcg64) -> Value:
+        function = source.address.function
+        result, done = function.local(F64), function.block()
+        with function.if_(source.is_as_expected(), likely=True):
+            bits, advance = source.peek()
+            number = (bits >> self.number_at & (1 << self.number_bits) - 1).cast(I64)
+            table = function.address(function.module.data(_table(self)))
+            row = table.at((bits >> self.layer_at & _LAYERS - 1) * 2, I64)
+            with function.if_(number < row.load(I64, 1), likely=True):
+                advance()
+                size = (number.cast(F64) * row.load(F64)).bitcast(U64)
+                result.value = (size if self.sign_at is None else size | bits >> self.sign_at << 63).bitcast(F64)
+                function.jump(done)
+        result.value = function.call(f"random_{self.method}", F64, source.address)
+        function.start(done)
+        return result.value
+
+
+@functools.cache
+def _table(ziggurat: _Ziggurat) -> bytes:
+    """Each layer's width, and a bound on the numbers that it takes at once. NumPy keeps them private, so it is asked."""
+    source = np.random.PCG64(0)
+    draw, state = getattr(np.random.Generator(source), ziggurat.method), source.state
+    inverse = pow(PCG_MULTIPLIER, -1, 1 << 128)
+
+    def drawn(layer: int, number: int) -> tuple[float, bool]:
+        """What these bits give, and whether they were all that it took. A state below 2**64 is its own output."""
+        bits = layer << ziggurat.layer_at | number << ziggurat.number_at
+        state["state"] = {"state": (bits - 1) * inverse % (1 << 128), "inc": 1}
+        source.state = state
+        return draw(), source.state["state"]["state"] == bits
+
+    widths, rows = [drawn(layer, 1)[0] for layer in range(_LAYERS)], []
+    for layer, width in enumerate(widths):
+        last = int(min(widths[layer - 1] / width, 1) * 0.99999 * (1 << ziggurat.number_bits))
+        rows.append((width, last if drawn(layer, last) == (last * width, True) else 0))
+    return np.array(rows, "f8, i8").tobytes()
+
+
+FUNCTIONS: dict[str, tuple[Callable[..., Value | None], type[Record]]] = {
+    "uniform": (uniform, Pcg64),
+    "integers": (multiplied, Pcg64),
+    "permutation": (permutation, Pcg64),
+    "random_standard_normal": (_Ziggurat("standard_normal", 0, 8, 9, 52), Pcg64),
+    "random_standard_exponential": (_Ziggurat("standard_exponential", 3, None, 11, 53), Pcg64),
+    "legacy_uniform": (uniform, Twister),
+    "legacy_integers": (masked, Twister),
+    "legacy_permutation": (permutation, Twister),
+    "legacy_normal": (polar_normal, _Legacy),
+    "legacy_exponential": (inverted_exponential, Twister),
 }
+"""By the name of a foreign function: what emits it, and how that sees the state."""
