@@ -130,7 +130,7 @@ class _Ziggurat(NamedTuple):
 
 @functools.cache
 def _table(ziggurat: _Ziggurat) -> bytes:
-    """Each layer's width, and a bound on the numbers that it takes at once. NumPy keeps them private, so it is asked."""
+    """Each layer's width, and a bound on the numbers that it takes at once. They are found by asking NumPy."""
     source = np.random.PCG64(0)
     draw, state = getattr(np.random.Generator(source), ziggurat.method), source.state
     inverse = pow(PCG_MULTIPLIER, -1, 1 << 128)
