@@ -34,7 +34,7 @@ class _Copier:
         self, inputs: Sequence[Value], nodes: Sequence[Node], outputs: Sequence[Value], parent: Graph | None = None
     ) -> Graph:
         work = (node for node in nodes if node.op is not ops.constant)
-        segments = [(name, list(group)) for name, group in itertools.groupby(work, lambda x: x.device or self._home)]
+        segments = [(name, list(group)) for name, group in itertools.groupby(work, self._device_of)]
         last_use = {value: place for place, (_, segment) in enumerate(segments) for value in _used(segment)}
         last_use |= dict.fromkeys(outputs, len(segments))
         with building(Graph(parent)) as graph:
@@ -48,6 +48,11 @@ class _Copier:
                     self._send(segment, results, device, graph)
             graph.outputs = self._values(outputs)
         return graph
+
+    def _device_of(self, node: Node) -> str:
+        """Another device would get only a copy of an argument, so what reads or writes one stays here."""
+        stays = not node.device or any(inner.op in ops.ARGUMENT_OPS for inner in node.walk())
+        return self._home if stays else str(node.device)
 
     def _values(self, values: Sequence[Value]) -> list[Value]:
         return [self._copies[x] if x.constant is None else ops.constant(value=x.constant) for x in values]

@@ -21,7 +21,7 @@ from autograph.runtime.cuda.procedures import Procedure
 from autograph.runtime.cuda.products import Cublas, Product, is_product
 from autograph.runtime.cuda.scalars import names_in, suits_host
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Array, Buffer, address
+from autograph.runtime.loops.memory import Array, Buffer, Role, address
 from autograph.runtime.loops.scalar import Expression
 from autograph.runtime.loops.statements import (
     Allocate,
@@ -73,7 +73,9 @@ def plan_of(program: Program) -> Plan:
 def _name_elements(program: Program) -> dict[Expression, tuple[int, int]]:
     """Make a symbol of each element of a tiny input, so that the host has it and no kernel needs a copy."""
     tiny = {x.buffer: place for place, x in enumerate(program.inputs) if isinstance(x, Array) and is_tiny(x.shape)}
-    tiny = {buffer: place for buffer, place in tiny.items() if not buffer.dtype.is_complex}
+    tiny = {
+        buffer: place for buffer, place in tiny.items() if buffer.role is Role.INPUT and not buffer.dtype.is_complex
+    }
     symbols: dict[tuple[int, int], Expression] = {}
 
     def named(x: Expression) -> Expression:

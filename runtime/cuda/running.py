@@ -99,8 +99,11 @@ class Run:
         used = {array: cell for array, cell in program.variables.items() if array.buffer in slots}
         given |= {array: cell.held() for array, cell in used.items() if cell not in program.written}
         self._written = {slots[array.buffer]: cell for array, cell in used.items() if cell in program.written}
+        self._overwritten: dict[int, np.ndarray] = {}  # By slot, the arguments that are changed in place.
         for place, array in given.items():
-            if place.buffer in slots:
+            if place.buffer in slots and place.buffer.role is Role.VARIABLE and place not in used:
+                self._overwritten[slots[place.buffer]] = array
+            elif place.buffer in slots:
                 self.slots[slots[place.buffer]] = self.gpu.memory_of(array)
         for output in program.outputs:
             if isinstance(output, Array) and output.buffer.role is Role.RESULT:
@@ -134,7 +137,7 @@ class Run:
 
     @contextlib.contextmanager
     def with_variables(self) -> Iterator[None]:
-        """Have memory that nobody else holds for each Variable that is written. The caller holds their locks."""
+        """Have memory that nobody else holds for each Variable and argument that is written, under their locks."""
         try:
             self._take_variables()
             yield
@@ -151,12 +154,19 @@ class Run:
     def _take_variables(self) -> None:
         for slot, cell in self._written.items():
             self.slots[slot] = self.gpu.exclusive(cell)
+        for slot, array in self._overwritten.items():
+            self.gpu.fill(memory := self.gpu.allocate(array.nbytes), array)
+            self.slots[slot] = memory
 
     def _give_variables(self) -> None:
         for slot, cell in self._written.items():
             memory, self.slots[slot] = self.slots[slot], NOTHING
             if memory is not NOTHING:
                 cell.write(GpuArray(self.gpu, cell.dtype.dtype, cell.stored.shape, memory))
+        for slot, array in self._overwritten.items():
+            memory, self.slots[slot] = self.slots[slot], NOTHING
+            if memory is not NOTHING:
+                self.gpu.driver.download(array, memory.address)
 
     # Waiting.
 

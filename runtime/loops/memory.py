@@ -19,7 +19,7 @@ class Role(enum.Enum):
 
     OWNED = "owned"  # The program allocates it, and may overwrite it or swap it with another.
     INPUT = "input"  # An argument or a constant, which is only read.
-    VARIABLE = "variable"  # A Variable's array. Writes to it are effects.
+    VARIABLE = "variable"  # A Variable's array, or an argument that is changed in place. Writes to it are effects.
     RESULT = "result"  # A small result that the caller provides.
 
 

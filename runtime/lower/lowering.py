@@ -56,6 +56,8 @@ class Lowering(Builder):
         self.constants: dict[Array, np.ndarray] = {}
         self.variables: dict[Cell, Array] = {}
         self.written: list[Cell] = []
+        self.arguments: dict[Value, Array] = {}  # The inputs that are changed in place.
+        self.destinations: dict[Node, Value] = {}  # For each update whose result goes straight to one of those.
         self.flags: list[Cell] = []
         self.host_calls: dict[Node, HostCall] = {}
         self.uses_objects = False
@@ -80,7 +82,8 @@ class Lowering(Builder):
         return Program(list(inputs), *parts, self.alike, self.flags)
 
     def _inputs(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]]) -> list[Array | Opaque]:
-        inputs = [self.fresh(value, Role.INPUT) for value in graph.inputs]
+        overwritten = ops.overwritten_by(graph.walk())
+        inputs = [self.fresh(value, Role.VARIABLE if value in overwritten else Role.INPUT) for value in graph.inputs]
         arrays = {position: each for position, each in enumerate(inputs) if isinstance(each, Array)}
         sizes = {(position, axis): size for position, x in arrays.items() for axis, size in enumerate(x.shape)}
         for first, second in equal:
@@ -88,6 +91,7 @@ class Lowering(Builder):
         self.input_axes = {size: place for place, size in sizes.items() if size.op == "symbol"}
         for position, x in arrays.items():
             inputs[position] = x.buffer.shaped(sizes[position, axis] for axis in range(len(x.shape)))
+        self.arguments = {at: x for at, x in zip(graph.inputs, inputs) if at in overwritten and isinstance(x, Array)}
         return inputs
 
     def _result(self, value: LazyTensor, taken: set[Buffer]) -> Array:
@@ -110,6 +114,7 @@ class Lowering(Builder):
     @contextlib.contextmanager
     def graph(self, graph: Graph, arguments: Sequence[Lowered]) -> Iterator[list[Lowered]]:
         """Lower a graph and give its outputs, while its scope still keeps the outer ones' values from being moved."""
+        self.destinations.update(_destinations(graph) if self.arguments else ())
         with self.values.entering(graph):
             for value, argument in zip(graph.inputs, arguments, strict=True):
                 self.bind(value, argument)
@@ -148,6 +153,8 @@ class Lowering(Builder):
         )
         if sizes != x.shape:
             x = x.moved(sizes, lambda at: at)
+        if self.arguments and is_tiny(x.shape) and x.array() in self.arguments.values():
+            return x  # So that it can be updated where it lies.
         uses = self.values.uses_left(value)
         in_registers = is_tiny(x.shape) and not (uses == 1 and x.element.is_fusable)
         if uses and (in_registers or x.cost > _COSTLIEST_LAZY or (uses > 1 and not x.is_cheap)):
@@ -175,6 +182,11 @@ class Lowering(Builder):
         return array
 
     def writable(self, x: LazyTensor) -> Array:
+        """An array of `x` for the current node to update."""
+        argument, array = self.arguments.get(self.destinations.get(self.node)), x.array()  # type: ignore[arg-type]
+        if argument and array and array.buffer is argument.buffer:
+            self.detach(array.buffer)
+            return array
         return self.release(x) or self.copy(x)
 
     def movable(self, x: LazyTensor, taken: set[Buffer]) -> Array:
@@ -194,10 +206,14 @@ class Lowering(Builder):
         return self.variables[cell]
 
     def before_effects_of(self, node: Node) -> None:
-        """Detach from the Variables that a node may write, at any depth."""
+        """Detach from the Variables and the arguments that a node may write, at any depth."""
         inside = list(node.walk())
+        runs_python = any(map(host.may_use_variables, inside))
+        for value in self.arguments if runs_python else ops.overwritten_by(inside):
+            if value in self.arguments:
+                self.detach(self.arguments[value].buffer)
         written = [each.attrs["cell"] for each in inside if each.op.has_effects and "cell" in each.attrs]
-        for cell in self.written if any(map(host.may_use_variables, inside)) else dict.fromkeys(written):
+        for cell in self.written if runs_python else dict.fromkeys(written):
             if cell in self.variables:
                 self.detach(self.variables[cell].buffer)
 
@@ -269,6 +285,20 @@ class Lowering(Builder):
             fits = count <= room if unknown else scalar.constant(room > 0, dtypes.bool)
         self.check(fits, lambda: errors.out_of_memory(-1))
         return tuple(shape)
+
+
+def _destinations(graph: Graph) -> Iterator[tuple[Node, Value]]:
+    """The updates whose result is written to an argument before anything can fail or be seen, and those arguments."""
+    update, result = None, None
+    for node in graph.nodes:
+        if isinstance(node.op, ops.Update):
+            update, result = node, node.output
+        elif node.op in (ops.reshape, ops.ensure_shape) and node.inputs[0] is result:
+            result = node.output
+        elif update and not (node.is_pure() and not node.can_fail()):
+            if node.op is ops.write_argument and node.inputs[1] is result:
+                yield update, node.inputs[0]
+            update = None
 
 
 def is_opaque(value: Value | Cell) -> bool:

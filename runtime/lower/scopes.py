@@ -61,7 +61,7 @@ class Scopes:
     @staticmethod
     def operands(node: Node) -> list[Value]:
         """The operands whose elements a node needs. Measuring a tensor does not keep it from being overwritten."""
-        return [] if node.op is ops.shape else node.inputs
+        return node.inputs[1:] if node.op is ops.shape or node.op in ops.ARGUMENT_OPS else node.inputs
 
     def captures(self, node: Node) -> list[Value]:
         used = (value for graph in node.subgraphs for value in self._count_uses(graph) if value.graph is not graph)

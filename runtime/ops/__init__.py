@@ -4,6 +4,7 @@ Read `primitive` first, for what defines an op, and then `elementwise`, where mo
 has one family of ops, but for `partial`, which works out for type rules what is known of a tensor's elements.
 """
 
+from autograph.runtime.ops.arguments import *
 from autograph.runtime.ops.control import *
 from autograph.runtime.ops.effects import *
 from autograph.runtime.ops.elementwise import *

@@ -60,7 +60,7 @@ def shape_source(value: Value) -> Value:
                 widest = (a for a in operands if all(never_stretches(b, a) for b in operands))
                 if (source := next(widest, None)) is None:
                     break
-            case Node(op=ops.Update() | ops.Cumulative(), inputs=[source, *_]):
+            case Node(op=ops.Update() | ops.Cumulative() | ops.read_argument, inputs=[source, *_]):
                 pass
             case _:
                 break

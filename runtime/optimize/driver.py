@@ -52,6 +52,7 @@ def _copy(rewriter: Rewriter, source: Graph, input_shapes: Sequence[Shape]) -> G
     graph = rewriter.scope.graph
     for value, shape in zip(source.inputs, input_shapes):
         rewriter.renamed[value] = graph.add_input(value.dtype, shape)
+    rewriter.overwritten.update(rewriter.results(ops.overwritten_by(source.walk())))
     try:
         with building(Graph()):  # Where rules leave their nodes for the rewriter to collect.
             rewriter.copy(source.nodes)

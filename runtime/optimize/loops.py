@@ -98,19 +98,19 @@ def _flags_settled_by_the_test(loop: Node) -> dict[Value, bool]:
 
 
 def _read_unwritten_variables(rewriter: Rewriter, loop: Node) -> None:
-    """Forget the Variables that a loop may write or may wait for, and read the others before it."""
+    """Forget the Variables and arguments that a loop may write or may wait for, and read the others before it."""
     variables = rewriter.scope.variables
-    stateful = [node for node in loop.attrs["body"].walk() if "cell" in node.attrs or node.op is ops.callback]
+    stateful = [node for node in loop.attrs["body"].walk() if rewriter.memory_of(node) or node.op is ops.callback]
     if any(node.op is ops.callback for node in stateful):
         variables.clear()
         return
-    changing = {*(node.attrs.get("cell") for node in stateful if node.op.has_effects), *flags.tested_by(loop)}
+    changing = {*(rewriter.memory_of(node) for node in stateful if node.op.has_effects), *flags.tested_by(loop)}
     for node in stateful:
-        cell = node.attrs.get("cell")
+        cell = rewriter.memory_of(node)
         if cell in changing:
             variables.pop(cell, None)
         elif Switch.LOOPS in rewriter.switches:
-            (variables[cell],) = rewriter.add(node.op, (), node.attrs, node.location)
+            (variables[cell],) = rewriter.add(node.op, rewriter.operands(node), node.attrs, node.location)
 
 
 def assume_another_iteration(liveness: Liveness) -> bool:

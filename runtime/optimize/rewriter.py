@@ -44,7 +44,7 @@ class Scope:
     in_loop: bool = False
     certain: bool = False  # Whether a loop's first iteration is sure to get this far, with nothing to show for it yet.
     truths: dict[Value, bool] = dataclasses.field(default_factory=dict)  # From the tests that lead here.
-    variables: dict[Cell, Value] = dataclasses.field(default_factory=dict)
+    variables: dict[Cell | Value, Value] = dataclasses.field(default_factory=dict)  # And arguments, by their inputs.
     keys: list[Hashable] = dataclasses.field(default_factory=list)  # Of the expressions that it made available for CSE.
 
 
@@ -81,6 +81,7 @@ class Rewriter:
         self.scope = Scope(Graph())
         self.renamed: dict[Value, Value] = {}  # Values that are not in here already belong to the new graph.
         self.fallible: set[Node] = set()  # The answers of `can_fail`, for nodes without subgraphs.
+        self.overwritten: set[Value] = set()  # The inputs that are changed in place.
         self.loop_shapes: dict[Hashable, list[shapes.Shape]] = {}
         self._regions = regions
         self._scopes = [self.scope]
@@ -246,10 +247,17 @@ class Rewriter:
             scope.certain = False
         return node.outputs
 
+    def memory_of(self, node: Node) -> Any:
+        """The Variable or the argument that a node reads or writes, if any."""
+        return self.results(node.inputs[:1])[0] if node.op in ops.ARGUMENT_OPS else node.attrs.get("cell")
+
     def _add_stateful(self, node: Node) -> list[Value]:
-        """Add a read or an effect, and keep track of what each Variable holds."""
-        variables, cell = self.scope.variables, node.attrs.get("cell")
-        if node.op is ops.read_variable and cell in variables:
+        """Add a read or an effect, and keep track of what each Variable and each argument holds."""
+        variables, cell = self.scope.variables, self.memory_of(node)
+        is_read = node.op is ops.read_variable or node.op is ops.read_argument
+        if node.op is ops.read_argument and cell not in self.overwritten:
+            return node.inputs
+        if is_read and cell in variables:
             return [variables[cell]]
         if (outputs := self._rewrite(node)) is not None:
             return outputs
@@ -261,7 +269,7 @@ class Rewriter:
             variables.clear()
         elif cell is not None:
             variables.pop(cell, None)
-            if Switch.DEPENDENCIES in self.switches and node.op is ops.read_variable:
+            if Switch.DEPENDENCIES in self.switches and is_read:
                 variables[cell] = node.output
             # A large value is better read back: it can then be computed straight into the Variable.
             elif Switch.DEPENDENCIES in self.switches and node.op is ops.assign_variable and is_small(node.inputs[0]):

@@ -7,6 +7,7 @@ import pytest
 
 sys.path.append(str(pathlib.Path(__file__).parents[1] / "unwinding"))
 
+import test_arguments
 import test_handlers
 import test_managers
 import test_pending_writes
@@ -25,3 +26,8 @@ def test_a_manager_in_a_loop():
 
 def test_the_iterations_before_a_failure_stay():
     test_pending_writes.test_the_iterations_before_a_failure_stay()
+
+
+@pytest.mark.parametrize("name", ["one_element", "raising", "smooth"])
+def test_an_argument_is_changed_in_place_until_a_failure(name):
+    test_arguments.test_the_argument_ends_as_in_numpy(getattr(test_arguments, name), None, "cuda")

@@ -37,7 +37,7 @@ def outline(graph):
 
 def test_every_primitive_has_a_saved_name_and_a_mapping_to_tensorflow():
     assert (
-        set(ops.REGISTRY.values()) - LEFT_OUT
+        set(ops.REGISTRY.values()) - LEFT_OUT - ops.ARGUMENT_OPS
         == set(ops.BY_SAVED_NAME.values())
         == {*MAPPINGS, ops.constant, ops.call, ops.branch, ops.loop}
     )

@@ -121,7 +121,7 @@ def test_every_primitive_has_a_rule_or_gives_nothing_to_differentiate():
     flat = "Floor Ceil Rint FloorDiv TruncateDiv Bitcast StopGradient Const PyFunc If While PartitionedCall"
     integers_and_bools = """Shape All Any ArgMax ArgMin ArgSort SearchSorted Nonzero Equal NotEqual Less LessEqual
         Greater GreaterEqual LogicalAnd LogicalOr LogicalNot BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift
-        RightShift Threefry Probe Catch Matches UnstableArgSort"""
+        RightShift Threefry Probe Catch Matches ReadArgument UnstableArgSort"""
     without = {name for name, op in ops.REGISTRY.items() if not op.has_effects and not rule_for(op, {"combine": "set"})}
     assert without <= {*flat.split(), *integers_and_bools.split()}
 

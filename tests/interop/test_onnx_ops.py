@@ -32,7 +32,7 @@ def test_every_primitive_has_a_mapping_or_a_refusal():
     mapped = {*registry.RULES, *registry.COMPOSITIONS, *translation.STATEFUL}
     assert not mapped & registry.UNSUPPORTED.keys()
     assert {op.name for op in ops.REGISTRY.values()} == {
-        op.name for op in mapped | registry.UNSUPPORTED.keys() | LEFT_OUT
+        op.name for op in mapped | registry.UNSUPPORTED.keys() | LEFT_OUT | ops.ARGUMENT_OPS
     }
 
 

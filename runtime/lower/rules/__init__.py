@@ -4,6 +4,7 @@ Read `elementwise` first, then `reductions`, and `control` for If and While.
 """
 
 from autograph.runtime.lower.rules import (
+    arguments,
     control,
     effects,
     elementwise,
@@ -15,4 +16,15 @@ from autograph.runtime.lower.rules import (
     structure,
 )
 
-__all__ = ["control", "effects", "elementwise", "failures", "indexing", "linalg", "ordering", "reductions", "structure"]
+__all__ = [
+    "arguments",
+    "control",
+    "effects",
+    "elementwise",
+    "failures",
+    "indexing",
+    "linalg",
+    "ordering",
+    "reductions",
+    "structure",
+]

@@ -18,7 +18,8 @@ from autograph.runtime.lower.scopes import Lowered
 
 def _enter(code: Lowering, node: Node) -> list[Lowered]:
     """Prepare what a node's subgraphs capture, and take its operands."""
-    code.before_effects_of(node)
+    if node.op is not ops.branch:
+        code.before_effects_of(node)
     for value in code.values.captures(node):
         if isinstance(x := code.values[value], LazyTensor) and x.cost:
             code.values[value] = code.settled(x)
@@ -40,6 +41,7 @@ def branch(code: Lowering, node: Node) -> list[Lowered]:
     assert isinstance(test, LazyTensor)
     captures = code.values.captures(node)
     code.values.consume(captures)
+    code.before_effects_of(node)  # Each side does that itself for the values that end here.
     # A side may overwrite, or hand on, a tensor that ends here. It could not get other values out of the way.
     changed = {inner.inputs[0] for inner in node.walk() if isinstance(inner.op, (ops.Update, ops.Resize))}
     changed.update(value for graph in node.subgraphs for value in graph.outputs)
