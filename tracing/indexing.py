@@ -114,7 +114,7 @@ def update(x: Tensor, key: Any, value: Any, combine: str = "set") -> tuple[ops.U
         return ops.scatter, [arrays.broadcast_like(updates, region), *indices], {"axis": axis, "combine": combine}
     index, scalars = parse(key)
     attrs = {"index": index, "combine": combine}
-    return ops.slice_update, [_fit(updates, x, Subscript(index, scalars)), *scalars], attrs
+    return ops.slice_update, [fit(updates, x, Subscript(index, scalars)), *scalars], attrs
 
 
 def _adjacent_indices(x: Tensor, keys: tuple[Any, ...]) -> tuple[int, list[Tensor]]:
@@ -131,7 +131,8 @@ def _from_the_front(index: Tensor, x: Tensor, axis: int) -> Tensor:
     return arrays.select((index < 0) & (index >= -size), index + size, index)
 
 
-def _fit(updates: Tensor, x: Tensor, subscript: Subscript) -> Tensor:
+def fit(updates: Tensor, x: Tensor, subscript: Subscript) -> Tensor:
+    """The updates, broadcast to the shape of the region that they replace."""
     if isinstance(x, GraphTensor):
         # Asking the type rule leaves no node behind, so the usual update has no read beside it.
         values = [scalar._value for scalar in subscript.scalars if isinstance(scalar, GraphTensor)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,10 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.dtypes import DType
 from autograph.runtime.ops.primitive import QUIET
+from autograph.tracing.arrays import broadcast_like
 from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.operands import as_tensor, has_dynamic_length, holds_tensors
+from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
 from autograph.tracing.weak import WeakScalar
 
@@ -47,6 +48,15 @@ def kind_of(value: Any) -> Kind:
 def constant(value: Any, dtype: DType) -> Tensor:
     """A tensor of a Python number, or of lists of them."""
     return from_array(QUIET.copy().run(np.array, value, dtype.dtype))
+
+
+def filled_like(model: Tensor, value: Any, dtype: DType) -> Tensor:
+    return broadcast_like(constant(value, dtype), model)
+
+
+def literal(x: Tensor) -> np.ndarray | None:
+    """The array of a tensor that is plainly a constant. Unlike `static_value`, this costs nothing to ask."""
+    return x._value.constant if isinstance(x, GraphTensor) else None
 
 
 def tensor(value: Any, dtype: Any = None) -> Tensor:
@@ -81,19 +91,17 @@ def _from_weak(number: WeakScalar, dtype: DType) -> Tensor:
     if number.dtype.is_complex and not (dtype.is_complex or dtype.is_bool):
         raise TypeError(f"a complex number cannot be converted to {dtype.name}")
     if number.dtype.is_floating and dtype.is_integer:
-        return checked_cast(GraphTensor(number._value), dtype)
+        return _checked_cast(GraphTensor(number._value), dtype)
     return number._as_dtype(dtype)
 
 
 def _from_sequence(items: Any, dtype: DType | None) -> Tensor:
-    if has_dynamic_length(items):  # Its Python numbers are stacked at their full width.
-        probe = as_tensor(items)
-        wide = rules().default(int if probe.dtype.is_integer else float)
-        return tensor(probe if probe.dtype.is_bool else as_tensor(items, hint=wide), dtype)
+    if has_dynamic_length(items):
+        return tensor(as_tensor(items, hint=rules().result_type(*_dtypes_in(items))), dtype)
     if dtype is None:
         items = _with_operands(items)
-        dtype = rules().result_type(*{_strong(kind_of(leaf)) for leaf in _leaves(items)})
-    return apply(ops.pack, *[tensor(item, dtype) for item in items], axis=0)
+        dtype = rules().result_type(*_dtypes_in(items))
+    return apply(ops.pack, *[assigned(item, dtype) for item in items], axis=0)
 
 
 def _with_operands(value: Any) -> Any:
@@ -101,12 +109,20 @@ def _with_operands(value: Any) -> Any:
     return [_with_operands(item) for item in value] if is_nest else operand(value)
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
+def _dtypes_in(value: Any) -> set[DType]:
+    if isinstance(value, DynamicList):
+        return {each.dtype for each in value.item_type.types()} or {rules().default(float)}
+    if has_dynamic_length(value) or holds_tensors(value):
+        return set().union(*map(_dtypes_in, value))
+    return {_strong(kind_of(operand(value)))}
+
+
+def assigned(value: Any, dtype: DType) -> Tensor:
+    """What `array[...] = value` stores. A scalar that does not fit a signed integer is an error; an array wraps."""
+    if not dtype.is_integer or dtype.is_unsigned or is_weak(value) or isinstance(value, (list, tuple, np.ndarray)):
+        return tensor(value, dtype)
+    x = tensor(value)
+    return cast(x, dtype) if x._shape != () or x.dtype is dtype else _checked_cast(x, dtype)
 
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
@@ -128,9 +144,9 @@ def cast(x: Tensor, dtype: DType) -> Tensor:
     return cast(whole, dtype)
 
 
-def checked_cast(x: Tensor, dtype: DType) -> Tensor:
-    """A real scalar as an integer, with the errors of Python's `int` and of a number that does not fit."""
-    if x.dtype.is_floating:
+def _checked_cast(x: Tensor, dtype: DType) -> Tensor:
+    """A scalar as an integer, with the errors of Python's `int` and of a number that does not fit."""
+    if x.dtype.is_floating or x.dtype.is_complex:
         wide = cast(x, dtypes.float64)
         require(wide == wide, ValueError, "cannot convert float NaN to integer")
         above = wide >= float(dtype.min) if dtype is dtypes.int64 else wide > float(dtype.min - 1)

@@ -101,6 +101,19 @@ def broadcast_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
     return x if _has_shape(x, shape) else arrays.broadcast_to(x, list(shape))
 
 
+def without_leading_ones(x: Tensor, ndim: int) -> Tensor:
+    """The tensor with at most so many axes. The others must have size 1."""
+    if rank(x) <= ndim:
+        return x
+    require_equal(count_of(x, range(rank(x) - ndim)), 1, "could not broadcast: leading axes hold {} items, not {}")
+    return x[(0,) * (rank(x) - ndim)]
+
+
+def stretch(x: Tensor, shape: Sequence[Size]) -> Tensor:
+    """The broadcasting that an assignment does."""
+    return broadcast_to(without_leading_ones(x, len(shape)), shape)
+
+
 def _has_shape(x: Tensor, shape: Sequence[Size]) -> bool:
     return all(type(size) is int for size in shape) and x._shape == tuple(shape)
 
@@ -130,20 +143,20 @@ def along_axis(x: Tensor, axis: Any) -> tuple[Tensor, int]:
     return (ravel(x), 0) if axis is None else (x, as_axis(axis, rank(x)))
 
 
-def broadcast_shapes(*given: Sequence[Size]) -> list[Size]:
+def broadcast_shapes(*given: Sequence[Size], kind: type[Exception] = ValueError) -> list[Size]:
     """The shape to which several broadcast."""
     ndim = max(map(len, given), default=0)
     columns = zip(*[[1] * (ndim - len(shape)) + list(shape) for shape in given])
-    return [functools.reduce(_broadcast_size, column) for column in columns]
+    return [functools.reduce(functools.partial(_broadcast_size, kind), column) for column in columns]
 
 
-def _broadcast_size(a: Size, b: Size) -> Size:
+def _broadcast_size(kind: type[Exception], a: Size, b: Size) -> Size:
     if isinstance(a, Tensor) and not isinstance(b, Tensor):
         a, b = b, a
     if a is b or (not isinstance(a, Tensor) and a == 1):
         return b
     fits = (a == b) | (a == 1) | (b == 1)
-    require(fits, ValueError, "operands could not be broadcast together: sizes {} and {} differ", a, b)
+    require(fits, kind, "operands could not be broadcast together: sizes {} and {} differ", a, b)
     return arrays.select(a == 1, b, a) if isinstance(a, Tensor) else a
 
 

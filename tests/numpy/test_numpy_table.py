@@ -136,7 +136,7 @@ def test_a_function_agrees_with_numpy(name, monkeypatch):
             if mode == "eager":
                 answered += check(row, arguments, lambda: eagerly(row.function, arguments))
             else:
-                answered += check(row, arguments, lambda: traced(row.function, arguments, mode == "open"))
+                answered += check(row, arguments, lambda: traced(row.function, arguments, mode == "open" and row.opens))
         except BaseException as error:
             error.add_note(f"Example {seed}, {mode}, on the {backend}: {arguments}")
             raise

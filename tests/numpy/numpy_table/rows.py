@@ -22,19 +22,20 @@ class Row(NamedTuple):
     draw: Any  # From a Draw to a `call`.
     slack: float  # How many roundings, of the largest element of a result, an element may be off by.
     view: Any  # What is compared of a result, where NumPy leaves some of it open.
+    opens: bool  # Whether it compiles for sizes that are known only at run time.
 
 
 ROWS = {}
 
 
-def row(functions, draw, slack=8, view=None, label=""):
+def row(functions, draw, slack=8, view=None, label="", opens=True):
     """Add a row for a function or for each of a list. A function's second row needs a label."""
     for function in functions if isinstance(functions, list) else [functions]:
         owner = getattr(function, "__self__", None)
         prefix = owner.__name__ if isinstance(owner, np.ufunc) else getattr(function, "__module__", None) or ""
         name = ".".join(filter(None, [prefix.removeprefix("numpy").strip("."), function.__name__, label]))
         assert name not in ROWS, name
-        ROWS[name] = Row(name, function, draw, slack, view)
+        ROWS[name] = Row(name, function, draw, slack, view, opens)
 
 
 def call(*args, **kwargs):
@@ -99,7 +100,7 @@ class Draw(random.Random):
             return self.one_of(0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max)
         if dtype.kind == "f":
             return self.uniform(low, high)
-        return self.randint(max(int(low), np.iinfo(dtype).min), int(high))
+        return self.randint(max(int(low), np.iinfo(dtype).min), min(int(high), np.iinfo(dtype).max))
 
     def late(self, number):
         """A Python number, which half the time is known only at run time."""
