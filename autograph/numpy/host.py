@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from autograph.numpy import ufunc_loops
 from autograph.runtime import ops
 from autograph.runtime.graph import Type
 from autograph.runtime.ops.primitive import QUIET
@@ -29,7 +30,8 @@ def host_call(
         return result if isinstance(result, (tuple, list)) else [result]
 
     def call(*tensors: Tensor) -> list[Tensor]:
-        return apply(ops.callback, *tensors, function=run, types=tuple(types), label=name)
+        directly = ufunc_loops.call(function, tensors, types)
+        return directly or apply(ops.callback, *tensors, function=run, types=tuple(types), label=name)
 
     def no_gradient(*upstream: Tensor) -> NoReturn:
         raise NotImplementedError(f"{name} is computed by NumPy, and has no gradient.")

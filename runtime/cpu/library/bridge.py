@@ -267,7 +267,8 @@ def _define_entry(function: Function, destructor: Function) -> None:
 
     status = function.call(signature.run, I32, call.address, words)
     _attach(call)
-    function.jump_if(status != 0, failed, likely=False)
+    # A foreign function may have set an exception, as SciPy's do under `errstate`.
+    function.jump_if((status != 0) | (function.call("PyErr_Occurred", POINTER) != 0), failed, likely=False)
 
     with function.loop(inputs, ports) as position:
         port = signature.port(position)
