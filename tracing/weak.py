@@ -7,7 +7,6 @@ carries a bound on its size, which shows most of those checks to be needless.
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +20,12 @@ from autograph.tracing.tensor import GraphTensor, Tensor
 WIDEST = 63
 LENGTH_BITS = 40  # The bound on a length or a position.
 A_WEAK_INT = "a Python int that depends on a tensor"
+DTYPES = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
+_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}  # By NumPy's kinds.
 
 
 class WeakScalar(GraphTensor):
-    """A Python bool, int or float in a graph: 64 bits wide until it meets a tensor, whose dtype it then takes."""
+    """A Python bool, int, float or complex in a graph: wide until it meets a tensor, whose dtype it then takes."""
 
     __slots__ = ("_bits",)
 
@@ -82,19 +83,29 @@ class WeakScalar(GraphTensor):
 
     def conjugate(self) -> Any:
         """As for a Python number."""
-        return +self
+        return self._of_complex(ops.conjugate) if self.dtype.is_complex else +self
 
-    real = property(operator.pos)
-    imag = property(lambda self: 0.0 if python_type(self) is float else 0)
+    @property
+    def real(self) -> Any:
+        """As for a Python number."""
+        return self._of_complex(ops.real) if self.dtype.is_complex else +self
+
+    @property
+    def imag(self) -> Any:
+        """As for a Python number."""
+        return self._of_complex(ops.imaginary) if self.dtype.is_complex else 0.0 if self.dtype.is_floating else 0
+
+    def _of_complex(self, op: ops.Primitive) -> WeakScalar:
+        return weak(apply(op, GraphTensor(self._value)))
 
 
 def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
-    """A real scalar tensor as the Python number that `bool`, `int` or `float` would make of it."""
+    """A scalar tensor as the Python number that `bool`, `int`, `float` or `complex` would make of it."""
     dtype = tensor.dtype
     if isinstance(tensor, WeakScalar) and bits is None:
         return tensor
     plain = GraphTensor(value_of(tensor))
-    wide = dtype if dtype.is_bool else dtypes.int64 if dtype.is_integer else dtypes.float64
+    wide = DTYPES[_TYPES[dtype.dtype.kind]]
     if dtype is dtypes.uint64:
         require_room(plain <= dtypes.int64.max, dtypes.int64)
     result = plain if wide is dtype else apply(ops.cast, plain, dtype=wide)
@@ -103,8 +114,8 @@ def weak(tensor: Tensor, bits: int | None = None) -> WeakScalar:
 
 
 def is_number(value: Any) -> bool:
-    """Whether the value is a Python bool, int or float, now or at run time."""
-    return isinstance(value, (WeakScalar, int, float))
+    """Whether the value is a Python bool, int, float or complex, now or at run time."""
+    return isinstance(value, (WeakScalar, int, float, complex))
 
 
 def bits_of(number: Any) -> int:
@@ -113,10 +124,10 @@ def bits_of(number: Any) -> int:
 
 
 def python_type(number: Any) -> type:
-    """Which of bool, int and float a number is, now or at run time."""
+    """Which of bool, int, float and complex a number is, now or at run time."""
     if isinstance(number, WeakScalar):
-        return bool if number.dtype.is_bool else int if number.dtype.is_integer else float
-    return bool if isinstance(number, bool) else int if isinstance(number, int) else float
+        return _TYPES[number.dtype.dtype.kind]
+    return next((kind for kind in (bool, int, complex) if isinstance(number, kind)), float)
 
 
 def require_room(fits: Tensor, dtype: DType, what: str = A_WEAK_INT, fix: str = "use a float") -> None:

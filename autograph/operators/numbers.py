@@ -1,4 +1,4 @@
-"""The built-ins and `math` functions that turn a scalar into a Python number."""
+"""The built-ins and the functions of `math` and `cmath` that turn a scalar into a Python number."""
 
 from __future__ import annotations
 
@@ -8,23 +8,30 @@ from typing import Any
 
 import numpy as np
 
+from autograph.operators import complex_math
 from autograph.runtime import dtypes, ops, shapes
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.path_conditions import negation
 from autograph.tracing.tensor import Tensor, TensorLike
-from autograph.tracing.weak import WIDEST, WeakScalar, weak
+from autograph.tracing.weak import WIDEST, WeakScalar, is_number, weak
 
 
 def number(value: Any) -> Any:
-    """A tensor of one element as a Python number of its own kind. Anything else is left as it is."""
+    """A real tensor of one element as a Python number of its own kind. Anything else is left as it is."""
+    if isinstance(value, TensorLike) and value.dtype.is_complex:
+        raise TypeError("must be real number, not complex")
+    return _any_number(value)
+
+
+def _any_number(value: Any) -> Any:
     if not isinstance(value, TensorLike) or isinstance(value, WeakScalar):
         return value
     tensor = value._as_tensor()
-    if shapes.size(tensor._shape) not in (1, None) or tensor.dtype not in dtypes.BOOLS + dtypes.REALS:
-        raise TypeError(f"only a real tensor of one element is a Python number, not {tensor.dtype.name} {tensor.shape}")
-    if tensor.dtype.is_floating:
+    if shapes.size(tensor._shape) not in (1, None) or tensor.dtype is dtypes.string:
+        raise TypeError(f"only a tensor of one number is a Python number, not {tensor.dtype.name} {tensor.shape}")
+    if tensor.dtype in dtypes.INEXACT:
         tensor = apply(ops.stop_gradient, tensor)  # No tape follows a Python number.
     return weak(tensor if tensor._shape == () else arrays.reshape(tensor, []))
 
@@ -47,7 +54,7 @@ def round_(value: Any, ndigits: Any = None) -> Any:
     """`round`. A tensor gives a tensor, as it does eagerly."""
     if not isinstance(value, WeakScalar):
         return round(value, ndigits)
-    return _whole(value, ops.rint) if ndigits is None else weak(round(value, ndigits))
+    return _whole(value, ops.rint) if ndigits is None else weak(round(number(value), ndigits))
 
 
 def _function(op: ops.Primitive, outside: Callable[[Any], Any] | None = None, overflows: bool = False) -> Any:
@@ -92,7 +99,18 @@ def special_method(method: Any, other: WeakScalar) -> Any:
     return getattr(weak(from_array(np.array(method.__self__))), method.__name__)(other)
 
 
+def _of_any_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+    def argument(value: Any) -> Any:
+        value = _any_number(value)
+        if isinstance(value, str) or value is None:
+            raise TypeError(f"must be a number, not {type(value).__name__}")
+        return value if is_number(value) else complex(value) if np.iscomplexobj(value) else float(value)
+
+    return lambda *args, **kwargs: function(*map(argument, args), **{k: argument(x) for k, x in kwargs.items()})
+
+
 OF_SCALARS: dict[Any, Callable[..., Any]] = {
+    **{real: _of_any_numbers(ours) for real, ours in complex_math.STAND_INS.items()},
     int: _whole,
     float: lambda value: weak(_real(value)),
     round: round_,
@@ -132,7 +150,7 @@ OF_SCALARS: dict[Any, Callable[..., Any]] = {
 
 
 def _ufunc(op: ops.Primitive) -> Callable[..., Any]:
-    return lambda value: weak(apply(op, _real(value)))
+    return lambda value: weak(apply(op, value._as_tensor() if value.dtype.is_complex else _real(value)))
 
 
 OF_PYTHON_NUMBERS: dict[Any, Callable[..., Any]] = {

@@ -30,7 +30,7 @@ _LARGEST_INT = 2**53  # Beyond it lie hashes and seeds, which need Python's own 
 
 
 def _number(value: Any) -> Tensor | None:
-    fits = type(value) is float or (type(value) is int and abs(value) < _LARGEST_INT)
+    fits = type(value) in (float, complex) or (type(value) is int and abs(value) < _LARGEST_INT)
     return EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)) if fits else None
 
 

@@ -73,7 +73,7 @@ class Leaf(TraceType):
 
 
 TENSOR, NUMBER = Leaf(), Leaf(weak=True)
-NUMBER_DTYPES = {int: dtypes.int64, float: dtypes.float64}
+NUMBER_DTYPES = {int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ def _same(first: Any, second: Any) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Number(AbstractValue):
-    """A Python bool, int or float. `bits` bounds an int as in `WeakScalar`."""
+    """A Python bool, int, float or complex. `bits` bounds an int as in `WeakScalar`."""
 
     dtype: DType
     bits: int = WIDEST
@@ -142,7 +142,7 @@ class Number(AbstractValue):
         if not isinstance(other, Number):
             return None
         dtype = max(self.dtype, other.dtype, key=dtypes.kind_order)
-        return Number(dtype, WIDEST if dtype.is_floating else max(self.bits, other.bits))
+        return Number(dtype, WIDEST if dtype in dtypes.INEXACT else max(self.bits, other.bits))
 
     def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
         return [as_tensor(value.item() if isinstance(value, np.generic) else value, self.dtype)]
@@ -152,7 +152,7 @@ class Number(AbstractValue):
         return WeakScalar(value_of(tensor), self.bits) if is_tracing() else tensor._array.item()
 
     def __str__(self) -> str:
-        return f"a Python {'bool' if self.dtype.is_bool else 'int' if self.dtype.is_integer else 'float'}"
+        return f"a Python {type(self.dtype.as_numpy_dtype().item()).__name__}"
 
 
 @dataclasses.dataclass(frozen=True)

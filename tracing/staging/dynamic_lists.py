@@ -104,7 +104,7 @@ class DynamicList(DynamicListBase):
     @classmethod
     def _of_items(cls, items: Sequence[Any], item_type: AbstractValue, flattener: flattening.Flattener) -> DynamicList:
         types = item_type.types()
-        are_numbers = items and set(map(type, items)) <= {bool, int, float}
+        are_numbers = items and set(map(type, items)) <= {bool, int, float, complex}
         if are_numbers and isinstance(item_type, (Number, Array)) and types[0].shape == ():
             return cls(item_type, len(items), [Rows(from_array(np.array(items, types[0].dtype.dtype)))])
         if items and all(shapes.is_static(shape) for _, shape in types):
@@ -231,7 +231,7 @@ def _any_size(abstract: AbstractValue) -> AbstractValue:
 
 def _may_hold_tensors(constant: Constant) -> bool:
     value = constant.value
-    return isinstance(value, (Tensor, np.ndarray, list, tuple, dict, int, float)) or (
+    return isinstance(value, (Tensor, np.ndarray, list, tuple, dict, int, float, complex)) or (
         not isinstance(value, TensorLike) and flattening.is_staged(value)
     )
 

@@ -125,9 +125,9 @@ class Flattener:
 
     def _open(self, value: Any) -> AbstractValue | None:
         """The abstract value that carries a value as tensors, if there is one."""
-        if isinstance(value, (np.bool_, np.integer, np.floating)):
+        if isinstance(value, (np.bool_, np.integer, np.inexact)):
             value = value.item()
-        if isinstance(value, WeakScalar) or type(value) in (bool, int, float):
+        if isinstance(value, WeakScalar) or type(value) in (bool, int, float, complex):
             return self._number(value)
         if isinstance(value, TensorLike):
             return Array(Type(value.dtype, value._shape), firm=type(value) is not ChosenArray)
@@ -179,7 +179,11 @@ class Flattener:
     def _number(self, value: Any) -> AbstractValue | None:
         kind = value._python_type if isinstance(value, WeakScalar) else type(value)
         if kind is not int:
-            return Number(dtypes.bool, 1) if kind is bool else Number(dtypes.float64)
+            return (
+                Number(dtypes.bool, 1)
+                if kind is bool
+                else Number(dtypes.complex128 if kind is complex else dtypes.float64)
+            )
         if bits_of(value) > WIDEST:
             return None
         # In a loop the bound would grow by a little on every trace.

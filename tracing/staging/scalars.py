@@ -18,12 +18,23 @@ from autograph.tracing import arrays
 from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.extensions import method_of
 from autograph.tracing.methods import OPERATORS
+from autograph.tracing.staging import complex_scalars
 from autograph.tracing.staging.aliases import require_unshared
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.sequences import repeated
 from autograph.tracing.staging.text import field
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
-from autograph.tracing.weak import A_WEAK_INT, WIDEST, WeakScalar, bits_of, is_number, python_type, require_room, weak
+from autograph.tracing.weak import (
+    A_WEAK_INT,
+    DTYPES,
+    WIDEST,
+    WeakScalar,
+    bits_of,
+    is_number,
+    python_type,
+    require_room,
+    weak,
+)
 
 _EXACT_BITS = 53  # Up to here, every int is a float.
 _COUNTING_STEP_BITS = 20  # Counting in such steps would take months to overflow.
@@ -32,7 +43,8 @@ _LARGEST_PRODUCT = 2.0**WIDEST * (1 - 2.0**-50)  # Below it, rounding the factor
 
 @method_of(WeakScalar)
 def __neg__(self: WeakScalar) -> Any:
-    return weak(apply(ops.negative, _wide(self, float))) if python_type(self) is float else _subtract(0, self)
+    kind = python_type(self)
+    return weak(apply(ops.negative, _wide(self, kind))) if kind in (float, complex) else _subtract(0, self)
 
 
 @method_of(WeakScalar)
@@ -42,6 +54,8 @@ def __pos__(self: WeakScalar) -> Any:
 
 @method_of(WeakScalar)
 def __abs__(self: WeakScalar) -> Any:
+    if python_type(self) is complex:
+        return complex_scalars.absolute(self)
     return weak(apply(ops.absolute, _wide(self, _common(self, 0))), self._bits + 1)
 
 
@@ -57,8 +71,8 @@ def __str__(self: WeakScalar) -> str:
 
 @method_of(WeakScalar)
 def _count(self: WeakScalar, bits: Callable[[Tensor, Tensor], Tensor]) -> WeakScalar:
-    if python_type(self) is float:
-        raise AttributeError("a float has no bits to count")
+    if python_type(self) in (float, complex):
+        raise AttributeError(f"a {python_type(self).__name__} has no bits to count")
     found = bits(_wide(abs(self), int), from_array(np.arange(WIDEST)))
     return weak(arrays.reduce(ops.reduce_sum, arrays.cast(found, dtypes.int64)), 7)
 
@@ -68,7 +82,7 @@ def _common(x: Any, y: Any) -> type:
 
 
 def _wide(number: Any, kind: type) -> Tensor:
-    dtype = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.float64}[kind]
+    dtype = DTYPES[kind]
     if isinstance(number, WeakScalar):
         return number._as_dtype(dtype)
     if kind is int and not -(2**WIDEST) <= number < 2**WIDEST:
@@ -209,19 +223,21 @@ def _is_augmented(frame: FrameType) -> bool:
 def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[WeakScalar, Any], Any]:
     inherited = OPERATORS[name]
     compares = not hasattr(int, f"__r{name[2:]}") and not reflected
+    of_complex = complex_scalars.BINARY.get(name[2 + reflected : -2], lambda x, y: NotImplemented)
 
     def method(self: WeakScalar, other: Any, modulus: Any = None) -> Any:
         if modulus is not None:
             self._refuse("pow() with a modulus")
         if is_number(other):
-            return function(other, self) if reflected else function(self, other)
+            chosen = of_complex if complex in (python_type(self), python_type(other)) else function
+            return chosen(other, self) if reflected else chosen(self, other)
         if reflected and isinstance(other, np.ndarray) and _is_augmented(sys._getframe(1)):
             require_unshared(other)
-        if compares and isinstance(other, np.integer):
+        if compares and isinstance(other, np.integer) and not self.dtype.is_complex:
             return function(self, int(other))._as_tensor()  # NumPy compares exactly, however narrow its own number is.
-        if isinstance(other, numbers.Number) and not isinstance(other, (np.generic, complex)):
+        if isinstance(other, numbers.Number) and not isinstance(other, np.generic):
             if compares and (plain := _plain(other)) is not None:
-                return function(self, plain)
+                return method(self, plain)
             if name not in ("__eq__", "__ne__"):
                 self._refuse(f"arithmetic with a {type(other).__name__}")
             return NotImplemented
