@@ -27,6 +27,7 @@ from autograph.api.elementwise import (
 from autograph.api.function import function
 from autograph.api.gradients import RegisterGradient, stop_gradient
 from autograph.api.inspection import explain, profile
+from autograph.api.jit import jit
 from autograph.api.layout import (
     bitcast, concat, pad, repeat, reverse, roll, split, squeeze, stack, tile, transpose, unstack,
 )
@@ -90,7 +91,8 @@ __all__ = [
     "einsum", "ensure_shape", "equal", "errors", "executing_eagerly", "exp", "expand_dims", "explain", "eye", "fill",
     "float16", "float32", "float64", "floor", "foldl", "foldr", "function", "gather", "gather_nd", "get_logger",
     "get_static_value", "greater", "greater_equal", "group", "half", "histogram_fixed_width", "identity", "init_scope",
-    "int8", "int16", "int32", "int64", "is_tensor", "keras", "less", "less_equal", "linalg", "linspace", "logical_and",
+    "int8", "int16", "int32", "int64", "is_tensor", "jit", "keras", "less", "less_equal", "linalg", "linspace",
+    "logical_and",
     "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
     "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function", "one_hot", "ones", "ones_like",
     "onnx", "optimizers", "pad", "pow", "print", "profile", "py_function", "random", "range", "rank", "realdiv",

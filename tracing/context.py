@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from autograph.tracing.staging.outcomes import Outcome
     from autograph.tracing.staging.provenance import Provenance
     from autograph.tracing.staging.replay import ReplayLog
+    from autograph.tracing.staging.sharing import Log
     from autograph.tracing.tensor import EagerTensor, Tensor
     from autograph.tracing.unwinding.sites import Sites
 
@@ -76,6 +77,10 @@ class Trace:
         """By id, the older objects whose copies have been changed or given another name."""
         self.kept_apart: set[int] = set()
         """The ids of the older objects that no join may copy."""
+        self.labels_kept_apart: set[str] = set()
+        """The same, by their labels."""
+        self.array_log: Log | None = None
+        """The reads and writes of NumPy's arrays."""
         self.overlays: dict[tuple[Attribute, int], DefaultOverlay] = {}
         """The attributes that may fall back on their class, by their place and the id of what it shows."""
         self.view_table: ViewTable | None = None
@@ -168,6 +173,7 @@ class _State(threading.local):
 
     # The layers above define the classes of these.
     session: Any = None  # The functions that are swapped for converted ones: see `operators.swapping`.
+    numpy: Any = None  # Inside `jit`, what compiles NumPy's calls: see `ndarray.dialect`.
     library_use: Any = None  # See `operators.library_use`.
     iteration_limit: Any = None  # The `maximum_iterations` of the user's innermost loop.
 
@@ -215,7 +221,7 @@ def changed(**fields: Any) -> Iterator[None]:
 def running(trace: Trace | None) -> contextlib.AbstractContextManager[None]:
     """Send ops to a trace's graph or, with None, run them at once. Open tapes see none of them."""
     fast_math = trace is not None and trace.fast_math
-    return changed(trace=trace, graph=trace and trace.graph, tapes=(), location=None, fast_math=fast_math)
+    return changed(trace=trace, graph=trace and trace.graph, tapes=(), location=None, fast_math=fast_math, numpy=None)
 
 
 def recording(graph: Graph) -> contextlib.AbstractContextManager[None]:

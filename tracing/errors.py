@@ -44,6 +44,14 @@ class UnstageableError(StagingError):
     """A construct, such as `yield` or recursion, cannot be put into a graph, but a tensor decides whether it runs."""
 
 
+class Miscopied(UnstageableError):
+    """Ends a trace that has to be made again, with no join copying the objects that have these labels."""
+
+    def __init__(self, labels: set[str]) -> None:
+        super().__init__(f"A join has copied {min(labels)}, and the copy would show.")
+        self.labels = labels
+
+
 class SourceError(StagingError):
     """A function needs converting, but its source cannot be found."""
 

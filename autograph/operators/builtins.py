@@ -24,6 +24,7 @@ from autograph.runtime import ops
 from autograph.tracing import arrays
 from autograph.tracing.context import state
 from autograph.tracing.errors import no_value
+from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
 from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.staging import defaults, identity, sequences
 from autograph.tracing.staging.abstract_values import NOTHING
@@ -41,6 +42,7 @@ from autograph.tracing.unwinding import caught
 from autograph.tracing.weak import WeakScalar, weak
 
 _NOT_GIVEN: Any = object()
+_MOST_ROWS_LISTED = 65  # Of an array. In a longer list they are copies, and not views.
 
 
 class Accumulator:
@@ -73,6 +75,7 @@ def len_(value: Any) -> Any:
 
 def range_(*bounds: Any) -> Any:
     """`range`."""
+    bounds = tuple(bound[()] if type(bound) is TracedArray else bound for bound in bounds)
     return StagedRange(*bounds) if any(isinstance(bound, TensorLike) for bound in bounds) else range(*bounds)
 
 
@@ -84,6 +87,8 @@ def list_(iterable: Any = ()) -> list[Any]:
         return list(iterable)
     if isinstance(iterable, TensorLike) and iterable._shape and iterable._shape[0] is not None:
         return list(iterable)
+    if type(iterable) is TracedArray and (iterable._shape or (0,))[0] in range(_MOST_ROWS_LISTED):
+        return list(iter(iterable))
     return comprehensions.list_of(comprehensions.each(iterable, iter))
 
 
@@ -97,7 +102,7 @@ def iter_(iterable: Any, *sentinel: Any) -> Any:
     if sentinel:
         return iter(upcalls.call(iterable), *sentinel)
     iterable = list_(iterable) if mappings.has_conditional_keys(iterable) else iterable
-    is_ours = isinstance(iterable, (TensorLike, StagedRange)) or has_dynamic_length(iterable)
+    is_ours = isinstance(iterable, (TensorLike, StagedRange, TracedArray)) or has_dynamic_length(iterable)
     return GraphIterator(_cursor(iterable), is_shared=True) if is_ours else iteration.python_items(iterable)
 
 
@@ -133,7 +138,7 @@ def _cursor(iterable: Any) -> Cursor:
         first = next(iterable)
         return Endless(first, next(iterable) - first)
     if isinstance(iterable, np.ndarray):
-        return _cursor(as_tensor(iterable))
+        return _cursor(state.numpy.adopted(iterable) if state.numpy else as_tensor(iterable))
     if type(iterable) is itertools.repeat and operator.length_hint(iterable, -1) < 0:
         return Zipped([Endless(0)], functools.partial(lambda item, positions: item, next(iterable)))
     if not isinstance(iterable, Iterator):
@@ -205,13 +210,14 @@ def _require_separate(iterables: list[Any]) -> None:
 
 def _is_plain_sequence(iterable: Any) -> bool:
     """Whether asking it for an item that is then not taken does no harm, as it would to a dataset or `iter(x)`."""
-    return not has_cursor(iterable) or isinstance(iterable, (TensorLike, StagedRange, list, tuple))
+    return not has_cursor(iterable) or isinstance(iterable, (TensorLike, StagedRange, TracedArray, list, tuple))
 
 
 def _has_known_length(iterable: Any) -> bool:
     if isinstance(iterable, GraphIterator):
         return iterable._source.polls_freely and isinstance(iterable._source.poll(iterable._position)[0], bool)
-    return (isinstance(iterable, TensorLike) or has_dynamic_length(iterable)) and isinstance(len_(iterable), int)
+    is_sized = isinstance(iterable, (TensorLike, TracedArray)) or has_dynamic_length(iterable)
+    return is_sized and isinstance(len_(iterable), int)
 
 
 def enumerate_(iterable: Any, start: Any = 0) -> Any:
@@ -242,7 +248,9 @@ def product_(*iterables: Any, repeat: int = 1) -> Any:
     """`itertools.product`."""
     if not any(map(is_staged_iterable, iterables)):
         return itertools.product(*map(iteration.python_items, iterables), repeat=repeat)
-    factors = [each if isinstance(each, (StagedRange, TensorLike)) else list_(each) for each in iterables] * repeat
+    factors = [
+        each if isinstance(each, (StagedRange, TensorLike, TracedArray)) else list_(each) for each in iterables
+    ] * repeat
 
     def step(chosen: tuple[Any, ...]) -> Any:
         if len(chosen) == len(factors):
@@ -371,7 +379,7 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
 
 def _python_type(value: Any) -> type | None:
     """The type that Python would see, for a value that stands in for a built-in one."""
-    if isinstance(value, WeakScalar):
+    if isinstance(value, (WeakScalar, NumpyScalar, TracedArray)):
         return value._python_type
     return {StagedRange: range, Text: str}.get(type(value))
 

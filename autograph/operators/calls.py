@@ -251,6 +251,13 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
         return split(unsettled[0], with_alternative)
     if stand_in:
         return stand_in(*args, **kwargs)
+    if state.numpy and not is_ours:
+        return state.numpy.call(callee, args, kwargs, functools.partial(_call_library, callee, found))
+    return _call_library(callee, found, args, kwargs)
+
+
+def _call_library(callee: Any, found: list[Any], args: Any, kwargs: Any) -> Any:
+    values, is_ours = (*args, *kwargs.values()), _is_ours(callee)
     if enums.is_lookup(callee, values):
         return enums.member(callee, *values)
     if (callee is int or callee is float) and len(values) == 1:

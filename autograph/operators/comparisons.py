@@ -17,6 +17,7 @@ from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import no_value
 from autograph.tracing.function.function_trace import FunctionTrace
+from autograph.tracing.ndarrays.array import TracedArray
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import original_code
@@ -52,6 +53,8 @@ def is_(left: Any, right: Any) -> Any:
         return _for_each_alternative(is_, left, right)
     if left is right:
         return True
+    if type(left) is TracedArray is type(right):
+        return left._is(right)
     if left is not None and right is not None:
         caught.refuse_identity(left, right)
     if is_number(left) and is_number(right) and WeakScalar in (type(left), type(right)):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, GeneratorType
 from typing import Any
 
+import numpy as np
+
 from autograph.operators import host_calls, library_calls, mappings
 from autograph.operators.exceptions import handled_by
 from autograph.operators.library_use import library_use
@@ -20,10 +22,10 @@ from autograph.runtime.graph import Node
 from autograph.tracing import arrays
 from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
-from autograph.tracing.errors import STAGING_ERRORS, MutationError, UnstageableError, explain, no_value
+from autograph.tracing.errors import STAGING_ERRORS, Miscopied, MutationError, UnstageableError, explain, no_value
 from autograph.tracing.operands import has_dynamic_length
-from autograph.tracing.places import Local, holds_places, is_library
-from autograph.tracing.staging import path_conditions, sequences
+from autograph.tracing.places import Local, Snapshot, holds_places, is_library
+from autograph.tracing.staging import path_conditions, sequences, sharing
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.branches import branch, switch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
@@ -40,6 +42,7 @@ Body = Callable[[Any], Any]
 _LONG_UNROLLING = 3000
 _MOST_GUARDED_ITERATIONS = 10_000
 _FEW_ITERATIONS = 16
+_MOST_UNROLLED = 256
 
 
 class Deferred:
@@ -192,8 +195,39 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
     elif (steps := steps_of(iterable)) is not None:
         check_advance(iterable)
         unroll(iterable, steps, lambda step: take_step(step, body, control), control)
-    else:
+    elif not (state.numpy and _stages_in_numpy(iterable, body, control, is_outermost)):
         unroll(iterable, python_items(iterable), body, control)
+
+
+def _stages_in_numpy(iterable: Any, body: Body, control: Control, is_outermost: bool) -> bool:
+    """Under `jit`, stage a loop over a range or a real array. A short comprehension gives a plain list instead."""
+    if type(iterable) not in (range, np.ndarray) or len(iterable) <= (
+        0 if type(control) is not Control else _FEW_ITERATIONS
+    ):
+        return False
+    is_range = type(iterable) is range
+    cursor = (
+        Counting(iterable.start, iterable.stop, iterable.step) if is_range else cursor_of(state.numpy.adopted(iterable))
+    )
+    return stages_rather_than_unrolls(lambda: stage(cursor, body, control, is_outermost), len(iterable))  # type: ignore[arg-type]
+
+
+def stages_rather_than_unrolls(stage_it: Callable[[], None], count: int | None) -> bool:
+    """Stage a loop that Python could run, of `count` iterations if that is known. False if it must be unrolled."""
+    if state.numpy.unrolls and (count is None or count <= _FEW_ITERATIONS):
+        return False
+    swallowed, accesses = state.swallowed, len(sharing.log().events)
+    snapshot = Snapshot({"": stage_it})
+    try:
+        stage_it()
+    except STAGING_ERRORS as error:
+        if isinstance(error, Miscopied) or count is None or count > _MOST_UNROLLED:
+            raise
+        state.swallowed = swallowed
+        snapshot.restore()
+        sharing.log().rewind(accesses)
+        return False
+    return True
 
 
 def _drive_groups(items: Any, body: Body, control: Control) -> None:
@@ -306,6 +340,9 @@ class Unrolling:
 
     def count(self, iterations: int = 1) -> None:
         self.iterations += iterations
+        if state.numpy and self.iterations > _LONG_UNROLLING:
+            summary = f"This loop would be unrolled over {_LONG_UNROLLING:,} times."
+            raise UnstageableError(explain(summary, "Python runs it sooner.", "loop over a range or an array."))
         if (
             iterations
             and self.iterations == _LONG_UNROLLING

@@ -11,6 +11,7 @@ import numpy as np
 from autograph.operators import complex_math
 from autograph.runtime import dtypes, ops, shapes
 from autograph.tracing import arithmetic, arrays
+from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.path_conditions import negation
@@ -31,7 +32,7 @@ def _any_number(value: Any) -> Any:
     tensor = value._as_tensor()
     if shapes.size(tensor._shape) not in (1, None) or tensor.dtype is dtypes.string:
         raise TypeError(f"only a tensor of one number is a Python number, not {tensor.dtype.name} {tensor.shape}")
-    if tensor.dtype in dtypes.INEXACT:
+    if tensor.dtype in dtypes.INEXACT and not state.numpy:
         tensor = apply(ops.stop_gradient, tensor)  # No tape follows a Python number.
     return weak(tensor if tensor._shape == () else arrays.reshape(tensor, []))
 
@@ -147,6 +148,11 @@ OF_SCALARS: dict[Any, Callable[..., Any]] = {
     math.isclose: _isclose,
 }
 """What stands in for each function when an argument is a tensor."""
+
+
+def takes_scalars(callee: Any) -> bool:
+    """Whether a function takes an array of no axes for its one element."""
+    return any(callee is each for each in OF_SCALARS)
 
 
 def _ufunc(op: ops.Primitive) -> Callable[..., Any]:

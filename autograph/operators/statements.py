@@ -249,6 +249,13 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: 
         loop.iterations = iterations
         return repeat(loop.within_limit, iterate, None, loop.assigned())
     go, counter = truth(test()), iteration.Unrolling()
+
+    def stage() -> None:
+        loop.tidy(True)
+        repeat(lambda: all_of([go, loop.within_limit()]), iterate, None, loop.assigned())
+
+    if go is True and state.numpy and iteration.stages_rather_than_unrolls(stage, None):
+        return
     # Peeling an iteration at each level of nesting would double the work, so a loop that was staged once is again.
     is_known = (
         under_tensor_control() and bool(current_trace().staged_late) and call_stack() in current_trace().staged_late
@@ -261,8 +268,7 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: 
         return counter.finish()
     if counter.iterations:
         current_trace().staged_late.add(call_stack())
-    loop.tidy(True)
-    repeat(lambda: all_of([go, loop.within_limit()]), iterate, None, loop.assigned())
+    stage()
 
 
 def _ends_only_by_raising(test: Thunk, counter: iteration.Unrolling) -> bool:

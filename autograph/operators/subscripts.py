@@ -12,15 +12,18 @@ from autograph.operators import builtins, eager, iteration, mappings, methods, o
 from autograph.operators.iteration import Body
 from autograph.operators.library_use import library_use
 from autograph.operators.ranges import StagedRange
-from autograph.tracing.context import current_trace, is_tracing, open_snapshots, under_tensor_control
+from autograph.tracing.context import current_trace, is_tracing, open_snapshots, state, under_tensor_control
 from autograph.tracing.errors import no_value
+from autograph.tracing.ndarrays.array import TracedArray
 from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.places.large_arrays import is_large_array
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.cursors import Indexed
 from autograph.tracing.staging.failures import check
+from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.staging.joins import changes_a_large_array, unfollowed
+from autograph.tracing.staging.sharing import unreachable_write
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
 
@@ -108,6 +111,8 @@ def _get(container: Any, key: Any) -> Any:
     if isinstance(container, dict):
         return mappings.get_item(container, key)
     if isinstance(container, np.ndarray):
+        if state.numpy:
+            return state.numpy.adopted(container)[key] if is_staged(key) else container[key]
         return as_tensor(container)[key] if _is_staged(key) else container[key]
     if has_fields(container):
         raise no_value(container, "looking inside the string")
@@ -127,6 +132,8 @@ def _set(container: Any, key: Any, value: Any) -> None:
     elif isinstance(container, (list, collections.deque)) and _needs_help(container, key):
         methods.as_list(container, lambda items: sequences.put(items, key, value))
     else:
+        if state.numpy and isinstance(container, np.ndarray):
+            raise unreachable_write()
         # A snapshot would find this too, but could not name the line.
         if isinstance(container, np.ndarray) and under_tensor_control() and open_snapshots()[-1].holds(container):
             raise unfollowed(open_snapshots()[-1].label_of(container), container)
@@ -193,9 +200,9 @@ def unpack(value: Any, count: int, star: int | None = None, parts: dict[int, Bod
 
 
 def _of_known_length(value: Any, count: int, star: int | None) -> Any:
-    if not isinstance(value, TensorLike) or (value._shape or (None,))[0] is not None:
+    if not isinstance(value, (TensorLike, TracedArray)) or (value._shape or (None,))[0] is not None:
         value = spread(value)
-    if not (isinstance(value, TensorLike) or has_dynamic_length(value)):
+    if not (isinstance(value, (TensorLike, TracedArray)) or has_dynamic_length(value)):
         return value
     cursor = iteration.cursor_of(value)
     assert isinstance(cursor, Indexed)

@@ -108,6 +108,11 @@ class Cache:
         """The arguments of a call, taken apart."""
         args, kwargs = self.bind(args, kwargs, abstract)
         whole = {*self._recognised, *([id(args[0])] if self.has_instance else [])}
+        return self._taken_apart(args, kwargs, abstract, whole)
+
+    def _taken_apart(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool, whole: set[int]
+    ) -> Arguments:
         return Arguments(self.parameters, args, kwargs, abstract, whole)
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any], tolerates: Tolerance | None = None) -> Any:
@@ -233,7 +238,7 @@ class Cache:
             # Under tensor control, even a `print` of Python values must be part of the graph.
             is_mute = traced.prints and under_tensor_control()
             if type(found) is tuple and not is_mute and traced.has_same_aliases(arguments, found):
-                if not traced.shares_the_same_state(arguments, found):
+                if not traced.suits(arguments, found):
                     continue
                 if whole := self._shared(Match(traced, arguments, found)):
                     return self._find(whole, exact)
@@ -253,9 +258,7 @@ class Cache:
         return self._passing(arguments, shared) if shared else None
 
     def _passing(self, arguments: Arguments, whole: Iterable[int]) -> Arguments:
-        return Arguments(
-            self.parameters, arguments.args, arguments.kwargs, arguments.abstract, {*arguments.whole, *whole}
-        )
+        return self._taken_apart(arguments.args, arguments.kwargs, arguments.abstract, {*arguments.whole, *whole})
 
     def _recognise(self, things: Sequence[Any]) -> None:
         known = self._recognised
@@ -275,7 +278,7 @@ class Cache:
             with replay.using(log, True):
                 return self._make(arguments, Purpose.CALL)
         except Exception as error:
-            if not tolerates(error):
+            if not tolerates(error) or getattr(error, "is_for_one_call", False):
                 raise
             if log.missed:
                 error.add_note(_CANNOT_REPEAT.format(log.missed[0]))

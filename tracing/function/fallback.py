@@ -71,12 +71,17 @@ def _warn(name: str, message: str, location: Location | None) -> bool:
     return True
 
 
+def announce(tracer: Tracer, message: str, location: Location | None) -> None:
+    """Warn that a function runs in Python, once for each line that causes it."""
+    if location not in tracer.announced and _warn(tracer.name, message, location):
+        tracer.announced.add(location)
+
+
 def run(tracer: Tracer, fall_back: FallBack, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Make a call in Python. It is converted all the same, so that its loops and callees can be compiled."""
     failure, caller = fall_back.failure, state.fallback
     outer = caller.outer if caller else {}
-    if failure.location not in tracer.announced and _warn(tracer.name, failure.message, failure.location):
-        tracer.announced.add(failure.location)
+    announce(tracer, failure.message, failure.location)
     log = fall_back.log or state.replay_log or replay.ReplayLog(may_fall_back, None)
     with changed(fallback=Running(tracer, {**outer, tracer: failure})), replay.using(log, False):
         if caller is not None:

@@ -48,6 +48,7 @@ class FunctionTrace(Trace):
         self.graph.parent = state.graph
         self._callers = state.trace.also_passed if state.trace else {}
         self.watched = dict(state.trace.watched) if state.trace else {}
+        self.array_log = state.trace.array_log if state.trace else None
         self.observer = observer
         self.origins = observer.initialisers.origins
         self.specialised: dict[int, Tensor] = {}

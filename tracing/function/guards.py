@@ -77,6 +77,7 @@ class TraceRecord:
     roots_are_replaced: bool = False  # Whether the functions and instances that they hold are made anew for each call.
     ignored: tuple[str, ...] = ()  # The labels of the places that need not be checked.
     kept_apart: Collection[int] = ()  # The ids of the objects that some runs replace, and that each call finds anew.
+    inputs: Collection[int] = ()  # The ids of the arrays that the graph reads where they lie, whatever they hold.
 
 
 class Depth(enum.Enum):
@@ -126,6 +127,10 @@ class GuardWriter:
         source.add(f"return {tuple_of(results)}")
         return Guards(source.compile("", on_error="0"), self._checks)
 
+    def has_found(self, thing: Any) -> bool:
+        """Whether an access path leads to an object."""
+        return id(thing) in self._found
+
     def _drain(self) -> None:
         while self._pending:
             visit = self._pending.popleft()
@@ -163,7 +168,8 @@ class GuardWriter:
         kind, is_replaced = type(value), visit.replaced or self._record.roots_are_replaced
         if isinstance(value, EagerTensor):
             return self._identify_tensor(visit)
-        if is_structure(kind) or _is_changeable_data(value) or (is_replaced and is_instance(value)):
+        is_data = is_structure(kind) or _is_changeable_data(value) or id(value) in self._record.inputs
+        if is_data or (is_replaced and is_instance(value)):
             self._require(f"type({variable}) is {constant(kind)}", visit.check)
             self.containers += [] if issubclass(kind, (tuple, types.MethodType, Bound)) else [value]
         elif self._record.roots_are_replaced and kind is types.FunctionType and not is_library(value):
@@ -201,6 +207,8 @@ class GuardWriter:
 
     def _open_contents(self, visit: Visit) -> None:
         value, variable, constant = visit.value, visit.variable, self._source.constant
+        if id(value) in self._record.inputs:
+            return
         if isinstance(value, (dict, types.MappingProxyType)):
             self._open_dict(visit)
         elif isinstance(value, (tuple, list, collections.deque)):

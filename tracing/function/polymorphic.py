@@ -36,6 +36,7 @@ class Function(Generic[_Parameters, _Result]):
 
     __name__: str
     __wrapped__: Callable[..., Any]
+    _new_tracer, _new_cache = Tracer, Cache
 
     def __init__(
         self,
@@ -54,9 +55,9 @@ class Function(Generic[_Parameters, _Result]):
         inner = getattr(python_function, "func", python_function)
         self.__name__ = getattr(inner, "__name__", None) or type(inner).__name__
         functools.update_wrapper(self, python_function, updated=())
-        tracer = Tracer(python_function, self.__name__, transform, strict, fast_math)
+        tracer = self._new_tracer(python_function, self.__name__, transform, strict, fast_math)
         parameters = Parameters.of(python_function, self.__name__, input_signature is not None)
-        self._cache = Cache(tracer, parameters, check_specs(input_signature), reduce_retracing)
+        self._cache = self._new_cache(tracer, parameters, check_specs(input_signature), reduce_retracing)
         self._instances: dict[int, tuple[Cache, Any]] = {}
 
     def __call__(self, /, *args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
@@ -152,7 +153,10 @@ class Function(Generic[_Parameters, _Result]):
         if instance is None or self._binding is staticmethod:
             return self
         known = self._instances.get(id(instance))
-        return BoundFunction(self, instance, known[0] if known else self._cache_for(instance))
+        return self._bound(instance, known[0] if known else self._cache_for(instance))
+
+    def _bound(self, instance: Any, cache: Cache) -> Function[..., _Result]:
+        return BoundFunction(self, instance, cache)
 
     def _cache_for(self, instance: Any) -> Cache:
         """Each instance has its own traces, which end with it. Immutable records are arguments like any other."""
@@ -160,7 +164,9 @@ class Function(Generic[_Parameters, _Result]):
         settings = getattr(instance, "__dataclass_params__", None)
         is_record = isinstance(instance, tuple) or (settings is not None and settings.frozen)
         tracer = model.tracer.fresh()
-        cache = Cache(tracer, model.parameters, model.specs, model.reduce_retracing, has_instance=not is_record)
+        cache = self._new_cache(
+            tracer, model.parameters, model.specs, model.reduce_retracing, has_instance=not is_record
+        )
         cache.first = 1
         if is_record or (not hasattr(instance, "__weakref__") and not isinstance(instance, type)):
             return instances.setdefault(is_record, (cache, None))[0]  # No object has 0 or 1 for its id.

@@ -95,8 +95,8 @@ class Traced:
         same_key = self.hash == arguments.hash and self.key == arguments.key and arguments.boundary in self.boundaries
         return same_key and (self.orders is None or self.orders == arguments.orders)
 
-    def shares_the_same_state(self, arguments: Arguments, found: Sequence[Any]) -> bool:
-        """Whether the call's generators have in common with the function just what those of the trace had."""
+    def suits(self, arguments: Arguments, found: Sequence[Any]) -> bool:
+        """The last test of a call: its generators must have in common with the function what the trace's had."""
         shared = self.shared_state
         return shared is None or shared.is_the_same_for([*arguments.tensors, *found[: self.extra_inputs]])
 

@@ -16,7 +16,7 @@ from autograph.tracing import context, regions
 from autograph.tracing.concrete.operations import input_names
 from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import value_of
-from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
+from autograph.tracing.errors import STAGING_ERRORS, Miscopied, UnstageableError, explain
 from autograph.tracing.function import access_paths, guards, transforms
 from autograph.tracing.function.arguments import Arguments, classes_in, tensor_labels
 from autograph.tracing.function.callbacks import Callbacks
@@ -65,10 +65,6 @@ class Made(NamedTuple):
     must_retrace: bool  # Whether it cannot serve even once.
 
 
-class _Miscopied(UnstageableError):
-    """Ends a trace that has to be made again, with more objects kept apart: see `provenance`."""
-
-
 @dataclasses.dataclass(eq=False)
 class Tracer:
     """Traces one function."""
@@ -87,7 +83,9 @@ class Tracer:
 
     def fresh(self) -> Tracer:
         """A tracer of the same function that has learnt nothing yet."""
-        return Tracer(self.function, self.name, self.transform, self.strict, self.fast_math, announced=self.announced)
+        return type(self)(
+            self.function, self.name, self.transform, self.strict, self.fast_math, announced=self.announced
+        )
 
     def converted(self) -> Callable[..., Any]:
         """The function as a trace calls it."""
@@ -105,8 +103,18 @@ class Tracer:
 
     def _attempt(self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose, labels: set[str] | None) -> Made:
         while True:
-            with contextlib.suppress(_Miscopied):
-                return _Attempt(self, arguments, kinds, purpose, labels).finish()
+            try:
+                return self.attempt(arguments, kinds, purpose, labels).finish()
+            except Miscopied as miscopied:
+                if miscopied.labels <= self.kept_apart:
+                    raise
+                self.kept_apart |= miscopied.labels
+
+    def attempt(
+        self, arguments: Arguments, kinds: Sequence[Type], purpose: Purpose, labels: set[str] | None
+    ) -> Attempt:
+        """Run the function once, with the places that have these labels made dynamic."""
+        return Attempt(self, arguments, kinds, purpose, labels)
 
 
 class Failed(NamedTuple):
@@ -128,8 +136,11 @@ class Failed(NamedTuple):
         return any(isinstance(each, TensorLike) and each.dtype is dtypes.float64 for each in held)
 
 
-class _Attempt:
+class Attempt:
     """One run of the function on graph tensors. Whatever happens, Python's state is then as it was."""
+
+    output_flattener = OutputFlattener
+    traced = Traced
 
     def __init__(
         self,
@@ -148,6 +159,7 @@ class _Attempt:
         self.trace = FunctionTrace(self.observer)
         self.trace.fast_math = tracer.fast_math
         self.trace.kept_apart.update(current_trace().kept_apart if self.nested else ())
+        self.trace.labels_kept_apart = tracer.kept_apart
         self.trace.is_about_to_run = purpose is not Purpose.CONCRETE and not self.nested
         is_exact = all(isinstance(x, EagerTensor) for x in arguments.tensors) and list(kinds) == list(arguments.types)
         self.trace.prints_sizes = is_exact if state.trace is None else state.trace.prints_sizes
@@ -174,12 +186,15 @@ class _Attempt:
                         self.initialisers.run_now()
                 raise
             finally:
-                self.snapshot.restore()
-                self.substitutes.remove()
-                self.stand_ins.withdraw(self.snapshot)
+                self._undo()
                 if failed:
                     self.initialisers.undo(self.snapshot)
                     failed.failed = Failed(self._record({}, (), ()))
+
+    def _undo(self) -> None:
+        self.snapshot.restore()
+        self.substitutes.remove()
+        self.stand_ins.withdraw(self.snapshot)
 
     def _release_output(self) -> None:
         """Print what the trace has printed, now that it will not be done again, or leave that to the caller's."""
@@ -195,7 +210,7 @@ class _Attempt:
                 self.initialisers.arrays[value] = tensor._array
         if len(set(self.input_aliases)) < len(self.input_aliases) and self._detects_aliases():
             inputs = [inputs[first] for first in self.input_aliases]
-        leaves = Leaves(inputs)
+        leaves = Leaves(inputs, self.arguments.containers)
         values = [trace_type.unflatten(leaves) for trace_type in self.arguments.trace_types]
         self.copies = leaves.made
         self.initialisers.originals.update(zip(map(id, self.copies), self.arguments.containers))
@@ -264,7 +279,7 @@ class _Attempt:
             else dtypes.float32
         )
         cells = {id(place.holder) for place, _ in snapshot.places() if isinstance(place, Local)}
-        self.outputs = OutputFlattener(
+        self.outputs = self.output_flattener(
             lambda thing: snapshot.holds(thing) or id(thing) in cells, self.copies, self.arguments.boundary, floats
         )
         self.result = self.outputs.result(result)
@@ -281,7 +296,7 @@ class _Attempt:
         dynamic = [tensor for pairs in self.substitutes.inputs.values() for _, tensor in pairs]
         wanted = [*inputs, *outside, *self.trace.specialised.values()]
         specialised = range(len(dynamic) + len(inputs) + len(outside), len(dynamic) + len(wanted))
-        traced = Traced(
+        traced = self.traced(
             arguments.key,
             arguments.labels,
             self.kinds,
@@ -308,6 +323,7 @@ class _Attempt:
                 traced.input_aliases = input_aliases_of([*arguments.tensors, *dynamic, *inputs], arguments)
         else:
             self._add_run_guard(traced, wanted, None)
+            self._want_more(traced, wanted, None)
         if traced.repeatable or not self.nested:
             graph.parent = None
         self._release_output()
@@ -320,8 +336,7 @@ class _Attempt:
         provenance.note_names((thing for _, thing, _ in links), self.changes)
         labels = {self.snapshot.label_of(thing) for thing in provenance.miscopied() if self.snapshot.holds(thing)}
         if labels - self.tracer.kept_apart:
-            self.tracer.kept_apart |= labels
-            raise _Miscopied
+            raise Miscopied(labels)
         if labels:
             raise UnstageableError(
                 explain(
@@ -381,6 +396,7 @@ class _Attempt:
         if traced.sees_aliases:
             wanted += walk.containers  # So that a call can tell whether one of them is also an argument.
         self._add_run_guard(traced, wanted, walk)
+        self._want_more(traced, wanted, walk)
         traced.guards = walk.guards(wanted)
         traced.repeatable = not (walk.meets_the_graph or self.other_threads.have_overtaken(self.substitutes.dynamic))
         traced.prints = any("print" in uses.globals for uses in walk.code)
@@ -403,6 +419,9 @@ class _Attempt:
             )
             traced.run_guard = RunGuard(invariants, first, self.copies)
             wanted += traced.run_guard.holders
+
+    def _want_more(self, traced: Any, wanted: list[Any], walk: access_paths.Walk | None) -> None:
+        """A last chance to add to the objects that each call is to find."""
 
     def _roots(self) -> Iterator[tuple[str, Any]]:
         yield f"{self.tracer.name}()", self.tracer.function

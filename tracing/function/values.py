@@ -16,7 +16,7 @@ from autograph.tracing.places import is_library
 from autograph.tracing.staging.alternatives import OneOf, Unusable
 from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.orders import is_marked
-from autograph.tracing.staging.structures import is_path_with_fields
+from autograph.tracing.staging.structures import Carried, is_path_with_fields
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
 from autograph.tracing.tensor_shape import is_measured
@@ -30,7 +30,8 @@ _SIGNS_OF_A_JOIN = (has_dynamic_length, has_fields, is_path_with_fields, is_mark
 
 def is_joined(value: Any) -> bool:
     """Whether the value is not a tensor, but stands for whichever Python value the run decides on."""
-    return type(value) in (OneOf, DynamicList, Unusable) or any(test(value) for test in _SIGNS_OF_A_JOIN)
+    is_ours = type(value) in (OneOf, DynamicList, Unusable) or issubclass(type(value), Carried)
+    return is_ours or any(test(value) for test in _SIGNS_OF_A_JOIN)
 
 
 def is_plain(value: Any) -> bool:

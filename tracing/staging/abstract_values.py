@@ -51,6 +51,9 @@ MOST_ALTERNATIVES = 64
 class AbstractValue:
     """A set of Python values that one list of tensors can carry."""
 
+    is_portable = True
+    """Whether, its parts aside, it refers to nothing that belongs to one trace of a loop's body."""
+
     def types(self) -> list[Type]:
         """The types of the tensors that carry such a value."""
         return [each for part in self.parts() for each in part.types()]
@@ -72,6 +75,10 @@ class AbstractValue:
     def merge(self, other: AbstractValue) -> AbstractValue | None:
         """The least abstract value, other than a union, that covers both. `join` tries both orders of the two."""
         return None
+
+    def covers(self, constant: Any) -> bool:
+        """Whether it can carry one particular value, though perhaps not all of its type."""
+        return False
 
     def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
         """The tensors for a value that this one covers. Call it through `Flattener.flatten`."""
@@ -390,6 +397,9 @@ def _merged(first: AbstractValue, second: AbstractValue) -> AbstractValue | None
     a, b = (abstract.widened() if isinstance(abstract, Constant) else abstract for abstract in (first, second))
     if a is None or b is None or _is_out_of_range(first, b) or _is_out_of_range(second, a):
         return None
+    for constant, other in ((first, b), (second, a)):
+        if isinstance(constant, Constant) and other.covers(constant.value):
+            return other
     return a.merge(b) or b.merge(a)
 
 

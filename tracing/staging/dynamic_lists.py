@@ -64,7 +64,7 @@ class DynamicList(DynamicListBase):
     def of(cls, contents: Sequence[Any], item_type: AbstractValue | None = None) -> DynamicList:
         """Gather a list's contents, which may be items and DynamicLists, into one whose type covers them all."""
         item_views.write_back()
-        flattener, contents = flattening.Flattener(), list(contents)
+        flattener, contents = _item_flattener(), list(contents)
         item_type = item_type_of(contents, flattener) if item_type is None else item_type
         if contents and type(contents[0]) is DynamicList and contents[0].item_type == item_type:
             dynamic, rest = contents[0], contents[1:]
@@ -130,9 +130,11 @@ class DynamicList(DynamicListBase):
         return item
 
     @copying()
-    def copy_of(self, position: Any) -> tuple[Any, list[Any]]:
+    def copy_of(self, position: Any, outside: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
         """The item at a position that exists, and the mutable objects that were made for it."""
-        unflattener = flattening.Unflattener([column.read(position) for column in self.columns], self._conflict)
+        tensors = [column.read(position) for column in self.columns]
+        unflattener = flattening.Unflattener(tensors, self._conflict, outside)
+        unflattener.is_for_a_list = True
         return self.item_type.rebuild(unflattener), [thing for _, thing in unflattener.made]
 
     def _conflict(self, conflict: Conflict) -> StagingError:
@@ -147,7 +149,7 @@ class DynamicList(DynamicListBase):
     @copying()
     def replaced(self, position: Any, item: Any, guarded: bool = True) -> DynamicList:
         """A copy with another item at a position that exists."""
-        flattener = flattening.Flattener()
+        flattener = _item_flattener()
         dynamic = DynamicList.of([self], item_type_of([self, item], flattener))
         columns = [
             column.write(position, each)
@@ -182,6 +184,12 @@ class DynamicList(DynamicListBase):
 
     def __repr__(self) -> str:
         return "<items whose number depends on a tensor>"
+
+
+def _item_flattener() -> flattening.Flattener:
+    flattener = flattening.Flattener()
+    flattener.is_for_a_list = True
+    return flattener
 
 
 def _took(contents: Sequence[Any], flattener: flattening.Flattener, guarded: bool = True) -> None:
@@ -304,7 +312,7 @@ class ListType(AbstractValue):
         ]
         if not is_tracing():
             dynamic = DynamicList(self.item, length, columns)
-            return self.kind(dynamic.copy_of(position)[0] for position in range(int(length)))
+            return self.kind(dynamic.copy_of(position, unflattener.outside)[0] for position in range(int(length)))
         conflict = next((part for part in self.item.walk() if isinstance(part, Conflict)), None)
         error = (
             unflattener.make_error(conflict)

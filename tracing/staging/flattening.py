@@ -12,7 +12,7 @@ import numpy as np
 from autograph.runtime import dtypes
 from autograph.runtime.graph import Graph, Type
 from autograph.tracing.composite import Composite
-from autograph.tracing.context import is_tracing
+from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import StagingError
 from autograph.tracing.operands import ChosenArray, has_dynamic_length
 from autograph.tracing.places import ABSENT, Place
@@ -35,7 +35,7 @@ from autograph.tracing.staging.abstract_values import (
 )
 from autograph.tracing.staging.alternatives import Missing, OneOf, Unusable, split
 from autograph.tracing.staging.path_conditions import any_of, negation
-from autograph.tracing.staging.structures import flatten_node, is_atomic
+from autograph.tracing.staging.structures import Carried, flatten_node, is_atomic
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
 from autograph.tracing.tree import Key, NodeDef
@@ -52,6 +52,11 @@ class Flattener:
     there before, but objects with no tensor inside count as old, and are not copied.
     """
 
+    is_for_a_list = False
+    """Whether the values become items of a dynamic list."""
+    leaves_the_call = False
+    """Whether they are what a function returns or stores."""
+
     def __init__(
         self,
         outer: Graph | None = None,
@@ -62,6 +67,8 @@ class Flattener:
         self.changes = changes or {}
         self.opened: list[tuple[AbstractValue, Any]] = []
         """The mutable objects that were flattened, and so will come out as copies."""
+        self.originals: list[tuple[int, Any]] = []
+        """The memory of the arrays that were flattened, each with the id of its abstract value."""
         self._outer = outer
         self._is_old = is_old or _is_inert
         self._in_loop = in_loop
@@ -113,6 +120,10 @@ class Flattener:
             return Conflict("one object", f"a new {kind.__name__}", "value")
         return Constant(value)
 
+    def is_older(self, thing: Any) -> bool:
+        """Whether an object was there before the branch or loop, if there is one."""
+        return self._outer is not None and self._is_old(thing)
+
     def _is_outer(self, tensor: Tensor) -> bool:
         assert self._outer is not None
         return not isinstance(tensor, GraphTensor) or self._outer.sees(tensor._value)
@@ -125,6 +136,10 @@ class Flattener:
 
     def _open(self, value: Any) -> AbstractValue | None:
         """The abstract value that carries a value as tensors, if there is one."""
+        if state.numpy and isinstance(value, (np.ndarray, np.generic)):
+            return state.numpy.abstract(value)
+        if isinstance(value, (Carried, GraphTensor)) and hasattr(type(value), "_abstract"):
+            return value._abstract(self)
         if isinstance(value, (np.bool_, np.integer, np.inexact)):
             value = value.item()
         if isinstance(value, WeakScalar) or type(value) in (bool, int, float, complex):
@@ -243,7 +258,7 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
             continue
         seen.add(id(each))
         if (
-            issubclass(kind, (*kinds, OneOf, dynamic_lists.DynamicList, Unusable))
+            issubclass(kind, (*kinds, OneOf, dynamic_lists.DynamicList, Unusable, Carried))
             or text.has_fields(each)
             or (shapes and is_measured(each))
         ):
@@ -258,6 +273,9 @@ def is_staged(value: Any, kinds: tuple[type, ...] = (GraphTensor,), shapes: bool
 class Unflattener:
     """Rebuilds values from abstract values and tensors: graph tensors while tracing, and eager ones after a run."""
 
+    is_for_a_list = False
+    """Whether the values are items of a dynamic list."""
+
     def __init__(
         self,
         tensors: Iterable[Tensor],
@@ -269,6 +287,8 @@ class Unflattener:
         """The objects that are older than the call."""
         self.made: list[tuple[AbstractValue, Any]] = []
         """The mutable objects that were built."""
+        self.copies: dict[int, Any] = {}
+        """The memory of the arrays that were built, by the ids of their abstract values."""
         self.unfinished: dict[int, Any] = {}
         """The objects that are being built, and that their own fields refer to."""
         self._tensors = iter(tensors)

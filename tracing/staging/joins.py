@@ -14,7 +14,7 @@ from autograph.tracing.context import current_trace, recording, state, user_loca
 from autograph.tracing.errors import MutationError, StagingError, UnstageableError, explain
 from autograph.tracing.places import ABSENT, Attribute, Contents, Item, Local, Place, Snapshot
 from autograph.tracing.places.ownership import is_pure_class
-from autograph.tracing.staging import aliases, defaults, failures, item_views, provenance
+from autograph.tracing.staging import aliases, defaults, failures, item_views, provenance, sharing
 from autograph.tracing.staging.abstract_values import NOTHING, AbstractValue, Conflict, Constant, Structure
 from autograph.tracing.staging.alternatives import Missing, may_be_missing
 from autograph.tracing.staging.dynamic_lists import ListType
@@ -51,6 +51,10 @@ class Region:
         # A branch's result and a loop's explicit state go through a place too, so they need no code of their own.
         self.carried = Local(types.CellType(carried), None, label)
         self.snapshot.track(self.carried)
+        self.originals: list[list[tuple[int, Any]]] = []
+        """For each path that has been flattened, the memory of the arrays that it brings."""
+        self.copies: dict[int, Any] = {}
+        """The memory of the arrays that the last `write` made."""
         self._stored = set(item_views.view_table().stored)
         self._orders = orders_in(self.snapshot)
         state.watcher.region_opened(self.snapshot)
@@ -162,6 +166,9 @@ class Region:
             if type(place) is Item and may_be_missing(value):
                 _require_no_view(place)
             values[place] = value
+        self.copies = unflattener.copies
+        if not self.in_loop:
+            sharing.joined(self.copies, self.originals, {})
         for place in sorted(values, key=lambda place: type(place) is KeyOrder):
             place.write(values[place])
         for place, flag in flags.items():
@@ -244,6 +251,7 @@ class Path:
             tensors = [
                 tensor for place, value in values.items() for tensor in self.flattener.flatten(abstracts[place], value)
             ]
+        self._region.originals.append(self.flattener.originals)
         self.guarded += aliases.release(guarded, lambda thing: True)  # Only this path put them in a list.
         return tensors
 

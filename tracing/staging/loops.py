@@ -16,7 +16,7 @@ from autograph.tracing.errors import LoopVariableError, explain, final
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Place
 from autograph.tracing.regions import add_while, placeholder, subgraph
-from autograph.tracing.staging import aliases, item_views, provenance
+from autograph.tracing.staging import aliases, item_views, provenance, sharing
 from autograph.tracing.staging.abstract_values import (
     AbstractValue,
     Array,
@@ -102,6 +102,7 @@ class _Loop:
         self._abstracts: AbstractState = {}
         self._given: dict[Place, Any] = {}  # What the places held at the start of the body.
         self._events = len(item_views.view_table().events)
+        self._accesses, self._birth = len(sharing.log().events), next(sharing.births)
         self._body: Path
         self._go: Condition = False
         self._copies: list[tuple[Any, aliases.AliasGuard]] = []
@@ -120,6 +121,7 @@ class _Loop:
             while len(outcomes) > earlier:  # Only the trace that is kept says what became of the body.
                 outcomes.popitem()
             del item_views.view_table().events[self._events :]
+            sharing.log().rewind(self._accesses)
             self._body = self._trace()
             wrong, guessed = [place for place in guessed if self._body.value(place) is self._given[place]], []
             if wrong:
@@ -195,13 +197,18 @@ class _Loop:
     def add(self, go: Condition) -> Any:
         """Add the While, and leave its results in the places."""
         region, body, abstracts = self._region, self._body, self._abstracts
-        initial = self._start.flatten(abstracts)
+        heads, log = region.copies, sharing.log()
+        with log.set_aside(self._accesses):  # The first state is read before the body.
+            initial = self._start.flatten(abstracts)
+            start = len(log.events)
         with changed(loop=region.snapshot):
             results = self._placeholders if body.error else body.flatten(abstracts)
         item_views.repeat(self._events)
         with recording(body.graph):
             go_again = as_tensor(self._go)
         made = region.write(abstracts, add_while(as_tensor(go), initial, body.graph, go_again, results), _staging_error)
+        pairs = sharing.joined(region.copies, region.originals, heads)
+        sharing.require_repeatable(self._birth, log.events[start:], heads, pairs)
 
         # A change that comes before the copy in the body comes after it in the next iteration.
         originals = region.finish([self._start, body], abstracts, made)
@@ -239,7 +246,7 @@ def _is_portable(abstract: AbstractValue) -> bool:
     return all(
         is_atomic(part.value) or type(part.value) is Missing
         if isinstance(part, Constant)
-        else not isinstance(part, Conflict)
+        else part.is_portable and not isinstance(part, Conflict)
         for part in abstract.walk()
     )
 

@@ -134,6 +134,8 @@ class _Outside(AbstractValue):
 class _Keeping(Linking):
     """A flattener that refers to some objects by position, and does not copy them."""
 
+    leaves_the_call = True
+
     def __init__(self, position_of: Callable[[Any], int | None]) -> None:
         super().__init__()
         self.position_of = position_of

@@ -15,6 +15,7 @@ import numpy as np
 
 from autograph.runtime import dtypes, ops
 from autograph.tracing import arrays
+from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.extensions import method_of
 from autograph.tracing.methods import OPERATORS
@@ -22,6 +23,7 @@ from autograph.tracing.staging import complex_scalars
 from autograph.tracing.staging.aliases import require_unshared
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.sequences import repeated
+from autograph.tracing.staging.sharing import unreachable_write
 from autograph.tracing.staging.text import field
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.weak import (
@@ -228,6 +230,12 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
     def method(self: WeakScalar, other: Any, modulus: Any = None) -> Any:
         if modulus is not None:
             self._refuse("pow() with a modulus")
+        if state.numpy and isinstance(other, (np.number, np.bool_, np.ndarray)):
+            if reflected and isinstance(other, np.ndarray) and _is_augmented(sys._getframe(1)):
+                raise unreachable_write()
+            return state.numpy.operate(name[2 + reflected : -2], *((other, self) if reflected else (self, other)))
+        if hasattr(type(other), "_abstract"):  # One of NumPy's values, whose rules win.
+            return NotImplemented
         if is_number(other):
             chosen = of_complex if complex in (python_type(self), python_type(other)) else function
             return chosen(other, self) if reflected else chosen(self, other)

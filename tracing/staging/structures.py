@@ -6,6 +6,7 @@ import collections
 import enum
 import pathlib
 import types
+from collections.abc import Callable
 from typing import Any
 
 from autograph.tracing.composite import Composite
@@ -16,6 +17,18 @@ from autograph.tracing.tree import BUILTIN_CONTAINERS, Key, NodeDef, native_base
 
 FIELD = "\U0010fffc"
 """The private-use character that opens a field of a string. See `text`."""
+
+
+class Carried:
+    """A mutable object of the trace's own, which is never copied field by field: it says how a join carries it."""
+
+    def _abstract(self, flattener: Any) -> Any:
+        """The abstract value that carries it."""
+        raise NotImplementedError
+
+    def _as_it_is_now(self, copied: Callable[[Any], Any]) -> Any:
+        """A copy that later changes do not reach, given what makes such copies of its parts."""
+        raise NotImplementedError
 
 
 def flatten_node(value: Any) -> tuple[NodeDef, dict[Key, Any]] | None:
@@ -39,7 +52,7 @@ def is_path_with_fields(value: Any) -> bool:
 def _can_copy(kind: type) -> bool:
     if kind in BUILTIN_CONTAINERS or kind is slice or issubclass(kind, BaseException):
         return not issubclass(kind, Composite)
-    if issubclass(kind, (enum.Enum, type)):
+    if issubclass(kind, (enum.Enum, type, Carried)):
         return False
     base = native_base(kind)
     if base in (object, types.SimpleNamespace):

@@ -22,7 +22,7 @@ from autograph.tracing.places import Place, is_library
 from autograph.tracing.staging import closures, provenance
 from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import Failure
-from autograph.tracing.staging.structures import flatten_node, is_atomic
+from autograph.tracing.staging.structures import Carried, flatten_node, is_atomic
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
 
@@ -151,6 +151,8 @@ class Sites:
             return copies[id(value)]
         if isinstance(value, (Tensor, Composite, DynamicList)) or self._is_old(value):
             return value
+        if isinstance(value, Carried):
+            return copies.setdefault(id(value), value._as_it_is_now(lambda part: self._copied(part, copies)))
         if type(value) is FunctionType and value.__closure__ and not is_library(value):
             node_def, fields = closures.flatten_node(value)
             copies[id(value)] = value

@@ -1,0 +1,10 @@
+"""NumPy's interface on the arrays and scalars of a `jit` trace.
+
+`autograph.numpy` computes on tensors, which never change. This package adds what NumPy has besides: views, writes,
+layouts and scalars. Read `values` and `calls` first. Importing it installs the operators and methods.
+"""
+
+from autograph.ndarray import methods, operators, subscripts, views
+from autograph.tracing.ndarrays import joining
+
+__all__ = ["joining", "methods", "operators", "subscripts", "views"]

@@ -1,0 +1,139 @@
+"""What `jit` makes of a function or a method."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from autograph.runtime.pickling import public
+from autograph.tracing.context import changed, state
+from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, location_of
+from autograph.tracing.function import fallback
+from autograph.tracing.function.arguments import Arguments
+from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.failed_traces import FallBack
+from autograph.tracing.function.polymorphic import BoundFunction, Function
+from autograph.tracing.function.traced import Reason
+from autograph.tracing.function.tracer import Made, Purpose
+from autograph.tracing.jit.roots import Overlap
+from autograph.tracing.jit.tracer import LOOPS, JitTracer
+from autograph.tracing.jit.values import NumpyArguments
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+_MOST_TRIED_ALONE = 8
+
+
+def require_quiet_arithmetic() -> None:
+    """Machine code does not notice an overflow or a division by zero, so it cannot raise for one."""
+    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+        reason = "Compiled arithmetic gives infinities and NaN, and does not report them."
+        raise UnstageableError(explain("`np.errstate` asks for floating-point errors.", reason, "test the results."))
+
+
+class JitCache(Cache):
+    """The traces of a `jit` function. It learns which values Python needs, and makes those part of the key."""
+
+    tracer: JitTracer
+
+    def _taken_apart(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool, whole: set[int]
+    ) -> Arguments:
+        return NumpyArguments(self.parameters, args, kwargs, whole, self.tracer.static)
+
+    def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made | None]:
+        try:
+            return super()._make(arguments, purpose)
+        except Overlap:
+            raise
+        except STAGING_ERRORS as error:
+            before = set(self.tracer.static)
+            if (made := self._with_less_dynamic(arguments, purpose)) is None:
+                self.tracer.static = before
+                raise error
+            return made
+
+    def _with_less_dynamic(self, arguments: Any, purpose: Purpose) -> tuple[Match, Made | None] | None:
+        """Trace with more taken for granted: first all that can be and then, if that serves, only what is needed."""
+        tracer, before = self.tracer, set(self.tracer.static)
+
+        def attempt(more: set[str]) -> tuple[Match, Made | None] | None:
+            tracer.static = before | more
+            try:
+                return Cache._make(self, self._passing(arguments, ()), purpose)
+            except STAGING_ERRORS:
+                return None
+
+        def forget(made: tuple[Match, Made | None]) -> None:
+            self._forget(made[0].traced)
+            self.count -= 1
+            del self.reasons[-2]
+
+        needed = {*arguments.with_numbers, *tracer.optional} - before
+        if not needed or (best := attempt(needed)) is None:
+            return None
+        for label in sorted(needed, key=lambda label: label == LOOPS)[:_MOST_TRIED_ALONE]:
+            if len(needed) > 1 and (better := attempt(needed - {label})):
+                forget(best)
+                best, needed = better, needed - {label}
+        tracer.static = before | needed
+        return best
+
+    def _explain(self, arguments: Arguments) -> Reason:
+        reason = super()._explain(arguments)
+        if any(type(traced.guards.test()) is tuple for traced in self._candidates(arguments)):
+            return reason._replace(subject="an array's size or layout", detail="has changed")
+        return reason
+
+
+class JitFunction(Function[_Parameters, _Result]):
+    """A function of NumPy's arrays. It is traced once for each kind of call, and from then on runs as machine code."""
+
+    _new_tracer, _new_cache = JitTracer, JitCache
+
+    def _call_or_fall_back(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        cache, tracer = self._cache, self._cache.tracer
+        if state.graph is not None:
+            with cache._judging():
+                return tracer.converted()(*args, **kwargs)
+        tolerates = (
+            None if fallback.is_strict(tracer.strict) else functools.partial(fallback.may_fall_back, strict=False)
+        )
+        try:
+            require_quiet_arithmetic()
+        except UnstageableError as error:
+            if tolerates is None:
+                raise
+            message, location = str(error), location_of(error)
+        else:
+            try:
+                with changed(fallback=None):
+                    return cache.call(args, kwargs, tolerates)
+            except FallBack as caught:
+                message, location = caught.failure.message, caught.failure.location
+            except Overlap as error:
+                if tolerates is None:
+                    raise
+                message, location = str(error), None
+        fallback.announce(tracer, message, location)
+        return tracer.function(*args, **kwargs)
+
+    def _bound(self, instance: Any, cache: Cache) -> Function[..., _Result]:
+        return BoundJitFunction(self, instance, cache)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if isinstance(by_name := super().__reduce__(), str):
+            return by_name
+        tracer = self._cache.tracer
+        return functools.partial(public("jit"), strict=tracer.strict, fast_math=tracer.fast_math), (self.__wrapped__,)
+
+    def __repr__(self) -> str:
+        return f"<autograph.jit {getattr(self, '__qualname__', self.__name__)}>"
+
+
+class BoundJitFunction(BoundFunction[_Parameters, _Result], JitFunction[_Parameters, _Result]):
+    """A `jit` method of one instance."""

@@ -1,0 +1,278 @@
+"""The abstract values of NumPy's arrays and scalars. Importing this module installs them.
+
+Views of one older storage join by carrying their positions. Any other arrays join by carrying their elements into a
+new storage, which `sharing` watches over.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from autograph.runtime import dtypes, shapes
+from autograph.runtime.dtypes import DType
+from autograph.runtime.graph import Type
+from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing
+from autograph.tracing.dispatch import from_array, value_of
+from autograph.tracing.extensions import method_of
+from autograph.tracing.ndarrays.array import NumpyScalar, Storage, TracedArray
+from autograph.tracing.ndarrays.positions import Run
+from autograph.tracing.ndarrays.views import WHOLE, Known, View, Window, known_run
+from autograph.tracing.staging import sharing
+from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conflict, Number
+from autograph.tracing.staging.flattening import Flattener, Unflattener
+from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.weak import LENGTH_BITS, WeakScalar
+
+_POSITION = Type(dtypes.int64, ())
+# Python's numbers are these at run time, so they compute alike but for errors.
+_AS_WIDE_AS_PYTHONS = (dtypes.int64, dtypes.float64, dtypes.complex128)
+
+
+class CallersArrays:
+    """The real arrays of one call, which come last among the objects that its results may refer to."""
+
+    __slots__ = ("arrays", "roots")
+
+    def __init__(self, arrays: dict[int, np.ndarray], roots: dict[int, np.ndarray]) -> None:
+        self.arrays, self.roots = arrays, roots
+
+    def own(self, result: Any) -> np.ndarray:
+        """An array that the caller may keep and change. A graph's result may be one of its inputs or constants."""
+        return np.array(result)
+
+
+@dataclasses.dataclass(frozen=True)
+class Scalar(AbstractValue):
+    """A NumPy scalar. It takes in other numbers only where promotion keeps their values, and adds no wrapping round."""
+
+    dtype: DType
+
+    def types(self) -> list[Type]:
+        return [Type(self.dtype, ())]
+
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
+        if isinstance(other, Array):
+            return other if other.type.dtype is self.dtype and other.firm else None
+        if not isinstance(other, (Number, Scalar)) or other.dtype.is_bool:
+            return self if other == self else None
+        is_same_kind = dtypes.kind_order(other.dtype) == dtypes.kind_order(self.dtype)
+        is_wider = self.dtype in _AS_WIDE_AS_PYTHONS and np.can_cast(other.dtype.dtype, self.dtype.dtype)
+        if isinstance(other, Number):
+            return self if is_wider else None
+        return self if other == self or (is_wider and is_same_kind and not self.dtype.is_integer) else None
+
+    def covers(self, constant: Any) -> bool:
+        if type(constant) not in (int, float) or not (self.dtype.is_floating or self.dtype is dtypes.int32):
+            return False
+        if self.dtype.is_integer:
+            return type(constant) is int and self.dtype.min <= constant <= self.dtype.max
+        is_special = type(constant) is float and not np.isfinite(constant)
+        return is_special or (
+            abs(constant) <= float(self.dtype.max) and self.dtype.dtype.type(constant).item() == constant
+        )
+
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+        if isinstance(value, GraphTensor):
+            return [arrays.cast(GraphTensor(value._value), self.dtype)]
+        return [from_array(np.array(value, self.dtype.dtype))]
+
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        tensor = unflattener.take()
+        return NumpyScalar.of(tensor) if is_tracing() else np.asarray(tensor._array)[()]
+
+    def __str__(self) -> str:
+        return f"np.{self.dtype.name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Elements(AbstractValue):
+    """An array that is carried by its elements, with its `origin`."""
+
+    type: Type
+    axes: tuple[int, ...] | None
+    """Its axes from the outermost in memory to the innermost, if it is known to lie there without gaps."""
+
+    def types(self) -> list[Type]:
+        shape = self.type.shape or ()
+        return [Type(self.type.dtype, tuple(shape[axis] for axis in self._order)), _POSITION]
+
+    @property
+    def _order(self) -> list[int]:
+        return list(range(len(self.type.shape or ())) if self.axes is None else self.axes)
+
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
+        other = (other.elements if isinstance(other, Positions) else None) or other
+        if not isinstance(other, Elements) or other.type.dtype is not self.type.dtype:
+            return None
+        shape = shapes.join(self.type.shape, other.type.shape)
+        axes = self.axes if self.axes == other.axes else None
+        return None if shape is None else Elements(Type(self.type.dtype, shape), axes)
+
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+        array = value if type(value) is TracedArray else constant_array(value)
+        storage = array._storage
+        origin = storage.origin if array._is_copy else array._position
+        storage.memory.is_partly_copied |= origin is None
+        elements = array._viewed(array._view.transposed(self._order))._as_tensor()
+        if flattener.is_for_a_list:
+            sharing.lists().copies(storage.memory)
+            sharing.lists().read()
+        flattener.originals.append((id(self), storage.memory))
+        return [elements, arrays.integers(-1 if origin is None else origin)]
+
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        elements, origin, back = unflattener.take(), unflattener.take(), np.argsort(self._order).tolist()
+        if not is_tracing():
+            callers = unflattener.outside[-1] if unflattener.outside else None
+            if type(callers) is CallersArrays and origin._array >= 0:
+                return callers.arrays[int(origin._array)]
+            return np.array(elements._array).transpose(back)
+        storage = Storage(GraphTensor(value_of(elements)), is_laid_out=self.axes is not None)
+        storage.origin, storage.axes = GraphTensor(value_of(origin)), self._order
+        if unflattener.is_for_a_list:
+            sharing.lists().read()
+            storage.memory.copies(sharing.lists())
+        unflattener.copies[id(self)] = storage.memory
+        view = View(tuple(elements._shape or ()))
+        return TracedArray(
+            storage, view if back == sorted(back) else view.transposed(back), _is_chosen=True, _is_copy=True
+        )
+
+    def __str__(self) -> str:
+        return f"a {self.type.dtype.name} array of {len(self.type.shape or ())} axes"
+
+
+@dataclasses.dataclass(frozen=True)
+class Positions(AbstractValue):
+    """A window on a storage that stays where it is. It is carried by the positions that are not always the same."""
+
+    _holds_places = True
+    is_portable = False
+
+    storage: Any
+    """Or for what leaves the call, the position of its root."""
+    below: Known
+    picks: tuple[Any, ...]
+    """For each axis of the storage, an index or a Run. None stands for a number that is carried."""
+    order: tuple[int | None, ...]
+    is_writeable: bool
+    elements: Elements | None
+    """What it gives way to on meeting another storage, unless its own is kept apart."""
+
+    def _numbers(self, picks: tuple[Any, ...]) -> list[Any]:
+        return [number for pick in picks for number in (pick if type(pick) is Run else [pick])]
+
+    def _with_numbers(self, numbers: list[Any]) -> tuple[Any, ...]:
+        given = iter(numbers)
+        return tuple(Run(*(next(given) for _ in pick)) if type(pick) is Run else next(given) for pick in self.picks)
+
+    def types(self) -> list[Type]:
+        return [_POSITION] * self._numbers(self.picks).count(None)
+
+    def merge(self, other: AbstractValue) -> AbstractValue | None:
+        if not isinstance(other, Positions):
+            return None
+        elements = self.elements and other.elements and self.elements.merge(other.elements)
+        if (self.storage, self.order, self.is_writeable) != (other.storage, other.order, other.is_writeable):
+            return elements
+        numbers = [a if a == b else None for a, b in zip(self._numbers(self.picks), self._numbers(other.picks))]
+        return dataclasses.replace(self, picks=self._with_numbers(numbers), elements=elements)  # type: ignore[arg-type]
+
+    def flatten(self, value: Any, flattener: Flattener) -> list[Tensor]:
+        base, window = value._view.last_window()
+        sizes = base.sizes(value._storage.size)
+        picks = tuple(
+            window.run(axis, sizes) if axis in window.order else pick for axis, pick in enumerate(window.picks)
+        )
+        pairs = zip(self._numbers(self.picks), self._numbers(picks))
+        return [arrays.integers(number) for known, number in pairs if known is None]
+
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        def take() -> Any:
+            tensor = unflattener.take()
+            return WeakScalar(value_of(tensor), LENGTH_BITS) if is_tracing() else int(tensor._array)
+
+        picks = self._with_numbers([take() if known is None else known for known in self._numbers(self.picks)])
+        picks = tuple(
+            WHOLE if known == (0, 1, size or -1) else pick for pick, known, size in zip(picks, self.picks, self.below)
+        )
+        window = Window(picks, self.order)
+        if is_tracing():
+            return TracedArray(self.storage, View(self.below).through(window), self.is_writeable, _is_chosen=True)
+        return real_view(unflattener.outside[-1].roots[self.storage], [window], self.is_writeable)
+
+    def __str__(self) -> str:
+        return "a view of an array"
+
+
+@dataclasses.dataclass(frozen=True)
+class Callers(AbstractValue):
+    """One of the caller's own arrays, as a call returns it."""
+
+    position: int
+
+    def rebuild(self, unflattener: Unflattener) -> Any:
+        return unflattener.outside[-1].arrays[self.position]
+
+
+def real_view(array: np.ndarray, lenses: Any, is_writeable: bool) -> np.ndarray:
+    """The view of a real array that some lenses give."""
+    for lens in lenses:
+        array = lens.of(array)
+    if not is_writeable:
+        array = array.view()
+        array.flags.writeable = False
+    return array
+
+
+def constant_array(array: np.ndarray) -> TracedArray:
+    """The stand-in for a real array that is only read."""
+    made = TracedArray.of(from_array(np.array(array, order="C")), array.flags.c_contiguous)
+    made._storage.memory.is_constant = True
+    return made
+
+
+def axes_in_memory(array: TracedArray) -> tuple[int, ...] | None:
+    """An array's axes from the outermost to the innermost, if it is all of its storage, whose layout is NumPy's."""
+    base, window = array._view.last_window()
+    is_all = base.base is None and None not in window.order and all(pick is WHOLE for pick in window.picks)
+    return tuple(np.argsort(window.permutation).tolist()) if is_all and array._storage.is_laid_out else None
+
+
+def require_origins(memory: sharing.Memory, is_whole: bool = True) -> None:
+    """Check that if a copy that leaves the call stands for the caller's memory in some run, its `origin` says so."""
+    for alias in (each for each in memory.aliases if each.is_callers):
+        if not is_whole or any(each.is_partly_copied for each in (alias, *alias.aliases)):
+            raise sharing.conflict(memory, alias)
+
+
+@method_of(TracedArray)
+def _abstract(self: TracedArray, flattener: Flattener) -> AbstractValue:
+    storage, (base, window) = self._storage, self._view.last_window()
+    elements: Elements | None = Elements(Type(self._dtype, self._shape), axes_in_memory(self))
+    holder: Any = storage
+    if flattener.leaves_the_call and storage.root is not None:
+        storage.memory.is_returned = True
+        if self._position is not None:
+            return Callers(self._position)
+        holder, elements = storage.root, None
+    elif not flattener.is_older(storage):
+        if flattener.leaves_the_call:
+            require_origins(storage.memory, self._is_copy)
+        return Elements(Type(self._dtype, self._shape), axes_in_memory(self))
+    elif storage.memory.is_kept_apart:
+        elements = None
+    if base.base is not None:
+        return elements or Conflict("a reshaped view", "another array", "value")
+    picks = tuple(
+        known_run(pick, size) if axis in window.order else pick if type(pick) is int else None
+        for axis, (pick, size) in enumerate(zip(window.picks, base.shape))
+    )
+    return Positions(holder, base.shape, picks, window.order, self._is_writeable, elements)
+
+
+NumpyScalar._abstract = lambda self, flattener: Scalar(self.dtype)  # type: ignore[method-assign]

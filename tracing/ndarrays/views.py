@@ -1,0 +1,212 @@
+"""Views: which elements of its storage an array has, and in what arrangement.
+
+A view is a chain of *lenses*, each of which can get a tensor out of another, and put it back changed. Subscripts and
+transposes compose into one lens, so that writing an element through any number of them updates just that element.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from autograph.runtime import ops
+from autograph.tracing import arrays, indexing
+from autograph.tracing.dispatch import apply
+from autograph.tracing.ndarrays.positions import Position, Run, from_the_front, require_index
+from autograph.tracing.tensor import Tensor
+
+Sizes = Callable[[int], Position]
+"""Gives the size of an axis. It is asked only when the size is needed, since that may add nodes."""
+
+Known = tuple[int | None, ...]
+WHOLE = slice(None)
+
+
+class Lens(Protocol):
+    """One step of a view. It is a named tuple of plain values and positions, so that a call can return it."""
+
+    def known_shape(self, below: Known) -> Known:
+        """The sizes that are known while tracing, given those of what it looks at."""
+
+    def size(self, axis: int, below: Sizes) -> Position:
+        """One of the other sizes."""
+
+    def get(self, x: Tensor, below: Sizes) -> Tensor:
+        """What it shows of a tensor."""
+
+    def put(self, x: Tensor, value: Tensor, below: Sizes) -> Tensor:
+        """The tensor with that part replaced by a value of just its shape."""
+
+    def of(self, array: np.ndarray) -> np.ndarray:
+        """The same view of a real array, once the positions are known."""
+
+
+class Window(NamedTuple):
+    """Basic indexing, and then a transpose."""
+
+    picks: tuple[Any, ...]
+    """For each axis below: an index that exists, a slice as the user gave it, or a Run."""
+    order: tuple[int | None, ...]
+    """For each axis of the view, the axis below that it runs along. None is a new axis of size 1."""
+
+    @classmethod
+    def whole(cls, ndim: int) -> Window:
+        return cls((WHOLE,) * ndim, tuple(range(ndim)))
+
+    def known_shape(self, below: Known) -> Known:
+        return tuple(1 if axis is None else known_run(self.picks[axis], below[axis]).length for axis in self.order)
+
+    def size(self, axis: int, below: Sizes) -> Position:
+        source = self.order[axis]
+        return 1 if source is None else self.run(source, below).length
+
+    def run(self, axis: int, below: Sizes) -> Run:
+        """What it takes of an axis below that it keeps."""
+        pick = self.picks[axis]
+        return pick if type(pick) is Run else Run.of(pick, below(axis))
+
+    def get(self, x: Tensor, below: Sizes) -> Tensor:
+        if not all(pick is WHOLE for pick in self.picks):
+            index, scalars = indexing.parse(self._key(below))
+            x = apply(ops.strided_slice, x, *scalars, index=index)
+        if (permutation := self.permutation) != sorted(permutation):
+            x = arrays.transpose(x, permutation)
+        return x[self._new_axes(None)] if None in self.order else x
+
+    def put(self, x: Tensor, value: Tensor, below: Sizes) -> Tensor:
+        value = value[self._new_axes(0)] if None in self.order else value
+        if (permutation := self.permutation) != sorted(permutation):
+            value = arrays.transpose(value, np.argsort(permutation).tolist())
+        if all(pick is WHOLE for pick in self.picks):
+            return arrays.ensure_shape(value, x._shape)
+        index, scalars = indexing.parse(self._key(below))
+        return apply(ops.slice_update, x, value, *scalars, index=index, combine="set")
+
+    def of(self, array: np.ndarray) -> np.ndarray:
+        picked = array[(*self._key(array.shape.__getitem__), ...)]
+        return picked.transpose(self.permutation)[(*self._new_axes(None), ...)]
+
+    @property
+    def permutation(self) -> list[int]:
+        """The transpose that follows the indexing."""
+        kept = [axis for axis in self.order if axis is not None]
+        return [sorted(kept).index(axis) for axis in kept]
+
+    def _key(self, below: Sizes) -> tuple[Any, ...]:
+        return tuple(
+            pick.as_slice(lambda axis=axis: below(axis)) if type(pick) is Run else pick  # type: ignore[misc]
+            for axis, pick in enumerate(self.picks)
+        )
+
+    def _new_axes(self, key: Any) -> tuple[Any, ...]:
+        return tuple(key if axis is None else WHOLE for axis in self.order)
+
+    def indexed(self, key: Sequence[Any], below: Sizes) -> Window | None:
+        """The window for a key that covers each axis. None if that takes anything but all of a new axis.
+
+        An index along an axis that was whole is not checked.
+        """
+        picks, order, axes = list(self.picks), list[int | None](), iter(self.order)
+        for item in key:
+            axis = None if item is None else next(axes)
+            if item is None or item is WHOLE:
+                order.append(axis)
+            elif axis is None:
+                return None
+            else:
+                picks[axis] = item if picks[axis] is WHOLE else _within(self.run(axis, below), item)
+                order += [axis] * (type(item) is slice)
+        return Window(tuple(picks), tuple(order))
+
+
+def _within(run: Run, item: Any) -> Any:
+    if type(item) is slice:
+        return run.then(Run.of(item, run.length))
+    require_index(item, run.length)
+    return run.at(from_the_front(item, run.length))
+
+
+def known_run(pick: slice | Run, size: int | None) -> Run:
+    """A pick as a Run, with None for what only the run knows. It adds no node."""
+    if type(pick) is Run:
+        return Run(*(part if type(part) is int else None for part in pick))
+    assert type(pick) is slice
+    if size is not None and all(part is None or type(part) is int for part in (pick.start, pick.stop, pick.step)):
+        return Run.of(pick, size)
+    step = 1 if pick.step is None else pick.step if type(pick.step) is int else None
+    return Run(0 if pick.start is None and step is not None and step > 0 else None, step, None)
+
+
+class Reshape(NamedTuple):
+    """The same elements, in C's order, in another shape."""
+
+    sizes: tuple[Position, ...]
+
+    def known_shape(self, below: Known) -> Known:
+        return tuple(size if type(size) is int else None for size in self.sizes)
+
+    def size(self, axis: int, below: Sizes) -> Position:
+        return self.sizes[axis]
+
+    def get(self, x: Tensor, below: Sizes) -> Tensor:
+        return arrays.reshape(x, list(self.sizes))
+
+    def put(self, x: Tensor, value: Tensor, below: Sizes) -> Tensor:
+        return arrays.reshape(value, [below(axis) for axis in range(arrays.rank(x, "a view"))])
+
+    def of(self, array: np.ndarray) -> np.ndarray:
+        return array.reshape(self.sizes)
+
+
+class View:
+    """A lens over another view, or with no lens, all of a storage. Its methods are given the storage's sizes."""
+
+    __slots__ = ("base", "lens", "shape")
+
+    def __init__(self, shape: Known, base: View | None = None, lens: Any = None) -> None:
+        self.shape, self.base, self.lens = shape, base, lens
+
+    def through(self, lens: Lens) -> View:
+        return View(lens.known_shape(self.shape), self, lens)
+
+    @property
+    def lenses(self) -> tuple[Lens, ...]:
+        return () if self.base is None else (*self.base.lenses, self.lens)
+
+    def last_window(self) -> tuple[View, Window]:
+        """The view as a window on another, which may be itself."""
+        if self.base is not None and type(self.lens) is Window:
+            return self.base, self.lens
+        return self, Window.whole(len(self.shape))
+
+    def sizes(self, root: Sizes) -> Sizes:
+        def size(axis: int) -> Position:
+            if (known := self.shape[axis]) is not None:
+                return known
+            return root(axis) if self.base is None else self.lens.size(axis, self.base.sizes(root))
+
+        return size
+
+    def get(self, whole: Tensor, root: Sizes) -> Tensor:
+        if self.base is None:
+            return whole
+        return arrays.ensure_shape(self.lens.get(self.base.get(whole, root), self.base.sizes(root)), self.shape)
+
+    def put(self, whole: Tensor, value: Tensor, root: Sizes) -> Tensor:
+        if self.base is None:
+            return arrays.ensure_shape(value, self.shape)
+        return self.base.put(whole, self.lens.put(self.base.get(whole, root), value, self.base.sizes(root)), root)
+
+    def indexed(self, key: Sequence[Any], root: Sizes) -> View:
+        """The view for a key with an index or a slice for each axis, and None for each new one."""
+        base, window = self.last_window()
+        if (composed := window.indexed(key, base.sizes(root))) is None:
+            base, composed = self, Window.whole(len(self.shape)).indexed(key, self.sizes(root))
+        assert composed is not None
+        return base.through(composed)
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        base, window = self.last_window()
+        return base.through(window._replace(order=tuple(window.order[axis] for axis in axes)))
