@@ -9,12 +9,11 @@ import numpy as np
 
 from autograph.numpy import sizes
 from autograph.numpy.errors import require
-from autograph.numpy.operands import cast, kind_of, operand, tensor
+from autograph.numpy.operands import as_python, cast, kind_of, operand, tensor
 from autograph.numpy.promotion import as_dtype, rules
 from autograph.numpy.registry import implements
-from autograph.tracing.context import is_tracing
 from autograph.tracing.tensor import Tensor
-from autograph.tracing.weak import LENGTH_BITS, weak
+from autograph.tracing.weak import LENGTH_BITS
 
 
 @implements(np.astype, gives_arrays=True)
@@ -60,6 +59,4 @@ def broadcast_shapes(*args: Any) -> tuple[Any, ...]:
 
 
 def _as_python(size: sizes.Size) -> Any:
-    if not isinstance(size, Tensor):
-        return size
-    return weak(size, LENGTH_BITS) if is_tracing() else int(size)
+    return as_python(size, LENGTH_BITS)

@@ -14,11 +14,12 @@ from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.dtypes import DType
 from autograph.runtime.ops.primitive import QUIET
 from autograph.tracing.arrays import broadcast_like
+from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.operands import as_tensor, has_dynamic_length, holds_tensors
 from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
-from autograph.tracing.weak import WeakScalar
+from autograph.tracing.weak import WeakScalar, weak
 
 _ORDINARY = (GraphTensor, EagerTensor)
 _PYTHON_KINDS: dict[type, Kind] = {bool: dtypes.bool, int: int, float: float, complex: complex}
@@ -48,6 +49,13 @@ def kind_of(value: Any) -> Kind:
 def constant(value: Any, dtype: DType) -> Tensor:
     """A tensor of a Python number, or of lists of them."""
     return from_array(QUIET.copy().run(np.array, value, dtype.dtype))
+
+
+def as_python(x: Any, bits: int | None = None) -> Any:
+    """A real scalar as the Python number that NumPy gives for it."""
+    if not isinstance(x, Tensor):
+        return x
+    return weak(x, bits) if is_tracing() else x.numpy().item()
 
 
 def filled_like(model: Tensor, value: Any, dtype: DType) -> Tensor:

@@ -31,10 +31,10 @@ def reduced_axes(x: Tensor, axis: Any) -> tuple[int, ...]:
 
 def masked(x: Tensor, where: Any, filling: Any) -> Tensor:
     """The tensor with another value wherever a reduction's `where` is false."""
-    return x if where is True else select(_mask(x, where), x, filling)
+    return x if where is True else select(mask_for(x, where), x, filling)
 
 
-def _mask(x: Tensor, where: Any) -> Tensor:
+def mask_for(x: Tensor, where: Any) -> Tensor:
     mask = tensor(where)
     if not mask.dtype.is_bool:
         raise TypeError(f"Cannot cast array data from {mask.dtype.name} to bool according to the rule 'safe'")
@@ -175,7 +175,7 @@ def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
 def _count(x: Tensor, axes: Sequence[int], keepdims: bool, where: Any) -> Tensor:
     if where is True:
         return sizes.size_tensor(sizes.count_of(x, axes))
-    return sum(_mask(x, where), axes, dtypes.int64, keepdims=keepdims)
+    return sum(mask_for(x, where), axes, dtypes.int64, keepdims=keepdims)
 
 
 def _divided(total: Tensor, count: Tensor) -> Tensor:

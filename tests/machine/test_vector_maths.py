@@ -94,6 +94,9 @@ def test_results_that_people_count_on_are_exact(dtype, elementwise):
     np.testing.assert_array_equal(elementwise(maths.pow, bases, exponents, lanes=8), exact)
     twos = (2.0 ** np.arange(-60, 60)).astype(dtype)
     np.testing.assert_array_equal(elementwise(maths.rsqrt, twos * twos, lanes=40), 1 / twos)
+    np.testing.assert_array_equal(elementwise(maths.log2, twos, lanes=8), np.arange(-60, 60))
+    tens = np.array([f"1e{power}" for power in range(-37, 39)]).astype(dtype)
+    np.testing.assert_array_equal(elementwise(maths.log10, tens, lanes=4), np.arange(-37, 39))
     for name, expected in {"exp": 1, "cos": 1, "sigmoid": 0.5}.items():
         assert elementwise(maths.INLINE[name], np.zeros(1, dtype)) == expected
     for name in ("tanh", "erf", "sigmoid"):

@@ -14,7 +14,7 @@ import pytest
 from numpy_table.rows import ROWS, Draw, Early, Late
 
 import autograph as tf
-from autograph.numpy import FUNCTIONS
+from autograph.numpy import FUNCTIONS, function_for
 from autograph.tracing.weak import WeakScalar, weak
 
 EXAMPLES = int(os.environ.get("AUTOGRAPH_NUMPY_EXAMPLES", "6"))
@@ -45,7 +45,7 @@ def by_numpy(function, arguments):
     args, kwargs = mapped(plain, arguments)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         result = function(*args, **kwargs)
-    row = FUNCTIONS[function]
+    row = function_for(function)
     return inspect.signature(row.function).bind(*args, **kwargs).arguments[row.writes] if row.writes else result
 
 
@@ -56,13 +56,13 @@ def as_numpy_gives(row, leaf, is_weak=False):
 
 
 def eagerly(function, arguments):
-    row = FUNCTIONS[function]
+    row = function_for(function)
     args, kwargs = mapped(lambda x: tf.constant(x) if isinstance(x, (np.ndarray, np.generic)) else plain(x), arguments)
     return mapped(lambda leaf: as_numpy_gives(row, leaf), row.function(*args, **kwargs))
 
 
 def traced(function, arguments, is_open):
-    row, inputs, results = FUNCTIONS[function], [], []
+    row, inputs, results = function_for(function), [], []
     mapped(lambda leaf: is_input(leaf) and inputs.append(np.asarray(plain(leaf))), arguments)
 
     def body(*tensors):

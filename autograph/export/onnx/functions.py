@@ -33,6 +33,13 @@ def _expm1(x: OnnxValue) -> OnnxValue:
     return op("Tanh", x * 0.5) * (op("Exp", x) + 1)
 
 
+def _logarithm(x: OnnxValue, base: int) -> OnnxValue:
+    """Exact at whole powers of the base, where the quotient alone may fall short."""
+    quotient = op("Log", x) / math.log(base)
+    whole = op("Round", quotient)
+    return where(op("Pow", x.like(base), whole).equals(x), whole, quotient)
+
+
 def _log1p(x: OnnxValue) -> OnnxValue:
     rounded = 1 + x  # The quotient makes up for this rounding.
     return where(rounded.equals(1) | x.equals(math.inf), x, op("Log", rounded) * (x / (rounded - 1)))
@@ -120,6 +127,8 @@ _FOR_ALL: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.rsqrt: lambda x: 1 / op("Sqrt", x),
     ops.expm1: _expm1,
     ops.log1p: _log1p,
+    ops.log2: lambda x: _logarithm(x, 2),
+    ops.log10: lambda x: _logarithm(x, 10),
     ops.atan2: _atan2,
     ops.erfc: lambda x: _error_functions(x.cast(dtypes.float64))[1].cast(x.dtype),
     ops.lgamma: lambda x: _lgamma(x.cast(dtypes.float64)).cast(x.dtype),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -60,6 +61,17 @@ def _absolute(b: Builder, node: Node, x: TfValue) -> TfValue:
 @maps(ops.sign)
 def _sign(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op("Minimum", x, 1) if x.dtype.is_unsigned else b.op("Sign", x)
+
+
+@maps(ops.log2, ops.log10)
+def _logarithm(b: Builder, node: Node, x: TfValue) -> TfValue:
+    """Exact at whole powers of the base, where the quotient alone may fall short."""
+    base, wide = 2.0 if node.op is ops.log2 else 10.0, x.cast(dtypes.float64)
+    quotient = b.op("RealDiv", b.op("Log", wide), math.log(base))
+    whole = b.op("Rint", quotient)
+    error = b.op("SelectV2", b.op("Equal", b.op("Pow", base, whole), wide), b.op("Sub", whole, quotient), 0)
+    # As a constant correction, it leaves TensorFlow the quotient's gradient.
+    return (quotient + b.op("StopGradient", b.op("SelectV2", b.op("Equal", error, error), error, 0))).cast(x.dtype)
 
 
 @maps(ops.truncate_mod)

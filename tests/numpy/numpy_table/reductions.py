@@ -38,3 +38,10 @@ row([np.cumsum, np.cumprod], lambda d: along(d, STEADY), slack=64)
 row([np.cumsum, np.cumprod], lambda d: along(d, INTEGERS, dtype=d.dtype(BOOLS + INTEGERS)), label="dtype")
 if hasattr(np, "cumulative_sum"):
     row([np.cumulative_sum, np.cumulative_prod], lambda d: along(d, STEADY, include_initial=True), slack=64)
+
+GAPPY = WIDE_FLOATS * 3 + SIGNED[:1]
+row([np.nansum, np.nanprod, np.nanmax, np.nanmin], lambda d: reduction(d, GAPPY, True, initial=d.late(2)), slack=64)
+row([np.nanargmax, np.nanargmin], lambda d: along(d, GAPPY, True, keepdims=True))
+row([np.nancumsum, np.nancumprod], lambda d: along(d, GAPPY, True), slack=64)
+row(np.nanmean, lambda d: reduction(d, GAPPY, True), slack=32)
+row([np.nanvar, np.nanstd], lambda d: reduction(d, GAPPY, True, ddof=d.late(1)), slack=32)

@@ -54,3 +54,14 @@ def bounds(d):
 
 
 row(np.clip, bounds)
+
+
+def nearly_equal(d):
+    x = d.array(special=True)
+    y = d.one_of(x, x * (1 + 1e-6), x + 1e-3, d.operand(rank=0))
+    return call(x, y, **d.some(rtol=d.late(1e-2), atol=d.late(1.5), equal_nan=True))
+
+
+row([np.isclose, np.allclose], nearly_equal)
+row([np.round, np.around], lambda d: call(d.operand(low=-99, high=99), **d.some(decimals=d.late(d.randint(-2, 3)))), 0)
+row(np.fix, lambda d: call(d.operand(FLOATS, special=True)))
