@@ -55,6 +55,13 @@ class Rules:
             return dtype
         return dtypes.uint64 if dtype.is_unsigned else dtypes.int64
 
+    def long_sum(self, dtype: DType) -> DType:
+        """The dtype in which many terms are added, before the sum is rounded to theirs.
+
+        NumPy adds in pairs, which keeps the error small. Machine code keeps running totals, so it needs more digits.
+        """
+        return {dtypes.float32: dtypes.float64, dtypes.complex64: dtypes.complex128}.get(dtype, dtype)
+
     def inexact(self, dtype: DType) -> DType:
         """The dtype of a mean of many elements."""
         return dtype if dtype.is_floating or dtype.is_complex else self.default(float)

@@ -14,13 +14,14 @@ from autograph.numpy.operands import assigned, cast, constant, tensor
 from autograph.numpy.promotion import as_dtype, rules
 from autograph.numpy.registry import implements
 from autograph.numpy.sizes import rank
-from autograph.runtime import dtypes, ops
+from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.ops.reductions import neutral
 from autograph.tracing import arrays
 from autograph.tracing.arrays import select
 from autograph.tracing.dispatch import apply
 from autograph.tracing.tensor import Tensor
 
+_SHORT_SUM = 1024  # Shared among the lanes of vectors, so many terms round about as often as in pairs.
 _ON_BOOLS = {"add": ops.reduce_any, "max": ops.reduce_any, "mul": ops.reduce_all, "min": ops.reduce_all}
 
 
@@ -45,7 +46,12 @@ def _reduce(op: ops.Reduction, x: Tensor, axes: Sequence[int], keepdims: bool, w
     op = _ON_BOOLS.get(op.combine, op) if x.dtype.is_bool else op
     if where is not True:
         x = masked(x, where, constant(neutral(op.combine, x.dtype), x.dtype))
-    return apply(op, x, axes=tuple(axes), keepdims=bool(keepdims)) if axes else x
+    if not axes:
+        return x
+    terms = shapes.size(tuple(x._shape[axis] for axis in axes if x._shape))
+    is_long_sum = op is ops.reduce_sum and (terms is None or terms > _SHORT_SUM)
+    working = cast(x, rules().long_sum(x.dtype)) if is_long_sum else x
+    return cast(apply(op, working, axes=tuple(axes), keepdims=bool(keepdims)), x.dtype)
 
 
 def _accumulated(a: Any, dtype: Any) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograph.numpy.elementwise import Function, calling, on_parts, parts, primitive, resolve, ufunc, with_formula
+from autograph.numpy.errors import require
 from autograph.numpy.operands import cast, constant, filled_like, kind_of, literal, operand, tensor
 from autograph.numpy.registry import implements
 from autograph.runtime import dtypes, ops
@@ -122,7 +123,24 @@ def lcm(x: Tensor, y: Tensor) -> Tensor:
 
 # Powers.
 
-_power = with_formula(np.power, calling(ops.power))
+
+def _raised(x: Tensor, y: Tensor) -> Tensor:
+    """The primitive takes a step for each bit of an integer's type. A loop stops at the exponent's highest bit."""
+    if not x.dtype.is_integer or literal(y) is not None:
+        return apply(ops.power, x, y)
+    require(arrays.reduce(ops.reduce_all, y >= 0), ValueError, "Integers to negative integer powers are not allowed.")
+    if (base := literal(x)) is not None and base.shape == () and base == 2:
+        return constant(1, x.dtype) << y
+    return regions.iterate(
+        lambda total, base, left: arrays.reduce(ops.reduce_any, left > 0),
+        lambda total, base, left: (select(left & 1 == 1, total * base, total), base * base, left >> 1),
+        (x & y & 0) + 1,
+        x,
+        y,
+    )[0]
+
+
+_power = with_formula(np.power, _raised)
 float_power = primitive(np.float_power, ops.power)
 
 

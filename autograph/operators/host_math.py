@@ -21,10 +21,9 @@ from autograph.tracing.weak import weak
 
 _STATISTICS = ("fmean", "geometric_mean", "mean", "pstdev", "pvariance", "stdev", "variance")
 _RESULTS: dict[int, DType] = {
-    **{id(each): dtypes.int64 for each in (math.comb, math.factorial, math.isqrt, math.perm)},
-    **{id(each): dtypes.float64 for each in (math.copysign, math.fmod, math.gamma, math.lgamma, math.ldexp)},
+    **{id(each): dtypes.int64 for each in (math.comb, math.factorial, math.perm)},
+    **{id(each): dtypes.float64 for each in (math.exp2, math.gamma, math.lgamma, math.ldexp)},
     **{id(each): dtypes.float64 for each in (math.cbrt, math.fsum, math.nextafter, math.remainder, math.ulp)},
-    **{id(each): dtypes.float64 for each in (math.exp2, math.log2, math.log10)},  # Exact at whole powers.
     **{id(getattr(statistics, name)): dtypes.float64 for name in _STATISTICS},
 }
 _OF_NUMPY = {

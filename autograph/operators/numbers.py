@@ -87,6 +87,29 @@ def _log(value: Any, base: Any = None) -> Any:
     return logs[0] if base is None else logs[0] / logs[1]
 
 
+def _isqrt(value: Any) -> Any:
+    """The root of the nearest float is the answer, or one too many."""
+    value = number(value)
+    if value.dtype.is_floating:
+        raise TypeError("'float' object cannot be interpreted as an integer")
+    check(value >= 0, ValueError("isqrt() argument must be nonnegative"))
+    root = arrays.cast(apply(ops.sqrt, _real(value)), dtypes.uint64)
+    root -= arrays.cast(root * root > value._as_dtype(dtypes.uint64), dtypes.uint64)
+    return weak(arrays.cast(root, dtypes.int64), 32)
+
+
+def _fmod(x: Any, y: Any) -> Any:
+    x, y = _real(x), _real(y)
+    result = apply(ops.truncate_mod, x, y)
+    check(weak((result == result) | (x != x) | (y != y)), ValueError("math domain error"))
+    return weak(result)
+
+
+def _copysign(x: Any, y: Any) -> Any:
+    size = abs(_real(x))
+    return weak(arrays.select(apply(ops.bitcast, _real(y), dtype=dtypes.int64) < 0, -size, size))
+
+
 def _isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
     x, y = _real(a), _real(b)
     tolerance = arithmetic.maximum(rel_tol * arithmetic.maximum(abs(x), abs(y)), abs_tol)
@@ -124,6 +147,11 @@ OF_SCALARS: dict[Any, Callable[..., Any]] = {
     math.expm1: _function(ops.expm1, overflows=True),
     math.log: _log,
     math.log1p: _function(ops.log1p, lambda x: x <= -1),
+    math.log2: _function(ops.log2, lambda x: x <= 0),
+    math.log10: _function(ops.log10, lambda x: x <= 0),
+    math.isqrt: _isqrt,
+    math.fmod: _fmod,
+    math.copysign: _copysign,
     math.sin: _function(ops.sin, _is_infinite),
     math.cos: _function(ops.cos, _is_infinite),
     math.tan: _function(ops.tan, _is_infinite),

@@ -51,10 +51,12 @@ def arguments_for(name, dtype):
     near_one = 1 + random.uniform(-1, 1, SAMPLES) * 2.0 ** random.uniform(-30, 0, SAMPLES)
     quarter_turns = np.round(2.0 ** random.uniform(0, 42, SAMPLES)) * (np.pi / 2)
     x = np.concatenate([anything, *spread, near_one, quarter_turns]).astype(dtype)
-    if name != "pow":
+    if name not in ("pow", "fmod"):
         return [np.concatenate([special, x])]
     y = random.uniform(-reach, reach, len(x)) / np.log(np.abs(x))  # Spreads the results over the whole range.
     y[::3] = np.round(y[::3])
+    if name == "fmod":  # Quotients that are nearly whole.
+        y[1::3] = (x / np.round(2.0 ** random.uniform(0, 56, len(x))))[1::3]
     grids = np.meshgrid(special, special)
     return [np.concatenate([grid.ravel(), rest]).astype(dtype) for grid, rest in zip(grids, (x, y))]
 
@@ -108,7 +110,7 @@ def test_results_that_people_count_on_are_exact(dtype, elementwise):
 def test_the_other_functions_come_from_libm(dtype, lanes, elementwise):
     for name in sorted(maths.NAMES - maths.INLINE.keys()):
         x = (np.linspace(0.1, 0.9, 9) + (name == "acosh")).astype(dtype)
-        arguments = [x, x[::-1]] if name in ("atan2", "fmod") else [x]
+        arguments = [x, x[::-1]] if name == "atan2" else [x]
         got = elementwise(lambda *values: maths.call(name, *values), *arguments, lanes=lanes)
         np.testing.assert_allclose(got, list(map(getattr(math, name), *arguments)), rtol=100 * np.finfo(dtype).eps)
 

@@ -6,9 +6,12 @@ docs/numerics.md gives each function's error.
 
 from __future__ import annotations
 
+import decimal
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from autograph.runtime.cpu.library import coefficients
 from autograph.runtime.cpu.llvm import target
@@ -113,6 +116,16 @@ def log1p(x: Value) -> Value:
     return (total == 1).select(x, _with_log_limits(total, _log_of_positive(total, rounding)))
 
 
+def log2(x: Value) -> Value:
+    """Emit the logarithm to base 2."""
+    return _log_to_base(2, x)
+
+
+def log10(x: Value) -> Value:
+    """Emit the logarithm to base 10."""
+    return _log_to_base(10, x)
+
+
 def sin(x: Value) -> Value:
     """Emit the sine."""
     return _sine("sin", x, quarter_turns=0)
@@ -161,10 +174,27 @@ def pow(x: Value, y: Value) -> Value:
     return ((x < 0) & (size < math.inf) & ~is_whole).select(math.nan, signed)
 
 
+def fmod(x: Value, y: Value) -> Value:
+    """Emit the exact remainder. The rounded quotient is the whole one or the next, so one fused step finds it."""
+    x, y = x.function.unify(x, y)
+    if not target.current().has_fma:
+        return _from_libm("fmod", x, y)
+    size, divisor = abs(x), abs(y)
+    quotient = x.function.intrinsic("floor", size / divisor)
+    rest = _fma(-quotient, divisor, size, "fma")
+    result = x.function.local(x.type)
+    result.value = _copy_sign(abs((rest < 0).select(rest + divisor, rest)), x)
+    is_beyond = ~((quotient < 2.0 ** _format(x).fraction_bits) & (divisor < math.inf))
+    with x.function.if_(is_beyond.any(), likely=False):
+        result.value = is_beyond.select(_from_libm("fmod", x, y), result.value)
+    return result.value
+
+
 INLINE: dict[str, Callable[..., Value]] = {
-    function.__name__: function for function in (exp, expm1, sigmoid, tanh, erf, log, log1p, sin, cos, rsqrt, pow)
+    function.__name__: function
+    for function in (exp, expm1, sigmoid, tanh, erf, log, log1p, log2, log10, sin, cos, rsqrt, pow, fmod)
 }
-_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "lgamma", "fmod")
+_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "lgamma")
 NAMES = frozenset([*INLINE, *_LIBM])
 
 
@@ -221,14 +251,39 @@ def _split_exponent(x: Value) -> tuple[Value, Value]:
     return shifted - is_subnormal.select(offset + _SPLIT, constant(x.type, offset)), fraction
 
 
-def _log_of_positive(x: Value, correction: Value | None = None) -> Value:
-    exponent, fraction = _split_exponent(x)
+def _log_beyond_fraction(fraction: Value) -> tuple[Value, Value]:
+    """Two factors whose product is log(1 + fraction) - fraction."""
     # log(1 + f) = 2 atanh(s) for s = f / (2 + f). Since 2 s = f - s f, the largest term is f itself, which is exact.
     s = fraction / (2 + fraction)
-    square, (high, low) = s * s, _format(x).ln2
+    square = s * s
+    return s, _fma(square, _polynomial(square, coefficients.LOG[fraction.type.bits]), -fraction)
+
+
+def _log_of_positive(x: Value, correction: Value | None = None) -> Value:
+    (exponent, fraction), (high, low) = _split_exponent(x), _format(x).ln2
     small = exponent * low if correction is None else _fma(exponent, low, correction)
-    small = _fma(s, _fma(square, _polynomial(square, coefficients.LOG[x.type.bits]), -fraction), small)
-    return _fma(exponent, high, fraction + small)
+    return _fma(exponent, high, fraction + _fma(*_log_beyond_fraction(fraction), small))
+
+
+def _log_to_base(base: int, x: Value) -> Value:
+    """The two large terms are exact pairs, so that little is rounded but the last sum."""
+    if not target.current().has_fma:
+        return _from_libm(f"log{base}", x)
+    exponent, fraction = _split_exponent(x)
+    with decimal.localcontext(decimal.Context(prec=40)):
+        scale = 1 / decimal.Decimal(base).ln()
+        (high, low), (step, step_low) = (_in_two_parts(each, x) for each in (scale, scale * decimal.Decimal(2).ln()))
+    whole, whole_error = _exact_product(exponent, x.function.constant(x.type, step))
+    part, part_error = _exact_product(fraction, x.function.constant(x.type, high))
+    total, error = _exact_sum(whole, part)
+    error += _fma(fraction, low, part_error if base == 2 else part_error + _fma(exponent, step_low, whole_error))
+    s, series = _log_beyond_fraction(fraction)
+    return _with_log_limits(x, total + _fma(s * series, high, error))
+
+
+def _in_two_parts(number: decimal.Decimal, like: Value) -> tuple[float, float]:
+    nearest = float(number) if like.type.bits == 64 else float(np.float32(number))
+    return nearest, float(number - decimal.Decimal(nearest))
 
 
 def _with_log_limits(x: Value, logarithm: Value) -> Value:
