@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,9 +13,11 @@ from autograph.runtime.cpu.llvm import compiler
 from autograph.runtime.cpu.program import generate
 from autograph.runtime.graph import Graph
 from autograph.runtime.locks import compiling
-from autograph.runtime.loops.statements import Program
+from autograph.runtime.loops.guards import GuardFailed
+from autograph.runtime.loops.statements import Example, Program
 from autograph.runtime.loops.text import show
 from autograph.runtime.lower import lower
+from autograph.runtime.lower.examples import example_of, has_parameters
 from autograph.runtime.lower.passes import (
     collapse,
     dce,
@@ -27,17 +28,22 @@ from autograph.runtime.lower.passes import (
     overlap,
     parallelise,
     privatise,
+    ranges,
     recurrences,
     regroup,
     scalar_replacement,
     tile,
 )
 
+_MOST_SPECIALISED = 4  # Programs with guards, for one graph. The next has none.
+
 
 class CpuBackend(Backend):
     """Compiles through LLVM. Its stages are "loops", "llvm" and "asm"."""
 
     passes = (
+        dce.run,
+        ranges.run,
         dce.run,
         fuse.run,
         recurrences.run,
@@ -56,21 +62,7 @@ class CpuBackend(Backend):
     )
 
     def compile(self, graph: Graph) -> Run:
-        general = lower(graph, self)
-        if not general.alike:
-            return self.load(general)
-        # Allowing for one of two unknown sizes being 1 keeps loops from fusing, so that is compiled only if needed.
-        pairs = general.alike
-        usual = functools.cache(lambda: self.load(lower(graph, self, equal=pairs)))
-        other = functools.cache(lambda: self.load(general))
-
-        def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
-            for (first, its_axis), (second, axis) in pairs:
-                if arrays[first].shape[its_axis] != arrays[second].shape[axis]:
-                    return other()(*arrays)
-            return usual()(*arrays)
-
-        return run
+        return _specialising(self, graph) if has_parameters(graph) else self.load(lower(graph, self))
 
     def load(self, program: Program) -> Run:
         """Make machine code of a loop program, and load it into this process."""
@@ -84,3 +76,28 @@ class CpuBackend(Backend):
                 return show(program)
             module, _ = generate(program)
         return compiler.optimised_ir(module) if stage == "llvm" else compiler.assembly(module)
+
+
+def _specialising(backend: CpuBackend, graph: Graph) -> Run:
+    """Compile for the first call. For one that fails every program's guards, compile for all such calls so far."""
+    versions: list[Run] = []
+    examples: list[Example] = []
+
+    def add_version(example: Example) -> None:
+        served = [*examples, example] if len(versions) < _MOST_SPECIALISED else []
+        versions.append(backend.load(lower(graph, backend, served)))
+        examples.append(example)
+
+    def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
+        tried = 0
+        while True:
+            if tried == len(versions):
+                with compiling:
+                    if tried == len(versions):  # Or another thread has just added one.
+                        add_version(example_of(arrays))
+            try:
+                return versions[tried](*arrays)
+            except GuardFailed:
+                tried += 1
+
+    return run

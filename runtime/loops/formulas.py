@@ -35,6 +35,8 @@ def truncate_mod(x: Expression, y: Expression) -> Expression:
 
 def _rounded_up(remainder: Expression, y: Expression) -> Expression:
     """Whether truncating the quotient moved it up."""
+    if y.dtype.is_integer:  # Knowing the divisor's sign then leaves one comparison.
+        return select(y < 0, remainder > 0, remainder < 0)
     return not_equal(remainder, 0) & ((remainder < 0) ^ (y < 0))
 
 

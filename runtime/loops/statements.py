@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Block = list["Statement"]
 InputAxis = tuple[int, int]  # The position of an input, and an axis.
+Example = Sequence[tuple[int, ...] | int]  # For each argument of a call: its value if an integer, or else its shape.
 _WEIGHTS = {"maths": 12, "div": 3, "rem": 8}
 
 
@@ -393,3 +394,4 @@ class Program:
     # Unknown sizes of inputs that are broadcast together, and so are nearly always equal.
     alike: list[tuple[InputAxis, InputAxis]] = dataclasses.field(default_factory=list)
     flags: list[Cell] = dataclasses.field(default_factory=list)  # Stop flags, which it shares with other threads.
+    examples: Sequence[Example] = ()  # If any, it need only serve these calls, and may refuse others by a guard.

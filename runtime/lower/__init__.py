@@ -12,22 +12,25 @@ from autograph.runtime import stack
 from autograph.runtime.backend import Backend
 from autograph.runtime.graph import Graph
 from autograph.runtime.locks import compiling
-from autograph.runtime.loops.statements import InputAxis, Program
+from autograph.runtime.loops.statements import Example, Program
 from autograph.runtime.lower import rules as rules  # Importing them registers them.
+from autograph.runtime.lower.examples import equal_axes, guard_equal_axes
 from autograph.runtime.lower.lowering import Lowering
 from autograph.runtime.lower.passes import split_complex
 
 
-def lower(graph: Graph, backend: Backend, equal: Sequence[tuple[InputAxis, InputAxis]] = ()) -> Program:
+def lower(graph: Graph, backend: Backend, examples: Sequence[Example] = ()) -> Program:
     """The graph as a loop program, after a back end's passes.
 
-    `equal` pairs unknown sizes of inputs, which the caller has found to be the same.
+    Given `examples`, it may start with guards that those calls pass, and that others need not.
     """
     with compiling, stack.room():
-        program = Lowering(backend).program(graph, equal)
+        program = Lowering(backend).program(graph, equal := equal_axes(graph, examples))
+        program.examples = examples
         values = [*graph.inputs, *(value for node in graph.walk() for value in (*node.inputs, *node.outputs))]
         if any(value.dtype.is_complex for value in values):
             program.body = split_complex.run(program)
         for run_pass in backend.passes:
             program.body = run_pass(program)
+        guard_equal_axes(program, equal)
     return program

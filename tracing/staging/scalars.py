@@ -103,7 +103,7 @@ def _sum(op: ops.Primitive, x: Any, y: Any) -> WeakScalar:
         smaller, larger = sorted((bits_of(x), bits_of(y)))
         if larger >= WIDEST and smaller > _COUNTING_STEP_BITS:
             a, b, total = _wide(x, int), _wide(y, int), _wide(result, int)
-            require_room((a ^ total) & (b ^ total if op is ops.add else a ^ b) >= 0, dtypes.int64)
+            require_room((total < a if op is ops.add else total > a) == (b < 0), dtypes.int64)
     return result
 
 

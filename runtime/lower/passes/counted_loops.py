@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Buffer, Role
+from autograph.runtime.loops.memory import Array, Buffer, Role
 from autograph.runtime.loops.scalar import Expression
-from autograph.runtime.loops.statements import Allocate, Block, Check, Let, Store, While, walk
+from autograph.runtime.loops.statements import Allocate, Block, Check, Let, Statement, Store, While, walk
 
 _DEEPEST = 12
 
@@ -35,9 +35,11 @@ def recognise(loop: While) -> CountedLoop | None:
     """Only for a loop that goes on while `counter + 1 < limit`, and leaves the limit alone."""
     body: Block = []
     names: dict[Expression, Expression] = {}
+    # Substitution does not reach the shapes of arrays.
+    in_shapes = {symbol for each in walk(loop.body) for array in _arrays(each) for symbol in array.symbols}
     for each in loop.body:
         each = each.rewritten(lambda x: scalar.substitute(x, names)) if names else each
-        if isinstance(each, Let) and _need_not_be_named(each):
+        if isinstance(each, Let) and each.symbol not in in_shapes and _need_not_be_named(each):
             names[each.symbol] = each.value
         else:
             body.append(each)
@@ -61,7 +63,10 @@ def scratch(body: Block) -> set[Buffer]:
     return {each.array.buffer for each in walk(body) if isinstance(each, Allocate)}
 
 
+def _arrays(statement: Statement) -> list[Array]:
+    return [*statement.reads(), *statement.writes(), *[array for x in statement.expressions() for array in x.arrays]]
+
+
 def _need_not_be_named(let: Let) -> bool:
-    """The name of a size may stand in the shapes of arrays, which substitution does not reach."""
     x = let.value
     return not (x.dtype.is_floating or x.arrays or x.depth > _DEEPEST or scalar.is_size(let.symbol))

@@ -146,6 +146,9 @@ class _Kernel:
                 with contextlib.suppress(_Unsuitable):
                     self._check_ends(check)
                     self.settled.add(check)
+        for position in dict.fromkeys(x for each in counted.body for access in each.accesses for x in access.operands):
+            with contextlib.suppress(_Unsuitable):
+                self._follow(position)
         self.body: Block = []
         self._translate(counted, *found)
         self._require_independence()
@@ -171,6 +174,17 @@ class _Kernel:
         ends = first, first + (self.iterations - 1) * step
         self.conditions += [scalar.cast(end, dtypes.uint64) < size for end in ends]
         self.values.update(dict.fromkeys([index, *check.usually[1:2]], first + self.index * step))
+
+    def _follow(self, position: Expression) -> None:
+        """Note a position that moves by a fixed step, and has no check to show that it does not wrap on the way."""
+        narrow = position.operands[0] if position.op == "cast" else position
+        if position in self.values or not 0 < abs(step := self._step(narrow)) <= _LONGEST_STEP:
+            return
+        first = self._at_first(position)
+        if narrow.dtype.size < INDEX.size and narrow is not self.counter:
+            last = first + (self.iterations - 1) * step
+            self.conditions += [last >= narrow.dtype.min, last <= narrow.dtype.max]
+        self.values[position] = first + self.index * step
 
     def _at_first(self, x: Expression) -> Expression:
         return scalar.substitute(x, {self.counter: self.start})

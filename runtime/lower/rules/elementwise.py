@@ -31,9 +31,6 @@ def _broadcast_size(code: Lowering, first: Expression, second: Expression) -> Ex
         code.require(scalar.equal(first, second) | scalar.equal(first, 1) | scalar.equal(second, 1))
         size = next((each for each in (first, second) if each.op == "constant"), None)
         size = code.let(scalar.select(scalar.equal(first, 1), second, first), "size") if size is None else size
-        if first in code.input_axes and second in code.input_axes:
-            code.alike.append((code.input_axes[first], code.input_axes[second]))
-            code.input_axes[size] = code.input_axes[first]
         code.known.update({key: size, ("covers", size, first): True, ("covers", size, second): True})
     return code.known[key]
 
