@@ -15,7 +15,7 @@ from autograph.runtime.cpu.llvm.types import BOOL, I64, Type
 from autograph.runtime.cpu.llvm.values import Value
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE
+from autograph.runtime.loops.lanes import WIDEST_SHUFFLED_STRIDE, walks_rows
 from autograph.runtime.loops.memory import Buffer, address, slope
 from autograph.runtime.loops.scalar import ONE, Expression
 from autograph.runtime.loops.statements import Reduce
@@ -43,6 +43,14 @@ class Lanes(NamedTuple):
     existing: int | None  # How many exist, if that is known now. If it is not, every step is 0 or 1.
     private: dict[Buffer, Value]  # The buffers that each lane has its own of. Their elements are vectors.
     reductions: list[Reduce]  # The loop's own, which lanes that do not exist must leave alone.
+    order: list[int]  # The iteration that each lane runs, counted from the first.
+
+    def from_memory(self, vector: Value) -> Value:
+        """A vector of consecutive iterations, in the order of the lanes."""
+        return vector if self.order == sorted(self.order) else vector.shuffle(self.order)
+
+    def for_memory(self, vector: Value) -> Value:
+        return vector if self.order == sorted(self.order) else vector.shuffle(map(self.order.index, sorted(self.order)))
 
 
 class Expressions:
@@ -101,7 +109,7 @@ class Expressions:
                 return function.constant(type_of(x.dtype), x.value)
             case "symbol":
                 assert self.lanes and x is self.lanes.loop_index, "every other symbol is defined before it is used"
-                return self.evaluate(self.lanes.first) + function.iota(I64.with_lanes(self.lanes.width))
+                return self.evaluate(self.lanes.first) + function.constants(I64, self.lanes.order)
             case "load":
                 return self._load(x)
             case "cast":
@@ -172,17 +180,24 @@ class Expressions:
     def _locate(self, access: Expression) -> tuple[Value, Expression | None]:
         """The position of the first lane's element and the step to the next; or else, with no step, of every lane's."""
         position = address(access)
-        if self.lanes is not None and self._varies(position) and not self._varies(position, self.lanes.loop_index):
-            step = slope(position, self.lanes.loop_index)
-            if step is not None:
-                return self.evaluate(scalar.substitute(position, {self.lanes.loop_index: self.lanes.first})), step
+        if self.lanes is not None and (step := self._step(position)) is not None:
+            return self.evaluate(scalar.substitute(position, {self.lanes.loop_index: self.lanes.first})), step
         return self.evaluate(position), None
+
+    def _step(self, position: Expression) -> Expression | None:
+        assert self.lanes is not None
+        is_regular = self._varies(position) and not self._varies(position, self.lanes.loop_index)
+        return slope(position, self.lanes.loop_index) if is_regular else None
 
     def _load(self, x: Expression) -> Value:
         if self.lanes is not None and x.detail.buffer in self.lanes.private:
             width = self.lanes.width
             return self.lanes.private[x.detail.buffer].load(type_of(x.dtype, width), self.evaluate(address(x) * width))
         pointer, element = self.pointer(x.detail.buffer), type_of(x.dtype)
+        if self.lanes is not None and self.has_whole_rows(x):
+            length, (start, _) = x.detail.shape[-1].value, self._locate(x.detail[[*x.operands[:-1], 0]])
+            rows = pointer.load(element.with_lanes(self.lanes.width * length), start)
+            return rows.shuffle([iteration * length + x.operands[-1].value for iteration in self.lanes.order])
         position, step = self._locate(x)
         if self.lanes is None or (step is None and position.type.lanes == 1):
             return pointer.load(element, position)
@@ -201,7 +216,8 @@ class Expressions:
             loaded = result.value
         else:
             loaded = _load_strided(pointer.at(position, element), vector, step.value or self.evaluate(step))
-        return _resized(loaded, self.lanes.width)
+        loaded = _resized(loaded, self.lanes.width)
+        return loaded if step is None else self.lanes.from_memory(loaded)
 
     def store(self, place: Expression, value: Value) -> None:
         pointer = self.pointer(place.detail.buffer)
@@ -213,7 +229,8 @@ class Expressions:
             pointer.store(value.extract(0), position)
         else:
             count, mask = self._touched(step, target.current().masked_stores_are_cheap(value.type))
-            value = _resized(value.splat(self.lanes.width), count)
+            value = value.splat(self.lanes.width)
+            value = _resized(value if step is None else self.lanes.for_memory(value), count)
             if step is None:
                 pointer.store(value, _resized(position, count))
             elif step is ONE:
@@ -222,6 +239,24 @@ class Expressions:
                 pointer.store(value, position + self.function.iota(I64.with_lanes(count)) * self.evaluate(step), mask)
             else:
                 _store_strided(pointer.at(position, value.type), value, step.value or self.evaluate(step))
+        self.forget_memory()
+
+    def has_whole_rows(self, access: Expression) -> bool:
+        """Whether each lane takes one column of a short row, and their rows lie one after another."""
+        if self.lanes is None or self.lanes.mask is not None or access.detail.buffer in self.lanes.private:
+            return False
+        return walks_rows(access, self._step(address(access)))
+
+    def store_rows(self, first: Expression, columns: list[Value]) -> None:
+        """Interleave the columns of whole rows, and store them as one vector."""
+        assert self.lanes is not None
+        width, count = self.lanes.width, len(columns)
+        pieces = [column.splat(width) for column in columns]
+        while len(pieces) > 1:
+            pieces = [a.shuffle(range(2 * a.type.lanes), b) for a, b in zip(pieces[::2], pieces[1::2])]
+        lanes = map(self.lanes.order.index, range(width))
+        rows = pieces[0].shuffle([lane + column * width for lane in lanes for column in range(count)])
+        self.pointer(first.detail.buffer).store(rows, self._locate(first)[0])
         self.forget_memory()
 
     def _touched(self, step: Expression | None, masks_are_cheap: bool) -> tuple[int, Value | None]:

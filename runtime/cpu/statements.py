@@ -19,8 +19,12 @@ class Statements(Expressions):
     """Emits blocks of statements, with each loop in vectors if that suits it."""
 
     def block(self, block: Block, accumulators: Accumulators | None = None) -> None:
+        rows = lanes.stored_rows(block) if self.lanes else {}
         for statement in block:
-            if isinstance(statement, Reduce):
+            if (row := rows.get(statement)) and self.has_whole_rows(row[0].target):
+                if statement is row[0]:
+                    self.store_rows(row[0].target, [self.evaluate(each.value) for each in row])
+            elif isinstance(statement, Reduce):
                 assert accumulators is not None
                 self._accumulate(statement, accumulators[statement.symbol])
             else:
@@ -145,7 +149,9 @@ class Statements(Expressions):
                     for array in arrays
                     if array.buffer in differing
                 }
-                self.lanes = Lanes(loop.index, scalar.symbol(name="i"), width, mask, known, private, loop.reductions)
+                order = widths.lane_order(loop, width) if mask is None else list(range(width))
+                start = scalar.symbol(name="i")
+                self.lanes = Lanes(loop.index, start, width, mask, known, private, loop.reductions, order)
                 self.define(self.lanes.first, first)
             self.block(loop.body, accumulators)
             self.lanes = None

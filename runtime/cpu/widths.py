@@ -7,9 +7,11 @@ from typing import NamedTuple
 from autograph.runtime.cpu.expressions import type_of
 from autograph.runtime.cpu.llvm import target
 from autograph.runtime.loops import costs, lanes
+from autograph.runtime.loops.scalar import ZERO
 from autograph.runtime.loops.statements import For, Reduce, Statement, While, walk
 
 _LIGHT, _HEAVY = 32, 120  # Weights of a body.
+_NEAR_BYTES = 16  # A shuffle is cheapest if it stays within pieces of this size.
 
 
 class Widths(NamedTuple):
@@ -66,6 +68,20 @@ def choose(loop: For) -> Widths | None:
     # Each width is another copy of the body to compile.
     exact = whole % most == 0 or loop.weight <= _LIGHT or not maskable
     return Widths(register * most, register, exact, maskable, bool(chains))
+
+
+def lane_order(loop: For, width: int) -> list[int]:
+    """The iteration for each lane. Any order will do, so a loop over pairs takes the one that is cheapest to unzip."""
+    differing = lanes.varying(loop)
+    steps = {access: lanes.step(access, loop, differing) for access in loop.accesses}
+    moving = [access for access, step in steps.items() if step is not ZERO]
+    pairs = [x for x in moving if lanes.walks_rows(x, steps[x]) and x.detail.shape[-1].value == 2]
+    if 2 * len(pairs) <= len(moving) or (register := target.current().lanes(type_of(pairs[0].dtype))) > width:
+        return list(range(width))
+    near, half = _NEAR_BYTES // (2 * pairs[0].dtype.size), register // 2
+    # Each piece of the result draws on the same piece of two registers.
+    pieces = [start + side for start in range(0, half, near) for side in (0, half)]
+    return [first + piece + lane for first in range(0, width, register) for piece in pieces for lane in range(near)]
 
 
 def _jumps(statement: Statement, loop: For, differing: set[object]) -> bool:

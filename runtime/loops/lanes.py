@@ -65,6 +65,32 @@ def is_plain(distance: Expression | None) -> bool:
     return distance is not None and (distance in (ZERO, ONE) or is_flag(distance))
 
 
+def column_of(access: Expression) -> int | None:
+    """Which element of a row of two or four an access takes, if that is fixed. A complex number's parts are a row."""
+    shape = access.detail.shape
+    width = shape[-1].value if shape else None
+    return access.operands[-1].value if width in (2, 4) and access.operands[-1].value in range(width) else None
+
+
+def walks_rows(access: Expression, distance: Expression | None) -> bool:
+    """Whether lanes that far apart take one column of such rows, which lie one after another."""
+    return column_of(access) is not None and distance is access.detail.shape[-1]
+
+
+def stored_rows(block: Block) -> dict[Statement, list[Store]]:
+    """The stores that follow each other to fill such a row, and so can be done as one. Each leads to all of its row."""
+    rows: dict[Statement, list[Store]] = {}
+    for position, first in enumerate(block):
+        if isinstance(first, Store) and column_of(first.target) == 0:
+            array, leading = first.target.detail, first.target.operands[:-1]
+            targets = [array[[*leading, column]] for column in range(array.shape[-1].value)]
+            row = [each for each in block[position : position + len(targets)] if isinstance(each, Store)]
+            read = {buffer.home for each in row for buffer in each.footprint.reads}
+            if [each.target for each in row] == targets and array.buffer.home not in read:
+                rows |= dict.fromkeys(row, row)
+    return rows
+
+
 def suits_lanes(loop: For) -> bool:
     """Whether this loop, and not one inside it or none, is the one to vectorise."""
     return _choose(loop)[1]
@@ -96,15 +122,17 @@ def _scalar_cycles(statement: Statement) -> float:
 
 
 def _vector_cycles(block: Block, loop: For, differing: set[object], width: int) -> float:
-    cycles = 0.5
+    cycles, rows = 0.5, stored_rows(block)
     for each in block:
         if each.regions:
             cycles += _iterations(each) * _vector_cycles(each.blocks()[0], loop, differing, width)
             continue
         cycles += each.weight / 2
         for access in each.accesses:
-            if not is_plain(distance := step(access, loop, differing)):
-                stored = isinstance(each, Store) and access is each.target
+            distance, stored = step(access, loop, differing), isinstance(each, Store) and access is each.target
+            if walks_rows(access, distance) and (each in rows or not stored):
+                cycles += 0.5
+            elif not is_plain(distance):
                 near = distance is not None and abs(distance.value or math.inf) <= WIDEST_SHUFFLED_STRIDE
                 cycles += width * (1.5 if stored or distance is None else 0.5 if near else 1)
     return cycles

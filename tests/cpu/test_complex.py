@@ -1,6 +1,7 @@
 """Complex numbers in machine code, against NumPy: on branch cuts, at zeros, infinities and NaN, and near overflow."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -122,6 +123,31 @@ def test_matrices(size):
     expected = [a @ b.mT.conj(), np.linalg.solve(a, b), np.linalg.det(a), np.linalg.cholesky(definite)]
     for ours, theirs in zip(compiled(algebra, a, b, definite), expected):
         np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("rows", "columns"), [(1, 130), (130, 1), (33, 17)])
+def test_large_products_of_any_shape(rows, columns, dtype):
+    a, b = normal(dtype, 2, rows, 70), normal(dtype, 70, columns)
+    signature = [tf.TensorSpec([None] * x.ndim, dtype) for x in (a, b)]
+    for got in (compiled(tf.matmul, a, b), tf.function(lambda a, b: a @ b, input_signature=signature)(a, b)):
+        np.testing.assert_allclose(got, a @ b, atol=300 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_arithmetic_runs_in_vectors_beside_other_kinds_of_access(dtype):
+    """Lanes take pairs in an order of their own, which plain, strided and gathered elements and the index follow."""
+    a, b = normal(dtype, 2, 203)
+    x, places = np.arange(406, dtype=a.real.dtype), np.arange(203) * 7 % 203
+
+    def mixed(a, b, x, places):
+        weights = x[:203] + x[::2] + tf.gather(x, places) + tf.range(203, dtype=x.dtype)
+        return a * b + a, weights * tf.math.real(a - b)
+
+    weights = x[:203] + x[::2] + x[places] + x[:203]
+    for got, expected in zip(compiled(mixed, a, b, x, places), [a * b + a, weights * (a - b).real]):
+        np.testing.assert_allclose(got, expected, rtol=1e-5)
+    assert re.search(r"fmul <\d+ x ", tf.function(tf.multiply).get_concrete_function(a, b).compiler_ir("llvm"))
 
 
 def test_an_element_is_read_whole_before_it_is_overwritten():

@@ -29,16 +29,18 @@ from autograph.runtime.loops.statements import (
 
 
 def run(program: Program) -> Block:
-    return _Splitter(_seen_by_python(program)).block(program.body)
+    return _Splitter(_interleaved(program)).block(program.body)
 
 
-def _seen_by_python(program: Program) -> set[Buffer]:
-    """The buffers that must keep their layout: those too that exchange their memory with one that must."""
+def _interleaved(program: Program) -> set[Buffer]:
+    """The buffers that must keep NumPy's layout, and so those that exchange their memory with one."""
     statements = list(walk(program.body))
     footprints = [each.own_footprint for each in statements]
     seen = {output.buffer for output in program.outputs if isinstance(output, Array)}
     seen.update(x for each in footprints for x in each.reads | each.writes if x.role is not Role.OWNED)
     seen.update(x.buffer for each in statements if isinstance(each, Host) for x in (*each.arguments, *each.results))
+    arrays = {array for each in statements for x in each.expressions() for array in x.arrays}
+    seen.update(array.buffer for array in arrays if array.dtype is not array.buffer.dtype)  # They are read as parts.
     swaps = [{each.first, each.second} for each in statements if isinstance(each, Swap)]
     while reached := [pair for pair in swaps if len(pair & seen) == 1]:
         seen.update(*reached)

@@ -32,8 +32,10 @@ def matmul(code: Lowering, a: LazyTensor, b: LazyTensor, *, transpose_a: bool, t
     rows, depth, columns = a.shape[-2], code.same(a.shape[-1], b.shape[-2]), b.shape[-1]
     batch = broadcast_shape(code, a.shape[:-2], b.shape[:-2])
     shape, count = code.countable((*batch, rows, columns)), scalar.product([rows, depth, columns])
-    tiled = wide in dtypes.INEXACT and ONE not in (rows, columns) and (depth.value is None or depth.value > SHORT)
-    tiled &= count.op != "constant" or count.value >= _LEAST_TILED
+    is_large = (depth.value is None or depth.value > SHORT) and (count.op != "constant" or count.value >= _LEAST_TILED)
+    if is_large and dtype.is_complex and columns is not ONE:
+        return _complex_product(code, a, b, shape, depth)
+    tiled = is_large and wide.is_floating and ONE not in (rows, columns)
     if not (tiled and code.backend.has_float16_products):
         a, b = a.cast(wide), b.cast(wide)
     a, b = (
@@ -51,20 +53,44 @@ def matmul(code: Lowering, a: LazyTensor, b: LazyTensor, *, transpose_a: bool, t
         else:
             total = reduce(code, terms, [len(batch) + 1], "add").moved(shape, lambda at: [*at[:-1], ZERO, at[-1]])
         return total.cast(dtype)
-    if not dtype.is_complex:
-        return _tiled_product(code, a, b, shape, depth).cast(dtype)
-    left, right = ([LazyTensor(x.shape, part(x.element)) for part in (scalar.real, scalar.imaginary)] for x in (a, b))
-    reals, first, second, imaginaries = (_tiled_product(code, x, y, shape, depth).element for x in left for y in right)
-    return LazyTensor(shape, scalar.from_parts(reals - imaginaries, first + second), 1)
+    return LazyTensor.view(_tiled_product(code, a, b, shape, depth)).cast(dtype)
 
 
-def _tiled_product(code: Lowering, a: LazyTensor, b: LazyTensor, shape: Sizes, depth: Expression) -> LazyTensor:
+def _complex_product(code: Lowering, a: LazyTensor, b: LazyTensor, shape: Sizes, depth: Expression) -> LazyTensor:
+    """One real product of twice the rows and columns, which holds all four products of the parts.
+
+    The right operand serves as it lies in memory. In the left, each row becomes one of real and one of imaginary parts.
+    """
+    (*batch, rows, columns), real, two = shape, a.dtype.real_dtype, scalar.constant(2)
+    split = code.allocate(real, (*a.shape[:-1], two, depth))
+    with code.nest((*a.shape[:-1], depth)) as at:
+        element = code.let(a[at])
+        for part, value in enumerate([scalar.real(element), scalar.imaginary(element)]):
+            code.store(split[[*at[:-1], part, at[-1]]], value)
+    left, right = (
+        stretched(LazyTensor.view(array), (*batch, *array.shape[-2:]))
+        for array in (
+            split.buffer.shaped((*a.shape[:-2], rows * 2, depth)),
+            code.in_memory(b).buffer.shaped((*b.shape[:-1], columns * 2), real),
+        )
+    )
+    four = _tiled_product(code, left, right, (*batch, rows * 2, columns * 2), depth)
+    four = four.buffer.shaped((*batch, rows, two, columns, two))
+
+    def combined(at: Indices) -> Expression:
+        reals, first, second, imaginaries = (four[[*at[:-1], i, at[-1], j]] for i in range(2) for j in range(2))
+        return scalar.from_parts(reals - imaginaries, first + second)
+
+    return LazyTensor.of(shape, combined, 2)
+
+
+def _tiled_product(code: Lowering, a: LazyTensor, b: LazyTensor, shape: Sizes, depth: Expression) -> Array:
     wide = ops.accumulator_dtype(a.dtype)
     result, inner, symbol = code.allocate(wide, shape), scalar.symbol(name="i"), scalar.symbol(wide)
     with code.nest(shape) as at:
         code.emit(Dot(symbol, inner, depth, a[[*at[:-1], inner]], b[[*at[:-2], inner, at[-1]]]))
         code.store(result[at], symbol)
-    return LazyTensor.view(result)
+    return result
 
 
 def _operand(code: Lowering, x: LazyTensor, tiled: bool, copies: Sizes) -> LazyTensor:
