@@ -11,7 +11,7 @@ import numpy as np
 
 from autograph.ndarray.subscripts import fill
 from autograph.ndarray.values import kept_order, operand, wrapped
-from autograph.numpy import FUNCTIONS, Row, sizes
+from autograph.numpy import Row, function_for, sizes
 from autograph.numpy.errors import refuse
 from autograph.numpy.operands import cast, tensor
 from autograph.tracing import arrays
@@ -35,18 +35,11 @@ def on_arrays(*originals: Any) -> Callable[[Any], Any]:
     return lambda function: ON_ARRAYS.update(dict.fromkeys(originals, function)) or function
 
 
-def row_for(function: Any) -> Row | None:
-    try:
-        return FUNCTIONS.get(function)
-    except TypeError:  # It cannot be hashed.
-        return None
-
-
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call of one of NumPy's functions."""
     if function in ON_ARRAYS:
         return checked(function, ON_ARRAYS[function], args, kwargs)
-    return computed(function, row_for(function) or refuse(_name(function)), args, kwargs)
+    return computed(function, function_for(function) or refuse(_name(function)), args, kwargs)
 
 
 def computed(function: Any, row: Row, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

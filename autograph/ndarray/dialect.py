@@ -10,6 +10,7 @@ import numpy as np
 from autograph.api.conversion import converted
 from autograph.ndarray import calls, operators
 from autograph.ndarray.values import new_array, operand, wrapped
+from autograph.numpy import function_for
 from autograph.numpy.operands import tensor
 from autograph.operators import numbers
 from autograph.operators.arguments import nested
@@ -39,7 +40,7 @@ class Dialect:
     def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any], otherwise: Callable[..., Any]) -> Any:
         """Make a call of a library's that is on the allow-list. `otherwise(args, kwargs)` is the usual way."""
         values = (*args, *kwargs.values())
-        row = calls.row_for(callee)
+        row = function_for(callee)
         if not is_staged(values, (TensorLike,)):
             result = otherwise(args, kwargs)
             is_large = type(result) is np.ndarray and (result.size > _LARGEST_CONSTANT or callee is np.empty)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable
+from types import BuiltinMethodType, MethodWrapperType
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,22 @@ from autograph.numpy.ufunc_methods import METHODS
 
 def function_for(original: Any) -> Row | None:
     """The row for something that is called, such as `np.sum`, `scipy.special.j0` or `np.add.at`, if there is one."""
-    if isinstance(original, Hashable) and original in FUNCTIONS:
-        return FUNCTIONS[original]
-    if isinstance(original, np.ufunc):
-        return None if original.signature else Row(foreign_ufunc(original))
-    ufunc = getattr(original, "__self__", None)
-    if not isinstance(ufunc, np.ufunc) or ufunc.signature or (row := function_for(ufunc)) is None:
+    try:
+        if original in FUNCTIONS:
+            return FUNCTIONS[original]
+    except TypeError:  # It cannot be hashed.
         return None
-    name = original.__name__
-    if name not in METHODS:
-        return row if name == "__call__" else None
-    return Row(functools.partial(METHODS[name], ufunc, row.function), writes="a" if name == "at" else None)
+    if isinstance(original, np.ufunc):
+        return _row(original, "__call__")
+    owner = original.__self__ if isinstance(original, (BuiltinMethodType, MethodWrapperType)) else None
+    return _row(owner, original.__name__) if isinstance(owner, np.ufunc) else None
+
+
+@functools.lru_cache(1024)
+def _row(ufunc: np.ufunc, method: str) -> Row | None:
+    if ufunc.signature:
+        return None
+    row = FUNCTIONS.get(ufunc) or Row(foreign_ufunc(ufunc))
+    if method not in METHODS:
+        return row if method == "__call__" else None
+    return Row(functools.partial(METHODS[method], ufunc, row.function), writes="a" if method == "at" else None)

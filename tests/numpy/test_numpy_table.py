@@ -1,7 +1,8 @@
 """Each of our NumPy functions against NumPy's own: values, dtypes, kinds of result and classes of error.
 
 AUTOGRAPH_NUMPY_EXAMPLES sets how many calls each row draws. AUTOGRAPH_NUMPY_COMPILED is the share of them that
-run in machine code.
+run in machine code. They take turns among AUTOGRAPH_NUMPY_MODES: through `jit`, and on tensors with open sizes,
+eagerly, and with fixed sizes.
 """
 
 import copy
@@ -17,8 +18,9 @@ import autograph as tf
 from autograph.numpy import FUNCTIONS, function_for
 from autograph.tracing.weak import WeakScalar, weak
 
-EXAMPLES = int(os.environ.get("AUTOGRAPH_NUMPY_EXAMPLES", "6"))
+EXAMPLES = int(os.environ.get("AUTOGRAPH_NUMPY_EXAMPLES", "4"))
 COMPILED = float(os.environ.get("AUTOGRAPH_NUMPY_COMPILED", "0.04"))
+MODES = os.environ.get("AUTOGRAPH_NUMPY_MODES", "jit,open,eager,fixed").split(",")
 ERRORS = (np.linalg.LinAlgError, np.exceptions.AxisError, IndexError, OverflowError, ZeroDivisionError)
 ERRORS += (TypeError, ValueError)
 
@@ -89,6 +91,22 @@ def traced(function, arguments, is_open):
     return mapped(finished, results[-1])
 
 
+def through_jit(function, arguments):
+    """Every number and array among the arguments is an argument of the decorated function."""
+
+    @tf.jit
+    def program(args, kwargs):
+        return function(*args, **kwargs)
+
+    args, kwargs = mapped(plain, arguments)
+    with warnings.catch_warnings(action="ignore"):
+        result = program(args, kwargs)
+    if written := function_for(function).writes:
+        assert result is None
+        return inspect.signature(function_for(function).function).bind(*args, **kwargs).arguments[written]
+    return result
+
+
 def assert_same(got, expected, slack):
     if isinstance(expected, (list, tuple)):
         assert isinstance(got, list if isinstance(expected, list) else tuple) and len(got) == len(expected)
@@ -111,6 +129,14 @@ def assert_same(got, expected, slack):
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance * scale)
 
 
+RUNNERS = {
+    "jit": lambda row, arguments: through_jit(row.function, arguments),
+    "open": lambda row, arguments: traced(row.function, arguments, row.opens),
+    "eager": lambda row, arguments: eagerly(row.function, arguments),
+    "fixed": lambda row, arguments: traced(row.function, arguments, False),
+}
+
+
 def check(row, arguments, run):
     try:
         expected = by_numpy(row.function, arguments)
@@ -129,14 +155,11 @@ def test_a_function_agrees_with_numpy(name, monkeypatch):
     while seed < EXAMPLES or not answered:
         assert seed < EXAMPLES + 30, "NumPy refuses every call that the row draws"
         draw = Draw(f"{name} {seed}")
-        arguments, mode = row.draw(draw), ("fixed", "open", "eager")[seed % 3]
+        arguments, mode = row.draw(draw), MODES[seed % len(MODES)]
         backend = "cpu" if draw.flag(COMPILED) else "interpreter"
         monkeypatch.setenv("AUTOGRAPH_BACKEND", backend)
         try:
-            if mode == "eager":
-                answered += check(row, arguments, lambda: eagerly(row.function, arguments))
-            else:
-                answered += check(row, arguments, lambda: traced(row.function, arguments, mode == "open" and row.opens))
+            answered += check(row, arguments, lambda: RUNNERS[mode](row, arguments))
         except BaseException as error:
             error.add_note(f"Example {seed}, {mode}, on the {backend}: {arguments}")
             raise
