@@ -9,6 +9,7 @@ import numpy as np
 
 from autograph.ndarray import calls, views
 from autograph.ndarray.values import STAND_INS, wrapped
+from autograph.numpy import FUNCTIONS
 from autograph.numpy.errors import require
 from autograph.runtime import ops
 from autograph.tracing import arrays
@@ -59,7 +60,7 @@ def astype(
 ) -> Any:
     if not copy and self.dtype == dtype and order == "K":
         return self
-    return calls.computed(np.astype, calls.FUNCTIONS[np.astype], (self, dtype), {"order": order, "casting": casting})
+    return calls.computed(np.astype, FUNCTIONS[np.astype], (self, dtype), {"order": order, "casting": casting})
 
 
 TracedArray.T = property(views.transpose)  # type: ignore[attr-defined]

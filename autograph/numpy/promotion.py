@@ -43,11 +43,15 @@ class Rules:
 
     def result_type(self, *kinds: Kind) -> DType:
         """The dtype that holds operands of all these kinds."""
-        return _result_type(*kinds)
+        return _result_type(*self._anchored(kinds))
 
     def loop(self, ufunc: np.ufunc, kinds: tuple[Kind, ...], dtype: DType | None, casting: str) -> tuple[DType, ...]:
         """The dtypes to which a ufunc casts its operands, and then those of its results."""
-        return _loop(ufunc, dtype, casting, *kinds)
+        return _loop(ufunc, dtype, casting, *(kinds if dtype else self._anchored(kinds)))
+
+    def _anchored(self, kinds: tuple[Kind, ...]) -> tuple[Kind, ...]:
+        """Python numbers that meet no array take the default dtypes."""
+        return kinds if DType in map(type, kinds) else tuple(map(self.default, kinds))  # type: ignore[arg-type]
 
     def accumulator(self, dtype: DType) -> DType:
         """The dtype of a sum or a product of many elements."""

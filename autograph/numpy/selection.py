@@ -18,23 +18,24 @@ from autograph.tracing.weak import WeakScalar, weak
 
 
 @implements(np.where, gives_arrays=True)
-def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+def where(condition: Any, *choices: Any) -> Any:
     condition = tensor(condition, dtypes.bool)
-    if x is None and y is None:
+    if not choices:
         if not rank(condition):
             raise ValueError("Calling nonzero on 0d arrays is not allowed.")
         return tuple(true_positions(condition))
-    if x is None or y is None:
+    if len(choices) != 2:
         raise ValueError("either both or neither of x and y should be given")
-    choices = operand(x), operand(y)
+    choices = tuple(map(operand, choices))
     dtype = result_type(*choices)
-    # Unlike a ufunc, it lets a Python int wrap round.
-    wraps = [kind_of(each) is int and dtype.is_integer and not _fits(each, dtype) for each in choices]
-    return apply(ops.select, condition, *[tensor(tensor(c) if w else c, dtype) for c, w in zip(choices, wraps)])
+    return apply(ops.select, condition, *[_wrapping(each, dtype) for each in choices])
 
 
-def _fits(number: Any, dtype: dtypes.DType) -> bool:
-    return type(number) is int and dtype.min <= number <= dtype.max
+def _wrapping(value: Any, dtype: dtypes.DType) -> Tensor:
+    """Unlike a ufunc, `np.where` lets a Python int wrap round."""
+    if kind_of(value) is int and dtype.is_integer and not (type(value) is int and dtype.min <= value <= dtype.max):
+        value = tensor(value)
+    return tensor(value, dtype)
 
 
 @implements(np.clip)

@@ -166,6 +166,15 @@ def _log_gamma(x: float) -> float:
         return math.inf
 
 
+def _gamma(x: float) -> float:
+    try:
+        return math.gamma(x)
+    except OverflowError:
+        return math.copysign(math.inf, x)
+    except ValueError:  # A pole. Only the one at zero has a sign.
+        return math.copysign(math.inf, x) if x == 0 else math.nan
+
+
 def _complex(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
     result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.result_type(real, np.complex64))
     result.real, result.imag = real, imaginary  # Multiplying by 1j would turn an infinite part into NaN.
@@ -250,6 +259,7 @@ atanh = _maths("Atanh", "atanh", np.arctanh)
 erf = _maths("Erf", "erf", _each(math.erf), FLOATS)
 erfc = _maths("Erfc", "erfc", _each(math.erfc), FLOATS)
 lgamma = _maths("Lgamma", "lgamma", _each(_log_gamma), FLOATS)
+gamma = Unary("Gamma", "gamma", FLOATS, _each(_gamma), scalar.maths("tgamma"))
 
 equal = _comparison("Equal", "equal", ALL, np.equal, scalar.equal)
 not_equal = _comparison("NotEqual", "not_equal", ALL, np.not_equal, scalar.not_equal)

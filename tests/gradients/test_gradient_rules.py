@@ -72,6 +72,7 @@ ANY_NUMBER = {name: lambda x, name=name: apply(getattr(ops, name), x) for name i
     "qr_tall": lambda x: qr(x[:, :2]),
 }
 REALS_ONLY = {
+    "gamma": lambda x: apply(ops.gamma, x) + apply(ops.gamma, -x),
     "logarithms": lambda x: apply(ops.log2, x) * apply(ops.log10, x),
     "special": lambda x: tf.math.erf(x) * tf.math.erfc(x) + tf.math.lgamma(x),
     "atan2": lambda x: tf.atan2(x, x[0] - 1),

@@ -112,7 +112,9 @@ def test_the_other_functions_come_from_libm(dtype, lanes, elementwise):
         x = (np.linspace(0.1, 0.9, 9) + (name == "acosh")).astype(dtype)
         arguments = [x, x[::-1]] if name == "atan2" else [x]
         got = elementwise(lambda *values: maths.call(name, *values), *arguments, lanes=lanes)
-        np.testing.assert_allclose(got, list(map(getattr(math, name), *arguments)), rtol=100 * np.finfo(dtype).eps)
+        np.testing.assert_allclose(
+            got, list(map(getattr(math, name.replace("tgamma", "gamma")), *arguments)), rtol=100 * np.finfo(dtype).eps
+        )
 
 
 @pytest.mark.parametrize("name", ["avx2", "avx512", "aarch64"])

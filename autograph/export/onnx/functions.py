@@ -109,6 +109,11 @@ def _lgamma(x: OnnxValue) -> OnnxValue:
 
 
 # Those that ONNX Runtime has for float32, under the primitive's name.
+def _gamma(x: OnnxValue) -> OnnxValue:
+    size = op("Exp", _lgamma(x))
+    return where(x < 0, op("Sign", op("Sin", math.pi * x)) * size, size)
+
+
 _FOR_FLOAT64: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.tan: lambda x: op("Sin", x) / op("Cos", x),
     ops.asin: lambda x: _atan2(x, _other_leg(x)),
@@ -131,6 +136,7 @@ _FOR_ALL: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.log10: lambda x: _logarithm(x, 10),
     ops.atan2: _atan2,
     ops.erfc: lambda x: _error_functions(x.cast(dtypes.float64))[1].cast(x.dtype),
+    ops.gamma: lambda x: _gamma(x.cast(dtypes.float64)).cast(x.dtype),
     ops.lgamma: lambda x: _lgamma(x.cast(dtypes.float64)).cast(x.dtype),
 }
 

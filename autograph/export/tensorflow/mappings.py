@@ -74,6 +74,13 @@ def _logarithm(b: Builder, node: Node, x: TfValue) -> TfValue:
     return (quotient + b.op("StopGradient", b.op("SelectV2", b.op("Equal", error, error), error, 0))).cast(x.dtype)
 
 
+@maps(ops.gamma)
+def _gamma(b: Builder, node: Node, x: TfValue) -> TfValue:
+    wide = x.cast(dtypes.float64)
+    sign = b.op("SelectV2", b.op("Less", wide, 0), b.op("Sign", b.op("Sin", b.op("Mul", wide, math.pi))), 1)
+    return b.op("Mul", sign, b.op("Exp", b.op("Lgamma", wide))).cast(x.dtype)
+
+
 @maps(ops.truncate_mod)
 def _truncate_mod(b: Builder, node: Node, x: TfValue, y: TfValue) -> TfValue:
     return b.op("FloorMod" if x.dtype.is_unsigned else "TruncateMod", x, y)

@@ -194,7 +194,7 @@ INLINE: dict[str, Callable[..., Value]] = {
     function.__name__: function
     for function in (exp, expm1, sigmoid, tanh, erf, log, log1p, log2, log10, sin, cos, rsqrt, pow, fmod)
 }
-_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "lgamma")
+_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "lgamma", "tgamma")
 NAMES = frozenset([*INLINE, *_LIBM])
 
 

@@ -128,6 +128,7 @@ _analytic(ops.atanh, lambda g, r, x: g / ((1 - x) * (1 + x)))
 _partials(ops.atan2, lambda g, r, y, x: g * x / (x * x + y * y), lambda g, r, y, x: -g * y / (x * x + y * y))
 _partials(ops.erf, lambda g, r, x: g * _bell(x))
 _partials(ops.erfc, lambda g, r, x: -g * _bell(x))
+_partials(ops.gamma, lambda g, r, x: g * r * special.digamma(x))
 _partials(ops.lgamma, lambda g, r, x: g * special.digamma(x))
 
 _partials(ops.real, lambda g, r, x: _complex(g, 0), linear=True)
