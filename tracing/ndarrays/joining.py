@@ -105,7 +105,7 @@ class Elements(AbstractValue):
         return list(range(len(self.type.shape or ())) if self.axes is None else self.axes)
 
     def merge(self, other: AbstractValue) -> AbstractValue | None:
-        other = (other.elements if isinstance(other, Positions) else None) or other
+        other = other.elements if isinstance(other, Positions) and not other.is_kept_apart else other
         if not isinstance(other, Elements) or other.type.dtype is not self.type.dtype:
             return None
         shape = shapes.join(self.type.shape, other.type.shape)
@@ -160,8 +160,12 @@ class Positions(AbstractValue):
     """For each axis of the storage, an index or a Run. None stands for a number that is carried."""
     order: tuple[int | None, ...]
     is_writeable: bool
-    elements: Elements | None
-    """What it gives way to on meeting another storage, unless its own is kept apart."""
+    elements: Elements
+    is_kept_apart: bool
+    """Unless it is, it gives way to its `elements` on meeting another storage."""
+
+    def as_item(self) -> AbstractValue:
+        return self.elements
 
     def _numbers(self, picks: tuple[Any, ...]) -> list[Any]:
         return [number for pick in picks for number in (pick if type(pick) is Run else [pick])]
@@ -176,9 +180,9 @@ class Positions(AbstractValue):
     def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Positions):
             return None
-        elements = self.elements and other.elements and self.elements.merge(other.elements)
+        elements = self.elements.merge(other.elements)
         if (self.storage, self.order, self.is_writeable) != (other.storage, other.order, other.is_writeable):
-            return elements
+            return None if self.is_kept_apart or other.is_kept_apart else elements
         numbers = [a if a == b else None for a, b in zip(self._numbers(self.picks), self._numbers(other.picks))]
         return dataclasses.replace(self, picks=self._with_numbers(numbers), elements=elements)  # type: ignore[arg-type]
 
@@ -214,6 +218,10 @@ class Callers(AbstractValue):
     """One of the caller's own arrays, as a call returns it."""
 
     position: int
+    elements: Elements
+
+    def as_item(self) -> AbstractValue:
+        return self.elements
 
     def rebuild(self, unflattener: Unflattener) -> Any:
         return unflattener.outside[-1].arrays[self.position]
@@ -253,26 +261,24 @@ def require_origins(memory: sharing.Memory, is_whole: bool = True) -> None:
 @method_of(TracedArray)
 def _abstract(self: TracedArray, flattener: Flattener) -> AbstractValue:
     storage, (base, window) = self._storage, self._view.last_window()
-    elements: Elements | None = Elements(Type(self._dtype, self._shape), axes_in_memory(self))
-    holder: Any = storage
-    if flattener.leaves_the_call and storage.root is not None:
+    elements, is_callers = Elements(Type(self._dtype, self._shape), axes_in_memory(self)), storage.root is not None
+    if is_returned := flattener.leaves_the_call and is_callers:
         storage.memory.is_returned = True
         if self._position is not None:
-            return Callers(self._position)
-        holder, elements = storage.root, None
+            return Callers(self._position, elements)
     elif not flattener.is_older(storage):
         if flattener.leaves_the_call:
             require_origins(storage.memory, self._is_copy)
-        return Elements(Type(self._dtype, self._shape), axes_in_memory(self))
-    elif storage.memory.is_kept_apart:
-        elements = None
+        return elements
+    is_kept_apart = is_returned or storage.memory.is_kept_apart
     if base.base is not None:
-        return elements or Conflict("a reshaped view", "another array", "value")
+        return Conflict("a reshaped view", "another array", "value") if is_kept_apart else elements
     picks = tuple(
         known_run(pick, size) if axis in window.order else pick if type(pick) is int else None
         for axis, (pick, size) in enumerate(zip(window.picks, base.shape))
     )
-    return Positions(holder, base.shape, picks, window.order, self._is_writeable, elements)
+    holder = storage.root if is_returned else storage
+    return Positions(holder, base.shape, picks, window.order, self._is_writeable, elements, is_kept_apart)
 
 
 NumpyScalar._abstract = lambda self, flattener: Scalar(self.dtype)  # type: ignore[method-assign]

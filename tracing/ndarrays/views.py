@@ -114,7 +114,8 @@ class Window(NamedTuple):
             if item is None or item is WHOLE:
                 order.append(axis)
             elif axis is None:
-                return None
+                if type(item) is not int or item not in (0, -1):
+                    return None
             else:
                 picks[axis] = item if picks[axis] is WHOLE else _within(self.run(axis, below), item)
                 order += [axis] * (type(item) is slice)

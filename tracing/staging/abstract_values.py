@@ -76,6 +76,10 @@ class AbstractValue:
         """The least abstract value, other than a union, that covers both. `join` tries both orders of the two."""
         return None
 
+    def as_item(self) -> AbstractValue:
+        """What carries such values as the items of a dynamic list, which may outlive whatever is older now."""
+        return self.with_parts([part.as_item() for part in self.parts()]) if self.parts() else self
+
     def covers(self, constant: Any) -> bool:
         """Whether it can carry one particular value, though perhaps not all of its type."""
         return False
@@ -144,6 +148,10 @@ class Number(AbstractValue):
 
     def types(self) -> list[Type]:
         return [Type(self.dtype, ())]
+
+    def as_item(self) -> AbstractValue:
+        # An int loses its bound, since a list whose item type changed would have to be copied.
+        return Number(self.dtype) if self.dtype.is_integer else self
 
     def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Number):

@@ -224,17 +224,10 @@ def item_type_of(contents: Sequence[Any], flattener: flattening.Flattener) -> Ab
 
 def _of_items(item_types: Sequence[AbstractValue]) -> AbstractValue:
     # A list outlives the region that made it, so its type may not count on any tensor being in scope.
-    item_type = functools.reduce(join, [Empty(), *(widen(item_type, _may_hold_tensors) for item_type in item_types)])
+    item_type = functools.reduce(join, [Empty(), *(widen(each, _may_hold_tensors).as_item() for each in item_types)])
     if any(shape is None for _, shape in item_type.types()):
         return Conflict("a tensor of one rank", "a tensor of another", "rank")
-    return _any_size(item_type)
-
-
-def _any_size(abstract: AbstractValue) -> AbstractValue:
-    """The abstract value with no bounds on its ints. A list whose item type changed would have to be copied."""
-    if isinstance(abstract, Number) and abstract.dtype.is_integer:
-        return Number(abstract.dtype)
-    return abstract.with_parts([_any_size(part) for part in abstract.parts()]) if abstract.parts() else abstract
+    return item_type.as_item()
 
 
 def _may_hold_tensors(constant: Constant) -> bool:
