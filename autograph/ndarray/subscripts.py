@@ -86,7 +86,7 @@ def __getitem__(self: TracedArray, key: Any) -> Any:
     if _picks_an_element(key, items):
         return NumpyScalar.of(part._as_tensor())
     if any(item is not None and type(item) is not slice for item in items):
-        part._view.get(self._storage.value, self._storage.size)  # For its check of the indices.
+        part._as_tensor()  # For its check of the indices.
     vars(part)["_taken"] = self._view, key
     return part
 

@@ -76,7 +76,11 @@ def len_(value: Any) -> Any:
 def range_(*bounds: Any) -> Any:
     """`range`."""
     bounds = tuple(bound[()] if type(bound) is TracedArray else bound for bound in bounds)
-    return StagedRange(*bounds) if any(isinstance(bound, TensorLike) for bound in bounds) else range(*bounds)
+    if any(isinstance(bound, TensorLike) for bound in bounds):
+        return StagedRange(*bounds)
+    # Under `jit`, what is made of a long range, such as a `zip` or a comprehension, is staged too.
+    is_staged = state.numpy and not state.numpy.unrolls and range(*bounds)[iteration.FEW_ITERATIONS :]
+    return StagedRange(*bounds) if is_staged else range(*bounds)
 
 
 def list_(iterable: Any = ()) -> list[Any]:

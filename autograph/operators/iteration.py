@@ -17,20 +17,21 @@ from autograph.operators import host_calls, library_calls, mappings
 from autograph.operators.exceptions import handled_by
 from autograph.operators.library_use import library_use
 from autograph.operators.logic import not_, truth
+from autograph.operators.ranges import StagedRange
 from autograph.runtime import ops
 from autograph.runtime.graph import Node
 from autograph.tracing import arrays
 from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
-from autograph.tracing.errors import STAGING_ERRORS, Miscopied, MutationError, UnstageableError, explain, no_value
+from autograph.tracing.errors import MutationError, UnstageableError, explain, no_value
 from autograph.tracing.operands import has_dynamic_length
-from autograph.tracing.places import Local, Snapshot, holds_places, is_library
-from autograph.tracing.staging import path_conditions, sequences, sharing
+from autograph.tracing.places import Local, holds_places, is_library
+from autograph.tracing.staging import path_conditions, sequences
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.branches import branch, switch
 from autograph.tracing.staging.cursors import Counting, Cursor, Endless, over_tensor
 from autograph.tracing.staging.dynamic_lists import DynamicList
-from autograph.tracing.staging.loops import for_each
+from autograph.tracing.staging.loops import for_each, tried
 from autograph.tracing.staging.outcomes import Outcome, record
 from autograph.tracing.staging.path_conditions import Condition, all_of
 from autograph.tracing.tensor import TensorLike
@@ -41,7 +42,7 @@ Body = Callable[[Any], Any]
 
 _LONG_UNROLLING = 3000
 _MOST_GUARDED_ITERATIONS = 10_000
-_FEW_ITERATIONS = 16
+FEW_ITERATIONS = 16
 _MOST_UNROLLED = 256
 
 
@@ -184,6 +185,7 @@ def opened(iterable: Any) -> Any:
 def drive(iterable: Any, body: Body, control: Control | None = None, is_outermost: bool = True) -> None:
     """Give each item to `body`, for as long as `control` lets the loop go on."""
     control, iterable = control or Control(), opened(iterable)
+    iterable = iterable.as_known() if type(iterable) is StagedRange else iterable
     if type(iterable) in (OneOf, Unusable):
         split(iterable, lambda each: drive(each, body, control, False))
     elif isinstance(iterable, TensorLike) and library_use().is_as_written:
@@ -200,34 +202,17 @@ def drive(iterable: Any, body: Body, control: Control | None = None, is_outermos
 
 
 def _stages_in_numpy(iterable: Any, body: Body, control: Control, is_outermost: bool) -> bool:
-    """Under `jit`, stage a loop over a range or a real array. A short comprehension gives a plain list instead."""
-    if type(iterable) not in (range, np.ndarray) or len(iterable) <= (
-        0 if type(control) is not Control else _FEW_ITERATIONS
-    ):
+    """Under `jit`, stage a loop over a range or a real array, unless its body needs the items' values."""
+    count = len(iterable) if type(iterable) in (range, np.ndarray) else 0
+    if count <= (FEW_ITERATIONS if state.numpy.unrolls else 0):
         return False
-    is_range = type(iterable) is range
-    cursor = (
-        Counting(iterable.start, iterable.stop, iterable.step) if is_range else cursor_of(state.numpy.adopted(iterable))
-    )
-    return stages_rather_than_unrolls(lambda: stage(cursor, body, control, is_outermost), len(iterable))  # type: ignore[arg-type]
+    cursor = _counting(iterable) if type(iterable) is range else state.numpy.adopted(iterable)._cursor()
+    stage_it = functools.partial(stage, cursor, body, control, is_outermost)
+    return tried(stage_it) if count <= _MOST_UNROLLED else stage_it() is None
 
 
-def stages_rather_than_unrolls(stage_it: Callable[[], None], count: int | None) -> bool:
-    """Stage a loop that Python could run, of `count` iterations if that is known. False if it must be unrolled."""
-    if state.numpy.unrolls and (count is None or count <= _FEW_ITERATIONS):
-        return False
-    swallowed, accesses = state.swallowed, len(sharing.log().events)
-    snapshot = Snapshot({"": stage_it})
-    try:
-        stage_it()
-    except STAGING_ERRORS as error:
-        if isinstance(error, Miscopied) or count is None or count > _MOST_UNROLLED:
-            raise
-        state.swallowed = swallowed
-        snapshot.restore()
-        sharing.log().rewind(accesses)
-        return False
-    return True
+def _counting(numbers: range) -> Counting:
+    return Counting(numbers.start, numbers.stop, numbers.step)
 
 
 def _drive_groups(items: Any, body: Body, control: Control) -> None:
@@ -291,15 +276,9 @@ def _stage_rest(iterable: Any, done: int, body: Body, control: Control) -> bool:
         current_trace().overrun[id(iterable)] = iterable
         stage(Endless(first, next(iterable) - first), body, control, False)
         return True
-    if type(iterable) is not range or not (rest := iterable[done:])[_FEW_ITERATIONS:]:
+    if type(iterable) is not range or not (rest := iterable[done:])[FEW_ITERATIONS:]:
         return False
-    swallowed = state.swallowed
-    try:
-        stage(Counting(rest.start, rest.stop, rest.step), body, control, False)
-    except STAGING_ERRORS:
-        state.swallowed = swallowed
-        return False
-    return True
+    return tried(functools.partial(stage, _counting(rest), body, control, False))
 
 
 def _guard_rest(iterable: Any, items: Iterator[Any], body: Body, control: Control, counter: Unrolling) -> None:

@@ -27,6 +27,11 @@ class StagedRange:
     def _cursor(self) -> Counting:
         return Counting(self.start, self.stop, self.step)
 
+    def as_known(self) -> Any:
+        """The real range, if Python knows the bounds. Otherwise this one."""
+        bounds = self.start, self.stop, self.step
+        return range(*bounds) if all(type(bound) is int for bound in bounds) else self
+
     def holds(self, number: Any) -> Any:
         """`number in self`."""
         offset = number - self.start

@@ -254,8 +254,8 @@ def _stage_while(blocks: Sequence[Thunk], stop: Names, dead: Names, iterations: 
         loop.tidy(True)
         repeat(lambda: all_of([go, loop.within_limit()]), iterate, None, loop.assigned())
 
-    if go is True and state.numpy and iteration.stages_rather_than_unrolls(stage, None):
-        return
+    if go is True and state.numpy and not state.numpy.unrolls:
+        return stage()
     # Peeling an iteration at each level of nesting would double the work, so a loop that was staged once is again.
     is_known = (
         under_tensor_control() and bool(current_trace().staged_late) and call_stack() in current_trace().staged_late

@@ -193,7 +193,7 @@ def calls_for(seed):
         return build
 
     layout = chance.choice(["apart"] * 6 + ["same", "overlapping", "strided", "rows", "state", "frozen"])
-    last = chance.choice([(4, layout), (5, layout), (4, "apart"), (4, "overlapping")])
+    last = chance.choice([*[(4, layout)] * 5, (5, layout), (4, "apart"), (4, "overlapping")])
     return [call(4, 2, layout), call(4, 0, layout), call(4, 3, layout), call(last[0], 1, last[1])]
 
 
@@ -269,7 +269,9 @@ def main():
         if complaint:
             source = shrunk(source, lambda text: check(text, seed, options.backend)[0])
             print(f"# Seed {seed}: {check(source, seed, options.backend)[0]:.600}\n{source[len(HEADER) :]}", flush=True)
-        tally["disagreed" if complaint else f"fell back: {fallback.splitlines()[0][26:76]}" if fallback else "compiled"] += 1
+        tally[
+            "disagreed" if complaint else f"fell back: {fallback.splitlines()[0][26:76]}" if fallback else "compiled"
+        ] += 1
     print(*(f"{count:6} {outcome}" for outcome, count in tally.most_common()), sep="\n")
     return tally["disagreed"]
 

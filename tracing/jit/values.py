@@ -175,6 +175,16 @@ class ArrayResult(TraceType):
         yield label, self.lenses
 
 
+@dataclasses.dataclass(frozen=True)
+class SliceResult(TraceType):
+    """A slice, whose bounds the run may decide."""
+
+    parts: TraceType
+
+    def unflatten(self, leaves: Leaves) -> Any:
+        return slice(*self.parts.unflatten(leaves))
+
+
 class NumpyOutputs(OutputFlattener):
     """Flattens results and side effects into NumPy's values."""
 
@@ -184,6 +194,8 @@ class NumpyOutputs(OutputFlattener):
             return ScalarType()
         if type(value) is TracedArray:
             return self._array(value)
+        if type(value) is slice:
+            return SliceResult(self.flatten((value.start, value.stop, value.step)))
         found = super().special(value)
         if isinstance(found, Joined) and (lists := sharing.log().lists):
             items = (part.item for part in found.spec.abstract.walk() if isinstance(part, ListType))

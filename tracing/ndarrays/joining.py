@@ -253,6 +253,8 @@ def axes_in_memory(array: TracedArray) -> tuple[int, ...] | None:
 
 def require_origins(memory: sharing.Memory, is_whole: bool = True) -> None:
     """Check that if a copy that leaves the call stands for the caller's memory in some run, its `origin` says so."""
+    if any(each.is_constant for each in (memory, *memory.aliases)):
+        raise sharing.unreachable_write("returns or stores")
     for alias in (each for each in memory.aliases if each.is_callers):
         if not is_whole or any(each.is_partly_copied for each in (alias, *alias.aliases)):
             raise sharing.conflict(memory, alias)

@@ -12,9 +12,9 @@ from typing import Any
 
 from autograph.tracing.context import changed, current_trace, is_tracing, recording, state, user_location
 from autograph.tracing.dispatch import static_value, value_of
-from autograph.tracing.errors import LoopVariableError, explain, final
+from autograph.tracing.errors import STAGING_ERRORS, LoopVariableError, Miscopied, explain, final
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.places import Place
+from autograph.tracing.places import Place, Snapshot
 from autograph.tracing.regions import add_while, placeholder, subgraph
 from autograph.tracing.staging import aliases, item_views, provenance, sharing
 from autograph.tracing.staging.abstract_values import (
@@ -301,6 +301,24 @@ def rehearse(action: Callable[[], Any]) -> Any:
     if path.error:
         raise path.error
     return results[0]
+
+
+def tried(action: Callable[[], Any]) -> bool:
+    """Trace an action. If that meets a staging error, undo it and give False."""
+    assert state.graph is not None
+    trace, graph, snapshot = current_trace(), state.graph, Snapshot({"": action})
+    nodes, swallowed, accesses = list(graph.nodes), state.swallowed, len(sharing.log().events)
+    conditions, snapshot.is_others = dict(trace.path_conditions.get(graph, {})), trace.is_others
+    try:
+        action()
+    except Miscopied:
+        raise
+    except STAGING_ERRORS:
+        graph.nodes, state.swallowed, trace.path_conditions[graph] = nodes, swallowed, conditions
+        snapshot.restore()
+        sharing.log().rewind(accesses)
+        return False
+    return True
 
 
 def for_each(

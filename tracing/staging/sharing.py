@@ -131,14 +131,14 @@ def conflict(reader: Memory, writer: Memory) -> Exception:
     )
 
 
-def unreachable_write() -> Exception:
-    """The staging error for a write to a real array."""
+def unreachable_write(action: str = "changes") -> Exception:
+    """The staging error for a write to a real array, or for handing on a way to make one."""
     return unmissable(
         MutationError(
             explain(
-                "The function changes an array that it has only the values of.",
+                f"The function {action} an array that it has only the values of.",
                 "The array belongs to a library's object or to another function, and the graph holds a copy.",
-                "pass the array as an argument, or change a `.copy()` of it.",
+                "pass the array as an argument, or use a `.copy()` of it.",
             )
         )
     )
