@@ -248,9 +248,10 @@ class _Planner:
             self.steps.append(steps.swap(*slots))
             return
         # The host cannot know whether to swap the addresses, so a kernel swaps the contents.
-        count, index, old = scalar.symbol(name="size"), scalar.symbol(name="i"), scalar.symbol(first.dtype)
-        one, other = (buffer.shaped([count])[index] for buffer in (first, second))
-        self.steps.append(steps.equalise(slots, count, first.dtype.size))
+        dtype = first.dtype.real_dtype
+        count, index, old = scalar.symbol(name="size"), scalar.symbol(name="i"), scalar.symbol(dtype)
+        one, other = (buffer.shaped([count], dtype)[index] for buffer in (first, second))
+        self.steps.append(steps.equalise(slots, count, dtype.size))
         self._kernel(For(index, count, [Let(old, one), Store(one, other), Store(other, old)]))
 
     def _branch(self, branch: If) -> None:

@@ -61,7 +61,7 @@ def attempt(gpu: Gpu, node: Node | None, arrays: Sequence[GpuArray]) -> Sequence
     cupy, operands = gpu.driver.array_module, [array.as_cupy() for array in arrays]
     try:
         types = result_types(node.op, arrays, node.attrs)
-        if operands[0].dtype.kind == "b" or not _are_finite(cupy, operands):
+        if operands[0].dtype.kind in "bc" or not _are_finite(cupy, operands):
             return None
         with gpu.driver.strictly():
             results = _ROUTINES[node.op](cupy, *operands, **node.attrs)

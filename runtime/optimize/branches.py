@@ -13,7 +13,7 @@ _MOST_SPECULATED = 8
 _QUICK_OPS = frozenset(
     {ops.add, ops.subtract, ops.multiply, ops.negative, ops.absolute, ops.maximum, ops.minimum, ops.select, ops.cast}
     | {ops.equal, ops.not_equal, ops.less, ops.less_equal, ops.greater, ops.greater_equal}
-    | {ops.logical_and, ops.logical_or, ops.logical_not}
+    | {ops.logical_and, ops.logical_or, ops.logical_not, ops.real, ops.imaginary, ops.conjugate, ops.make_complex}
     | {ops.bitwise_and, ops.bitwise_or, ops.bitwise_xor, ops.invert, ops.left_shift, ops.right_shift}
 )
 _QUICK_FOR_INTEGERS = frozenset({ops.floor_divide, ops.floor_mod})  # If they cannot fail, the divisor is a constant.
@@ -90,7 +90,7 @@ def _raise_or_go_on(
 
 
 def _fits_a_register(value: Value) -> bool:
-    return value.shape == () and value.dtype is not dtypes.string and not value.dtype.is_complex
+    return value.shape == () and value.dtype is not dtypes.string
 
 
 def _is_worth_speculating(rewriter: Rewriter, then: Graph, otherwise: Graph) -> bool:

@@ -129,6 +129,8 @@ def test_matrices(size):
 @pytest.mark.parametrize(("rows", "columns"), [(1, 130), (130, 1), (33, 17)])
 def test_large_products_of_any_shape(rows, columns, dtype):
     a, b = normal(dtype, 2, rows, 70), normal(dtype, 70, columns)
+    squares = tf.function(lambda a: tf.matmul(a, a, adjoint_b=True), input_signature=[tf.TensorSpec([None] * 3, dtype)])
+    np.testing.assert_allclose(squares(a), a @ a.mT.conj(), atol=1000 * np.finfo(dtype).eps)
     signature = [tf.TensorSpec([None] * x.ndim, dtype) for x in (a, b)]
     for got in (compiled(tf.matmul, a, b), tf.function(lambda a, b: a @ b, input_signature=signature)(a, b)):
         np.testing.assert_allclose(got, a @ b, atol=300 * np.finfo(dtype).eps)

@@ -55,8 +55,8 @@ def _users_in(block: Block) -> Counter[Buffer]:
 
 
 def _with_scratch(loop: For, buffer: Buffer, axis: int) -> For:
-    own = Buffer(buffer.dtype)
     arrays = [access.detail for access in loop.accesses if access.detail.buffer is buffer]
+    own = Buffer(arrays[0].dtype)
     slices = {whole: own.shaped(whole.shape[:axis] + whole.shape[axis + 1 :]) for whole in arrays}
 
     def shrink(x: Expression) -> Expression:

@@ -194,7 +194,7 @@ reduction("reduce_sum", lambda x, **axes: x.sum(dtype=x.dtype, **axes), NUMBERS,
 reduction(
     "reduce_prod",
     lambda x, **axes: x.prod(dtype=x.dtype, **axes),
-    REALS,
+    REALS + ("complex128",),
     {"low": 0.8, "high": 1.2, "room": 300},
     slack=10,
 )
@@ -228,5 +228,5 @@ def running(name, ufunc, dtypes, **elements):
 discrete("argmax", np.argmax, with_axis(REALS, least=1, wild=True))
 discrete("argmin", np.argmin, with_axis(REALS, least=1, wild=True))
 running("cumsum", np.add, NUMBERS, wild=True)
-running("math.cumprod", np.multiply, WIDE_FLOATS + INTEGERS, low=0.9, high=1.1)
+running("math.cumprod", np.multiply, WIDE_FLOATS + INTEGERS + ("complex128",), low=0.9, high=1.1)
 running("math.cumulative_logsumexp", np.logaddexp, WIDE_FLOATS, wild=True)
