@@ -41,6 +41,7 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
     "InvalidArgumentError": errors.InvalidArgumentError,
     "NotFoundError": errors.NotFoundError,
     "OutOfRangeError": errors.OutOfRangeError,
+    "LinAlgError": np.linalg.LinAlgError,
 }
 _EXCEPTION_NAMES = {kind: name for name, kind in _EXCEPTIONS.items() if name == kind.__name__}
 

@@ -52,6 +52,17 @@ def add_while(
     return outputs
 
 
+def either(test: bool | Tensor, then: Callable[[], Tensor], otherwise: Callable[[], Tensor]) -> Tensor:
+    """`then() if test else otherwise()`, for our own pure functions, whose results have one dtype."""
+    if not isinstance(test, GraphTensor):
+        return then() if test else otherwise()
+    with recording(first := subgraph()):
+        chosen = then()
+    with recording(second := subgraph()):
+        other = otherwise()
+    return add_if(test, first, [chosen], second, [other])[0]
+
+
 def iterate(test: Callable[..., Tensor], step: Callable[..., Sequence[Tensor]], *tensors: Tensor) -> Sequence[Tensor]:
     """`while test(*tensors): tensors = step(*tensors)`, for our own pure functions, whose tensors keep their types."""
     if state.graph is None:

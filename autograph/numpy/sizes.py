@@ -14,9 +14,11 @@ from autograph.numpy.errors import require
 from autograph.numpy.operands import constant, tensor
 from autograph.runtime import dtypes, ops, shapes
 from autograph.tracing import arrays
+from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.operands import static
 from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.weak import weak
 
 Size = Any
 
@@ -81,6 +83,28 @@ def greatest(a: Size, b: Size) -> Size:
 def require_equal(a: Size, b: Size, message: str, kind: type[Exception] = ValueError) -> None:
     """Raise unless two sizes agree. They fill the message's two `{}`."""
     require(a is b or a == b, kind, message, a, b)
+
+
+def every(conditions: Iterable[Any]) -> Any:
+    """Whether some comparisons of sizes all hold: a bool, unless that takes the run to tell."""
+    listed = list(conditions)
+    if not all(each for each in listed if not isinstance(each, Tensor)):
+        return False
+    unknown = [each for each in listed if isinstance(each, Tensor)]
+    return functools.reduce(operator.and_, unknown) if unknown else True
+
+
+def have_same_shape(a: Tensor, b: Tensor) -> Any:
+    return rank(a) == rank(b) and every(map(operator.eq, shape_of(a), shape_of(b)))
+
+
+def require_same_shape(a: Tensor, b: Tensor, message: str, kind: type[Exception] = ValueError) -> None:
+    require(have_same_shape(a, b), kind, message)
+
+
+def as_python(x: Tensor) -> Any:
+    """A scalar as a Python number, now or at run time."""
+    return weak(x) if is_tracing() else x.numpy().item()
 
 
 def as_axis(axis: Any, ndim: int) -> int:
