@@ -36,6 +36,9 @@ class Backend:
     has_float16_products = False
     """Whether a Dot can load float16, and sum in float32."""
 
+    joins_lazily = False
+    """Whether it is cheaper to choose each element of a join from its part than to copy the parts together."""
+
     def prefers_host_call(self, node: Node) -> bool:
         """Whether it has a routine for the node that beats the op's loop form."""
         return False

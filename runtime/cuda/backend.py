@@ -35,6 +35,7 @@ class CudaBackend(Backend):
     )
     sees_host_memory = False
     has_float16_products = True
+    joins_lazily = True
 
     def __init__(self, gpu: Gpu | None = None) -> None:
         self.gpu = gpu

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import cupy
 import cupyx
 import numpy as np
-from cupy.cuda import runtime
+from cupy.cuda import driver, runtime
 
 from autograph.runtime.cuda import nvrtc
 from autograph.runtime.dtypes import DType
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 _DEFAULT_STREAM = 0
 _LARGEST = 1 << 60  # Bytes. CuPy rounds a size up, which must not overflow.
+_GRAPHS_KEPT = 16  # For each module.
+
+Launch = tuple[str, int, int, bytes]  # A kernel's name, the blocks, the threads of each, and its parameter.
 
 
 def capabilities() -> list[int]:
@@ -28,18 +32,69 @@ def capabilities() -> list[int]:
     return [int(cupy.cuda.Device(number).compute_capability) for number in range(runtime.getDeviceCount())]
 
 
+def has_context(number: int) -> bool:
+    """Whether anything in this process has started to use a GPU."""
+    from cuda.bindings.driver import cuDevicePrimaryCtxGetState
+
+    return bool(cuDevicePrimaryCtxGetState(number)[2])
+
+
 class Module:
     """Compiled kernels."""
 
     def __init__(self, binary: bytes, names: Sequence[str]) -> None:
-        module = cupy.cuda.Module()
-        module.load(binary)
-        self._kernels = {name: module.get_function(name) for name in names}
+        self._module = cupy.cuda.Module()
+        if names:
+            self._module.load(binary)
+        self._kernels = {name: self._module.get_function(name).ptr for name in names}
+        self._graphs: dict[tuple[Launch, ...], Any] = {}
 
-    def launch(self, name: str, blocks: int, threads: int, words: Sequence[int]) -> None:
-        # CuPy passes a NumPy array of one element by value, whatever that element is.
-        parameter = np.array(words, np.int64).view([("at", np.int64, (len(words),))])
-        self._kernels[name]((blocks,), (threads,), (parameter,))
+    def launch(self, name: str, blocks: int, threads: int, words: bytes, stream: int = _DEFAULT_STREAM) -> None:
+        parameters = ctypes.c_char_p(words)  # The driver takes an array of pointers, and this is an array of one.
+        driver.launchKernel(self._kernels[name], blocks, 1, 1, threads, 1, 1, 0, stream, ctypes.addressof(parameters), 0)
+
+    def capture(self, launches: tuple[Launch, ...]) -> Any:
+        """A CUDA graph of the launches. It holds their addresses, which the pool tends to give the next call too."""
+        if (graph := self._graphs.get(launches)) is None:
+            stream = cupy.cuda.Stream(non_blocking=True)  # So that other threads may use the default one meanwhile.
+            stream.begin_capture()
+            try:
+                for name, blocks, threads, words in launches:
+                    self.launch(name, blocks, threads, words, stream.ptr)
+            finally:
+                graph = stream.end_capture()
+            if len(self._graphs) >= _GRAPHS_KEPT:
+                self._graphs.clear()
+            self._graphs[launches] = graph
+        return graph
+
+    def replay(self, graph: Any) -> None:
+        graph.launch(cupy.cuda.Stream.null)
+
+
+class _Current:
+    """Makes a GPU and its default stream current, and gives the stream that the caller had.
+
+    CuPy's own context managers would forget a device or a stream that the caller had chosen by `use`.
+    """
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def __enter__(self) -> Any:
+        self._device = runtime.getDevice()
+        runtime.setDevice(self._number)
+        self._stream = cupy.cuda.get_current_stream()
+        if self._stream.ptr != _DEFAULT_STREAM:
+            cupy.cuda.Stream.null.use()
+        return self._stream
+
+    def __exit__(self, *error: object) -> None:
+        if self._stream.ptr != _DEFAULT_STREAM:
+            self._stream.use()
+        # Choosing a device makes a context, which would take memory on GPU 0 even if that is hidden.
+        if self._device != self._number and has_context(self._device):
+            runtime.setDevice(self._device)
 
 
 class Driver:
@@ -49,19 +104,8 @@ class Driver:
         self._number, self.array_module = number, cupy
         self._pool = cupy.get_default_memory_pool()  # Shared with users' CuPy arrays. It has a part for each GPU.
 
-    @contextlib.contextmanager
-    def current(self) -> Iterator[Any]:
-        """Make this GPU and its default stream current, and give the stream that the caller had.
-
-        CuPy's own context managers would forget a device or a stream that the caller had chosen by `use`.
-        """
-        with contextlib.ExitStack() as restore:
-            restore.callback(runtime.setDevice, runtime.getDevice())
-            runtime.setDevice(self._number)
-            callers = cupy.cuda.get_current_stream()
-            restore.callback(callers.use)
-            cupy.cuda.Stream.null.use()
-            yield callers
+    def current(self) -> _Current:
+        return _Current(self._number)
 
     @functools.cached_property
     def blocks_to_fill(self) -> int:
@@ -69,7 +113,7 @@ class Driver:
         return 8 * runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, self._number)
 
     def load(self, source: str, names: Sequence[str]) -> Module:
-        binary = nvrtc.compiled(source, int(cupy.cuda.Device(self._number).compute_capability))
+        binary = nvrtc.compiled(source, int(cupy.cuda.Device(self._number).compute_capability)) if names else b""
         with self.current():
             return Module(binary, names)
 

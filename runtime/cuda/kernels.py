@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from autograph.runtime.cuda.expressions import type_name
 from autograph.runtime.cuda.layout import ERROR, Layout
 from autograph.runtime.cuda.patterns import WARP, Nest, Scan
-from autograph.runtime.cuda.scalars import to_word
+from autograph.runtime.cuda.scalars import Parameter
 from autograph.runtime.cuda.statements import Statements
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops.memory import Array, Buffer, stride
-from autograph.runtime.loops.scalar import ONE, Expression
-from autograph.runtime.loops.statements import Block, For, walk
-
-if TYPE_CHECKING:
-    from autograph.runtime.cuda.running import Run
+from autograph.runtime.loops.scalar import ONE, Expression, upper_bound
+from autograph.runtime.loops.statements import Block, Dot, For, Let, Reduce, Store, walk
 
 THREADS = 256
 _LARGEST_LOCAL = 512  # Bytes of an array that a thread keeps by itself.
 _SHARED_BYTES = 32 << 10  # Of the 48 KiB that a block may declare.
 _FEW_ITERATIONS = 2048  # With a thread for each, they would leave most of a GPU idle.
+_MANY_ITERATIONS = 1 << 16  # With a thread for each, they keep its memory busy.
+_SECTOR = 8  # Elements. Memory is read no less than 32 bytes at a time.
 
 
 class Workspace(NamedTuple):
@@ -36,9 +35,10 @@ class Kernel(Statements):
     """A `__global__` function. Its one parameter is an array of words, of which the first is the frame's address."""
 
     def __init__(self, layout: Layout, threads: int, guard: Expression | None) -> None:
-        super().__init__(together=threads > 1)
-        self.layout, self.threads, self.registers = layout, threads, layout.registers
-        self.arguments: list[Callable[[Run], int]] = [lambda run: run.frame]
+        super().__init__(threads)
+        self.layout, self.registers = layout, layout.registers
+        self.parameter = Parameter()
+        self.parameter.add("run.frame")
         self.workspaces: list[Workspace] = []
         self.outputs: list[Expression] = []  # The symbols and registers that it leaves in the frame.
         self.can_fail = False
@@ -49,24 +49,22 @@ class Kernel(Statements):
 
     def source(self, name: str) -> str:
         """The definition, once the whole program has been printed."""
-        start = ["i64* frame = (i64*)in.at[0];"] * (self.layout.needs_frame or "frame" in "".join(self.lines))
-        start += [f"if (frame[{ERROR}]) return;"] * bool(self.layout.failures)
-        heading = (
-            f'extern "C" __global__ void __launch_bounds__({self.threads}) {name}(Words<{len(self.arguments)}> in) {{'
+        start = ["i64* frame = in_global_memory<i64>(in.at[0]);"] * (
+            self.layout.needs_frame or "frame" in "".join(self.lines)
         )
+        start += [f"if (frame[{ERROR}]) return;"] * bool(self.layout.failures)
+        parameter = f"Words<{len(self.parameter.words)}> in"
+        heading = f'extern "C" __global__ void __launch_bounds__({self.threads}) {name}({parameter}) {{'
         return "\n".join([heading, *(f"    {line}" for line in start + self.header), *self.lines, "}"])
-
-    def argument(self, value: Callable[[Run], int]) -> str:
-        self.arguments.append(value)
-        return f"in.at[{len(self.arguments) - 1}]"
 
     def outside(self, x: Expression) -> str:
         if x in self.layout.results:
             word = f"frame[{self.layout.word(x)}]"
         elif x.op == "symbol":
-            word = self.argument(lambda run: to_word(run.values[x]))
+            word = self.parameter.add("values[{}]", x.dtype, x)
         else:  # Either side may have written a register last.
-            on_host, given = self.argument(lambda run: x in run.values), self.argument(lambda run: run.word_of(x))
+            on_host = self.parameter.add("{} in values", subject=x)
+            given = self.parameter.add("values.get({}, 0)", x.dtype, x)
             word = f"{on_host} ? {given} : frame[{self.layout.word(x)}]"
         name, kind = self.fresh("r" if x.arrays else x.detail), type_name(x.dtype)
         self.header.append(f"{kind} {name} = from_word<{kind}>({word});")
@@ -82,7 +80,8 @@ class Kernel(Statements):
 
     def _slot(self, slot: int, dtype: DType) -> str:
         name, kind = self.fresh("b"), type_name(dtype.real_dtype)
-        self.header.append(f"{kind}* {name} = ({kind}*){self.argument(lambda run: run.slots[slot].address)};")
+        address = self.parameter.add(f"slots[{slot}].address")
+        self.header.append(f"{kind}* {name} = in_global_memory<{kind}>({address});")
         return name
 
     def workspace(self, buffer: Buffer, count: Expression) -> str:
@@ -102,27 +101,36 @@ class Kernel(Statements):
             self.header.append(f"{kind} {name}[{max(known, 1)}];")
         else:
             whole = self.workspace(buffer, size if self.together else size * self.threads)
-            owner = "(i64)blockIdx.x" if self.together else "((i64)blockIdx.x * blockDim.x + threadIdx.x)"
+            owner = "(i64)blockIdx.x" if self.together else f"((i64)blockIdx.x * {self.threads} + threadIdx.x)"
             start = f"{whole} + {owner} * {self.text(size)}"
             self.line(f"{kind}* {name}; {name} = {start};")
         self._pointers[self.layout.key(buffer)] = name
 
 
+class Shape(NamedTuple):
+    """How a block is laid over a nest: it runs `abreast` iterations at once, and divides its threads among them."""
+
+    threads: int
+    abreast: int
+
+
 class Grid(Kernel):
-    """One loop nest on any number of blocks, with a thread or a block for each iteration of its outer loops."""
+    """One loop nest on any number of blocks, with a thread, a team or a block for each iteration of its outer loops."""
 
     def __init__(self, layout: Layout, loop: For, guard: Expression | None) -> None:
         nest = Nest.of(loop)
-        team = _team(nest, layout.registers)
-        super().__init__(layout, team or THREADS, guard)
-        self.count, self.a_block = nest.iterations, 1 if team else THREADS  # Of iterations.
+        threads, abreast = _shape(nest, layout.registers)
+        super().__init__(layout, threads, guard)
+        self.count, self.a_block = nest.iterations, abreast  # Of iterations.
         self.partials = [Buffer(x.symbol.dtype) for x in loop.reductions]  # Each block's share of each reduction.
         if self.guard:
             self.line(f"if (!{self.guard}) return;")
-        if team:
+        if abreast == 1:
             self.iterations(nest, "blockIdx.x", "gridDim.x")
+        elif abreast == threads:
+            self.share_out(nest, f"(i64)blockIdx.x * {threads} + threadIdx.x", f"(i64)gridDim.x * {threads}")
         else:
-            self.share_out(nest, "(i64)blockIdx.x * blockDim.x + threadIdx.x", "(i64)gridDim.x * blockDim.x")
+            self.in_teams(nest, abreast)
         for reduction, partial in zip(loop.reductions, self.partials):
             self.workspaces.append(Workspace(layout.slot(partial), ONE * partial.dtype.size))
             self.line(f"if (threadIdx.x == 0) {self.pointer(partial)}[blockIdx.x] = {self.names[reduction.symbol]};")
@@ -140,13 +148,28 @@ def threads_for(loops: list[For], iterations_each: int = 1) -> int:
     return min(THREADS, WARP * math.ceil(longest / iterations_each / WARP))
 
 
-def _team(nest: Nest, registers: set[Buffer]) -> int | None:
-    """How many threads should run each iteration together, or None for one alone."""
+def _shape(nest: Nest, registers: set[Buffer]) -> Shape:
+    """Neighbouring threads should use neighbouring elements, and there should be threads enough to fill a GPU."""
     if not (inner := wide_loops(nest.body, registers)):
-        return None
-    if (nest.iterations.value or _FEW_ITERATIONS) < _FEW_ITERATIONS:
-        return threads_for(inner)
-    # Neighbouring threads should use neighbouring elements.
-    along = sum(stride(access, loop.index) is ONE for loop in inner for access in loop.accesses)
-    across = sum(stride(access, nest.levels[-1].index) is ONE for loop in inner for access in loop.accesses)
-    return threads_for(inner, iterations_each=8) if along >= across else None
+        return Shape(THREADS, THREADS)
+    # What either loop leaves in place is small, and comes from the cache however it is read.
+    outer = {level.index for level in nest.levels}
+    large = [(x, loop) for loop in inner for x in loop.accesses if loop.index in x.symbols and outer & x.symbols]
+    along = sum(stride(x, loop.index) is ONE for x, loop in large)
+    across = sum(stride(x, nest.levels[-1].index) is ONE for x, _ in large)
+    count = nest.iterations.value or _FEW_ITERATIONS
+    is_long = any((upper_bound(loop.extent) or THREADS) > WARP for loop in inner)
+    if across > along and is_long and _SECTOR * WARP <= count < _MANY_ITERATIONS and _suits_teams(nest, registers):
+        return Shape(THREADS, _SECTOR if count * WARP <= 4 * _MANY_ITERATIONS else WARP)
+    if count < _FEW_ITERATIONS:
+        return Shape(threads_for(inner), 1)
+    return Shape(THREADS, THREADS) if across > along else Shape(threads_for(inner, iterations_each=8), 1)
+
+
+def _suits_teams(nest: Nest, registers: set[Buffer]) -> bool:
+    """Whether each iteration only reduces and then stores, so that all the teams of a block take one path."""
+    stores = [each for each in nest.body if isinstance(each, Store) and each.target.detail.buffer not in registers]
+    return not nest.levels[0].reductions and all(
+        not each.serial if isinstance(each, For) else isinstance(each, (Let, Reduce, Dot)) or each in stores
+        for each in walk(nest.body)
+    )

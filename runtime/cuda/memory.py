@@ -71,10 +71,12 @@ class GpuArray(DeviceArray):
         memory = self.device.memory_of(self)
         return self.device.driver.view(memory.address, self.dtype, self.shape, memory)
 
-    def share(self, **options: Any) -> Any:
+    def share(self, copy: bool | None = None, **options: Any) -> Any:
         """A DLPack capsule."""
         with self.device.driver.current():
-            return self.as_cupy().__dlpack__(**options)
+            if copy:  # CuPy's own export copies only to the CPU.
+                return self.as_cupy().copy().__dlpack__(**options)
+            return self.as_cupy().__dlpack__(copy=copy, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CUDA, self.device.number

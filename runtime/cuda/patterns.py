@@ -10,6 +10,7 @@ from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.memory import Array, Buffer, flat_position
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import Allocate, Block, Dot, For, Host, If, Let, Program, Reduce, Store, Swap
+from autograph.runtime.lower.passes.collapse import carrying_reductions
 
 WARP = 32
 
@@ -68,7 +69,7 @@ def reads_any(x: Expression, buffers: set[Buffer]) -> bool:
 
 
 class Nest(NamedTuple):
-    """Parallel loops whose iterations can be numbered as those of one."""
+    """Parallel loops whose iterations can be numbered as those of one. The body's reductions are the outermost's."""
 
     levels: list[For]
     body: Block
@@ -76,14 +77,18 @@ class Nest(NamedTuple):
     @classmethod
     def of(cls, loop: For) -> Nest:
         levels, body = [loop], loop.body
-        while body and isinstance(inner := body[-1], For) and not (loop.serial or inner.serial or inner.reductions):
-            lets = [each for each in body if isinstance(each, Let)]
-            own = {level.index for level in levels} | {each.symbol for each in lets}
-            if len(lets) < len(body) - 1 or inner.extent.arrays or not own.isdisjoint(inner.extent.symbols):
+        while not loop.serial and (rest := [each for each in body if not isinstance(each, Reduce)]):
+            *lets, inner = rest
+            if not isinstance(inner, For) or inner.serial:
                 break
-            if any(reads_any(each.value, written([inner])) for each in lets):
+            own = {level.index for level in levels}.union(*[each.defines() for each in lets])
+            if inner.extent.arrays or not own.isdisjoint(inner.extent.symbols):
                 break
-            levels, body = [*levels, inner], [*lets, *inner.body]
+            if not all(isinstance(each, Let) and not reads_any(each.value, written([inner])) for each in lets):
+                break
+            if (joined := carrying_reductions(body, inner)) is None:
+                break
+            levels, body = [*levels, inner], [*lets, *joined]
         return cls(levels, body)
 
     @property

@@ -3,22 +3,23 @@
 The host keeps the scalars that it can compute, which are sizes and counters in the main, and with them it drives the
 large loops and launches the large kernels. Whatever else lies between those is gathered into kernels of one block. A
 branch on a scalar that only the GPU has is not waited for: both sides' kernels are launched, and test it themselves.
+In the same way, iterations of a loop whose test only the GPU has are launched ahead, which `replay` does.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import pathlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from autograph.runtime import dtypes
-from autograph.runtime.cuda import patterns, steps
+from autograph.runtime.cuda import patterns, products, replay, steps
 from autograph.runtime.cuda.kernels import Grid, Kernel
 from autograph.runtime.cuda.layout import Layout
 from autograph.runtime.cuda.procedures import Procedure
-from autograph.runtime.cuda.products import Cublas, Product, is_product
 from autograph.runtime.cuda.scalars import names_in, suits_host
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array, Buffer, Role, address
@@ -41,6 +42,7 @@ from autograph.runtime.loops.statements import (
 )  # fmt: skip
 from autograph.runtime.lower.lazy_tensor import is_tiny
 
+COUNTED = False
 small_work = 1 << 18
 """Scalar operations. One block gets through this many in about the time that another launch would take."""
 
@@ -116,6 +118,7 @@ class _Planner:
         self.guard: Expression | None = None  # What decides, on the GPU, whether these statements run.
         # The scalars that the host would have to wait for. It is only a forecast: the run waits whenever it must.
         self.away: set[Expression] = set()
+        self.sums = functools.cache(Buffer)  # For each dtype, where cuBLAS leaves what an epilogue is to read.
         self.uses = _uses(program.body)
         self.uses.update(symbol for output in program.outputs if isinstance(output, Array) for symbol in output.symbols)
 
@@ -154,12 +157,14 @@ class _Planner:
         sizes = [each.array.size.value for each in walk([statement]) if isinstance(each, Allocate)]
         return statement.weight <= _HEAVIEST and all(size is not None and size <= _SMALL_ARRAY for size in sizes)
 
-    def can_guard(self, branch: If) -> bool:
-        """Whether the host can go through both sides without knowing which is taken."""
+    def can_guard(self, branch: If | While) -> bool:
+        """Whether the host can go through its blocks without knowing whether they run."""
         outside = branch.footprint.uses - self.away
-        for each in _between_kernels([branch]):
+        for each in _between_kernels([statement for block in branch.blocks() for statement in block]):
             if isinstance(each, While) or (isinstance(each, Host) and not each.raises):
                 return False
+            if isinstance(each, For) and products.may_be_large(each) and not self.is_small(each):
+                return False  # cuBLAS takes no guard, and gains more than a wait costs.
         needs = [x for each in walk([branch]) if isinstance(each, Allocate) for x in (each.array.size, each.keep)]
         # A size has been checked. Any other integer might ask for more memory than there is.
         return all(x.symbols <= outside and all(map(scalar.is_size, x.symbols)) and not x.arrays for x in needs)
@@ -178,14 +183,16 @@ class _Planner:
                     away |= self.scalars_defined([each])
         return away
 
+    def for_host(self, x: Expression) -> Expression:
+        """The same value in a form that the host can evaluate, once what is gathered has run."""
+        if suits_host(x, self.layout.registers):
+            return x
+        self.gather(Let(named := scalar.symbol(x.dtype), x))
+        return named
+
     def fetched(self, *expressions: Expression) -> list[Expression]:
-        """The same values in a form that the host can evaluate. It may have to wait for them."""
-        result = []
-        for x in expressions:
-            if not suits_host(x, self.layout.registers):
-                self.gather(Let(x_named := scalar.symbol(x.dtype), x))
-                x = x_named
-            result.append(x)
+        """The same values, for the host to evaluate next. It may have to wait for them."""
+        result = [self.for_host(x) for x in expressions]
         if not self.on_host(result):
             self.flush()
             self.away.clear()
@@ -209,8 +216,10 @@ class _Planner:
                 self.steps.append(steps.allocate(slot, statement, size, None if keeps_all else kept))
             case Allocate():
                 pass
+            case Swap(first, second) if self.guard is None:
+                self._swap_addresses(first, second)
             case Swap(first, second):
-                self._swap(first, second)
+                self._swap_contents(first, second)
             case Host() if self.guard is None:
                 self.fetched(*[size for array in statement.arguments for size in array.shape])
                 self.flush()
@@ -240,13 +249,16 @@ class _Planner:
         )
         return any(self.layout.key(other) == self.layout.key(buffer) for buffers in used for other in buffers)
 
-    def _swap(self, first: Buffer, second: Buffer) -> None:
-        slots = self.layout.slot(first), self.layout.slot(second)
-        if self.guard is not None or self._is_gathered(first) or self._is_gathered(second):
+    def _swap_addresses(self, first: Buffer, second: Buffer) -> tuple[int, int]:
+        if self._is_gathered(first) or self._is_gathered(second):
             self.flush()
-        if self.guard is None:
-            self.steps.append(steps.swap(*slots))
-            return
+        slots = self.layout.slot(first), self.layout.slot(second)
+        self.steps.append(steps.swap(*slots))
+        return slots
+
+    def _swap_contents(self, first: Buffer, second: Buffer) -> None:
+        self.flush()
+        slots = self.layout.slot(first), self.layout.slot(second)
         # The host cannot know whether to swap the addresses, so a kernel swaps the contents.
         dtype = first.dtype.real_dtype
         count, index, old = scalar.symbol(name="size"), scalar.symbol(name="i"), scalar.symbol(dtype)
@@ -298,6 +310,9 @@ class _Planner:
             self.away.clear()
             return
         away = self.away_in(loop)
+        if self._suits_replay(loop, away):
+            self._replay(loop)
+            return
         self.away = away if self.on_host([loop.test], away) else set()
         at_start, test, before = set(self.away), loop.test, []
         if not suits_host(test, self.layout.registers):
@@ -306,6 +321,29 @@ class _Planner:
         self.away = set(at_start)
         self.steps.append(steps.loop(before, test, self.block(loop.body)))
         self.away = at_start
+
+    def _suits_replay(self, loop: While, away: set[Expression]) -> bool:
+        """Whether the host would wait on each iteration, and has no large branch to choose in it."""
+        branches = [each for each in _between_kernels(loop.body) if isinstance(each, If)]
+        if any(self.on_host([each.test], away) and not self.is_small(each) for each in branches):
+            return False
+        return (COUNTED or not self.on_host([loop.test], away)) and self.can_guard(loop)
+
+    def _replay(self, loop: While) -> None:
+        going, done = (Buffer(dtype).shaped(())[()] for dtype in (dtypes.bool, scalar.INDEX))
+        self.layout.registers.update([going.detail.buffer, done.detail.buffer])
+        self.steps += self.block([Store(done, scalar.ZERO), Store(going, loop.test)])
+        body = [*loop.body, Store(done, done + 1), Store(going, loop.test)]
+        self.away |= self.scalars_defined(body)
+        outer, self.steps, first, swaps = self.steps, [], len(self.kernels), []
+        with self._guarded(going):
+            for each in body:
+                if isinstance(each, Swap):  # The host swaps the addresses, and later undoes the swaps that were spare.
+                    swaps.append(self._swap_addresses(each.first, each.second))
+                else:
+                    self.statement(each)
+        self.steps = [*outer, replay.Loop(going, done, self.steps, self.kernels[first:], swaps)]
+        self.away.clear()
 
     # Kernels.
 
@@ -334,17 +372,32 @@ class _Planner:
             self.gather(loop)
             self.flush()
             return
-        kernel = (Product if is_product(loop) else Grid)(self.layout, loop, self.guard)
-        self.kernels.append(kernel)
-        if isinstance(kernel, Product):
-            suits = self.guard is None and self.on_host(kernel.geometry())
-            self.steps.append(steps.prepare_sums(Cublas(kernel) if suits else None))
-        blocks, count = scalar.symbol(name="size"), kernel.count if self.on_host([kernel.count]) else None
-        self.steps.append(steps.grid(len(self.kernels) - 1, kernel, count, blocks, loop))
-        if isinstance(kernel, Grid) and loop.reductions:
+        if products.is_product(loop):
+            self._product(loop)
+            return
+        kernel, blocks = Grid(self.layout, loop, self.guard), scalar.symbol(name="size")
+        self.steps.append(self._launch(kernel, loop, blocks))
+        if loop.reductions:
             index = scalar.symbol(name="i")
             shares = [partial.shaped([blocks])[index] for partial in kernel.partials]
             combined: Block = [
                 Reduce(x.symbol, x.combine, x.neutral, share) for x, share in zip(loop.reductions, shares)
             ]
             self.gather(For(index, blocks, combined))
+
+    def _product(self, loop: For) -> None:
+        assert loop.dot is not None
+        step = self._launch(products.Product(self.layout, loop, self.guard), loop)
+        if products.may_be_large(loop):
+            places = [self.for_host(x) for x in products.geometry(loop)]
+            self.flush()
+            rest = products.epilogue(loop, sums := self.sums(loop.dot.symbol.dtype))
+            finish = self._launch(Grid(self.layout, rest, None), rest)
+            step = products.Cublas(self.layout, loop, places, sums, finish, step)
+        self.steps.append(step)
+
+    def _launch(self, kernel: Grid | products.Product, loop: For, blocks: Expression | None = None) -> steps.Step:
+        """The step that launches a kernel, and gives the name `blocks` to how many it has."""
+        self.kernels.append(kernel)
+        count = kernel.count if self.on_host([kernel.count]) else None
+        return steps.grid(len(self.kernels) - 1, kernel, count, scalar.symbol() if blocks is None else blocks, loop)

@@ -17,6 +17,8 @@ typedef double f64;
 HELPER f32 widen_half(u16 bits) { f32 x; asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits)); return x; }
 HELPER u16 narrow_to_half(f32 x) { u16 bits; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); return bits; }
 HELPER u16 narrow_to_half(f64 x) { u16 bits; asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x)); return bits; }
+// Told that a pointer is not into shared memory, the compiler may move loads from it past stores there.
+template <class T> HELPER T* in_global_memory(i64 address) { return (T*)__cvta_global_to_generic(address); }
 #endif
 
 // A float16 is stored as such, and computed with as a float32.
@@ -68,24 +70,25 @@ template <class T> HELPER T from_lane(T x, int lane) {
     return bitcast<T>(__shfl_sync(0xffffffffu, bitcast<i32>(x), lane));
 }
 
-// A word for each warp. All reductions and scans share them, or many would use up a block's shared memory.
+// A word for each team in each warp. All reductions and scans share them, or many would use up a block's shared memory.
 HELPER i64* of_warp() {
-    __shared__ i64 words[32];
+    __shared__ i64 words[256];
     return words;
 }
 
-// Combine a value from each thread of the block. All get the same bits, so they can branch on them together.
-template <class T, class Combine> HELPER T block_reduce(T x, Combine combine) {
-    int lane = threadIdx.x % 32, warps = blockDim.x / 32;
+// Combine a value from each thread of a team: of those whose numbers are equal modulo `teams`. All get the same bits, so
+// they can branch on them together.
+template <int threads, int teams, class T, class Combine> HELPER T block_reduce(T x, Combine combine) {
+    int lane = threadIdx.x % 32, team = lane % teams;
     #pragma unroll 1  // This is written out for each reduction, and unrolled it is slow to compile.
-    for (int distance = 16; distance > 0; distance /= 2) x = combine(x, from_lane(x, lane ^ distance));
-    if (warps == 1) return from_lane(x, 0);
+    for (int distance = 16; distance >= teams; distance /= 2) x = combine(x, from_lane(x, lane ^ distance));
+    if (threads == 32) return from_lane(x, team);
     __syncthreads();  // The last call may still be reading.
-    if (lane == 0) of_warp()[threadIdx.x / 32] = bitcast<i64>(x);
+    if (lane < teams) of_warp()[threadIdx.x / 32 * teams + team] = bitcast<i64>(x);
     __syncthreads();
-    x = bitcast<T>(of_warp()[0]);
+    x = bitcast<T>(of_warp()[team]);
     #pragma unroll 1
-    for (int warp = 1; warp < warps; warp++) x = combine(x, bitcast<T>(of_warp()[warp]));
+    for (int warp = 1; warp < threads / 32; warp++) x = combine(x, bitcast<T>(of_warp()[warp * teams + team]));
     return x;
 }
 

@@ -51,8 +51,8 @@ class Procedure(Kernel):
             self._leaving[self.layout.word(register)] = self.name(register)
         if self.is_loop:
             self._leaving[RESUME] = "stop"
-            self.header += [f"i64 budget = {self.argument(lambda run: budget)};", "int stop = 0;"]
-            point = self.argument(lambda run: run.resume_point)
+            self.header += [f"i64 budget = {self.parameter.add(str(budget))};", "int stop = 0;"]
+            point = self.parameter.add("run.resume_point")
             self.header += [f"if ({point} == {number}) goto {label};" for number, label in enumerate(self._labels, 2)]
             self.line("leave:;")
         if self._leaving:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from autograph.runtime import cells
 from autograph.runtime.cuda.layout import ERROR, Failure
 from autograph.runtime.cuda.memory import NOTHING, Allocation, GpuArray
 from autograph.runtime.cuda.plan import Plan
-from autograph.runtime.cuda.scalars import evaluator, from_word, to_word
+from autograph.runtime.cuda.scalars import evaluator, from_word
 from autograph.runtime.cuda.steps import Step
 from autograph.runtime.errors import Location, OpError
 from autograph.runtime.loops.memory import Array, Role
@@ -21,6 +21,7 @@ from autograph.runtime.loops.scalar import Expression
 from autograph.runtime.loops.statements import Check
 
 if TYPE_CHECKING:
+    from autograph.runtime.cuda.driver import Launch
     from autograph.runtime.cuda.gpu import Gpu
 
 
@@ -29,7 +30,7 @@ class Loaded:
 
     def __init__(self, gpu: Gpu, plan: Plan) -> None:
         self.gpu, self.plan = gpu, plan
-        self.module = gpu.driver.load(plan.source, plan.names) if plan.names else None
+        self.module = gpu.driver.load(plan.source, plan.names)
         gpu.outlast_kernels(self, self.module)
         program, layout = plan.program, plan.layout
         self.locks = cells.Locks(program.written)
@@ -76,9 +77,10 @@ class Run:
         self.values = _Values()
         self.values.run = weakref.proxy(self)  # A cycle would keep the memory until the collector ran.
         self.objects: dict[object, np.ndarray] = {}
-        self.resume_point = self.sums = 0
+        self.resume_point = 0
+        self.launch: Callable[[str, int, int, bytes], None] = self.module.launch
         self._expected: set[Expression] = set()  # What kernels have left in the frame since it was last read.
-        self._may_have_failed = False
+        self.may_have_failed = False
         self._retired: list[Allocation] = []
         self._frame = self.gpu.allocate(8 * len(self._layout.words)) if self._layout.needs_frame else NOTHING
         self.frame = self._frame.address
@@ -113,8 +115,13 @@ class Run:
         for step in steps:
             step(self)
 
-    def word_of(self, register: Expression) -> int:
-        return to_word(self.values.get(register, 0))
+    def record(self, steps: Iterable[Step]) -> tuple[Launch, ...]:
+        """Perform steps that never wait, but only list their launches."""
+        launches: list[Launch] = []
+        self.launch = lambda *launch: launches.append(launch)
+        self.perform(steps)
+        self.launch = self.module.launch
+        return tuple(launches)
 
     # Memory.
 
@@ -131,7 +138,7 @@ class Run:
             raise error._blame(location=location) from None
         if keep > 0:
             self.gpu.driver.copy(new.address, old.address, keep)
-        if self._may_have_failed:  # The error's message may need what is there.
+        if self.may_have_failed:  # The error's message may need what is there.
             self._retired.append(old)
         self.slots[slot] = new
 
@@ -172,13 +179,13 @@ class Run:
 
     def expect(self, outputs: Iterable[Expression], can_fail: bool) -> None:
         """A kernel has been launched that leaves these in the frame."""
-        self._may_have_failed |= can_fail
+        self.may_have_failed |= can_fail
         for x in outputs:
             self.values.pop(x, None)
             self._expected.add(x)
 
     def raise_any_failure(self) -> None:
-        if self._may_have_failed:
+        if self.may_have_failed:
             self.wait()
 
     def wait(self) -> list[int]:
@@ -186,11 +193,11 @@ class Run:
         frame = np.empty(len(self._layout.words), np.int64)
         self.gpu.driver.download(frame, self.frame)
         words = frame.tolist()
-        if self._may_have_failed and words[ERROR]:
+        if self.may_have_failed and words[ERROR]:
             self._raise(self._layout.failures[words[ERROR] - 1], words)
         for x in self._expected:  # The host may have assigned a register since.
             self.values.setdefault(x, from_word(words[self._layout.words[x]], x.dtype))
-        self._expected, self._may_have_failed, self._retired = set(), False, []
+        self._expected, self.may_have_failed, self._retired = set(), False, []
         return words
 
     def _raise(self, failure: Failure, words: list[int]) -> None:

@@ -74,11 +74,28 @@ def _operation(x: Expression, operands: Sequence[str]) -> str:
     return f"(({text}) - {x.dtype.min} & {(1 << 8 * x.dtype.size) - 1}) + {x.dtype.min}"
 
 
-def to_word(value: Any) -> int:
-    """What the prelude's `from_word` takes."""
-    if type(value) is float:
-        return _WORD.unpack(_DOUBLE.pack(value))[0]
-    return value - (1 << 64) if value >= 1 << 63 else value
+class Parameter:
+    """The words that a kernel is given. Each is Python source in terms of a `run`, its `slots` and its `values`."""
+
+    def __init__(self) -> None:
+        self.words: list[str] = []
+        self._format = "="
+        self._names: dict[str, Any] = {}
+
+    def add(self, source: str, dtype: DType = scalar.INDEX, subject: object = None) -> str:
+        """C for one more word, in the form that the prelude's `from_word` takes. In the source, {} is the subject."""
+        name = f"subject_{len(self.words)}"
+        self._names[name] = subject
+        self._format += "d" if dtype.is_floating else "Q" if dtype.is_unsigned else "q"
+        self.words.append(source.format(name))
+        return f"in.at[{len(self.words) - 1}]"
+
+    def packer(self) -> Callable[[Any], bytes]:
+        """One function for all the words, since a call for each would take longer than the launch."""
+        namespace = self._names | {"pack": struct.Struct(self._format).pack}
+        start = "def words(run):\n    slots, values = run.slots, run.values"
+        exec(f"{start}\n    return pack({', '.join(self.words)})", namespace)
+        return namespace.pop("words")
 
 
 def from_word(word: int, dtype: DType) -> Any:

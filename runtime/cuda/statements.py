@@ -1,7 +1,8 @@
 """CUDA C for statements. The threads of a block run them either *together* or each *alone*.
 
 Together, all threads take the same path and hold the same scalars. They share out the iterations of a parallel loop,
-each of which one thread runs alone, and barriers keep their uses of memory in order.
+each of which one thread runs alone, and barriers keep their uses of memory in order. A block may be several *teams*,
+each of which is together on an iteration of its own.
 """
 
 from __future__ import annotations
@@ -20,9 +21,11 @@ from autograph.runtime.loops.statements import Allocate, Block, Dot, For, If, Le
 class Statements(Expressions):
     """Prints any nest of the statements that may stand inside a kernel."""
 
-    def __init__(self, together: bool) -> None:
+    def __init__(self, threads: int) -> None:
         super().__init__()
-        self.together = together
+        self.threads, self.together = threads, threads > 1
+        self._teams = 1
+        self._is_first = "threadIdx.x == 0"  # Of its team.
         self.in_scope: list[Expression] = []  # The symbols and registers that have been declared.
         self._read: set[Hashable] = set()  # The memory that some thread has used since the last barrier.
         self._written: set[Hashable] = set()
@@ -84,7 +87,7 @@ class Statements(Expressions):
         if not self.together:
             yield
             return
-        with self.braces("if (threadIdx.x == 0)"), self.alone():
+        with self.braces(f"if ({self._is_first})"), self.alone():
             yield
 
     # Statements.
@@ -157,7 +160,8 @@ class Statements(Expressions):
         elif not self.together or loop.serial or few:
             self.iterations(Nest([loop], loop.body), "0", "1")
         else:
-            self.share_out(nest, "threadIdx.x", "blockDim.x")
+            member = "threadIdx.x" if self._teams == 1 else f"threadIdx.x / {self._teams}"
+            self.share_out(nest, member, str(self.threads // self._teams))
 
     def iterations(self, nest: Nest, first: str, step: str) -> None:
         """Run every `step`th iteration. The partial reductions are left in their symbols."""
@@ -172,6 +176,17 @@ class Statements(Expressions):
             self.number(nest.levels, iteration)
             self.block(nest.body)
             self.wait_for(loop)
+
+    def in_teams(self, nest: Nest, teams: int) -> None:
+        """Give each of a block's teams an iteration. A thread's neighbours are in the neighbouring teams."""
+        count, first = self._simple(nest.iterations), self.fresh("first")
+        start, step = f"(i64)blockIdx.x * {teams}", f"(i64)gridDim.x * {teams}"
+        with self.perhaps(f"for (i64 {first} = {start}; {first} < {count}; {first} += {step})"):
+            own = self.declare(INDEX, f"{first} + threadIdx.x % {teams}", "i")
+            # A spare team has to reach the barriers too. It repeats the last iteration, and stores nothing.
+            self._teams, self._is_first = teams, f"threadIdx.x < {teams} && {own} < {count}"
+            self.number(nest.levels, self.declare(INDEX, f"lesser<i64>({own}, {count} - 1)", "i"))
+            self.block(nest.body)
 
     def number(self, levels: list[For], iteration: str) -> None:
         """Define the indices that one number for an iteration of all the loops stands for."""
@@ -195,14 +210,15 @@ class Statements(Expressions):
             self.iterations(nest, first, step)
         for reduction in loop.reductions:
             name = self.names[reduction.symbol]
-            self.line(f"{name} = block_reduce({name}, {self.combiner(reduction.combine, reduction.symbol.dtype)});")
+            combiner = self.combiner(reduction.combine, reduction.symbol.dtype)
+            self.line(f"{name} = block_reduce<{self.threads}, {self._teams}>({name}, {combiner});")
 
     def _scan(self, loop: For, scan: Scan) -> None:
         """Take as many iterations at a time as there are threads. The first of them carries on from the last lot."""
         self.touch(loop)
         dtype, register, count = scan.register.dtype, self.name(scan.register), self._simple(loop.extent)
         start, neutral = self.fresh("start"), scalar.constant(1 if scan.combine == "mul" else -0.0, dtype)
-        with self.perhaps(f"for (i64 {start} = 0; {start} < {count}; {start} += blockDim.x)"), self.alone():
+        with self.perhaps(f"for (i64 {start} = 0; {start} < {count}; {start} += {self.threads})"), self.alone():
             index = self.names[loop.index] = self.declare(INDEX, f"{start} + threadIdx.x", "i")
             term, running = self.declare(dtype, literal(neutral)), self.fresh("total")
             with self.braces(f"if ({index} < {count})"):

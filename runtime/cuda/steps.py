@@ -104,7 +104,7 @@ def loop(before_test: list[Step], test: Expression, body: list[Step]) -> Step:
 
 def procedure(number: int, kernel: Procedure) -> Step:
     """Launch a kernel of one block. A loop's is launched again for as long as it pauses."""
-    layout, launch = kernel.layout, _launcher(number, kernel)
+    layout, name, threads, parameter = kernel.layout, kernel_name(number), kernel.threads, kernel.parameter.packer()
     sizes: dict[int, int] = {}
     for array in (each.array for each in kernel.allocations if each.array.buffer not in layout.registers):
         slot = layout.slot(array.buffer)
@@ -114,6 +114,11 @@ def procedure(number: int, kernel: Procedure) -> Step:
     swapped, is_loop = kernel.swapped, kernel.is_loop
     location = next((each.location for each in kernel.allocations), None)
     workspaces, measure = [each.slot for each in kernel.workspaces], evaluator(*[x for _, x in kernel.workspaces])
+    outputs, can_fail = kernel.outputs, kernel.can_fail
+
+    def launch(run: Run) -> None:
+        run.launch(name, 1, threads, parameter(run))
+        run.expect(outputs, can_fail)
 
     def step(run: Run) -> None:
         for slot, size in sizes.items():
@@ -121,7 +126,7 @@ def procedure(number: int, kernel: Procedure) -> Step:
         for slot, size in zip(workspaces, measure(run.values)):
             run.reserve(slot, size, 0, location)
         run.resume_point = 0
-        launch(run, 1)
+        launch(run)
         while is_loop:
             words, owners = run.wait(), {run.slots[slot].address: run.slots[slot] for slot in swapped}
             for slot, word in swapped.items():
@@ -130,14 +135,14 @@ def procedure(number: int, kernel: Procedure) -> Step:
             if not run.resume_point:
                 return
             cancellation.check()
-            launch(run, 1)
+            launch(run)
 
     return step
 
 
 def grid(number: int, kernel: Grid | Product, count: Expression | None, blocks: Expression, source: For) -> Step:
     """Launch a kernel on enough blocks for `count` iterations, or else to fill the GPU. Any number would do."""
-    launch, a_block = _launcher(number, kernel), kernel.a_block
+    name, threads, words, a_block = kernel_name(number), kernel.threads, kernel.parameter.packer(), kernel.a_block
     location, has_reductions = source.location, source.reductions
     iterations = None if count is None else evaluator(count)
     workspaces, measure = [each.slot for each in kernel.workspaces], evaluator(*[x for _, x in kernel.workspaces])
@@ -152,26 +157,7 @@ def grid(number: int, kernel: Grid | Product, count: Expression | None, blocks: 
             wanted = run.values[blocks] = max(1, min(wanted, full, _WORKSPACE_BYTES // max(sum(sizes), 1)))
             for slot, size in zip(workspaces, sizes):
                 run.reserve(slot, size * wanted, 0, location)
-        launch(run, wanted)
-
-    return step
-
-
-def _launcher(number: int, kernel: Grid | Product | Procedure) -> Callable[[Run, int], None]:
-    name, threads, arguments = kernel_name(number), kernel.threads, kernel.arguments
-    outputs, can_fail = kernel.outputs, kernel.can_fail
-
-    def launch(run: Run, blocks: int) -> None:
-        assert run.module is not None
-        run.module.launch(name, blocks, threads, [argument(run) for argument in arguments])
-        run.expect(outputs, can_fail)
-
-    return launch
-
-
-def prepare_sums(cublas: Callable[[Run], int] | None) -> Step:
-    def step(run: Run) -> None:
-        run.sums = cublas(run) if cublas else 0
+        run.launch(name, wanted, threads, words(run))
 
     return step
 

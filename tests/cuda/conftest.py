@@ -55,11 +55,11 @@ def machine(monkeypatch):
     monkeypatch.setattr(placement, "settings", type(placement.settings)())
     monkeypatch.setattr(discovery, "opened", {})
     if not ON_HARDWARE:
-        for name, stand_in in {"cupy": emulated_cupy, "cupyx": emulated_cupy, "runtime": emulated_cupy.runtime}.items():
-            monkeypatch.setattr(driver, name, stand_in)
+        for name in ("cupy", "cupyx", "runtime", "driver", "has_context"):
+            monkeypatch.setattr(driver, name, getattr(emulated_cupy, name, emulated_cupy))
         monkeypatch.setattr(nvrtc, "compiled", compile_for_emulation)
         monkeypatch.setattr(discovery, "has_driver", lambda: True)
-        for name, value in {"cached": 0, "current": 0, "stream": None}.items():
+        for name, value in {"cached": 0, "current": 0, "contexts": frozenset(), "stream": None}.items():
             monkeypatch.setattr(emulated_cupy.Machine, name, value)
     discovery._survey.cache_clear()
     yield emulated_cupy.Machine
@@ -84,7 +84,8 @@ def calls(monkeypatch):
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *arguments: (counts.update([name]), original(*arguments))[1])
 
-    count(driver.Module, "launch")
+    for name in ("launch", "capture", "replay"):
+        count(driver.Module, name)
     for name in ("allocate", "upload", "download", "multiply", "load", "release_pool", "synchronize"):
         count(driver.Driver, name)
     return counts

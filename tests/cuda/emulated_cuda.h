@@ -29,6 +29,8 @@ float fmaf(float, float, float) noexcept; double fma(double, double, double) noe
 static inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 static inline double rsqrt(double x) { return 1 / sqrt(x); }
 
+template <class T> T* in_global_memory(long long address) { return (T*)address; }
+
 template <class T> T __shfl_sync(unsigned, T value, int lane) { return (T)shuffle(value, lane); }
 
 // A thread is never interrupted, except where it waits.

@@ -23,6 +23,7 @@ class Machine:
     capacity = 1 << 31
     cached = 0  # Bytes that were freed, and that the pool still holds.
     current = 0
+    contexts = frozenset()  # The GPUs that have been chosen.
     stream = None  # The current one, unless that is the default.
     live = weakref.WeakValueDictionary()  # By address.
 
@@ -81,8 +82,17 @@ class Device:
 class Stream:
     """Work on the default stream is done at once. That on another waits in `pending` until something waits for it."""
 
-    def __init__(self):
-        self.ptr, self.pending = id(self), []
+    capturing = weakref.WeakValueDictionary()  # By `ptr`.
+
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr, self.pending, self.non_blocking = 0 if null else id(self), [], non_blocking
+
+    def begin_capture(self):
+        assert self.non_blocking, "work on the default stream would end the capture"
+        Stream.capturing[self.ptr] = self
+
+    def end_capture(self):
+        return Graph(Stream.capturing.pop(self.ptr).pending)
 
     def use(self):
         Machine.stream = self
@@ -95,8 +105,17 @@ class Stream:
             work()
 
 
-Stream.null = Stream()
-Stream.null.ptr = 0
+Stream.null = Stream(null=True)
+
+
+class Graph:
+    def __init__(self, launches):
+        self.launches = launches
+
+    def launch(self, stream):
+        assert stream is Stream.null
+        for launch in self.launches:
+            launch()
 
 
 def get_current_stream():
@@ -104,20 +123,44 @@ def get_current_stream():
 
 
 class Module:
+    functions = weakref.WeakValueDictionary()  # By `ptr`. They go when their module does.
+
     def load(self, cubin):
-        self.kernels = Kernels(cubin.decode())
+        self.kernels, self.own = Kernels(cubin.decode()), []
 
     def get_function(self, name):
-        def launch(grid, block, args):
-            (blocks,), (threads,), (parameter,) = grid, block, args
-            assert parameter.size == 1 and get_current_stream() is Stream.null
-            words = parameter.view(np.int64)
-            self.kernels.launch(name, blocks, threads, words, Machine.reversed_order)
-            for memory in map(Machine.live.get, words.tolist()):
-                if isinstance(memory, Allocated):
-                    memory.check()
+        self.own.append(function := Function(self.kernels, name))
+        Module.functions[function.ptr] = function
+        return function
 
-        return launch
+
+class Function:
+    def __init__(self, kernels, name):
+        self.kernels, self.name, self.ptr = kernels, name, id(self)
+
+
+def launchKernel(
+    f, grid_dim_x, grid_dim_y, grid_dim_z, block_dim_x, block_dim_y, block_dim_z, shared_mem_bytes, stream,
+    kernel_params, extra,
+):  # fmt: skip
+    assert (grid_dim_y, grid_dim_z, block_dim_y, block_dim_z, shared_mem_bytes, extra) == (1, 1, 1, 1, 0, 0)
+    kernels, name = Module.functions[f].kernels, Module.functions[f].name
+    words = at(ctypes.c_void_p.from_address(kernel_params).value, 8 * kernels.facts[name][1]).view(np.int64).copy()
+
+    def launch():
+        kernels.launch(name, grid_dim_x, block_dim_x, words, Machine.reversed_order)
+        for memory in map(Machine.live.get, words.tolist()):
+            if isinstance(memory, Allocated):
+                memory.check()
+
+    if stream:
+        Stream.capturing[stream].pending.append(launch)
+    else:
+        launch()
+
+
+def has_context(number):
+    return number in Machine.contexts
 
 
 class runtime:
@@ -133,7 +176,7 @@ class runtime:
         return Machine.current
 
     def setDevice(device):
-        Machine.current = device
+        Machine.current, Machine.contexts = device, Machine.contexts | {device}
 
     def deviceGetAttribute(attrib, device):
         return {runtime.cudaDevAttrMultiProcessorCount: 1}[attrib]
@@ -233,7 +276,9 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        return self.copy() if copy else self
+        if copy:
+            raise BufferError("CuPy copies only for an export to the CPU")
+        return self
 
     def __dlpack_device__(self):
         return 2, self.number
@@ -268,13 +313,16 @@ linalg = SimpleNamespace(
     solve=_lifted(lambda a, b: np.linalg.solve(a, b)),
     svd=_lifted(lambda a, full_matrices: np.linalg.svd(a, full_matrices)),
 )
+driver = SimpleNamespace(launchKernel=launchKernel)
 cuda = SimpleNamespace(
     Device=Device,
+    Graph=Graph,
     MemoryPointer=MemoryPointer,
     Module=Module,
     Stream=Stream,
     UnownedMemory=UnownedMemory,
     cublas=cublas,
+    driver=driver,
     get_current_stream=get_current_stream,
     runtime=runtime,
 )

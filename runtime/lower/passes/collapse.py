@@ -23,16 +23,23 @@ def _collapse(outer: Statement) -> Statement:
     inner = rest[0] if len(rest) == 1 else None
     if not isinstance(inner, For) or inner.serial != outer.serial or not _walks_as_one(outer, inner):
         return outer
-    carried = {(x.value, x.combine): x.symbol for x in outer.reductions}
-    if len(carried) < len(outer.reductions) or carried.keys() != {(x.symbol, x.combine) for x in inner.reductions}:
+    if (body := carrying_reductions(outer.body, inner)) is None:
         return outer
     # The inner index now runs past the end of its axis, into the next row. Addresses are all that it is used for.
-    body = [
+    loop = inner.changed(extent=scalar.product([outer.extent, inner.extent]), body=body)
+    return loop.rewritten(lambda x: scalar.substitute(x, {outer.index: ZERO}))
+
+
+def carrying_reductions(outer: Block, inner: For) -> Block | None:
+    """The inner loop's body, reducing straight into the outer body's symbols, if those only carry its totals on."""
+    reductions = [each for each in outer if isinstance(each, Reduce)]
+    carried = {(x.value, x.combine): x.symbol for x in reductions}
+    if len(carried) < len(reductions) or carried.keys() != {(x.symbol, x.combine) for x in inner.reductions}:
+        return None
+    return [
         each.changed(symbol=carried[each.symbol, each.combine]) if isinstance(each, Reduce) else each
         for each in inner.body
     ]
-    loop = inner.changed(extent=scalar.product([outer.extent, inner.extent]), body=body)
-    return loop.rewritten(lambda x: scalar.substitute(x, {outer.index: ZERO}))
 
 
 def _walks_as_one(outer: For, inner: For) -> bool:

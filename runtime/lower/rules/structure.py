@@ -19,6 +19,8 @@ from autograph.runtime.lower.lazy_tensor import TINY, Indices, LazyTensor, is_ti
 from autograph.runtime.lower.lowering import Lowering, lowers
 from autograph.runtime.lower.rules import elementwise
 
+_MOST_CHOSEN = 4  # Parts of a join. Each element tests for all of them.
+
 
 @lowers(ops.constant)
 def constant(code: Lowering, *, value: np.ndarray) -> LazyTensor:
@@ -140,10 +142,37 @@ def assemble(code: Lowering, shape: Sizes, dtype: DType, parts: Sequence[tuple[I
     if is_tiny(shape) and all(size.op == "constant" for offsets, x in parts for size in (*offsets, *x.shape)):
         elements = {_shifted(at, offsets): x[at] for offsets, x in parts for at in positions(x.shape)}
         return LazyTensor.listing(shape, [elements[tuple(at)] for at in positions(shape)], dtype)
+    if code.backend.joins_lazily and (chosen := _chosen(shape, parts)) is not None:
+        return chosen
     result = LazyTensor.view(code.allocate(dtype, shape))
     for offsets, x in parts:
         code.write(_region(result, offsets, x.shape), x)
     return result
+
+
+def _chosen(shape: Sizes, parts: Sequence[tuple[Indices, LazyTensor]]) -> LazyTensor | None:
+    """The same with no copy, if the parts are a few views that are known not to be empty where they are joined."""
+    joined = [axis for axis, size in enumerate(shape) if any(x.shape[axis] is not size for _, x in parts)]
+    if len(parts) > _MOST_CHOSEN or not all(not x.cost and (x.is_strided or x.is_uniform) for _, x in parts):
+        return None
+    if not all(x.shape[axis].value and offsets[axis].op == "constant" for offsets, x in parts for axis in joined):
+        return None
+
+    def element(at: Indices) -> Expression:
+        result = None
+        for offsets, x in parts:
+            inside, own = scalar.TRUE, list(at)
+            for axis in joined:  # Both sides of a choice may be evaluated, so each index is kept in range.
+                start, length = offsets[axis], x.shape[axis]
+                if start is not ZERO:
+                    inside, own[axis] = inside & (at[axis] >= start), scalar.maximum(at[axis] - start, 0)
+                if start + length is not shape[axis]:
+                    inside, own[axis] = inside & (at[axis] < start + length), scalar.minimum(own[axis], length - 1)
+            result = x[own] if result is None else scalar.select(inside, x[own], result)
+        assert result is not None
+        return result
+
+    return LazyTensor.of(shape, element)
 
 
 @lowers(ops.concat)
