@@ -35,8 +35,17 @@ test-interop: .venv-interop/installed
 test-cuda: .venv-test-cuda/installed
 	AUTOGRAPH_TEST_SAMPLE=$(or $(SAMPLE),1) .venv-test-cuda/bin/python -m pytest -n 2 --dist=loadfile tests/cuda $(ARGS)
 
-test-gpu: .venv-test-cuda/installed
-	AUTOGRAPH_TEST_GPU=1 .venv-test-cuda/bin/python -m pytest tests/cuda $(ARGS)
+# On a real GPU. GPU_PYTHON=python3 names a Python that has the extra `test-cuda` already, and then nothing is installed.
+GPU_PYTHON ?= .venv-test-cuda/bin/python
+GPU_SETUP = $(if $(filter file,$(origin GPU_PYTHON)),.venv-test-cuda/installed)
+ON_GPU = PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(GPU_PYTHON)
+# A hung kernel blocks signals, so only a thread can time it out.
+GPU_TESTS = AUTOGRAPH_TEST_GPU=1 OPENBLAS_NUM_THREADS=1 $(ON_GPU) -m pytest -n auto --timeout=120 --timeout-method=thread
+
+# The first stage soon says whether anything works.
+test-gpu: $(GPU_SETUP)
+	$(GPU_TESTS) -x -m 'not sampled' tests/cuda $(ARGS)
+	$(GPU_TESTS) -m sampled tests/cuda $(ARGS)
 
 install-distributed: .venv-test-distributed/installed
 
@@ -57,8 +66,8 @@ lint: .venv-lint/installed
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
 
-bench-gpu: .venv-cuda/installed
-	.venv-cuda/bin/python benchmarks/gpu.py $(ARGS)
+bench-gpu: $(GPU_SETUP)
+	$(ON_GPU) benchmarks/gpu.py $(ARGS)
 
 clean:
 	rm -rf .venv .venv-* build dist *.egg-info

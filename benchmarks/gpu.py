@@ -1,75 +1,60 @@
-"""Time GPU-sized workloads beside CuPy, and beside JAX and PyTorch if they are installed and see the GPU.
+"""Time the CUDA back end, in two tables.
 
-Each workload is written once against NumPy's names. `autograph` and JAX compile it; CuPy and PyTorch run it op by op.
+The first has the workloads of `gpu_workloads.py`, beside CuPy, and beside JAX and PyTorch if they are installed and see
+the GPU. The second has the CPU benchmark's, which are small and mostly loops, on the CPU, on the GPU, and by JAX there.
 """
 
 import argparse
+import functools
 import importlib
 import os
 import sys
+import tempfile
 import time
 from types import SimpleNamespace
 
+import inputs
 import numpy as np
+from gpu_workloads import WORKLOADS, Loop
 
 import autograph as tf
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX would leave the others no memory.
-os.environ["AUTOGRAPH_STRICT"] = "1"
-
-
-def gelu(xp, x):
-    return 0.5 * x * (1 + xp.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
-
-
-def softmax(xp, x):
-    exponentials = xp.exp(x - xp.amax(x, -1)[..., None])
-    return exponentials / xp.sum(exponentials, -1)[..., None]
-
-
-def matmul(xp, a, b):
-    return xp.tanh(a @ b / 64)
-
-
-def attention(xp, queries, keys, values):
-    return softmax(xp, queries @ keys / 8) @ values
-
-
-def recurrence(xp, h, w):
-    """A small state and many iterations."""
-    return xp.repeat_while(lambda h, iterations: iterations < 2000, lambda h: xp.tanh(h @ w / 16 + 0.1), h)
-
-
-def diffusion(xp, x):
-    """A large state, and a test that depends on it."""
-
-    def smooth(x):
-        return (xp.roll(x, 1, 0) + xp.roll(x, -1, 0) + xp.roll(x, 1, 1) + xp.roll(x, -1, 1) + x) / 5
-
-    return xp.repeat_while(lambda x, iterations: (xp.sum(x * x) > 1) & (iterations < 200), smooth, x)
-
-
-SHAPES = {
-    gelu: [(1 << 26,)],
-    softmax: [(16384, 4096)],
-    matmul: [(4096, 4096)] * 2,
-    attention: [(64, 1024, 64), (64, 64, 1024), (64, 1024, 64)],
-    recurrence: [(1, 64), (64, 64)],
-    diffusion: [(4096, 4096)],
-}
-
-
-def repeat_while(test, step, state):
-    iterations = 0
-    while test(state, iterations):
-        state, iterations = step(state), iterations + 1
-    return state
+_PATIENCE = 1.0  # Seconds, after which a workload is not called again.
 
 
 def library(module, **differences):
     names = {name: getattr(module, name, None) for name in ("tanh", "exp", "amax", "sum", "roll")}
-    basics = {"repeat_while": repeat_while, "compile": lambda function: function}
-    return SimpleNamespace(**names | basics | differences)
+    return SimpleNamespace(**names | {"compile": lambda function: function, "while_loop": None} | differences)
+
+
+def prepared(xp, workload):
+    """The workload as a function of arrays. A library with no loop of its own compiles one iteration."""
+    if not isinstance(workload, Loop):
+        return xp.compile(functools.partial(workload, xp))
+
+    def staged(*arguments):
+        return xp.while_loop(
+            lambda count, state: (count < workload.most) & workload.test(xp, *state),
+            lambda count, state: (count + 1, workload.step(xp, *state)),
+            workload.start(xp, *arguments),
+        )[0]
+
+    if xp.while_loop:
+        return xp.compile(staged)
+
+    @xp.compile
+    def iteration(*state):
+        state = workload.step(xp, *state)
+        return state, workload.test(xp, *state)
+
+    def in_python(*arguments):
+        state = workload.start(xp, *arguments)
+        count, going = 0, workload.test(xp, *state)
+        while count < workload.most and going:
+            count, (state, going) = count + 1, iteration(*state)
+        return state[0]
+
+    return in_python
 
 
 def with_autograph():
@@ -77,10 +62,10 @@ def with_autograph():
         with tf.device("GPU:0"):
             return tf.constant(array)
 
-    def staged_while(test, step, state):
-        return tf.while_loop(test, lambda state, iterations: (step(state), iterations + 1), (state, tf.constant(0)))[0]
+    def while_loop(test, step, state):
+        return tf.while_loop(test, step, (tf.constant(0), state))[1]
 
-    names = {"amax": tf.reduce_max, "sum": tf.reduce_sum, "repeat_while": staged_while, "compile": tf.function}
+    names = {"amax": tf.reduce_max, "sum": tf.reduce_sum, "while_loop": while_loop, "compile": tf.function}
     return library(tf, **names, put=put, wait=lambda _: tf.test.experimental.sync_devices(), fetch=np.array)
 
 
@@ -94,53 +79,97 @@ def with_jax():
     device = jax.devices("gpu")[0]
     jax.config.update("jax_default_matmul_precision", "highest")  # The others do not round to TF32.
 
-    def staged_while(test, step, state):
-        return jax.lax.while_loop(lambda both: test(*both), lambda both: (step(both[0]), both[1] + 1), (state, 0))[0]
+    def while_loop(test, step, state):
+        return jax.lax.while_loop(lambda both: test(*both), lambda both: step(*both), (0, state))[1]
 
-    names = {"repeat_while": staged_while, "compile": jax.jit, "wait": jax.block_until_ready}
+    names = {"while_loop": while_loop, "compile": jax.jit, "wait": jax.block_until_ready}
     return library(jax.numpy, **names, put=lambda array: jax.device_put(array, device), fetch=np.array)
 
 
-def with_torch():
+def with_torch(compiled=False):
     torch = importlib.import_module("torch")
     if not torch.cuda.is_available():
         raise RuntimeError("it sees no GPU")
+
+    def compile_afresh(function):
+        torch.compiler.reset()  # The workloads share code, which it would recompile only so many times.
+        return torch.compile(function, dynamic=False, fullgraph=True)
+
     names = {"wait": lambda _: torch.cuda.synchronize(), "fetch": lambda x: x.cpu().numpy()}
+    names |= {"compile": compile_afresh} if compiled else {}
     return library(torch, **names, put=lambda array: torch.from_numpy(array).cuda())
 
 
-def measure(xp, workload, arrays, rounds):
-    """The result, and the median milliseconds of the calls after the first."""
-    function, arguments, times = xp.compile(lambda *given: workload(xp, *given)), [*map(xp.put, arrays)], []
-    for _ in range(rounds + 1):
+def timed(call, wait, rounds):
+    """The result, the milliseconds of the first call, and the median of those of the others."""
+    times = []
+    while len(times) <= rounds and sum(times[1:]) < _PATIENCE:
         start = time.perf_counter()
-        xp.wait(result := function(*arguments))
+        wait(result := call())
         times.append(time.perf_counter() - start)
-    return xp.fetch(result), 1000 * float(np.median(times[1:]))
+    return result, 1000 * times[0], 1000 * float(np.median(times[1:]))
+
+
+def measure(xp, workload, arrays, rounds):
+    result, _, later = timed(functools.partial(prepared(xp, workload), *map(xp.put, arrays)), xp.wait, rounds)
+    return xp.fetch(result), later
+
+
+def print_row(name, cells):
+    print(f"{name:14}", *[f"{cell:>13{'' if isinstance(cell, str) else '.3f'}}" for cell in cells], flush=True)
+
+
+def large_table(libraries, names, rounds):
+    print_row("ms", libraries)
+    for name in names:
+        workload, shapes = WORKLOADS[name]
+        arrays = [np.random.default_rng(seed).standard_normal(shape, np.float32) for seed, shape in enumerate(shapes)]
+        results, times = zip(*[measure(xp, workload, arrays, rounds) for xp in libraries.values()])
+        for other, result in zip(libraries, results):
+            np.testing.assert_allclose(result, results[1], atol=2e-3, err_msg=f"{other} and CuPy disagree on {name}")
+        print_row(name, times)
+
+
+def small_table(libraries, names, rounds):
+    os.environ["BENCH_MODULE"] = "autograph"
+    ours, theirs = importlib.import_module("with_tf_api"), "JAX" in libraries and importlib.import_module("with_jax")
+    print_row("ms", ["CPU first", "CPU", "GPU first", "GPU"] + ["JAX"] * bool(theirs))
+    for name in names:
+        results, times = [], []
+        for device in ("CPU:0", "GPU:0"):
+            with tf.device(device):
+                call = ours.prepare(getattr(ours, name), inputs.arguments(name))
+            result, *own = timed(call, libraries["autograph"].wait, rounds)
+            results, times = [*results, result.numpy()], times + own
+        scale = np.abs(results[0]).max()
+        np.testing.assert_allclose(*results, atol=1e-3 * scale, err_msg=f"the CPU and the GPU disagree on {name}")
+        if theirs:
+            times.append(timed(theirs.prepare(getattr(theirs, name), inputs.arguments(name)), id, rounds)[2])
+        print_row(name, times)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--large", nargs="*", choices=WORKLOADS, default=WORKLOADS, help="the first table's rows")
+    parser.add_argument("--small", nargs="*", choices=inputs.INPUTS, default=inputs.INPUTS, help="the second's")
+    options = parser.parse_args()
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX would leave the others no memory.
+    os.environ["AUTOGRAPH_STRICT"] = "1"
     tf.config.set_soft_device_placement(False)
     try:
         with tf.device("GPU:0"):
             libraries = {"autograph": with_autograph(), "CuPy": with_cupy()}
     except tf.errors.InvalidArgumentError as error:
         sys.exit(f"Nothing was timed. {error}")
-    for name, load in {"JAX": with_jax, "PyTorch": with_torch}.items():
+    for name, load in {"JAX": with_jax, "PyTorch": with_torch, "torch.compile": lambda: with_torch(True)}.items():
         try:
             libraries[name] = load()
         except (ImportError, RuntimeError) as error:
             print(f"{name} is left out: {error}")
-    print(f"{'ms':12}", *[f"{name:>10}" for name in libraries])
-    for workload, shapes in SHAPES.items():
-        arrays = [np.random.default_rng(seed).standard_normal(shape, np.float32) for seed, shape in enumerate(shapes)]
-        results, times = zip(*[measure(xp, workload, arrays, rounds) for xp in libraries.values()])
-        for name, result in zip(libraries, results):
-            np.testing.assert_allclose(result, results[1], atol=2e-3, err_msg=f"{name} and CuPy disagree")
-        print(f"{workload.__name__:12}", *[f"{each:10.3f}" for each in times], flush=True)
+    with tempfile.TemporaryDirectory() as os.environ["AUTOGRAPH_CACHE_DIR"]:  # So that each first call compiles.
+        large_table(libraries, options.large, options.rounds)
+        small_table(libraries, options.small, options.rounds)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.runtime import cells, interrupts, ops, partition, placement, shapes, stack
+from autograph.runtime import cells, interrupts, ops, partition, placement, stack
 from autograph.runtime.backend import Backend, Run
-from autograph.runtime.cuda import discovery
 from autograph.runtime.devices import CPU, Device, placement_active
 from autograph.runtime.graph import Graph
 from autograph.runtime.interpreter import Interpreter
@@ -58,7 +57,6 @@ class Executable:
         self.name = name
         self.backend_name = chosen_backend()
         self.compiled: dict[Device, Any] = {}  # Whatever other devices than the CPU have made of the graph.
-        self._gains: dict[tuple[Any, ...], bool] = {}
 
     @functools.cached_property
     def optimized(self) -> Graph:
@@ -132,25 +130,8 @@ class Executable:
 
     @functools.cached_property
     def may_leave_cpu(self) -> bool:
-        """Whether a call may belong elsewhere, though its arguments and the scope say nothing."""
-        if self.requested is not None or not discovery.may_have_gpu():
-            return self.requested not in (None, CPU)
-        inputs = self.graph.inputs
-        return not all(shapes.is_static(value.shape) for value in inputs) or self.gains_from_gpu(inputs)
-
-    def gains_from_gpu(self, arrays: Sequence[Any]) -> bool:
-        """Whether there may be a GPU, and enough parallel work for arguments of these shapes."""
-        if self.backend_name == "interpreter" or not discovery.may_have_gpu():
-            return False
-        key = tuple(tuple(size.bit_length() for size in array.shape) for array in arrays)
-        if key not in self._gains:
-            from autograph.runtime.cuda.estimate import gains
-
-            known = all(array.shape == value.shape for array, value in zip(arrays, self.graph.inputs))
-            graph = self.optimized if known else optimize(self.graph, [array.shape for array in arrays])
-            with compiling, stack.room():
-                self._gains[key] = gains(graph)
-        return self._gains[key]
+        """Whether a call belongs elsewhere, though its arguments and the scope say nothing."""
+        return self.requested not in (None, CPU)
 
     def host_calls(self) -> list[HostCall]:
         """The ops that the machine code leaves to Python."""

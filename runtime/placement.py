@@ -177,13 +177,12 @@ def run_op(
 
 
 def run_function(executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]:
-    """Run a graph where it was asked to, or where its tensors are, or where it gains most; or queue it."""
+    """Run a graph where it was asked to, or else where its tensors are; or queue it."""
     device = (
         (None if executable.requested is CPU else executable.requested)
         or thread.scope
         or _holder([*arrays, *[cell.stored for cell in executable.variables]])
-        or executable.requested
-        or (find("GPU:0") if executable.gains_from_gpu(arrays) and visible_gpus() else CPU)
+        or CPU
     )
     _log(executable.name, device)
 

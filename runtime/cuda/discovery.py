@@ -45,11 +45,6 @@ def missing_software() -> list[str]:
     return missing if has_driver() else [*missing, "no NVIDIA driver was found (libcuda.so.1)"]
 
 
-def may_have_gpu() -> bool:
-    """Whether it is worth asking for the GPUs, which takes a second."""
-    return has_driver() and not missing_software()
-
-
 @functools.cache
 def _survey() -> tuple[list[int], str | None]:
     if _forked_after_use:

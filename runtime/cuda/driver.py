@@ -51,7 +51,9 @@ class Module:
 
     def launch(self, name: str, blocks: int, threads: int, words: bytes, stream: int = _DEFAULT_STREAM) -> None:
         parameters = ctypes.c_char_p(words)  # The driver takes an array of pointers, and this is an array of one.
-        driver.launchKernel(self._kernels[name], blocks, 1, 1, threads, 1, 1, 0, stream, ctypes.addressof(parameters), 0)
+        driver.launchKernel(
+            self._kernels[name], blocks, 1, 1, threads, 1, 1, 0, stream, ctypes.addressof(parameters), 0
+        )
 
     def capture(self, launches: tuple[Launch, ...]) -> Any:
         """A CUDA graph of the launches. It holds their addresses, which the pool tends to give the next call too."""

@@ -43,7 +43,7 @@ def test_a_small_loop_is_one_kernel(gpu, calls):
     np.testing.assert_allclose(results[0], expected, rtol=1e-5)
 
 
-def test_a_large_loop_waits_once_an_iteration_and_stops_allocating(gpu, large, calls):
+def test_a_large_loop_waits_at_most_once_an_iteration_and_stops_allocating(gpu, large, calls):
     function, x, counts = tf.function(relax), tf.range(100.0), []
     function(x, tf.constant(1.0))
     for tolerance in (0.5, 0.1):
@@ -54,6 +54,54 @@ def test_a_large_loop_waits_once_an_iteration_and_stops_allocating(gpu, large, c
         assert results[1].numpy() == iterations.numpy() and counts[-1]["download"] <= iterations.numpy() + 2
         np.testing.assert_allclose(results[0], expected, rtol=1e-5)
     assert counts[1]["launch"] > counts[0]["launch"] and counts[1]["allocate"] == counts[0]["allocate"]
+
+
+def rotate(a, b, c, limit):
+    """Its state is in three buffers that change places, and a branch swaps one of them too."""
+    steps = tf.constant(0)
+    while tf.reduce_max(a) < limit:
+        a, b, c = tf.maximum(b[::-1], a) + 1, c, a[::-1] + b % 2
+        if tf.reduce_sum(a) % 3 == 0:
+            c = tf.roll(c, 1, 0)
+        steps += 1
+    return a, b, c, steps
+
+
+def test_iterations_that_are_launched_ahead_change_nothing(gpu, large):
+    function, state = tf.function(rotate), [tf.range(50) % period for period in (2, 3, 5)]
+    for limit in [*range(14), *range(14, 80, 11)]:
+        np.testing.assert_equal(*[[x.numpy() for x in each(*state, tf.constant(limit))] for each in (function, rotate)])
+
+
+def test_a_long_loop_is_replayed_as_a_graph(gpu, large, calls):
+    total = tf.Variable(tf.zeros([50], tf.int32))
+
+    @tf.function
+    def climb(x, limit):
+        while tf.reduce_max(x) < limit:
+            x = tf.roll(x, 1, 0) + 1
+            total.assign_add(x)
+        return x
+
+    result = climb(tf.range(50), tf.constant(449))
+    assert calls["capture"] == 1 < calls["replay"] and calls["launch"] < 200 and calls["download"] < 25
+    np.testing.assert_array_equal(result, np.roll(np.arange(50), 400) + 400)
+    np.testing.assert_array_equal(total.numpy(), sum(np.roll(np.arange(50), n) + n for n in range(1, 401)))
+
+
+def test_a_failure_in_a_replayed_iteration_stops_the_loop_there(gpu, large, calls):
+    count = tf.Variable(tf.zeros([50], tf.int32))
+
+    @tf.function
+    def climb(x):
+        while tf.reduce_max(x) >= 0:
+            tf.debugging.assert_less(x, 150, message="too large")
+            x = x[::-1] + 1
+            count.assign_add(tf.ones_like(x))
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
+        climb(tf.range(50))
+    assert calls["replay"] and set(count.numpy()) == {101}
 
 
 def test_a_loop_that_the_host_counts_does_not_wait(gpu, large, calls):

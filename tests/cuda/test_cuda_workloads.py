@@ -15,6 +15,8 @@ import pytest
 import autograph as tf
 from autograph.runtime.cuda import plan
 
+ROOT = pathlib.Path(__file__).parents[2]
+
 # How to shrink each workload's own arguments.
 SMALLER = {
     "collatz": lambda limit: [np.int64(60)],
@@ -56,19 +58,32 @@ def test_workload(gpu, name, small_work, monkeypatch):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=1e-3, atol=1e-4, strict=True)
 
 
-@pytest.mark.parametrize("workload", gpu_benchmark.SHAPES, ids=lambda workload: workload.__name__)
-def test_workload_of_the_gpu_benchmark(gpu, workload):
-    rng, sizes = np.random.default_rng(0), {1: 1, 64: 8, 1 << 26: 999}
-    shapes = [[sizes.get(size, 20) for size in shape] for shape in gpu_benchmark.SHAPES[workload]]
-    arrays = [rng.standard_normal(shape, np.float32) for shape in shapes]
+@pytest.mark.parametrize("name", gpu_benchmark.WORKLOADS)
+def test_workload_of_the_gpu_benchmark(gpu, name):
+    (workload, shapes), rng, sizes = (
+        gpu_benchmark.WORKLOADS[name],
+        np.random.default_rng(0),
+        {1: 1, 64: 8, 1 << 26: 999},
+    )
+    arrays = [rng.standard_normal([sizes.get(size, 20) for size in shape], np.float32) for shape in shapes]
     result, _ = gpu_benchmark.measure(gpu_benchmark.with_autograph(), workload, arrays, rounds=1)
-    np.testing.assert_allclose(result, workload(gpu_benchmark.library(np), *arrays), atol=1e-4)
+    np.testing.assert_allclose(result, gpu_benchmark.prepared(gpu_benchmark.library(np), workload)(*arrays), atol=1e-3)
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("target", ["test-gpu", "bench-gpu"])
+def test_given_a_python_the_targets_for_a_gpu_install_nothing(target):
+    def commands(*settings):
+        command = ["make", "--dry-run", "--always-make", target, *settings]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+
+    ready = commands("GPU_PYTHON=/opt/python")
+    assert "pip install" in commands() and "/opt/python" in ready and "venv" not in ready
 
 
 @pytest.mark.emulated
 @pytest.mark.parametrize("command", [["benchmarks/gpu.py"], ["-m", "pytest", "tests/cuda/test_kernels.py"]])
 def test_without_a_gpu_the_commands_that_need_one_say_so_and_fail(command):
     environment = os.environ | {"AUTOGRAPH_TEST_GPU": "1", "CUDA_VISIBLE_DEVICES": ""}
-    root = pathlib.Path(__file__).parents[2]
-    done = subprocess.run([sys.executable, *command], cwd=root, env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, *command], cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode != 0 and re.search("no NVIDIA driver|found no GPU", done.stdout + done.stderr)

@@ -19,6 +19,7 @@ CALLED = """
     linalg.cholesky linalg.det linalg.eigh linalg.qr linalg.slogdet linalg.solve linalg.svd
     cuda.Device cuda.MemoryPointer cuda.UnownedMemory cuda.Module.load cuda.Module.get_function
     cuda.get_current_stream cuda.Stream.use cuda.Stream.record cuda.Stream.wait_event
+    cuda.Stream.begin_capture cuda.Stream.end_capture cuda.Graph.launch cuda.driver.launchKernel
     cuda.runtime.getDevice cuda.runtime.setDevice
     cuda.runtime.getDeviceCount cuda.runtime.memcpy cuda.runtime.memcpyAsync cuda.runtime.memsetAsync
     cuda.runtime.streamSynchronize cuda.runtime.deviceGetAttribute cuda.cublas.gemmStridedBatchedEx
@@ -72,12 +73,6 @@ def test_the_constants_are_cupys(module):
     assert constants and constants == {name: getattr(getattr(cupy.cuda, module), name) for name in constants}
 
 
-def launch(gpu):
-    module = driver.Module.__new__(driver.Module)
-    module._kernels = {"kernel": cupy.cuda.Function.__new__(cupy.cuda.Function)}
-    module.launch("kernel", 2, 32, [1, -(2**63), 3])
-
-
 MATRICES = Matrices(1 << 40, True, 8, 64)
 REAL_CALLS = {
     "allocate": lambda gpu: gpu.allocate(8),
@@ -86,7 +81,6 @@ REAL_CALLS = {
     "copy": lambda gpu: gpu.copy(1 << 40, 1 << 41, 8),
     "current": lambda gpu: gpu.current().__enter__(),
     "download": lambda gpu: gpu.download(np.empty(2), 1 << 40),
-    "launch": launch,
     "load": lambda gpu: driver.Module(b"\x7fELF", ["kernel"]),
     "multiply": lambda gpu: gpu.multiply(MATRICES, MATRICES, 1 << 40, (1, 8, 8, 8), dtypes.float16, dtypes.float32),
     "synchronize": lambda gpu: gpu.synchronize(),
@@ -107,6 +101,12 @@ def test_the_real_cupy_gets_as_far_as_the_missing_driver(name):
 def test_the_real_cupy_views_our_memory():
     view = driver.Driver(0).view(1 << 40, np.dtype("float32"), (2, 3), owner=None)
     assert (view.data.ptr, view.shape, view.dtype, view.flags.c_contiguous) == (1 << 40, (2, 3), np.float32, True)
+
+
+@pytest.mark.skipif(not discovery.has_driver(), reason="it asks the driver")
+def test_a_gpu_that_has_been_chosen_has_a_context():
+    with driver.Driver(0).current():
+        assert driver.has_context(0)
 
 
 def test_nvrtc_rounds_each_product_and_keeps_subnormal_numbers():

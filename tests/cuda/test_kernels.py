@@ -40,12 +40,36 @@ def test_a_chain_of_maps_is_one_launch(gpu, calls):
         ((2050, 70), 1, "__launch_bounds__(32)"),
         ((3, 999), 1, "block_reduce"),
         ((99, 2050), 0, ""),
+        ((61, 301), 0, "block_reduce<256, 8>"),
+        ((35, 8201), 0, "block_reduce<256, 32>"),
     ],
-    ids=["blocks", "a_warp_a_row", "a_block_a_row", "a_thread_a_column"],
+    ids=["blocks", "a_warp_a_row", "a_block_a_row", "a_thread_a_column", "8_columns_a_block", "32_columns_a_block"],
 )
 def test_reductions(gpu, shape, axis, construct):
     x = whole(*shape)
     check(lambda x: (tf.reduce_sum(x, axis), tf.reduce_max(x, axis)), [x], (x.sum(axis), x.max(axis)), construct)
+
+
+def test_a_vector_times_a_matrix_reads_along_the_rows(gpu):
+    x, w = whole(1, 60), whole(60, 2051)
+    check(lambda x, w: tf.abs(x @ w), [x, w], abs(x @ w), "block_reduce<256, 8>")
+
+
+def test_a_total_over_a_few_long_rows_is_shared_among_blocks(gpu):
+    x, w = whole(2, 5000), whole(5000)
+    check(lambda x, w: tf.reduce_sum(x * w), [x, w], np.sum(x * w), "gridDim.x * 256")
+
+
+@pytest.mark.parametrize("unknown_rows", [False, True])
+def test_rolls_pads_and_joins_of_views_are_not_stored(gpu, unknown_rows, calls):
+    def stencil(xp, x, join):
+        rolled = xp.roll(x, 1, 1) + 2 * xp.roll(x, -3, 1) + xp.pad(x[:, 2:-1], [[0, 0], [1, 2]], constant_values=5)
+        return rolled - join([x[:, :1], x[:, 5:9], x[:, 5:][:, ::-1]], 1)
+
+    x, specs = whole(50, 40), [tf.TensorSpec([None if unknown_rows else 50, 40])]
+    result = tf.function(lambda x: stencil(tf, x, tf.concat), input_signature=specs)(x)
+    assert calls["launch"] == 1
+    np.testing.assert_array_equal(result, stencil(np, x, np.concatenate))
 
 
 def test_many_totals_in_one_kernel_fit_its_shared_memory(gpu, monkeypatch):
@@ -116,6 +140,46 @@ def test_each_product_of_a_batched_chain_is_tiled(gpu, calls, monkeypatch):
     x = whole(9, 20, 20)
     check(lambda x: tf.abs(x @ x) @ x, [x], abs(x @ x) @ x)
     assert calls["multiply"] == 2
+
+
+@pytest.mark.parametrize(("rows", "construct"), [(40, "sums[1][1]"), (300, "sums[2][2]"), (520, "sums[4][4]")])
+def test_tiles_are_as_large_as_still_fills_a_gpu(gpu, rows, construct):
+    a, b = whole(rows, 7), whole(7, 1900)
+    check(lambda a, b: a @ b, [a, b], a @ b, construct)
+
+
+def test_a_deep_product_of_few_tiles_goes_to_cublas(gpu, calls):
+    a, b = whole(8, 4000), whole(4000, 8)
+    check(lambda a, b: a @ b, [a, b], a @ b)
+    assert (calls["multiply"], calls["launch"]) == (1, 0)  # And with no epilogue, it writes the result itself.
+
+
+def test_cublas_waits_for_a_test_or_an_index_that_only_the_gpu_has(gpu, calls, monkeypatch):
+    def function(x, stack):
+        if tf.reduce_max(x) > 0:
+            x = x @ x
+        return x @ stack[tf.argmax(stack[:, 0, 0])]
+
+    monkeypatch.setattr(products, "least_for_cublas", 1)
+    x, stack = whole(20, 20), whole(30, 20, 20)
+    check(function, [x, stack], x @ x @ stack[stack[:, 0, 0].argmax()])
+    assert calls["multiply"] == 2
+
+
+def test_cublas_changes_no_variable_after_a_failure(gpu, calls, monkeypatch):
+    v = tf.Variable(tf.zeros([20, 20]))
+
+    @tf.function
+    def function(x):
+        tf.debugging.assert_positive(x)
+        v.assign(x @ x)
+
+    monkeypatch.setattr(products, "least_for_cublas", 1)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        function(-tf.ones([20, 20]))
+    assert calls["multiply"] == 1 and not v.numpy().any()
+    function(tf.ones([20, 20]))
+    assert set(v.numpy().flat) == {20}
 
 
 def refuse(*arguments):

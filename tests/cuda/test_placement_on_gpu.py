@@ -9,7 +9,7 @@ import pytest
 
 import autograph as tf
 from autograph.runtime import executable
-from autograph.runtime.cuda import discovery, driver, estimate, nvrtc
+from autograph.runtime.cuda import discovery, driver, nvrtc
 
 CPU, GPU = (f"/job:localhost/replica:0/task:0/device:{kind}:0" for kind in ("CPU", "GPU"))
 X = np.arange(1000, dtype=np.float32)
@@ -76,24 +76,10 @@ def test_a_tape_differentiates_eager_ops_and_calls_on_the_gpu():
 
 
 @pytest.mark.parametrize("unknown", [False, True])
-def test_by_default_only_large_work_goes_to_the_gpu(unknown, monkeypatch):
-    monkeypatch.setattr(estimate, "least_gain", 1_000_000)
+def test_large_work_stays_on_the_cpu_unless_a_gpu_is_asked_for(unknown):
     function = tf.function(lambda x: x @ x, input_signature=[tf.TensorSpec([None, None])] if unknown else None)
-    assert [function(tf.ones([n, n])).device for n in (4, 4, 4)] == [CPU] * 3 and not discovery.opened
-    assert [function(tf.ones([n, n])).device for n in (260, 260, 260, 4)] == [GPU] * 3 + [CPU]
-    with tf.device("CPU:0"):
-        assert function(tf.ones([260, 260])).device == CPU
-
-
-def test_a_loop_over_the_elements_of_a_large_tensor_stays_on_the_cpu():
-    @tf.function
-    def total(xs):
-        result = 0.0
-        for x in xs:
-            result = result / 2 + x
-        return result
-
-    assert total(tf.ones([1 << 22])).device == CPU
+    assert [function(tf.ones([700, 700])).device for _ in range(3)] == [CPU] * 3
+    assert not discovery.opened and not discovery._survey.cache_info().currsize  # Nor has CUDA been started.
 
 
 def test_a_scope_inside_a_function_places_it_and_its_callers():
@@ -280,6 +266,28 @@ def test_the_callers_stream_is_waited_for_and_stays_current_with_its_device():
     stream.pending.append(lambda: theirs.__setitem__(..., 3))
     assert set(tf.function(lambda x: x * 2)(theirs).numpy()) == {6}
     assert (cuda.get_current_stream(), cuda.runtime.getDevice()) == (stream, 1)
+
+
+@pytest.mark.emulated
+def test_no_context_is_made_on_a_gpu_that_is_not_used(machine):
+    tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[1], "GPU")
+    np.testing.assert_array_equal(-on_gpu(X), -X)
+    assert machine.contexts == {1}
+
+
+def test_a_copy_is_exported_on_request():
+    x = on_gpu(X)
+
+    class Copying:
+        __dlpack_device__ = x.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return x.__dlpack__(**options | {"copy": True})
+
+    theirs = driver.cupy.from_dlpack(Copying())
+    np.testing.assert_array_equal(theirs.get(), X)
+    theirs[...] = 0
+    np.testing.assert_array_equal(x, X)
 
 
 def test_another_librarys_memory_is_held_until_the_kernels_that_read_it_are_done(calls):
