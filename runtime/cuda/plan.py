@@ -42,7 +42,6 @@ from autograph.runtime.loops.statements import (
 )  # fmt: skip
 from autograph.runtime.lower.lazy_tensor import is_tiny
 
-COUNTED = False
 small_work = 1 << 18
 """Scalar operations. One block gets through this many in about the time that another launch would take."""
 
@@ -327,7 +326,7 @@ class _Planner:
         branches = [each for each in _between_kernels(loop.body) if isinstance(each, If)]
         if any(self.on_host([each.test], away) and not self.is_small(each) for each in branches):
             return False
-        return (COUNTED or not self.on_host([loop.test], away)) and self.can_guard(loop)
+        return not self.on_host([loop.test], away) and self.can_guard(loop)
 
     def _replay(self, loop: While) -> None:
         going, done = (Buffer(dtype).shaped(())[()] for dtype in (dtypes.bool, scalar.INDEX))
