@@ -20,7 +20,7 @@ from autograph.runtime.cuda import patterns, products, replay, steps
 from autograph.runtime.cuda.kernels import Grid, Kernel
 from autograph.runtime.cuda.layout import Layout
 from autograph.runtime.cuda.procedures import Procedure
-from autograph.runtime.cuda.scalars import names_in, suits_host
+from autograph.runtime.cuda.scalars import formless_parts, names_in, suits_host
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array, Buffer, Role, address
 from autograph.runtime.loops.scalar import Expression
@@ -65,6 +65,8 @@ def plan_of(program: Program) -> Plan:
     elements = _name_elements(program)
     planner = _Planner(program)
     planned = planner.block(program.body)
+    planner.learn_sizes([size for output in program.outputs if isinstance(output, Array) for size in output.shape])
+    planned += planner.steps
     prelude = pathlib.Path(__file__).with_name("prelude.cuh").read_text()
     names = [steps.kernel_name(number) for number in range(len(planner.kernels))]
     source = "\n".join([prelude, *(f"{kernel.source(name)}\n" for kernel, name in zip(planner.kernels, names))])
@@ -197,6 +199,12 @@ class _Planner:
             self.away.clear()
         return result
 
+    def learn_sizes(self, sizes: list[Expression]) -> None:
+        """Let the host evaluate sizes as they stand in shapes, which may be by way of floats."""
+        parts = formless_parts(sizes)
+        known = self.fetched(*parts, *[size for size in sizes if suits_host(size, self.layout.registers)])
+        self.steps += map(steps.assign, parts, known)
+
     # Statements.
 
     def statement(self, statement: Statement) -> None:
@@ -220,7 +228,7 @@ class _Planner:
             case Swap(first, second):
                 self._swap_contents(first, second)
             case Host() if self.guard is None:
-                self.fetched(*[size for array in statement.arguments for size in array.shape])
+                self.learn_sizes([size for array in statement.arguments for size in array.shape])
                 self.flush()
                 self.steps.append(steps.call_host(statement, self.layout))
                 self.away -= set(statement.defines())
@@ -365,7 +373,7 @@ class _Planner:
         self.steps.append(steps.procedure(len(self.kernels) - 1, kernel))
 
     def _kernel(self, loop: For) -> None:
-        self.fetched(*[each.array.size for each in walk([loop]) if isinstance(each, Allocate)])
+        self.learn_sizes([each.array.size for each in walk([loop]) if isinstance(each, Allocate)])
         self.flush()
         if loop.serial:
             self.gather(loop)
@@ -388,6 +396,7 @@ class _Planner:
         assert loop.dot is not None
         step = self._launch(products.Product(self.layout, loop, self.guard), loop)
         if products.may_be_large(loop):
+            self.learn_sizes([level.extent for level in loop.nest] + [loop.dot.extent])
             places = [self.for_host(x) for x in products.geometry(loop)]
             self.flush()
             rest = products.epilogue(loop, sums := self.sums(loop.dot.symbol.dtype))

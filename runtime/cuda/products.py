@@ -50,7 +50,7 @@ def _is_large(sizes: Sequence[int]) -> bool:
 def _extents(loop: For) -> list[Expression]:
     """Those of the batch, the rows, the columns and the depth."""
     assert loop.dot is not None
-    return [level.extent for level in (*loop.nest, loop.dot)]
+    return [*(level.extent for level in loop.nest), loop.dot.extent]
 
 
 class Product(Kernel):
@@ -128,7 +128,7 @@ class Product(Kernel):
 def geometry(loop: For) -> list[Expression]:
     """For each operand of a product, its first element's position and its stride in each of the loops."""
     assert loop.dot is not None
-    indices, numbers = [level.index for level in (*loop.nest, loop.dot)], []
+    indices, numbers = [*(level.index for level in loop.nest), loop.dot.index], []
     for operand in (loop.dot.left, loop.dot.right):
         numbers.append(scalar.substitute(address(operand), dict.fromkeys(indices, ZERO)))
         numbers += [step for index in indices if (step := stride(operand, index)) is not None]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from autograph.runtime import dtypes
@@ -40,6 +40,11 @@ def _has_form(x: Expression) -> bool:
     return x.op in _EXACT and x.dtype is not dtypes.float16 and not rounds_twice
 
 
+def formless_parts(roots: Iterable[Expression]) -> list[Expression]:
+    """Those that the host cannot compute. An `evaluator` looks them up, as it does symbols."""
+    return [x for x in scalar.walk(roots) if not _has_form(x)]
+
+
 def names_in(x: Expression) -> set[Expression]:
     """The symbols and the registers that an expression which `suits_host` reads."""
     return {*x.symbols, *(array[()] for array in x.arrays)}
@@ -54,7 +59,7 @@ def evaluator(*roots: Expression) -> Evaluate:
         name = names[x] = f"t{len(names)}"
         if x.op == "constant":
             namespace[name] = x.value
-        elif x.operands:
+        elif x.operands and _has_form(x):
             lines.append(f"{name} = {_operation(x, [names[operand] for operand in x.operands])}")
         else:
             namespace[f"key_{name}"] = x

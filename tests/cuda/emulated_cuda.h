@@ -22,7 +22,7 @@ const char* run_grid(void (*kernel)(const void*), const void* words, int blocks,
 #define BINARY(name) float name##f(float, float) noexcept; double name(double, double) noexcept;
 UNARY(fabs) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint) UNARY(sqrt) UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh)
-UNARY(acosh) UNARY(atanh) UNARY(erf) UNARY(erfc) UNARY(lgamma) UNARY(log2) UNARY(log10)
+UNARY(acosh) UNARY(atanh) UNARY(erf) UNARY(erfc) UNARY(lgamma) UNARY(log2) UNARY(log10) UNARY(tgamma)
 BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign)
 float fmaf(float, float, float) noexcept; double fma(double, double, double) noexcept;
 }

@@ -151,6 +151,15 @@ def test_what_the_host_must_be_told_adds_one_wait_an_iteration(gpu, step, calls,
     assert 0 < waits <= 2 * iterations
 
 
+def test_a_size_may_come_from_a_float(gpu, size):
+    def function(x):
+        ones = tf.ones([tf.cast(tf.sqrt(tf.reduce_max(x)), tf.int32), 30])
+        return ones * x[:30], tf.py_function(tf.reduce_sum, [ones], tf.TensorSpec([])), ones @ tf.transpose(ones)
+
+    x = tf.range(200.0)
+    np.testing.assert_equal(*[[y.numpy() for y in each(x)] for each in (tf.function(function), function)])
+
+
 @pytest.mark.parametrize("budget", [1, 300])
 def test_nested_loops_resume_where_they_paused(gpu, budget, calls, monkeypatch):
     def nested(x, y, count):
