@@ -73,6 +73,14 @@ PROBLEMS = {
         *QUARTER_TURN,
         {32: (4, 0), 64: (7, 0)},
     ),
+    "ATAN": Problem(
+        "atan(t) = t + t^3 P(t^2) up to 1/2",
+        of_root(lambda t: (mp.atan(t) - t) / t**3),
+        of_root(lambda t: t**3 / mp.atan(t)),
+        0,
+        0.25,
+        {32: (5, 0), 64: (12, 0)},
+    ),
     "TANH": Problem(
         "tanh(x) = x P(x^2) / Q(x^2) up to 8.7",
         of_root(lambda x: mp.tanh(x) / x),

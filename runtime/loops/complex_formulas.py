@@ -298,7 +298,9 @@ def _roots(z: Parts) -> tuple[Parts, Parts, Expression, Expression]:
     x, y = z
     below, above, bound = sqrt(Parts(1 - x, -y)), sqrt(Parts(1 + x, y)), float(z.limits.max) / 4
     is_huge = (abs(x) > bound) | (abs(y) > bound)
-    height = maths("asinh")(below.real * above.imag - below.imag * above.real)
+    sine = abs(below.real * above.imag - below.imag * above.real)
+    # Its `asinh`, which as a call of the C library would leave the vectors.
+    height = maths("log1p")(sine + select(sine > math.exp(_FAR), sine, sine * sine / (1 + _sqrt(fma(sine, sine, 1)))))
     return below, above, is_huge, _copysign(select(is_huge, _log_absolute(z) + math.log(2), height), y)
 
 

@@ -33,6 +33,7 @@ def erf(x):
 
 
 ORACLES = {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "erf": erf, "pow": np.power, "rsqrt": lambda x: 1 / np.sqrt(x)}
+ORACLES["atan2"] = np.arctan2
 
 
 def special_values(dtype):
@@ -51,12 +52,14 @@ def arguments_for(name, dtype):
     near_one = 1 + random.uniform(-1, 1, SAMPLES) * 2.0 ** random.uniform(-30, 0, SAMPLES)
     quarter_turns = np.round(2.0 ** random.uniform(0, 42, SAMPLES)) * (np.pi / 2)
     x = np.concatenate([anything, *spread, near_one, quarter_turns]).astype(dtype)
-    if name not in ("pow", "fmod"):
+    if name not in ("pow", "fmod", "atan2"):
         return [np.concatenate([special, x])]
     y = random.uniform(-reach, reach, len(x)) / np.log(np.abs(x))  # Spreads the results over the whole range.
     y[::3] = np.round(y[::3])
     if name == "fmod":  # Quotients that are nearly whole.
         y[1::3] = (x / np.round(2.0 ** random.uniform(0, 56, len(x))))[1::3]
+    if name == "atan2":  # Points in every direction.
+        y = x / np.tan(random.uniform(-np.pi, np.pi, len(x)))
     grids = np.meshgrid(special, special)
     return [np.concatenate([grid.ravel(), rest]).astype(dtype) for grid, rest in zip(grids, (x, y))]
 
@@ -110,10 +113,9 @@ def test_results_that_people_count_on_are_exact(dtype, elementwise):
 def test_the_other_functions_come_from_libm(dtype, lanes, elementwise):
     for name in sorted(maths.NAMES - maths.INLINE.keys()):
         x = (np.linspace(0.1, 0.9, 9) + (name == "acosh")).astype(dtype)
-        arguments = [x, x[::-1]] if name == "atan2" else [x]
-        got = elementwise(lambda *values: maths.call(name, *values), *arguments, lanes=lanes)
+        got = elementwise(lambda value: maths.call(name, value), x, lanes=lanes)
         np.testing.assert_allclose(
-            got, list(map(getattr(math, name.replace("tgamma", "gamma")), *arguments)), rtol=100 * np.finfo(dtype).eps
+            got, list(map(getattr(math, name.replace("tgamma", "gamma")), x)), rtol=100 * np.finfo(dtype).eps
         )
 
 
@@ -125,6 +127,6 @@ def test_inline_functions_call_nothing_on_their_hot_path(name, monkeypatch):
     for element in (F32, F64):
         for function in maths.INLINE:
             x = data.load(element.with_lanes(target.current().lanes(element)))
-            data.store(maths.call(function, *[x] * (2 if function == "pow" else 1)))
+            data.store(maths.call(function, *[x] * (2 if function in ("pow", "fmod", "atan2") else 1)))
     called = re.findall(r"\t(?:callq|bl)\t_?(\w+)", compiler.assembly(module))
-    assert sorted(called) == ["cos", "cosf", "sin", "sinf"]
+    assert sorted(called) == ["cos", "cosf", "fmod", "fmodf", "sin", "sinf"]

@@ -136,6 +136,25 @@ def cos(x: Value) -> Value:
     return _sine("cos", x, quarter_turns=1)
 
 
+def atan2(y: Value, x: Value) -> Value:
+    """Emit the angle of the point (x, y): some eighths of a turn, and the arctangent of a small quotient."""
+    form, constant = _format(x), x.function.constant
+    is_steep = abs(y) > abs(x)
+    small, large = is_steep.select(abs(x), abs(y)), is_steep.select(abs(y), abs(x))
+    is_diagonal = small + small > large
+    scale = (large > 1).select(0.5, constant(x.type, 1))  # Keeps the sum from overflowing.
+    above = is_diagonal.select((small - large) * scale, small)
+    quotient = above / is_diagonal.select(_fma(small, scale, large * scale), large)
+    is_infinite = (small == math.inf) & (large == math.inf)
+    quotient = (is_infinite | (small + large == 0)).select(0, quotient)
+    square = quotient * quotient
+    angle = _fma(quotient * square, _polynomial(square, coefficients.ATAN[x.type.bits]), quotient)
+    eighths = (is_diagonal | is_infinite).select(1, constant(x.type, 0))
+    for is_mirrored, total in ((is_steep, 2), (_is_negative(x), 4)):
+        eighths, angle = is_mirrored.select(total - eighths, eighths), is_mirrored.select(-angle, angle)
+    return _copy_sign(_fma(eighths, form.half_pi[0] / 2, _fma(eighths, form.half_pi[1] / 2, angle)), y)
+
+
 def rsqrt(x: Value) -> Value:
     """Emit 1 / √x. The divider is slow, so where there is a good estimate, one step of Newton's refines that."""
     function = x.function
@@ -192,9 +211,9 @@ def fmod(x: Value, y: Value) -> Value:
 
 INLINE: dict[str, Callable[..., Value]] = {
     function.__name__: function
-    for function in (exp, expm1, sigmoid, tanh, erf, log, log1p, log2, log10, sin, cos, rsqrt, pow, fmod)
+    for function in (exp, expm1, sigmoid, tanh, erf, log, log1p, log2, log10, sin, cos, atan2, rsqrt, pow, fmod)
 }
-_LIBM = ("tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "lgamma", "tgamma")
+_LIBM = ("tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "erfc", "lgamma", "tgamma")
 NAMES = frozenset([*INLINE, *_LIBM])
 
 
