@@ -26,7 +26,7 @@ def require(holds: Any, kind: type[Exception], message: str, *data: Any) -> None
     if not isinstance(holds, Tensor):
         raise kind(message.format(*["?" if isinstance(item, Tensor) else item for item in data]))
     message = message.format(*["{}" if isinstance(item, Tensor) else item for item in data])
-    apply(ops.check, holds, *tensors, error=_error(kind, message, len(tensors)))
+    apply(ops.check, holds, *tensors, error=_error(kind, message, len(tensors)))  # type: ignore[arg-type]
 
 
 @functools.lru_cache(1024)

@@ -112,7 +112,8 @@ def _tensordot(a: Tensor, b: Tensor, left: Sequence[int], right: Sequence[int]) 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Tensor:
     axes = static(axes, "axes")
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    return _tensordot(*_strong(a, b), *[list(side) if np.iterable(side) else [side] for side in (left, right)])
+    a, b = _strong(a, b)
+    return _tensordot(a, b, *[list(side) if np.iterable(side) else [side] for side in (left, right)])
 
 
 @implements(np.einsum)
@@ -152,8 +153,8 @@ def _only_moves(source: str, target: str | None) -> bool:
 
 def _stretched(terms: Sequence[str], factors: Sequence[Tensor]) -> list[Tensor]:
     """The operands with one size for each letter, since an axis of size 1 is broadcast against another operand's."""
-    shapes, common = [sizes.shape_of(x) for x in factors], {}
-    places = []
+    shapes, places = [sizes.shape_of(x) for x in factors], []
+    common: dict[str, sizes.Size] = {}
     for term, shape in zip(terms, shapes):
         before, dots, after = term.partition("...")
         spare = len(shape) - len(before + after)

@@ -56,14 +56,14 @@ def reduce(
     dtype: Any = None,
     *,
     keepdims: bool = False,
-    initial: Any = np._NoValue,  # type: ignore[attr-defined]
+    initial: Any = np._NoValue,
     where: Any = True,
 ) -> Tensor:
     x = tensor(array)
     x, axes = cast(x, _working_dtype(ufunc, x, dtype)), reductions.reduced_axes(x, axis)
     if initial is None:
         refuse("A reduction with `initial=None`")
-    initial = None if initial is np._NoValue else initial  # type: ignore[attr-defined]
+    initial = None if initial is np._NoValue else initial
     if ufunc in _REDUCTIONS:
         options = {"dtype": x.dtype} if ufunc in _RUNNING else {}
         return _REDUCTIONS[ufunc](x, axes, keepdims=keepdims, initial=initial, where=where, **options)
