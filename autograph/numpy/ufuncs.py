@@ -61,7 +61,7 @@ logical_xor = _logical(np.logical_xor, ops.not_equal)
 
 @ufunc(np.trunc)
 def trunc(x: Tensor) -> Tensor:
-    return apply(ops.truncate_divide, x, constant(1, x.dtype)) if x.dtype.is_floating else x
+    return select(x < 0, ceil(x), floor(x)) if x.dtype.is_floating else x
 
 
 @ufunc(np.reciprocal)
