@@ -60,3 +60,13 @@ def broadcast_shapes(*args: Any) -> tuple[Any, ...]:
 
 def _as_python(size: sizes.Size) -> Any:
     return as_python(size, LENGTH_BITS)
+
+
+@implements(np.iscomplexobj)
+def iscomplexobj(x: Any) -> bool:
+    return tensor(x).dtype.is_complex
+
+
+@implements(np.isrealobj)
+def isrealobj(x: Any) -> bool:
+    return not iscomplexobj(x)

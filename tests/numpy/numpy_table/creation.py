@@ -45,6 +45,6 @@ def spaces(d):
 row(np.arange, ranges)
 row(np.linspace, spaces)
 row(np.result_type, lambda d: call(d.operand(rank=0), d.one_of(d.dtype(), d.array())))
-row([np.ndim, np.shape], lambda d: call(d.operand()))
+row([np.ndim, np.shape, np.iscomplexobj, np.isrealobj], lambda d: call(d.operand()))
 row(np.size, lambda d: call(x := d.array(rank=(1, 3)), d.axis(x)))
 row(np.broadcast_shapes, lambda d: call(shape := d.shape(), [d.late(size) for size in d.stretchable(shape)]))
