@@ -1,7 +1,7 @@
 # Each target installs what it needs into a virtual environment of its own. Choose a Python with PYTHON=python3.13.
 PYTHON ?= python3
 
-.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu install-distributed test-distributed lint bench bench-distributed bench-gpu clean
+.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu sanitize-gpu install-distributed test-distributed lint bench bench-distributed bench-gpu clean
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
@@ -46,6 +46,12 @@ GPU_TESTS = AUTOGRAPH_TEST_GPU=1 OPENBLAS_NUM_THREADS=1 $(ON_GPU) -m pytest -n a
 test-gpu: $(GPU_SETUP)
 	$(GPU_TESTS) -x -m 'not sampled' tests/cuda $(ARGS)
 	$(GPU_TESTS) -m sampled tests/cuda $(ARGS)
+
+# A sample of those tests under NVIDIA's compute-sanitizer. TOOL is memcheck, racecheck or synccheck.
+sanitize-gpu: $(GPU_SETUP)
+	AUTOGRAPH_TEST_UNPOOLED=1 AUTOGRAPH_TEST_SAMPLE=$(or $(SAMPLE),16) compute-sanitizer --tool $(or $(TOOL),memcheck) \
+		--error-exitcode 1 --report-api-errors no --kernel-name kns=kernel_ \
+		env $(GPU_TESTS) -k 'not placement' tests/cuda $(ARGS)
 
 install-distributed: .venv-test-distributed/installed
 

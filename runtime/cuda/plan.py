@@ -374,7 +374,8 @@ class _Planner:
 
     def _kernel(self, loop: For) -> None:
         self.learn_sizes([each.array.size for each in walk([loop]) if isinstance(each, Allocate)])
-        self.flush()
+        if loop.serial or not all(self._can_follow(each, loop) for each in self.gathered):
+            self.flush()
         if loop.serial:
             self.gather(loop)
             self.flush()
@@ -391,6 +392,11 @@ class _Planner:
                 Reduce(x.symbol, x.combine, x.neutral, share) for x, share in zip(loop.reductions, shares)
             ]
             self.gather(For(index, blocks, combined))
+
+    def _can_follow(self, statement: Statement, loop: For) -> bool:
+        """Whether it only names a scalar that a kernel has no use for, and so needs no launch ahead of that."""
+        is_scalar = isinstance(statement, Let) and statement.footprint.reads <= self.layout.registers
+        return is_scalar and statement.footprint.defines.isdisjoint(loop.footprint.uses)
 
     def _product(self, loop: For) -> None:
         assert loop.dot is not None

@@ -50,9 +50,9 @@ template <> __device__ __forceinline__ f16 from_word<f16>(i64 word) { return f16
 template <class T> HELPER T lesser(T a, T b) { return a < b ? a : b; }
 template <class T> HELPER T greater(T a, T b) { return a > b ? a : b; }
 
-// NaN wins, and -0 is less than +0.
-template <class T> HELPER T float_lesser(T a, T b) { return a < b || a != a || (a == b && signbit(a)) ? a : b; }
-template <class T> HELPER T float_greater(T a, T b) { return a > b || a != a || (a == b && signbit(b)) ? a : b; }
+// NaN wins, and -0 is less than +0. With || and &&, these would be branches, which keep a thread's loads apart.
+template <class T> HELPER T float_lesser(T a, T b) { return (a < b) | (a != a) | ((a == b) & (bool)signbit(a)) ? a : b; }
+template <class T> HELPER T float_greater(T a, T b) { return (a > b) | (a != a) | ((a == b) & (bool)signbit(b)) ? a : b; }
 
 // The nearest integer of the type, or 0 for NaN.
 template <class T, class F> HELPER T saturate(F x, T least, T greatest) {

@@ -1,6 +1,7 @@
 """These tests run the CUDA back end on an emulation of a GPU, or with AUTOGRAPH_TEST_GPU=1, on a real one.
 
 AUTOGRAPH_TEST_SAMPLE=n runs about one in n of the tests that are marked `sampled`, always the same ones.
+AUTOGRAPH_TEST_UNPOOLED=1 asks the driver for each allocation, so that a sanitizer sees where it ends.
 """
 
 import collections
@@ -49,11 +50,18 @@ def compile_for_emulation(source, capability):
     return source.encode()
 
 
+def allocate_unpooled(self, size):
+    memory = driver.cupy.cuda.Memory(size)
+    return memory.ptr, size, memory
+
+
 @pytest.fixture
 def machine(monkeypatch):
     """A process that has GPUs, and has not used them yet."""
     monkeypatch.setattr(placement, "settings", type(placement.settings)())
     monkeypatch.setattr(discovery, "opened", {})
+    if ON_HARDWARE and os.environ.get("AUTOGRAPH_TEST_UNPOOLED"):
+        monkeypatch.setattr(driver.Driver, "allocate", allocate_unpooled)
     if not ON_HARDWARE:
         for name in ("cupy", "cupyx", "runtime", "driver", "has_context"):
             monkeypatch.setattr(driver, name, getattr(emulated_cupy, name, emulated_cupy))

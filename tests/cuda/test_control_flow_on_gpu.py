@@ -89,6 +89,19 @@ def test_a_long_loop_is_replayed_as_a_graph(gpu, large, calls):
     np.testing.assert_array_equal(total.numpy(), sum(np.roll(np.arange(50), n) + n for n in range(1, 401)))
 
 
+def test_a_loops_counter_takes_no_launch_of_its_own(gpu, large):
+    @tf.function
+    def halve(x):
+        count = 0
+        while tf.reduce_max(x) > 1:
+            x, count = x[::-1] / 2, count + 1
+        return count
+
+    kernels = halve.get_concrete_function(tf.range(50.0)).compiler_ir("cuda").split('extern "C"')[1:]
+    assert sum("if (r_0)" in kernel or "if (!r_0)" in kernel for kernel in kernels) == 2  # The map, and the test.
+    assert halve(tf.range(50.0)).numpy() == 6
+
+
 def test_a_failure_in_a_replayed_iteration_stops_the_loop_there(gpu, large, calls):
     count = tf.Variable(tf.zeros([50], tf.int32))
 
