@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from autograph.runtime import errors
 from autograph.runtime.cpu import slots
-from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.allocator import Allocator
+from autograph.runtime.cpu.library import bridge
 from autograph.runtime.cpu.llvm.builder import Function
-from autograph.runtime.cpu.llvm.types import I32, I64, POINTER
+from autograph.runtime.cpu.llvm.types import I32, I64
 from autograph.runtime.cpu.llvm.values import Value
-from autograph.runtime.cpu.statements import Statements
 from autograph.runtime.errors import Location
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Array, Buffer
+from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.scalar import Expression
-from autograph.runtime.loops.statements import Allocate, Check, Host, While
+from autograph.runtime.loops.statements import Check, Host, While
 
 Site = Check | Host  # What the program may call Python for.
 
 WORK_BETWEEN_POLLS = 1 << 20  # About 50 microseconds, in the units of `costs.work`.
 
 
-class Frame(Statements):
-    """The main function's slots of memory, its one exit, and its calls to Python."""
+class Frame(Allocator):
+    """The main function's memory, its one exit, and its calls to Python."""
 
     def __init__(self, function: Function, layout: slots.Layout, spare_slots: int, words: int) -> None:
-        super().__init__(function)
+        super().__init__(function, layout.slots, layout.slot_count, spare_slots)
         self.call = function.parameters[0]
         self.sites: list[Site] = []
         self.loops: list[While] = []  # Those around the code being written.
@@ -33,12 +33,6 @@ class Frame(Statements):
         self._status, self._budget = function.local(I32, 1), function.local(I64, WORK_BETWEEN_POLLS)
         for buffer, size in layout.stack.items():
             self.pointers[buffer] = function.stack(size, 64 if size >= 64 else 8)
-        self._slots, self._slot_count = dict(layout.slots), layout.slot_count
-        room = layout.slot_count + spare_slots
-        self._table = function.stack(room * memory.Slot.size, 16)
-        function.clear(self._table, room * memory.Slot.size)
-        # Each slot's pointer is also kept in a local. Any store might reach the table, for all that LLVM knows.
-        self._data = [function.local(POINTER, 0) for _ in range(room)]
 
     def leave(self) -> None:
         """Succeed. Failures end in the same place, which frees what was not handed to the caller."""
@@ -48,49 +42,12 @@ class Frame(Statements):
         function.start(self._failure)
         bridge.host_call(self.call, self.words.load(I64), self.words.at(1, I64))
         function.start(self._exit)
-        if self._slot_count:
-            with function.loop(0, self._slot_count) as number:
-                memory.release(self._table.at(number * memory.Slot.size))
+        self.release_all()
         function.return_(self._status.value)
 
     def leave_if(self, raised: Value) -> None:
         """Fail with the exception that Python has set, if it has."""
         self.function.jump_if(raised, self._exit, likely=False)
-
-    # Memory.
-
-    def add_slot(self, buffer: Buffer) -> None:
-        """Give a buffer one of the spare slots."""
-        self._slots[buffer], self._slot_count = self._slot_count, self._slot_count + 1
-
-    def slot(self, buffer: Buffer) -> Value:
-        return self._table.at(self._slots[buffer.home] * memory.Slot.size)
-
-    def pointer(self, buffer: Buffer) -> Value:
-        number = self._slots.get(buffer.home)
-        return self.pointers[buffer.home] if number is None else self._data[number].value
-
-    def _reload(self, buffer: Buffer) -> None:
-        self._data[self._slots[buffer.home]].value = memory.Slot(self.slot(buffer)).data
-        self.forget_memory()
-
-    def allocate(self, allocation: Allocate) -> None:
-        buffer = allocation.array.buffer
-        if buffer.home not in self._slots:
-            return
-        slot, size = self.slot(buffer), allocation.array.size * buffer.dtype.size
-        with self.function.if_(memory.Slot(slot).capacity < self.evaluate(size), likely=not self.loops), self.scope():
-            reserved = memory.reserve(slot, self.evaluate(size), self.evaluate(allocation.keep * buffer.dtype.size))
-            self.require_memory(reserved, size, allocation.location)
-            self._reload(buffer)
-
-    def swap(self, first: Buffer, second: Buffer) -> None:
-        places = self.slot(first), self.slot(second)
-        for place, contents in zip(reversed(places), [place.load(I64.with_lanes(2)) for place in places]):
-            place.store(contents)
-        one, other = (self._data[self._slots[buffer.home]] for buffer in (first, second))
-        one.value, other.value = other.value, one.value
-        self.forget_memory()
 
     def define_sizes(self, array: Array, place: Value) -> None:
         """Read an array's unknown sizes from the words after `place`."""
@@ -131,7 +88,7 @@ class Frame(Statements):
         self.forget_memory()
         for array, place in zip(call.results, places):
             self.define_sizes(array, place)
-            self._reload(array.buffer)
+            self.reload(array.buffer)
 
     def spend(self, work: Expression) -> None:
         """Count work towards the next poll, which lets go of the GIL and checks for Ctrl-C."""

@@ -8,21 +8,23 @@ memory, or was interrupted.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from autograph.runtime.cpu import polling, widths
+from autograph.runtime.cpu.allocator import Allocator
 from autograph.runtime.cpu.expressions import type_of
-from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.library import bridge
 from autograph.runtime.cpu.llvm.builder import Function, Module
 from autograph.runtime.cpu.llvm.types import I32, I64, POINTER, U64
 from autograph.runtime.cpu.llvm.values import Value
-from autograph.runtime.cpu.statements import Statements
+from autograph.runtime.errors import Location
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.costs import GRAIN
 from autograph.runtime.loops.memory import Array, Buffer
 from autograph.runtime.loops.scalar import ONE, Expression
-from autograph.runtime.loops.statements import Allocate, For, If, Statement, While, walk
+from autograph.runtime.loops.statements import Allocate, For, If, Statement, Swap, While, walk
 
 MOST_CHUNKS = 64
 _LARGEST_ON_STACK = 16 << 10
@@ -36,9 +38,10 @@ class Kernel:
         self.loop = loop
         self.parts = {part.loop: part for part in parts}  # Loops inside it that have their own way of running.
         footprint = loop.footprint
-        self.scratch = [each.array for each in walk([loop]) if isinstance(each, Allocate)]
-        private = {array.buffer for array in self.scratch}
-        shared = {buffer.home for buffer in (footprint.reads | footprint.writes) - private}
+        allocated = dict.fromkeys(each.array for each in walk([loop]) if isinstance(each, Allocate))
+        self.changing = _changing_buffers(loop)  # They have slots. The other scratch arrays get their memory at once.
+        self.scratch = [array for array in allocated if array.buffer.home not in self.changing]
+        shared = {x.home for x in footprint.reads | footprint.writes} - {array.buffer.home for array in allocated}
         self.scratch += [array for part in parts for array in part.scratch]
         self.symbols = sorted(footprint.uses, key=lambda symbol: symbol.serial)
         shared.update(buffer for part in parts for buffer in part.borrowed)
@@ -55,7 +58,8 @@ class Kernel:
 
     def work(self) -> Expression:
         in_vectors = self.parts or any(isinstance(each, For) and widths.choose(each) for each in walk([self.loop]))
-        return costs.work([self.loop]) * (1 if in_vectors else costs.SCALAR_SLOWDOWN)
+        work = costs.work([self.loop]) if self.loop.work is None else self.loop.work
+        return work * (1 if in_vectors else costs.SCALAR_SLOWDOWN)
 
     @functools.cached_property
     def step(self) -> int:
@@ -96,25 +100,41 @@ class Kernel:
         for place, result in enumerate(results):
             context.at(chunk * len(results) + (self.first_reduction + place), I64).store(result)
         body.finish()
-        self.allocates = bool(body.slots)
+        self.allocates = bool(body.slot_count)
         return function
 
     def run(self, body: Body, start: Value, stop: Value, whole: bool) -> list[Value]:
         return body.loop(self.loop, start, stop, whole)
 
 
+def _changing_buffers(kernel: For) -> list[Buffer]:
+    """The scratch buffers whose memory may be replaced while a chunk runs."""
+    arrays: dict[Buffer, Array] = {}
+    changing: list[Buffer] = []
+    for each in walk([kernel]):
+        if isinstance(each, Swap):
+            changing += [each.first.home, each.second.home]
+        elif isinstance(each, Allocate):
+            array, is_users = each.array, kernel.work is not None  # A size of the user's is checked on the way.
+            is_known = array.size.op == "constant" or (not is_users and array.symbols <= kernel.footprint.uses)
+            if not is_known or arrays.setdefault(array.buffer.home, array) is not array:
+                changing.append(array.buffer.home)
+    return list(dict.fromkeys(changing))
+
+
 def _is_row(statement: Statement) -> bool:
     return isinstance(statement, Allocate) and bool(statement.array.shape)
 
 
-class Body(Statements):
+class Body(Allocator):
     """The inside of a kernel's function."""
 
     def __init__(self, function: Function, kernel: Kernel, place_of_call: Value) -> None:
-        super().__init__(function)
+        slots = {buffer: number for number, buffer in enumerate(kernel.changing)}
+        large = [array for array in kernel.scratch if (array.size.value or math.inf) * array.buffer.dtype.size > 8]
+        super().__init__(function, slots, len(slots), len(large))
         self.parts, self.long_loops, self.place_of_call = kernel.parts, kernel.long_loops, place_of_call
-        self.slots: list[Value] = []
-        self._stack_left = _STACK_BUDGET
+        self._changing, self._stack_left = slots, _STACK_BUDGET
         self._budget = function.local(U64, polling.WORK_BETWEEN_POLLS)
 
     @contextmanager
@@ -162,20 +182,19 @@ class Body(Statements):
             self._stack_left -= size.value
             self.pointers[array.buffer] = function.stack(size.value, 64 if array.shape else 8)
             return
-        slot = function.stack(memory.Slot.size, 8)
-        function.clear(slot, memory.Slot.size)
-        self.slots.append(slot)
-        with function.if_(~memory.reserve(slot, self.evaluate(size)), likely=False):
+        self.add_slot(array.buffer)
+        self.allocate(Allocate(array), is_likely=True)
+
+    def require_memory(self, granted: Value, size: Expression, location: Location | None) -> None:
+        with self.function.if_(~granted, likely=False):
             self.finish(status=1)
-        self.pointers[array.buffer] = memory.Slot(slot).data
 
     def statement(self, statement: Statement) -> None:
         if isinstance(statement, For) and (part := self.parts.get(statement)):
             part.run(self, self.function.value(0), self.evaluate(part.iterations), whole=True)
-        elif not isinstance(statement, Allocate):
+        elif not isinstance(statement, Allocate) or statement.array.buffer.home in self._changing:
             super().statement(statement)
 
     def finish(self, status: int = 0) -> None:
-        for slot in self.slots:
-            memory.release(slot)
+        self.release_all()
         self.function.return_(status)

@@ -27,7 +27,6 @@ from autograph.runtime.loops.statements import (
     Host,
     Program,
     Statement,
-    Swap,
     Tick,
     While,
     kernels,
@@ -105,9 +104,7 @@ class _Main(Frame):
     def statement(self, statement: Statement) -> None:
         match statement:
             case Allocate():
-                self.allocate(statement)
-            case Swap(first, second):
-                self.swap(first, second)
+                self.allocate(statement, is_likely=not self.loops)
             case Check(usually=(quick, result, value)) if not self.has_evaluated(result):
                 self._check_quickly(statement, quick, result, value)
             case Check(holds):

@@ -56,8 +56,8 @@ class _Survey:
         footprint = statement.footprint if isinstance(statement, For) else statement.own_footprint
         for array in statement.writes() if isinstance(statement, (Allocate, Host, Swap)) else ():
             size = array.size.value if isinstance(statement, Allocate) and statement.keep is ZERO else None
-            again = array.buffer.home in self.sizes
-            self.sizes[array.buffer.home] = None if size is None or again else size * array.buffer.dtype.size
+            size = size and size * array.buffer.dtype.size
+            self.sizes[array.buffer.home] = size if self.sizes.get(array.buffer.home, size) == size else None
             self.spans.setdefault(array.buffer.home, [time, time])
         for buffer in footprint.reads | footprint.writes:
             if buffer.home in self.spans:

@@ -44,12 +44,16 @@ def _can_run_in_lanes(loop: For, differing: set[object]) -> bool:
     private = set()
     for each in walk([loop]):
         if isinstance(each, Allocate) and (each.array.size.value or math.inf) <= _LARGEST_PRIVATE:
+            if each.keep is not ZERO:
+                return False
             private.add(each.array.buffer)
         elif isinstance(each, While) or (isinstance(each, For) and not each.serial):
             if each is not loop and depends_on(each.expressions()[0], differing):
                 return False
         elif not isinstance(each, (Let, Store, Reduce)):
             return False
+    if any(buffer.overwrites and buffer.home in private for buffer in loop.footprint.writes):
+        return False
     indices = (index for access in loop.accesses if access.detail.buffer in private for index in access.operands)
     return not any(depends_on(index, differing) for index in indices)
 

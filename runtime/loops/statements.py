@@ -228,6 +228,7 @@ class For(Statement):
     body: Block
     serial: bool = False
     location: Location | None = None
+    work: Expression | None = None  # For a user's loop, an estimate that knows the trip counts of the loops inside.
     operands = ("extent",)
     regions = ("body",)
 

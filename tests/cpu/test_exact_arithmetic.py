@@ -12,7 +12,7 @@ import pytest
 
 import autograph as tf
 from autograph.runtime.cpu.llvm import target
-from autograph.runtime.lower.passes import accumulators
+from autograph.runtime.lower.passes import fission
 
 numbers = np.random.default_rng(0)
 needs_fma = pytest.mark.skipif(not target.current().has_fma, reason="this CPU cannot fuse")
@@ -121,13 +121,11 @@ def check_order(function):
 
 @pytest.mark.parametrize("function", SUMS)
 def test_sums_keep_the_order_written(function, backend, monkeypatch):
-    monkeypatch.setattr(accumulators, "STRIP", 256)
+    monkeypatch.setattr(fission, "STRIP", 256)
     check_order(function)
 
 
-@pytest.mark.parametrize(
-    "length", [0, 1, 17, 18, accumulators.STRIP + 1, accumulators.STRIP + 2, 3 * accumulators.STRIP + 40]
-)
+@pytest.mark.parametrize("length", [0, 1, 17, 18, fission.STRIP + 1, fission.STRIP + 2, 3 * fission.STRIP + 40])
 def test_slow_terms_are_computed_in_a_kernel_and_added_in_order(length):
     def roots(x):
         total = 0.0

@@ -10,8 +10,8 @@ import pytest
 import autograph as tf
 from autograph.runtime.errors import OpError
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.statements import For, If, walk
-from autograph.runtime.lower.passes import accumulators, parallelise
+from autograph.runtime.loops.statements import For
+from autograph.runtime.lower.passes import fission, parallelise
 
 
 def loops_of(function, *arrays, fast_math=False):
@@ -134,6 +134,9 @@ def random_loop(chooser):
         step = chooser.choice([f"q = q.at[{row}, j].set({term} % 9)", f"u += {term}", f"y = y.at[{row}].add({term})"])
         use = chooser.choice(["a += u % 9", "y = y.at[i].set(u % 9)", "m = m.at[2, i].set(u % 9)"])
         stop = chooser.choice(["3", "30", "i", "n"])
+        step = chooser.choice(
+            [step, step, f"b = max(b, {term})", f"p += int({term})", f"w[{row}, j].assign({term} % 9)"]
+        )
         return "\n        ".join(["u = 0 * x[0]", f"for j in tf.range({stop}):", f"    {step}", use])
 
     def whole_rows():
@@ -149,6 +152,7 @@ def random_loop(chooser):
         forms = [f"{array} = {array}.at{place}.{how}({value()} % 9)" for how in ("set", "set", "add")]
         forms += [f"a += {value()} % 9", f"a = {value()} % 9 - a", f"b = tf.maximum(b, {value(1)} % 9)"]
         forms += [f"a -= {value(0)} % 9", f"b = {value()} % 9", f"if {value(0)} > 2:\n            a += 2"]
+        forms += [f"p -= int({value(0)})", "if y[i] < b:\n            b, p = y[i], int(i)"]
         forms += [f"v[{index()}].assign({value()} % 9)"]
         return chooser.choice(forms)
 
@@ -156,28 +160,29 @@ def random_loop(chooser):
     counter = chooser.choice(["tf.range({}, {})", "range({}, {} + 0 * k)", "tf.range({}, {}, dtype=tf.int64)"])
     return "\n".join(
         [
-            "def subject(x, y, m, v, n, k):",
-            "    a, b, c, q = x[0], x[0], tf.cast(k // 2, x.dtype), (x[:, None] + 2 * y) % 7",
+            "def subject(x, y, m, v, w, n, k):",
+            "    a, b, c, p, q = x[0], x[0], tf.cast(k // 2, x.dtype), int(k), (x[:, None] + 2 * y) % 7",
             f"    for i in {counter.format(start, stop)}:",
             *[f"        {statement()}" for _ in range(chooser.randint(1, 3))],
-            "    return y, m, q, a, b",
+            "    return y, m, q, a, b, p",
         ]
     )
 
 
 def run_kernels_backwards(monkeypatch):
     """Iterations that wrongly passed for independent then disagree, as on threads they only might."""
-    shortcut = parallelise._shortcut
 
-    def backwards(*arguments):
-        statements = shortcut(*arguments)
-        for branch in [each for each in walk(statements) if isinstance(each, If)][:1]:
-            position, kernel = next(pair for pair in enumerate(branch.then) if isinstance(pair[1], For))
-            order = {kernel.index: kernel.extent - 1 - kernel.index}
-            branch.then[position] = kernel.rewritten(lambda x: scalar.substitute(x, order))
-        return statements
+    def backwards(index, extent, body, **fields):
+        return For(index, extent, body, **fields).rewritten(lambda x: scalar.substitute(x, {index: extent - 1 - index}))
 
-    monkeypatch.setattr(parallelise, "_shortcut", backwards)
+    statements = parallelise._Kernel.statements
+
+    def reversing(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(parallelise, "For", backwards)
+            return statements(*arguments)
+
+    monkeypatch.setattr(parallelise._Kernel, "statements", reversing)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("AUTOGRAPH_TEST_LOOPS", 60))))
@@ -190,19 +195,23 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
     fast_math = seed % 4 == 0
     if x.dtype.kind == "f" and not fast_math and "reduce_sum" not in source:  # Any other order would round otherwise.
         x, y, m = (array + numbers.random(array.shape, dtype) / 3 for array in (x, y, m))
-    monkeypatch.setattr(accumulators, "STRIP", 20)
+    monkeypatch.setattr(fission, "STRIP", 20)
     monkeypatch.setattr(parallelise, "_WORTH_STORING", 0)
+    monkeypatch.setattr(parallelise, "_WORTH_COPYING", 0)
+    monkeypatch.setattr(parallelise, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(parallelise, "_LARGEST_SHADOW", 100)
     if seed % 2:
         run_kernels_backwards(monkeypatch)
     outcomes = []
     for backend in ("interpreter", "cpu"):
         monkeypatch.setenv("AUTOGRAPH_BACKEND", backend)
         function, v, seen = tf.function(names["subject"], fast_math=fast_math), tf.Variable(y), []
+        w = tf.Variable(x[:, None] + y)
         for n, k in [(35, 0), (69, 1), (34, -2), (70, 2), (71, 0), (5, 1)]:
             try:
-                seen += [each.numpy() for each in function(x, y, m, v, tf.constant(n), tf.constant(k))]
+                seen += [each.numpy() for each in function(x, y, m, v, w, tf.constant(n), tf.constant(k))]
             except OpError as error:
                 seen.append(str(error))
-            seen.append(v.numpy())
+            seen += [v.numpy(), w.numpy()]
         outcomes.append(seen)
     np.testing.assert_equal(outcomes[1], outcomes[0], source)

@@ -1,7 +1,8 @@
-"""Accumulators: the registers that a counted loop only adds terms to, which a kernel can turn into reductions.
+"""Accumulators: the registers that a counted loop only adds terms to, at any depth, which no iteration need wait for.
 
-Minima, maxima, `and` and `or` count as sums too. Most can be combined in any order. A sum of floats that is not `fast`
-cannot: the kernel stores its terms, and a plain loop then adds them in the order that the iterations would have.
+Minima, maxima, `and` and `or` count as sums too. Each iteration starts its own sum from nothing. Most of those can then
+be combined in any order, by a reduction. Minima and maxima of floats are combined in order, since that decides between
+the two zeros. A sum of floats that is not `fast` cannot even be regrouped: only its terms are computed ahead.
 """
 
 from __future__ import annotations
@@ -9,88 +10,190 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from autograph.runtime import ops
+from autograph.runtime import dtypes, ops
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Buffer
-from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
-from autograph.runtime.loops.statements import Allocate, Block, Let, Reduce, Store, While
-from autograph.runtime.lower.passes.counted_loops import CountedLoop
+from autograph.runtime.loops.lanes import depends_on
+from autograph.runtime.loops.scalar import INDEX, Expression
+from autograph.runtime.loops.statements import Block, Check, Let, Reduce, Statement, Store, walk
+from autograph.runtime.lower.passes.counted_loops import scratch
+from autograph.runtime.lower.passes.iteration_space import IterationSpace, Unsuitable
 
-STRIP = 1 << 14  # Iterations whose terms are stored at once: enough for threads, and few enough for the cache.
-
-
-class Parts(NamedTuple):
-    """The statements that go before a kernel, at the end of its body, and after it."""
-
-    before: Block
-    inside: Block
-    after: Block
+_ROOM = 1 << 61  # For a sum that must not overflow: what it may start from, and what all its terms may come to.
 
 
-class Accumulator(NamedTuple):
-    """A register into which each iteration combines some terms by one operation."""
+class Separated(NamedTuple):
+    """An iteration, with a sum of its own in place of the register's."""
 
-    register: Expression
-    op: str
-    neutral: Expression
-    terms: list[Expression]  # Of one iteration, in order.
-    is_ordered: bool
-
-    def parts(self, index: Expression, iterations: Expression) -> Parts:
-        """For a kernel with that index. If the sum is ordered, it has at most a `STRIP` of iterations."""
-        register, dtype = self.register, self.register.dtype
-        if not self.is_ordered:
-            reduction = Reduce(scalar.symbol(dtype), self.op, self.neutral, scalar.combined(self.op, self.terms))
-            return Parts([], [reduction], [Store(register, scalar.binary(self.op, register, reduction.symbol))])
-        rows = [Buffer(dtype).shaped([scalar.constant(STRIP)]) for _ in self.terms]
-        count = Buffer(INDEX).shaped(())[()]
-        add = Store(register, scalar.combined("add", [register, *[row[count] for row in rows]]))
-        adding = While(count < iterations, [add, Store(count, count + 1)], max_iterations=STRIP)
-        stores: Block = [Store(row[index], term) for row, term in zip(rows, self.terms)]
-        return Parts([*map(Allocate, rows)], stores, [Allocate(count.detail), Store(count, ZERO), adding])
+    steps: Block
+    after: Block  # What adds a reduction to the register, once all the iterations are over.
+    is_stricter: bool  # Whether a check may now fail where the loop would not.
 
 
-def find(counted: CountedLoop) -> tuple[list[Accumulator], set[Expression]] | None:
-    """If all of a loop's state but its counter is sums: those, and the names that it gives to their running values."""
-    running = {old: old for old in counted.state.values() if old is not counted.counter}
-    for each in counted.body:
-        if isinstance(each, Let) and not each.value.symbols.isdisjoint(running):
-            if each.value.arrays:  # It would be read after later stores.
-                return None
-            running[each.symbol] = scalar.substitute(each.value, running)
-    found = [
-        _as_accumulator(register, old, scalar.substitute(counted.following[register], running))
-        for register, old in counted.state.items()
-        if old is not counted.counter
-    ]
-    return None if None in found else (list(filter(None, found)), set(running))
+def separate(steps: Block, register: Expression, space: IterationSpace) -> Separated:
+    """Rewrite the steps of an iteration, of which one reads the register and one writes it, if it is an accumulator."""
+    read = next(each for each in steps if isinstance(each, Let) and each.value is register)
+    write = next(each for each in steps if isinstance(each, Store) and each.target is register)
+    old, dtype = read.symbol, register.dtype
+    try:
+        chain = _Chain([each for each in steps if each not in (read, write)], old, write.value, space)
+    except Unsuitable:
+        return Separated(steps, [], False)
+    op, kept = chain.op, chain.comparison
+    neutral = scalar.constant(-0.0 if dtype.is_floating and op == "add" else ops.neutral(op, dtype), dtype)
+
+    def from_nothing(x: Expression) -> Expression:
+        return scalar.transform(x, lambda part: old in part.symbols, lambda part: _without(old, part, op, neutral))
+
+    if chain.is_ordered_sum:
+        if any(old in each.footprint.uses for each in chain.steps):
+            return Separated(steps, [], False)
+        terms = {scalar.symbol(dtype): term for term in _terms(chain.new, old, neutral)}
+        total = scalar.combined("add", [old, *terms])
+        return Separated([*chain.steps, *map(Let, terms, terms.values()), read, Store(register, total)], [], False)
+    own, part = [each.rewritten(from_nothing) for each in chain.steps], scalar.symbol(dtype)
+    if dtype.is_floating and op != "add":
+        wins = kept and scalar.binary(kept, *((old, part) if op == "max" else (part, old)))
+        best = scalar.select(wins, part, old) if isinstance(wins, Expression) else scalar.binary(op, old, part)
+        return Separated([*own, Let(part, from_nothing(chain.new)), read, Store(register, best)], [], False)
+    if chain.may_overflow:
+        space.conditions.append(_is_within(register, scalar.constant(_ROOM)))
+    reduction = Reduce(part, op, neutral, from_nothing(chain.new))
+    return Separated([*own, reduction], [Store(register, scalar.binary(op, register, part))], chain.may_overflow)
 
 
-def _as_accumulator(register: Expression, old: Expression, new: Expression) -> Accumulator | None:
-    dtype, chain = old.dtype, list(scalar.walk([new], lambda x: x is not old and old in x.symbols))
-    is_ordered = dtype.is_floating and not all(x.is_fast or x.op == "select" for x in chain)
-    # A kernel's minimum does not tell the two zeros apart, and its sum of nothing must leave -0 as it is.
-    for op in ["add"] if dtype.is_floating else ["and", "or"] if dtype.is_bool else ["add", "min", "max"]:
-        neutral = scalar.constant(-0.0 if dtype.is_floating else ops.neutral(op, dtype), dtype)
-        if (terms := _terms(chain, old, op, neutral).get(new)) is not None:
-            return Accumulator(register, op, neutral, terms or [neutral], is_ordered)
-    return None
+class _Chain:
+    """Follows a register's old value through an iteration. `steps` and `new` have no names for what is made of it."""
+
+    def __init__(self, steps: Block, old: Expression, new: Expression, space: IterationSpace) -> None:
+        self._space, self._own, self._reached = space, scratch(steps), _reached_from(old, steps)
+        self._names: dict[Expression, Expression] = {}
+        self._links: set[Expression] = set()
+        self._ways: set[tuple[str, str]] = set()
+        self.may_overflow = self.is_ordered_sum = False
+        self.steps, self.new = self._block(steps), self._expanded(new)
+        self._require_sum(self.new)
+        if len(self._ways) != 1:
+            raise Unsuitable
+        ((self.op, self.comparison),) = self._ways
+
+    def _expanded(self, x: Expression) -> Expression:
+        return scalar.substitute(x, self._names)
+
+    def _block(self, block: Block) -> Block:
+        result: Block = []
+        for each in block:
+            if isinstance(each, Let) and each.symbol in self._reached and not each.value.arrays:
+                self._names[each.symbol] = self._expanded(each.value)
+            else:
+                result.append(self._statement(each.with_expressions(self._expanded)).with_blocks(self._block))
+        return result
+
+    def _statement(self, statement: Statement) -> Statement:
+        match statement:
+            case Let(symbol, value) if symbol in self._reached:
+                self._names.pop(symbol, None)
+                self._require_sum(value)
+            case Store(target, value) if target.detail.buffer in self._reached:
+                if target.detail.shape or target.detail.buffer not in self._own:
+                    raise Unsuitable
+                self._require_sum(value)
+            case Check(holds) if depends_on(holds, self._reached):
+                statement, self.may_overflow = statement.changed(holds=self._without_overflow(holds)), True
+                if any(depends_on(x, self._reached) for x in (*statement.values, *statement.usually)):
+                    raise Unsuitable
+            case _ if not self._reached.isdisjoint(statement.own_footprint.uses | statement.own_footprint.reads):
+                raise Unsuitable
+        return statement
+
+    def _without_overflow(self, holds: Expression) -> Expression:
+        """A stricter test than that of a Python int's sum, which compares the values before and after a term.
+
+        If the sum of each iteration stays small, so does that of all, and then the term's sign tells as much.
+        """
+        share = scalar.constant(_ROOM) // scalar.maximum(self._space.count, 1)
+        for test in scalar.walk([holds], lambda x: depends_on(x, self._reached)):
+            for total, before in itertools.permutations(test.operands) if test.op == "lt" else ():
+                if total.dtype is INDEX and total.op in ("add", "sub") and before in total.operands:
+                    self._require_sum(total)
+                    self._require_sum(before)
+                    term = total.operands[total.operands[0] is before]
+                    sign = term < 0 if (total is test.operands[0]) == (total.op == "add") else term > 0
+                    rest = _replaced(holds, test, sign)
+                    if not depends_on(rest, self._reached):
+                        return rest & _is_within(total, share)
+        raise Unsuitable
+
+    def _require_sum(self, root: Expression) -> None:
+        """Whichever path is taken, the value must be the old one, combined with terms that know nothing of it."""
+        pending = [root]
+        while pending:
+            if (x := pending.pop()) in self._links:
+                continue
+            self._links.add(x)
+            carriers = [operand for operand in x.operands if depends_on(operand, self._reached)]
+            if not x.operands and depends_on(x, self._reached):
+                continue
+            if x.op == "select" and carriers == list(x.operands[1:]):
+                pending += carriers
+            elif x.op == "select" and _keeps_unless_beaten(x) and carriers == list(x.operands[::2]):
+                test, _, best = x.operands
+                self._ways.add(("max" if test.operands[0] is best else "min", test.op))
+                pending.append(best)
+            elif len(carriers) == 1 and (op := _combining(x, carriers[0])):
+                self._ways.add((op, ""))
+                self.is_ordered_sum |= op == "add" and x.dtype.is_floating and not x.is_fast
+                pending += carriers
+            else:
+                raise Unsuitable
 
 
-def _terms(
-    chain: list[Expression], old: Expression, op: str, neutral: Expression
-) -> dict[Expression, list[Expression]]:
-    """What each link of a chain has combined with `old` by `op`, if that is all that they do with it."""
+def _reached_from(old: Expression, steps: Block) -> set[object]:
+    """The symbols and the buffers whose values are computed from a symbol's."""
+    reached: set[object] = {old}
+    assignments, count = [each for each in walk(steps) if isinstance(each, (Let, Store))], 0
+    while count < (count := len(reached)):
+        for each in assignments:
+            if depends_on(each.value, reached):
+                reached.add(each.symbol if isinstance(each, Let) else each.target.detail.buffer)
+    return reached
+
+
+def _combining(x: Expression, carrier: Expression) -> str | None:
+    if x.op == "sub":
+        return "add" if carrier is x.operands[0] else None
+    return x.op if x.op in (("and", "or") if x.dtype.is_bool else ("add", "min", "max")) else None
+
+
+def _keeps_unless_beaten(select: Expression) -> bool:
+    """Whether it is `x if x > best else best`, or the like, which is what Python's `max(best, x)` does."""
+    test, *sides = select.operands
+    return select.dtype.is_floating and test.op in ("lt", "le") and set(test.operands) == set(sides)
+
+
+def _replaced(root: Expression, part: Expression, by: Expression) -> Expression:
+    return scalar.transform(root, lambda x: x.dtype.is_bool, lambda x: by if x is part else x)
+
+
+def _is_within(x: Expression, bound: Expression) -> Expression:
+    return scalar.cast(x + bound, dtypes.uint64) < scalar.cast(bound * 2, dtypes.uint64)
+
+
+def _without(old: Expression, x: Expression, op: str, neutral: Expression) -> Expression:
+    """One link of a chain that starts from nothing. A product that is left bare can be fused with the reduction."""
+    if x.op == op and neutral in x.operands:
+        return x.operands[x.operands[0] is neutral]
+    return neutral if x is old else x
+
+
+def _terms(new: Expression, old: Expression, neutral: Expression) -> list[Expression]:
+    """What a chain of sums and selects adds to `old`, in order."""
     terms: dict[Expression, list[Expression]] = {old: []}
-    for x in chain:
-        using = [operand for operand in x.operands if old in operand.symbols]
-        subtracts = op == "add" and x.op == "sub" and using[0] is x.operands[0]
-        if x.op == "select" and using == list(x.operands[1:]):
-            pairs = itertools.zip_longest(*[terms[side] for side in using], fillvalue=neutral)
+    for x in scalar.walk([new], lambda x: x is not old and old in x.symbols):
+        carriers = [operand for operand in x.operands if old in operand.symbols]
+        if x.op == "select":
+            pairs = itertools.zip_longest(*[terms[side] for side in carriers], fillvalue=neutral)
             terms[x] = [scalar.select(x.operands[0], *pair) for pair in pairs]
-        elif len(using) == 1 and (x.op == op or subtracts):
-            other = x.operands[x.operands[0] is using[0]]
-            terms[x] = [*terms[using[0]], -other if subtracts else other]
         else:
-            return {}
-    return terms
+            other = x.operands[x.operands[0] is carriers[0]]
+            terms[x] = [*terms[carriers[0]], -other if x.op == "sub" else other]
+    return terms[new]

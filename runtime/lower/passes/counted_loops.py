@@ -58,9 +58,17 @@ def recognise(loop: While) -> CountedLoop | None:
     return None
 
 
+def initial_value(register: Expression, before: Block) -> Expression | None:
+    """What the statements just before a loop put in a register, if that needs no memory."""
+    for each in reversed(before):
+        if register.detail.buffer in each.footprint.writes:
+            return each.value if isinstance(each, Store) and not each.value.arrays else None
+    return None
+
+
 def scratch(body: Block) -> set[Buffer]:
     """The buffers that last for only one iteration."""
-    return {each.array.buffer for each in walk(body) if isinstance(each, Allocate)}
+    return {each.array.buffer for each in walk(body) if isinstance(each, Allocate) and each.keep is scalar.ZERO}
 
 
 def _arrays(statement: Statement) -> list[Array]:

@@ -1,15 +1,16 @@
 """Automatic parallelisation: make a user's counted loop a kernel, if its iterations are independent but for sums.
 
     while test:                         if every index is in range at both ends of the loop:
-        check i; check i + 1                for all iterations but the last:
+        check i; check i + 1                for all iterations:
         y[i] = x[i] + x[i + 1]     ->           y[i] = x[i] + x[i + 1];  reduce y[i]
         total += y[i]                   while test: as before
 
-The While stays. It runs the last iteration, which leaves the other registers right; and all the iterations of a loop
-that is short, counts from the end of an axis, or is going to fail. An iteration may hold loops, branches and other
-checks, as a search for each element does. Threads then share the iterations, even if vectors cannot.
+The While stays. It runs all the iterations of a loop that is short, counts from the end of an axis, or is going to
+fail; and the last one, if that leaves something in other registers. An iteration may hold loops, branches, arrays of
+its own and other checks, as a search for each element does. Threads then share the iterations, even if vectors cannot.
 
-Where a sum must keep its order, the If is repeated, and its kernel takes a strip of the iterations each time.
+The kernel takes a *strip* of the iterations at a time where some of their steps must follow in order, or where it
+writes memory that the caller would see after a failure or Ctrl-C.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ import math
 
 from autograph.runtime import dtypes
 from autograph.runtime.loops import costs, scalar
-from autograph.runtime.loops.memory import Buffer, Role, slope
-from autograph.runtime.loops.scalar import FALSE, INDEX, TRUE, ZERO, Expression
+from autograph.runtime.loops.memory import Buffer, Role
+from autograph.runtime.loops.scalar import FALSE, INDEX, ZERO, Expression
 from autograph.runtime.loops.statements import (
     Allocate,
     Block,
@@ -32,230 +33,209 @@ from autograph.runtime.loops.statements import (
     Reduce,
     Statement,
     Store,
+    Swap,
     While,
     walk,
 )
-from autograph.runtime.lower.passes import accumulators, speculation
-from autograph.runtime.lower.passes.counted_loops import CountedLoop, recognise, scratch
+from autograph.runtime.lower.passes import accumulators, fission, shadows, speculation, trip_counts
+from autograph.runtime.lower.passes.counted_loops import CountedLoop, initial_value, recognise, scratch
+from autograph.runtime.lower.passes.fission import homes
+from autograph.runtime.lower.passes.iteration_space import IterationSpace, Unsuitable
 
-_FEWEST_ITERATIONS, _MOST_ITERATIONS, _LONGEST_STEP = 16, 1 << 40, 1 << 16  # So that no position overflows.
-_MOST_ATTEMPTED = 1 << 26  # An error is raised only after all the iterations have been tried.
-_HEAVIEST, _MOST_SCRATCH = 400, 1 << 16
+_FEWEST_ITERATIONS = 16
+_MOST_ATTEMPTED = 1 << 26  # An error is raised only after all the iterations of a strip have been tried.
+_HEAVIEST_FOR_VECTORS, _HEAVIEST = 400, 1200
 _WORTH_STORING = 32  # The weight of an iteration that takes well over the wait for one addition.
-
-
-class _Unsuitable(Exception):
-    """The loop, or the check in hand, cannot become part of a kernel."""
+_WORTH_COPYING = 32  # The work of an iteration, for each element of its shadow copies.
+_WORTH_THREADS = 2 * costs.GRAIN // costs.SCALAR_SLOWDOWN
+_LARGEST_SHADOW = 1 << 24  # Elements.
+_UNINTERRUPTED = 1 << 31  # The work of a strip that Ctrl-C has to wait for: about a second's.
+_IN_KERNELS = (Let, Store, Check, Reduce, If, While, For, Allocate, Swap)
 
 
 def run(program: Program) -> Block:
     """First the innermost loops, for vectors. Then the outermost, for threads."""
-    return _between_kernels(_between_kernels(program.body, for_threads=False), for_threads=True)
+    originals: dict[Statement, Statement] = {}  # Of the loops that have had shortcuts put inside them.
+
+    def between_kernels(block: Block, for_threads: bool, is_repeated: bool = False) -> Block:
+        result: Block = []
+        for each in block:
+            shortcut: Block = []
+            if isinstance(each, While) and _is_plain(each, for_threads):
+                with contextlib.suppress(Unsuitable):
+                    shortcut = _shortcut(each, originals.get(each, each), result, for_threads, is_repeated)
+            if each.regions and not (shortcut or isinstance(each, For)):
+                repeats = is_repeated or isinstance(each, While)
+                original, each = each, each.with_blocks(lambda inner: between_kernels(inner, for_threads, repeats))  # noqa: B023
+                originals[each] = original
+            result += [*shortcut, each]
+        return result
+
+    return between_kernels(between_kernels(program.body, for_threads=False), for_threads=True)
 
 
-def _between_kernels(block: Block, for_threads: bool) -> Block:
-    result: Block = []
-    for each in block:
-        shortcut: Block = []
-        if isinstance(each, While) and _is_plain(each) and (counted := recognise(each)):
-            shortcut = _shortcut(each, counted, result, for_threads)
-        if not (shortcut or isinstance(each, For)):
-            each = each.with_blocks(lambda inner: _between_kernels(inner, for_threads))
-        result += [*shortcut, each]
-    return result
+def _is_plain(loop: While, for_threads: bool) -> bool:
+    is_long = loop.max_iterations is None or loop.max_iterations > (1 if for_threads else _FEWEST_ITERATIONS)
+    if not (loop.is_users and is_long and loop.weight < (_HEAVIEST if for_threads else _HEAVIEST_FOR_VECTORS)):
+        return False
+    return all(isinstance(x, _IN_KERNELS) and (for_threads or not isinstance(x, (For, While))) for x in walk(loop.body))
 
 
-def _is_plain(loop: While) -> bool:
-    is_long = loop.max_iterations is None or loop.max_iterations > _FEWEST_ITERATIONS
-    return is_long and loop.weight < _HEAVIEST and all(map(_suits_a_kernel, walk(loop.body)))
-
-
-def _suits_a_kernel(statement: Statement) -> bool:
-    if isinstance(statement, Allocate):
-        buffer, size = statement.array.buffer, statement.array.size
-        return (
-            buffer.home is buffer and statement.keep is ZERO and size.op == "constant" and size.value <= _MOST_SCRATCH
-        )
-    return isinstance(statement, (Let, Store, Check, Reduce, If, While, For))
-
-
-def _shortcut(loop: While, counted: CountedLoop, before: Block, for_threads: bool) -> Block:
-    try:
-        kernel = _Kernel(counted, _initial(counted.register, before))
-    except _Unsuitable:
-        return []
-    guard = scalar.every(kernel.conditions)
-    if guard is FALSE or not any(each.accesses or isinstance(each, Reduce) for each in kernel.body):
-        return []
-    work = For(kernel.index, kernel.iterations, kernel.body, location=loop.location)
-    if any(each.regions for each in kernel.body) != for_threads:
-        return []
-    if for_threads and (costs.work([work]).value or math.inf) * costs.SCALAR_SLOWDOWN < 2 * costs.GRAIN:
-        return []
-    steps = [*kernel.named, If(loop.test & guard, [*kernel.before, work, *kernel.after], [], likely=True)]
-    if (again := kernel.again) is None:
-        return steps
-    strips = loop.changed(test=again, body=[Store(again, FALSE), *steps], max_iterations=None)
-    return [Allocate(again.detail), Store(again, TRUE), strips] if _is_slow(work) else []
-
-
-def _is_slow(kernel: For) -> bool:
-    parts = scalar.walk(x for each in walk(kernel.body) for x in each.expressions())
-    return kernel.weight >= _WORTH_STORING or any(x.op == "maths" for x in parts)
-
-
-def _initial(register: Expression, before: Block) -> Expression | None:
-    """What the statements just before the loop put in a register. A constant gives a kernel of a known length."""
-    for each in reversed(before):
-        if register.detail.buffer in each.footprint.writes:
-            return each.value if isinstance(each, Store) and not each.value.arrays else None
-    return None
+def _shortcut(loop: While, original: Statement, before: Block, for_threads: bool, is_repeated: bool) -> Block:
+    """What runs ahead of a loop, and leaves it little or nothing to do."""
+    if (counted := recognise(loop)) is None:
+        raise Unsuitable
+    kernel = _Kernel(loop, counted, initial_value(counted.register, before))
+    if any(each.regions or isinstance(each, Check) for each in kernel.body) != for_threads:
+        raise Unsuitable
+    space, work = kernel.space, None
+    is_long = space.count >= _FEWEST_ITERATIONS
+    if for_threads:
+        middle = {counted.counter: space.start + scalar.cast(space.count // 2, space.start.dtype)}
+        estimate = trip_counts.estimate(original.blocks()[0], middle, kernel.is_outer)
+        work = estimate.least if is_repeated else estimate.most  # Starting threads in vain once costs little.
+        total = trip_counts.product(space.count, work)
+        if (total.value or math.inf) < _WORTH_THREADS:
+            raise Unsuitable
+        if not any(isinstance(each, For) for each in walk(kernel.body)):  # Those could have the threads instead.
+            is_long |= (space.count > 1) & (total >= _WORTH_THREADS)
+        kernel.allow_for_stopping(estimate)
+    if (guard := scalar.every([is_long, *space.conditions])) is FALSE:
+        raise Unsuitable
+    return [*kernel.named, If(loop.test & guard, kernel.statements(work), [], likely=True)]
 
 
 class _Kernel:
-    """The body of the For, the conditions under which it does what the iterations would, and what to do after it."""
+    """The body of the For, and what goes around it. The conditions for all that are those of its `space`."""
 
-    def __init__(self, counted: CountedLoop, start: Expression | None) -> None:
-        if (found := accumulators.find(counted)) is None:
-            raise _Unsuitable
-        # If it takes a strip of iterations at a time, this register says that it has done one, and may do another.
-        self.again = Buffer(dtypes.bool).shaped(())[()] if any(each.is_ordered for each in found[0]) else None
+    def __init__(self, loop: While, counted: CountedLoop, start: Expression | None) -> None:
+        self.loop, self.counted, self.index = loop, counted, scalar.symbol(name="i")
         self.named: Block = []
-        if start is None or self.again is not None:
+        if start is None:
             self.named.append(Let(start := scalar.symbol(counted.register.dtype), counted.register))
-        self.counter, self.start, self.index = counted.counter, start, scalar.symbol(name="i")
-        self.inside = {symbol for each in walk(counted.body) for symbol in (*each.defines(), *each.binds())}
-        self.iterations = scalar.cast(counted.limit - 1, INDEX) - scalar.cast(start, INDEX)
-        self.conditions = [
-            start < counted.limit,
-            self.iterations >= _FEWEST_ITERATIONS,
-            self.iterations < _MOST_ITERATIONS,
-        ]
-        self.values = {self.counter: start + scalar.cast(self.index, start.dtype)}
-        self.before: Block = []
-        self.after: Block = [Store(counted.register, counted.limit - 1)]
-        if self.again is not None:
-            self.iterations = scalar.minimum(self.iterations, accumulators.STRIP)
-            self.after = [
-                Store(counted.register, start + scalar.cast(self.iterations, start.dtype)),
-                Store(self.again, TRUE),
+        unread = counted.following.keys() - counted.state.keys()
+        self.space = IterationSpace(counted, start, counted.limit - int(unread != {loop.test}))
+        self.strip: Expression | None = None  # The most iterations to take at once.
+        self.after: Block = []
+        self.commit: Block = []  # The body of a second kernel, which runs if the first succeeds.
+        self.is_stricter = False  # Whether its checks may fail where the loop's would not.
+        self.body, self.in_order, self.before = fission.split(*self._without_sums(unread), self.index)
+        if self.in_order:
+            self._require_worth_splitting()
+            self._take_at_most(scalar.constant(fission.STRIP))
+        if not any(each.accesses or isinstance(each, Reduce) for each in self.body):
+            raise Unsuitable
+        own = scratch([*self.before, *self.body])
+        self.written = homes(buffer for each in self.body for buffer in each.footprint.writes) - own
+        self._require_private_scratch()
+        self.space.require_independence(self.body, self.written)
+        self.seen = {buffer for buffer in self.written if buffer.role is Role.VARIABLE}  # Even after a failure.
+        if self.seen and (speculation.has_checks(self.in_order) or _writes_variables(self.in_order)):
+            raise Unsuitable
+
+    def _without_sums(self, unread: set[Expression]) -> tuple[Block, list[Expression]]:
+        """The steps of an iteration, and the registers that they still carry to the next."""
+        counted, space = self.counted, self.space
+        left_out = {counted.register, *unread}
+        steps = space.iteration(
+            [
+                each
+                for each in counted.body
+                if not (isinstance(each, Let) and each.symbol is counted.counter)
+                and not (isinstance(each, Store) and each.target in left_out)
             ]
-        self.settled: set[Statement] = set()  # The checks that the conditions imply.
-        for check in walk(counted.body):
-            if isinstance(check, Check):
-                with contextlib.suppress(_Unsuitable):
-                    self._check_ends(check)
-                    self.settled.add(check)
-        for position in dict.fromkeys(x for each in counted.body for access in each.accesses for x in access.operands):
-            with contextlib.suppress(_Unsuitable):
-                self._follow(position)
-        self.body: Block = []
-        self._translate(counted, *found)
-        self._require_independence()
-        self._allow_for_stopping()
-
-    def _is_fixed(self, x: Expression) -> bool:
-        return not x.arrays and self.inside.isdisjoint(x.symbols) and self.index not in x.symbols
-
-    def _check_ends(self, check: Check) -> None:
-        """An index that moves by a fixed step is in range throughout if it is at both ends."""
-        test = check.usually[0] if check.usually else check.holds
-        if self._is_fixed(check.holds):
-            self.conditions.append(check.holds)
-            return
-        if test.op != "lt" or test.operands[0].op != "cast" or test.operands[0].dtype is not dtypes.uint64:
-            raise _Unsuitable
-        (index,), size = test.operands[0].operands, test.operands[1]
-        narrow = index.operands[0] if index.op == "cast" else index
-        if index.dtype is not INDEX or not self._is_fixed(size) or abs(step := self._step(narrow)) > _LONGEST_STEP:
-            raise _Unsuitable
-        # Arithmetic that wraps agrees with the plain kind wherever the plain result fits the type.
-        size, first = scalar.minimum(size, min(narrow.dtype.max, INDEX.max)), self._at_first(index)
-        ends = first, first + (self.iterations - 1) * step
-        self.conditions += [scalar.cast(end, dtypes.uint64) < size for end in ends]
-        self.values.update(dict.fromkeys([index, *check.usually[1:2]], first + self.index * step))
-
-    def _follow(self, position: Expression) -> None:
-        """Note a position that moves by a fixed step, and has no check to show that it does not wrap on the way."""
-        narrow = position.operands[0] if position.op == "cast" else position
-        if position in self.values or not 0 < abs(step := self._step(narrow)) <= _LONGEST_STEP:
-            return
-        first = self._at_first(position)
-        if narrow.dtype.size < INDEX.size and narrow is not self.counter:
-            last = first + (self.iterations - 1) * step
-            self.conditions += [last >= narrow.dtype.min, last <= narrow.dtype.max]
-        self.values[position] = first + self.index * step
-
-    def _at_first(self, x: Expression) -> Expression:
-        return scalar.substitute(x, {self.counter: self.start})
-
-    def _step(self, x: Expression) -> int:
-        if not x.dtype.is_integer:
-            raise _Unsuitable
-        if x is self.counter or self._is_fixed(x):
-            return int(x is self.counter)
-        if x.op in ("add", "sub"):
-            return self._step(x.operands[0]) + self._step(x.operands[1]) * (1 if x.op == "add" else -1)
-        if x.op == "mul" and x.operands[1].op == "constant":
-            return self._step(x.operands[0]) * int(x.operands[1].value)
-        if x.op == "cast" and (x.operands[0] is self.counter or x.dtype.size <= x.operands[0].dtype.size):
-            return self._step(x.operands[0])
-        raise _Unsuitable
-
-    def _unsettled(self, block: Block) -> Block:
-        return [each.with_blocks(self._unsettled) for each in block if each not in self.settled]
-
-    def _translate(
-        self, counted: CountedLoop, summed: list[accumulators.Accumulator], running: set[Expression]
-    ) -> None:
-        """Registers other than the counter must be sums, or not be read."""
-        steps = [
-            each
-            for each in self._unsettled(counted.body)
-            if not (isinstance(each, Let) and (each.symbol is self.counter or each.symbol in running))
-            and not (isinstance(each, Store) and each.target in counted.following)
-        ]
-        for accumulator in summed:
-            before, inside, after = accumulator.parts(self.index, self.iterations)
-            self.before += before
-            steps += inside
+        )
+        if any(x.detail.buffer in each.footprint.reads | each.footprint.writes for x in left_out for each in steps):
+            raise Unsuitable
+        carried = [register for register in counted.state if register is not counted.register]
+        for register in list(carried):
+            steps, after, is_stricter = accumulators.separate(steps, register, space)
             self.after += after
-        self.body = [each.rewritten(lambda x: scalar.substitute(x, self.values)) for each in steps]
-        registers = {register.detail.buffer for register in counted.following}
-        if any(new.arrays for new in counted.following.values()) or any(
-            running & each.footprint.uses or registers & each.footprint.reads for each in self.body
-        ):
-            raise _Unsuitable
+            self.is_stricter |= is_stricter
+            if after:
+                carried.remove(register)
+        return steps, carried
 
-    def _require_independence(self) -> None:
-        """No iteration may touch an element that another one writes."""
-        accesses, own = [access for each in self.body for access in each.accesses], scratch(self.body)
-        moving = {x for x in self.values.values() if x.dtype is INDEX and slope(x, self.index) not in (None, ZERO)}
-        moving.add(self.index)
-        for target in (each.target for each in walk(self.body) if isinstance(each, Store)):
-            if target.detail.buffer in own:
-                continue
-            if target.detail.buffer.home in own or not self.inside.isdisjoint(target.detail.symbols):
-                raise _Unsuitable
-            for other in accesses:
-                if other.detail.buffer.home is not target.detail.buffer.home:
-                    continue
-                if other.detail.shape != target.detail.shape:
-                    raise _Unsuitable
-                pairs = list(zip(target.operands, other.operands))
-                if not any(first is second and first in moving for first, second in pairs):
-                    fixed = [pair for pair in pairs if all(map(self._is_fixed, pair))]
-                    self.conditions.append(~scalar.every(scalar.equal(*pair) for pair in fixed))
+    def is_outer(self, x: Expression) -> bool:
+        """Whether an expression has its value before the loop."""
+        return not x.arrays and x.symbols <= self.loop.footprint.uses | self.space.start.symbols
 
-    def _allow_for_stopping(self) -> None:
-        """Make the checks that are left part of the kernel. Neither they nor Ctrl-C may stop a Variable's update."""
-        written = {buffer.home for each in self.body for buffer in each.footprint.writes} - scratch(self.body)
-        has_checks = speculation.has_checks(self.body)
-        if any(x.role is Role.VARIABLE for x in written) and (has_checks or any(x.regions for x in self.body)):
-            raise _Unsuitable
+    def _require_worth_splitting(self) -> None:
+        inside, weight = list(walk(self.body)), sum(each.weight for each in self.body)
+        parts = scalar.walk(x for each in inside for x in each.expressions())
+        is_slow = any(x.op == "maths" for x in parts) or any(isinstance(each, (For, While)) for each in inside)
+        if not (is_slow or weight >= max(_WORTH_STORING, sum(each.weight for each in self.in_order))):
+            raise Unsuitable
+
+    def _require_private_scratch(self) -> None:
+        """Memory may be made, grown and exchanged only among the buffers that last for one iteration."""
+        own = scratch(self.body)
+        for each in walk(self.body):
+            if isinstance(each, (Allocate, Swap)) and not homes(each.footprint.writes) <= own:
+                raise Unsuitable
+
+    def _take_at_most(self, iterations: Expression) -> None:
+        self.strip = iterations if self.strip is None else scalar.minimum(iterations, self.strip)
+
+    def allow_for_stopping(self, work: trip_counts.Work) -> None:
+        """Neither a check nor Ctrl-C may leave memory that is seen, or read again, with only some iterations done."""
+        has_checks, shadowed = speculation.has_checks(self.body), set[Buffer]()
+        if has_checks or not work.is_bounded or any(map(_may_run_out, walk(self.body))):
+            shadowed |= self.seen
+        elif self.seen:  # It will not poll.
+            self.space.conditions.append(work.most < _UNINTERRUPTED // 4)
+            self._take_at_most(scalar.cast(_UNINTERRUPTED / work.most, INDEX))
         if has_checks:
-            if not speculation.fails_alike_again(self.body, written):
-                raise _Unsuitable
-            self.conditions.append(self.iterations < _MOST_ATTEMPTED)
-            self.body = speculation.speculate(self.body, succeeded := scalar.symbol(dtypes.bool))
-            self.after = [If(succeeded, self.after, [], likely=True)]
+            self.space.conditions.append(self.space.count < _MOST_ATTEMPTED)
+            both = [*self.body, *self.in_order]
+            if self.is_stricter or _writes_variables(both) or not speculation.fails_alike_again(both, self.written):
+                shadowed |= self.written & homes(buffer for each in self.body for buffer in each.footprint.reads)
+        if shadowed:
+            self._shadow(sorted(shadowed, key=lambda buffer: buffer.serial), work.least)
+
+    def _shadow(self, buffers: list[Buffer], work: Expression) -> None:
+        copied, rows = ZERO, scalar.symbol(name="size")
+        for buffer in buffers:
+            allocation, self.body, commit, slab = shadows.shadow(self.body, buffer, self.space, self.index, rows)
+            self.before.append(allocation)
+            self.commit += commit
+            copied += slab
+        self.space.conditions.append(trip_counts.product(copied, scalar.constant(_WORTH_COPYING)) <= work)
+        self._take_at_most(scalar.maximum(scalar.constant(_LARGEST_SHADOW) // scalar.maximum(copied, 1), 1))
+        self.before.insert(0, Let(rows, scalar.minimum(self.space.count, self.strip)))
+
+    def statements(self, work: Expression | None) -> Block:
+        """All that runs if the conditions hold. `work` is that of an iteration, if the statements do not show it."""
+        space, counted, location = self.space, self.counted, self.loop.location
+        first = ZERO if self.strip is None else scalar.symbol(name="i")
+        extent = space.count if self.strip is None else scalar.minimum(space.count - first, self.strip)
+
+        def numbered(block: Block) -> Block:
+            number = {space.number: self.index if first is ZERO else first + self.index}
+            return [each.rewritten(lambda x: scalar.substitute(x, number)) for each in block]
+
+        body, after, done = numbered(self.body), list(self.after), Buffer(INDEX).shaped(())[()]
+        after += [For(self.index, extent, numbered(self.commit), location=location)] if self.commit else []
+        after += fission.serially(self.index, extent, numbered(self.in_order)) if self.in_order else []
+        counter = space.start + scalar.cast(first + extent, space.start.dtype)
+        after += [Store(counted.register, counter), Store(self.loop.test, counter < counted.limit)]
+        after += [] if first is ZERO else [Store(done, first + extent)]
+        if speculation.has_checks(body):
+            body = speculation.speculate(body, succeeded := scalar.symbol(dtypes.bool))
+            after = [If(succeeded, after, [], likely=True)]
+        if work is not None:
+            work = scalar.cast(scalar.minimum(trip_counts.product(extent, work), _UNINTERRUPTED), INDEX)
+        steps = [For(self.index, extent, body, location=location, work=work), *after]
+        if first is ZERO:
+            return [*self.before, *steps]
+        strips = While(done < space.count, [Let(first, done), Store(done, space.count), *steps], None, location, True)
+        return [*self.before, Allocate(done.detail), Store(done, ZERO), strips]
+
+
+def _writes_variables(block: Block) -> bool:
+    return any(buffer.home.role is Role.VARIABLE for each in block for buffer in each.footprint.writes)
+
+
+def _may_run_out(statement: Statement) -> bool:
+    """Whether it asks for memory in the course of an iteration."""
+    return isinstance(statement, Allocate) and (statement.array.size.op != "constant" or statement.keep is not ZERO)

@@ -10,7 +10,19 @@ from autograph.runtime import dtypes
 from autograph.runtime.loops import lanes, scalar
 from autograph.runtime.loops.memory import Buffer
 from autograph.runtime.loops.scalar import FALSE, TRUE, Expression
-from autograph.runtime.loops.statements import Allocate, Block, Check, If, Let, Reduce, Statement, Store, While, walk
+from autograph.runtime.loops.statements import (
+    Allocate,
+    Block,
+    Check,
+    If,
+    Let,
+    Reduce,
+    Statement,
+    Store,
+    Swap,
+    While,
+    walk,
+)
 
 
 def has_checks(block: Block) -> bool:
@@ -20,11 +32,15 @@ def has_checks(block: Block) -> bool:
 def fails_alike_again(body: Block, written: set[Buffer]) -> bool:
     """Whether no check, and no choice of path, depends on what an earlier attempt may have written."""
     inside = list(walk(body))
-    spoiled: set[object] = {x.detail.buffer for each in body for x in each.accesses if x.detail.buffer.home in written}
+    buffers = {x.detail.buffer for each in body for x in each.accesses}
+    spoiled: set[object] = set(written)
     count = -1
     while count < (count := len(spoiled)):
+        spoiled |= {each for buffer in buffers if spoiled & {buffer, buffer.home} for each in (buffer, buffer.home)}
         for each in inside:
-            if any(lanes.depends_on(x, spoiled) for x in each.expressions()):
+            if isinstance(each, Swap) and spoiled & each.footprint.writes:
+                spoiled |= each.footprint.writes
+            elif any(lanes.depends_on(x, spoiled) for x in each.expressions()):
                 if not isinstance(each, (Let, Store, Reduce)):
                     return False
                 spoiled.add(each.target.detail.buffer if isinstance(each, Store) else each.symbol)

@@ -1,0 +1,198 @@
+"""Loops that Numba's users would mark `prange` run on threads by themselves, and do what plain NumPy does."""
+
+import copy
+import signal
+
+import numpy as np
+import pytest
+
+import autograph
+from autograph.runtime.cpu.backend import CpuBackend
+from autograph.runtime.loops.statements import kernels
+
+numbers = np.random.default_rng(0)
+
+
+@pytest.fixture
+def threaded(monkeypatch):
+    """The lines, counted from a function's `def`, of the loops that have been compiled for threads."""
+    lines, load = set(), CpuBackend.load
+
+    def noting(backend, program):
+        lines.update(each.location.line for each in kernels(program.body) if each.work is not None)
+        return load(backend, program)
+
+    monkeypatch.setenv("AUTOGRAPH_BACKEND", "cpu")
+    monkeypatch.setattr(CpuBackend, "load", noting)
+    return lambda function: {line - function.__code__.co_firstlineno for line in lines}
+
+
+def outcome(function, arguments):
+    arguments = copy.deepcopy(arguments)
+    try:
+        result = function(*arguments)
+    except (IndexError, ValueError) as error:
+        result = isinstance(error, IndexError)
+    return result, arguments
+
+
+def escape_times(counts, limit):
+    total = 0
+    for i in range(counts.shape[0]):
+        for j in range(counts.shape[1]):
+            x, y, n = 0.0, 0.0, 0
+            while n < limit and x * x + y * y < 4:
+                x, y, n = x * x - y * y + j / 20 - 2, 2 * x * y + i / 20 - 1, n + 1
+            counts[i, j] = n
+            total += n * j
+    return total
+
+
+def scale_rows(a):
+    """Nothing can fail, and nothing runs for long."""
+    for i in range(a.shape[0]):
+        for j in range(1, a.shape[1]):
+            a[i, j] += a[i, j - 1] / 2
+
+
+def close_pairs(x):
+    count, widest = 0, 0.0
+    for i in range(len(x)):
+        for j in range(i):
+            if abs(x[i] - x[j]) < 0.1:
+                count += 1
+            widest = max(widest, x[i] - x[j])
+    return count, widest
+
+
+def best_row(a):
+    best, at, total = np.inf, -1, 0.0
+    for i in range(len(a)):
+        cost = 0.0
+        for j in range(a.shape[1]):
+            cost = cost / 2 + a[i, j]
+        total += cost
+        if cost < best:
+            best, at = cost, i
+    return best, at, total
+
+
+def sparse_product(starts, columns, x, y):
+    """Its checks depend on data."""
+    for i in range(len(y)):
+        for k in range(starts[i], starts[i + 1]):
+            y[i] += x[columns[k]]
+
+
+def distances(words, target):
+    """Rows of its own, which have a run-time size and swap names."""
+    found = np.zeros(len(words), np.int64)
+    for w in range(len(words)):
+        above, row = np.arange(len(target) + 1), np.zeros(len(target) + 1, np.int64)
+        for i in range(words.shape[1]):
+            row[0] = i + 1
+            for j in range(len(target)):
+                row[j + 1] = min(above[j] + (words[w, i] != target[j]), above[j + 1] + 1, row[j] + 1)
+            above, row = row, above
+        found[w] = above[-1]
+    return found
+
+
+def positive_runs(x, lengths):
+    """A temporary whose size differs from one iteration to the next."""
+    found = np.zeros(len(lengths))
+    for i in range(len(lengths)):
+        part = x[i : i + lengths[i]]
+        found[i] = np.cumsum(part[part > 0])[-1]
+    return found
+
+
+def follow_links(links):
+    """The path depends on what the loop has written."""
+    found = links.copy()
+    for i in range(len(found)):
+        for _ in range(50):
+            found[i] = links[found[i]]
+    return found
+
+
+def eliminate(a, k):
+    """The row that all iterations read is not among those that they write."""
+    for i in range(k + 1, len(a)):
+        for j in range(a.shape[1]):
+            a[i, j] = a[i, j] / 2 - a[k, j]
+
+
+def few_long_rows(a):
+    """There are only three iterations."""
+    for i in range(3):
+        for j in range(1, a.shape[1]):
+            a[i, j] = (a[i, j - 1] * 31 + a[i, j]) % 1009
+
+
+def with_item(array, index, value):
+    array = array.copy()
+    array[index] = value
+    return array
+
+
+COLUMNS, STARTS, LINKS = numbers.integers(0, 50, 9000), np.arange(0, 9001, 30), numbers.permutation(500)
+X, LENGTHS = numbers.random(400) - 0.1, numbers.integers(20, 90, 300)
+CALLS = {
+    escape_times: [(np.zeros((40, 60), np.int32), 30)],
+    scale_rows: [(numbers.random((100, 300)),), (numbers.random((1, 3)),)],
+    close_pairs: [(numbers.random(200),), (with_item(numbers.random(200), 7, np.nan),)],
+    best_row: [(numbers.integers(0, 2, (2000, 5)).astype(float),)],
+    sparse_product: [(STARTS, each, X[:50], np.ones(300)) for each in (COLUMNS, with_item(COLUMNS, [5000, 8000], 50))],
+    distances: [(numbers.integers(0, 3, (40, 12)), numbers.integers(0, 3, size)) for size in (15, 18)],
+    positive_runs: [(X, LENGTHS), (X, with_item(LENGTHS, 200, 0))],
+    follow_links: [(LINKS,), (with_item(LINKS, 3, 500),)],
+    eliminate: [(numbers.random((100, 300)), k) for k in (2, -1, -50)],
+    few_long_rows: [(numbers.integers(0, 9, (3, 10_000)),)],
+}
+
+
+@pytest.mark.parametrize("function", CALLS)
+def test_the_outer_loop_runs_on_threads_and_agrees_with_numpy(function, threaded):
+    compiled = autograph.jit(function)
+    for arguments in CALLS[function]:
+        np.testing.assert_equal(outcome(compiled, arguments), outcome(function, arguments))
+    assert min(threaded(function), default=0) in (2, 3)
+
+
+def test_a_sum_of_python_ints_still_cannot_overflow_unseen(threaded):
+    def total_of(x):
+        total = 0
+        for i in range(len(x)):
+            for j in range(i):
+                total += int(x[j])
+        return total
+
+    compiled = autograph.jit(total_of)
+    for x in np.full(300, 1 << 46), np.array([1 << 54, -(1 << 54)] * 150):
+        assert compiled(x) == total_of(x)
+    with pytest.raises(OverflowError):
+        compiled(np.full(300, 1 << 50))
+    assert 2 in threaded(total_of)
+
+
+def test_ctrl_c_leaves_an_argument_with_only_its_first_iterations_done(threaded):
+    def count_down(a):
+        """One iteration never ends."""
+        for i in range(len(a)):
+            while a[i] != 0:
+                a[i] = a[i] - 1 if a[i] > 0 else a[i]
+
+    compiled, a = autograph.jit(count_down), np.full(1000, 100)
+    compiled(a.copy())
+    a[700] = -1
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            compiled(a)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    done = np.count_nonzero(a == 0)
+    assert a.tolist() == [0] * done + with_item(np.full(1000, 100), 700, -1)[done:].tolist()
+    assert threaded(count_down) == {2}
