@@ -66,6 +66,8 @@ def trunc(x: Tensor) -> Tensor:
 
 @ufunc(np.reciprocal)
 def reciprocal(x: Tensor) -> Tensor:
+    if x.dtype.is_unsigned:
+        return x == 1
     return apply(ops.reciprocal, cast(x, dtypes.float64) if x.dtype.is_integer else x)
 
 
@@ -128,7 +130,8 @@ def _raised(x: Tensor, y: Tensor) -> Tensor:
     """The primitive takes a step for each bit of an integer's type. A loop stops at the exponent's highest bit."""
     if not x.dtype.is_integer or literal(y) is not None:
         return apply(ops.power, x, y)
-    require(arrays.reduce(ops.reduce_all, y >= 0), ValueError, "Integers to negative integer powers are not allowed.")
+    is_defined = arrays.reduce(ops.reduce_all, y >= 0) | (arrays.size(x) == 0)
+    require(is_defined, ValueError, "Integers to negative integer powers are not allowed.")
     if (base := literal(x)) is not None and base.shape == () and base == 2:
         return constant(1, x.dtype) << y
     return regions.iterate(
@@ -147,7 +150,9 @@ float_power = primitive(np.float_power, ops.power)
 @implements(np.power)
 def power(x1: Any, x2: Any, /, *, dtype: Any = None, casting: str = "same_kind") -> Tensor:
     if type(x2) is float and x2 == 0.5:  # NumPy takes the root, which differs from `pow` at -0 and at minus infinity.
-        return apply(ops.sqrt, resolve(np.power, (x1, x2), dtype, casting)[0][0])
+        (x1, _), _ = resolve(np.power, (x1, x2), dtype, casting)
+        if x1.dtype in (dtypes.float32, dtypes.float64):
+            return sqrt(x1)
     return _power(x1, x2, dtype=dtype, casting=casting)
 
 
@@ -156,9 +161,11 @@ def power_operator(x: Any, y: Any) -> Tensor:
     x = operand(x)
     if not (isinstance(x, Tensor) and x._shape):
         return _power(x, y)
-    if type(y) is int and y == 2:
-        return square(x)
-    return reciprocal(x) if type(y) is int and y == -1 and x.dtype in dtypes.INEXACT else power(x, y)
+    short_cut = _SHORT_CUTS.get((type(y), y)) if type(y) in (int, float) else None
+    return short_cut(x) if short_cut is square or (short_cut and x.dtype in dtypes.INEXACT) else power(x, y)
+
+
+_SHORT_CUTS: dict[tuple[type, float], Function] = {(int, 2): square, (int, -1): reciprocal, (float, 0.5): sqrt}
 
 
 # Tests of floats.
