@@ -43,9 +43,14 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     return sizes.stretch(fill, sizes.as_shape(shape))
 
 
-@implements(np.zeros, np.empty, gives_arrays=True)
+@implements(np.zeros, gives_arrays=True)
 def zeros(shape: Any, dtype: Any = None) -> Tensor:
     return full(shape, 0, float if dtype is None else dtype)
+
+
+@implements(np.empty, gives_arrays=True)
+def empty(shape: Any, dtype: Any = None) -> Tensor:
+    return full(shape, apply(ops.unspecified, zeros((), dtype)))
 
 
 @implements(np.ones, gives_arrays=True)
@@ -59,9 +64,15 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
     return full(sizes.shape_of(a) if shape is None else shape, fill_value, a.dtype if dtype is None else dtype)
 
 
-@implements(np.zeros_like, np.empty_like, gives_arrays=True)
+@implements(np.zeros_like, gives_arrays=True)
 def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
     return full_like(a, 0, dtype, shape=shape)
+
+
+@implements(np.empty_like, gives_arrays=True)
+def empty_like(prototype: Any, dtype: Any = None, *, shape: Any = None) -> Tensor:
+    a = tensor(prototype)
+    return empty(sizes.shape_of(a) if shape is None else shape, a.dtype if dtype is None else dtype)
 
 
 @implements(np.ones_like, gives_arrays=True)

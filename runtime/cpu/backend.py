@@ -21,6 +21,7 @@ from autograph.runtime.lower.examples import example_of, has_parameters
 from autograph.runtime.lower.passes import (
     collapse,
     dce,
+    forwarding,
     fuse,
     in_place,
     interchange,
@@ -44,6 +45,7 @@ class CpuBackend(Backend):
     passes = (
         dce.run,
         ranges.run,
+        forwarding.run,
         dce.run,
         fuse.run,
         recurrences.run,
@@ -53,9 +55,9 @@ class CpuBackend(Backend):
         privatise.run,
         in_place.run,
         parallelise.run,
+        scalar_replacement.run,
         collapse.run,  # Those before it rely on each index staying within its axis.
         interchange.run,
-        scalar_replacement.run,
         regroup.run,
         overlap.run,
         licm.run,

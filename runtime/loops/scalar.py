@@ -182,6 +182,12 @@ def constant(value: Any, dtype: DType = INDEX) -> Expression:
     return make("constant", dtype, detail=value)
 
 
+@functools.cache
+def unspecified(dtype: DType) -> Expression:
+    """A zero that need not be stored: memory that is filled with it may be left as it is."""
+    return _new((zero := constant(0, dtype)).op, dtype, zero.operands, zero.detail)
+
+
 def lift(value: Operand, dtype: DType = INDEX) -> Expression:
     if isinstance(value, Expression):
         return value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny, po
 
 _DEEPEST_UNNAMED = 6
 _MOST_TERMS = 8
+_LARGEST_ON_STACK = 1024  # Elements.
 
 
 @functools.cache
@@ -130,6 +132,9 @@ class Builder:
     def write(self, target: LazyTensor, value: LazyTensor) -> None:
         """Store each element of `value` in the same element of a view of memory."""
         buffer = target.element.detail.buffer
+        # LLVM would take a read of what was never written on the stack as licence to drop a bounds check.
+        if value.element is scalar.unspecified(value.dtype) and (target.size.value or math.inf) > _LARGEST_ON_STACK:
+            return
         if buffer in value.buffers:
             loads = scalar.walk([value[target.axes]], lambda x: bool(x.arrays))
             if any(x.op == "load" and x.detail.buffer is buffer and x is not target.element for x in loads):
@@ -153,6 +158,8 @@ class Builder:
 
     def settled(self, value: LazyTensor) -> LazyTensor:
         """Compute the value here, into registers or a new buffer."""
+        if value.element is scalar.unspecified(value.dtype):
+            return value
         if is_tiny(value.shape):
             if (
                 value.element.op == "maths"

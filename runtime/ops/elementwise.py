@@ -208,6 +208,8 @@ def _complex_dtype(dtype: DType) -> DType:
 
 identity = Unary("Identity", "identity", ALL, lambda x: x, lambda x: x)
 stop_gradient = Unary("StopGradient", "stop_gradient", ALL, lambda x: x, lambda x: x)
+# What `np.empty` is filled with. It is 0, but compiled code may leave memory as it finds it.
+unspecified = Unary("Unspecified", "unspecified", BOOLS + NUMBERS, np.zeros_like, lambda x: scalar.unspecified(x.dtype))
 cast = _Cast("Cast", "cast", BOOLS + NUMBERS, _cast, scalar.cast)
 bitcast = _Cast("Bitcast", "bitcast", NUMBERS, lambda x, dtype: x.view(dtype.dtype), scalar.bitcast)
 select = _Select("SelectV2", "select", ALL, np.where, scalar.select)

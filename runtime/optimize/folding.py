@@ -23,7 +23,9 @@ def fold_constants(node: Node) -> list[Value] | None:
             return None
         arrays.append(value.constant)
     limit = SMALL if node.op in _LAZY else _MOST_FOLDED
-    if not node.is_pure() or any((shapes.size(value.shape) or 0) > limit for value in node.outputs):
+    if not node.is_pure() or node.op is ops.unspecified:
+        return None
+    if any((shapes.size(value.shape) or 0) > limit for value in node.outputs):
         return None
     return [ops.constant(value=array) for array in node.op.run(arrays, node.attrs)]
 

@@ -215,3 +215,19 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
             seen += [v.numpy(), w.numpy()]
         outcomes.append(seen)
     np.testing.assert_equal(outcomes[1], outcomes[0], source)
+
+
+def test_an_element_that_is_stored_twice_is_loaded_by_no_later_step():
+    def solve(x, y):
+        for j in range(1, int(tf.size(x))):
+            x = x.at[j].add(x[j - 1])
+            y = y.at[j].set(x[j])
+            x = x.at[j].set(x[j] / 3)
+        return x, y
+
+    x = np.arange(40.0)
+    body = tf.function(solve).get_concrete_function(tf.TensorSpec([None], tf.float64), x).compiler_ir("loops")
+    assert len(re.findall(r"= b\d+\[[^\]]", body.partition("while")[2].partition("for all")[0])) == 1
+    np.testing.assert_equal(
+        *[[part.numpy() for part in f(tf.constant(x), tf.constant(x))] for f in (solve, tf.function(solve))]
+    )

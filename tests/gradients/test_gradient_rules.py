@@ -120,7 +120,7 @@ def test_static_shapes_need_no_run_time_unbroadcasting(oracle):
 
 
 def test_every_primitive_has_a_rule_or_gives_nothing_to_differentiate():
-    flat = "Floor Ceil Rint FloorDiv TruncateDiv Bitcast StopGradient Const PyFunc If While PartitionedCall"
+    flat = "Floor Ceil Rint FloorDiv TruncateDiv Bitcast StopGradient Unspecified Const PyFunc If While PartitionedCall"
     integers_and_bools = """Shape All Any ArgMax ArgMin ArgSort SearchSorted Nonzero Equal NotEqual Less LessEqual
         Greater GreaterEqual LogicalAnd LogicalOr LogicalNot BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift
         RightShift Threefry Probe Catch Matches ReadArgument UnstableArgSort"""

@@ -15,6 +15,7 @@ from autograph.runtime.graph import Node
 
 _OPERATORS: dict[ops.Primitive, Callable[..., OnnxValue]] = {
     ops.identity: lambda x: x,
+    ops.unspecified: lambda x: x,
     ops.stop_gradient: lambda x: x,
     ops.select: where,
     ops.add: lambda x, y: op("StringConcat", x, y) if x.dtype is dtypes.string else x + y,

@@ -46,6 +46,11 @@ def _parts(b: Builder, node: Node, *operands: TfValue) -> TfValue:
     return b.op(node.op.name, *operands, Tout=node.output.dtype)
 
 
+@maps(ops.unspecified)
+def _unspecified(b: Builder, node: Node, zero: TfValue) -> TfValue:
+    return zero
+
+
 @maps(ops.add)
 def _add(b: Builder, node: Node, x: TfValue, y: TfValue) -> TfValue:
     return b.op("Add", x, y) if x.dtype is dtypes.string else x + y

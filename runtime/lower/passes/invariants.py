@@ -14,6 +14,7 @@ from autograph.runtime.loops.scalar import Expression
 from autograph.runtime.lower.passes.ssa import Loop
 
 _MOST_PHIS = 16
+_MODEST = 2**32  # Such a number can be doubled, or multiplied by a size, with no overflow.
 
 
 class Invariants:
@@ -49,11 +50,13 @@ def _steps(phi: Expression, following: Expression) -> set[int | None]:
 
 
 def _bounds(loop: Loop) -> Iterator[Expression]:
-    """A number only rises, only falls, stays natural, or counts some of the iterations that another counts."""
+    """A number stays modest or natural, only rises, only falls, or counts some of what another counts."""
     steps = {phi: _steps(phi, loop.following[phi]) for phi in _integers(loop)}
     counter = next((phi for phi in steps if steps[phi] == {1}), None)
     for phi, start in ((phi, loop.starts[phi]) for phi in steps):
         rises, falls = (any(step is not None and step * sign > 0 for step in steps[phi]) for sign in (1, -1))
+        if steps[phi] != {-1} and phi.dtype.size == 8:
+            yield phi <= _MODEST
         if not falls:
             yield start <= phi
         if not rises:

@@ -99,7 +99,7 @@ class _Analysis:
 
     def inside(self, loop: While) -> contextlib.AbstractContextManager[None]:
         invariants = self.invariants[loop]
-        return self.given(*invariants.tested, *invariants.always, invariants.loop.test)
+        return self.given(*invariants.always, *invariants.tested, invariants.loop.test)
 
     def find_invariants(self, loop: While) -> None:
         """For a whole nest of loops at once, so that the work does not multiply with each level."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograph.runtime import dtypes, errors, ops
+from autograph.runtime.graph import Value
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
@@ -83,10 +84,12 @@ def strided_slice(code: Lowering, x: LazyTensor, *scalars: LazyTensor, index: op
     return _slicer(code, x.shape, scalars, index)(x)
 
 
-def _checked(code: Lowering, index: LazyTensor, size: Expression) -> LazyTensor:
+def _checked(code: Lowering, index: LazyTensor, size: Expression, source: Value) -> LazyTensor:
     """The indices as int64, once it is certain that all are in range."""
     index = code.reusable(index, _CHEAP_INDEX)
-    if is_tiny(index.shape):
+    if _limit(code, source) is size or ("below", source, size) in code.known:
+        pass
+    elif is_tiny(index.shape):
         for element in (elements := index.elements()):
             culprit = _worst(scalar.combined("min", elements), scalar.combined("max", elements))
             code.check(_is_below(scalar.cast(element, INDEX), size), errors.bad_index, culprit, size)
@@ -94,7 +97,18 @@ def _checked(code: Lowering, index: LazyTensor, size: Expression) -> LazyTensor:
         least, most = (code.reduce(combine, index.shape, index.__getitem__, index.dtype) for combine in ("min", "max"))
         inside = (least > most) | ((least >= 0) & _is_below(scalar.cast(most, INDEX), size))
         code.check(inside, errors.bad_index, _worst(least, most), size)
+    code.known["below", source, size] = True
     return LazyTensor(index.shape, scalar.cast(index.element, INDEX))
+
+
+def _limit(code: Lowering, indices: Value) -> Expression | None:
+    """The length of the axis that a search or a sort found them in, if they are some of its results."""
+    while (node := indices.producer) is not None and node.op in (ops.strided_slice, ops.gather, ops.reshape):
+        indices = node.inputs[0]
+    if node is None or node.op not in (ops.nonzero, ops.argsort, ops.unstable_argsort):
+        return None
+    searched = code.values[node.inputs[0]]
+    return searched.shape[-1] if isinstance(searched, LazyTensor) else None
 
 
 def _worst(least: Expression, most: Expression) -> Expression:
@@ -104,7 +118,8 @@ def _worst(least: Expression, most: Expression) -> Expression:
 
 def _gatherer(code: Lowering, shape: Sequence[Expression], indices: Sequence[LazyTensor], axis: int) -> Viewer:
     middle = broadcast_shape(code, *[index.shape for index in indices])
-    indices = [stretched(_checked(code, index, size), middle) for index, size in zip(indices, shape[axis:])]
+    sources = code.node.inputs[-len(indices) :]
+    indices = [stretched(_checked(code, *each), middle) for each in zip(indices, shape[axis:], sources)]
     result, stop = (*shape[:axis], *middle, *shape[axis + len(indices) :]), axis + len(middle)
     if middle:
         code.countable(result)
@@ -158,6 +173,8 @@ def update_scattered(
     indices = tuple(code.settled(index) if x.buffer in index.buffers else index for index in indices)
     region = _gatherer(code, x.shape, indices, axis)(LazyTensor.view(x))
     _require_fit(code, updates, region)
+    if not axis and len(indices) == 1 and _update_under_mask(code, x, updates, indices[0], combine):
+        return
     before, middle, after = region.shape[:axis], region.shape[axis : axis + count], region.shape[axis + count :]
     if all(size is ONE for size in middle):
         _update_region(code, region, updates, combine)
@@ -173,6 +190,30 @@ def update_scattered(
     else:  # Indices may repeat, so they are taken in order.
         with code.nest(before) as first, code.nest(middle, serial=True) as second, code.nest(after) as third:
             update([*first, *second, *third])
+
+
+def _update_under_mask(code: Lowering, x: Array, updates: LazyTensor, positions: LazyTensor, combine: str) -> bool:
+    """Make `x[mask] = f(x[mask], y[mask])` a select at every position, if `f` can be computed at every position."""
+    mask = code.known.get(("mask", code.node.inputs[-1]))
+    if mask is None or mask.shape != x.shape or positions.element.op != "load":
+        return False
+    (length,), here = mask.shape, scalar.symbol(name="i")
+    new = scalar.transform(
+        updates.element, lambda part: bool(part.arrays), lambda x: here if x is positions.element else x
+    )
+    if not new.symbols.isdisjoint(updates.axes):
+        return False
+    for load in (part for part in scalar.walk([new]) if part.op == "load"):
+        moving = [pair for pair in zip(load.operands, load.detail.shape) if here in pair[0].symbols or pair[0].arrays]
+        if moving != [(here, length)]:  # Any other element is known to exist only where the mask is true.
+            return False
+    whole = LazyTensor.view(x)
+
+    def element(at: Indices) -> Expression:
+        return scalar.select(mask[at], _combined(combine, whole[at], scalar.substitute(new, {here: at[0]})), whole[at])
+
+    code.write(whole, LazyTensor.of(x.shape, element))
+    return True
 
 
 UPDATES: dict[ops.Primitive, Callable[..., None]] = {ops.slice_update: update_slice, ops.scatter: update_scattered}

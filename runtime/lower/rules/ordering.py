@@ -198,6 +198,8 @@ def search_sorted(code: Lowering, table: LazyTensor, values: LazyTensor, *, side
 
 @lowers(ops.nonzero)
 def nonzero(code: Lowering, mask: LazyTensor) -> LazyTensor:
+    # Only the loop below is serial. The copy stays as it is, for an update through the same mask.
+    mask = code.known["mask", code.node.output] = LazyTensor.view(code.copy(mask))
     found, count = code.allocate(INDEX, mask.shape), code.allocate(INDEX, [1])
     with code.kernel([]):
         so_far = code.register(INDEX, 0)
@@ -205,4 +207,5 @@ def nonzero(code: Lowering, mask: LazyTensor) -> LazyTensor:
             code.store(found[so_far], position)  # The next one overwrites it, unless it counts.
             code.store(so_far, so_far + scalar.cast(mask[[position]], INDEX))
         code.store(count[0], so_far)
-    return LazyTensor.view(found.buffer.shaped([code.let(count[0], "size")]))
+    size = scalar.minimum(scalar.maximum(code.let(count[0]), 0), mask.shape[0])  # For the analysis of ranges to see.
+    return LazyTensor.view(found.buffer.shaped([code.let(size, "size")]))
