@@ -45,6 +45,12 @@ def address_of(thing: Any) -> np.ndarray:
     return np.ndarray((), np.int64, reference)
 
 
+def is_address_of(array: Any, thing: Any) -> bool:
+    """Whether `address_of` made the array for that object."""
+    reference = getattr(array, "base", None)
+    return type(reference) is _Reference and reference.referent is thing
+
+
 def object_at(address: Any) -> Any:
     """The object at an address. Something else must have kept it alive."""
     return ctypes.cast(int(address), ctypes.py_object).value

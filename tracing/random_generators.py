@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autograph.runtime.foreign import address_of, object_at
+from autograph.runtime.foreign import address_of, is_address_of, object_at
 from autograph.tracing.composite import Composite
+from autograph.tracing.context import state
 from autograph.tracing.errors import UnstageableError, explain, unmissable
 from autograph.tracing.tensor import EagerTensor, Tensor
 
@@ -81,4 +82,8 @@ def kind_of(generator: Any) -> type:
 
 def address(generator: Any) -> Tensor:
     """A real generator's is an outside tensor, and so an input: as a constant, it would defeat the cache of code."""
-    return generator._address if isinstance(generator, StagedGenerator) else EagerTensor(address_of(generator))
+    if isinstance(generator, StagedGenerator):
+        return generator._address
+    captured = (tensor for tensor, _ in state.trace.captured.values()) if state.trace else ()
+    known = (tensor for tensor in captured if is_address_of(tensor._array, generator))
+    return next(known, EagerTensor(address_of(generator)))

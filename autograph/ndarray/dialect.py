@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograph.api.conversion import converted
-from autograph.ndarray import calls, operators
+from autograph.ndarray import calls, numba, operators, random
 from autograph.ndarray.values import new_array, operand, wrapped
 from autograph.numpy import function_for
 from autograph.numpy.operands import tensor
@@ -36,6 +36,14 @@ class Dialect:
     def __init__(self, unrolls: bool) -> None:
         self.unrolls = unrolls
         """Whether short loops are left to Python, because staging them all has failed."""
+
+    def stand_in(self, callee: Any) -> Callable[..., Any] | None:
+        """What to call in place of something that is not on the allow-list, but has a compiled form here."""
+        return random.stand_in(callee) or numba.stand_in(callee)
+
+    def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The arguments for a library, with NumPy's scalar types in place of Numba's."""
+        return tuple(map(numba.as_numpys, args)), {key: numba.as_numpys(value) for key, value in kwargs.items()}
 
     def call(self, callee: Any, args: Sequence[Any], kwargs: Mapping[str, Any], otherwise: Callable[..., Any]) -> Any:
         """Make a call of a library's that is on the allow-list. `otherwise(args, kwargs)` is the usual way."""

@@ -26,6 +26,7 @@ from autograph.tracing.context import state
 from autograph.tracing.errors import no_value
 from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
 from autograph.tracing.operands import as_tensor, has_dynamic_length
+from autograph.tracing.random_generators import StagedGenerator
 from autograph.tracing.staging import defaults, identity, sequences
 from autograph.tracing.staging.abstract_values import NOTHING
 from autograph.tracing.staging.alternatives import OneOf, Unusable, possible, present, split
@@ -383,7 +384,7 @@ def sorted_(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
 
 def _python_type(value: Any) -> type | None:
     """The type that Python would see, for a value that stands in for a built-in one."""
-    if isinstance(value, (WeakScalar, NumpyScalar, TracedArray)):
+    if isinstance(value, (WeakScalar, NumpyScalar, TracedArray, StagedGenerator)):
         return value._python_type
     return {StagedRange: range, Text: str}.get(type(value))
 

@@ -47,6 +47,7 @@ from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, 
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted
+from autograph.tracing.random_generators import StagedGenerator
 from autograph.tracing.staging import sequences, text
 from autograph.tracing.staging.alternatives import OneOf, Unusable, is_optional, possible, split
 from autograph.tracing.staging.dynamic_lists import DynamicList
@@ -70,6 +71,7 @@ _STAND_INS: dict[int, Callable[..., Any]] = {
     **{id(real): ours for real, ours in builtins.OF_ANYTHING.items()},
     id(contextlib.ExitStack): managers.ExitStack,
 }
+_CALLED_AS_THEY_ARE = (managers.ExitStack, StagedGenerator)
 _OF_SCALARS = {id(real): ours for real, ours in numbers.OF_SCALARS.items()}
 _OF_PYTHON_NUMBERS = {id(real): ours for real, ours in numbers.OF_PYTHON_NUMBERS.items()}
 
@@ -85,6 +87,8 @@ def call(callee: Any) -> Any:
     kind = type(callee)
     if kind is OneOf:
         return lambda *args, **kwargs: split(callee, lambda each: call(each)(*args, **kwargs))
+    if state.numpy and (stand_in := state.numpy.stand_in(callee)) is not None:
+        return stand_in
     if kind is FunctionType and callee.__module__ == library.__name__ and not is_converted(callee.__code__):
         return swapping.converted_copy(callee)
     if kind is functools.partial:
@@ -110,7 +114,7 @@ def call(callee: Any) -> Any:
         method = inspect.getattr_static(kind, "__call__")
         if not isinstance(method, WrapperDescriptorType):
             return call(method.__get__(callee, kind) if hasattr(method, "__get__") else method)
-    if kind is host_calls.Method or (kind is MethodType and type(callee.__self__) is managers.ExitStack):
+    if kind is host_calls.Method or (kind is MethodType and isinstance(callee.__self__, _CALLED_AS_THEY_ARE)):
         return callee
     return functools.partial(_call_unconverted, callee)
 
@@ -177,6 +181,8 @@ def _call_by_name(caller: Any, thing: Any) -> Any:
 
 def _call_unconverted(callee: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call code that is not converted."""
+    if state.numpy:
+        args, kwargs = state.numpy.arguments(args, kwargs)
     origin, values = Origin.of(callee), (*args, *kwargs.values())
     state.watcher.handed(callee, origin.package, args, kwargs)
     if callee is print:

@@ -19,6 +19,7 @@ from autograph.tracing.function.trace_types import NUMBER, NUMBER_DTYPES, CallFl
 from autograph.tracing.function.uses import ANY_ITEM
 from autograph.tracing.function.values import is_joined
 from autograph.tracing.places import Contents, Item, Place, Snapshot
+from autograph.tracing.random_generators import as_given, is_generator
 from autograph.tracing.regions import placeholder
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 
@@ -49,6 +50,8 @@ class _InputFinder(CallFlattener):
         if (tensor := _number(value)) is not None:
             self.tensors.append(tensor)
             return NUMBER
+        if is_generator(value):
+            return self.flatten(as_given(value))
         if isinstance(value, GraphTensor) or is_joined(value):
             return self.other(value)
         too_long = isinstance(value, tuple) and len(value) > _MOST_ITEMS

@@ -28,6 +28,7 @@ from autograph.tracing.places.foreign import is_array_like
 from autograph.tracing.places.large_arrays import ArrayImage
 from autograph.tracing.places.ownership import holds_places, original_code
 from autograph.tracing.places.place import attributes
+from autograph.tracing.random_generators import is_generator
 from autograph.tracing.tensor import EagerTensor, GraphTensor
 from autograph.tracing.tree import Bound
 
@@ -177,7 +178,8 @@ class GuardWriter:
         elif isinstance(value, (type, types.ModuleType)):
             self._require(f"{variable} is {constant(value)}", visit.check)
         else:
-            check = visit.check._replace(weight=DYNAMIC_THRESHOLD) if isinstance(value, Composite) else visit.check
+            could_be_input = isinstance(value, Composite) or is_generator(value)
+            check = visit.check._replace(weight=DYNAMIC_THRESHOLD) if could_be_input else visit.check
             self._require(f"{variable} is {constant(reference(value))}() is not None", check)
         self._by_type[kind].append(variable)
 

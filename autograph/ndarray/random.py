@@ -1,0 +1,42 @@
+"""Finding the library's function for a call of `np.random`'s. These have effects, so none is made while tracing."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograph.ndarray import calls
+from autograph.ndarray.values import settled
+from autograph.numpy import FUNCTIONS
+from autograph.numpy.errors import refuse
+from autograph.operators.library_use import library_use
+from autograph.tracing.random_generators import StagedGenerator, is_generator, kind_of
+
+_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator)
+_FUNCTIONS = {id(each) for each in FUNCTIONS if getattr(np.random, getattr(each, "__name__", ""), None) is each}
+
+
+def stand_in(callee: Any) -> Callable[..., Any] | None:
+    """What to call in place of a function of `np.random` or a generator's method, if the library has it."""
+    if id(callee) in _FUNCTIONS:
+        return functools.partial(_call, callee)
+    owner = callee.__self__ if type(callee).__name__ in ("method", "builtin_function_or_method") else None
+    if not (is_generator(owner) or isinstance(owner, StagedGenerator)):
+        return None
+    method = getattr(kind_of(owner), callee.__name__, None)
+    return functools.partial(_call, method, owner) if method in FUNCTIONS else None
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    @settled
+    def call(args: Any, kwargs: dict[str, Any]) -> Any:
+        if any(isinstance(each, _GENERATORS) and library_use().is_made(each) for each in (*args, *kwargs.values())):
+            refuse("A draw from a generator that a `tf.function` has made")
+        if kwargs.get("out") is not None:
+            refuse("A draw with `out`, whose order of filling depends on the array's layout,")
+        return calls.computed(function, FUNCTIONS[function], args, kwargs)
+
+    return call(args, kwargs)
