@@ -97,7 +97,9 @@ def _call_vectorized(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     tensors = sizes.broadcast(*tensors)
     if not ufunc._frozen:
         with recording(subgraph()):  # It is traced only for the type of its result.
-            result = tensor(operand(upcalls.call(function)(*wrapped([placeholder(x.dtype, ()) for x in tensors])))).dtype
+            result = tensor(
+                operand(upcalls.call(function)(*wrapped([placeholder(x.dtype, ()) for x in tensors])))
+            ).dtype
     columns = [new_array(sizes.ravel(x)) for x in tensors]
     flat = swapping.converted_copy(_for_each)(function, columns, result.dtype)
     return new_array(sizes.reshape(operand(flat), sizes.shape_of(tensors[0])), kept_order(args) and None)

@@ -12,6 +12,7 @@ from autograph.ndarray import calls
 from autograph.ndarray.values import settled
 from autograph.numpy import FUNCTIONS
 from autograph.numpy.errors import refuse
+from autograph.operators import swapping
 from autograph.operators.library_use import library_use
 from autograph.tracing.random_generators import StagedGenerator, is_generator, kind_of
 
@@ -37,6 +38,12 @@ def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
             refuse("A draw from a generator that a `tf.function` has made")
         if kwargs.get("out") is not None:
             refuse("A draw with `out`, whose order of filling depends on the array's layout,")
+        if function.__name__ == "shuffle" and [*map(type, args[1:])] == [list] and not kwargs:
+            return swapping.converted_copy(_shuffle_list)(*args)
         return calls.computed(function, FUNCTIONS[function], args, kwargs)
 
     return call(args, kwargs)
+
+
+def _shuffle_list(generator: Any, items: list[Any]) -> None:
+    items[:] = [items[position] for position in generator.permutation(len(items))]

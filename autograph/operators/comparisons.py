@@ -14,6 +14,7 @@ from autograph.operators.logic import and_, not_, truth
 from autograph.operators.ranges import StagedRange
 from autograph.runtime import ops
 from autograph.tracing import arrays
+from autograph.tracing import random_generators as generators
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import no_value
 from autograph.tracing.function.function_trace import FunctionTrace
@@ -55,6 +56,9 @@ def is_(left: Any, right: Any) -> Any:
         return True
     if type(left) is TracedArray is type(right):
         return left._is(right)
+    if any(isinstance(side, generators.StagedGenerator) for side in (left, right)):
+        are_alike = generators.kind_of(left) is generators.kind_of(right)
+        return are_alike and weak(generators.address(left) == generators.address(right))
     if left is not None and right is not None:
         caught.refuse_identity(left, right)
     if is_number(left) and is_number(right) and WeakScalar in (type(left), type(right)):

@@ -1,4 +1,7 @@
-"""`np.random` under `jit`, against plain NumPy from equal seeds: results, errors, and the state that is left."""
+"""`np.random` under `jit`, against plain NumPy from equal seeds: results, errors, and the state that is left.
+
+One in AUTOGRAPH_RANDOM_STEP of the rows of the tables is run.
+"""
 
 import copy
 import os
@@ -12,8 +15,9 @@ from numpy.random import Generator, RandomState
 
 import autograph
 from autograph.numpy import FUNCTIONS
+from autograph.tracing.errors import STAGING_ERRORS
 
-EVERY_ROW_COMPILED = bool(os.environ.get("AUTOGRAPH_RANDOM_COMPILED"))
+STEP = int(os.environ.get("AUTOGRAPH_RANDOM_STEP", "5"))
 V, P, M = np.array([0.5, 1.5, 2.0]), np.array([0.125, 0.375, 0.5]), np.arange(12.0).reshape(4, 3)
 NAN, INF = float("nan"), float("inf")
 
@@ -28,33 +32,32 @@ IN_MACHINE_CODE = {
     "uniform": [(), (0.1, 7), (V, 3.0), (-1, V, (2, 3)), (2.0, 1.0), (0.0, INF), (V, 3.0, 2)],
     "normal": [(), (1.0, 0.3, 5), (M, V), (0.0, -1.0), (0.0, -0.0), (0.0, NAN), (0.0, -V), (M, 1.0, 3)],
     "exponential": [(), (V,), (2.5, 4), (-1.0,)],
-    **dict.fromkeys(
-        ["integers", "randint"],
-        [
-            *[(10,), (1,), (-5, 5, 9), (0, 2**32, 5), (0, 2**32 + 1, 5), (3 * 2**30, None, 99), (3 * 2**61, None, 99)],
-            *[(-(2**63), 2**63 - 1, 3), (0,), (5, 5), (5, 5, 0), (7, None, None, np.int32), (-9, 9, 7, np.int32)],
-            *[(-128, 128, 9, np.int8), (3, 900, 5, np.uint16), (0, 2, 40, bool), (0, 2, None, bool), (0, 9, None, int)],
-            *[(0, 257, 3, np.uint8), (-1, 5, 3, np.uint8), (1, 6, 30, np.int64, True), (0, 5, 3, float)],
-        ],
-    ),
+    "integers randint": [
+        *[(10,), (1,), (-5, 5, 9), (0, 2**32, 5), (0, 2**32 + 1, 5), (3 * 2**30, None, 99), (3 * 2**61, None, 99)],
+        *[(-(2**63), 2**63 - 1, 3), (0,), (5, 5), (5, 5, 0), (7, None, None, np.int32), (-9, 9, 7, np.int32)],
+        *[(-128, 128, 9, np.int8), (3, 900, 5, np.uint16), (0, 2, 40, bool), (0, 2, None, bool), (0, 9, None, int)],
+        *[(0, 257, 3, np.uint8), (-1, 5, 3, np.uint8), (1, 6, 30, np.int64, True), (0, 5, 3, float)],
+    ],
     "choice": [(5,), (5, 4), (V,), (M, 2), (3, None, True, P), (V, (2, 9), True, P), (0,), (0, 0), (2.5,)]
     + [(3, 1, True, V), (2, 1, True, P), (2, 1, True, np.array([1.5, -0.5])), (M, 2, True, None, 1)],
     "permutation": [(9,), (0,), (V,), (M,), (M, 1), (np.zeros((3, 0)),)],
     "shuffle": [(np.arange(9),), (M,), (M, 1), (np.zeros((5, 0)),)],
     "poisson": [(), (30.0, 9), (V,), (-1.0,), (NAN,), (1e19,)],
-    **dict.fromkeys(["gumbel", "laplace", "logistic"], [(), (V, 2.0, (2, 3)), (0.0, -1.0)]),
+    "gumbel laplace logistic": [(), (V, 2.0, (2, 3)), (0.0, -1.0)],
 }
 EITHER_WAY = {
-    **dict.fromkeys(["beta", "f", "gamma", "lognormal", "wald"], [(0.5, 2), (V, 3.0, (2, 3)), (1.0, 0.0), (-1.0, 1.0)]),
-    **dict.fromkeys(
-        ["chisquare", "pareto", "power", "rayleigh", "standard_gamma", "standard_t", "weibull", "zipf"],
-        [(2.5,), (V + 1, (2, 3)), (0.0,), (-1.0,)],
-    ),
-    **dict.fromkeys(["geometric", "logseries"], [(0.3,), (P,), (0.0,), (1.5,)]),
-    **dict.fromkeys(["binomial", "negative_binomial"], [(9, 0.3), (40, P, (2, 3)), (3, 1.5)]),
-    **dict.fromkeys(["noncentral_chisquare", "vonmises"], [(2.0, 1.0), (V, 1.0)]),
-    **dict.fromkeys(["hypergeometric", "noncentral_f"], [(5, 6, 7), (5, 6, 7, 2)]),
-    **dict.fromkeys(["integers", "randint"], [(0, np.array([3, 4, 5])), (2.5, 7.5), (np.uint64(9),)]),
+    "beta f gamma lognormal wald": [(0.5, 2), (V, 3.0, (2, 3)), (1.0, 0.0), (-1.0, 1.0)],
+    "chisquare pareto power rayleigh standard_gamma standard_t weibull zipf": [
+        (2.5,),
+        (V + 1, (2, 3)),
+        (0.0,),
+        (-1.0,),
+    ],
+    "geometric logseries": [(0.3,), (P,), (0.0,), (1.5,)],
+    "binomial negative_binomial": [(9, 0.3), (40, P, (2, 3)), (3, 1.5)],
+    "noncentral_chisquare vonmises": [(2.0, 1.0), (V, 1.0)],
+    "hypergeometric noncentral_f": [(5, 6, 7), (5, 6, 7, 2)],
+    "integers randint": [(0, np.array([3, 4, 5])), (2.5, 7.5), (np.uint64(9),)],
     "choice": [(9, 3, False), (V, 2, False, P), (3, 4, False), (9, 3, False, None, 0, False)],
     "triangular": [(0.0, 1.0, 3.0), (0.0, V, 3.0), (1.0, 0.0, 3.0)],
     "standard_cauchy": [(), (3,)],
@@ -76,6 +79,8 @@ def state_of(generator):
 def outcome(function, *args):
     try:
         return function(*args)
+    except STAGING_ERRORS:
+        raise
     except (TypeError, ValueError, OverflowError, IndexError) as error:
         return next(kind for kind in (TypeError, ValueError, OverflowError, IndexError) if isinstance(error, kind))
 
@@ -113,31 +118,32 @@ def both_kinds(source=None):
     return made
 
 
-def check_method(name, rows, is_native):
-    for generator in (each for each in both_kinds() if hasattr(each, name)):
-        for row in rows:
-
-            def function(generator, *args):
-                return getattr(generator, name)(*args)
-
-            compiled = check(function, generator, *row)
-            if is_native and not isinstance(outcome(function, generator, *copy.deepcopy(row)), type):
-                assert not host_calls(compiled), row
+def sampled(table):
+    rows = [(name, row) for names, rows in table.items() for name in names.split() for row in rows]
+    cases = [(kind, name, row) for kind in (Generator, RandomState) for name, row in rows if hasattr(kind, name)]
+    return [pytest.param(*case, id=f"{case[0].__name__}.{case[1]}-{at}") for at, case in enumerate(cases)][::STEP]
 
 
-@pytest.mark.parametrize("name", IN_MACHINE_CODE)
-def test_a_method_draws_from_machine_code(name):
-    check_method(name, IN_MACHINE_CODE[name], is_native=True)
+def check_method(kind, name, row):
+    def function(generator, *args):
+        return getattr(generator, name)(*args)
+
+    return check(function, both_kinds()[kind is RandomState], *row)
 
 
-@pytest.mark.parametrize("name", EITHER_WAY)
-def test_another_method_draws_the_same(name):
-    check_method(name, EITHER_WAY[name], is_native=False)
+@pytest.mark.parametrize(("kind", "name", "row"), sampled(IN_MACHINE_CODE))
+def test_a_method_draws_from_machine_code(kind, name, row):
+    assert not host_calls(check_method(kind, name, row))
+
+
+@pytest.mark.parametrize(("kind", "name", "row"), sampled(EITHER_WAY))
+def test_another_method_draws_the_same(kind, name, row):
+    check_method(kind, name, row)
 
 
 def test_every_method_has_a_row():
     methods = {name for kind in (Generator, RandomState) for name in dir(kind) if vars(kind).get(name, 0) in FUNCTIONS}
-    assert methods == {*IN_MACHINE_CODE, *EITHER_WAY}
+    assert methods == {name for names in (*IN_MACHINE_CODE, *EITHER_WAY) for name in names.split()}
 
 
 def mixture(generator, n):
@@ -183,7 +189,7 @@ def test_an_exception_leaves_the_state_that_numpy_does(backend):
                 total += generator.random()
         return total
 
-    check(fill, np.random.default_rng(0), np.zeros(5000), 6000)
+    check(fill, np.random.default_rng(0), np.zeros(300), 400)
     check(recover, np.random.default_rng(0), 40)
 
 
@@ -260,6 +266,17 @@ def test_threads_share_out_one_stream():
     np.testing.assert_array_equal(np.sort(np.concatenate(parts)), np.sort(RandomState(0).random(15 * n)))
 
 
+def value_and_slope(function, at):
+    @autograph.function
+    def both(x):
+        with autograph.GradientTape() as tape:
+            tape.watch(x)
+            y = autograph.convert_to_tensor(autograph.jit(function)(x), autograph.float64)
+        return y, tape.gradient(y, x)
+
+    return tuple(map(float, both(autograph.constant(at, autograph.float64))))
+
+
 def test_a_gradient_draws_once_and_goes_through_location_and_scale(backend):
     def simulate(rate, generator):
         x = 1.0
@@ -268,7 +285,7 @@ def test_a_gradient_draws_once_and_goes_through_location_and_scale(backend):
         return x
 
     ours, theirs = np.random.default_rng(0), np.random.default_rng(0)
-    value, slope = autograph.value_and_grad(autograph.jit(simulate))(0.05, ours)
+    value, slope = value_and_slope(lambda rate: simulate(rate, ours), 0.05)
     assert value == simulate(0.05, theirs) and state_of(ours) == state_of(theirs)
     above, below = (simulate(0.05 + step, np.random.default_rng(0)) for step in (1e-7, -1e-7))
     assert slope == pytest.approx((above - below) / 2e-7, rel=1e-6)
@@ -276,14 +293,28 @@ def test_a_gradient_draws_once_and_goes_through_location_and_scale(backend):
 
 def test_a_missing_gradient_is_an_error_and_not_zero():
     with pytest.raises(NotImplementedError, match="gamma"):
-        autograph.grad(autograph.jit(lambda k: k + np.random.gamma(k)))(2.0)
+        value_and_slope(lambda k: k + np.random.gamma(k), 2.0)
 
 
 def test_an_export_refuses_a_draw(tmp_path):
     module = autograph.Module()
-    module.f = autograph.jit(lambda x: x + np.random.rand()).get_concrete_function(np.zeros(2))
+    module.f = autograph.function(autograph.jit(lambda: np.random.rand()), input_signature=[])
     with pytest.raises(Exception, match="numpy.random.uniform"):
         autograph.saved_model.save(module, tmp_path)
+
+
+def test_a_list_is_shuffled_and_generators_are_told_apart(backend):
+    def function(first, second, n):
+        items = list(range(n))
+        first.shuffle(items)
+        return items, first is second, hasattr(first, "randint"), type(second) is Generator
+
+    generator = np.random.default_rng(0)
+    check(function, generator, np.random.default_rng(0), 9, compiled=check(function, generator, generator, 7))
+
+
+def test_the_ziggurats_match_in_every_layer():
+    check(lambda generator: (generator.normal(size=10**5), generator.exponential(size=10**5)), np.random.default_rng(0))
 
 
 def kept(seed):

@@ -9,6 +9,7 @@ from autograph.runtime.graph import Value
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.errors import UnstageableError, explain
+from autograph.tracing.random_generators import StagedGenerator
 from autograph.tracing.staging import item_views
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import WeakScalar
@@ -28,7 +29,7 @@ def require_distinct(left: Any, right: Any) -> None:
 
 def id_(thing: Any) -> int:
     """`id`."""
-    if _is_chosen(thing) or item_views.may_be_copied(thing):
+    if _is_chosen(thing) or item_views.may_be_copied(thing) or isinstance(thing, StagedGenerator):
         raise _staging_error(
             f"The `id` of an object (a {_kind(thing)}) is taken, and a tensor decides which object it is."
         )
