@@ -356,10 +356,10 @@ class Call(Statement):
         return () if isinstance(self.result, Array) else (self.result,)
 
     def reads(self) -> Iterable[Array]:
-        return (_FOREIGN_STATE,)
-
-    def writes(self) -> Iterable[Array]:
+        """With the array, which needs its memory even if nothing uses what is put there."""
         return (_FOREIGN_STATE, self.result) if isinstance(self.result, Array) else (_FOREIGN_STATE,)
+
+    writes = reads
 
 
 @dataclasses.dataclass(eq=False)

@@ -118,9 +118,15 @@ def both_kinds(source=None):
     return made
 
 
+def takes(kind, name, row):
+    """Whether that kind of generator has the method, with so many parameters."""
+    most = {"random": 1, "standard_normal": 1, "standard_exponential": 1, "permutation": 1, "shuffle": 1}
+    return hasattr(kind, name) and (kind is Generator or len(row) <= most.get(name, 4))
+
+
 def sampled(table):
     rows = [(name, row) for names, rows in table.items() for name in names.split() for row in rows]
-    cases = [(kind, name, row) for kind in (Generator, RandomState) for name, row in rows if hasattr(kind, name)]
+    cases = [(kind, name, row) for kind in (Generator, RandomState) for name, row in rows if takes(kind, name, row)]
     return [pytest.param(*case, id=f"{case[0].__name__}.{case[1]}-{at}") for at, case in enumerate(cases)][::STEP]
 
 
@@ -150,7 +156,7 @@ def mixture(generator, n):
     total, draw = 0.0, generator.integers if isinstance(generator, Generator) else generator.randint
     for i in range(n):
         total += generator.normal() + draw(i + 1) * generator.random()
-        generator.exponential()  # Unused.
+        generator.exponential(), generator.permutation(3)  # Unused.
         if generator.random() < 0.3:
             total -= generator.uniform(-1, 1, 3).sum() > 0
             total += draw(2**40)
