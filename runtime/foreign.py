@@ -1,8 +1,8 @@
-"""Foreign functions: callbacks that have an equivalent in C, which machine code calls without Python or the GIL."""
+"""The callbacks that machine code calls directly: C functions, with no Python or GIL, and functions of numbers."""
 
 from __future__ import annotations
 
-import ctypes
+import _ctypes
 import dataclasses
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +34,19 @@ class ForeignFunction:
         return [self.definition(object_at(receiver), tuple(shape.tolist()), *arguments)]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class NumberFunction:
+    """The `function` of a callback from int64 and float64 scalars to one, which needs no arrays made for it.
+
+    It must run none of the user's code.
+    """
+
+    of_numbers: Callable[..., Any]
+
+    def __call__(self, *scalars: np.ndarray) -> list[Any]:
+        return [self.of_numbers(*[each.item() for each in scalars])]
+
+
 class _Reference(bytearray):
     referent: Any
 
@@ -53,4 +66,4 @@ def is_address_of(array: Any, thing: Any) -> bool:
 
 def object_at(address: Any) -> Any:
     """The object at an address. Something else must have kept it alive."""
-    return ctypes.cast(int(address), ctypes.py_object).value
+    return _ctypes.PyObj_FromPtr(int(address))

@@ -17,7 +17,7 @@ from autograph.numpy import sizes
 from autograph.numpy.operands import tensor
 from autograph.runtime import dtypes, ops
 from autograph.runtime.dtypes import DType
-from autograph.runtime.foreign import ForeignFunction, object_at
+from autograph.runtime.foreign import ForeignFunction, NumberFunction, object_at
 from autograph.runtime.graph import Type
 from autograph.tracing import arrays
 from autograph.tracing.dispatch import apply
@@ -109,6 +109,14 @@ def on_host(generator: Any, method: str, result: Type | None, /, *args: Any, **k
 
     results = host_call(method, call, () if result is None else (result,), address(generator), *args, **kwargs)
     return results[0] if results else None
+
+
+def one_on_host(generator: Any, method: str, dtype: DType, *parameters: Tensor) -> Tensor:
+    """`on_host` for one number from int64 and float64 scalars. It costs about what the call does in Python."""
+    unbound = getattr(kind_of(generator), method)
+    function = NumberFunction(lambda receiver, *numbers: unbound(object_at(receiver), *numbers))
+    attrs = {"function": function, "types": (Type(dtype, ()),), "label": f"numpy.random.{method}"}
+    return apply(ops.callback, address(generator), *parameters, **attrs)[0]
 
 
 def make(kind: type, maker: Callable[..., Any], *args: Any, **kwargs: Any) -> StagedGenerator:

@@ -17,7 +17,7 @@ from numpy.random import Generator, RandomState
 
 from autograph.numpy import sizes
 from autograph.numpy.errors import refuse, require
-from autograph.numpy.generators import draw, is_legacy, on_host, rounds_each_step, type_of
+from autograph.numpy.generators import draw, is_legacy, on_host, one_on_host, rounds_each_step, type_of
 from autograph.numpy.operands import cast, operand, tensor
 from autograph.numpy.promotion import as_dtype
 from autograph.numpy.registry import implements
@@ -325,7 +325,10 @@ def standard_gamma(generator: Any, shape: Any, size: Any = None, *args: Any, **k
 
 def _by_host(generator: Any, method: str, dtype: DType, size: Any, /, *parameters: Any, **options: Any) -> Tensor:
     tensors = list(map(tensor, parameters))
-    result = on_host(generator, method, type_of(dtype, shape_for(size, *tensors)), *tensors, size, **options)
+    if size is None and not options and all(x._shape == () and x.dtype in (_INT, _FLOAT) for x in tensors):
+        result = one_on_host(generator, method, dtype, *tensors)
+    else:
+        result = on_host(generator, method, type_of(dtype, shape_for(size, *tensors)), *tensors, size, **options)
     return as_result(without_gradient(result, method, *tensors), size)
 
 

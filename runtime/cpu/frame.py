@@ -5,15 +5,17 @@ from __future__ import annotations
 from autograph.runtime import errors
 from autograph.runtime.cpu import slots
 from autograph.runtime.cpu.allocator import Allocator
+from autograph.runtime.cpu.expressions import type_of
 from autograph.runtime.cpu.library import bridge
 from autograph.runtime.cpu.llvm.builder import Function
 from autograph.runtime.cpu.llvm.types import I32, I64
 from autograph.runtime.cpu.llvm.values import Value
 from autograph.runtime.errors import Location
+from autograph.runtime.foreign import NumberFunction
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.scalar import Expression
-from autograph.runtime.loops.statements import Check, Host, While
+from autograph.runtime.loops.statements import Allocate, Check, Host, While
 
 Site = Check | Host  # What the program may call Python for.
 
@@ -75,6 +77,9 @@ class Frame(Allocator):
 
     def call_host(self, call: Host) -> None:
         """The words are each argument's data and sizes, then each result's slot and room for its sizes."""
+        attrs = call.node.attrs if call.node else {}
+        if isinstance(function := attrs.get("function"), NumberFunction) and not attrs.get("catches"):
+            return self._call_with_numbers(function, call)
         place, places = self.words, []
         for array in call.arguments:
             for offset, word in enumerate([self.pointer(array.buffer), *map(self.evaluate, array.shape)]):
@@ -89,6 +94,15 @@ class Frame(Allocator):
         for array, place in zip(call.results, places):
             self.define_sizes(array, place)
             self.reload(array.buffer)
+
+    def _call_with_numbers(self, function: NumberFunction, call: Host) -> None:
+        (result,), name = call.results, f"callback_{self._site(call)}"  # The site keeps the function alive.
+        self.function.module.imports[name] = id(function.of_numbers)
+        numbers = [self.evaluate(array[()]) for array in call.arguments]
+        kind = type_of(result.buffer.dtype)
+        value = bridge.call_with_numbers(self.call, self.function.address(name), numbers, kind, self.leave_if)
+        self.allocate(Allocate(result))
+        self.store(result[()], value)
 
     def spend(self, work: Expression) -> None:
         """Count work towards the next poll, which lets go of the GIL and checks for Ctrl-C."""

@@ -190,7 +190,7 @@ def test_an_exception_leaves_the_state_that_numpy_does(backend):
         for i in range(n):
             try:
                 total += generator.normal(0.0, generator.normal())
-                total += generator.integers(i - 5)
+                total += generator.integers(i - 5) + generator.binomial(3, i / 30)
             except ValueError:
                 total += generator.random()
         return total

@@ -23,7 +23,7 @@ from autograph.runtime.cpu.library import clock, cpython, memory
 from autograph.runtime.cpu.library.cpython import Array, null
 from autograph.runtime.cpu.llvm import jit
 from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
-from autograph.runtime.cpu.llvm.types import I32, I64, POINTER, VOID
+from autograph.runtime.cpu.llvm.types import F64, I32, I64, POINTER, VOID, Type
 from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 Entry = Callable[..., tuple[np.ndarray, ...]]
@@ -78,6 +78,26 @@ def host_call(call: Value, site: Operand, words: Value) -> Value:
     If it did raise, the program must return other than zero, and the entry passes the exception on.
     """
     return _host_call(call, site, words) != 0
+
+
+def call_with_numbers(
+    call: Value, callee: Value, numbers: Sequence[Value], result: Type, failed: Callable[[Value], None]
+) -> Value:
+    """Emit a call of a Python function on I64s and F64s, which gives one. `failed` is told whether it raised."""
+    function = call.function
+    _attach(_Call(call))
+    objects = [
+        function.call("PyFloat_FromDouble" if x.type is F64 else "PyLong_FromLongLong", POINTER, x) for x in numbers
+    ]
+    answer = function.local(POINTER, 0)
+    with function.if_(function.call("PyErr_Occurred", POINTER) == 0, likely=True):
+        answer.value = cpython.call(callee, *objects)
+    for each in objects:
+        cpython.drop(each)
+    failed(answer.value == 0)
+    value = function.call("PyFloat_AsDouble" if result is F64 else "PyLong_AsLongLong", result, answer.value)
+    cpython.drop(answer.value)
+    return value
 
 
 def detach(call: Value) -> None:

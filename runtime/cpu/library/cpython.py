@@ -61,14 +61,20 @@ def drop(reference: Value) -> None:
     reference.function.call("Py_DecRef", VOID, reference)
 
 
-def call_method(receiver: Value, name: str, *arguments: Value) -> Value:
-    """Emit a call of a method that the object is known to have. It gives a new reference, or null if it raised."""
-    function = receiver.function
-    text, given = function.address(function.module.data(name.encode() + b"\0")), function.stack(8 * len(arguments), 8)
-    method = function.call("PyObject_GetAttrString", POINTER, receiver, text)
+def call(callee: Value, *arguments: Value) -> Value:
+    """Emit a call of an object. It gives a new reference, or null if it raised."""
+    function = callee.function
+    given = function.stack(8 * len(arguments), alignment=8)
     for position, argument in enumerate(arguments):
         given.store(argument, position)
-    result = function.call("PyObject_Vectorcall", POINTER, method, given, len(arguments), null(function))
+    return function.call("PyObject_Vectorcall", POINTER, callee, given, len(arguments), null(function))
+
+
+def call_method(receiver: Value, name: str, *arguments: Value) -> Value:
+    """`call`, for a method that the object is known to have."""
+    text = receiver.function.address(receiver.function.module.data(name.encode() + b"\0"))
+    method = receiver.function.call("PyObject_GetAttrString", POINTER, receiver, text)
+    result = call(method, *arguments)
     drop(method)
     return result
 
