@@ -1,4 +1,4 @@
-"""Tests against TensorFlow and ONNX Runtime themselves. `make test-interop` installs them and runs this folder."""
+"""Tests against TensorFlow, ONNX Runtime and Numba. `make test-interop` installs them and runs this folder."""
 
 import os
 import pathlib
