@@ -34,7 +34,7 @@ def position(value: Any) -> Any:
     return WeakScalar(wide._value) if known is None else int(known)  # type: ignore[attr-defined]
 
 
-def _is_position(item: Any) -> bool:
+def is_position(item: Any) -> bool:
     if isinstance(item, Tensor):
         return item._shape == () and item.dtype.is_integer
     return not isinstance(item, (bool, np.bool_, np.ndarray, TracedArray)) and hasattr(type(item), "__index__")
@@ -51,7 +51,7 @@ def _span(item: slice) -> slice:
 def _basic(key: Any, ndim: int) -> list[Any] | None:
     """An index or a slice for each axis, and None for each new one. None if the key is an advanced one."""
     given = key if isinstance(key, tuple) else (key,)
-    if not all(item is None or item is ... or type(item) is slice or _is_position(item) for item in given):
+    if not all(item is None or item is ... or type(item) is slice or is_position(item) for item in given):
         return None
     if (ellipses := sum(item is ... for item in given)) > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")

@@ -14,6 +14,7 @@ from autograph.operators.arguments import nested, replaced
 from autograph.runtime.graph import Type
 from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
 from autograph.tracing.ndarrays.joining import Elements, Scalar
+from autograph.tracing.ndarrays.strides import stride_order
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.abstract_values import AbstractValue, Array, Empty, Number, Structure
@@ -107,9 +108,4 @@ def kept_order(values: Sequence[Any]) -> Sequence[int] | None:
 def _stride_order(array: Any) -> tuple[int, ...] | None:
     if isinstance(array, np.ndarray):
         return tuple(range(array.ndim)) if array.flags.c_contiguous else None
-    window = array._view.last_window()[1]
-    if not array._storage.is_laid_out:
-        return None
-    if window.permutation == sorted(window.permutation):
-        return tuple(range(array.ndim))
-    return None if None in window.order else tuple(np.argsort(window.permutation).tolist())
+    return stride_order(array)

@@ -12,6 +12,9 @@ from autograph.tracing.dispatch import apply
 from autograph.tracing.weak import LENGTH_BITS, WeakScalar
 
 Position = Any
+Known = tuple[int | None, ...]
+Sizes = Callable[[int], Position]
+"""Gives the size of an axis. It is asked only when the size is needed, since that may add nodes."""
 
 
 def _binary(op: ops.Primitive, known: Callable[[int, int], Any], neutral: int | None = None) -> Callable[..., Any]:
@@ -73,9 +76,9 @@ class Run(NamedTuple):
             return if_negative(given, lambda: greatest(add(given, size), lowest), lambda: least(given, highest))
 
         start, stop = bound(key.start, lowest, highest), bound(key.stop, highest, lowest)
-        distance = stop if _is(start, 0) else subtract(stop, start)
-        if _is(step, 1):
-            return cls(start, 1, distance if _is(start, 0) else greatest(distance, 0))
+        distance = stop if is_known(start, 0) else subtract(stop, start)
+        if is_known(step, 1):
+            return cls(start, 1, distance if is_known(start, 0) else greatest(distance, 0))
         return cls(start, step, greatest(subtract(0, divide(subtract(0, distance), step)), 0))
 
     def at(self, position: Position) -> Position:
@@ -91,8 +94,8 @@ class Run(NamedTuple):
         shift = if_negative(self.step, size, lambda: 0)
         start = subtract(self.start, shift)
         stop = add(multiply(self.length, self.step), start)
-        return slice(start, stop, None if _is(self.step, 1) else self.step)
+        return slice(start, stop, None if is_known(self.step, 1) else self.step)
 
 
-def _is(number: Position, known: int) -> bool:
+def is_known(number: Position, known: int) -> bool:
     return type(number) is int and number == known

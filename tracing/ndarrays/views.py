@@ -6,7 +6,7 @@ transposes compose into one lens, so that writing an element through any number 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,13 +14,12 @@ import numpy as np
 from autograph.runtime import ops
 from autograph.tracing import arrays, indexing
 from autograph.tracing.dispatch import apply
-from autograph.tracing.ndarrays.positions import Position, Run, from_the_front, require_index
+from autograph.tracing.ndarrays import positions
+from autograph.tracing.ndarrays.lenses import Line, Strided, is_elementwise
+from autograph.tracing.ndarrays.positions import Known as Known
+from autograph.tracing.ndarrays.positions import Position, Run, Sizes, from_the_front, require_index
 from autograph.tracing.tensor import Tensor
 
-Sizes = Callable[[int], Position]
-"""Gives the size of an axis. It is asked only when the size is needed, since that may add nodes."""
-
-Known = tuple[int | None, ...]
 WHOLE = slice(None)
 
 
@@ -94,6 +93,15 @@ class Window(NamedTuple):
         kept = [axis for axis in self.order if axis is not None]
         return [sorted(kept).index(axis) for axis in kept]
 
+    @property
+    def is_block(self) -> bool:
+        """Whether it takes elements that follow one another."""
+        kept = [axis for axis in self.order if axis is not None]
+        if kept != list(range(len(self.picks) - len(kept), len(self.picks))):
+            return False
+        first, *others = [self.picks[axis] for axis in kept] or [WHOLE]
+        return (first.step is None or positions.is_known(first.step, 1)) and all(pick is WHOLE for pick in others)
+
     def _key(self, below: Sizes) -> tuple[Any, ...]:
         return tuple(
             pick.as_slice(lambda axis=axis: below(axis)) if type(pick) is Run else pick  # type: ignore[misc]
@@ -129,6 +137,11 @@ def _within(run: Run, item: Any) -> Any:
     return run.at(from_the_front(item, run.length))
 
 
+def _only_position(pick: slice | Run, size: int | None) -> Position:
+    """The one position of a pick whose length is known to be 1."""
+    return (pick if type(pick) is Run else known_run(pick, size)).start
+
+
 def known_run(pick: slice | Run, size: int | None) -> Run:
     """A pick as a Run, with None for what only the run knows. It adds no node."""
     if type(pick) is Run:
@@ -159,6 +172,23 @@ class Reshape(NamedTuple):
 
     def of(self, array: np.ndarray) -> np.ndarray:
         return array.reshape(self.sizes)
+
+    def below(self, indices: Sequence[Position], below: Sizes, ndim: int) -> list[Position]:
+        """Where the element at some indices is, among so many axes below."""
+        flat, found = 0, []
+        for index, size in zip(indices, self.sizes):
+            require_index(index, size)
+            flat = positions.add(positions.multiply(flat, size), from_the_front(index, size))
+        for size in map(below, range(ndim - 1, 0, -1)):
+            outer = positions.divide(flat, positions.greatest(size, 1))
+            flat, found = outer, [positions.subtract(flat, positions.multiply(outer, size)), *found]
+        return [flat, *found][:ndim]
+
+
+def differ_by_ones(first: Known, second: Known) -> bool:
+    """Whether two shapes of as many elements are the same, but for axes of size 1."""
+    old, new = ([size for size in shape if size != 1] for shape in (first, second))
+    return old == new and old.count(None) <= 1 and 0 not in old
 
 
 class View:
@@ -202,12 +232,49 @@ class View:
 
     def indexed(self, key: Sequence[Any], root: Sizes) -> View:
         """The view for a key with an index or a slice for each axis, and None for each new one."""
+        if self.base is not None and is_elementwise(self.lens):
+            return self.base.indexed(key, root).through(self.lens)
+        if self.base is not None and type(self.lens) is Strided:
+            return self.base.through(self.lens.indexed(key))
         base, window = self.last_window()
         if (composed := window.indexed(key, base.sizes(root))) is None:
             base, composed = self, Window.whole(len(self.shape)).indexed(key, self.sizes(root))
         assert composed is not None
+        if not composed.order and type(base.lens) is Reshape and base.base is not None and base.base._has_gaps:
+            # Reshaping what has gaps copies it, which is too much for one element.
+            below = base.base
+            return below.indexed(base.lens.below(composed.picks, below.sizes(root), len(below.shape)), root)
         return base.through(composed)
 
-    def transposed(self, axes: Sequence[int]) -> View:
+    @property
+    def _has_gaps(self) -> bool:
+        return not all(type(lens) is Reshape or (type(lens) is Window and lens.is_block) for lens in self.lenses)
+
+    def reshaped(self, sizes: Sequence[Position]) -> View:
+        """The view in another shape, of as many elements."""
+        if self.base is not None and is_elementwise(self.lens):
+            return self.base.reshaped(sizes).through(self.lens)
+        if self.base is not None and type(self.lens) is Reshape:
+            return self.base.reshaped(sizes)
+        lens = Reshape(tuple(sizes))
+        if not differ_by_ones(self.shape, lens.known_shape(self.shape)):
+            return self.through(lens)
+        # As a window, it composes with subscripts, and can be joined.
+        axes = iter(axis for axis, size in enumerate(self.shape) if size != 1)
+        return self.transposed([None if positions.is_known(size, 1) else next(axes) for size in sizes])
+
+    def transposed(self, axes: Sequence[int | None]) -> View:
+        """The view with its axes in another order. None is a new one, and those that are left out have size 1."""
+        if self.base is not None and is_elementwise(self.lens):
+            return self.base.transposed(axes).through(self.lens)
+        if self.base is not None and type(self.lens) is Strided:
+            new = Line(1, (0,) * len(self.lens.starts))
+            lines = tuple(new if axis is None else self.lens.lines[axis] for axis in axes)
+            return self.base.through(self.lens._replace(lines=lines))
         base, window = self.last_window()
-        return base.through(window._replace(order=tuple(window.order[axis] for axis in axes)))
+        order = tuple(None if axis is None else window.order[axis] for axis in axes)
+        picks = tuple(
+            _only_position(pick, size) if axis in window.order and axis not in order else pick
+            for axis, (pick, size) in enumerate(zip(window.picks, base.shape))
+        )
+        return base.through(Window(picks, order))
