@@ -65,10 +65,26 @@ class Elementwise(Primitive):
         return self.definition(*arrays, **attrs)
 
     def can_fail(self, node: Node) -> bool:
-        last = node.inputs[-1]
-        if self.refuses and last.dtype.is_integer:
-            return last.constant is None or self.refuses.applies(last.constant).any() or _may_not_broadcast(node)
-        return _may_not_broadcast(node)
+        return self.may_refuse(node.inputs[-1]) or _may_not_broadcast(node)
+
+    def may_refuse(self, last: Value) -> bool:
+        """Whether the last operand may hold an integer that the op is not defined for."""
+        if not (self.refuses and last.dtype.is_integer):
+            return False
+        if self.refuses is ZERO_DIVISOR:
+            last = _in_place_of_zero(last) or last
+        return last.constant is None or bool(self.refuses.applies(last.constant).any())
+
+
+def _in_place_of_zero(value: Value) -> Value | None:
+    """The `other` of `select(x == 0, other, x)`, which is 0 only where that is."""
+    choice = value.producer
+    if choice is None or choice.op is not select or (test := choice.inputs[0].producer) is None:
+        return None
+    if test.op is not equal or choice.inputs[2] not in test.inputs:
+        return None
+    zero = test.inputs[test.inputs[0] is choice.inputs[2]].constant
+    return choice.inputs[1] if zero is not None and not zero.any() else None
 
 
 def _may_not_broadcast(node: Node) -> bool:

@@ -142,3 +142,24 @@ def test_promotion_is_a_parameter():
 def test_what_has_no_dtype_of_ours_is_refused(program):
     with pytest.raises(tf.errors.StagingError):
         tf.jit(program)(POINT)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "complex128"])
+def test_the_power_operator_takes_numpys_short_cuts(dtype):
+    def program(x):
+        return x**2, x**0.5, x**2.0, x**-1.0, x[0] ** 2
+
+    with np.errstate(all="ignore"):
+        x = np.array([3, -0.0, 2, -np.inf if "float" in dtype else -1]).astype(dtype)
+        x = x + 1j if dtype == "complex128" else x
+        for got, wanted in zip(tf.jit(program)(x), program(x)):
+            np.testing.assert_allclose(got, wanted, rtol=1e-3 if dtype == "float16" else 1e-6, strict=True)
+
+
+def test_a_division_of_integers_needs_no_check_of_the_divisor():
+    x, y = np.arange(-20, 20), np.arange(40) % 5 - 2
+    program = tf.jit(lambda x, y: x // y + x % y)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(program(x, y), program.__wrapped__(x, y))
+    (traced,) = program._cache.traces
+    assert "check" not in traced.program.executable.text("loops")

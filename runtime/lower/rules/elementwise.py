@@ -61,7 +61,7 @@ def elementwise(code: Lowering, *operands: LazyTensor, **attrs: Any) -> LazyTens
     op = code.node.op
     assert isinstance(op, ops.Elementwise)
     shape = broadcast_shape(code, *[x.shape for x in operands])
-    if op.refuses and operands[-1].dtype.is_integer:
+    if op.refuses and op.may_refuse(code.node.inputs[-1]):
         last, applies = code.reusable(operands[-1]), op.refuses.applies
         code.check(~_any(code, LazyTensor(last.shape, applies(last.element))), op.refuses.error)
         operands = (*operands[:-1], last)
