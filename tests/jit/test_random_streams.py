@@ -6,6 +6,7 @@ One in AUTOGRAPH_RANDOM_STEP of the rows of the tables is run.
 import copy
 import os
 import pickle
+import signal
 import threading
 
 import numpy as np
@@ -252,6 +253,33 @@ def test_many_generators_may_take_turns_and_share_a_state():
     check(turns, generators, 50)
 
 
+def test_loops_that_would_be_independent_but_for_their_draws_stay_in_order():
+    def noisy(generator, x):
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                x[i, j] = np.exp(x[i, j] / 9) + generator.random()
+
+    autograph.jit(noisy)(np.random.default_rng(0), x := np.zeros((600, 600)))
+    np.testing.assert_array_equal(x, 1 + np.random.default_rng(0).random(x.shape))
+
+
+def test_an_interrupted_call_lets_go_of_the_lock():
+    @autograph.jit
+    def until(generator, level):
+        while generator.random() < level:
+            pass
+
+    generator = np.random.default_rng(0)
+    until(generator, 0.5)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        until(generator, 2.0)
+    other = threading.Thread(target=generator.random, daemon=True)
+    other.start()
+    other.join(30)
+    assert not other.is_alive()
+
+
 def test_threads_share_out_one_stream():
     @autograph.jit
     def draws(generator, n):
@@ -328,9 +356,9 @@ def kept(seed):
     return generator.random(), generator
 
 
-def replaced(n):
-    generator = np.random.default_rng(0)
-    for _ in range(n):
+def replaced(seed):
+    generator = np.random.default_rng(seed)
+    while generator.random() < 0.9:
         generator = np.random.default_rng(generator.integers(100))
     return generator.random()
 
@@ -349,6 +377,8 @@ def spawned(generator):
     [(kept, 3), (replaced, 3), (copied, np.random.default_rng(0)), (spawned, np.random.default_rng(0))],
 )
 def test_other_uses_of_a_generator_fall_back(function, argument, fallback):
+    with pytest.raises(STAGING_ERRORS):
+        autograph.jit(function, strict=True)(argument)
     check(function, argument)
 
 

@@ -44,7 +44,8 @@ class BitGenerator(Record):
 
     def is_as_expected(self) -> Value:
         function = self.address.function
-        function.module.imports[self.kind] = _mark(type(self))
+        kind: Any = type(self)
+        function.module.imports[self.kind] = _mark(kind)
         return self.next_uint64 == function.address(self.kind)
 
     def is_ready(self) -> Value:
@@ -59,7 +60,7 @@ class BitGenerator(Record):
 
 
 @functools.cache
-def _mark(expected: type[BitGenerator]) -> int:
+def _mark(expected: Any) -> int:
     """The `next_uint64` of that kind of generator, or an address that is nobody's if the layout is not ours."""
     model = getattr(np.random, expected.kind)(0)
     model.ctypes.next_uint32(model.ctypes.state)

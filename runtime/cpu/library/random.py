@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -98,7 +98,8 @@ def permutation(source: BitGenerator, count: Value, result: Value) -> None:
         result.store(first, chosen)
 
 
-class _Ziggurat(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Ziggurat:
     """A method in which nearly every draw is some random bits times the width of a random layer.
 
     That case is written out. For any other, the bits are left unread, and NumPy's function starts again from them.
