@@ -317,10 +317,15 @@ for _method, _names in _ON_HOST.items():
     _define(_method, list(map(_Parameter, _names.split())))
 
 
-@implements(Generator.standard_gamma, RandomState.standard_gamma, gives_arrays=True)
-def standard_gamma(generator: Any, shape: Any, size: Any = None, *args: Any, **kwargs: Any) -> Tensor:
-    dtype = as_dtype(args[0] if args else kwargs.get("dtype", np.float64))
-    return _by_host(generator, "standard_gamma", dtype, size, shape, **({"dtype": dtype.dtype} if args else kwargs))
+@implements(Generator.standard_gamma, gives_arrays=True)
+def standard_gamma(generator: Any, shape: Any, size: Any = None, dtype: Any = np.float64) -> Tensor:
+    options = {} if (kind := as_dtype(dtype)) is _FLOAT else {"dtype": dtype}
+    return _by_host(generator, "standard_gamma", kind, size, shape, **options)
+
+
+@implements(RandomState.standard_gamma, gives_arrays=True)
+def legacy_standard_gamma(generator: Any, shape: Any, size: Any = None) -> Tensor:
+    return standard_gamma(generator, shape, size)
 
 
 def _by_host(generator: Any, method: str, dtype: DType, size: Any, /, *parameters: Any, **options: Any) -> Tensor:

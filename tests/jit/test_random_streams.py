@@ -347,6 +347,17 @@ def test_a_list_is_shuffled_and_generators_are_told_apart(backend):
     check(function, generator, np.random.default_rng(0), 9, compiled=check(function, generator, generator, 7))
 
 
+def test_a_draw_fills_out(backend):
+    def fill(generator, x):
+        generator.random(out=x[0])
+        generator.standard_gamma(2.0, out=x[1])
+        return generator.standard_normal(out=np.empty((2, 3), np.float32), dtype=np.float32)
+
+    check(fill, np.random.default_rng(0), M)
+    with pytest.raises(STAGING_ERRORS, match="C's order"):
+        autograph.jit(lambda generator, x: generator.random(out=x.T))(np.random.default_rng(0), M.copy())
+
+
 def test_the_ziggurats_match_in_every_layer():
     check(lambda generator: (generator.normal(size=10**5), generator.exponential(size=10**5)), np.random.default_rng(0))
 
