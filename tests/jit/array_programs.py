@@ -137,11 +137,11 @@ class Writer:
         )
 
     def block(self, depth, in_loop=False):
-        return [line for _ in range(self.random.randint(1, 3)) for line in self.statement(depth, in_loop)]
+        return [line for _ in range(self.pick(1, 1, 2, 3)) for line in self.statement(depth, in_loop)]
 
-    def statement(self, depth, in_loop):
+    def statement(self, depth, in_loop, is_compound=False):
         inside = lambda loops=in_loop: ["    " + line for line in self.block(depth - 1, loops)]
-        kind = self.pick(*["simple"] * 8, *["if", "else", "for", "for", "while", "jump", "try"] * (depth > 0))
+        kind = self.pick(*["simple"] * 10 * (not is_compound), *["if", "else", "for", "for", "while", "jump", "try"] * (depth > 0))
         if kind in ("if", "else"):
             return [f"if {self.test()}:", *inside(), *(["else:", *inside()] if kind == "else" else [])]
         if kind == "jump":
@@ -160,7 +160,7 @@ class Writer:
         return lines
 
     def program(self):
-        lines = [*self.block(2), *self.block(2), self.result()]
+        lines = [*self.block(0), *self.statement(2, False, is_compound=True), *self.block(1), self.result()]
         return HEADER + "".join(f"    {line}\n" for line in lines)
 
 
