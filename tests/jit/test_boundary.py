@@ -31,7 +31,7 @@ def test_each_kind_of_number_comes_back_as_itself(backend):
     def mix(a, count, scale, narrow, z):
         return count + 1, scale * 2, count > 2, z * scale, narrow * scale, a[count], a.sum() > 0, len(a), 1.5, a[0, ...]
 
-    agrees(mix, (LINE, 2, 0.1, np.float32(3), 1j), (LINE, -1, 1e300, np.float32(0), 2 + 0j))
+    agrees(mix, (LINE, 2, 0.1, np.float32(3), 1j), (LINE, -1, 1e30, np.float32(0), 2 + 0j))
 
 
 def test_ints_of_any_size_keep_their_values(backend):

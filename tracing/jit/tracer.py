@@ -123,4 +123,5 @@ class _JitAttempt(Attempt):
         members = [position for root in traced.roots for position in root.members if position >= arrays.argument_count]
         traced.hidden = [*members, *(second for _, second in traced.same)]
         wanted += [arrays.arrays[position] for position in traced.hidden]
+        traced.boundaries = {self.arguments.boundary}
         traced.program = type(traced.program)(graph, self.tracer.name)
