@@ -13,7 +13,8 @@ import numpy as np
 from autograph.operators import upcalls
 from autograph.operators.library_use import library_use
 from autograph.operators.logic import truth
-from autograph.tracing.errors import explain, no_value
+from autograph.tracing.context import state
+from autograph.tracing.errors import UnstageableError, explain, no_value, unmissable
 from autograph.tracing.places import ABSENT, Item
 from autograph.tracing.staging.alternatives import Missing, OneOf, holds_where, may_be_missing, present, split
 from autograph.tracing.staging.branches import branch, select
@@ -230,7 +231,11 @@ def _move_to_end(mapping: dict[Any, Any], key: Any) -> None:
 
 
 def new_key() -> None:
-    """Refuse to add a key that depends on a tensor. It may never come to that, so this waits for the run."""
+    """Refuse to add a key that depends on a tensor. It may never come to that, so this waits for the run.
+
+    Under `jit` even a loop's counter is such a key, so there the function falls back instead.
+    """
     summary = "A key that depends on a tensor is not among those that the dict had when the function was traced."
     fix = "put every possible key into the dict first, or use a list or a tensor."
-    raise RuntimeError(explain(summary, "The graph has a place for each of those keys, and no others.", fix))
+    message = explain(summary, "The graph has a place for each of those keys, and no others.", fix)
+    raise unmissable(UnstageableError(message)) if state.numpy else RuntimeError(message)

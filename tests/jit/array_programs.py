@@ -141,7 +141,9 @@ class Writer:
 
     def statement(self, depth, in_loop, is_compound=False):
         inside = lambda loops=in_loop: ["    " + line for line in self.block(depth - 1, loops)]
-        kind = self.pick(*["simple"] * 10 * (not is_compound), *["if", "else", "for", "for", "while", "jump", "try"] * (depth > 0))
+        kind = self.pick(
+            *["simple"] * 10 * (not is_compound), *["if", "else", "for", "for", "while", "jump", "try"] * (depth > 0)
+        )
         if kind in ("if", "else"):
             return [f"if {self.test()}:", *inside(), *(["else:", *inside()] if kind == "else" else [])]
         if kind == "jump":

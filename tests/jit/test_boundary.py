@@ -297,3 +297,14 @@ def test_errstate_is_obeyed(fallback):
 
     with pytest.warns(FallbackWarning), pytest.raises(FloatingPointError):
         autograph.jit(inside)(LINE)
+
+
+def test_a_dict_that_the_data_fills_runs_in_python(fallback):
+    def tally(a):
+        counts = {}
+        for x in a:
+            counts[x] = counts.get(x, 0) + 1
+        return counts
+
+    with pytest.warns(FallbackWarning):
+        agrees(tally, (np.array([3, 1, 3]),))
