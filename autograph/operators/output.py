@@ -70,12 +70,15 @@ def modulo(left: Any, right: Any) -> Any:
 
 
 def print_(*values: Any, file: Any = None, **options: Any) -> None:
-    """`print`. It waits for the run if it shows a tensor, if a tensor decides on it, or if it writes to a file."""
+    """`print`. It waits for the run if it shows a tensor, if a tensor decides on it, or if it writes to a file.
+
+    Under `jit` it always does.
+    """
     is_late = [involves_tensors(value) or objects.is_host_object(value) for value in values]
     texts = [value if late else str(value) for value, late in zip(values, is_late)]
     stream = host_calls.stream_of(sys.stdout if file is None else file)
     shows_tensors = involves_tensors((texts, options.get("sep"), options.get("end")))
-    must_wait = shows_tensors or under_tensor_control()
+    must_wait = shows_tensors or under_tensor_control() or state.numpy is not None
     if stream is None and not shows_tensors and not objects.is_host_object(file):
         print(*texts, file=file, **options)
     elif stream is None or (must_wait and any(map(objects.is_host_object, values))):

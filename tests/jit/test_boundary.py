@@ -308,3 +308,16 @@ def test_a_dict_that_the_data_fills_runs_in_python(fallback):
 
     with pytest.warns(FallbackWarning):
         agrees(tally, (np.array([3, 1, 3]),))
+
+
+def test_every_call_prints(backend, capsys):
+    def report(a):
+        print("start")
+        print(a[:2], a[3], f"{a[1]:.2f}", [a[0], len(a)])
+
+    compiled = autograph.jit(report)
+    for a in (LINE, LINE + 1):
+        report(a)
+        expected = capsys.readouterr().out
+        compiled(a)
+        assert capsys.readouterr().out == expected

@@ -35,7 +35,7 @@ def _number(value: Any) -> Tensor | None:
     return EagerTensor(np.array(value, NUMBER_DTYPES[type(value)].dtype)) if fits else None
 
 
-class _InputFinder(CallFlattener):
+class InputFinder(CallFlattener):
     """Flattens a place's value into graph inputs. `fits` says whether the whole value can be made dynamic."""
 
     def __init__(self, value: Any) -> None:
@@ -67,18 +67,21 @@ class DynamicInput(NamedTuple):
 
     trace_type: TraceType
     types: list[Type]
+    finder: type[InputFinder]
 
     def __call__(self, value: Any) -> list[Tensor] | None:
         """The inputs for a value of the same kind."""
         if self.trace_type is NUMBER:
             tensor = _number(value)
             return [tensor] if tensor is not None and tensor.dtype is self.types[0].dtype else None
-        found = _InputFinder(value)
-        return found.tensors if found.fits and (found.trace_type, found.types) == self else None
+        found = self.finder(value)
+        return found.tensors if found.fits and (found.trace_type, found.types) == self[:2] else None
 
 
 class Substitutes:
     """The places that hold something other than their own values for the length of one trace."""
+
+    finder = InputFinder
 
     def __init__(self) -> None:
         self.dynamic: dict[Place, DynamicInput] = {}
@@ -98,9 +101,9 @@ class Substitutes:
             if place.label in empty and isinstance(place, Contents):
                 self.emptied.append(place)
                 self._replace(snapshot, place, ())
-            elif place.label in dynamic_labels and (found := _InputFinder(value)).fits and not is_shared(place):
+            elif place.label in dynamic_labels and (found := self.finder(value)).fits and not is_shared(place):
                 inputs = [placeholder(*each) for each in found.types]
-                self.dynamic[place] = DynamicInput(found.trace_type, found.types)
+                self.dynamic[place] = DynamicInput(found.trace_type, found.types, self.finder)
                 self.inputs[place] = list(zip(inputs, found.tensors))
                 self._replace(snapshot, place, found.trace_type.unflatten(Leaves(inputs)))
 

@@ -16,7 +16,7 @@ from autograph.tracing.function.traced import Traced
 from autograph.tracing.function.tracer import Attempt, Purpose, Tracer
 from autograph.tracing.jit import roots
 from autograph.tracing.jit.roots import Bound, Root, RootType, StandIns
-from autograph.tracing.jit.values import NumpyArguments, NumpyOutputs
+from autograph.tracing.jit.values import NumpyArguments, NumpyInputFinder, NumpyOutputs
 from autograph.tracing.places import Snapshot
 from autograph.tracing.staging.other_threads import OtherThreads
 from autograph.tracing.tensor import EagerTensor, Tensor
@@ -103,6 +103,7 @@ class _JitAttempt(Attempt):
         return [self.arrays.replaced(value) for value in values]
 
     def _run(self, values: list[Any]) -> None:
+        self.substitutes.finder = NumpyInputFinder
         super()._run(values)
         self.arrays.check()
 

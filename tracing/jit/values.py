@@ -12,6 +12,7 @@ from autograph.runtime import dtypes
 from autograph.tracing import random_generators
 from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.function.arguments import Arguments, Parameters
+from autograph.tracing.function.dynamic_state import InputFinder
 from autograph.tracing.function.outputs import Joined, OutputFlattener
 from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.trace_types import Leaf, Leaves, TraceType
@@ -101,7 +102,7 @@ class NumpyArguments(Arguments):
             return TraceType()
         if random_generators.is_generator(value):
             return self.flatten(random_generators.as_given(value))
-        is_scalar = isinstance(value, np.generic) and value.dtype in dtypes.FROM_NUMPY
+        is_scalar = _is_scalar(value)
         if self._label in self._static or not (is_scalar or kind in _DTYPES):
             return super().special(value) if isinstance(value, Tensor) or id(value) in self.whole else None
         if kind is int and value.bit_length() > WIDEST:
@@ -119,6 +120,20 @@ class NumpyArguments(Arguments):
             raise UnstageableError(
                 explain(self.refusal, "A graph takes arrays of numbers.", "pass `np.asarray` of it.")
             )
+
+
+class NumpyInputFinder(InputFinder):
+    """Makes NumPy's scalars in Python's state dynamic too."""
+
+    def special(self, value: Any) -> TraceType | None:
+        if not _is_scalar(value):
+            return super().special(value)
+        self.tensors.append(EagerTensor(np.array(value)))
+        return ScalarType()
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, (np.number, np.bool_)) and value.dtype in dtypes.FROM_NUMPY
 
 
 @dataclasses.dataclass(frozen=True)
