@@ -49,7 +49,8 @@ class Dialect:
         """Make a call of a library's that is on the allow-list. `otherwise(args, kwargs)` is the usual way."""
         values = (*args, *kwargs.values())
         row = function_for(callee)
-        if not is_staged(values, (TensorLike,)):
+        # Python would go through a real iterator's indices one by one, however many there are.
+        if not is_staged(values, (TensorLike,)) and callee is not np.ndindex:
             result = otherwise(args, kwargs)
             is_large = type(result) is np.ndarray and (result.size > _LARGEST_CONSTANT or callee is np.empty)
             if row and is_large and is_numeric(result) and _is_new(result, callee, values):
@@ -57,6 +58,8 @@ class Dialect:
             return _with_stand_ins(result, callee, values)
         if row or (getattr(callee, "__hash__", None) and callee in calls.ON_ARRAYS):
             return calls.call(callee, *args, **kwargs)
+        if is_numeric(receiver := getattr(callee, "__self__", None)):
+            return getattr(constant_array(receiver), callee.__name__)(*args, **kwargs)
         if isinstance(callee, type) and issubclass(callee, (np.number, np.bool_)) and len(args) == 1 and not kwargs:
             return wrapped(tensor(operand(args[0]), callee))
         if numbers.takes_scalars(callee):

@@ -22,8 +22,8 @@ from autograph.tracing.weak import WeakScalar, weak
 
 _MOST_LISTED = 64  # Elements. A longer array makes a list in the graph.
 _FUNCTIONS = """
-    all any argmax argmin argpartition argsort choose cumprod cumsum diagonal max mean min nonzero prod ravel repeat round
-    searchsorted squeeze std sum swapaxes take trace var
+    all any argmax argmin argpartition argsort choose cumprod cumsum diagonal max mean min nonzero prod ravel repeat
+    round searchsorted squeeze std sum swapaxes take trace var
 """.split()  # noqa: SIM905
 
 

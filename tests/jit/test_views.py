@@ -279,6 +279,19 @@ def test_elements_go_through_views_in_machine_code():
     check(program, "c", "complex128")
 
 
+def test_many_indices_of_a_known_shape_are_a_loop():
+    def program(a, n):
+        for i, j in np.ndindex(100, 50):
+            a[i % 4, j % 4] += i - j
+
+    check(program)
+
+
+def test_a_method_of_an_array_that_a_library_holds():
+    cubic = np.polynomial.Polynomial([1.0, 2.0, 3.0, 4.0])
+    check(lambda a, n: [cubic.coef.dot(a[:4]), cubic.coef.reshape(n, -1) + 1])
+
+
 def test_reshaping_an_array_of_open_sizes_compiles_twice():
     @tf.jit
     def program(a):

@@ -167,5 +167,5 @@ def _reinterpreted(x: Tensor, dtype: DType) -> Tensor:
 
 
 def is_elementwise(lens: Any) -> bool:
-    """Whether a lens gives one element for each. It is then kept last in a view, so that a write touches only its own."""
+    """Whether a lens gives one element for each. It stays last in a view, so a write touches only its own."""
     return type(lens) is Part or (type(lens) is Retyped and lens.dtype.size == lens.source.size)
