@@ -101,8 +101,15 @@ def lexsort(keys: Any, axis: Any = -1) -> Tensor:
 
 @implements(np.partition)
 def partition(a: Any, kth: Any, axis: Any = -1, kind: str = "introselect") -> Tensor:
+    def parted(rows: Tensor, kth: Tensor, **options: Any) -> Tensor:
+        return by_numpy(np.partition, Type(rows.dtype, rows._shape), rows, kth, kind=kind, **options)
+
+    def by_rank(rows: Tensor, kth: Tensor) -> Tensor:
+        ranks = stable_order(stable_order(parted(apply(ops.stop_gradient, rows), kth)))
+        return axes.pick_in_rows(in_order(rows), ranks)
+
     x, axis = sizes.along_axis(tensor(a), axis)
-    return by_numpy(np.partition, Type(x.dtype, x._shape), x, tensor(kth), axis=axis, kind=kind)
+    return sizes.move_axis(parted(sizes.move_axis(x, axis, -1), tensor(kth), equivalent=by_rank), -1, axis)
 
 
 @implements(np.ndarray.partition, writes="a")

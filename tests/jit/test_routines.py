@@ -61,7 +61,7 @@ def test_a_dtype_that_depends_on_the_data_is_refused(function):
         (np.vstack, lambda a, i: a[: i + 1]),
         (np.column_stack, lambda a, i: a[i] + 1),
         (np.dstack, lambda a, i: a * i),
-        (lambda items: np.stack(items, -1), lambda a, i: a.T * i),
+        (lambda items: np.stack(items, -1), lambda a, i: a * i),
         (np.median, lambda a, i: a[i, 0]),
     ],
 )
