@@ -12,6 +12,7 @@ from autograph.runtime import ops, shapes
 from autograph.runtime.errors import InvalidArgumentError, OpError
 from autograph.runtime.graph import Node, Value
 from autograph.runtime.loops.memory import Array
+from autograph.runtime.loops.scalar import FALSE, Expression
 from autograph.runtime.loops.statements import Host, HostCall
 from autograph.runtime.lower.lazy_tensor import LazyTensor
 from autograph.runtime.lower.scopes import Lowered, Opaque
@@ -43,6 +44,15 @@ def call(code: Lowering, node: Node, operands: Sequence[Lowered], listed: bool =
     results = [code.fresh(value) for value in node.outputs]
     _emit(code, run, operands, results, node)
     return [LazyTensor.view(result) if isinstance(result, Array) else result for result in results]
+
+
+def call_if(code: Lowering, test: Expression, operands: Sequence[LazyTensor], results: Sequence[LazyTensor]) -> None:
+    """In the runs that the current node's loop form leaves to NumPy, write that one's results to memory."""
+    if test is not FALSE:
+        with code.if_(test):
+            for target, result in zip(results, call(code, code.node, operands, listed=False)):
+                assert isinstance(result, LazyTensor)
+                code.write(target, result.moved(target.shape, lambda at: at))
 
 
 def assign(code: Lowering, targets: Sequence[Any], sources: Sequence[Lowered]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from autograph.runtime import dtypes, errors, ops
 from autograph.runtime.graph import Value
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Array
+from autograph.runtime.loops.memory import Array, slope
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny, positions
 from autograph.runtime.lower.lowering import Lowering, lowers
@@ -86,9 +86,12 @@ def strided_slice(code: Lowering, x: LazyTensor, *scalars: LazyTensor, index: op
 
 def _checked(code: Lowering, index: LazyTensor, size: Expression, source: Value) -> LazyTensor:
     """The indices as int64, once it is certain that all are in range."""
-    index = code.reusable(index, _CHEAP_INDEX)
+    steps = _steps(index)
+    index = code.reusable(index, _CHEAP_INDEX) if steps is None else index
     if _limit(code, source) is size or ("below", source, size) in code.known:
         pass
+    elif steps is not None:
+        _check_corners(code, index, steps, size)
     elif is_tiny(index.shape):
         for element in (elements := index.elements()):
             culprit = _worst(scalar.combined("min", elements), scalar.combined("max", elements))
@@ -99,6 +102,26 @@ def _checked(code: Lowering, index: LazyTensor, size: Expression, source: Value)
         code.check(inside, errors.bad_index, _worst(least, most), size)
     code.known["below", source, size] = True
     return LazyTensor(index.shape, scalar.cast(index.element, INDEX))
+
+
+def _steps(index: LazyTensor) -> list[Expression] | None:
+    """How much many indices grow along each axis, if they are evenly spaced, as those of a diagonal or a window are."""
+    if is_tiny(index.shape) or index.dtype is not INDEX or index.element.arrays:
+        return None
+    steps: list[Any] = [ZERO if axis is ZERO else slope(index.element, axis) for axis in index.axes]
+    return steps if all(step is not None and step.symbols.isdisjoint(index.axes) for step in steps) else None
+
+
+def _check_corners(code: Lowering, index: LazyTensor, steps: list[Expression], size: Expression) -> None:
+    """Evenly spaced indices have their extremes at the corners. If they overflow on the way, one is out of range."""
+    first = least = most = code.let(index[[ZERO] * index.rank])
+    distance = scalar.constant(0, dtypes.float64)
+    for step, length in zip(steps, index.shape):
+        reach = code.let(step * (length - 1))
+        least, most = least + scalar.minimum(reach, 0), most + scalar.maximum(reach, 0)
+        distance += abs(scalar.cast(step, dtypes.float64)) * scalar.cast(length - 1, dtypes.float64)
+    inside = _is_below(first, size) & (distance < float(_FARTHEST)) & (least >= 0) & (most < size)
+    code.check(scalar.equal(index.size, 0) | inside, errors.bad_index, _worst(least, most), size)
 
 
 def _limit(code: Lowering, indices: Value) -> Expression | None:

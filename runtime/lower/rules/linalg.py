@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from autograph.runtime import dtypes, errors, ops
@@ -10,9 +12,10 @@ from autograph.runtime.loops.costs import SHORT
 from autograph.runtime.loops.memory import Array, Sizes
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import Dot
+from autograph.runtime.lower import host
 from autograph.runtime.lower.builder import written_out
 from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny
-from autograph.runtime.lower.lowering import Lowering, lowers
+from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
 from autograph.runtime.lower.rules.elementwise import broadcast_shape, stretched
 from autograph.runtime.lower.rules.reductions import reduce
 from autograph.runtime.lower.rules.structure import transpose
@@ -103,11 +106,27 @@ def _unrolled_dot(terms: LazyTensor, at: Indices, depth: int) -> Expression:
     return written_out("add", [terms[[*at[:-1], scalar.constant(k), at[-1]]] for k in range(depth)], terms.dtype)
 
 
-def _small_square(code: Lowering, x: LazyTensor) -> Expression | None:
-    size = x.shape[-1]
-    if size.op != "constant" or not 0 < size.value <= _LARGEST_FACTORISED:
-        return None
-    return code.same(x.shape[-2], size)
+def _if_small(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Use `rule(code, size, *operands)` for small square matrices, and LAPACK for the rest. The run may decide."""
+
+    def lower(code: Lowering, *operands: LazyTensor, **attrs: Any) -> Any:
+        node, (*_, rows, size) = code.node, operands[0].shape
+        is_small = (size > 0) & (size <= _LARGEST_FACTORISED)
+        if is_small is scalar.TRUE:
+            return rule(code, code.same(rows, size), *operands, **attrs)
+        if is_small is scalar.FALSE or not code.backend.sees_host_memory:
+            return NotImplemented
+        operands = tuple(map(code.reusable, operands))
+        shapes = [operands[-1].shape[: len(value.shape or ())] for value in node.outputs]
+        results = [LazyTensor.view(code.allocate(value.dtype, shape)) for value, shape in zip(node.outputs, shapes)]
+        with code.if_(is_small), contextlib.suppress(Unreachable):
+            found = rule(code, code.same(rows, size), *operands, **attrs)
+            for target, result in zip(results, found if node.op.multiple_results else [found]):
+                code.write(target, result.moved(target.shape, lambda at: at))
+        host.call_if(code, ~is_small, operands, results)
+        return results if node.op.multiple_results else results[0]
+
+    return lower
 
 
 def _load(code: Lowering, at: Indices, size: Expression, *matrices: LazyTensor) -> Array:
@@ -166,9 +185,8 @@ def _substitute(code: Lowering, work: Array, result: Array, at: Indices, lower: 
 
 
 @lowers(ops.solve, ops.triangular_solve)
-def solve(code: Lowering, a: LazyTensor, b: LazyTensor, *, lower: bool = False) -> Any:
-    if (size := _small_square(code, a)) is None:
-        return NotImplemented
+@_if_small
+def solve(code: Lowering, size: Expression, a: LazyTensor, b: LazyTensor, *, lower: bool = False) -> Any:
     batch = [code.same(first, second) for first, second in zip(a.shape[:-2], b.shape)]
     result = code.allocate(a.dtype, (*batch, code.same(size, b.shape[-2]), b.shape[-1]))
     singular = code.allocate(dtypes.bool, batch)
@@ -184,9 +202,8 @@ def solve(code: Lowering, a: LazyTensor, b: LazyTensor, *, lower: bool = False) 
 
 
 @lowers(ops.determinant, ops.log_determinant)
-def determinant(code: Lowering, x: LazyTensor) -> Any:
-    if (size := _small_square(code, x)) is None:
-        return NotImplemented
+@_if_small
+def determinant(code: Lowering, size: Expression, x: LazyTensor) -> Any:
     pivots = code.allocate(x.dtype, (*x.shape[:-2], size))
     with code.kernel(x.shape[:-2]) as at:
         work = _load(code, at, size, x)
@@ -204,9 +221,8 @@ def determinant(code: Lowering, x: LazyTensor) -> Any:
 
 
 @lowers(ops.cholesky)
-def cholesky(code: Lowering, x: LazyTensor) -> Any:
-    if (size := _small_square(code, x)) is None:
-        return NotImplemented
+@_if_small
+def cholesky(code: Lowering, size: Expression, x: LazyTensor) -> Any:
     result = code.allocate(x.dtype, (*x.shape[:-2], size, size))
     with code.kernel(x.shape[:-2]) as at:
         work, definite = _load(code, at, size, x), code.register(dtypes.bool, True)

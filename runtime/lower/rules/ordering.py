@@ -132,11 +132,7 @@ def sort(code: Lowering, x: LazyTensor) -> Any:
         code.write(result, _reordered(x, order) if node.op is ops.sort else order)
         if node.op is ops.unstable_argsort:
             code.store(needs_numpy, _has_ties(code, _reordered(x, order)))
-    if needs_numpy is not scalar.FALSE:
-        with code.if_(needs_numpy):
-            (by_numpy,) = host.call(code, node, [x], listed=False)
-            assert isinstance(by_numpy, LazyTensor)
-            code.write(result, by_numpy.moved(x.shape, lambda at: at))
+    host.call_if(code, needs_numpy, [x], [result])
     return result
 
 
