@@ -92,16 +92,24 @@ class Kernel:
             body.add_scratch(array)
         start, stop = function.value(0), body.evaluate(self.iterations)
         if chunked:
-            chunks, steps = context.load(I64), (stop + (self.step - 1)) // self.step
-            share, rest = steps // chunks, steps % chunks
-            start, end = ((each * share + each * rest // chunks) * self.step for each in (chunk, chunk + 1))
-            stop = end.minimum(stop)
+            start, stop = self._chunk(chunk, context.load(I64), stop)
         results = self.run(body, start, stop, not chunked)
         for place, result in enumerate(results):
             context.at(chunk * len(results) + (self.first_reduction + place), I64).store(result)
         body.finish()
         self.allocates = bool(body.slot_count)
         return function
+
+    def _chunk(self, number: Value, chunks: Value, iterations: Value) -> tuple[Value, Value]:
+        """Where it starts and stops. The divisions would take as long as all of a short kernel."""
+        function = number.function
+        start, stop = function.local(I64, 0), function.local(I64, iterations)
+        with function.if_(chunks > 1):
+            steps = (iterations + (self.step - 1)) // self.step
+            share, rest = steps // chunks, steps % chunks
+            first, last = ((each * share + each * rest // chunks) * self.step for each in (number, number + 1))
+            start.value, stop.value = first, last.minimum(iterations)
+        return start.value, stop.value
 
     def run(self, body: Body, start: Value, stop: Value, whole: bool) -> list[Value]:
         return body.loop(self.loop, start, stop, whole)
@@ -162,9 +170,11 @@ class Body(Allocator):
                 self.define(loop.index, index)
                 self.spend((self.evaluate(work) if fixed is None else fixed).extract(0))
 
-    def on_iteration(self, loop: While) -> None:
-        if loop in self.long_loops:
-            self.spend(self.function.value(loop.weight))
+    def polls_in(self, loop: While) -> bool:
+        return loop in self.long_loops
+
+    def count_iterations(self, loop: While, iterations: Expression) -> None:
+        self.spend(self.evaluate(iterations * loop.weight))
 
     def spend(self, work: Value) -> None:
         """Count work towards the next poll for an interrupt. A count that has overflowed is a large one."""

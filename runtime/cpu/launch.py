@@ -12,6 +12,7 @@ from autograph.runtime.cpu.llvm.values import Local, Value
 from autograph.runtime.cpu.products import Product
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
+from autograph.runtime.loops.costs import GRAIN
 from autograph.runtime.loops.memory import Buffer, address, stride
 from autograph.runtime.loops.scalar import ONE, ZERO, Expression
 from autograph.runtime.loops.statements import Allocate, Block, For, Let, Store, While, kernels
@@ -59,9 +60,7 @@ class Launcher:
         if count is ONE:
             chunks, status = None, function.call(code, I32, frame.words, 0, 0)
         else:
-            frame.words.store(chunks := frame.evaluate(count))
-            idle = (bridge.must_stop_routine(function), frame.call) if kernel.long_loops else None
-            status = threads.parallel(code, frame.words, chunks, frame.evaluate(allowed), idle)
+            chunks, status = self._share(kernel, code, work, count, allowed)
         if kernel.long_loops:
             frame.leave_if(bridge.has_stopped(frame.call))
         if kernel.allocates:
@@ -70,6 +69,22 @@ class Launcher:
             )
         frame.forget_memory()
         self._gather_reductions(kernel, chunks)
+
+    def _share(
+        self, kernel: Kernel, code: Function, work: Expression, count: Expression, allowed: Expression
+    ) -> tuple[Value, Value]:
+        """Run a kernel's chunks, and give their number and the status. A short slice's kernel is just called."""
+        frame, function = self.frame, self.function
+        chunks, status = function.local(I64, 1), function.local(I32)
+        with function.if_(frame.evaluate(work < 2 * GRAIN)):
+            frame.words.store(1)
+            status.value = function.call(code, I32, frame.words, 0, 0)
+        with function.else_(), frame.scope():
+            chunks.value = frame.evaluate(count)
+            frame.words.store(chunks.value)
+            idle = (bridge.must_stop_routine(function), frame.call) if kernel.long_loops else None
+            status.value = threads.parallel(code, frame.words, chunks.value, frame.evaluate(allowed), idle)
+        return chunks.value, status.value
 
     def spend(self, work: Expression) -> None:
         """Count work that is about to be done, unless it is little. A loop's own count covers its small kernels."""

@@ -1,14 +1,18 @@
-"""Interrupt polling: which loops of a kernel count their work, so that Ctrl-C can stop a long one from inside."""
+"""Interrupt polling: which loops count their work, and how often, so that Ctrl-C can stop a long one from inside."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
+from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Role, stride
-from autograph.runtime.loops.scalar import ZERO, is_flag, upper_bound
-from autograph.runtime.loops.statements import Dot, For, Statement, While, walk
+from autograph.runtime.loops.scalar import INDEX, ZERO, Expression, is_flag, upper_bound
+from autograph.runtime.loops.statements import Block, Dot, For, Let, Statement, Store, While, walk
+from autograph.runtime.lower.passes.inductions import inductions, only_stores
 
 WORK_BETWEEN_POLLS = 1 << 22  # In the units of `costs.work`: at most a few milliseconds.
+_STRIP = 1 << 12  # Iterations.
 _LONG = 1 << 27
 _ITERATIONS_OF_A_WHILE = 64  # Of one that an op's rule wrote, which is a search or a bounded number of steps.
 
@@ -49,3 +53,37 @@ def _is_one_row(loop: For) -> bool:
     is_quick = not loop.serial and not any(isinstance(each, (For, While, Dot)) for each in walk(loop.body))
     # A step that is a flag is 0 for an operand that turns out to be broadcast.
     return is_quick and any(step is not None and step is not ZERO and not is_flag(step) for step in steps)
+
+
+class Strip(NamedTuple):
+    """Some iterations of a While, which count their work all at once."""
+
+    before: Block
+    iterations: Expression  # The most that there are.
+    loop: While
+    after: Block  # It leaves the test as the whole loop would have it.
+
+
+def strip_of(loop: While) -> Strip | None:
+    """For an innermost loop that steps towards a limit. A count in each iteration would cost it much of its speed."""
+    store = only_stores(loop).get(loop.test)
+    if store is None or any(isinstance(each, (For, While)) for each in walk(loop.body)):
+        return None
+    test = next((x.value for x in loop.body if isinstance(x, Let) and x.symbol is store.value), store.value)
+    for register, name, following in inductions(loop) if test.op in ("lt", "le") else ():
+        rises, step, dtype = following is test.operands[0], (following - name).value or 0, name.dtype
+        limit, reach = test.operands[rises], step * _STRIP
+        is_fixed = following in test.operands and not limit.arrays and limit.symbols <= loop.footprint.uses
+        if is_fixed and 0 < (reach if rises else -reach) < dtype.max:
+            start, stop = scalar.symbol(dtype), scalar.symbol(dtype)
+            nearer, end = (scalar.minimum, dtype.max) if rises else (scalar.maximum, dtype.min)
+            before: Block = [Let(start, register), Let(stop, nearer(limit, nearer(start, end - reach) + reach))]
+            distance = scalar.cast(stop - start if rises else start - stop, INDEX)
+            iterations = scalar.minimum(scalar.maximum(distance >> (abs(step).bit_length() - 1), 1), 2 * _STRIP)
+            order = 1 if rises else -1
+            sooner = store.changed(value=scalar.rebuild(test, [following, stop][::order]))
+            inner = loop.changed(body=[sooner if each is store else each for each in loop.body])
+            return Strip(
+                before, iterations, inner, [Store(loop.test, scalar.rebuild(test, [register, limit][::order]))]
+            )
+    return None

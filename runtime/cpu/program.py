@@ -162,9 +162,11 @@ class _Main(Frame):
             function.return_(maths.call(name, *function.parameters))
         return self.function.call(module.functions[shared], types[0], *operands)
 
-    def on_iteration(self, loop: While) -> None:
-        if not _is_brief(loop):
-            self.spend(scalar.constant(_work(loop.body)))
+    def polls_in(self, loop: While) -> bool:
+        return not _is_brief(loop)
+
+    def count_iterations(self, loop: While, iterations: Expression) -> None:
+        self.spend(iterations * _work(loop.body))
 
 
 def _is_brief(loop: While) -> bool:

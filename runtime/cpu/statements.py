@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from autograph.runtime.cpu import widths
+from autograph.runtime.cpu import polling, widths
 from autograph.runtime.cpu.expressions import Expressions, Lanes, type_of
 from autograph.runtime.cpu.llvm.types import I32
 from autograph.runtime.cpu.llvm.values import Local, Value
@@ -42,13 +42,8 @@ class Statements(Expressions):
                 if otherwise:
                     with self.function.else_(), self.scope():
                         self.block(otherwise)
-            case While(test, body):
-                with self.scope(), self.function.while_(lambda: self.evaluate(test)):
-                    # A poll between a branch and the test that it decides would keep LLVM from joining the two.
-                    branches = any(isinstance(each, If) for each in body)
-                    self.block([] if branches else body)
-                    self.on_iteration(statement)
-                    self.block(body if branches else [])
+            case While():
+                self._while(statement)
             case For():
                 results = self.loop(statement, self.function.value(0), self.evaluate(statement.extent))
                 for reduction, result in zip(statement.reductions, results):
@@ -56,8 +51,29 @@ class Statements(Expressions):
             case _:
                 raise TypeError(f"{type(statement).__name__} cannot stand here")
 
-    def on_iteration(self, loop: While) -> None:
-        """A chance to do something on each iteration of a While."""
+    def _while(self, loop: While) -> None:
+        polls = self.polls_in(loop)
+        with self.scope(), self.function.while_(lambda: self.evaluate(loop.test)):
+            if polls and (strip := polling.strip_of(loop)):
+                self.block(strip.before)
+                self.count_iterations(loop, strip.iterations)
+                with self.scope(), self.function.while_(lambda: self.evaluate(loop.test)):
+                    self.block(strip.loop.body)
+                self.block(strip.after)
+                return
+            # A poll between a branch and the test that it decides would keep LLVM from joining the two.
+            branches = any(isinstance(each, If) for each in loop.body)
+            self.block([] if branches else loop.body)
+            if polls:
+                self.count_iterations(loop, scalar.ONE)
+            self.block(loop.body if branches else [])
+
+    def polls_in(self, loop: While) -> bool:
+        """Whether a While counts its work towards the next poll for an interrupt."""
+        return False
+
+    def count_iterations(self, loop: While, iterations: scalar.Expression) -> None:
+        raise NotImplementedError
 
     def iterations(self, loop: For, start: Value, stop: Value, step: int = 1) -> AbstractContextManager[Value]:
         """The machine's loop for some iterations of a For."""

@@ -392,7 +392,5 @@ class Program:
     outputs: list[Array | object]
     host_calls: list[HostCall]
     uses_objects: bool
-    # Unknown sizes of inputs that are broadcast together, and so are nearly always equal.
-    alike: list[tuple[InputAxis, InputAxis]] = dataclasses.field(default_factory=list)
     flags: list[Cell] = dataclasses.field(default_factory=list)  # Stop flags, which it shares with other threads.
     examples: Sequence[Example] = ()  # If any, it need only serve these calls, and may refuse others by a guard.

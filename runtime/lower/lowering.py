@@ -61,8 +61,6 @@ class Lowering(Builder):
         self.flags: list[Cell] = []
         self.host_calls: dict[Node, HostCall] = {}
         self.uses_objects = False
-        self.input_axes: dict[Expression, InputAxis] = {}  # For sizes that are an input's, unless that is 1.
-        self.alike: list[tuple[InputAxis, InputAxis]] = []
         self.counters: set[Expression] = set()
         self.changing_sizes: set[tuple[Value, int]] = set()  # The axes of loop state that were found to change.
 
@@ -79,7 +77,7 @@ class Lowering(Builder):
         variables = {array: cell for cell, array in self.variables.items()}
         calls = list(self.host_calls.values())
         parts = self.constants, variables, self.written, self.statements, outputs, calls, self.uses_objects
-        return Program(list(inputs), *parts, self.alike, self.flags)
+        return Program(list(inputs), *parts, self.flags)
 
     def _inputs(self, graph: Graph, equal: Sequence[tuple[InputAxis, InputAxis]]) -> list[Array | Opaque]:
         overwritten = ops.overwritten_by(graph.walk())
@@ -88,7 +86,6 @@ class Lowering(Builder):
         sizes = {(position, axis): size for position, x in arrays.items() for axis, size in enumerate(x.shape)}
         for first, second in equal:
             sizes = {place: sizes[first] if size is sizes[second] else size for place, size in sizes.items()}
-        self.input_axes = {size: place for place, size in sizes.items() if size.op == "symbol"}
         for position, x in arrays.items():
             inputs[position] = x.buffer.shaped(sizes[position, axis] for axis in range(len(x.shape)))
         self.arguments = {at: x for at, x in zip(graph.inputs, inputs) if at in overwritten and isinstance(x, Array)}
