@@ -92,7 +92,7 @@ def draw(
     function = ForeignFunction(definition, name, code, state, lock, count_at)
     is_found = layout is not None and (code or not is_numpys) and (not is_gaussian or rounds_each_step())
     operands = [address(generator), arrays.integers(list(shape)), *map(tensor, arguments)]
-    attrs = {"types": (type_of(dtype, shape),), "label": f"numpy.random.{re.sub('^(random|legacy)_', '', name)}"}
+    attrs = {"types": (type_of(dtype, shape),), "label": f"numpy.random.{re.sub('^(random|legacy)_|_fill', '', name)}"}
     return apply(ops.callback, *operands, function=function if is_found else function.__call__, **attrs)[0]
 
 

@@ -94,7 +94,7 @@ def _standard(generator: Any, method: str, name: str, size: Any, dtype: DType, /
     shape = shape_for(size)
     if dtype is not _FLOAT:
         options["dtype"], name = np.float32, "random_standard_uniform" if name == "uniform" else name
-    fills = "method" in options  # That one has no form for a single number.
+    fills = "method" in options or (name == "uniform" and bool(shape) and not is_legacy(generator))
 
     def definition(receiver: Any, shape: Any) -> Any:
         return getattr(receiver, method)(shape, **options)
@@ -233,7 +233,9 @@ def _between(generator: Any, low: Any, high: Any, endpoint: bool, shape: Sequenc
         count = int(arguments[len(arguments) // 2]) + 1
         return (receiver.randint if legacy else receiver.integers)(0, count, shape, narrow.dtype)
 
-    if narrow is dtypes.uint64:
+    if narrow is dtypes.uint64 and shape and not legacy:
+        steps = draw(generator, "integers_fill", definition, narrow, shape, most, count_at=0)
+    elif narrow is dtypes.uint64:
         steps = draw(generator, "integers", definition, narrow, shape, most)
     else:  # Several of these come from each 32 bits.
         name = f"random_bounded_{narrow.name}_fill"

@@ -160,7 +160,7 @@ def mixture(generator, n):
         generator.exponential(), generator.permutation(3)  # Unused.
         if generator.random() < 0.3:
             total -= generator.uniform(-1, 1, 3).sum() > 0
-            total += draw(2**40)
+            total += draw(2**40) + draw(0, 1000, 3).sum()
     return total
 
 

@@ -6,9 +6,10 @@ used if the state turns out to be theirs. NumPy does not publish its layout, so 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -103,6 +104,22 @@ class Pcg64(BitGenerator):
         advance()
         return bits if type is U64 else (bits >> 11).cast(I64).cast(F64) * 2.0**-53
 
+    @contextlib.contextmanager
+    def in_registers(self) -> Iterator[Pcg64]:
+        """For a loop that makes no call, if the generator `is_as_expected`. A step then need not wait for memory."""
+        function, real = self.address.function, _PcgState(self.state)
+        local, copy = _LocalPcg64(function.stack(8, 8)), _PcgState(function.stack(_PcgState.size, 8))
+        local.state, copy.words = copy.address, function.stack(32, 8)
+
+        def move(source: _PcgState, target: _PcgState) -> None:
+            target.has_half, target.half = source.has_half, source.half
+            for position in range(4):
+                target.words.store(source.words.load(U64, position), position)
+
+        move(real, copy)
+        yield local
+        move(copy, real)
+
     def _half(self) -> Value:
         function, state = self.address.function, _PcgState(self.state)
         result = function.local(U32, state.half)
@@ -119,6 +136,13 @@ class Pcg64(BitGenerator):
         if _word(address + 8) != 1 | told["uinteger"] << 32:
             return False
         return _word(_word(address), 32) == told["state"]["state"] | told["state"]["inc"] << 128
+
+
+class _LocalPcg64(Pcg64):
+    """A copy of the state on the stack, which LLVM keeps in registers."""
+
+    def next(self, type: Type) -> Value:
+        return self.written_out(type)
 
 
 class Twister(BitGenerator):

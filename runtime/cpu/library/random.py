@@ -98,6 +98,22 @@ def permutation(source: BitGenerator, count: Value, result: Value) -> None:
         result.store(first, chosen)
 
 
+def filling(one: Callable[..., Value]) -> Callable[..., None]:
+    """`fill(source, count, *arguments, result)`, from the way to draw one number."""
+
+    def fill(source: Pcg64, count: Value, *arguments: Value) -> None:
+        def each(source: Pcg64) -> None:
+            with count.function.loop(0, count) as position:
+                arguments[-1].store(one(source, *arguments[:-1]), position)
+
+        with count.function.if_(source.is_as_expected()), source.in_registers() as local:
+            each(local)
+        with count.function.else_():
+            each(source)
+
+    return fill
+
+
 @dataclasses.dataclass(frozen=True)
 class _Ziggurat:
     """A method in which nearly every draw is some random bits times the width of a random layer.
@@ -153,6 +169,8 @@ def _table(ziggurat: _Ziggurat) -> bytes:
 FUNCTIONS: dict[str, tuple[Callable[..., Value | None], type[Record]]] = {
     "uniform": (uniform, Pcg64),
     "integers": (multiplied, Pcg64),
+    "uniform_fill": (filling(uniform), Pcg64),
+    "integers_fill": (filling(multiplied), Pcg64),
     "permutation": (permutation, Pcg64),
     "random_standard_normal": (_Ziggurat("standard_normal", 0, 8, 9, 52), Pcg64),
     "random_standard_exponential": (_Ziggurat("standard_exponential", 3, None, 11, 53), Pcg64),
