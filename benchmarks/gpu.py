@@ -119,18 +119,25 @@ def print_row(name, cells):
     print(f"{name:14}", *[f"{cell:>13{'' if isinstance(cell, str) else '.3f'}}" for cell in cells], flush=True)
 
 
+def agree(result, expected):
+    return result.shape == expected.shape and np.allclose(result, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
+
+
 def large_table(libraries, names, rounds):
+    """Print it, and yield any disagreement."""
     print_row("ms", libraries)
     for name in names:
         workload, shapes = WORKLOADS[name]
         arrays = [np.random.default_rng(seed).standard_normal(shape, np.float32) for seed, shape in enumerate(shapes)]
         results, times = zip(*[measure(xp, workload, arrays, rounds) for xp in libraries.values()])
-        for other, result in zip(libraries, results):
-            np.testing.assert_allclose(result, results[1], atol=2e-3, err_msg=f"{other} and CuPy disagree on {name}")
         print_row(name, times)
+        for other, result in zip(libraries, results):
+            if not agree(result, results[1]):
+                yield f"{other} and CuPy disagree on {name}."
 
 
 def small_table(libraries, names, rounds):
+    """Print it, and yield any disagreement."""
     os.environ["BENCH_MODULE"] = "autograph"
     ours, theirs = importlib.import_module("with_tf_api"), "JAX" in libraries and importlib.import_module("with_jax")
     print_row("ms", ["CPU first", "CPU", "GPU first", "GPU"] + ["JAX"] * bool(theirs))
@@ -141,8 +148,8 @@ def small_table(libraries, names, rounds):
                 call = ours.prepare(getattr(ours, name), inputs.arguments(name))
             result, *own = timed(call, libraries["autograph"].wait, rounds)
             results, times = [*results, result.numpy()], times + own
-        scale = np.abs(results[0]).max()
-        np.testing.assert_allclose(*results, atol=1e-3 * scale, err_msg=f"the CPU and the GPU disagree on {name}")
+        if not agree(*results):
+            yield f"The CPU and the GPU disagree on {name}."
         if theirs:
             times.append(timed(theirs.prepare(getattr(theirs, name), inputs.arguments(name)), id, rounds)[2])
         print_row(name, times)
@@ -168,8 +175,9 @@ def main():
         except (ImportError, RuntimeError) as error:
             print(f"{name} is left out: {error}")
     with tempfile.TemporaryDirectory() as os.environ["AUTOGRAPH_CACHE_DIR"]:  # So that each first call compiles.
-        large_table(libraries, options.large, options.rounds)
-        small_table(libraries, options.small, options.rounds)
+        wrong = [*large_table(libraries, options.large, options.rounds)]
+        wrong += small_table(libraries, options.small, options.rounds)
+    sys.exit("\n".join(wrong) or None)
 
 
 if __name__ == "__main__":

@@ -175,7 +175,7 @@ class Gpu(Device):
 
 
 def _is_native(dtype: np.dtype) -> bool:
-    return dtype.kind in "biuf"
+    return dtype.kind in "biufc"
 
 
 def _is_small(kind: Type) -> bool:
