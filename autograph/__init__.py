@@ -19,6 +19,7 @@ from autograph.api.creation import (
     is_tensor, linspace, meshgrid, newaxis, one_hot, ones, ones_like, range, rank, sequence_mask, shape, size,
 )
 from autograph.api.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
+from autograph.api.derivatives import grad, value_and_grad
 from autograph.api.devices import device
 from autograph.api.elementwise import (
     acos, acosh, add_n, asin, asinh, atan, atan2, atanh, clip_by_value, complex, cos, cosh, exp, floor, round,
@@ -90,9 +91,9 @@ __all__ = [
     "data", "debugging", "device", "distribute", "divide", "double", "dtypes", "dynamic_partition", "dynamic_stitch",
     "einsum", "ensure_shape", "equal", "errors", "executing_eagerly", "exp", "expand_dims", "explain", "eye", "fill",
     "float16", "float32", "float64", "floor", "foldl", "foldr", "function", "gather", "gather_nd", "get_logger",
-    "get_static_value", "greater", "greater_equal", "group", "half", "histogram_fixed_width", "identity", "init_scope",
-    "int8", "int16", "int32", "int64", "is_tensor", "jit", "keras", "less", "less_equal", "linalg", "linspace",
-    "logical_and",
+    "get_static_value", "grad", "greater", "greater_equal", "group", "half", "histogram_fixed_width", "identity",
+    "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "jit", "keras", "less", "less_equal", "linalg",
+    "linspace", "logical_and",
     "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
     "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function", "one_hot", "ones", "ones_like",
     "onnx", "optimizers", "pad", "pow", "print", "profile", "py_function", "random", "range", "rank", "realdiv",
@@ -103,7 +104,8 @@ __all__ = [
     "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
     "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train",
     "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
-    "unique_with_counts", "unravel_index", "unstack", "vectorized_map", "where", "while_loop", "zeros", "zeros_like",
+    "unique_with_counts", "unravel_index", "unstack", "value_and_grad", "vectorized_map", "where", "while_loop",
+    "zeros", "zeros_like",
 ]
 
 _publish(__name__)

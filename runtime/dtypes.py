@@ -34,6 +34,21 @@ class DType:
         return self._numpy
 
     @property
+    def kind(self) -> str:
+        """As for a NumPy dtype: "b", "i", "u", "f" or "c", and "O" for strings."""
+        return self._numpy.kind
+
+    @property
+    def itemsize(self) -> int:
+        """NumPy's name for `size`."""
+        return self.size
+
+    @property
+    def type(self) -> Any:
+        """NumPy's name for `as_numpy_dtype`."""
+        return self._numpy.type
+
+    @property
     def base_dtype(self) -> DType:
         """This type itself."""
         return self

@@ -23,6 +23,8 @@ _FIRST, _IDLE, _OUTSIDE = 1, 2, 3  # Rows of the timings: the way in, what a Tic
 _IDLE_TICKS = 8
 _MOST_BYTES_SET_ASIDE = 256 << 20
 
+_Contents = Sequence[tuple[np.ndarray, np.ndarray]]  # Arguments that are changed in place, each with a copy.
+
 
 class Account(NamedTuple):
     """A kernel, host call or loop that is timed. A "loop" gets its scalar code, and the "function" gets the rest."""
@@ -60,9 +62,11 @@ class Profiled(Executable):
             return self._first_run(arrays)
         with Locks(self.graph.cells()):  # No other thread may see the Variables go back, or change them meanwhile.
             before = {cell: cell.held() for cell in written}
+            overwritten = ops.overwritten_by(self.graph.walk())
+            given = [(array, array.copy()) for array, value in zip(arrays, self.graph.inputs) if value in overwritten]
             results = self._first_run(arrays)
             if self._timed.running_seconds() < 0.5 and not self._timed.has_printed():
-                self._repeat(arrays, before)
+                self._repeat(arrays, before, given)
         return results
 
     def _first_run(self, arrays: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
@@ -71,17 +75,17 @@ class Profiled(Executable):
         self.compiling_seconds, self.runs = time.perf_counter() - start - self._timed.running_seconds(), 1
         return results
 
-    def _repeat(self, arrays: Sequence[np.ndarray], before: Mapping[Cell, Any]) -> None:
-        """Each run starts from the Variables that the first one found, so it takes the same path."""
-        after = {cell: cell.held() for cell in before}
+    def _repeat(self, arrays: Sequence[np.ndarray], before: Mapping[Cell, Any], given: _Contents) -> None:
+        """Each run starts from the Variables and arguments that the first one found, so it takes the same path."""
+        after, left = {cell: cell.held() for cell in before}, [(array, array.copy()) for array, _ in given]
         self._timed.timings[:], self.runs, deadline = 0, 0, time.perf_counter() + 0.1
         try:
             while not self.runs or (self.runs < 1000 and time.perf_counter() < deadline):
-                _assign(before)
+                _assign(before, given)
                 self.on_cpu(*arrays)
                 self.runs += 1
         finally:
-            _assign(after)
+            _assign(after, left)
 
     def charges(self) -> dict[Account, Charge]:
         """The time of each account that ran."""
@@ -132,7 +136,9 @@ class _TimedBackend(CpuBackend):
         return timed
 
 
-def _assign(values: Mapping[Cell, Any]) -> None:
+def _assign(values: Mapping[Cell, Any], contents: _Contents) -> None:
+    for array, elements in contents:
+        array[...] = elements
     for cell, value in values.items():
         cell.write(value)
 

@@ -13,7 +13,7 @@ from autograph.runtime.errors import DTypeError
 from autograph.tracing.dispatch import apply, from_array, static_value
 from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.messages import invalid_argument
-from autograph.tracing.operands import as_tensor, has_dynamic_length, holds_tensors, static, unify
+from autograph.tracing.operands import ArrayLike, as_tensor, has_dynamic_length, holds_tensors, static, unify
 from autograph.tracing.tensor import Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured
 
@@ -22,7 +22,7 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
     """Convert to another dtype. Floats are truncated to the nearest integer of the type, and NaN becomes 0."""
     dtype = dtypes.as_dtype(dtype)
     exact = isinstance(x, TensorLike) or dtype.is_floating or dtype.is_complex or dtype is dtypes.int64
-    x = as_tensor(x, hint=dtype if exact else None)
+    x = as_tensor(x, hint=dtype if exact and not isinstance(x, ArrayLike) else None)
     return x if x.dtype is dtype else apply(ops.cast, x, dtype=dtype)
 
 

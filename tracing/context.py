@@ -160,6 +160,7 @@ class _State(threading.local):
     tracers: tuple[Tracer, ...] = ()  # Those that are at work.
     inlining = False  # Whether callees are traced as a part of their caller, without their caches.
     fallback: Running | None = None  # The innermost call that has fallen back. There is none inside a trace.
+    eager_arrays: Any = None  # By id, the arrays that such a call has by value: see `ndarrays.by_value`.
     tensor_tests = 0  # How many times Python has taken a tensor as a condition.
     replay_log: ReplayLog | None = None  # The actions that are not to be done twice if a trace fails.
     logs_actions = False  # Whether new ones are added to it.
@@ -169,6 +170,7 @@ class _State(threading.local):
     loop: Snapshot | None = None  # That of the innermost loop, while its body's values are dealt with.
     loop_memory: LoopMemory | None = None  # What that loop learnt when it was last traced.
     gradient_depth = 0  # How many custom gradient functions are being traced, one inside another.
+    differentiates = False  # Whether `grad` is at work, so that gradients go through Python's numbers too.
     handler_depth = 0  # How many ways to an `except` or a `finally` are being traced.
 
     # The layers above define the classes of these.

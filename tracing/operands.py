@@ -14,7 +14,7 @@ from autograph.runtime import dtypes, ops, placement
 from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.dtypes import DType, kind_order
 from autograph.runtime.errors import DTypeError
-from autograph.tracing.dispatch import apply, from_array, static_value
+from autograph.tracing.dispatch import apply, from_array, static_value, value_of
 from autograph.tracing.errors import SymbolicValueError
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape
@@ -51,8 +51,14 @@ class DynamicListBase:
         raise NotImplementedError
 
 
-class ChosenArray(GraphTensor):
-    """One of some NumPy arrays, as a tensor decides. Like any array, it takes the dtype of a tensor that it meets."""
+class ArrayLike(Tensor):
+    """A tensor that stands for one of NumPy's values. Like any array, it takes the dtype of a tensor that it meets."""
+
+    __slots__ = ()
+
+
+class ChosenArray(ArrayLike, GraphTensor):
+    """One of some NumPy arrays, as a tensor decides."""
 
     __slots__ = ()
 
@@ -82,9 +88,9 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     if dtype is None and type(value) in _ORDINARY_TENSORS:
         return value
     wanted = None if dtype is None else dtypes.as_dtype(dtype)
-    if type(value) is ChosenArray:
+    if isinstance(value, ArrayLike):
         target = wanted or _choose(value.dtype, None, None if hint is None else dtypes.as_dtype(hint), value)
-        return value._as_tensor() if target is value.dtype else apply(ops.cast, value._as_tensor(), dtype=target)
+        return _fitted(value._as_tensor(), target, "an element of the array")
     if isinstance(value, TensorLike) and not isinstance(value, WeakScalar):
         if wanted is not None and value.dtype is not wanted:
             raise DTypeError(f"expected a {wanted.name} tensor, but got a {value.dtype.name} one; use tf.cast")
@@ -96,7 +102,11 @@ def as_tensor(value: Any, dtype: Any = None, hint: Any = None) -> Tensor:
     if isinstance(value, WeakScalar):
         return value._as_dtype(_choose(_PYTHON_DEFAULTS[value.dtype.dtype.kind], wanted, hint, value))
     if hasattr(type(value), "_as_tensor"):
-        return as_tensor(value._as_tensor(), wanted)
+        return (
+            as_tensor(_settled(value), wanted, hint)
+            if _is_traced_array(value)
+            else as_tensor(value._as_tensor(), wanted)
+        )
     if isinstance(value, TensorShape):
         hint = hint or dtypes.int32  # Even if it is empty.
         value = value._operand()
@@ -132,8 +142,14 @@ def holds_tensors(value: Any) -> bool:
     return bool(kinds) and (any(hasattr(kind, "_as_tensor") for kind in kinds) or any(map(holds_tensors, value)))
 
 
+def _is_traced_array(value: Any) -> bool:
+    return getattr(type(value), "_python_type", None) is np.ndarray
+
+
 def _settled(value: Any, hint: DType | None = None) -> Any:
     """The value, with a tensor in place of each part whose dtype only converting it would tell."""
+    if _is_traced_array(value):
+        return ChosenArray(value_of(value._as_tensor()))
     if has_dynamic_length(value) or (not isinstance(value, TensorLike) and hasattr(type(value), "_as_tensor")):
         return as_tensor(value, hint=hint)
     return [_settled(item, hint) for item in value] if holds_tensors(value) else value
@@ -235,7 +251,7 @@ def _choose(natural: DType, dtype: DType | None, hint: DType | None, value: Any)
 
 def _firmness(value: Any) -> int:
     if isinstance(value, TensorLike):
-        return _NUMBER if isinstance(value, WeakScalar) else _ARRAY if type(value) is ChosenArray else _TENSOR
+        return _NUMBER if isinstance(value, WeakScalar) else _ARRAY if isinstance(value, ArrayLike) else _TENSOR
     if holds_tensors(value):
         return min(max(map(_firmness, _leaves(value))), _LIST_OF_TENSORS)
     return _ARRAY if _holds_numpy(value) else _NUMBER
@@ -282,21 +298,23 @@ def promoted(value: Any, dtype: DType) -> Tensor:
     """The value as a tensor of a dtype that `result_dtype` chose for it."""
     if type(value) is int and not (dtype.is_integer or dtype.is_bool) and value.bit_length() > 63:
         value = float(value)
-    tensor = as_tensor(value, hint=dtype)
+    return _fitted(as_tensor(value, hint=dtype), dtype, "an item of the list")
+
+
+def _fitted(tensor: Tensor, dtype: DType, what: str) -> Tensor:
+    """A tensor in another dtype. An integer that does not fit is an error."""
     if tensor.dtype is dtype:
         return tensor
     result = apply(ops.cast, tensor, dtype=dtype)
     if tensor.dtype.is_integer and dtype.is_integer and dtypes.promote(tensor.dtype, dtype) is not dtype:
         is_kept = (apply(ops.cast, result, dtype=tensor.dtype) == tensor) & ((result < 0) == (tensor < 0))
-        require_room(
-            apply(ops.reduce_all, is_kept, axes=None, keepdims=False), dtype, "an item of the list", "use tf.cast"
-        )
+        require_room(apply(ops.reduce_all, is_kept, axes=None, keepdims=False), dtype, what, "use tf.cast")
     return result
 
 
 def unify(*values: Any) -> Sequence[Tensor]:
     """The values as tensors of one dtype."""
-    firm = {x.dtype for x in values if isinstance(x, TensorLike) and type(x) not in (WeakScalar, ChosenArray)}
+    firm = {x.dtype for x in values if isinstance(x, TensorLike) and not isinstance(x, (WeakScalar, ArrayLike))}
     hint = firm.pop() if len(firm) == 1 else None
     if hint is not None and all(
         (type(value), hint.dtype) in _PLAIN_RANGES or (isinstance(value, TensorLike) and value.dtype is hint)

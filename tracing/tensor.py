@@ -74,6 +74,8 @@ class TensorLike:
 
     def numpy(self) -> Any:
         """A copy of the value as an array, or as a NumPy scalar."""
+        if state.numpy and self.dtype.kind != "O":
+            return state.numpy.array_of(self._as_tensor())
         array = self._concrete("numpy()")
         return array.copy() if array.ndim else array[()]
 

@@ -38,12 +38,13 @@ def jit(func: Callable[..., Any] | None = None, *, strict: bool | None = None, f
     def decorate(func: Callable[..., Any]) -> JitFunction[..., Any]:
         from autograph.tracing.jit.function import JitFunction
 
-        return JitFunction(func, _converted, strict=strict, fast_math=bool(fast_math))
+        return JitFunction(func, in_numpy, strict=strict, fast_math=bool(fast_math))
 
     return decorate if func is None else decorate(func)
 
 
-def _converted(func: Callable[..., Any], static: Collection[str] = ()) -> Callable[..., Any]:
-    from autograph.ndarray.dialect import in_numpy
+def in_numpy(func: Callable[..., Any], static: Collection[str] = ()) -> Callable[..., Any]:
+    """The source transform. NumPy's functions are imported only once there is something to trace."""
+    from autograph.ndarray import dialect
 
-    return in_numpy(func, static)
+    return dialect.in_numpy(func, static)

@@ -26,7 +26,9 @@ from autograph.tracing.function import trace_types
 from autograph.tracing.function.outputs import Joined
 from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.function.trace_types import Leaves, TraceType
+from autograph.tracing.function.traced import Traced
 from autograph.tracing.messages import invalid_argument
+from autograph.tracing.ndarrays.by_value import ArraySpec
 from autograph.tracing.specs import TensorSpec
 
 AnyFunction = Function[..., Any] | LoadedFunction
@@ -141,16 +143,26 @@ def traces_of(function: AnyFunction) -> list[ConcreteFunction]:
         return function.concrete_functions
     if function.input_signature is not None:
         return [function.get_concrete_function()]
+    if function._exported() is not function and function._cache.traces and not function._exported()._cache.traces:
+        message = f"{function.__name__}() is saved with no trace. Fix: call its `get_concrete_function` first."
+        warnings.warn(message, stacklevel=2)
+    function = function._exported()
     found = (function.get_concrete_function(*args, **kwargs) for args, kwargs in _calls_so_far(function))
     return list({id(concrete._graph): concrete for concrete in found}.values())
 
 
+def _specs_of(traced: Traced) -> list[TensorSpec]:
+    """Specs that ask for the same trace again, even if it was made for arrays."""
+    leaves = (part for each in traced.key[0] for _, part in each.walk("") if isinstance(part, trace_types.Leaf))
+    kinds = (ArraySpec if leaf == trace_types.ARRAY else TensorSpec for leaf in leaves)
+    return [kind(shape, dtype) for kind, (dtype, shape) in zip(kinds, traced.types)]
+
+
 def _calls_so_far(function: Function[..., Any]) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
-    for traced in list(function._cache.traces):
+    """A loaded function takes the first trace that fits, so those for tensors come before those for arrays."""
+    for traced in sorted(function._cache.traces, key=lambda traced: ArraySpec in map(type, _specs_of(traced))):
         try:
-            call = _arguments(
-                traced.key, [TensorSpec(shape, dtype) for dtype, shape in traced.types], len(function._instance())
-            )
+            call = _arguments(traced.key, _specs_of(traced), len(function._instance()))
             structures.encode(structures.plain(call))
         except UnsupportedError as what:
             warnings.warn(

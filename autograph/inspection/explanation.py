@@ -17,7 +17,7 @@ from autograph.api.optimizers import Optimizer
 from autograph.inspection import subjects
 from autograph.inspection.listing import Line, Note, Report, excerpt_at
 from autograph.runtime.pickling import pickled_as
-from autograph.tracing import tracebacks
+from autograph.tracing import tracebacks, tree
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.errors import UnstageableError, location_of
 from autograph.tracing.function import fallback
@@ -25,6 +25,8 @@ from autograph.tracing.function.guards import Check
 from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.function.traced import Traced, signature_of
 from autograph.tracing.function.tracer import Tracer
+from autograph.tracing.jit.function import JitFunction
+from autograph.tracing.ndarrays.by_value import ArraySpec, is_numpys
 from autograph.tracing.places import ABSENT
 from autograph.tracing.staging.outcomes import Outcome
 from autograph.tracing.tensor import Tensor
@@ -69,22 +71,28 @@ def _fallback(function: Callable[..., Any], error: Exception) -> Explanation:
     location, paragraphs = location_of(error), str(error).split("\n\n")
     notes = {location[:2]: [Note("falls back here", "host", 0.8)]} if location else {}
     cause = [line for each in paragraphs if each != str(location) for line in each.splitlines()]
-    title = (
-        f"{_tracer(function).name} runs in Python. Its tensor loops and decorated callees are compiled if they can be"
-    )
+    parts = "" if isinstance(subjects.decorated(function), JitFunction) else "tensor loops and "
+    title = f"{_tracer(function).name} runs in Python. Its {parts}decorated callees are compiled if they can be"
     return Explanation(title, subjects.start_of(function), notes, {"Why": cause})
 
 
 def _trace(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Traced:
     if isinstance(function, ConcreteFunction):
         return function._traced
-    polymorphic = subjects.decorated(function)
+    polymorphic = subjects.for_arguments(function, args, kwargs)
     cache, instance = polymorphic._cache, polymorphic._instance()
     args = (*instance, *(args if args or kwargs else cache.specs or ()))
+    if isinstance(polymorphic, JitFunction):
+        return cache.for_a_call(args, kwargs).traced
     try:
-        return cache.concrete(args, kwargs, exact=False).traced
+        described = (args, kwargs) if cache.specs else tree.replace(_as_in_a_call, (args, kwargs))
+        return cache.concrete(described[0], described[1], exact=False).traced
     except UnstageableError:  # A call accepts more than a ConcreteFunction does, and refuses the rest in the same way.
         return cache.for_a_call(args, kwargs).traced
+
+
+def _as_in_a_call(leaf: Any) -> Any:
+    return ArraySpec(leaf.shape, leaf.dtype) if is_numpys(leaf) else leaf
 
 
 def _control_flow(traced: Traced) -> dict[Line, list[Note]]:

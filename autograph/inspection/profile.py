@@ -16,7 +16,7 @@ from autograph.runtime.profiling import Account, Charge, Profiled
 from autograph.tracing import tracebacks
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.context import state
-from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.cache import Match
 from autograph.tracing.function.traced import signature_of
 
 
@@ -46,7 +46,9 @@ def measure(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         tracing = time.perf_counter() - started
         program = copy.copy(traced.program)
         program.executable = executable = Profiled(program.graph, program.name)
-        result = dataclasses.replace(traced, program=program).call(arguments, found)
+        traced = copy.copy(traced)
+        traced.program = program
+        result = traced.call(arguments, found)
     except Exception as error:
         tracebacks.clean(error)
         raise
@@ -79,9 +81,9 @@ def measure(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
 def _trace(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Match:
     if isinstance(function, ConcreteFunction):
         return Match(function._traced, function._arguments((*function._instance, *args), kwargs), function._found)
-    polymorphic = subjects.decorated(function)
+    polymorphic = subjects.for_arguments(function, args, kwargs)
     own = polymorphic._cache  # A cache of our own makes tracing happen now, and leaves the function's as it was.
-    cache = Cache(own.tracer.fresh(), own.parameters, own.specs, own.reduce_retracing, own.has_instance)
+    cache = type(own)(own.tracer.fresh(), own.parameters, own.specs, own.reduce_retracing, own.has_instance)
     cache.first = own.first
     return cache.for_a_call((*polymorphic._instance(), *args), kwargs)
 

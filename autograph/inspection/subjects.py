@@ -8,10 +8,13 @@ from typing import Any
 
 from autograph.api.function import function as decorate
 from autograph.inspection.listing import Line, excerpt_at
+from autograph.tracing import tree
 from autograph.tracing.concrete.function import ConcreteFunction
 from autograph.tracing.context import is_tracing
 from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.source_files import is_ours
+from autograph.tracing.specs import TensorSpec
+from autograph.tracing.tensor import TensorLike
 
 
 def require_no_trace(tool: str) -> None:
@@ -24,6 +27,13 @@ def decorated(function: Callable[..., Any]) -> Function[..., Any]:
     """Decorate a function, unless it is decorated already."""
     function = _behind(function)
     return function if isinstance(function, Function) else decorate(function)
+
+
+def for_arguments(function: Callable[..., Any], args: Any, kwargs: Any) -> Function[..., Any]:
+    """The decorated function whose traces take these arguments. For tensors and specs, `jit` has one apart."""
+    polymorphic = decorated(function)
+    has_tensors = any(isinstance(leaf, (TensorLike, TensorSpec)) for leaf in tree.leaves((args, kwargs)))
+    return polymorphic._exported() if has_tensors else polymorphic
 
 
 def _behind(function: Any) -> Any:

@@ -19,6 +19,7 @@ from autograph.runtime.arrays import aligned_copy
 from autograph.runtime.graph import Type
 from autograph.tracing.context import changed, state
 from autograph.tracing.dispatch import from_array
+from autograph.tracing.jit import crossing
 from autograph.tracing.jit.roots import is_numeric
 from autograph.tracing.jit.tracer import LOOPS
 from autograph.tracing.ndarrays.array import TracedArray
@@ -69,6 +70,9 @@ class Dialect:
     def operate(self, name: str, *values: Any) -> Any:
         """An operator between a Python number of the run's and one of NumPy's values."""
         return operators.operate((operators.ARITHMETIC | operators.COMPARISONS)[name], *values)
+
+    call_function = staticmethod(crossing.call_from_jit)
+    array_of = staticmethod(crossing.as_array)
 
     def adopted(self, array: np.ndarray) -> TracedArray:
         """The stand-in for a real array, which can then be read but not changed."""

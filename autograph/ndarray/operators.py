@@ -11,6 +11,7 @@ from autograph.ndarray import calls
 from autograph.ndarray.values import STAND_INS, kept_order, operand, settled, wrapped
 from autograph.numpy import FUNCTIONS, ufuncs
 from autograph.numpy.errors import refuse
+from autograph.tracing.jit.crossing import is_tensor
 from autograph.tracing.jit.function import require_quiet_arithmetic
 from autograph.tracing.ndarrays.array import TracedArray
 from autograph.tracing.tensor import TensorLike
@@ -26,7 +27,7 @@ COMPARISONS = {
     **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
     **{"eq": np.equal, "ne": np.not_equal},
 }
-_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
 _OPERANDS = (*STAND_INS, WeakScalar, int, float, complex, np.number, np.bool_, np.ndarray, list, tuple, range)
 
 
@@ -56,7 +57,8 @@ def _in_place(ufunc: np.ufunc) -> Callable[[TracedArray, Any], Any]:
             raise ValueError("output array is read-only")
         calls.store(self, _on_tensors(ufunc, self, other), "same_kind")
 
-    return lambda self, other: method(self, other) or self
+    # As with a real array, `+=` of a tensor rebinds the name to a tensor.
+    return lambda self, other: NotImplemented if is_tensor(other) else method(self, other) or self
 
 
 def _array_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -74,7 +76,7 @@ def _install(kind: type) -> None:
         if kind is TracedArray and name != "divmod":
             setattr(kind, f"__i{name}__", _in_place(ufunc))
     kind.__array_ufunc__ = _array_ufunc  # type: ignore[attr-defined]
-    for name, ufunc in _UNARY.items():
+    for name, ufunc in UNARY.items():
         setattr(kind, f"__{name}__", lambda self, ufunc=ufunc: operate(ufunc, self))
 
 

@@ -25,6 +25,7 @@ from autograph.tracing import arrays
 from autograph.tracing.context import state
 from autograph.tracing.errors import no_value
 from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
+from autograph.tracing.ndarrays.by_value import ArrayValue, is_instance
 from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.random_generators import StagedGenerator
 from autograph.tracing.staging import defaults, identity, sequences
@@ -301,11 +302,12 @@ def sum_(iterable: Any, /, start: Any = 0) -> Any:
     """`sum`."""
     iterable = iteration.opened(iterable)
     if isinstance(iterable, TensorLike) and iterable._rank:
-        addends = arrays.cast(iterable, "int32") if iterable.dtype.is_bool else iterable
+        like, whole = (ArrayValue.of, "int64") if isinstance(iterable, ArrayValue) else (as_tensor, "int32")
+        addends = like(arrays.cast(iterable, whole)) if iterable.dtype.is_bool else iterable
         if state.fast_math or addends.dtype.is_integer:
-            return start + arrays.reduce(ops.reduce_sum, addends, 0)
+            return start + like(arrays.reduce(ops.reduce_sum, addends, 0))
         # Floats add in order. Taking away the sum of no rows changes nothing, but gives the start their type.
-        return _fold(operator.add, addends, start - arrays.reduce(ops.reduce_sum, addends[:0], 0)).value
+        return _fold(operator.add, addends, start - like(arrays.reduce(ops.reduce_sum, addends[:0], 0))).value
     if not is_staged_iterable(iterable) and not (COMPENSATES and is_staged((iterable, start))):
         iteration.check_advance(iterable)
         return sum(iterable, start)
@@ -399,7 +401,7 @@ def isinstance_(value: Any, kinds: Any) -> Any:
     if type(value) is caught.Caught:
         return value._is_of(kinds)
     kind = _python_type(value)
-    return isinstance(value, kinds) if kind is None else issubclass(kind, kinds)
+    return is_instance(value, kinds) if kind is None else issubclass(kind, kinds)
 
 
 def type_(*args: Any, **kwargs: Any) -> Any:

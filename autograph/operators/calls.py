@@ -44,6 +44,7 @@ from autograph.operators.known import Origin
 from autograph.operators.library_use import inside_a_library, library_use
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, no_value, unmissable
+from autograph.tracing.ndarrays import by_value
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_converted
@@ -259,7 +260,13 @@ def _with_settled_arguments(callee: Any, args: Any, kwargs: Any) -> Any:
         return stand_in(*args, **kwargs)
     if state.numpy and not is_ours:
         return state.numpy.call(callee, args, kwargs, functools.partial(_call_library, callee, found))
+    if by_value.is_among(found) and _is_numpys(callee) and by_value.interface().compiles(callee):
+        return by_value.interface().call(callee, args, kwargs)
     return _call_library(callee, found, args, kwargs)
+
+
+def _is_numpys(callee: Any) -> bool:
+    return Origin.of(callee).package in ("numpy", "scipy")
 
 
 def _call_library(callee: Any, found: list[Any], args: Any, kwargs: Any) -> Any:

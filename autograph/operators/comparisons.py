@@ -19,6 +19,7 @@ from autograph.tracing.context import is_tracing, state
 from autograph.tracing.errors import no_value
 from autograph.tracing.function.function_trace import FunctionTrace
 from autograph.tracing.ndarrays.array import TracedArray
+from autograph.tracing.ndarrays.by_value import ArrayValue
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import original_code
@@ -148,7 +149,7 @@ def in_(item: Any, container: Any) -> Any:
     method = getattr(type(container), "__contains__", None)
     if method is not None and objects.is_host_object(container):
         return truth(objects.Items(container).holds(item))
-    if isinstance(container, TensorLike) and container._rank == 1:
+    if isinstance(container, TensorLike) and (container._rank == 1 or isinstance(container, ArrayValue)):
         return item is not None and weak(arrays.reduce(ops.reduce_any, container == item))
     if isinstance(container, StagedRange) or (type(container) is range and isinstance(item, TensorLike)):
         return StagedRange(container.start, container.stop, container.step).holds(item)

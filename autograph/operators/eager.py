@@ -15,6 +15,7 @@ from autograph.operators.known import Origin
 from autograph.tracing.code_cache import once_per_code
 from autograph.tracing.context import state, user_location
 from autograph.tracing.function import parts
+from autograph.tracing.ndarrays.by_value import is_instance
 from autograph.tracing.places import ABSENT, Snapshot, is_library, is_library_code
 from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.foreign import is_foreign
@@ -35,7 +36,7 @@ def call(callee: Any) -> Any:
         if replay.is_pending(name := Origin.of(callee).name):
             return functools.partial(_replayed, callee, name)
     if kind is BuiltinFunctionType or kind is type:
-        return callee
+        return is_instance if callee is isinstance else callee
     if kind is MethodType:
         function = call(callee.__func__)
         return callee if function is callee.__func__ else MethodType(function, callee.__self__)

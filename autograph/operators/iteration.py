@@ -24,6 +24,7 @@ from autograph.tracing import arrays
 from autograph.tracing.context import current_trace, open_snapshots, state, under_tensor_control, user_location
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import MutationError, UnstageableError, explain, no_value
+from autograph.tracing.ndarrays.by_value import ArrayValue
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import Local, holds_places, is_library
 from autograph.tracing.staging import path_conditions, sequences
@@ -149,7 +150,7 @@ def cursor_of(iterable: Any) -> Cursor | None:
     if isinstance(iterable, TensorLike):
         if isinstance(iterable, WeakScalar):
             raise TypeError(f"{iterable._python_type.__name__!r} object is not iterable")
-        return over_tensor(iterable._as_tensor())
+        return iterable._cursor() if isinstance(iterable, ArrayValue) else over_tensor(iterable._as_tensor())
     if has_dynamic_length(iterable):
         return sequences.cursor(iterable)
     return iterable._cursor() if _has_cursor(iterable) else None

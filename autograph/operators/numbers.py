@@ -32,7 +32,7 @@ def _any_number(value: Any) -> Any:
     tensor = value._as_tensor()
     if shapes.size(tensor._shape) not in (1, None) or tensor.dtype is dtypes.string:
         raise TypeError(f"only a tensor of one number is a Python number, not {tensor.dtype.name} {tensor.shape}")
-    if tensor.dtype in dtypes.INEXACT and not state.numpy:
+    if tensor.dtype in dtypes.INEXACT and not (state.numpy or state.differentiates):
         tensor = apply(ops.stop_gradient, tensor)  # No tape follows a Python number.
     return weak(tensor if tensor._shape == () else arrays.reshape(tensor, []))
 

@@ -14,6 +14,7 @@ from autograph.operators.library_use import library_use
 from autograph.operators.ranges import StagedRange
 from autograph.tracing.context import current_trace, is_tracing, open_snapshots, state, under_tensor_control
 from autograph.tracing.errors import no_value
+from autograph.tracing.ndarrays import by_value
 from autograph.tracing.ndarrays.array import TracedArray
 from autograph.tracing.operands import as_tensor, has_dynamic_length
 from autograph.tracing.places.large_arrays import is_large_array
@@ -113,6 +114,8 @@ def _get(container: Any, key: Any) -> Any:
     if isinstance(container, np.ndarray):
         if state.numpy:
             return state.numpy.adopted(container)[key] if is_staged(key) else container[key]
+        if by_value.is_among(key if type(key) is tuple else (key,)) and by_value.is_numpys(container):
+            return by_value.ArrayValue.of(as_tensor(container))[key]
         return as_tensor(container)[key] if _is_staged(key) else container[key]
     if has_fields(container):
         raise no_value(container, "looking inside the string")

@@ -130,7 +130,7 @@ class ConcreteFunction:
             tracebacks.clean(error)
             raise
         if is_plain_call:
-            self._entry = entry_for(self._traced, self._signature, len(args), tuple(kwargs))
+            self._entry = entry_for(self._traced, self._signature, len(args), tuple(kwargs), has_specs=True)
         return result
 
     def _assigns_to_one_of(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:

@@ -18,6 +18,7 @@ from autograph.tracing.composite import Composite
 from autograph.tracing.context import is_tracing, state
 from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.trace_types import (
+    ARRAY,
     CallFlattener,
     Container,
     Identity,
@@ -29,6 +30,7 @@ from autograph.tracing.function.trace_types import (
 )
 from autograph.tracing.function.uses import ONLY_APPENDED, uses_in
 from autograph.tracing.function.values import is_joined
+from autograph.tracing.ndarrays.by_value import ArrayValue, is_numpys
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import is_library
 from autograph.tracing.places.ownership import original_code
@@ -240,6 +242,7 @@ class Arguments(CallFlattener):
     def special(self, value: Any) -> TraceType | None:
         if isinstance(value, Tensor) and id(value) not in self.whole:
             self.passed[len(self.tensors)] = value
+            self.staged |= isinstance(value, ArrayValue) and value._made_by is not None
             return self.leaf(value)
         if self.abstract and isinstance(value, TensorSpec):
             return self.leaf(value)
@@ -248,7 +251,10 @@ class Arguments(CallFlattener):
         self.staged |= is_joined(value) or (is_inner and is_array(value) and not isinstance(value, np.generic))
         if id(value) in self.whole or self.staged:
             return Identity(value)
-        return self.leaf(as_tensor(value)) if is_array(value) and not is_inner else None
+        if is_inner or not is_array(value):
+            return None
+        leaf = self.leaf(as_tensor(value))
+        return ARRAY if is_numpys(value) and not self.abstract else leaf
 
     def other(self, value: Any) -> TraceType:
         if isinstance(value, (types.BuiltinMethodType, types.MethodWrapperType)):

@@ -166,7 +166,7 @@ class Cache:
             and Boundary.OUTER in traced.boundaries
             and not match.arguments.has_numpy
         ):
-            entry = entry_for(traced, self.parameters, len(args), tuple(kwargs))
+            entry = entry_for(traced, self.parameters, len(args), tuple(kwargs), self.specs is not None)
             if entry is not None and entry not in self._entered:
                 self._set_entries({entry: traced, **self._entered})
         return result

@@ -19,7 +19,16 @@ from autograph.runtime.devices import placement_active
 from autograph.runtime.graph import Type
 from autograph.tracing.function.arguments import Parameters
 from autograph.tracing.function.source import Source, tuple_of
-from autograph.tracing.function.trace_types import TENSOR, Alias, Container, Identity, Literal, Recomposed, TraceType
+from autograph.tracing.function.trace_types import (
+    ARRAY,
+    TENSOR,
+    Alias,
+    Container,
+    Identity,
+    Literal,
+    Recomposed,
+    TraceType,
+)
 from autograph.tracing.function.traced import Traced, aliasing_matters
 from autograph.tracing.function.values import is_plain, same_value, same_values
 from autograph.tracing.places.place import attributes, slots
@@ -40,14 +49,19 @@ class _Given(NamedTuple):
     expression: str
 
 
-def entry_for(traced: Traced, parameters: Parameters, count: int, keywords: Sequence[str]) -> Entry | None:
-    """The entry for calls with `count` positional arguments and these keywords, if one can be written."""
+def entry_for(
+    traced: Traced, parameters: Parameters, count: int, keywords: Sequence[str], has_specs: bool
+) -> Entry | None:
+    """The entry for calls with `count` positional arguments and these keywords, if one can be written.
+
+    With `has_specs` an array may be given for a tensor.
+    """
     if traced.shared_state is not None:
         return None
     call_shape = (count, *keywords)
     if call_shape not in traced.entries:
         try:
-            traced.entries[call_shape] = _Writer(traced).write(parameters, count, keywords)
+            traced.entries[call_shape] = _Writer(traced, has_specs).write(parameters, count, keywords)
         except (_UnusualError, TypeError):
             traced.entries[call_shape] = None
     return traced.entries[call_shape]
@@ -68,8 +82,8 @@ def _ids(variables: list[str]) -> str:
 class _Writer:
     """Generates the source of one entry."""
 
-    def __init__(self, traced: Traced) -> None:
-        self._traced = traced
+    def __init__(self, traced: Traced, has_specs: bool) -> None:
+        self._traced, self._has_specs = traced, has_specs
         helpers = {"adopt": _adopt, "attributes": attributes, "same_value": same_value, "same_values": same_values}
         self._source = Source(MISS=MISS, EagerTensor=EagerTensor, **helpers)
         self._types = iter(traced.types)
@@ -126,8 +140,8 @@ class _Writer:
     def _match(self, variable: str, trace_type: TraceType) -> None:
         constant = self._source.constant
         match trace_type:
-            case _ if trace_type == TENSOR:
-                self._match_tensor(variable, next(self._types))
+            case _ if trace_type in (TENSOR, ARRAY):
+                self._match_tensor(variable, next(self._types), trace_type == ARRAY)
             case Literal(value=value) if is_plain(value):
                 self._require(f"{variable} is {constant(value)} or same_value({variable}, {constant(value)})")
             case Identity():
@@ -145,7 +159,7 @@ class _Writer:
             case _:
                 raise _UnusualError
 
-    def _match_tensor(self, variable: str, wanted: Type) -> None:
+    def _match_tensor(self, variable: str, wanted: Type, is_array: bool) -> None:
         array, source = f"a{len(self._arrays)}", self._source
         self._given.append(variable)
         self._arrays.append(array)
@@ -156,7 +170,8 @@ class _Writer:
             conditions.append(f"len(shape := {array}.shape) == {len(wanted.shape)}")
             conditions += [f"shape[{axis}] == {size}" for axis, size in enumerate(wanted.shape) if size is not None]
         adopted = f"({array} := adopt({variable}, {source.constant(wanted)})) is not None"
-        self._require(f"{' and '.join(conditions)} if type({variable}) is EagerTensor else {adopted}")
+        given = f"{' and '.join(conditions)} if type({variable}) is EagerTensor else "
+        self._require(adopted if is_array else given + (adopted if self._has_specs else "False"))
 
     def _match_aliases(self, input_aliases: Sequence[int], inputs: list[str]) -> None:
         for each, first in zip(inputs, input_aliases):
@@ -205,7 +220,7 @@ class _Writer:
 
     def _result(self, trace_type: TraceType, tensors: Iterator[str]) -> str | None:
         """The expression for a result that is made of tuples, lists and dicts."""
-        if trace_type == TENSOR:
+        if trace_type in (TENSOR, ARRAY):
             return next(tensors)
         if isinstance(trace_type, Literal):
             return self._source.constant(trace_type.value)

@@ -19,6 +19,7 @@ from autograph.tracing.function.arguments import is_array
 from autograph.tracing.function.failed_traces import FailedTrace, FallBack
 from autograph.tracing.function.results import becomes_a_tensor, returned
 from autograph.tracing.function.trace_types import is_structure
+from autograph.tracing.ndarrays.by_value import ArrayValue, eager_arrays, is_numpys
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.places import Contents, Item, Place, Snapshot
 from autograph.tracing.places.place import set_field
@@ -87,7 +88,7 @@ def run(tracer: Tracer, fall_back: FallBack, args: tuple[Any, ...], kwargs: dict
         if caller is not None:
             result = tracer.converted()(*args, **kwargs)
         else:
-            with stack.room(may_be_endless=True), _tensors_in((args, kwargs)) as (args, kwargs):
+            with stack.room(may_be_endless=True), eager_arrays(), _tensors_in((args, kwargs)) as (args, kwargs):
                 result = tracer.converted()(*args, **kwargs)
     if fall_back.log and fall_back.log.failed:
         failure.written = fall_back.log.failed.changed()
@@ -110,7 +111,7 @@ def _tensors_in(arguments: tuple[tuple[Any, ...], dict[str, Any]]) -> Iterator[A
     lent: list[Any] = []
 
     def leaf(value: Any) -> Any:
-        return as_tensor(value) if is_array(value) else value
+        return ArrayValue.of(as_tensor(value)) if is_numpys(value) else as_tensor(value) if is_array(value) else value
 
     def lend(container: Any, old: dict[Key, Any], new: dict[Key, Any]) -> Any:
         arrays.update((id(new[key]), (new[key], old[key])) for key in old if new[key] is not old[key])

@@ -199,8 +199,8 @@ class GuardWriter:
     def _identify_tensor(self, visit: Visit) -> None:
         variable, array, constant = visit.variable, visit.value._array, self._source.constant
         self._require(
-            f"isinstance({variable}, EagerTensor) and (array := {variable}._array).shape == {array.shape} "
-            f"and array.dtype == {constant(array.dtype)}",
+            f"type({variable}) is {constant(type(visit.value))} "
+            f"and (array := {variable}._array).shape == {array.shape} and array.dtype == {constant(array.dtype)}",
             visit.check._replace(place=None),
         )
         if id(visit.value) in self._record.specialised:

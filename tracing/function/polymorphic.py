@@ -82,6 +82,8 @@ class Function(Generic[_Parameters, _Result]):
 
     def _call_or_fall_back(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         cache, tracer = self._cache, self._cache.tracer
+        if state.numpy:
+            return state.numpy.call_function(cache, args, kwargs)
         if state.graph is not None or fallback.is_strict(tracer.strict):
             return cache.call(args, kwargs)
         if (fall_back := fallback.recursion(tracer)) is None:
@@ -138,6 +140,10 @@ class Function(Generic[_Parameters, _Result]):
 
     def _instance(self) -> tuple[Any, ...]:
         return ()
+
+    def _exported(self) -> Function[..., Any]:
+        """The function whose traces go from tensors to tensors, so that a saved model can hold them."""
+        return self
 
     @overload
     def __get__(self, instance: None, owner: type) -> Self: ...

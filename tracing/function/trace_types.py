@@ -20,6 +20,7 @@ from autograph.runtime.graph import Type, Value
 from autograph.runtime.shapes import Shape
 from autograph.tracing.composite import Composite
 from autograph.tracing.function.values import is_plain, key_of
+from autograph.tracing.ndarrays.by_value import ArraySpec, ArrayValue
 from autograph.tracing.places.place import set_field
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 from autograph.tracing.tree import BUILTIN_CONTAINERS, NodeDef, declares_fields, is_wrapper
@@ -64,6 +65,8 @@ class Leaf(TraceType):
 
     def unflatten(self, leaves: Leaves) -> Any:
         tensor = next(leaves.tensors)
+        if isinstance(tensor, ArrayValue):  # The graph has handed on an argument.
+            return tensor._as_tensor()
         if not self.weak or not isinstance(tensor, (EagerTensor, GraphTensor)):
             return tensor
         return tensor._array.item() if isinstance(tensor, EagerTensor) else WeakScalar(tensor._value)
@@ -72,7 +75,20 @@ class Leaf(TraceType):
         return "a number that depends on a tensor" if self.weak else "a tensor"
 
 
-TENSOR, NUMBER = Leaf(), Leaf(weak=True)
+@dataclass(frozen=True)
+class ArrayLeaf(Leaf):
+    """An array that is passed by value."""
+
+    def unflatten(self, leaves: Leaves) -> Any:
+        tensor = next(leaves.tensors)
+        is_plain = isinstance(tensor, (EagerTensor, GraphTensor)) and not isinstance(tensor, ArrayValue)
+        return ArrayValue.of(tensor) if is_plain else tensor
+
+    def __str__(self) -> str:
+        return "an array"
+
+
+TENSOR, NUMBER, ARRAY = Leaf(), Leaf(weak=True), ArrayLeaf()
 NUMBER_DTYPES = {int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 
 
@@ -276,7 +292,13 @@ class CallFlattener:
 
     def leaf(self, tensor: Any) -> TraceType:
         self.tensors.append(tensor)
-        return NUMBER if isinstance(tensor, WeakScalar) else TENSOR
+        return (
+            NUMBER
+            if isinstance(tensor, WeakScalar)
+            else ARRAY
+            if isinstance(tensor, (ArrayValue, ArraySpec))
+            else TENSOR
+        )
 
     def tensor_types(self) -> list[Type]:
         """The types of the inputs that would stand for `tensors`."""

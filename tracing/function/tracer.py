@@ -34,6 +34,7 @@ from autograph.tracing.function.traced import Traced, input_aliases_of
 from autograph.tracing.function.transforms import Transform
 from autograph.tracing.function.uses import uses_in
 from autograph.tracing.function.values import is_plain
+from autograph.tracing.ndarrays.by_value import ArrayValue
 from autograph.tracing.places import Item, LargeArray, Local, Place, Snapshot
 from autograph.tracing.places.bytecode import names_in
 from autograph.tracing.places.ownership import original_code
@@ -202,7 +203,10 @@ class Attempt:
             (self.observer.outer or Watcher()).printed(write)
 
     def _stand_ins(self, origins: list[Value]) -> list[Any]:
-        inputs = [regions.placeholder(*each) for each in self.kinds]
+        inputs: list[Any] = [regions.placeholder(*each) for each in self.kinds]
+        inputs = [
+            ArrayValue.of(x) if isinstance(given, ArrayValue) else x for x, given in zip(inputs, self.arguments.tensors)
+        ]
         input_names[self.trace.graph] = tensor_labels(self.arguments.labels, self.arguments.trace_types)
         self.trace.origins.update(zip(self.trace.graph.inputs, origins))
         for tensor, value in zip(self.arguments.tensors, self.trace.graph.inputs):

@@ -14,7 +14,7 @@ from autograph.runtime.pickling import pickled_as
 from autograph.tracing.context import state
 from autograph.tracing.gradients.rules import rule_for
 from autograph.tracing.gradients.steps import Key, Paths, Region, Step, Stored, is_inexact, key_of
-from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 
 
 @pickled_as("Recording")
@@ -91,6 +91,13 @@ class Recording:
     def _key(self, x: Any) -> Key | None:
         """What is to have the gradient of this use of something that is watched."""
         return key_of(x)
+
+
+def is_watched(value: Any) -> bool:
+    """Whether a tape that is open outside any trace would follow an op on a value. For a Variable, it may."""
+    if not isinstance(value, Tensor):
+        return isinstance(value, TensorLike) and bool(state.tapes)
+    return any(key_of(value) in tape.watched for tape in state.tapes if isinstance(tape, Recording))
 
 
 class GraphRecording(Recording):

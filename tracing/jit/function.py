@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from autograph.runtime.pickling import public
+from autograph.tracing import tree
 from autograph.tracing.context import changed, state
 from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, location_of
 from autograph.tracing.function import fallback
@@ -18,9 +19,14 @@ from autograph.tracing.function.failed_traces import FallBack
 from autograph.tracing.function.polymorphic import BoundFunction, Function
 from autograph.tracing.function.traced import Reason
 from autograph.tracing.function.tracer import Made, Purpose
+from autograph.tracing.gradients.recording import is_watched
+from autograph.tracing.jit import crossing
 from autograph.tracing.jit.roots import Overlap
 from autograph.tracing.jit.tracer import LOOPS, JitTracer
 from autograph.tracing.jit.values import NumpyArguments
+
+if TYPE_CHECKING:
+    from autograph.tracing.concrete.function import ConcreteFunction
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -95,11 +101,51 @@ class JitFunction(Function[_Parameters, _Result]):
 
     _new_tracer, _new_cache = JitTracer, JitCache
 
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        cache = self._cache
+        if state.numpy:
+            exactness = changed(fast_math=cache.tracer.fast_math)
+            with cache._judging(), exactness, crossing.arrays_for((args, kwargs)) as (args, kwargs):
+                return cache.tracer.converted()(*args, **kwargs)
+        leaves = tree.leaves((args, kwargs))
+        if state.graph is not None or (state.tapes and any(map(is_watched, leaves))):
+            return self._on_tensors(gives_written=False)._cache.call(args, kwargs)
+        if any(map(crossing.is_tensor, leaves)):
+            return crossing.call_on_real_arrays(self._call_on_own_values, args, kwargs)
+        return self._call_on_own_values(args, kwargs)
+
+    def _call_on_own_values(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return Function._call(self, args, kwargs)
+
+    def _on_tensors(self, gives_written: bool) -> Function[..., Any]:
+        """The same function as a `tf.function`, which takes any instance as its first argument."""
+        from autograph.tracing.jit.on_tensors import GivingWritten, OnTensors
+
+        made, tracer = vars(getattr(self, "__func__", self)).setdefault("_made_on_tensors", {}), self._cache.tracer
+        if gives_written not in made:
+            kind = GivingWritten if gives_written else OnTensors
+            made[gives_written] = kind(
+                tracer.function, tracer.transform, strict=tracer.strict, fast_math=tracer.fast_math
+            )
+            made[gives_written].__name__ = made[gives_written]._cache.tracer.name = tracer.name
+        return made[gives_written]
+
+    def _exported(self) -> Function[..., Any]:
+        function = self._on_tensors(gives_written=True)
+        return next((function.__get__(each, each) for each in self._instance()), function)
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
+        """The function for one signature, from tensors to tensors. A TensorSpec can stand for any array or scalar.
+
+        It changes no argument. Those that the function writes come back as further results, in order.
+        """
+        return self._exported().get_concrete_function(*args, **kwargs)
+
+    def _concrete_functions(self) -> list[ConcreteFunction]:
+        return self._exported()._concrete_functions()
+
     def _call_or_fall_back(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         cache, tracer = self._cache, self._cache.tracer
-        if state.graph is not None:
-            with cache._judging():
-                return tracer.converted()(*args, **kwargs)
         tolerates = (
             None if fallback.is_strict(tracer.strict) else functools.partial(fallback.may_fall_back, strict=False)
         )

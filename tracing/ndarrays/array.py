@@ -18,6 +18,7 @@ from autograph.tracing.errors import no_value
 from autograph.tracing.ndarrays import positions
 from autograph.tracing.ndarrays.positions import Position
 from autograph.tracing.ndarrays.views import Known, View
+from autograph.tracing.operands import ChosenArray
 from autograph.tracing.staging.cursors import Indexed, length_of
 from autograph.tracing.staging.sharing import Memory
 from autograph.tracing.staging.structures import Carried
@@ -199,7 +200,7 @@ class TracedArray(Carried):
         return f"<{self.dtype} array of shape {self._shape}>"
 
 
-class NumpyScalar(GraphTensor):
+class NumpyScalar(ChosenArray):
     """Stands for a NumPy scalar, such as an `np.float32`. Unlike a tensor, it follows NumPy's promotion."""
 
     __slots__ = ()
@@ -211,9 +212,6 @@ class NumpyScalar(GraphTensor):
     @classmethod
     def of(cls, tensor: Tensor) -> NumpyScalar:
         return cls(value_of(tensor))
-
-    def _as_tensor(self) -> Tensor:
-        return GraphTensor(self._value)
 
     @property
     def _python_type(self) -> type:

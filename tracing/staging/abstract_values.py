@@ -185,7 +185,7 @@ class Array(AbstractValue):
         if isinstance(other, Number):
             fits = dtype is not dtypes.string and dtypes.kind_order(dtype) >= dtypes.kind_order(other.dtype)
             return Array(Type(dtype, shapes.join(shape, ())), self.firm) if fits else None
-        if not isinstance(other, Array) or other.firm > self.firm:
+        if not isinstance(other, Array) or other.firm > self.firm or not (self.firm or type(other) is Array):
             return None
         adopts = self.firm > other.firm and dtypes.kind_order(dtype) == dtypes.kind_order(other.type.dtype)
         if dtype is not other.type.dtype and not adopts:

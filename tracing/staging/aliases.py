@@ -77,7 +77,7 @@ def _name_of(thing: Any) -> str | None:
     return next((name for name, value in variables if value is thing), None)
 
 
-def require_unshared(array: np.ndarray) -> None:
+def require_unshared(array: Any) -> None:
     """Refuse to let `array += number` put a tensor in the array's place, if another name would miss the change."""
     variables = [
         value
@@ -88,13 +88,14 @@ def require_unshared(array: np.ndarray) -> None:
     live = reachable()
     stored = [value for place, value in live.places() if type(place) not in (Local, Contents)]
     items = [item for thing in live.objects() if isinstance(thing, (list, tuple, collections.deque)) for item in thing]
-    views = [thing for thing in live.objects() if isinstance(thing, np.ndarray) and np.may_share_memory(thing, array)]
+    arrays = (thing for thing in live.objects() if isinstance(thing, np.ndarray) and isinstance(array, np.ndarray))
+    views = [thing for thing in arrays if np.may_share_memory(thing, array)]
     names = sum(value is array for value in (*variables, *stored, *items))
     if names > 1 or len(views) > 1 or state.watcher.outlives(array):
         name = _name_of(array)
         raise MutationError(
             explain(
-                f"{f'`{name}`' if name else 'A NumPy array'} is changed in place by a number that a tensor decides.",
+                f"{f'`{name}`' if name else 'A NumPy array'} is changed in place by what a tensor decides.",
                 "The result is a tensor, and whatever else refers to the array would miss the change.",
                 "write `a = a + b` and pass the result on, or keep the values in a tf.Variable.",
             )

@@ -138,7 +138,7 @@ class Flattener:
         """The abstract value that carries a value as tensors, if there is one."""
         if state.numpy and isinstance(value, (np.ndarray, np.generic)):
             return state.numpy.abstract(value)
-        if isinstance(value, (Carried, GraphTensor)) and hasattr(type(value), "_abstract"):
+        if issubclass(type(value), (Carried, Tensor)) and hasattr(type(value), "_abstract"):
             return value._abstract(self)
         if isinstance(value, (np.bool_, np.integer, np.inexact)):
             value = value.item()

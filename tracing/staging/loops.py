@@ -252,7 +252,9 @@ def _is_portable(abstract: AbstractValue) -> bool:
 
 
 def _first_iteration_differs(before: AbstractValue, after: AbstractValue, joined: AbstractValue) -> bool:
-    """Whether a value changes rank, or starts as a Variable and goes on as a tensor."""
+    """Whether a value changes rank, starts as a Variable and goes on as a tensor, or is an array that changes dtype."""
+    if isinstance(before, Array) and isinstance(after, Array) and before.type.dtype is not after.type.dtype:
+        return not before.firm or _unranked(joined) > _unranked(before)
     return _unranked(joined) > _unranked(before) or (is_variable(before) and isinstance(after, Array))
 
 

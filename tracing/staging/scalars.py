@@ -216,10 +216,19 @@ def _plain(number: Any) -> int | float | None:
     return next((each for each in (int(number) if rounded.is_integer() else None, rounded) if each == number), None)
 
 
-def _is_augmented(frame: FrameType) -> bool:
+def is_augmented(frame: FrameType) -> bool:
     """Whether a frame is running `+=` or the like. NumPy hands that to a tensor just as it does `+`."""
-    running = next((each for each in dis.get_instructions(frame.f_code) if each.offset == frame.f_lasti), None)
+    running = _running(frame)
     return running is not None and running.opname == "BINARY_OP" and running.argrepr.endswith("=")
+
+
+def is_operator(frame: FrameType) -> bool:
+    """Whether a frame is running an operator of two operands, and not a call."""
+    return (running := _running(frame)) is not None and running.opname in ("BINARY_OP", "COMPARE_OP")
+
+
+def _running(frame: FrameType) -> dis.Instruction | None:
+    return next((each for each in dis.get_instructions(frame.f_code) if each.offset == frame.f_lasti), None)
 
 
 def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> Callable[[WeakScalar, Any], Any]:
@@ -231,7 +240,7 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
         if modulus is not None:
             self._refuse("pow() with a modulus")
         if state.numpy and isinstance(other, (np.number, np.bool_, np.ndarray)):
-            if reflected and isinstance(other, np.ndarray) and _is_augmented(sys._getframe(1)):
+            if reflected and isinstance(other, np.ndarray) and is_augmented(sys._getframe(1)):
                 raise unreachable_write()
             return state.numpy.operate(name[2 + reflected : -2], *((other, self) if reflected else (self, other)))
         if hasattr(type(other), "_abstract"):  # One of NumPy's values, whose rules win.
@@ -239,7 +248,7 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
         if is_number(other):
             chosen = of_complex if complex in (python_type(self), python_type(other)) else function
             return chosen(other, self) if reflected else chosen(self, other)
-        if reflected and isinstance(other, np.ndarray) and _is_augmented(sys._getframe(1)):
+        if reflected and isinstance(other, np.ndarray) and is_augmented(sys._getframe(1)):
             require_unshared(other)
         if compares and isinstance(other, np.integer) and not self.dtype.is_complex:
             return function(self, int(other))._as_tensor()  # NumPy compares exactly, however narrow its own number is.

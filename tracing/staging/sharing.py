@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from autograph.tracing.context import current_trace, user_location
@@ -31,6 +31,7 @@ class Memory:
         self.is_used = self.is_written = self.is_returned = False
         self.is_callers = False  # Whether it is that of an array from outside the call.
         self.is_constant = False  # Whether it is the image of a real array, which a write would not reach.
+        self.refusal: Callable[[], Exception] | None = None  # Makes the error for a write, if it is a tensor's.
         self.is_partly_copied = False  # Whether a copy was made of a view of it, so that no `origin` stands for that.
 
     @property
@@ -44,6 +45,8 @@ class Memory:
         log().events.append(_Event("read", self))
 
     def write(self) -> None:
+        if self.refusal is not None:
+            raise self.refusal()
         if any(memory.is_constant for memory in (self, *self.aliases)):
             raise unreachable_write()
         self.is_written = True
