@@ -18,7 +18,7 @@ def matrices(d, among=USUAL, batch=(0, 1)):
 def square(d, among=USUAL, batch=(0, 1)):
     """Matrices that are far from singular, and now and then exactly so, or not square."""
     if d.flag(0.1):
-        return np.zeros_like(matrices(d, among, batch))
+        return np.zeros_like(matrices(d, among, batch), d.dtype(among))
     size = d.size()
     x = d.array(among, (*d.shape(batch), size, size), low=-3, high=3)
     return x + 20 * np.eye(size, dtype=x.dtype)
