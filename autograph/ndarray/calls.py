@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from autograph.ndarray.values import kept_order, operand, wrapped
 from autograph.numpy import Row, function_for, sizes
 from autograph.numpy.errors import refuse
 from autograph.numpy.operands import cast, tensor
+from autograph.operators.arguments import replaced
 from autograph.tracing import arrays
 from autograph.tracing.jit.function import require_quiet_arithmetic
 from autograph.tracing.ndarrays.array import TracedArray
@@ -28,6 +29,13 @@ _KEEP_THE_ORDER = {
     *(np.array, np.astype, np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like),
     *(np.clip, np.nan_to_num, np.round, np.sort, np.where),
 }
+# NumPy makes these results by transposing or slicing others, so that how they lie in memory is not known.
+_LAID_OUT_OTHERWISE = {
+    *(np.argwhere, np.cross, np.delete, np.einsum, np.geomspace, np.histogram2d, np.histogramdd, np.linspace),
+    *(np.logspace, np.nanpercentile, np.nanquantile, np.unique),
+}
+# Where ours gives back the very tensor of an argument, NumPy's gives back the very array.
+_GIVE_ARGUMENTS_BACK = {np.histogram, np.histogram_bin_edges, np.histogram2d, np.histogramdd, np.polyder, np.polyint}
 
 
 def on_arrays(*originals: Any) -> Callable[[Any], Any]:
@@ -51,7 +59,10 @@ def computed(function: Any, row: Row, args: Sequence[Any], kwargs: Mapping[str, 
     if kwargs.pop("like", None) is not None or (where is not True and out is None):
         refuse(f"{_name(function)} with `like`, or with `where` and no `out`")
     kwargs.pop("subok", None)
-    result = checked(function, row.function, operand(list(args)), {key: operand(x) for key, x in kwargs.items()})
+    positional, named = operands = operand(given := [list(args), list(kwargs.values())])
+    result = checked(function, row.function, positional, dict(zip(kwargs, named)))
+    if function in _GIVE_ARGUMENTS_BACK:
+        result = replaced(result, dict(_origins(given, operands)))
     if row.writes:
         return _writable(_signature(row.function).bind(*args, **kwargs).arguments[row.writes])._write(result)
     if out is not None:
@@ -60,6 +71,15 @@ def computed(function: Any, row: Row, args: Sequence[Any], kwargs: Mapping[str, 
         stored = [wrapped(x) if to is None else store(to, x, casting, where) for to, x in zip(outs, results)]
         return tuple(stored) if isinstance(result, tuple) else stored[0]
     return wrapped(result, row.gives_arrays, _axes(function, order, args, result))
+
+
+def _origins(given: Any, operands: Any) -> Iterator[tuple[int, TracedArray]]:
+    """The arrays among some arguments, each with the id of its tensor."""
+    if type(given) is TracedArray:
+        yield id(operands), given
+    elif type(given) in (list, tuple):
+        for pair in zip(given, operands):
+            yield from _origins(*pair)
 
 
 def checked(original: Any, ours: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -112,6 +132,8 @@ def _axes(function: Any, order: Any, args: Sequence[Any], result: Any) -> Sequen
         return fortran if order == "F" else ()
     if order == "A":
         return None if kept else kept
+    if function in _LAID_OUT_OTHERWISE:
+        return None
     is_elementwise = isinstance(function, np.ufunc) and function.signature is None
     return kept if is_elementwise or function in _KEEP_THE_ORDER or not kept else None
 

@@ -59,8 +59,8 @@ class Dialect:
             return _with_stand_ins(result, callee, values)
         if row or (getattr(callee, "__hash__", None) and callee in calls.ON_ARRAYS):
             return calls.call(callee, *args, **kwargs)
-        if is_numeric(receiver := getattr(callee, "__self__", None)):
-            return getattr(constant_array(receiver), callee.__name__)(*args, **kwargs)
+        if is_numeric(getattr(callee, "__self__", None)):
+            return getattr(constant_array(callee.__self__), callee.__name__)(*args, **kwargs)
         if isinstance(callee, type) and issubclass(callee, (np.number, np.bool_)) and len(args) == 1 and not kwargs:
             return wrapped(tensor(operand(args[0]), callee))
         if numbers.takes_scalars(callee):

@@ -187,7 +187,7 @@ def isscalar(element: Any) -> bool:
 
 @on_arrays(np.iterable)
 def iterable(y: Any) -> bool:
-    return y._shape != () if isinstance(y, (*STAND_INS, WeakScalar)) else np.iterable(y)
+    return y._shape != () if isinstance(y, (TracedArray, NumpyScalar, WeakScalar)) else np.iterable(y)
 
 
 for _name, _method in vars(np.ndarray).items():

@@ -199,6 +199,18 @@ def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
     return tuple(moveaxis(x, axis, 0))
 
 
+@on_arrays(np.ix_)
+def ix_(*args: Any) -> tuple[TracedArray, ...]:
+    """A vector of positions gives a view of itself."""
+    made = calls.computed(np.ix_, FUNCTIONS[np.ix_], args, {})
+    return tuple(
+        _turned(a, [0 if each == axis else None for each in range(len(args))])
+        if type(a) is TracedArray and not a._dtype.is_bool
+        else made[axis]
+        for axis, a in enumerate(args)
+    )
+
+
 def _along(ndim: int, *axes: int) -> tuple[int, ...]:
     """The steps of a line that runs along some axes."""
     return tuple(axes.count(axis) for axis in range(ndim))

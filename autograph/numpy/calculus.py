@@ -52,8 +52,7 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
 @implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Tensor:
     y = tensor(y)
-    require(rank(y) > 0, IndexError, "a scalar cannot be integrated")
-    along = range(rank(y))[static(axis, "axis")]
+    along = sizes.as_axis(axis, rank(y))
     if x is not None:
         dx = axes.on_axis(diff(x), along, rank(y)) if rank(x := tensor(x)) == 1 else diff(x, axis=axis)
     heights = ufuncs.add(axes.part(y, 1, None, along), axes.part(y, None, -1, along))

@@ -69,6 +69,8 @@ def _sizes(dimensions: Any) -> list[Size]:
 @implements(np.indices)
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     shape, dtype = _sizes(list(dimensions)), as_dtype(dtype)
+    if dtype.is_bool:
+        refuse("np.indices of bools")
     spread = [cast(x, dtype) for x in axes.grid(shape)]
     if sparse:
         return tuple(spread)
@@ -86,8 +88,16 @@ def ix_(*args: Any) -> tuple[Tensor, ...]:
     return tuple(spread(value, axis) for axis, value in enumerate(args))
 
 
+def _is_fortran(order: Any) -> bool:
+    if order not in ("C", "F"):
+        refuse(f"`order={order!r}`")
+    return order == "F"
+
+
 @implements(np.unravel_index)
-def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Tensor, ...]:
+    if _is_fortran(order):
+        return unravel_index(indices, _sizes(shape)[::-1])[::-1]
     rest, shape, found = tensor(indices), _sizes(shape), []
     require(rest.dtype not in dtypes.INEXACT, TypeError, "only int indices permitted")
     if not shape:
@@ -102,13 +112,13 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
 
 
 @implements(np.ravel_multi_index)
-def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise") -> Tensor:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Tensor:
     coordinates, shape = [tensor(each) for each in multi_index], _sizes(dims)
     modes = mode if isinstance(mode, (list, tuple)) else [mode] * len(shape)
     require(len(coordinates) == len(shape) == len(modes), ValueError, "one coordinate is needed for each dimension")
     require(all(x.dtype not in dtypes.INEXACT for x in coordinates), TypeError, "only int indices permitted")
-    flat = sizes.size_tensor(0)
-    for x, size, each in zip(sizes.broadcast(*coordinates), shape, modes):
+    flat, steps = sizes.size_tensor(0), list(zip(sizes.broadcast(*coordinates), shape, modes))
+    for x, size, each in reversed(steps) if _is_fortran(order) else steps:
         x = within(cast(x, dtypes.int64), size, each)
         require(reductions.all((x >= 0) & (x < size)), ValueError, "invalid entry in coordinates array")
         flat = flat * size + x

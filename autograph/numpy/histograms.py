@@ -175,7 +175,7 @@ def histogram2d(
 ) -> tuple[Tensor, ...]:
     columns = promote(tensor(x), tensor(y))
     require(rank(columns[0]) == 1, ValueError, "x and y must be 1-dimensional")
-    sizes.require_same_shape(*columns, "x and y must have the same length.")
+    sizes.require_same_shape(columns[0], columns[1], "x and y must have the same length.")
     each = _for_each_axis(bins, 2)
     counts, edges = _joint_histogram(columns, each if len(each) <= 2 else [bins] * 2, range, density, weights)
     return counts, *edges

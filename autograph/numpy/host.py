@@ -52,7 +52,8 @@ def host_call(
 
     directly = ufunc_loops.call(function, operands, types)
     first, *others = directly or apply(ops.callback, *operands, function=run, types=tuple(types), label=name)
-    return [with_rule(first, gradient if equivalent else no_gradient), *[with_rule(x, no_gradient) for x in others]]
+    first = with_rule(first, gradient) if equivalent else with_rule(first, no_gradient)
+    return [first, *[with_rule(x, no_gradient) for x in others]]
 
 
 def by_numpy(

@@ -28,9 +28,8 @@ from autograph.tracing.tensor import Tensor
 
 _ONE = np.ones((1, 1))
 # The named tuples that NumPy gives, whose classes are not public.
-_Eig, _Eigh, _Qr, _Slogdet, _Svd = (
-    type(function(_ONE)) for function in (np.linalg.eig, np.linalg.eigh, np.linalg.qr, np.linalg.slogdet, np.linalg.svd)
-)
+_NAMED: list[Any] = [type(getattr(np.linalg, name)(_ONE)) for name in ("eig", "eigh", "qr", "slogdet", "svd")]
+_Eig, _Eigh, _Qr, _Slogdet, _Svd = _NAMED
 
 
 def matrices(a: Any, square: bool = False) -> Tensor:
@@ -225,7 +224,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Tensor, ...]:
     a, b = tensor(a), tensor(b)
     require(rank(a) == 2 and rank(b) in (1, 2), LinAlgError, "lstsq needs a matrix, and a vector or a matrix")
     dtype, cutoff = _result_dtype(a, b), [] if rcond is None else [tensor(rcond)]
-    types = [Type(dtype, (a._shape[1], *b._shape[1:])), Type(dtype.real_dtype, (None,))]  # type: ignore[index]
+    types = [Type(dtype, (a._shape or ())[1:] + (b._shape or ())[1:]), Type(dtype.real_dtype, (None,))]
     types += [Type(dtypes.int32, ()), Type(dtype.real_dtype, _values_type(a).shape)]
 
     def equivalent(a: Tensor, b: Tensor, cutoff: Tensor | None = None) -> Tensor:
@@ -291,8 +290,8 @@ def multi_dot(arrays: Any) -> Tensor:
 
 def _cheapest_product(factors: Sequence[Tensor]) -> Tensor:
     """A chain's product, bracketed to need the fewest multiplications. A size that is not known is taken as large."""
-    widths = [factors[0]._shape[0], *[x._shape[1] for x in factors]]  # type: ignore[index]
-    widths = [1000 if size is None else size for size in widths]
+    known = [(factors[0]._shape or ())[0], *[(x._shape or ())[1] for x in factors]]
+    widths = [1000 if size is None else size for size in known]
 
     @functools.cache
     def best(start: int, stop: int) -> tuple[int, int]:

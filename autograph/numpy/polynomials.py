@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,21 +63,21 @@ def _vectors(*values: Any) -> list[Tensor]:
     return found
 
 
-def _aligned(a: Tensor, b: Tensor, at_the_front: bool) -> list[Tensor]:
+def _aligned(pair: Sequence[Tensor], at_the_front: bool) -> list[Tensor]:
     """Two vectors, of which the shorter is extended with zeros."""
-    length = sizes.greatest(sizes.size_of(a, 0), sizes.size_of(b, 0))
-    missing = [length - sizes.size_of(x, 0) for x in (a, b)]
-    return [axes.padded(x, *((count, 0) if at_the_front else (0, count))) for x, count in zip((a, b), missing)]
+    length = sizes.greatest(*[sizes.size_of(x, 0) for x in pair])
+    missing = [length - sizes.size_of(x, 0) for x in pair]
+    return [axes.padded(x, *((count, 0) if at_the_front else (0, count))) for x, count in zip(pair, missing)]
 
 
 @implements(np.polyadd)
 def polyadd(a1: Any, a2: Any) -> Tensor:
-    return ufuncs.add(*_aligned(*_vectors(a1, a2), at_the_front=True))
+    return ufuncs.add(*_aligned(_vectors(a1, a2), at_the_front=True))
 
 
 @implements(np.polysub)
 def polysub(a1: Any, a2: Any) -> Tensor:
-    return ufuncs.subtract(*_aligned(*_vectors(a1, a2), at_the_front=True))
+    return ufuncs.subtract(*_aligned(_vectors(a1, a2), at_the_front=True))
 
 
 @implements(np.polymul)
@@ -156,8 +156,8 @@ def _of_two_series(original: Any, combine: Callable[[Tensor, Tensor], Tensor]) -
     implements(original)(lambda c1, c2: _trimmed(combine(*as_series([c1, c2]))))
 
 
-_of_two_series(polynomial.polyadd, lambda a, b: ufuncs.add(*_aligned(a, b, at_the_front=False)))
-_of_two_series(polynomial.polysub, lambda a, b: ufuncs.subtract(*_aligned(a, b, at_the_front=False)))
+_of_two_series(polynomial.polyadd, lambda a, b: ufuncs.add(*_aligned([a, b], at_the_front=False)))
+_of_two_series(polynomial.polysub, lambda a, b: ufuncs.subtract(*_aligned([a, b], at_the_front=False)))
 _of_two_series(polynomial.polymul, convolve)
 
 

@@ -13,7 +13,7 @@ from autograph.numpy.joining import concatenate
 from autograph.numpy.operands import cast, promote, tensor
 from autograph.numpy.registry import implements
 from autograph.numpy.sizes import rank
-from autograph.numpy.sorting import argsort, in_order, places_in, stable_order
+from autograph.numpy.sorting import argsort, in_order, places_in
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Type
 from autograph.tracing import arrays
@@ -48,7 +48,9 @@ def unique(
         results = _unique_by_numpy(x, wanted, None if axis is None else sizes.as_axis(axis, rank(x)), equal_nan)
         return tuple(results) if any(wanted) else results[0]
     flat = sizes.ravel(x)
-    order = stable_order(flat) if return_index or return_inverse else None
+    # The inverse shows the order of NaNs that are not equal, which without `return_index` is an unstable sort's.
+    is_stable = return_index or equal_nan or not x.dtype.is_floating
+    order = argsort(flat, stable=is_stable) if return_index or return_inverse else None
     ordered = in_order(flat) if order is None else axes.pick(flat, order)
     starts = apply(ops.nonzero, is_start := _starts_run(ordered, equal_nan))
     results = [axes.pick(ordered, starts)]

@@ -61,8 +61,8 @@ def _median(original: Any, skips_nan: bool) -> None:
         x = tensor(a)
         along, dtype = sizes.as_axes(axis, rank(x)), rules().inexact(x.dtype)
         if x.dtype.is_complex:
-            result = Type(dtype, tuple(size for each, size in enumerate(x._shape or ()) if each not in along))
-            return reductions.with_axes(by_numpy(original, result, x, axis=along), along, keepdims)
+            kind = Type(dtype, tuple(size for each, size in enumerate(x._shape or ()) if each not in along))
+            return reductions.with_axes(by_numpy(original, kind, x, axis=along), along, keepdims)
         ranking = _Ranking(x, along, skips_nan)
         count = ranking.count
         middle = cast(ranking.at((count - tensor([1, 0])) // 2), ops.accumulator_dtype(dtype))
@@ -91,6 +91,8 @@ def _quantile(original: Any, whole: int, skips_nan: bool) -> None:
         x, given = tensor(a), tensor(q)
         require(not x.dtype.is_complex, TypeError, "a must be an array of real numbers")
         along = sizes.as_axes(axis, rank(x))
+        if skips_nan and rank(given) > 1 and axis is not None:  # NumPy then puts the axes in an order of its own.
+            refuse(f"np.{original.__name__} of a matrix of quantiles")
         # The dtype depends on the method, the kind of `q` and NumPy's version, but not on any value.
         sample = np.zeros((1,) * rank(given), given.dtype.dtype)
         dtype = as_dtype(
@@ -154,6 +156,9 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: bool = Fals
 
 def _fitted_weights(weights: Tensor, x: Tensor, along: tuple[int, ...] | None) -> Tensor:
     """Weights have the array's shape, or that of the axes to be averaged."""
+    is_turned = along is not None and len(along) == rank(x) and list(along) != sorted(along)
+    if is_turned and rank(weights) == rank(x):  # Their sizes would decide which of the two they have.
+        refuse("An average with weights for all the axes, when those are given in another order,")
     if along is None or rank(weights) == rank(x):
         sizes.require_same_shape(
             x, weights, "the shapes of a and weights differ", TypeError if along is None else ValueError

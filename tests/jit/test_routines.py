@@ -1,4 +1,4 @@
-"""What the table of NumPy's functions does not try: its coverage, lists that grow, gradients, layouts and handlers."""
+"""What the table of NumPy's functions does not try: its coverage, lists that grow, gradients and handlers."""
 
 import operator
 
@@ -89,3 +89,43 @@ def test_a_failed_factorisation_can_be_caught(function):
 
     assert program(np.zeros((2, 2))) == -1
     assert program(np.eye(2) + 1) == pytest.approx(function(np.eye(2) + 1).sum())
+
+
+def positive(a):
+    return a @ a.T + np.eye(len(a))
+
+
+DIFFERENTIABLE = {
+    "sort": lambda a: np.sort(a, 0),
+    "partition": lambda a: np.partition(a, 1),
+    "median": lambda a: np.median(a, 0) + np.percentile(a, 30.0) + np.nanquantile(a, 0.7, axis=0),
+    "unique": lambda a: np.unique(a),
+    "moves": lambda a: np.pad(np.roll(np.repeat(a, [1, 0, 2], 0), 1), 2, "reflect"),
+    "weighted": lambda a: np.bincount([0, 1, 0, 3], a[0]) + np.average(a, 0, a[:, 0]) + np.cov(a).sum(),
+    "calculus": lambda a: (
+        np.gradient(a[0], a[1].cumsum()) + np.interp(a[1] * 3, a[2].cumsum(), a[0]) + np.trapezoid(a[0])
+    ),
+    "signals": lambda a: np.convolve(a[0], a[1, :2], "same") + np.polyval(a[2], a[0]) + np.sinc(a[1]),
+    "fourier": lambda a: np.fft.irfft(np.fft.rfft(a, 5) ** 2, 5).sum() + np.abs(np.fft.fft2(a)),
+    "solving": lambda a: np.linalg.solve(positive(a), a) + np.linalg.lstsq(a.T, a[0] ** 2)[0][:, None],
+    "triangles": lambda a: np.linalg.cholesky(positive(a)) + np.linalg.eigvalsh(a[:, :3], "U"),
+    "norms": lambda a: np.linalg.norm(a, 2) + np.linalg.norm(a, axis=0) + np.linalg.pinv(a).T,
+    "views": lambda a: np.lib.stride_tricks.sliding_window_view(a.ravel(), 3)[:3] * np.diag(a),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_gradient_agrees_with_differences(name):
+    def loss(a):
+        result = np.ravel(DIFFERENTIABLE[name](a))
+        return (result * np.cos(np.arange(result.size))).sum()
+
+    a = np.random.default_rng(0).uniform(0.2, 1, (3, 4))
+    steps = 1e-6 * np.eye(a.size).reshape(-1, *a.shape)
+    expected = np.reshape([(loss(a + step) - loss(a - step)) / 2e-6 for step in steps], a.shape)
+    np.testing.assert_allclose(tf.grad(loss)(a), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_a_gradient_that_is_missing_is_not_taken_for_zero():
+    with pytest.raises(NotImplementedError, match="no gradient"):
+        tf.grad(lambda a: np.i0(a).sum())(np.ones(3))

@@ -60,8 +60,8 @@ class Strided(NamedTuple):
 
     def of(self, array: np.ndarray) -> np.ndarray:
         strides = [sum(map(operator.mul, line.steps, array.strides)) for line in self.lines]
-        corner = array[(*[slice(start, None) for start in self.starts], ...)]
-        return np.lib.stride_tricks.as_strided(corner, [line.length for line in self.lines], strides)
+        corner: Any = (*[slice(start, None) for start in self.starts], ...)
+        return np.lib.stride_tricks.as_strided(array[corner], [line.length for line in self.lines], strides)
 
     def indexed(self, key: Sequence[Any]) -> Strided:
         """The lens for a key with an index or a slice for each axis, and None for each new one."""

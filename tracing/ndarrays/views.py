@@ -175,7 +175,7 @@ class Reshape(NamedTuple):
 
     def below(self, indices: Sequence[Position], below: Sizes, ndim: int) -> list[Position]:
         """Where the element at some indices is, among so many axes below."""
-        flat, found = 0, []
+        flat, found = 0, list[Position]()
         for index, size in zip(indices, self.sizes):
             require_index(index, size)
             flat = positions.add(positions.multiply(flat, size), from_the_front(index, size))

@@ -63,7 +63,7 @@ row(la.svd, lambda d: call(square(d, WIDE_FLOATS), compute_uv=False, hermitian=T
 row(la.svdvals, lambda d: call(matrices(d)))
 row([la.eigh, la.eigvalsh], lambda d: call(square(d), d.one_of("L", "L", "U", "x")))
 row([la.eig, la.eigvals], lambda d: call(d.array(COMPLEX, (*d.shape((0, 1)), *[d.size()] * 2))))
-row(la.pinv, lambda d: call(matrices(d, WIDE_FLOATS + COMPLEX), **d.some(rcond=d.late(0.2))), slack=256)
+row(la.pinv, lambda d: call(d.array(WIDE_FLOATS + COMPLEX, rank=(1, 3)), **d.some(rcond=d.late(0.2))), slack=256)
 row(la.matrix_rank, lambda d: call(matrices(d), **d.one_of({}, {"tol": d.late(2.5)}, {"rtol": 0.3})))
 row(la.lstsq, lstsq_call)
 row(la.matrix_power, power_call, slack=64)

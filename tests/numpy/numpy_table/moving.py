@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from numpy_table.rows import ALL, BOOLS, INTEGERS, REALS, SIGNED, call, row
+from numpy_table.rows import ALL, BOOLS, FLOATS, INTEGERS, REALS, SIGNED, call, row
 
 
 def parts(d, axis=None, rank=(0, 3)):
@@ -24,7 +24,7 @@ def casting(d):
 
 def concatenate_call(d):
     axis = d.one_of(0, 0, 1, 2, None)
-    return call(parts(d, axis, (min(axis or 0, 1), 3)), axis, **casting(d))
+    return call(parts(d, axis, (0, 3)), axis, **({} if axis else casting(d)))
 
 
 def block_call(d):
@@ -120,7 +120,9 @@ def select_call(d):
     shape, count = d.shape(), d.size(most=3)
     conditions = [d.array(BOOLS, d.stretchable(shape)) for _ in range(count)]
     return call(
-        conditions, [d.operand(shape=d.stretchable(shape)) for _ in range(count)], **d.some(default=d.late(1.5))
+        conditions,
+        [d.operand(SIGNED + FLOATS, d.stretchable(shape)) for _ in range(count)],
+        **d.some(default=d.late(1.5)),
     )
 
 
@@ -134,7 +136,7 @@ def choose_call(d):
 row([np.nonzero, np.flatnonzero, np.argwhere], lambda d: call(sparse(d)))
 row(np.take, lambda d: call(x := d.array(least=1), d.operand(SIGNED + BOOLS, low=-2, high=2), d.axis(x), **mode(d)))
 row(np.take_along_axis, lambda d: call(*along_call(d)))
-row(np.compress, lambda d: call(sparse(d, rank=1), x := d.array(), d.axis(x)))
+row(np.compress, lambda d: call(sparse(d, rank=1), x := d.array(least=1), d.axis(x)))
 row(np.extract, lambda d: call(mask := sparse(d), d.array(shape=mask.shape)))
 row(np.select, select_call)
 row(np.choose, choose_call)
@@ -155,7 +157,7 @@ def put_call(d):
 def mask_call(d):
     x = d.array(REALS)
     shape, among = d.one_of((x.shape, x.dtype.name), (x.shape, REALS), (None, x.dtype.name))
-    return call(x, sparse(d, shape=shape), d.operand(among, low=0))
+    return call(x, sparse(d, shape=shape), d.operand(among, low=0, rank=(int(among is REALS), 3)))
 
 
 def put_along_call(d):
@@ -186,7 +188,17 @@ def offset(d):
 
 def ravel_call(d):
     shape, own = d.shape((1, 3), 1), d.shape((0, 2))
-    return call([d.operand(SIGNED, own, low=-d.flag(0.1), high=size - d.flag(0.9)) for size in shape], shape, **mode(d))
+    return call(
+        [d.operand(SIGNED, own, low=-d.flag(0.1), high=size - d.flag(0.9)) for size in shape],
+        shape,
+        **mode(d),
+        **d.some(order="F"),
+    )
+
+
+def unravel_call(d):
+    shape = [d.late(size) for size in d.shape((1, 3), 2)]
+    return call(d.operand(SIGNED, low=-d.flag(0.1), high=4, least=1), shape, **d.some(order="F"))
 
 
 def vectors(d, among=ALL):
@@ -194,9 +206,9 @@ def vectors(d, among=ALL):
 
 
 row(np.meshgrid, lambda d: call(*vectors(d), **d.some(indexing="ij", sparse=True)), view=tuple)
-row(np.indices, lambda d: call([size(d) for _ in d.shape()], **d.some(dtype=d.dtype(), sparse=True)))
+row(np.indices, lambda d: call([size(d) for _ in d.shape()], **d.some(dtype=d.dtype(INTEGERS + FLOATS), sparse=True)))
 row(np.ix_, lambda d: call(*vectors(d, SIGNED + BOOLS)))
-row(np.unravel_index, lambda d: call(d.operand(SIGNED, low=-d.flag(0.1), least=1), [size(d) for _ in d.shape((1, 3))]))
+row(np.unravel_index, unravel_call)
 row(np.ravel_multi_index, ravel_call)
 row(np.tri, lambda d: call(size(d), **d.some(M=size(d), k=offset(d), dtype=d.dtype())))
 row([np.tril, np.triu, np.diag, np.diagflat], lambda d: call(d.array(special=True), **d.some(k=offset(d))))

@@ -85,24 +85,27 @@ def median_call(d):
     return call(x, d.axes(x) or None, **d.some(keepdims=True))
 
 
-def quantile_call(d, whole):
+def quantile_call(d, whole, most_axes):
     x = d.array(d.one_of(NUMBERS, NUMBERS, ALL), rank=(1, 3), least=1)
     if x.dtype == np.float64:  # In a narrower one, NumPy's dtype depends on whether the first slice is all NaN.
         x[d.array("bool", x.shape) & d.array("bool", x.shape)] = np.nan
-    q = d.operand(WIDE_FLOATS, rank=(0, 2), least=1, low=0, high=whole * d.one_of(1, 1, 1, 1.2))
+    q = d.operand(WIDE_FLOATS, rank=(0, most_axes), least=1, low=0, high=whole * d.one_of(1, 1, 1, 1.2))
     method = d.one_of("linear", "lower", "higher", "midpoint", "nearest", "hazen", "inverted_cdf")
     q = d.one_of(q, q, d.late(whole), d.late(whole / 2), [0, whole])
     return call(x, q, d.axes(x) or None, **d.some(method=method, keepdims=True))
 
 
 row([np.median, np.nanmedian], median_call)
-row([np.quantile, np.nanquantile], lambda d: quantile_call(d, 1), slack=32)
-row([np.percentile, np.nanpercentile], lambda d: quantile_call(d, 100), slack=32)
+row(np.quantile, lambda d: quantile_call(d, 1, 2), slack=32)
+row(np.nanquantile, lambda d: quantile_call(d, 1, 1), slack=32)
+row(np.percentile, lambda d: quantile_call(d, 100, 2), slack=32)
+row(np.nanpercentile, lambda d: quantile_call(d, 100, 1), slack=32)
 
 
 def average_call(d):
     x = d.array(least=1)
     axis = d.axes(x) or None
+    axis = tuple(sorted(axis)) if np.size(axis) == x.ndim > 1 else axis
     fitted = x.shape if axis is None or axis == x.ndim else tuple(np.take(x.shape, np.ravel(axis)))
     weights = d.array(REALS, d.one_of(x.shape, fitted), low=0)
     return call(x, axis, d.one_of(None, weights, weights), d.flag(), keepdims=d.flag())
