@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from autograph.runtime import dtypes
 from autograph.runtime.loops.guards import Guards
@@ -20,6 +20,7 @@ from autograph.runtime.loops.polynomials import Interval, Polynomial, combinatio
 from autograph.runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
 
 _LONGEST_PROOF = 60  # Steps, with those that lead nowhere.
+_STEPS_OF_A_CASE = 8
 _MOST_BOUNDS = 8  # On one atom. The oldest are forgotten.
 _FARTHEST_CONSEQUENCE = 3
 _CHOICES = ("select", "min", "max")
@@ -53,11 +54,6 @@ def sides_of(choice: Expression) -> tuple[Expression, Expression, Expression]:
         return test, a, b
     a, b = choice.operands
     return (a <= b if choice.op == "min" else b <= a), a, b
-
-
-def _age(atom: Expression) -> tuple[int, int, int]:
-    """Symbols are made in the order that a program meets them, and an expression is newer than its parts."""
-    return max((symbol.serial for symbol in atom.symbols), default=-1), atom.depth, atom.serial
 
 
 class Facts:
@@ -96,20 +92,22 @@ class Facts:
 
     def _assume_equality(self, difference: Polynomial, is_zero: bool) -> None:
         for each in difference, -difference:
-            if is_zero or self._is_nonnegative(each):
+            if is_zero or self.is_nonnegative(each):
                 self._add(each if is_zero else each - 1)
 
-    def decide(self, test: Expression, may_guard: bool = False) -> bool | None:
-        """The outcome of a test, if it can be proved."""
-        for guarded in (False, True) if may_guard and self.guards.examples else (False,):
-            for outcome in True, False:
-                if self.proves(test, outcome, guarded):
-                    return outcome
-        return None
+    def decide(
+        self, test: Expression, may_guard: bool = False, outcomes: Sequence[bool] = (True, False)
+    ) -> bool | None:
+        """The outcome of a test, if it can be proved. With `may_guard`, guards are taken if there is no other way."""
+        hopeful = []
+        for outcome in outcomes:
+            if (proof := _Proof(may_guard=False)).of_test(self, test, outcome):
+                return outcome
+            hopeful += [outcome] * (may_guard and proof.needs_guards)
+        return next((outcome for outcome in hopeful if _Proof(may_guard=True).of_test(self, test, outcome)), None)
 
-    def proves(self, test: Expression, outcome: bool = True, may_guard: bool = False) -> bool:
-        """Whether a test is certain to have that outcome. With `may_guard`, guards are taken to make it so."""
-        return _Proof(may_guard).of_test(self, test, outcome)
+    def proves(self, test: Expression, may_guard: bool = False) -> bool:
+        return bool(self.decide(test, may_guard, [True]))
 
     def _difference(self, comparison: Expression) -> Polynomial:
         a, b = map(self.value, comparison.operands)
@@ -154,8 +152,8 @@ class Facts:
         if (unwrapped := self.value(x.operands[0]) if is_conversion else combination(x, self.value)) is None:
             return None
         least, most = self.interval(unwrapped)
-        fits_below = least >= x.dtype.min or self._is_nonnegative(unwrapped - x.dtype.min)
-        fits = fits_below and (most <= x.dtype.max or self._is_nonnegative(-unwrapped + x.dtype.max))
+        fits_below = least >= x.dtype.min or self.is_nonnegative(unwrapped - x.dtype.min)
+        fits = fits_below and (most <= x.dtype.max or self.is_nonnegative(-unwrapped + x.dtype.max))
         return unwrapped if fits else None
 
     def _introduce(self, x: Expression) -> None:
@@ -178,11 +176,11 @@ class Facts:
 
     def _bounds_of(self, x: Expression, result: Polynomial, a: Polynomial, b: Polynomial) -> list[Polynomial]:
         if x.op == "and":
-            return [bound for mask in (a, b) if self._is_nonnegative(mask) for bound in (result, mask - result)]
-        is_natural = self._is_nonnegative(a)
+            return [bound for mask in (a, b) if self.is_nonnegative(mask) for bound in (result, mask - result)]
+        is_natural = self.is_nonnegative(a)
         if x.op in ("or", "xor"):
-            return [result, a + b - result] if is_natural and self._is_nonnegative(b) else []
-        if x.op != "shr" and not self._is_nonnegative(b - 1):
+            return [result, a + b - result] if is_natural and self.is_nonnegative(b) else []
+        if x.op != "shr" and not self.is_nonnegative(b - 1):
             return []
         if x.op == "rem":
             return [b - 1 - result, *([result, a - result] if is_natural else [b - 1 + result])]
@@ -194,7 +192,7 @@ class Facts:
 
     # Inequalities.
 
-    def _is_nonnegative(self, goal: Polynomial) -> bool:
+    def is_nonnegative(self, goal: Polynomial) -> bool:
         return _Proof(may_guard=False).of_inequality(self, goal)
 
     def _add(self, fact: Polynomial, distance: int = 0) -> None:
@@ -204,7 +202,7 @@ class Facts:
         self.is_impossible |= most < 0
         if least >= 0 or most < 0:
             return
-        atom = max(fact.atoms, key=_age)
+        atom = fact.newest
         quotient, rest = fact.split(atom)
         if (slope := quotient.value) is None or fact in self._bounds.get(atom, ()):
             return
@@ -218,11 +216,11 @@ class Facts:
 
     def _bounds_on(self, atom: Expression, rising: bool) -> list[tuple[Polynomial, int]]:
         """The facts that rise with an atom and so bound it from below, or else those that fall; and their slopes."""
-        (low, high), alone = self._interval_of(atom), Polynomial.of(atom)
-        guarded = [each for each in self.guards.inequalities if atom is max(each.atoms, key=_age)]
-        facts = [*self._bounds.get(atom, ()), *guarded, alone - low if rising else -alone + high]
-        slopes = [fact.split(atom)[0].value for fact in facts]
-        return [(fact, slope) for fact, slope in zip(facts, slopes) if slope and (slope > 0) is rising]
+        low, high = self._interval_of(atom)
+        facts = [*self._bounds.get(atom, ()), *self.guards.bounds.get(atom, ())]
+        if low > INDEX.min if rising else high < INDEX.max:
+            facts.append(Polynomial.of(atom) - low if rising else -Polynomial.of(atom) + high)
+        return [(fact, slope) for fact in facts if ((slope := fact.terms[atom,]) > 0) is rising]
 
 
 class _Proof:
@@ -231,6 +229,7 @@ class _Proof:
     def __init__(self, may_guard: bool) -> None:
         self.may_guard = may_guard
         self.steps = _LONGEST_PROOF
+        self.needs_guards = False  # Whether it has come to a goal that a guard might settle.
 
     def of_test(self, facts: Facts, test: Expression, outcome: bool) -> bool:
         if (known := facts._outcomes.get(test, test.value)) is not None or facts.is_impossible:
@@ -273,19 +272,28 @@ class _Proof:
         self.steps -= 1
         if most < 0 or self.steps < 0 or not goal.is_small:
             return False
-        atom = max(goal.atoms, key=_age)
-        if self.may_guard and atom.symbols <= facts.guards.parameters:
-            return facts._is_nonnegative(goal) or facts.guards.require(goal)
+        atom = goal.newest
+        if atom.symbols <= facts.guards.parameters:
+            self.needs_guards = True
+            if self.may_guard:
+                return facts.is_nonnegative(goal) or facts.guards.require(goal)
         quotient, rest = goal.split(atom)
-        sign = next((sign for sign in (1, -1) if self.of_inequality(facts, quotient * sign)), 0)
+        sign = self._sign(facts, quotient)
         for bound, slope in facts._bounds_on(atom, rising=sign > 0) if sign else ():
             # The goal is an integer, so it is enough for it to be above -1.
             if self.of_inequality(facts, goal * abs(slope) - quotient * sign * bound + (abs(slope) - 1)):
                 return True
         return atom.op in _CHOICES and self._by_cases(facts, atom, quotient, rest)
 
+    def _sign(self, facts: Facts, x: Polynomial) -> int:
+        """1 or -1, if `x` times that is never negative; or else 0."""
+        if x.value is not None:
+            return 1 if x.value > 0 else -1
+        return next((sign for sign in (1, -1) if self.of_inequality(facts, x * sign)), 0)
+
     def _by_cases(self, facts: Facts, choice: Expression, quotient: Polynomial, rest: Polynomial) -> bool:
         test, *sides = sides_of(choice)
+        self.steps -= _STEPS_OF_A_CASE
         for outcome, side in zip((True, False), sides):
             case = facts.given(test, outcome)
             case._assume_equality(case.value(side) - Polynomial.of(choice), is_zero=True)

@@ -33,6 +33,7 @@ class Guards:
         self.parameters = frozenset(examples[0] if examples else ())
         self.tests: dict[Expression, None] = {}  # In order: the later ones count on the earlier to rule out overflow.
         self.inequalities: list[Polynomial] = []  # Those that the tests show not to be negative.
+        self.bounds: dict[Expression, list[Polynomial]] = {}  # The same, by their newest atoms, if linear in those.
         self._intervals: dict[Expression, Interval | None] = {}
 
     def interval(self, atom: Expression) -> Interval | None:
@@ -56,6 +57,8 @@ class Guards:
         if least < INDEX.min or most > INDEX.max:
             return False
         self.inequalities.append(inequality)
+        if inequality.split(inequality.newest)[0].value is not None:
+            self.bounds.setdefault(inequality.newest, []).append(inequality)
         return self._take(test)
 
     def _holds(self, test: Expression) -> bool:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
@@ -17,33 +16,40 @@ _MOST_TERMS, _HIGHEST_DEGREE = 12, 3
 class Polynomial:
     """A sum of products of *atoms*: integer expressions that it does not look into. Its arithmetic never wraps."""
 
-    def __init__(self, terms: Iterable[tuple[Monomial, int]]) -> None:
-        totals: dict[Monomial, int] = {}
-        for monomial, coefficient in terms:
-            totals[monomial] = totals.get(monomial, 0) + coefficient
-        self.terms = {monomial: coefficient for monomial, coefficient in totals.items() if coefficient}
+    __slots__ = ("terms",)
+
+    def __init__(self, terms: dict[Monomial, int]) -> None:
+        self.terms = terms  # No coefficient is 0.
 
     @staticmethod
-    def of(x: Polynomial | Expression | int) -> Polynomial:
+    def of(x: Expression | int) -> Polynomial:
         """A number, or one atom."""
-        if isinstance(x, Expression):
-            return Polynomial([((), x.value) if x.op == "constant" else ((x,), 1)])
-        return x if isinstance(x, Polynomial) else Polynomial([((), x)])
+        number = x if isinstance(x, int) else x.value
+        return Polynomial({(x,): 1} if number is None else {(): number} if number else {})  # type: ignore[dict-item]
 
-    def __add__(self, other: Polynomial | int) -> Polynomial:
-        return Polynomial([*self.terms.items(), *Polynomial.of(other).terms.items()])
+    def plus(self, other: Polynomial | int, times: int = 1) -> Polynomial:
+        terms = self.terms.copy()
+        for monomial, coefficient in [((), other)] if isinstance(other, int) else other.terms.items():
+            if total := terms.pop(monomial, 0) + coefficient * times:
+                terms[monomial] = total
+        return Polynomial(terms)
+
+    __add__ = plus
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + other * -1
+        return self.plus(other, -1)
 
     def __neg__(self) -> Polynomial:
         return self * -1
 
     def __mul__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):
-            return Polynomial([(monomial, coefficient * other) for monomial, coefficient in self.terms.items()])
-        pairs = ((first + second, a * b) for first, a in self.terms.items() for second, b in other.terms.items())
-        return Polynomial([(tuple(sorted(atoms, key=lambda x: x.serial)), product) for atoms, product in pairs])
+            return self if other == 1 else Polynomial({key: x * other for key, x in self.terms.items() if other})
+        total = Polynomial({})
+        for factors, coefficient in self.terms.items():
+            products = {tuple(sorted(factors + more, key=lambda x: x.serial)): x for more, x in other.terms.items()}
+            total = total.plus(Polynomial(products) if factors else other, coefficient)
+        return total
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Polynomial) and self.terms == other.terms
@@ -63,25 +69,30 @@ class Polynomial:
     def is_small(self) -> bool:
         return len(self.terms) <= _MOST_TERMS and all(len(monomial) <= _HIGHEST_DEGREE for monomial in self.terms)
 
-    @functools.cached_property
+    @property
     def atoms(self) -> list[Expression]:
         return list(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
 
+    @property
+    def newest(self) -> Expression:
+        """Its atom that has the newest symbol. Of several, it is one that is no part of another."""
+        return max(self.atoms, key=_age)
+
     def split(self, atom: Expression) -> tuple[Polynomial, Polynomial]:
         """The quotient and the remainder: `self == quotient * atom + remainder`."""
-        quotient, remainder = [], []
+        quotient, remainder = {}, {}
         for monomial, coefficient in self.terms.items():
             if atom in monomial:
                 place = monomial.index(atom)
-                quotient.append((monomial[:place] + monomial[place + 1 :], coefficient))
+                quotient[monomial[:place] + monomial[place + 1 :]] = coefficient
             else:
-                remainder.append((monomial, coefficient))
+                remainder[monomial] = coefficient
         return Polynomial(quotient), Polynomial(remainder)
 
     def reduced(self) -> Polynomial:
         """One with no common factor, which is negative for the same integers."""
         common = math.gcd(*[coefficient for monomial, coefficient in self.terms.items() if monomial])
-        return self if common < 2 else Polynomial([(monomial, x // common) for monomial, x in self.terms.items()])
+        return self if common < 2 else Polynomial({key: x // common for key, x in self.terms.items() if x // common})
 
     def interval(self, of_atom: Callable[[Expression], Interval]) -> Interval:
         least = most = 0
@@ -102,6 +113,10 @@ class Polynomial:
             term = scalar.product([*factors, scalar.constant(abs(coefficient))])
             total = total + term if coefficient > 0 else total - term
         return total
+
+
+def _age(atom: Expression) -> tuple[int, int, int]:
+    return max([symbol.serial for symbol in atom.symbols], default=-1), atom.depth, atom.serial
 
 
 def combination(x: Expression, operand: Callable[[Expression], Polynomial]) -> Polynomial | None:

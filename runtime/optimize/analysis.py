@@ -68,6 +68,41 @@ def shape_source(value: Value) -> Value:
     return value
 
 
+def size_source(value: Value, axis: int) -> tuple[Value, int]:
+    """An early value, and its axis, that always has the same size as this axis."""
+    budget = _LONGEST_SEARCH
+
+    def source(x: Value, axis: int) -> tuple[Value, int]:
+        nonlocal budget
+        budget -= 1
+        found = {source(*each) for each in (_sized_by(x, axis) if budget > 0 else ())}
+        return found.pop() if len(found) == 1 else (x, axis)
+
+    return source(value, axis)
+
+
+def _sized_by(x: Value, axis: int) -> list[tuple[Value, int]]:
+    """The axes of a node's operands that are broadcast together to give one of its result's."""
+    node = x.producer
+    if node is None or x.shape is None or any(each.shape is None for each in node.inputs):
+        return []
+    rank = len(x.shape)
+    match node:
+        case Node(op=ops.Elementwise(), inputs=operands):
+            places = [(each, axis - rank + len(each.shape or ())) for each in operands]
+            return [(each, place) for each, place in places if place >= 0 and each.shape and each.shape[place] != 1]
+        case Node(op=ops.Update() | ops.Cumulative() | ops.ensure_shape, inputs=[first, *_]):
+            return [(first, axis)]
+        case Node(op=ops.transpose, inputs=[first], attrs={"perm": perm}):
+            return [(first, rank - 1 - axis if perm is None else perm[axis] % rank)]
+        case Node(op=ops.strided_slice, inputs=[first, *scalars], attrs={"index": index}):
+            items = ops.resolve(index, scalars, len(first.shape or ()))
+            place = [at for at, item in enumerate(items) if item is None or isinstance(item, ops.Span)][axis]
+            is_whole = items[place] is not None and all(part is None for part in items[place])
+            return [(first, sum(item is not None for item in items[:place]))] if is_whole else []
+    return []
+
+
 def implied_by(test: Value, outcome: bool) -> dict[Value, bool]:
     """The bool scalars whose values follow from that of a test, the test included."""
     known: dict[Value, bool] = {}

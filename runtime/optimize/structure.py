@@ -6,7 +6,7 @@ from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Node, Value
 from autograph.runtime.ops.indexing import OPERAND, Span
 from autograph.runtime.ops.partial import static_value
-from autograph.runtime.optimize.analysis import is_small, scalar, shape_source, uniform
+from autograph.runtime.optimize.analysis import is_small, scalar, shape_source, size_source, uniform
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rules import literal, rewrites
 
@@ -37,6 +37,16 @@ def fold_known_sizes(node: Node) -> Value | None:
         case Node(op=ops.shape) | Node(op=ops.cast, inputs=[Value(producer=Node(op=ops.shape))]):
             if (known := static_value(node.output)) is not None:
                 return ops.constant(value=known)
+    return None
+
+
+@rewrites(ops.strided_slice, switch=Switch.SHAPES)
+def look_through_for_size(node: Node) -> Value | None:
+    """Take one size from as early as possible, so that the arithmetic on equal sizes is seen to be the same."""
+    match node.inputs[0].producer, node.attrs["index"]:
+        case Node(op=ops.shape, inputs=[Value(shape=tuple(shape)) as x]), (int(axis),):
+            source, its_axis = size_source(x, axis % len(shape))
+            return None if source is x else ops.strided_slice(ops.shape(source), index=(its_axis,))
     return None
 
 

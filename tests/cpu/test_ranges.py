@@ -181,9 +181,20 @@ def random_program(chooser):
         if depth and chooser.random() < 0.5:
             a, b = number(names, depth - 1), number(names, depth - 1)
             forms = [f"{a} + 1", f"{a} - 1", f"{a} - 1", f"{a} + {b}", f"{a} - {b}", f"{a} // 2", f"{a} % len(x)"]
-            forms += [f"min({a}, {b})", f"max({a}, {b})", f"len(y) - 1 - {a}", f"{a} * {b}", f"{a} & 7", f"-{a}"]
+            forms += [
+                f"min({a}, {b})",
+                f"max({a}, {b})",
+                f"len(y) - 1 - {a}",
+                f"{a} * {b}",
+                f"{a} & 7",
+                f"({a} + {pick([1, -1])}) % len(y)",
+                f"-{a}",
+            ]
             return f"({pick([*forms, f'({a} + {b}) // 2', f'{a} // {b}', f'int(x[{a}])'])})"
         return pick([*names * 3, *names[-1:] * 5, "n", "k", "p", "q", "0", "1", "2"])
+
+    def bounded(text):
+        return f"{text} % 19" if "*" in text or "+" in text else text  # Or loops would get ever longer.
 
     def limit(names):
         return pick(["len(x)", "len(x)", "len(y)", "len(x) - 1", "len(y) - k", "n", "n", "5", number(names)])
@@ -216,7 +227,7 @@ def random_program(chooser):
         forms += [f"{a} = {a}.at[{number(names)}].set(({b}[{number(names)}] + t) % 7)"] * 2
         forms += [f"t += tf.reduce_sum({a}[{window(names, width)}] * {b}[{window(names, width)}])"]
         forms += [f"{a} = {a}.at[{window(names, width)}].set({b}[{window(names, width)}] // 2)"]
-        forms += [f"t += m[{number(names)}, {number(names)}]", f"{pick('pq')} = {number(names)}"]
+        forms += [f"t += m[{number(names)}, {number(names)}]", f"{pick('pq')} = {bounded(number(names))}"]
         forms += [f"t += tf.reduce_sum({a}[{number(names)}:{number(names)}:{pick(['-1', '2', 'k'])}])", "y = y[1:]"]
         return [pick(forms)]
 

@@ -30,7 +30,7 @@ class Invariants:
 
         def proved(guesses: list[Expression], facts: Facts) -> list[Expression]:
             tests = {guess: scalar.substitute(guess, values) for guess in guesses}
-            return [guess for guess, x in tests.items() if facts.proves(x) or facts.proves(x, may_guard=True)]
+            return [guess for guess, x in tests.items() if facts.proves(x, may_guard=True)]
 
         count = len(self.always) + len(self.tested)
         self.tested = proved(self.tested, facts.given(scalar.substitute(self.loop.test, values)))

@@ -193,7 +193,7 @@ class _Simplifier:
         holds = self.meaning(check.holds)
         if check.usually:  # Whether the index wraps round may be settled, even if its check is not.
             self.expression(check.usually[1], may_guard=True)
-        if self.facts.proves(holds) or self.facts.proves(holds, may_guard=True):
+        if self.facts.proves(holds, may_guard=True):
             return []
         check = check.with_expressions(self.expression)
         return [check if check.usually and check.usually[1].op == "select" else check.changed(usually=())]
@@ -232,10 +232,21 @@ class _Simplifier:
         if x.op in ("lt", "le", "eq", "ne"):
             outcome = self.facts.decide(self.meaning(x), may_guard)
             return result if outcome is None else TRUE if outcome else FALSE
+        if x.op == "rem" and result.op == "rem":
+            return self._remainder(x, result)
         if x.op in ("min", "max", "select") and result.op == x.op:
             outcome = self.facts.decide(self.meaning(sides_of(x)[0]), may_guard and x.op != "select")
             return result if outcome is None else operands[-2 if outcome else -1]
         return result
+
+    def _remainder(self, original: Expression, remainder: Expression) -> Expression:
+        """One that wraps round at most once, as `(i + 1) % n` does, needs no division."""
+        (a, b), holds = remainder.operands, self.facts.is_nonnegative
+        dividend, divisor = (self.facts.value(self.meaning(operand)) for operand in original.operands)
+        if not (holds(divisor - 1) and holds(divisor * 2 - dividend - 1) and holds(dividend + divisor)):
+            return remainder
+        below = a if a.dtype.is_unsigned or holds(dividend + divisor - 1) else scalar.select(scalar.equal(a, -b), 0, a)
+        return below if holds(divisor - dividend - 1) else scalar.select(a < b, below, a - b)
 
     # Sizes.
 
