@@ -168,6 +168,27 @@ def test_a_tf_function_with_variables_and_python_numbers(convert):
     np.testing.assert_allclose(gradients[1], 3 * (START**2).sum() * math.cos(0.5), rtol=1e-14)
 
 
+def test_tensor_code_that_calls_jit_code_that_starts_from_a_global():
+    inner = tf.jit(from_a_global)
+    gradient = tf.grad(lambda u: 2 * inner(u, 0.7))(tf.constant(START))
+    np.testing.assert_allclose(gradient, 2 * numerically(from_a_global, (START, 0.7), 0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, tf.constant])
+def test_changes_to_what_the_function_reads_are_seen(convert):
+    model = types.SimpleNamespace(scale=2.0, weights=np.ones(6))
+    gradient = tf.grad(tf.jit(lambda u: model.scale * (u * model.weights).sum()))
+    for _ in range(3):
+        np.testing.assert_array_equal(gradient(convert(START)), model.scale * model.weights)
+        model.weights[1] += 1
+        np.testing.assert_array_equal(gradient(convert(START)), model.scale * model.weights)
+        model.scale += 1
+
+
+def test_explain_shows_the_function_itself():
+    assert "u[1:-1] +=" in str(tf.explain(tf.grad(in_place_slices), START, 0.3))
+
+
 def test_a_complex_argument_has_jaxs_convention():
     assert tf.grad(lambda z: (z * np.conj(z)).real)(np.complex128(3 + 4j)) == 6 - 8j
 

@@ -47,6 +47,15 @@ def test_a_tf_function_gets_tensors_from_code_that_starts_from_a_global_array(ba
         assert START is start
 
 
+def test_a_change_to_such_an_array_is_seen():
+    table = np.ones(3)
+    inner = tf.jit(lambda x: (table * 1.0)[[0, 1]] * x[0])
+    outer = tf.function(lambda x: inner(np.abs(x)))
+    for _ in range(3):
+        table[0] += 1
+        assert_tensors(outer(-START[::-1]), table[:2])
+
+
 def test_a_global_array_whose_values_python_needs_is_left_real():
     @tf.jit
     def reordered(x):

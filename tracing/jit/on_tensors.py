@@ -11,7 +11,7 @@ import numpy as np
 
 from autograph.runtime.graph import Type, Value
 from autograph.tracing import tree
-from autograph.tracing.context import changed
+from autograph.tracing.context import changed, state
 from autograph.tracing.function.arguments import Arguments
 from autograph.tracing.function.cache import Cache
 from autograph.tracing.function.callbacks import Callbacks
@@ -38,6 +38,8 @@ class _Arguments(Arguments):
     with_numbers = ()
 
     def special(self, value: Any) -> TraceType | None:
+        if isinstance(value, ArrayValue):  # Nothing here can change it, whoever made it.
+            return self.leaf(value)
         if not is_numeric(value):
             return super().special(value)
         leaf = self.leaf(as_tensor(value))
@@ -51,6 +53,13 @@ class _Cache(JitCache):
         self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool, whole: set[int]
     ) -> Arguments:
         return _Arguments(self.parameters, args, kwargs, abstract, whole)
+
+    def _call_in_a_trace(self, arguments: Arguments) -> Any:
+        if not state.differentiates or any(isinstance(tracer, JitTracer) for tracer in state.tracers):
+            return super()._call_in_a_trace(arguments)
+        # No trace that is kept will do for `grad`. But inlined, the function would have no stand-ins for its state.
+        with changed(inlining=False):
+            return Cache._call_in_a_trace(_Cache(self.tracer.fresh(), self.parameters, None, False), arguments)
 
 
 def _constant(array: np.ndarray) -> TracedArray:

@@ -143,7 +143,7 @@ class Transformed(JitFunction[..., Any]):
         recipe: tuple[Callable[..., Any], tuple[Any, ...]],
     ) -> None:
         """`transforms` are those of `jit` and of `tf.function`. `recipe` is a public call that makes it again."""
-        body: Any = functools.partial(_applied, rule, function, transforms[1], argnums)
+        body = _Applied(rule, function, transforms[1], argnums)
         fast_math = isinstance(function, Function) and function._cache.tracer.fast_math
         super().__init__(body, transforms[0], fast_math=fast_math)
         self._as_tf_function = _NeverInPython(body, transforms[1], fast_math=fast_math)
@@ -184,5 +184,13 @@ def _widened(leaf: Any) -> Any:
     return np.float64(leaf) if type(leaf) is float else leaf
 
 
-def _applied(rule: Any, function: Any, transform: Transform, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:
-    return rule(Application(function, transform, argnums, args, kwargs))
+class _Applied:
+    """What is traced. Snapshots, guards and reports find the user's function as `__wrapped__`."""
+
+    def __init__(
+        self, rule: Callable[[Application], Any], function: Any, transform: Transform, argnums: Argnums
+    ) -> None:
+        self._rule, self.__wrapped__, self._transform, self._argnums = rule, function, transform, argnums
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._rule(Application(self.__wrapped__, self._transform, self._argnums, args, kwargs))
