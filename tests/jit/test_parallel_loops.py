@@ -1,5 +1,6 @@
 """Loops that Numba's users would mark `prange` run on threads by themselves, and do what plain NumPy does."""
 
+import concurrent.futures
 import copy
 import signal
 
@@ -196,3 +197,20 @@ def test_ctrl_c_leaves_an_argument_with_only_its_first_iterations_done(threaded)
     done = np.count_nonzero(a == 0)
     assert a.tolist() == [0] * done + with_item(np.full(1000, 100), 700, -1)[done:].tolist()
     assert threaded(count_down) == {2}
+
+
+def test_threads_that_fill_different_columns_lose_no_writes(threaded):
+    def collatz(a):
+        """The rows of its root hold the other thread's columns too."""
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                while a[i, j] > 1:
+                    a[i, j] = 3 * a[i, j] + 1 if a[i, j] % 2 else a[i, j] // 2
+
+    compiled = autograph.jit(collatz)
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        for _ in range(3):
+            a = numbers.integers(2, 1 << 30, (400, 200))
+            list(pool.map(compiled, np.hsplit(a, 2)))
+            assert (a == 1).all()
+    assert threaded(collatz) == {2}

@@ -196,8 +196,8 @@ class _Kernel:
     def _shadow(self, buffers: list[Buffer], work: Expression) -> None:
         copied, rows = ZERO, scalar.symbol(name="size")
         for buffer in buffers:
-            allocation, self.body, commit, slab = shadows.shadow(self.body, buffer, self.space, self.index, rows)
-            self.before.append(allocation)
+            allocations, self.body, commit, slab = shadows.shadow(self.body, buffer, self.space, self.index, rows)
+            self.before += allocations
             self.commit += commit
             copied += slab
         self.space.conditions.append(trip_counts.product(copied, scalar.constant(_WORTH_COPYING)) <= work)

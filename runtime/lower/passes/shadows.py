@@ -1,23 +1,25 @@
 """Shadow copies: a kernel that may be abandoned writes to a copy, which is committed only once it has succeeded.
 
 Each iteration copies just its own *slab* of a buffer: the elements at the positions that all its accesses share.
+It marks those that it writes, and no others are committed, since another thread may be writing them.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from autograph.runtime import dtypes
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Buffer
-from autograph.runtime.loops.scalar import Expression
-from autograph.runtime.loops.statements import Allocate, Block, For, Store, walk
+from autograph.runtime.loops.scalar import FALSE, TRUE, Expression
+from autograph.runtime.loops.statements import Allocate, Block, For, If, Statement, Store, walk
 from autograph.runtime.lower.passes.iteration_space import IterationSpace, Unsuitable
 
 
 class Shadowed(NamedTuple):
     """An iteration that leaves a buffer alone."""
 
-    allocation: Allocate
+    allocations: Block
     body: Block
     commit: Block  # For one iteration.
     slab: Expression  # Its size.
@@ -42,10 +44,11 @@ def shadow(body: Block, buffer: Buffer, space: IterationSpace, index: Expression
     for axis, position in shared.items():  # The iteration itself may use them only after a test.
         space.require_below(position, whole.shape[axis])
     free = {axis: scalar.symbol(name="i") for axis in range(len(whole.shape)) if axis not in shared}
-    copy = Buffer(whole.dtype).shaped([extent, *[whole.shape[axis] for axis in free]])
+    shape = [extent, *[whole.shape[axis] for axis in free]]
+    copy, marks = (Buffer(dtype).shaped(shape) for dtype in (whole.dtype, dtypes.bool))
 
-    def over_the_slab(statement: Store) -> Block:
-        block: Block = [statement]
+    def over_the_slab(*statements: Statement) -> Block:
+        block = list(statements)
         for axis in reversed(free):
             block = [For(free[axis], whole.shape[axis], block)]
         return block
@@ -57,6 +60,18 @@ def shadow(body: Block, buffer: Buffer, space: IterationSpace, index: Expression
             done[x] = copy[[index, *[operands[axis] for axis in free]]] if x in ours else scalar.rebuild(x, operands)
         return done.get(root, root)
 
-    real, spare = whole[[(shared | free)[axis] for axis in range(len(whole.shape))]], copy[[index, *free.values()]]
-    body = [*over_the_slab(Store(spare, real)), *[each.rewritten(redirected) for each in body]]
-    return Shadowed(Allocate(copy), body, over_the_slab(Store(real, spare)), scalar.product(copy.shape[1:]))
+    def marking(block: Block) -> Block:
+        result: Block = []
+        for each in block:
+            if isinstance(each, Store) and each.target.detail is copy:
+                result.append(Store(marks[each.target.operands], TRUE))
+            result.append(each.with_blocks(marking))
+        return result
+
+    at = [index, *free.values()]
+    real = whole[[(shared | free)[axis] for axis in range(len(whole.shape))]]
+    is_read = any(read.home is buffer for each in body for read in each.footprint.reads)
+    start = over_the_slab(Store(marks[at], FALSE), *[Store(copy[at], real)] * is_read)
+    commit = over_the_slab(If(marks[at], [Store(real, copy[at])], []))
+    body = [*start, *marking([each.rewritten(redirected) for each in body])]
+    return Shadowed([Allocate(copy), Allocate(marks)], body, commit, scalar.product(shape[1:]))
