@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Graph, Value, building
 from autograph.runtime.ops.primitive import zeros
-from autograph.runtime.optimize import branches, loops, options
+from autograph.runtime.optimize import branches, loops, options, rotation
 from autograph.runtime.optimize.options import Switch
 from autograph.runtime.optimize.rewriter import CopyRegion, NeverReturns, Rewriter
 from autograph.runtime.optimize.rules import literal
@@ -43,6 +43,8 @@ def run_to_fixed_point(graph: Graph, input_shapes: Sequence[Shape] | None) -> Gr
             unsettled |= eliminate_dead_code(graph, liveness)
         if Switch.BRANCHES in switches:
             unsettled |= branches.merge_neighbours(graph, rewriter.fallible)
+        if Switch.LOOPS in switches and count < _MOST_PASSES - 2:  # The copies need passes of their own.
+            unsettled |= rotation.unroll_rotations(graph)
         if not unsettled:
             break
     return graph
