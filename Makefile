@@ -1,7 +1,7 @@
 # Each target installs what it needs into a virtual environment of its own. Choose a Python with PYTHON=python3.13.
 PYTHON ?= python3
 
-.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu sanitize-gpu install-distributed test-distributed lint bench bench-distributed bench-gpu clean
+.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu sanitize-gpu install-distributed test-distributed lint bench bench-numpy bench-distributed bench-gpu clean
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
@@ -71,6 +71,9 @@ lint: .venv-lint/installed
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/run.py $(ARGS)
+
+bench-numpy: .venv-bench/installed
+	.venv-bench/bin/python benchmarks/numpy_run.py $(ARGS)
 
 bench-gpu: $(GPU_SETUP)
 	$(ON_GPU) benchmarks/gpu.py $(ARGS)
