@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograph.runtime import cells, interrupts, ops, partition, placement, stack
 from autograph.runtime.backend import Backend, Run
+from autograph.runtime.conventions import Convention
 from autograph.runtime.devices import CPU, Device, placement_active
 from autograph.runtime.graph import Graph
 from autograph.runtime.interpreter import Interpreter
@@ -72,6 +73,11 @@ class Executable:
         with compiling:  # So that threads which come together compile it once.
             return vars(self).get("on_cpu") or vars(self).setdefault("on_cpu", self._compile(self._host_backend()))
 
+    @property
+    def by_convention(self) -> Callable[[Convention], Callable[..., Any]] | None:
+        """What makes direct calls of the machine code that ran last, if that needs no Python around it."""
+        return None if self.may_leave_cpu else getattr(vars(self).get("on_cpu"), "by_convention", None)
+
     def _host_backend(self) -> Backend:
         return _load_backend("interpreter" if self.backend_name == "interpreter" else "cpu")
 
@@ -122,6 +128,11 @@ class Executable:
     def variables(self) -> list[cells.Cell]:
         """The Variables that it uses."""
         return self.graph.cells()
+
+    @functools.cached_property
+    def changes_arguments(self) -> bool:
+        """Whether it writes to some of the arrays that it is given."""
+        return bool(ops.overwritten_by(self.graph.walk()))
 
     @functools.cached_property
     def calls_python(self) -> bool:

@@ -12,6 +12,7 @@ from autograph.runtime import dtypes, ops
 from autograph.runtime.cuda import discovery
 from autograph.runtime.devices import (
     CPU,
+    LOCAL_TASK,
     Device,
     DeviceArray,
     DeviceError,
@@ -184,13 +185,15 @@ def run_function(executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]
         or _holder([*arrays, *[cell.stored for cell in executable.variables]])
         or CPU
     )
+    if executable.changes_arguments and not device.name.startswith(LOCAL_TASK):
+        device = CPU  # Another process would change its own copies.
     _log(executable.name, device)
 
     def work() -> Sequence[Any]:
         return device.run_function(executable, [resolved(array) for array in arrays])
 
-    # Python that the graph calls would otherwise race with the Python that called the graph.
-    if thread.queue is None or executable.calls_python:
+    # Python that the graph calls, and its writes to arguments, would otherwise race with its caller.
+    if thread.queue is None or executable.calls_python or executable.changes_arguments:
         catch_up()
         return work()
     return thread.queue.submit(work, device, [value.type for value in executable.graph.outputs], None)

@@ -98,8 +98,11 @@ def _specialising(backend: CpuBackend, graph: Graph) -> Run:
                     if tried == len(versions):  # Or another thread has just added one.
                         add_version(example_of(arrays))
             try:
-                return versions[tried](*arrays)
+                results = versions[tried](*arrays)
             except GuardFailed:
                 tried += 1
+            else:
+                vars(run)["by_convention"] = getattr(versions[tried], "by_convention", None)
+                return results
 
     return run

@@ -11,8 +11,9 @@ import numpy as np
 
 from autograph.runtime import cells, errors
 from autograph.runtime.backend import Run
+from autograph.runtime.conventions import Convention
 from autograph.runtime.cpu import program as generator
-from autograph.runtime.cpu.library import bridge, memory
+from autograph.runtime.cpu.library import bridge, direct, memory
 from autograph.runtime.cpu.llvm import jit
 from autograph.runtime.loops.memory import Array
 from autograph.runtime.loops.statements import Check, Host, Program
@@ -22,9 +23,8 @@ def load(program: Program) -> Run:
     """Compile the program, and give `run(*arrays)`. A program that needs no Python around it gets none."""
     module, sites = generator.generate(program)
     code = jit.load(module)
-    entry = bridge.make_entry(
-        code.addresses["run"], *generator.ports(program), (code, list(program.constants.values()))
-    )
+    address, ports, kept = code.addresses["run"], generator.ports(program), (code, list(program.constants.values()))
+    entry = bridge.make_entry(address, *ports, kept)
     answers = [_failure(site) if isinstance(site, Check) else _host_call(site) for site in sites]
 
     def context(objects: dict[object, np.ndarray]) -> Callable[[int, int], None]:
@@ -35,7 +35,16 @@ def load(program: Program) -> Run:
         call = _with_variables(entry, list(program.variables.values()), program.written, program.flags)
     if program.uses_objects:
         return _with_objects(call, context, _keys(program.inputs), _keys(program.outputs))
-    return functools.partial(call, context({}))
+    run, answer = functools.partial(call, context({})), context({})
+
+    def by_convention(convention: Convention) -> Callable[..., Any]:
+        inputs = sorted(convention.parameters, key=lambda parameter: parameter.input)
+        kinds = [np.ndarray if each.kind is object else each.kind for each in inputs], convention.results
+        boxed = [[port._replace(kind=kind) for port, kind in zip(*side)] for side in zip(ports, kinds)]
+        return direct.make_call(bridge.make_entry(address, boxed[0], boxed[1], kept), answer, convention)
+
+    vars(run)["by_convention"] = by_convention if call is entry else None
+    return run
 
 
 def _with_variables(entry: Run, used: list[cells.Cell], written: list[cells.Cell], flags: list[cells.Cell]) -> Run:

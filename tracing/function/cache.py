@@ -160,16 +160,17 @@ class Cache:
         """Make a call with the trace that serves it."""
         traced = match.traced
         result = traced.call(match.arguments, match.found)
-        if (
-            traced in self.traces
-            and not state.tapes
-            and Boundary.OUTER in traced.boundaries
-            and not match.arguments.has_numpy
-        ):
-            entry = entry_for(traced, self.parameters, len(args), tuple(kwargs), self.specs is not None)
+        if traced in self.traces and not state.tapes:
+            entry = self._entry_for(match, len(args), tuple(kwargs))
             if entry is not None and entry not in self._entered:
                 self._set_entries({entry: traced, **self._entered})
         return result
+
+    def _entry_for(self, match: Match, count: int, keywords: tuple[str, ...]) -> Entry | None:
+        """The fast path for calls like one that has just been made, if there can be any."""
+        if Boundary.OUTER not in match.traced.boundaries or match.arguments.has_numpy:
+            return None
+        return entry_for(match.traced, self.parameters, count, keywords, self.specs is not None)
 
     def _set_entries(self, entered: dict[Entry, Traced]) -> None:
         self._entered = dict([pair for pair in entered.items() if pair[1] in self.traces][:_MOST_ENTRIES])

@@ -41,7 +41,7 @@ MISS: Final[Any] = object()
 Entry = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-class _UnusualError(Exception):
+class UnusualError(Exception):
     """The call is of a kind that is left to the general path."""
 
 
@@ -61,8 +61,8 @@ def entry_for(
     call_shape = (count, *keywords)
     if call_shape not in traced.entries:
         try:
-            traced.entries[call_shape] = _Writer(traced, has_specs).write(parameters, count, keywords)
-        except (_UnusualError, TypeError):
+            traced.entries[call_shape] = EntryWriter(traced, has_specs).write(parameters, count, keywords)
+        except (UnusualError, TypeError):
             traced.entries[call_shape] = None
     return traced.entries[call_shape]
 
@@ -79,7 +79,7 @@ def _ids(variables: list[str]) -> str:
     return f"{{{', '.join(f'id({each})' for each in variables)}}}"
 
 
-class _Writer:
+class EntryWriter:
     """Generates the source of one entry."""
 
     def __init__(self, traced: Traced, has_specs: bool) -> None:
@@ -91,6 +91,7 @@ class _Writer:
         self._tuples: list[str] = []
         self._arrays: list[str] = []
         self._containers: list[str] = []
+        self._positional: list[str] = []  # The arguments, if all the parameters are given them by position.
 
     def write(self, parameters: Parameters, count: int, keywords: Sequence[str]) -> Entry:
         traced, source, constant = self._traced, self._source, self._source.constant
@@ -105,7 +106,9 @@ class _Writer:
             same = f"{constant(parameters.function)}.__defaults__ is {constant(positional)}"
             self._require(f"not {constant(parameters.is_outdated)}()" if by_keyword else same)
         for value, trace_type in zip([*args, *(kwargs[name] for name in sorted(kwargs))], traced.key[0]):
-            self._match(source.let(value.expression) if type(value) is _Given else constant(value), trace_type)
+            variable = source.let(value.expression) if type(value) is _Given else constant(value)
+            self._match(variable, trace_type)
+            self._positional += [variable] if len(args) == count and not kwargs else []
         self._require_distinct(self._containers)
         source.add(f"found = {constant(traced.guards.test)}()")
         self._require("type(found) is tuple")
@@ -115,6 +118,12 @@ class _Writer:
             self._require(f"{_ids(alone)}.isdisjoint(map(id, found))")
         if traced.keys and (self._containers or self._given):
             self._require(f"{constant(traced.keys)}.isdisjoint({_ids([*self._containers, *self._given])})")
+        self._run()
+        return source.compile("args, kwargs")
+
+    def _run(self) -> None:
+        """Run the graph, and return its result."""
+        traced, source, constant = self._traced, self._source, self._source.constant
         extra = [f"found[{position}]" for position in range(traced.extra_inputs)]
         if traced.input_aliases is not None:
             self._match_aliases(traced.input_aliases, [*self._given, *extra])
@@ -132,7 +141,6 @@ class _Writer:
         tensors = self._outputs([*adopted, *extra])
         result = None if traced.writes else self._result(traced.result, iter(tensors))
         source.add(f"return {result or f'{constant(traced.finish)}({tuple_of(tensors)}, {outside})'}")
-        return source.compile("args, kwargs")
 
     def _require(self, condition: str) -> None:
         self._source.add(f"if not ({condition}): return MISS")
@@ -157,7 +165,7 @@ class _Writer:
                 for position in range(trace_type.count):
                     self._match(self._source.let(f"{parts}[1][{position}]"), TENSOR)
             case _:
-                raise _UnusualError
+                raise UnusualError
 
     def _match_tensor(self, variable: str, wanted: Type, is_array: bool) -> None:
         array, source = f"a{len(self._arrays)}", self._source
@@ -210,7 +218,7 @@ class _Writer:
             self._require(f"[*{table}] == {constant(names)}")
             expressions = [f"{table}[{constant(name)}]" for name in names]
         else:
-            raise _UnusualError
+            raise UnusualError
         if not issubclass(kind, (tuple, types.MethodType, Bound)):
             self._containers.append(variable)
         elif issubclass(kind, tuple):

@@ -58,6 +58,7 @@ class Guards(NamedTuple):
 
     test: Callable[[], Any]
     checks: Sequence[Check] = ()
+    lines: Sequence[str] = ()  # The source of `test`, if it was generated.
 
 
 @dataclasses.dataclass
@@ -126,7 +127,7 @@ class GuardWriter:
             results += [f"{found}[{position}]" for position in range(len(inputs))]
         results += [self._found.get(id(thing)) or source.constant(thing) for thing in wanted]
         source.add(f"return {tuple_of(results)}")
-        return Guards(source.compile("", on_error="0"), self._checks)
+        return Guards(source.compile("", on_error="0"), self._checks, source.lines)
 
     def has_found(self, thing: Any) -> bool:
         """Whether an access path leads to an object."""

@@ -13,7 +13,7 @@ class Source:
     """The body of one function. Whatever comes from users enters it as a named constant, never as text."""
 
     def __init__(self, **helpers: Any) -> None:
-        self._lines: list[str] = []
+        self.lines: list[str] = []
         self._namespace = dict(helpers)
         self._names: dict[int, str] = {}
 
@@ -26,19 +26,19 @@ class Source:
 
     def add(self, statement: str) -> None:
         """Append a statement."""
-        self._lines.append(statement)
+        self.lines.append(statement)
 
     def let(self, expression: str) -> str:
         """A variable that holds the expression's value."""
         if expression.isidentifier():
             return expression
-        name = f"v{len(self._lines)}"
+        name = f"v{len(self.lines)}"
         self.add(f"{name} = {expression}")
         return name
 
     def compile(self, parameters: str, on_error: str | None = None) -> Callable[..., Any]:
         """The function. If `on_error` is given, it is the result whenever a statement raises."""
-        lines = self._lines
+        lines = self.lines
         if on_error is not None:
             lines = ["try:", *(f"    {line}" for line in lines), "except Exception:", f"    return {on_error}"]
         text = "\n    ".join([f"def generated({parameters}):", *lines])

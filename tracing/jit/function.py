@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import operator
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
-
-import numpy as np
 
 from autograph.runtime.pickling import public
 from autograph.tracing import tree
@@ -15,14 +15,16 @@ from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain, 
 from autograph.tracing.function import fallback
 from autograph.tracing.function.arguments import Arguments
 from autograph.tracing.function.cache import Cache, Match
+from autograph.tracing.function.entry import Entry, UnusualError
 from autograph.tracing.function.failed_traces import FallBack
 from autograph.tracing.function.polymorphic import BoundFunction, Function
 from autograph.tracing.function.traced import Reason
 from autograph.tracing.function.tracer import Made, Purpose
 from autograph.tracing.gradients.recording import is_watched
 from autograph.tracing.jit import crossing
+from autograph.tracing.jit.entry import JitEntryWriter, is_arithmetic_quiet
 from autograph.tracing.jit.roots import Overlap
-from autograph.tracing.jit.tracer import LOOPS, JitTracer
+from autograph.tracing.jit.tracer import LOOPS, JitTraced, JitTracer
 from autograph.tracing.jit.values import NumpyArguments
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ _MOST_TRIED_ALONE = 8
 
 def require_quiet_arithmetic() -> None:
     """Machine code does not notice an overflow or a division by zero, so it cannot raise for one."""
-    if not {"ignore", "warn"}.issuperset(np.geterr().values()):
+    if not is_arithmetic_quiet():
         reason = "Compiled arithmetic gives infinities and NaN, and does not report them."
         raise UnstageableError(explain("`np.errstate` asks for floating-point errors.", reason, "test the results."))
 
@@ -45,6 +47,19 @@ class JitCache(Cache):
     """The traces of a `jit` function. It learns which values Python needs, and makes those part of the key."""
 
     tracer: JitTracer
+    newest: JitEntryWriter | None = None
+    """What wrote the latest entry, until the function has asked it for a front."""
+
+    def _entry_for(self, match: Match, count: int, keywords: tuple[str, ...]) -> Entry | None:
+        traced = match.traced
+        if not isinstance(traced, JitTraced):
+            return super()._entry_for(match, count, keywords)
+        # An entry serves only the calls for which one version of the machine code was specialised.
+        if (key := (traced.program.executable.by_convention, count, *keywords)) not in traced.entries:
+            traced.entries[key], writer = None, JitEntryWriter(traced)
+            with contextlib.suppress(UnusualError, TypeError):
+                traced.entries[key], self.newest = writer.write(self.parameters, count, keywords), writer
+        return traced.entries[key]
 
     def _taken_apart(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], abstract: bool, whole: set[int]
@@ -100,6 +115,15 @@ class JitFunction(Function[_Parameters, _Result]):
     """A function of NumPy's arrays. It is traced once for each kind of call, and from then on runs as machine code."""
 
     _new_tracer, _new_cache = JitTracer, JitCache
+    _cache: JitCache
+
+    if not TYPE_CHECKING:  # A call goes straight to the front, if there is one, and so runs no Python.
+        _front, __call__ = Function.__call__, property(operator.attrgetter("_front"))
+
+    def _renew_front(self) -> None:
+        writer, self._cache.newest = self._cache.newest, None
+        if writer and not self._instance() and (front := writer.front(functools.partial(Function.__call__, self))):
+            self._front = front
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         cache = self._cache
@@ -158,7 +182,9 @@ class JitFunction(Function[_Parameters, _Result]):
         else:
             try:
                 with changed(fallback=None):
-                    return cache.call(args, kwargs, tolerates)
+                    result = cache.call(args, kwargs, tolerates)
+                self._renew_front()
+                return result
             except FallBack as caught:
                 message, location = caught.failure.message, caught.failure.location
             except Overlap as error:

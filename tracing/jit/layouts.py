@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,3 +119,9 @@ def outline_of(layout: Layout) -> tuple[Any, ...]:
     """All that a layout says, but for its sizes and positions."""
     kinds = tuple((tuple(map(type, window.picks)), window.order) for window in layout.windows)
     return layout.root.dtype, layout.is_copy, kinds
+
+
+def outline_of_whole(dtype: np.dtype, order: Iterable[int]) -> tuple[Any, ...]:
+    """That of one array which is all of its root, with the root's axes in some order."""
+    axes = tuple(order)
+    return outline_of(Layout(np.empty((), dtype), [Window((WHOLE,) * len(axes), axes)]))

@@ -44,12 +44,13 @@ class JitTraced(Traced):
     def run(self, arguments: Arguments, found: Sequence[Any]) -> tuple[Sequence[Tensor], Sequence[Any]]:
         bound = self.bind(arguments, found)
         assert bound is not None
+        executable, tensors = self.program.executable, [*arguments.tensors, *found[: self.extra_inputs]]
+        bound.callers.gets_new_arrays = executable.backend_name != "interpreter"
         # A device may keep its copy of an array for as long as that object lives.
-        own = [EagerTensor(array.view()) for array in bound.inputs]
-        inputs = [*arguments.tensors, *found[: self.extra_inputs], *own]
+        inputs = [*(tensor._array for tensor in tensors), *(array.view() for array in bound.inputs)]
         outside = (*arguments.containers, *found[self.extra_inputs :], bound.callers)
         try:
-            return self.around(outside, self.program.call, inputs), outside
+            return [*map(EagerTensor, self.around(outside, executable.run, *inputs))], outside
         finally:
             for copy, array in bound.copies:
                 array[...] = copy

@@ -35,14 +35,14 @@ _AS_WIDE_AS_PYTHONS = (dtypes.int64, dtypes.float64, dtypes.complex128)
 class CallersArrays:
     """The real arrays of one call, which come last among the objects that its results may refer to."""
 
-    __slots__ = ("arrays", "roots")
+    __slots__ = ("arrays", "gets_new_arrays", "roots")
 
-    def __init__(self, arrays: dict[int, np.ndarray], roots: dict[int, np.ndarray]) -> None:
-        self.arrays, self.roots = arrays, roots
+    def __init__(self, arrays: dict[int, np.ndarray], roots: dict[int, np.ndarray], gets_new_arrays: bool = False):
+        self.arrays, self.roots, self.gets_new_arrays = arrays, roots, gets_new_arrays
 
     def own(self, result: Any) -> np.ndarray:
-        """An array that the caller may keep and change. A graph's result may be one of its inputs or constants."""
-        return np.array(result)
+        """An array that the caller may keep and change. The interpreter's result may be an input or a constant."""
+        return result if self.gets_new_arrays and type(result) is np.ndarray else np.array(result)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -23,13 +23,15 @@ from autograph.runtime.cpu.library import clock, cpython, memory
 from autograph.runtime.cpu.library.cpython import Array, null
 from autograph.runtime.cpu.llvm import jit
 from autograph.runtime.cpu.llvm.builder import Function, Module, Routine
-from autograph.runtime.cpu.llvm.types import F64, I32, I64, POINTER, VOID, Type
+from autograph.runtime.cpu.llvm.types import F64, I8, I32, I64, POINTER, VOID, Type
 from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 Entry = Callable[..., tuple[np.ndarray, ...]]
 
 _SIGNAL_INTERVAL = 100_000_000  # Nanoseconds. Beside a busy Python thread, taking the GIL back costs 5 ms.
 _MOST_LOCKS = 4
+_KINDS = (np.ndarray, int, float, bool, complex, np.generic)
+_NUMBER_BYTES = 16
 _CLEAN = cpython.C_CONTIGUOUS | cpython.ALIGNED
 _AddressSpace = ctypes.c_char * (1 << 56)
 
@@ -39,11 +41,13 @@ class Port(NamedTuple):
 
     An output with a `fixed_shape` is created before the program runs, which is cheaper for a small one. The program
     only writes through that slot's data pointer, which is not aligned to a cache line, and leaves the slot alone.
+    One of rank 0 may have another `kind` than ndarray: that of NumPy's scalars, or one of Python's numbers.
     """
 
     dtype: np.dtype
     rank: int
     fixed_shape: tuple[int, ...] | None = None
+    kind: type = np.ndarray
 
 
 def word_offsets(inputs: Sequence[Port], outputs: Sequence[Port]) -> list[int]:
@@ -59,17 +63,31 @@ def make_entry(
 ) -> Entry:
     """Return a builtin `entry(context, *arrays)` that runs the program at `address` and returns a tuple of arrays.
 
-    The caller checks dimensions. `keep_alive`, which should include the program's `Code`, lives as long as the entry.
+    The caller checks dimensions, and the classes of numbers. `keep_alive`, which should include the program's `Code`,
+    lives as long as the entry.
     """
     ports, offsets = [*inputs, *outputs], word_offsets(inputs, outputs)
     dtypes = [np.dtype(port.dtype) for port in ports]
     shapes = [None if port.fixed_shape is None else np.array(port.fixed_shape, np.int64) for port in ports]
     words = [address, len(inputs), len(outputs), offsets[-1], -1 if writeable else ~cpython.WRITEABLE]
     for port, dtype, offset, shape in zip(ports, dtypes, offsets, shapes, strict=False):
-        words += [id(dtype), port.rank, offset, 0 if shape is None else shape.ctypes.data]
-    table = np.array(words, np.int64).view(_Table)
+        kind = _KINDS.index(np.generic if issubclass(port.kind, np.generic) else port.kind)
+        words += [id(dtype), port.rank, offset, 0 if shape is None else shape.ctypes.data, kind]
+    table = np.array(words, np.int64).view(Table)
     table.references = keep_alive, dtypes, shapes
     return cast(Entry, cpython.new_builtin(_method_definition(), table))
+
+
+def enter(table: Value, arguments: Value, count: Operand) -> Value:
+    """Emit a call of the entry whose `__self__` is `table`."""
+    return _entry(table, arguments, count)
+
+
+def define_method(definition: int, function: int, flags: int) -> int:
+    """Make a `PyMethodDef` of the 48 bytes at an address, and return that."""
+    view(name := definition + 32, "S16", ())[...] = b"compiled"
+    view(definition, np.int64, [3])[:] = name, function, flags
+    return definition
 
 
 def host_call(call: Value, site: Operand, words: Value) -> Value:
@@ -143,8 +161,8 @@ def view(address: int, dtype: DTypeLike, shape: Sequence[int]) -> np.ndarray:
     return np.ndarray(shape, dtype, buffer)
 
 
-class _Table(np.ndarray):
-    """A `_Signature` and a `_Port` for each input and output, with the objects that they point to."""
+class Table(np.ndarray):
+    """The words that tell a builtin what to do, with the objects that they point to."""
 
     references: Any
 
@@ -165,6 +183,10 @@ class _Port(Record):
     rank = Field()
     offset = Field()
     fixed_shape = Field(POINTER)
+    kind = Field()
+
+    def is_a(self, kind: type) -> Value:
+        return self.kind == _KINDS.index(kind)
 
 
 class _Call(Record):
@@ -202,13 +224,10 @@ def _close_gate(gate: np.ndarray) -> None:
 @functools.cache
 def _method_definition() -> int:
     addresses = jit.load_part(_entry_part).addresses
-    definition, name = addresses["definition"], addresses["definition"] + 32
-    view(name, "S16", ())[...] = b"compiled"
-    view(definition, np.int64, [3])[:] = name, addresses["entry"], cpython.FASTCALL
     gate = view(addresses["gate"], np.int64, [2])
     atexit.register(_close_gate, gate)
     os.register_at_fork(after_in_child=lambda: gate.fill(0))
-    return definition
+    return define_method(addresses["definition"], addresses[_entry.name], cpython.FASTCALL)
 
 
 def _attach(call: _Call) -> None:
@@ -235,14 +254,14 @@ def _take_the_gil(call: _Call) -> None:
 
 
 def _entry_part() -> Module:
-    module = Module(quick=True)
+    module = Module()
     module.imports |= cpython.numpy_symbols() | {"autograph_check_cancelled": cpython.kept_for_good(cancellation.check)}
     module.variable("definition", 48, export=True)
     module.variable("gate", _Gate.size, export=True)
 
     destructor = module.function("destructor", VOID, POINTER, export=False)
     memory.release_data(destructor.call("PyCapsule_GetPointer", POINTER, destructor.parameters[0], null(destructor)))
-    _define_entry(module.function("entry", POINTER, POINTER, POINTER, I64), destructor)
+    _define_entry(module.function(_entry.name, POINTER, POINTER, POINTER, I64), destructor)
     _define_services(module)
     _define_hold(module.function(_hold.name, I32, POINTER, POINTER))
     return module
@@ -262,25 +281,31 @@ def _define_entry(function: Function, destructor: Function) -> None:
     with function.if_(signature.outputs != 0):
         function.call("PyObject_GC_UnTrack", VOID, results)
     header = _Call.size + _MOST_LOCKS * _HeldLock.size
-    size = 8 * (signature.words + inputs) + header
+    size = 8 * (signature.words + inputs) + _NUMBER_BYTES * ports + header
     call = _Call(function.stack(size, alignment=16))
     function.clear(call.address, size)
     call.context = arguments.load(POINTER)
     words = call.address.at(header)
     copies = words.at(signature.words, POINTER)
+    numbers = copies.at(inputs, POINTER)
     failed, finish, returned = function.block(), function.block(), function.local(POINTER, results)
 
     with function.loop(0, inputs) as position:
         port = signature.port(position)
-        array = _clean_array(arguments.load(POINTER, position + 1), port, copies.at(position, POINTER), failed)
-        place, dimensions = words.at(port.offset, I64), array.dimensions
-        place.store(array.data)
-        with function.loop(0, port.rank) as axis:
-            place.store(dimensions.load(I64, axis), axis + 1)
+        argument, place = arguments.load(POINTER, position + 1), words.at(port.offset, I64)
+        with function.if_(port.is_a(np.ndarray)):
+            array = _clean_array(argument, port, copies.at(position, POINTER), failed)
+            place.store(array.data)
+            with function.loop(0, port.rank) as axis:
+                place.store(array.dimensions.load(I64, axis), axis + 1)
+        with function.else_():
+            place.store(_unboxed(argument, port, numbers.at(position * _NUMBER_BYTES)))
 
     with function.loop(inputs, ports) as position:
         port = signature.port(position)
-        with function.if_(port.fixed_shape != 0):
+        with function.if_(~port.is_a(np.ndarray)):
+            words.store(numbers.at(position * _NUMBER_BYTES), port.offset)
+        with function.else_(), function.if_(port.fixed_shape != 0):
             item = cpython.tuple_item(results, position - inputs)
             array = _new_array(signature, port, port.fixed_shape, null(function), item, failed)
             words.store(array.data, port.offset)
@@ -292,6 +317,10 @@ def _define_entry(function: Function, destructor: Function) -> None:
 
     with function.loop(inputs, ports) as position:
         port = signature.port(position)
+        with function.if_(~port.is_a(np.ndarray)):
+            number = _boxed(numbers.at(position * _NUMBER_BYTES), port)
+            function.jump_if(number == 0, failed, likely=False)
+            cpython.tuple_item(results, position - inputs).store(number)
         with function.if_(port.fixed_shape == 0):
             slot, item = memory.Slot(words.at(port.offset, I64)), cpython.tuple_item(results, position - inputs)
             array = _new_array(signature, port, slot.address.at(slot.size), slot.data, item, failed)
@@ -332,6 +361,30 @@ def _clean_array(argument: Value, port: _Port, copy: Value, failed: str) -> Arra
     array = Array(result.value)
     function.jump_if(array.rank.cast(I64) != port.rank, failed, likely=False)
     return array
+
+
+def _unboxed(number: Value, port: _Port, room: Value) -> Value:
+    """Return the address of a number's value. Any but an int holds that just after its header."""
+    function = number.function
+    with function.if_(port.is_a(int)):
+        room.store(function.call("PyLong_AsLongLong", I64, number))
+    return port.is_a(int).select(room, number.at(object.__basicsize__))
+
+
+def _boxed(data: Value, port: _Port) -> Value:
+    """Return a new object for the number at an address, or null."""
+    function, result = data.function, data.function.local(POINTER, 0)
+    makers: dict[type, tuple[Any, ...]] = {
+        int: ("PyLong_FromLongLong", data.load(I64)),
+        float: ("PyFloat_FromDouble", data.load(F64)),
+        bool: ("PyBool_FromLong", data.load(I8).cast(I64)),
+        complex: ("PyComplex_FromDoubles", data.load(F64), data.load(F64, 1)),
+        np.generic: ("PyArray_Scalar", data, port.dtype, null(function)),
+    }
+    for kind, (maker, *operands) in makers.items():
+        with function.if_(port.is_a(kind)):
+            result.value = function.call(maker, POINTER, *operands)
+    return result.value
 
 
 def _new_array(signature: _Signature, port: _Port, shape: Value, data: Value, item: Value, failed: str) -> Array:
@@ -422,6 +475,7 @@ def _define_hold(function: Function) -> None:
     function.return_(0)
 
 
+_entry = Routine(_entry_part, "autograph_entry", POINTER)
 _hold = Routine(_entry_part, "autograph_hold", I32, "cold")
 _host_call = Routine(_entry_part, "autograph_host_call", I32)
 _detach = Routine(_entry_part, "autograph_detach", VOID)

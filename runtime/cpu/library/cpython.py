@@ -11,10 +11,16 @@ from autograph.runtime.cpu.llvm.types import I32, POINTER, VOID
 from autograph.runtime.cpu.llvm.values import Field, Operand, Record, Value
 
 C_CONTIGUOUS, ENSURE_ARRAY, ALIGNED, WRITEABLE = 0x1, 0x40, 0x100, 0x400
-FASTCALL = 0x80
+FASTCALL, KEYWORDS = 0x80, 0x2
 
 # Positions in NumPy's table of functions, which are fixed for as long as its ABI is.
-_NUMPY_TABLE = {"PyArray_Type": 2, "PyArray_FromAny": 69, "PyArray_NewFromDescr": 94}
+_NUMPY_TABLE = {
+    "PyArray_Type": 2,
+    "PyArray_Scalar": 60,
+    "PyArray_FromAny": 69,
+    "PyArray_NewFromDescr": 94,
+    "PyArray_EquivTypes": 182,
+}
 
 
 class Array(Record):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Buffer
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
-from autograph.runtime.loops.statements import Allocate, Block, For, Let, Reduce, Store, While, walk
+from autograph.runtime.loops.statements import Allocate, Block, For, Let, Reduce, Statement, Store, While, walk
 from autograph.runtime.lower.passes.iteration_space import Unsuitable
 
 STRIP = 1 << 14  # Iterations whose values are stored at once: enough for threads, and few enough for the cache.
@@ -32,7 +32,7 @@ class Halves(NamedTuple):
 def split(steps: Block, registers: Iterable[Expression], index: Expression) -> Halves:
     """Put off whatever depends on the registers. `index` says which iteration of a strip is running."""
     tied: set[object] = {register.detail.buffer for register in registers}
-    waiting, count = set(), -1
+    waiting, count = set[Statement](), -1
     while count < (count := len(waiting)):
         for each in steps:
             uses, defines, reads, writes = each.footprint

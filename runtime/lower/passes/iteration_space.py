@@ -134,8 +134,9 @@ class IterationSpace:
         if first in self.moving and second in self.moving:  # They may be interleaved, as 2i and 2i + 1 are.
             (mine, _), (theirs, _), step = self.ends(first), self.ends(second), slope(first, self.number)
             gap = _constant_part(mine) - _constant_part(theirs)
-            is_parallel = step is not None and step is slope(second, self.number) and mine - gap is theirs
-            return TRUE if is_parallel and step.value and gap % step.value else FALSE
+            if step is None or step is not slope(second, self.number) or mine - gap is not theirs:
+                return FALSE
+            return TRUE if step.value and gap % step.value else FALSE
         fixed, moving = (first, second) if second in self.moving else (second, first)
         if not fixed.symbols <= self.start.symbols | self.count.symbols:  # Nothing suggests that the loop avoids it.
             return FALSE

@@ -201,8 +201,8 @@ class _Kernel:
             self.commit += commit
             copied += slab
         self.space.conditions.append(trip_counts.product(copied, scalar.constant(_WORTH_COPYING)) <= work)
-        self._take_at_most(scalar.maximum(scalar.constant(_LARGEST_SHADOW) // scalar.maximum(copied, 1), 1))
-        self.before.insert(0, Let(rows, scalar.minimum(self.space.count, self.strip)))
+        self._take_at_most(most := scalar.maximum(scalar.constant(_LARGEST_SHADOW) // scalar.maximum(copied, 1), 1))
+        self.before.insert(0, Let(rows, scalar.minimum(self.space.count, most)))
 
     def statements(self, work: Expression | None) -> Block:
         """All that runs if the conditions hold. `work` is that of an iteration, if the statements do not show it."""
