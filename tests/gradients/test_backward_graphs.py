@@ -41,6 +41,23 @@ def test_state_may_change_shape(oracle, backend):
     oracle.check(grow, [0.4, 0.9], orders=2 if backend == "interpreter" else 1)
 
 
+def through_a_reshape(x):
+    for i in tf.range(1, tf.size(x)):
+        flat = tf.reshape(x, [-1])
+        x = tf.reshape(flat.at[i].set(tf.sin(flat[i - 1]) * flat[i]), x.shape)
+    return x
+
+
+def test_elements_of_a_reshaped_tensor(oracle, backend):
+    oracle.check(through_a_reshape, [[0.4, 0.9, 0.2], [0.5, 0.3, 0.7]], orders=2 if backend == "interpreter" else 1)
+
+
+def test_their_gradients_are_not_added_as_whole_tensors():
+    concrete = tf.grad(lambda x: tf.reduce_sum(through_a_reshape(x))).get_concrete_function(tf.TensorSpec([5, 7]))
+    in_loops = [line for line in concrete.compiler_ir().splitlines() if line.startswith(6 * " ")]
+    assert in_loops and not [line for line in in_loops if "[5, 7] = AddV2" in line]
+
+
 def test_values_of_unknown_rank_are_saved(oracle):
     def iterate(x):
         for _ in tf.range(3):

@@ -12,7 +12,7 @@ from autograph.runtime.graph import Value
 from autograph.tracing import context
 from autograph.tracing.gradients import control
 from autograph.tracing.gradients.cotangents import Cotangent, Live, either
-from autograph.tracing.gradients.rules import PASS_THROUGH
+from autograph.tracing.gradients.rules.registry import PASS_THROUGH, RULES
 from autograph.tracing.gradients.steps import Key, Step, key_of
 from autograph.tracing.tensor import TensorLike
 
@@ -68,6 +68,9 @@ class Backward:
         if step.rule is PASS_THROUGH:
             self.add(step.keys[0], step.inputs[0], upstreams[0])
             return
+        if (upstream := upstreams[0]) and step.rule is RULES[ops.reshape] and _stays_sparse(step, upstream):
+            self.add(step.keys[0], step.inputs[0], upstream.before_reshaping(step.inputs[0]))
+            return
         live = functools.reduce(either, [upstream.live for upstream in upstreams if upstream])
         if step.inside:
             step.upstream_uses = [each.uses.dense() if each and each.uses else None for each in upstreams]
@@ -78,6 +81,12 @@ class Backward:
             if live is not True and not step.rule.linear and term is not None and key in self.relevant:
                 term = _wrapped(term, primal).masked(live)
             self.add(key, primal, term, live)
+
+
+def _stays_sparse(step: Step, upstream: Cotangent) -> bool:
+    """Whether a reshape's gradient has patches whose positions the run decides. Others are better joined at once."""
+    is_plain = step.op is ops.reshape and context.is_tracing() and upstream.uses is None and not step.is_move
+    return is_plain and bool(upstream.patches) and all(patch.indices for patch in upstream.patches)
 
 
 def _wrapped(term: Any, primal: TensorLike) -> Cotangent:

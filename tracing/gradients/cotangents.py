@@ -60,18 +60,27 @@ class Patch(NamedTuple):
     values: Tensor
     indices: Sequence[Tensor]
     attrs: dict[str, Any]
+    sizes: Tensor | None = None  # If the elements were read from a reshaped tensor, its shape.
 
     @property
     def is_rows(self) -> bool:
         """Whether IndexedSlices can hold it."""
         ranked = self.values._shape is not None and all(index._shape is not None for index in self.indices)
-        return self.update is ops.scatter and len(self.indices) == 1 and self.attrs["axis"] == 0 and ranked
+        return (
+            self.sizes is None
+            and self.update is ops.scatter
+            and len(self.indices) == 1
+            and self.attrs["axis"] == 0
+            and ranked
+        )
 
     def read(self, x: Tensor) -> Tensor:
         return apply(ops.gather if self.update is ops.scatter else ops.strided_slice, x, *self.indices, **self.attrs)
 
     def written(self, x: Tensor, combine: str) -> Tensor:
-        return apply(self.update, x, self.values, *self.indices, **self.attrs, combine=combine)
+        seen = x if self.sizes is None else apply(ops.reshape, x, self.sizes)
+        updated = apply(self.update, seen, self.values, *self.indices, **self.attrs, combine=combine)
+        return updated if self.sizes is None else apply(ops.reshape, updated, arrays.shape(x))
 
     def flat_rows(self) -> tuple[Tensor, Tensor]:
         """The rows and a vector of their positions."""
@@ -120,6 +129,13 @@ class Cotangent:
             live = both(live, is_used(uses.dense()))
         self.live = either(self.live, live)
 
+    def before_reshaping(self, primal: TensorLike) -> Cotangent:
+        """The gradient of what was reshaped. Its patches stay sparse, or a loop over elements would be quadratic."""
+        whole = None if self.whole is None else apply(ops.reshape, self.whole, arrays.shape(primal))
+        sizes = arrays.shape(self.primal)
+        patches = [patch._replace(sizes=sizes) if patch.sizes is None else patch for patch in self.patches]
+        return Cotangent(primal, whole, patches, self.live)
+
     def having_uses(self) -> Cotangent:
         """The same gradient, with `uses`."""
         result = Cotangent.blank(self.primal, with_uses=True)
@@ -150,7 +166,7 @@ class Cotangent:
         if self.whole is None:
             self.whole = self._fitted(arrays.zeros(arrays.shape(self.primal), self.primal.dtype))
         if self.patches:
-            self.whole, self.patches = _patched(self.whole, self.patches), []
+            self.whole, self.patches = self._fitted(_patched(self.whole, self.patches)), []
         return self.whole
 
     def _fitted(self, x: Tensor) -> Tensor:
@@ -172,7 +188,7 @@ def _patched(whole: Tensor, patches: list[Patch]) -> Tensor:
         return whole
     # One copy for all of them. A copy each would make the gradient of `for x in xs` quadratic.
     array = whole._array.copy()
-    for update, values, indices, attrs in patches:
+    for update, values, indices, attrs, _ in patches:
         update.change(array, values._array, *[index._array for index in indices], **attrs, combine="add")
     result = EagerTensor(array)
     rule = Rule(lambda step, upstream: [upstream, *[patch.read(upstream) for patch in patches]], linear=True)
