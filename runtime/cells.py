@@ -25,6 +25,8 @@ _serial_numbers = itertools.count()
 class Cell:
     """A mutable array that hands out immutable ones: it is changed in place only while nobody else holds it."""
 
+    is_stream = False  # Whether it is the state of a stream of random numbers.
+
     def __init__(self, array: np.ndarray, dtype: DType, shape: Shape, name: str) -> None:
         self.dtype = dtype
         self.shape = shape

@@ -19,12 +19,13 @@ def copy_graph(graph: Graph, parent: Graph | None = None, copies: dict[Value, Va
     result, copies = Graph(parent), {} if copies is None else copies
     for value in graph.inputs:
         copies[value] = result.add_input(value.dtype, value.shape)
-    result.nodes = [_copy_node(node, result, copies) for node in graph.nodes]
+    result.nodes = [copy_node(node, result, copies) for node in graph.nodes]
     result.outputs = [copies.get(value, value) for value in graph.outputs]
     return result
 
 
-def _copy_node(node: Node, home: Graph, copies: dict[Value, Value]) -> Node:
+def copy_node(node: Node, home: Graph, copies: dict[Value, Value]) -> Node:
+    """A deep copy, for the caller to put in `home`. Its results are added to `copies`."""
     attrs = node.attrs | {name: copy_graph(node.attrs[name], home, copies) for name in node.op.regions}
     result = Node(node.op, [copies.get(value, value) for value in node.inputs], attrs, node.location, node.fast_math)
     result.outputs = [Value(value.dtype, value.shape, home, result, value.constant) for value in node.outputs]
@@ -37,7 +38,7 @@ def inline(call: Node, home: Graph) -> tuple[list[Node], list[Value]]:
     """A copy of a Call's body on the Call's operands, for the caller to put in `home`; and the copy's results."""
     body = call.attrs["body"]
     copies = dict(zip(body.inputs, call.inputs))
-    nodes = [_copy_node(node, home, copies) for node in body.nodes]
+    nodes = [copy_node(node, home, copies) for node in body.nodes]
     return nodes, [copies.get(result, result) for result in body.outputs]
 
 
@@ -72,16 +73,20 @@ class Liveness:
     """The nodes and values, at any depth, that a graph's results, effects or failures depend on.
 
     It marks from those roots, so loop state that only feeds itself is never reached. `fallible` holds the nodes without
-    subgraphs that can fail.
+    subgraphs that can fail. If it is None, the results are the only roots.
     """
 
-    def __init__(self, graph: Graph, fallible: set[Node]) -> None:
+    def __init__(self, graph: Graph, fallible: set[Node] | None) -> None:
         self.nodes: set[Node] = set()
         self.values: set[Value] = set()
         self._pending: list[Value] = []
-        self._fallible = fallible
+        self._fallible = fallible or set()
         self._sources: dict[Value, list[Value]] = {}  # For the values that cross the edge of a region.
-        self._keep_essentials(graph)
+        if fallible is None:
+            for node in graph.walk():
+                self._connect(node)
+        else:
+            self._keep_essentials(graph)
         self._pending += graph.outputs
         self._propagate()
 

@@ -123,10 +123,10 @@ def _adjacent_indices(x: Tensor, keys: tuple[Any, ...]) -> tuple[int, list[Tenso
     items = keys[picked[0] : picked[-1] + 1]
     if any(item is None or item is ... or isinstance(item, slice) for item in items):
         raise IndexError("tensors of positions must be next to each other, with only `:` before and after them")
-    return picked[0], [_from_the_front(arrays.integers(keys[axis], "indices"), x, axis) for axis in picked]
+    return picked[0], [from_the_front(arrays.integers(keys[axis], "indices"), x, axis) for axis in picked]
 
 
-def _from_the_front(index: Tensor, x: Tensor, axis: int) -> Tensor:
+def from_the_front(index: Tensor, x: Tensor, axis: int) -> Tensor:
     size = arrays.dimension(x, axis)
     return arrays.select((index < 0) & (index >= -size), index + size, index)
 

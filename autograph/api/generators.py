@@ -50,6 +50,7 @@ class Generator:
             raise ValueError("give a Generator either `copy_from` or `state`, or make it with Generator.from_seed")
         initial = arrays.ensure_shape(cast(state if copy_from is None else copy_from.state, int64), [3])
         self._state = Variable(initial, trainable=False, name="StateVar")
+        self._state._cell.is_stream = True
 
     @classmethod
     def from_seed(cls, seed: Any, alg: Any = None) -> Self:
@@ -135,6 +136,7 @@ class _Streams:
         if seed not in self.progress:
             with context.running(None):
                 self.progress.setdefault(seed, Variable([0, 0], False, dtype=int64, name="op_seed"))
+            self.progress[seed]._cell.is_stream = True
         return self.progress[seed]
 
     def _seeded_bits(self, seed: int, shape: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""Loops over the rows of tensors. An iteration costs nothing in machine code, so no op needs a rule for batching."""
+"""Loops over the rows of tensors."""
 
 from __future__ import annotations
 
@@ -165,4 +165,10 @@ def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop:
     if len(tensors) > 1:
         rows = arrays.shape(sum(arrays.zeros(arrays.shape(x)[:1]) for x in tensors))
         tensors = [arrays.broadcast_to(x, arrays.concat([rows, arrays.shape(x)[1:]])) for x in tensors]
-    return map_fn(fn, tree.unflatten(treedef, tensors))
+    if not is_tracing():
+        return map_fn(fn, tree.unflatten(treedef, tensors))
+    from autograph.tracing.mapping import map_items
+
+    count = _Rows(tensors, "tf.vectorized_map").length
+    found = map_items(lambda row: fn(tree.unflatten(treedef, row)), tensors, count, as_tensor, map_fn)
+    return found.nested(found.tensors)

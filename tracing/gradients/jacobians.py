@@ -1,4 +1,4 @@
-"""Jacobians: one backward pass for each element of the target. In a trace, one loop makes all the passes."""
+"""Jacobians: one backward pass for each element of the target. In a trace, the passes are batched."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from autograph.runtime import dtypes, ops, shapes
-from autograph.tracing import arrays, regions
-from autograph.tracing.context import is_tracing, recording
-from autograph.tracing.dispatch import apply
+from autograph.runtime import ops
+from autograph.tracing import arrays
+from autograph.tracing.batching.transform import mapped
+from autograph.tracing.context import is_tracing
 from autograph.tracing.gradients.cotangents import Cotangent
 from autograph.tracing.operands import as_tensor
 from autograph.tracing.staging.alternatives import optional, unless_none
@@ -49,35 +49,22 @@ def _passes(query: GradientQuery, count: Any, weights: Callable[[Tensor], Tensor
         one_hot = arrays.cast(arrays.arange(count) == position, query.targets[0].dtype)
         return query.answer([weights(one_hot)])
 
-    def blank(source: Any) -> Tensor:
-        sizes = arrays.concat([arrays.sizes([count]), arrays.shape(source)])
-        return arrays.ensure_shape(arrays.zeros(sizes, source.dtype), table_shape(source))
-
-    def table_shape(source: Any) -> shapes.Shape:
-        return None if source._shape is None else (count if isinstance(count, int) else None, *source._shape)
-
     if not is_tracing():
         columns = zip(*[gradients(position) for position in range(max(count, 1))])
         return [
             rows[0] and optional(query.zeros or rows[0].live, arrays.stack([row.dense() for row in rows])[:count])
             for rows in columns
         ]
-    body = regions.subgraph()
-    with recording(body):
-        position = regions.placeholder(dtypes.int64, ())
-        found = gradients(position)
-        connected = [(source, row) for source, row in zip(query.sources, found) if row is not None]
-        following = position + 1
-        results = [following]
-        for source, row in connected:
-            table, _ = regions.placeholder(source.dtype, table_shape(source)), regions.placeholder(dtypes.bool, ())
-            results += [apply(ops.scatter, table, row.dense(), position, axis=0, combine="set"), as_tensor(row.live)]
-        go_again = following < count
-    initial = [arrays.zero(dtypes.int64), *[x for source, _ in connected for x in (blank(source), as_tensor(True))]]
-    outputs = iter(regions.add_while(initial[0] < count, initial, body, go_again, results)[1:])
+    found: list[Cotangent | None] = []
+
+    def one_pass(item: list[Tensor]) -> list[Tensor]:
+        found.extend(gradients(item[0]))
+        return [x for row in found if row is not None for x in (row.dense(), as_tensor(row.live))]
+
+    outputs = iter(mapped(one_pass, [arrays.arange(count)]))
 
     def result(row: Cotangent) -> Any:
         table, exists = next(outputs), next(outputs)
-        return optional(query.zeros or row.live is True or exists, table)
+        return optional(query.zeros or row.live is True or arrays.reduce(ops.reduce_all, exists), table)
 
     return [row and result(row) for row in found]
