@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 # fmt: off
 # isort: off
+from autograph.api.batching import vmap
 from autograph.api.callbacks import numpy_function, py_function
 from autograph.api.contractions import einsum, matmul, tensordot
 from autograph.api.control_flow import case, cond, switch_case, while_loop
@@ -104,7 +105,7 @@ __all__ = [
     "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
     "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train",
     "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
-    "unique_with_counts", "unravel_index", "unstack", "value_and_grad", "vectorized_map", "where", "while_loop",
+    "unique_with_counts", "unravel_index", "unstack", "value_and_grad", "vectorized_map", "vmap", "where", "while_loop",
     "zeros", "zeros_like",
 ]
 

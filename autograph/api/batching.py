@@ -33,7 +33,9 @@ def vmap(
     if axis_size is not None and (axis_size := operator.index(axis_size)) < 0:
         raise ValueError(f"axis_size={axis_size} is negative.")
     if tree.is_node(in_axes) and not isinstance(in_axes, (list, tuple)):
-        raise TypeError(f"in_axes must be an int, None, or a tuple with an entry for each argument, not {in_axes!r:.80}.")
+        raise TypeError(
+            f"in_axes must be an int, None, or a tuple with an entry for each argument, not {in_axes!r:.80}."
+        )
     leaves, structure = tree.flatten((checked_axes(in_axes, "in_axes"), checked_axes(out_axes, "out_axes")))
     is_kept = isinstance(fun, (Function, types.FunctionType, types.MethodType)) and not is_tracing()
     return (_recent if is_kept else _made)(fun, tuple(leaves), structure, axis_size)

@@ -32,7 +32,7 @@ def with_rows(x: Tensor, positions: Tensor, rows: Tensor) -> Tensor:
 def scan(
     count: Any, step: Callable[..., tuple[Sequence[Tensor], Sequence[Tensor]]], *carried: Tensor
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """`carried, results = step(position, *carried)` for each position. Gives the last state, and the results stacked."""
+    """`carried, results = step(position, *carried)` for each position. Gives the last state, and stacked results."""
     with recording(body := regions.subgraph()):
         position = regions.placeholder(dtypes.int64, ())
         following, results = step(position, *[regions.placeholder(x.dtype, x._shape) for x in carried])
@@ -57,7 +57,9 @@ def _fitted(table: Tensor, item: Tensor, position: Tensor, count: Any) -> Tensor
 
 def _are_equal(first: Tensor, second: Tensor) -> Tensor:
     has_same_rank = arrays.dimension(first, 0) == arrays.dimension(second, 0)
-    return regions.either(has_same_rank, lambda: arrays.reduce(ops.reduce_all, first == second), lambda: as_tensor(False))
+    return regions.either(
+        has_same_rank, lambda: arrays.reduce(ops.reduce_all, first == second), lambda: as_tensor(False)
+    )
 
 
 def in_chunks(count: Any, most: int, step: Callable[[Any, Tensor], Sequence[Tensor]]) -> list[Tensor]:

@@ -186,7 +186,7 @@ class _Batch:
         return max(_MOST_ELEMENTS // largest, 1) if largest * count > _MOST_ELEMENTS and largest > 4 * ends else None
 
     def run(self, graph: Graph, is_looped: Callable[[Node], bool] | None = None) -> None:
-        """Add a graph's nodes. Those that need a loop wait, so that one loop takes in all that a ragged value reaches."""
+        """Add a graph's nodes. Those that need a loop wait, so that one loop holds all uses of a ragged value."""
         plan, waiting, awaited, reach = self.plan, list[Node](), set[Value](), -1
         last_use = {value: position for position, node in enumerate(graph.nodes) for value in _operands(node)}
         last_use |= dict.fromkeys(graph.outputs, len(graph.nodes))

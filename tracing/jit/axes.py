@@ -56,7 +56,9 @@ def _spread(axes: Any, values: Any, name: str) -> list[int | None]:
         return [None if leaf is None else axes for leaf in tree.leaves(values)]
     inner = tree.children(axes)
     fits = tree.is_node(values) and len(inner) == len(tree.children(values))
-    if not fits or ((isinstance(axes, Mapping) or isinstance(values, Mapping)) and tree.keys(axes) != tree.keys(values)):
+    if not fits or (
+        (isinstance(axes, Mapping) or isinstance(values, Mapping)) and tree.keys(axes) != tree.keys(values)
+    ):
         nesting = tree.map(lambda leaf: leaf if leaf is None else ..., values)
         raise ValueError(f"{name} has {axes!r:.200} for values that are nested as {nesting!r:.200}.")
     return [axis for pair in zip(inner, tree.children(values)) for axis in _spread(*pair, name)]

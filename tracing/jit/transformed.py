@@ -100,6 +100,14 @@ class Application:
         with inlining():  # The traces that callees keep were made for no transform.
             return self._transform(self._function)(*args, **tree.replace(copied, dict(self._kwargs)))
 
+    def parts(self) -> tuple[Any, Sequence[Any], Mapping[str, Any]]:
+        """The function and its arguments."""
+        return self._function, self._args, self._kwargs
+
+    def given(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The function's result for other arguments altogether."""
+        return Application(self._function, self._transform, (), args, kwargs)(())
+
     def nested(self, tensors: Sequence[Tensor]) -> Any:
         """One tensor for each leaf, of its kind and in its nest. With several `argnums`, that is a tuple of nests."""
         nests = self._nest(list(map(like, self._leaves, tensors)))
