@@ -43,8 +43,8 @@ def test_state_may_change_shape(oracle, backend):
 
 def through_a_reshape(x):
     for i in tf.range(1, tf.size(x)):
-        flat = tf.reshape(x, [-1])
-        x = tf.reshape(flat.at[i].set(tf.sin(flat[i - 1]) * flat[i]), x.shape)
+        product = tf.sin(tf.reshape(x, [-1])[i - 1]) * tf.reshape(x, [-1])[i]
+        x = tf.reshape(tf.reshape(x, [-1]).at[i].set(product), x.shape)
     return x
 
 

@@ -99,6 +99,18 @@ def test_a_write_to_a_tensor_is_an_error(fallback):
     np.testing.assert_array_equal(x, START)
 
 
+def test_what_a_loop_that_always_runs_has_made_is_not_the_argument():
+    @tf.jit
+    def advanced(u):
+        for _ in range(1000):
+            u = u + 1
+        u[0] = 0
+        return u
+
+    assert_tensors(tf.function(lambda x: advanced(x))(tf.constant(START)), advanced.python_function(START))
+    assert_tensors(advanced.get_concrete_function(START)(START), advanced.python_function(START))
+
+
 def test_a_write_to_a_real_array_makes_the_tf_function_fall_back(fallback):
     @tf.function
     def outer(x):

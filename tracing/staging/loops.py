@@ -207,7 +207,7 @@ class _Loop:
         with recording(body.graph):
             go_again = as_tensor(self._go)
         made = region.write(abstracts, add_while(as_tensor(go), initial, body.graph, go_again, results), _staging_error)
-        pairs = sharing.joined(region.copies, region.originals, heads)
+        pairs = sharing.joined(region.copies, region.originals, heads, is_entered=go is True and not body.error)
         sharing.require_repeatable(self._birth, log.events[start:], heads, pairs)
 
         # A change that comes before the copy in the body comes after it in the next iteration.

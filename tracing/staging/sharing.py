@@ -154,9 +154,10 @@ Originals = Sequence[Sequence[tuple[int, Memory]]]
 """For each path into a join, the memory that went into each abstract value."""
 
 
-def joined(copies: Copies, paths: Originals, heads: Copies) -> set[tuple[int, Any]]:
+def joined(copies: Copies, paths: Originals, heads: Copies, is_entered: bool = False) -> set[tuple[int, Any]]:
     """Give a join's copies their may-aliases. `heads` are the copies that a loop's body began with.
 
+    If a loop `is_entered` in every run, its results can come only from the last path, which is its body.
     The result pairs the key of each copy with the keys of its fellows, and the memory, that it may be.
     """
     keys = {memory: key for key, memory in heads.items()}
@@ -168,22 +169,20 @@ def joined(copies: Copies, paths: Originals, heads: Copies) -> set[tuple[int, An
         begun = {keys[each] for each in direct if each in keys}
         return direct | {heads[other] if type(other) is int else other for key, other in pairs if key in begun}
 
-    while True:
-        count = len(pairs)
-        for originals in paths:
-            for key, memory in originals:
-                pairs |= {(key, other) for other in standing_for(memory) if other not in keys}
-            for (key, first), (other, second) in itertools.permutations(originals, 2):
-                through = {
-                    (keys.get(a), keys.get(b)) for a in (first, *first.aliases) for b in (second, *second.aliases)
-                }
-                are_one = second in standing_for(first) or first in standing_for(second) or pairs & through
-                if key != other and are_one:
-                    pairs.add((key, other))
-        if len(pairs) == count:
-            break
-    for made in (copies, heads):
-        for key, other in pairs:
+    def brought_by(originals: Sequence[tuple[int, Memory]]) -> set[tuple[int, Any]]:
+        found: set[tuple[int, Any]] = set()
+        for key, memory in originals:
+            found |= {(key, other) for other in standing_for(memory) if other not in keys}
+        for (key, first), (other, second) in itertools.permutations(originals, 2):
+            through = {(keys.get(a), keys.get(b)) for a in (first, *first.aliases) for b in (second, *second.aliases)}
+            if key != other and (second in standing_for(first) or first in standing_for(second) or pairs & through):
+                found.add((key, other))
+        return found
+
+    while not (found := set().union(*map(brought_by, paths))) <= pairs:
+        pairs |= found
+    for made, possible in ((copies, brought_by(paths[-1]) if is_entered else pairs), (heads, pairs)):
+        for key, other in possible:
             if key in made and (type(other) is not int or other in made):
                 made[key].join([made[other] if type(other) is int else other])
     return pairs
