@@ -4,7 +4,7 @@
 layouts and scalars. Read `values` and `calls` first. Importing it installs the operators and methods.
 """
 
-from autograph.ndarray import iterators, memory, methods, operators, subscripts, views
+from autograph.ndarray import iterators, makers, memory, methods, operators, subscripts, views
 from autograph.tracing.ndarrays import joining
 
-__all__ = ["iterators", "joining", "memory", "methods", "operators", "subscripts", "views"]
+__all__ = ["iterators", "joining", "makers", "memory", "methods", "operators", "subscripts", "views"]

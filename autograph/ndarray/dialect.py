@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from autograph.api.conversion import converted
-from autograph.ndarray import calls, numba, operators, random
+from autograph.ndarray import calls, makers, numba, operators, random
 from autograph.ndarray.values import new_array, operand, wrapped
 from autograph.numpy import function_for
 from autograph.numpy.operands import tensor
+from autograph.numpy.shorthands import SHORTHANDS
 from autograph.operators import numbers
 from autograph.operators.arguments import nested
 from autograph.runtime import dtypes
@@ -29,6 +30,8 @@ from autograph.tracing.staging.flattening import is_staged
 from autograph.tracing.tensor import TensorLike
 
 _LARGEST_CONSTANT = 256  # Of an array that could be computed instead.
+# These give an iterator, which Python would unroll, or run the user's code, which may use staged values.
+_NEVER_CONSTANT = {id(each) for each in (np.ndindex, np.fromiter, np.fromfunction)}
 
 
 class Dialect:
@@ -50,8 +53,7 @@ class Dialect:
         """Make a call of a library's that is on the allow-list. `otherwise(args, kwargs)` is the usual way."""
         values = (*args, *kwargs.values())
         row = function_for(callee)
-        # Python would go through a real iterator's indices one by one, however many there are.
-        if not is_staged(values, (TensorLike,)) and callee is not np.ndindex:
+        if not is_staged(values, (TensorLike,)) and id(callee) not in _NEVER_CONSTANT:
             result = otherwise(args, kwargs)
             is_large = type(result) is np.ndarray and (result.size > _LARGEST_CONSTANT or callee is np.empty)
             if row and is_large and is_numeric(result) and _is_new(result, callee, values):
@@ -66,6 +68,10 @@ class Dialect:
         if numbers.takes_scalars(callee):
             args = [each[()] if type(each) is TracedArray and not each.ndim else each for each in args]
         return otherwise(args, kwargs)
+
+    def subscripted(self, container: Any) -> Any:
+        """What to subscript in place of an object that is none of Python's containers."""
+        return makers.Shorthand(container) if id(container) in SHORTHANDS else container
 
     def operate(self, name: str, *values: Any) -> Any:
         """An operator between a Python number of the run's and one of NumPy's values."""

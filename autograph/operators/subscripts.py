@@ -44,7 +44,9 @@ def on(container: Any) -> Any:
         return eager.Replaying.of(container, "__getitem__")
     if objects.is_host_object(container):
         return objects.Items(container)
-    return _Subscripted(container) if isinstance(container, _CONTAINERS) else container
+    if isinstance(container, _CONTAINERS):
+        return _Subscripted(container)
+    return state.numpy.subscripted(container) if state.numpy else container
 
 
 def through(container: Any) -> Any:

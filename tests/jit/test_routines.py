@@ -8,7 +8,6 @@ import pytest
 import autograph as tf
 from autograph.ndarray.calls import ON_ARRAYS
 from autograph.numpy import function_for
-from autograph.tracing.errors import STAGING_ERRORS
 
 # The functions that Numba 0.68 compiles for numeric dtypes, other than ufuncs and those of `np.random`.
 NUMBAS = """
@@ -42,13 +41,52 @@ def on_the_interpreter(monkeypatch):
 def test_every_function_that_numba_has_is_here():
     functions = {name: operator.attrgetter(name)(np) for name in NUMBAS.split()}
     missing = [name for name, function in functions.items() if not (function in ON_ARRAYS or function_for(function))]
-    assert missing == ["roots"]  # Its dtype depends on the data.
+    assert not missing
 
 
-@pytest.mark.parametrize("function", [np.linalg.eig, np.linalg.eigvals, lambda a: np.roots(a[0])])
-def test_a_dtype_that_depends_on_the_data_is_refused(function):
-    with pytest.raises(STAGING_ERRORS):
-        tf.jit(lambda a: function(a))(np.eye(2))
+def assert_same(got, expected):
+    assert type(got) is type(expected)
+    for ours, theirs in zip(got, expected, strict=True) if isinstance(expected, tuple) else [(got, expected)]:
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32", "complex128"])
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda a: np.linalg.eig(a),
+        lambda a: np.abs(np.linalg.eigvals(a)).max(),
+        lambda a: np.sort(np.linalg.eigvals(a).real),
+        lambda a: np.roots(a.ravel()[1:]) * 2,
+    ],
+)
+def test_a_dtype_that_the_data_chooses(program, dtype):
+    compiled = tf.jit(program)
+    for rows in [[2, 1], [3, 1]], [[0, -1], [1, -1]], [[0, 1], [0, 0]]:
+        assert_same(compiled(np.array(rows, dtype)), program(np.array(rows, dtype)))
+    assert compiled.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda a, n: np.r_[a[0], n, [1, 2], 0.5],
+        lambda a, n: np.r_[0:n, a[0, 0], 0 : 1 : n * 1j],
+        lambda a, n: np.r_[a, a[:1]],
+        lambda a, n: np.c_[a, a[:, n], np.ones(len(a), np.int8)],
+        lambda a, n: np.mgrid[0:n, -1:5:2],
+        lambda a, n: np.mgrid[0 : 1 : n * 1j, 1:2:0.3, -1:1:3j],
+        lambda a, n: np.mgrid[n:7],
+        lambda a, n: np.ogrid[:n, 2:1],
+        lambda a, n: np.fromfunction(lambda i, j: i * a[0, 0] + j, (n, 2)),
+        lambda a, n: np.fromiter((x * n for x in a[0] if x > n), np.int32),
+    ],
+)
+def test_an_array_from_a_subscript_or_from_code(program):
+    compiled, a = tf.jit(program), np.arange(12, dtype=np.float32).reshape(3, 4)
+    for n in 1, 3:
+        assert_same(compiled(a, n), program(a, n))
+    assert compiled.experimental_get_tracing_count() == 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import copy
 import inspect
 import itertools
 import os
+import random
 import warnings
 
 import numpy as np
@@ -257,6 +258,53 @@ ANSWERS = [
 @pytest.mark.parametrize("ask, layout", cases(ANSWERS))
 def test_an_attribute_or_a_method_answers_as_in_numpy(ask, layout):
     check(lambda a, n: [ask(a, n)], layout)
+
+
+STEPS = [
+    lambda v, n: v.T,
+    lambda v, n: v[None],
+    lambda v, n: v[..., None],
+    lambda v, n: v[::-1],
+    lambda v, n: v[..., ::n],
+    lambda v, n: v[..., 1:],
+    lambda v, n: v[:n],
+    lambda v, n: v[n - 1 : n],
+    lambda v, n: v[-1, ...],
+    lambda v, n: v[..., n - 2, None],
+    lambda v, n: v.reshape(-1),
+    lambda v, n: v.reshape(n, -1),
+    lambda v, n: v.reshape(-1, 1, 2),
+    lambda v, n: v.reshape(len(v), -1),
+    lambda v, n: v.reshape(v.shape[::-1], order="F"),
+    lambda v, n: v.ravel(),
+    lambda v, n: v.squeeze(),
+    lambda v, n: v.real,
+    lambda v, n: v.swapaxes(0, -1),
+    lambda v, n: np.ascontiguousarray(v),
+    lambda v, n: v + 1,
+    lambda v, n: np.broadcast_to(v, (2, *v.shape)),
+    lambda v, n: sliding_window_view(v, n, -1),
+    lambda v, n: v.diagonal(),
+]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("AUTOGRAPH_NUMPY_EXAMPLES", "12"))))
+def test_a_chain_of_views(seed):
+    draw = random.Random(seed)
+    chain = draw.choices(STEPS, k=draw.randint(2, 5))
+
+    def program(a, n):
+        view = a
+        for step in chain:
+            view = step(view, n)
+        if view.flags.writeable:
+            view[(-1,) * view.ndim] = 7
+            view[...] *= 3
+        a[0] += 1
+        return view.copy(), view
+
+    shapes = draw.sample([(4, 6), (6, 4), (2, 2), (1, 4), (4, 1), (2, 3)], 2)
+    check(program, draw.choice(list(LAYOUTS)), draw.choice(["float64", "complex128"]), shapes)
 
 
 def test_attributes_can_be_assigned():
