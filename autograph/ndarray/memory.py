@@ -177,7 +177,10 @@ def reshape(a: Any, /, shape: Any, order: Any = "C", *, copy: Any = None) -> Tra
     known = tuple(size if type(size) is int else None for size in wanted)
     is_view = not copy and (differ_by_ones(a._shape, known) or strides.can_be_viewed_as(a, known))
     _require_no_copy(copy, is_view)
-    return _reshaped(a, wanted, is_view)
+    result = _reshaped(a, wanted, is_view)
+    if is_view is None:  # If it is a view, it may have any strides.
+        result._storage.is_laid_out = False
+    return result
 
 
 def _in_order(a: TracedArray, order: Any) -> TracedArray:
@@ -230,7 +233,7 @@ class Flags:
         array = vars(self)["_array"]
         if name in ("c_contiguous", "contiguous", "f_contiguous", "fortran"):
             return is_contiguous(array if name[0] == "c" else reversed_axes(array))
-        if name == "writeable" and not array._storage.memory.is_constant and not array._is_chosen:
+        if name == "writeable" and not array._storage.memory.is_constant and array._storage.origin is None:
             return array._is_writeable
         if not name.startswith("_"):
             refuse(f"`.flags.{name}`")

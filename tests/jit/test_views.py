@@ -119,6 +119,7 @@ VIEWS_OR_COPIES = [
     lambda a, n: a[1:3].ravel()[::3].reshape(1, -1),
     lambda a, n: a[::-1, ::-1].reshape(-1),
     lambda a, n: a.T.reshape(-1),
+    lambda a, n: a.T.reshape(n * len(a.T) // 2, -1).ravel(),
     lambda a, n: a[:, :4].reshape(-1, 2, 2)[:, 1],
     lambda a, n: a[1:2, None, 2:3].reshape(()),
     lambda a, n: np.reshape(a, np.array([3, 8])).reshape(2, 12),
