@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,8 @@ class Dialect:
     def __init__(self, unrolls: bool) -> None:
         self.unrolls = unrolls
         """Whether short loops are left to Python, because staging them all has failed."""
+        self.unrolled = itertools.count(1)
+        """Counts the iterations that Python makes while tracing."""
 
     def stand_in(self, callee: Any) -> Callable[..., Any] | None:
         """What to call in place of something that is not on the allow-list, but has a compiled form here."""

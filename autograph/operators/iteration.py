@@ -320,9 +320,9 @@ class Unrolling:
 
     def count(self, iterations: int = 1) -> None:
         self.iterations += iterations
-        if state.numpy and self.iterations > _LONG_UNROLLING:
-            summary = f"This loop would be unrolled over {_LONG_UNROLLING:,} times."
-            raise UnstageableError(explain(summary, "Python runs it sooner.", "loop over a range or an array."))
+        if state.numpy and next(state.numpy.unrolled) > _LONG_UNROLLING:
+            summary = f"The function's loops would be unrolled over {_LONG_UNROLLING:,} times."
+            raise UnstageableError(explain(summary, "Python would run them sooner.", "loop over a range or an array."))
         if (
             iterations
             and self.iterations == _LONG_UNROLLING

@@ -184,3 +184,14 @@ def test_an_accumulator_takes_the_type_of_its_terms(backend):
 
     for dtype in (np.int32, np.int64, np.float32, np.float64, np.complex128):
         assert_same(autograph.jit(total)(A.astype(dtype)), total(A.astype(dtype)))
+
+
+def test_a_view_that_the_run_has_not_chosen_is_not_read(backend):
+    def row(m, n):
+        if n == 5:
+            return m[0] + 1
+        chosen = m.copy() if n else m
+        m += 1
+        return chosen[-n]
+
+    agrees(row, *[(np.outer(A, B)[:size], n) for size in (3, 4) for n in (0, 1, 5)])

@@ -321,3 +321,24 @@ def test_every_call_prints(backend, capsys):
         expected = capsys.readouterr().out
         compiled(a)
         assert capsys.readouterr().out == expected
+
+
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+
+def hashed(n):
+    state = 1
+    for i in range(n):
+        state = (state * 6364136223846793005 + i) & 0xFFFFFFFFFFFFFFFF
+    return state
+
+
+def named(n):
+    return sum(len(str(i).strip() + str(j)) for i in range(n) for j in range(n))
+
+
+@pytest.mark.parametrize(("function", "n"), [(fibonacci, 20), (hashed, 5000), (named, 200)])
+def test_tracing_does_not_do_the_work_of_a_long_run(function, n, fallback):
+    with pytest.warns(FallbackWarning):
+        agrees(function, (n,))

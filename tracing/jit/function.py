@@ -26,6 +26,7 @@ from autograph.tracing.jit.entry import JitEntryWriter, is_arithmetic_quiet
 from autograph.tracing.jit.roots import Overlap
 from autograph.tracing.jit.tracer import LOOPS, JitTraced, JitTracer
 from autograph.tracing.jit.values import NumpyArguments
+from autograph.tracing.staging.joins import EndlessRecursion
 
 if TYPE_CHECKING:
     from autograph.tracing.concrete.function import ConcreteFunction
@@ -69,7 +70,7 @@ class JitCache(Cache):
     def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made | None]:
         try:
             return super()._make(arguments, purpose)
-        except Overlap:
+        except (Overlap, EndlessRecursion):  # With constants, the trace would make every call, and slowly.
             raise
         except STAGING_ERRORS as error:
             before = set(self.tracer.static)

@@ -92,6 +92,8 @@ class Scalar(AbstractValue):
 class Elements(AbstractValue):
     """An array that is carried by its elements, with its `origin`."""
 
+    may_fail = True
+
     type: Type
     axes: tuple[int, ...] | None
     """Its axes from the outermost in memory to the innermost, if it is known to lie there without gaps."""

@@ -53,6 +53,8 @@ class AbstractValue:
 
     is_portable = True
     """Whether, its parts aside, it refers to nothing that belongs to one trace of a loop's body."""
+    may_fail = False
+    """Whether `flatten` may fail on an alternative that the run has not taken, whose tensors are fillers."""
 
     def types(self) -> list[Type]:
         """The types of the tensors that carry such a value."""

@@ -212,7 +212,8 @@ class Flattener:
             return abstract.filler()
         if type(value) is not OneOf:
             return abstract.flatten(value, self)
-        if isinstance(abstract, Union) and all(type(option) is not OneOf for _, option in value._choices):
+        is_total = not any(part.may_fail for part in abstract.walk())
+        if is_total and isinstance(abstract, Union) and all(type(option) is not OneOf for _, option in value._choices):
             positions = {abstract.position(self.describe(option)) for _, option in value._choices}
             if len(positions) == len(value._choices):
                 return abstract.flatten_choices(value._choices, self)

@@ -38,6 +38,10 @@ def settle() -> None:
     aliases.verify()
 
 
+class EndlessRecursion(UnstageableError):
+    """A tensor decides when a recursion stops."""
+
+
 class Region:
     """A branch or a loop that is being staged, with a snapshot of Python's state at its start."""
 
@@ -71,7 +75,7 @@ class Region:
                     self.location,
                 )
             )
-        return UnstageableError(
+        return EndlessRecursion(
             explain(
                 f"`{recursion.function}` calls itself, and a tensor decides when it stops.",
                 "Tracing follows both sides of a tensor condition, so it would never reach the end of the recursion.",

@@ -17,6 +17,7 @@ from autograph.runtime import dtypes, ops
 from autograph.tracing import arrays
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply, from_array
+from autograph.tracing.errors import UnstageableError, explain, unmissable
 from autograph.tracing.extensions import method_of
 from autograph.tracing.methods import OPERATORS
 from autograph.tracing.staging import complex_scalars
@@ -88,6 +89,9 @@ def _wide(number: Any, kind: type) -> Tensor:
     if isinstance(number, WeakScalar):
         return number._as_dtype(dtype)
     if kind is int and not -(2**WIDEST) <= number < 2**WIDEST:
+        if state.numpy:
+            summary, fix = f"{number} meets an int that only the run knows.", "use np.uint64, or a float."
+            raise unmissable(UnstageableError(explain(summary, "Compiled ints have 64 bits and a sign.", fix)))
         raise OverflowError(f"{A_WEAK_INT} does not fit in int64; use a float")
     return from_array(np.array(number, dtype.dtype))
 
