@@ -7,7 +7,7 @@ import collections
 import linecache
 import re
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from autograph.tracing.function.polymorphic import Function
 from autograph.tracing.function.traced import Traced, signature_of
 from autograph.tracing.function.tracer import Tracer
 from autograph.tracing.jit.function import JitFunction
+from autograph.tracing.jit.tracer import JitTraced
 from autograph.tracing.ndarrays.by_value import ArraySpec, is_numpys
 from autograph.tracing.places import ABSENT
 from autograph.tracing.staging.outcomes import Outcome
@@ -58,7 +59,8 @@ def explanation(function: Callable[..., Any], args: Sequence[Any], kwargs: Mappi
         if location:
             notes[location[:2]].append(Note(f"host call: {name}", "host", 0.5))
     title = signature_of(traced.program.name, traced)
-    lists = {"Host calls": calls, "Guarded Python state": _guarded(traced.guards.checks)}
+    inputs = {root.label for root in traced.roots} if isinstance(traced, JitTraced) else set()
+    lists = {"Host calls": calls, "Guarded Python state": _guarded(traced.guards.checks, inputs)}
     return Explanation(title, subjects.start_of(function), notes, lists)
 
 
@@ -151,8 +153,11 @@ def _notes(outcomes: Sequence[Outcome], names: set[str]) -> Iterator[Note]:
         yield Note("ran in Python", "python")
 
 
-def _guarded(checks: Iterable[Check]) -> list[str]:
-    """The places that hold data, one to a line, and then the names of the functions and classes."""
+def _guarded(checks: Iterable[Check], inputs: Collection[str]) -> list[str]:
+    """The places that hold data, one to a line, and then the names of the functions and classes.
+
+    `inputs` are the labels of the arrays that the graph reads where they lie.
+    """
     held: dict[str, Any] = {}
     for check in checks:
         if check.holds is not ABSENT and check.label[-2:] != "()":
@@ -163,6 +168,8 @@ def _guarded(checks: Iterable[Check]) -> list[str]:
             continue
         if not isinstance(holds, type):
             data.append(f"{label} = {holds!r:.60}")
+        elif issubclass(holds, np.ndarray) and label in inputs:
+            data.append(f"{label}: an array of the same dtype and layout, whatever it holds")
         elif issubclass(holds, _CODE):
             code.append(label)
         elif not issubclass(holds, types.ModuleType):

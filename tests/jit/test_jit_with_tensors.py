@@ -216,6 +216,10 @@ def test_explain_shows_the_loop_and_changes_nothing():
     np.testing.assert_array_equal(u, START)
 
 
+def test_explain_says_that_a_global_array_is_an_input():
+    assert "START: an array of the same dtype and layout" in str(tf.explain(relaxed, 0.2, 3))
+
+
 def test_profile_makes_the_writes_once():
     u = START.copy()
     assert tf.profile(smooth, u, 3).lines
