@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -104,17 +105,23 @@ def _failure(check: Check) -> Callable[[Any, int], None]:
 
 def _host_call(call: Host) -> Callable[[Any, int], None]:
     run, arguments = call.run, [(array.buffer.dtype.dtype, len(array.shape)) for array in call.arguments]
-    lengths = [1 + len(array.shape) for array in (*call.arguments, *call.results)]
+    keeps, lengths = call.keeps, [1 + len(array.shape) for array in (*call.arguments, *call.results)]
     starts = list(itertools.accumulate(lengths, initial=0))
 
     def answer(objects: Any, address: int) -> None:
         words = bridge.view(address, np.int64, [starts[-1]])
         places: Iterator[np.ndarray] = (words[start:stop] for start, stop in itertools.pairwise(starts))
-        # The arguments are copies, since the callee may keep them and the program will reuse their memory.
-        copies = [
-            bridge.view(int(place[0]), dtype, place[1:].tolist()).copy() for (dtype, _), place in zip(arguments, places)
-        ]
-        for result, place in zip(run(objects, *copies), places):
+        given = [bridge.view(int(place[0]), dtype, place[1:].tolist()) for (dtype, _), place in zip(arguments, places)]
+        if keeps:  # The program will reuse their memory.
+            given = [array.copy() for array in given]
+        try:
+            results = run(objects, *given)
+        except BaseException as error:
+            if not keeps:  # A debugger would look at them through the traceback, after their memory has gone.
+                given.clear()
+                traceback.clear_frames(error.__traceback__)
+            raise
+        for result, place in zip(results, places):
             try:
                 data = memory.reserve_now(int(place[0]), result.nbytes)
             except MemoryError:

@@ -328,6 +328,7 @@ class Host(Statement):
     results: Sequence[Array]
     node: Node | None = None  # The one that it runs, if any.
     raises: bool = False  # Whether it is reached only to raise.
+    keeps: bool = True  # Whether the arrays, or views of them, may outlive the call.
 
     def defines(self) -> Iterable[Expression]:
         return [size for result in self.results for size in result.shape if size.op == "symbol"]

@@ -79,7 +79,8 @@ def _emit(
 
     arguments = [code.in_memory(operand) for operand in operands if isinstance(operand, LazyTensor)]
     arrays = [result for result in results if isinstance(result, Array)]
-    code.emit(Host(run, arguments, arrays, node, raises=node is not None and node.op is ops.check))
+    keeps = node is None or not node.is_pure() or node.can_fail() or len(arrays) < len(results)
+    code.emit(Host(run, arguments, arrays, node, raises=node is not None and node.op is ops.check, keeps=keeps))
 
 
 def assertion_error(node: Node) -> Callable[..., BaseException]:

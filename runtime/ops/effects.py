@@ -119,6 +119,10 @@ class Callback(_Effect):
     def infer(self, *operands: Value, types: Sequence[Type], catches: bool = False, **attrs: Any) -> list[Type]:
         return [*types, *[Type(dtypes.int64, ())] * catches]
 
+    def _look_up(self, arrays: Sequence[np.ndarray], attrs: dict[str, Any]) -> list[np.dtype]:
+        """The types are stated, whatever the operands, so there is nothing to check on each call."""
+        return [dtype.dtype for dtype, _ in self.infer(**attrs)]
+
     def numpy(self, *operands: np.ndarray, types: Sequence[Type], catches: bool = False, **attrs: Any) -> Any:
         if not catches:
             return self._call(operands, types, **attrs)
