@@ -84,8 +84,10 @@ def unique_values(x: Any) -> Tensor:
 
 
 def _with_fields(original: Any, *wanted: bool) -> None:
-    named = type(original(np.empty(0)))
-    implements(original, gives_arrays=True)(lambda x: named(*unique(x, *wanted, equal_nan=False)))
+    @implements(original, gives_arrays=True)
+    def function(x: Any) -> Any:
+        named = type(original(np.empty(0)))  # Its class is not public.
+        return named(*unique(x, *wanted, equal_nan=False))
 
 
 _with_fields(np.unique_all, True, True, True)

@@ -15,6 +15,7 @@ from autograph.tracing.dispatch import apply
 
 X = np.array([[0.3, -1.5, 8.0], [1000.0, 2.0**29, 0.001], [-2.25, 5.0, 0.5]])
 UNARY = "log2 log10 exp2 cbrt trunc isfinite std nanmean nanmax argmin cumsum round trace"
+ROUTINES = "sort argsort median unique argwhere diff triu diag hstack nan_to_num"
 BINARY = "hypot logaddexp fmax remainder isclose dot kron heaviside"
 
 
@@ -24,10 +25,13 @@ def program(x):
 
     small = call(np.clip, x, -9, 9)
     whole = call(np.astype, small, int)
-    results = [call(getattr(np, name), x) for name in UNARY.split()]
+    results = [call(getattr(np, name), x) for name in f"{UNARY} {ROUTINES}".split()]
     results += [call(getattr(np, name), small, x[::-1]) for name in BINARY.split()]
     results += [call(np.floor_divide, whole, whole[0]), call(np.power, whole, abs(whole)), call(np.gcd, whole, 6)]
     results += [call(np.maximum.accumulate, x), call(np.add.at, x, [0, 0], small[1]), apply(ops.gamma, small + 0.1)]
+    results += [call(np.convolve, x[:, 0], x[0]), call(np.percentile, x, 30.0, 0), call(np.roll, x, 1, 0)]
+    results += [call(np.isin, whole, call(np.tile, whole[:, 0], 2)), call(np.pad, x, 2, "reflect")]
+    results += [*call(np.histogram, small, 4), call(np.interp, small, [0, 1, 4], x[0]), call(np.linalg.inv, small)]
     return [*results, setitem(x, (slice(1, None), [-1, 0]), getitem(x, x == 5.0))]
 
 
