@@ -44,6 +44,7 @@ class Lanes(NamedTuple):
     private: dict[Buffer, Value]  # The buffers that each lane has its own of. Their elements are vectors.
     reductions: list[Reduce]  # The loop's own, which lanes that do not exist must leave alone.
     order: list[int]  # The iteration that each lane runs, counted from the first.
+    going: Value | None = None  # In a While that ends sooner in some lanes, those that are still in it.
 
     def from_memory(self, vector: Value) -> Value:
         """A vector of consecutive iterations, in the order of the lanes."""
@@ -223,6 +224,8 @@ class Expressions:
         pointer = self.pointer(place.detail.buffer)
         position, step = self._locate(place)
         if self.lanes is not None and place.detail.buffer in self.lanes.private:
+            if self.lanes.going is not None:
+                value = self.lanes.going.select(value.splat(self.lanes.width), self._load(place))
             self.lanes.private[place.detail.buffer].store(value.splat(self.lanes.width), position * self.lanes.width)
         elif self.lanes is None or (step is None and position.type.lanes == 1):
             # If all iterations store to one element, there is at most one, as over `x[:n]` for an axis of size 1.

@@ -42,6 +42,8 @@ class Statements(Expressions):
                 if otherwise:
                     with self.function.else_(), self.scope():
                         self.block(otherwise)
+            case While(test) if self.lanes is not None and self._varies(test):
+                self._masked_while(statement, self.lanes)
             case While():
                 self._while(statement)
             case For():
@@ -67,6 +69,19 @@ class Statements(Expressions):
             if polls:
                 self.count_iterations(loop, scalar.ONE)
             self.block(loop.body if branches else [])
+
+    def _masked_while(self, loop: While, outer: Lanes) -> None:
+        def any_going() -> Value:
+            test = self.evaluate(loop.test).splat(outer.width)
+            going = test if outer.mask is None else outer.mask.select(test, False)
+            self.lanes = outer._replace(going=going)
+            return going.any()
+
+        with self.scope(), self.function.while_(any_going):
+            self.block(loop.body)
+            if self.polls_in(loop):
+                self.count_iterations(loop, scalar.constant(outer.width))
+        self.lanes = outer
 
     def polls_in(self, loop: While) -> bool:
         """Whether a While counts its work towards the next poll for an interrupt."""

@@ -1,7 +1,8 @@
 """Vectorisation's cost model: which loop of a nest should run its iterations in the lanes of vectors.
 
 Any loop can, if its iterations take the same path: the loops inside it then run in every lane at once. So a sum down
-the columns, or a chain over rows of three, needs nothing of its own.
+the columns, or a chain over rows of three, needs nothing of its own. A While that only computes may also end
+sooner in some lanes than in others. Those are *masked*, and store nothing, until it has ended in all.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import math
 import weakref
 
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import stride
+from autograph.runtime.loops.memory import Buffer, stride
 from autograph.runtime.loops.scalar import ONE, ZERO, Expression, is_flag
 from autograph.runtime.loops.statements import Allocate, Block, For, Let, Reduce, Statement, Store, While, walk
 
@@ -19,6 +20,7 @@ _NOMINAL_BYTES = 32  # Of a vector. The choice hardly depends on it.
 _UNKNOWN_ITERATIONS = 256
 _LARGEST_PRIVATE = 128  # Elements of an array that each lane has its own of.
 _FOLDING_LANES = 12  # The cycles that it takes to combine the lanes of a reduction.
+_WAITING = 2  # How many times more iterations a While makes for its slowest lane than for most.
 
 _choices: weakref.WeakKeyDictionary[For, tuple[float, bool]] = weakref.WeakKeyDictionary()
 
@@ -26,11 +28,14 @@ _choices: weakref.WeakKeyDictionary[For, tuple[float, bool]] = weakref.WeakKeyDi
 def varying(loop: For) -> set[object]:
     """The symbols and the buffers that a loop's iterations give values which may differ from iteration to iteration."""
     found: set[object] = {loop.index}
-    inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Reduce))]
+    inside = [each for each in walk(loop.body) if isinstance(each, (Let, Store, Reduce, While))]
     while True:
         count = len(found)
         for each in inside:
-            if isinstance(each, Reduce) or depends_on(each.value, found):
+            if isinstance(each, While):
+                if depends_on(each.test, found):
+                    found.update(x.target.detail.buffer for x in walk(each.body) if isinstance(x, Store))
+            elif isinstance(each, Reduce) or depends_on(each.value, found):
                 found.add(each.target.detail.buffer if isinstance(each, Store) else each.symbol)
         if len(found) == count:
             return found
@@ -41,14 +46,14 @@ def depends_on(x: Expression, things: set[object]) -> bool:
 
 
 def _can_run_in_lanes(loop: For, differing: set[object]) -> bool:
-    private = set()
+    private: set[Buffer] = set()
     for each in walk([loop]):
         if isinstance(each, Allocate) and (each.array.size.value or math.inf) <= _LARGEST_PRIVATE:
             if each.keep is not ZERO:
                 return False
             private.add(each.array.buffer)
         elif isinstance(each, While) or (isinstance(each, For) and not each.serial):
-            if each is not loop and depends_on(each.expressions()[0], differing):
+            if each is not loop and depends_on(each.expressions()[0], differing) and not _can_be_masked(each, private):
                 return False
         elif not isinstance(each, (Let, Store, Reduce)):
             return False
@@ -56,6 +61,20 @@ def _can_run_in_lanes(loop: For, differing: set[object]) -> bool:
         return False
     indices = (index for access in loop.accesses if access.detail.buffer in private for index in access.operands)
     return not any(depends_on(index, differing) for index in indices)
+
+
+def _can_be_masked(loop: Statement, private: set[Buffer]) -> bool:
+    """Whether it is a While whose body is harmless in a lane that has left it, or has never entered."""
+    if not isinstance(loop, While):
+        return False
+    inside = list(walk(loop.body))
+    own = private | {each.array.buffer for each in inside if isinstance(each, Allocate)}
+    parts = scalar.walk(x for each in inside for x in each.expressions())
+    divisors = (x.operands[1].value for x in parts if x.op in ("div", "rem") and not x.dtype.is_floating)
+    if any(isinstance(each, While) for each in inside) or not all(each and each > 0 for each in divisors):
+        return False
+    shared = [x for x in loop.accesses if x.detail.buffer not in own]
+    return all(x.detail.shape == () for x in shared) and own >= set(loop.footprint.writes)
 
 
 def step(access: Expression, loop: For, differing: set[object]) -> Expression | None:
@@ -129,7 +148,8 @@ def _vector_cycles(block: Block, loop: For, differing: set[object], width: int) 
     cycles, rows = 0.5, stored_rows(block)
     for each in block:
         if each.regions:
-            cycles += _iterations(each) * _vector_cycles(each.blocks()[0], loop, differing, width)
+            waits = _WAITING if isinstance(each, While) and depends_on(each.test, differing) else 1
+            cycles += waits * _iterations(each) * _vector_cycles(each.blocks()[0], loop, differing, width)
             continue
         cycles += each.weight / 2
         for access in each.accesses:

@@ -384,3 +384,28 @@ def test_numpys_own_stream_is_kept():
 
     got = tf.vmap(noisy, (0, None))(ROWS[0], np.random.default_rng(1))
     assert_same(got, ROWS[0] + np.random.default_rng(1).normal(size=40))
+
+
+@pytest.mark.parametrize("size", [None, 67, 200])
+def test_loops_of_different_lengths_share_vectors(size):
+    def steps_to_one(n, divisor):
+        steps, most, pair = 0, n, tf.zeros([2], tf.int64)
+        while n != 1:  # A lane that did not exist would never get there from 0.
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            steps, most, pair = steps + 1, tf.maximum(most, n), pair[::-1] + tf.stack([n, 1])
+        while divisor != 0:  # A lane that had ended would divide by 0.
+            most, divisor = divisor, most % divisor
+        return steps, most, pair
+
+    def escape_time(c):
+        z, steps = c, 0
+        while abs(z) < 2 and steps < 30:
+            z, steps = z * z + c, steps + 1
+        return steps, z
+
+    numbers, points = np.arange(1, 1 + (size or 53)), np.linspace(-2.5, 1, size or 53)
+    for function, arrays in [(steps_to_one, [numbers, numbers % 7]), (escape_time, [points])]:
+        compiled = tf.function(tf.vmap(function), [tf.TensorSpec([size], x.dtype) for x in arrays])
+        expected = looped(lambda *item: tf.nest.map_structure(tf.convert_to_tensor, function(*item)), *arrays)
+        assert_same(compiled(*arrays), expected)
+    assert " x double>" in compiled.get_concrete_function().compiler_ir("llvm")

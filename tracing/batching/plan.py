@@ -11,8 +11,7 @@ from autograph.runtime.graph import Graph, Node, Value
 from autograph.tracing.batching.rules import Rule, rule_for
 
 _ASSUMED_SIZE = 64  # Of an axis whose size is unknown.
-_WORTH_SHARING = 1024  # The elements of a shared matrix, from which one product beats a loop that has to be split.
-_LARGEST_STATE = 64  # The elements that a loop may carry for each item, and still gain from having items side by side.
+_WORTH_SHARING = 256  # The elements of a shared matrix, from which one product beats a loop that has to be split.
 _ON_THE_HOST = (ops.qr, ops.svd, ops.eigh, ops.fourier)
 
 
@@ -115,12 +114,8 @@ class Plan:
         among threads. But it cannot turn many products into one, nor many calls of a library.
         """
         inside = [inner for node in nodes for inner in node.walk()]
-        return self.takes_turns or (any(map(self._is_obstacle, inside)) and not any(map(self._gains, inside)))
-
-    def _is_obstacle(self, node: Node) -> bool:
-        state = node.outputs if node.op is ops.loop else []
-        carried = sum(assumed_size(value) for value in state if self.is_mapped(value))
-        return self.diverges(node) or self.needs_loop(node) or carried > _LARGEST_STATE
+        has_obstacle = any(self.diverges(node) or self.needs_loop(node) for node in inside)
+        return self.takes_turns or (has_obstacle and not any(map(self._gains, inside)))
 
     def _gains(self, node: Node) -> bool:
         if node.op.regions or self.kind(*node.inputs) is not Kind.MAPPED:
