@@ -21,6 +21,7 @@ from autograph.runtime.lower.examples import example_of, has_parameters
 from autograph.runtime.lower.passes import (
     collapse,
     dce,
+    distribute,
     forwarding,
     fuse,
     in_place,
@@ -53,6 +54,7 @@ class CpuBackend(Backend):
         privatise.run,
         tile.run,
         privatise.run,
+        distribute.run,
         in_place.run,
         parallelise.run,
         scalar_replacement.run,

@@ -44,9 +44,14 @@ def _integers(loop: Loop) -> list[Expression]:
 
 def _steps(phi: Expression, following: Expression) -> set[int | None]:
     """What each path through the loop adds to a phi; None where that is not a constant."""
+    return {expanded(end - phi).value for end in _ends(following)}
+
+
+def _ends(following: Expression) -> set[Expression]:
+    """What each path through the loop gives a phi."""
     choices = list(scalar.walk([following], lambda x: x.op == "select"))
-    ends = {following, *[side for choice in choices for side in choice.operands[1:]]}
-    return {expanded(end - phi).value for end in ends if end.op != "select"}
+    sides = [side for choice in choices for side in choice.operands[1:]]
+    return {end for end in (following, *sides) if end.op != "select"}
 
 
 def _bounds(loop: Loop) -> Iterator[Expression]:
@@ -63,6 +68,8 @@ def _bounds(loop: Loop) -> Iterator[Expression]:
             yield phi <= start
         if falls or (None in steps[phi] and start.value != 0):
             yield phi >= 0
+        if counter is not None and counter in _ends(loop.following[phi]):  # As the position of the best so far is.
+            yield phi <= counter
         if counter is not None and phi is not counter and steps[phi] <= {0, 1} and phi.dtype is counter.dtype:
             yield phi - start <= counter - loop.starts[counter]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Array, slope
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor, is_tiny, positions
-from autograph.runtime.lower.lowering import Lowering, lowers
+from autograph.runtime.lower.lowering import Lowering, Unreachable, lowers
 from autograph.runtime.lower.rules.elementwise import broadcast_shape, stretched
 
 _FARTHEST = 2**62  # A slice's bounds are clamped to this, so that their arithmetic cannot overflow.
@@ -88,9 +89,18 @@ def _checked(code: Lowering, index: LazyTensor, size: Expression, source: Value)
     """The indices as int64, once it is certain that all are in range."""
     steps = _steps(index)
     index = code.reusable(index, _CHEAP_INDEX) if steps is None else index
-    if _limit(code, source) is size or ("below", source, size) in code.known:
-        pass
-    elif steps is not None:
+    limit = size if ("below", source, size) in code.known else _limit(code, source)
+    if limit is None:
+        _check_all(code, index, steps, size)
+    elif (exceeds := limit > size) is not scalar.FALSE:  # The analysis of ranges will most often rule this out.
+        with code.if_(exceeds, likely=False), contextlib.suppress(Unreachable):
+            _check_all(code, index, steps, size)
+    code.known["below", source, size] = True
+    return LazyTensor(index.shape, scalar.cast(index.element, INDEX))
+
+
+def _check_all(code: Lowering, index: LazyTensor, steps: list[Expression] | None, size: Expression) -> None:
+    if steps is not None:
         _check_corners(code, index, steps, size)
     elif is_tiny(index.shape):
         for element in (elements := index.elements()):
@@ -100,8 +110,6 @@ def _checked(code: Lowering, index: LazyTensor, size: Expression, source: Value)
         least, most = (code.reduce(combine, index.shape, index.__getitem__, index.dtype) for combine in ("min", "max"))
         inside = (least > most) | ((least >= 0) & _is_below(scalar.cast(most, INDEX), size))
         code.check(inside, errors.bad_index, _worst(least, most), size)
-    code.known["below", source, size] = True
-    return LazyTensor(index.shape, scalar.cast(index.element, INDEX))
 
 
 def _steps(index: LazyTensor) -> list[Expression] | None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Sizes
+from autograph.runtime.loops.memory import Sizes, stride
 from autograph.runtime.loops.scalar import INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import If
 from autograph.runtime.lower.builder import is_unrolled, written_out
@@ -57,12 +57,20 @@ def _multiply_in_order(code: Lowering, x: LazyTensor, axes: Sequence[int], shape
 
 
 def _axis_to_tile(x: LazyTensor, axes: Sequence[int]) -> int | None:
-    """The long axis of a large reduction whose result runs along the rows."""
+    """The long axis of a large reduction whose result runs along the rows in memory."""
     wide = [axis for axis, size in enumerate(x.shape) if size is not ONE]
-    axis = next(axis for axis in wide if axis in axes)
-    if wide[-1] in axes or (scalar.product(x.shape[axis:]).value or math.inf) <= _FITS_IN_CACHE:
+    axis, along = next(axis for axis in wide if axis in axes), _contiguous_axis(x, wide)
+    if along in axes or (scalar.product(x.shape[min(axis, along) :]).value or math.inf) <= _FITS_IN_CACHE:
         return None
     return None if x.shape[axis].op == "constant" and x.shape[axis].value <= 2 * _TILE else axis
+
+
+def _contiguous_axis(x: LazyTensor, wide: Sequence[int]) -> int:
+    """The one along which all operands of full size lie in memory, as a transpose's first does; or else the last."""
+    indices = {x.axes[axis] for axis in wide}
+    loads = [part for part in scalar.walk([x.element]) if part.op == "load" and indices <= part.symbols]
+    found = (axis for axis in wide if loads and all(stride(load, x.axes[axis]) is ONE for load in loads))
+    return next(found, wide[-1])
 
 
 def _reduce_in_tiles(code: Lowering, x: LazyTensor, axes: Sequence[int], combine: str, axis: int) -> LazyTensor:
