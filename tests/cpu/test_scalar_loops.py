@@ -104,7 +104,7 @@ def random_loop(chooser):
     def index():
         found = f"tf.cast({chooser.choice('xxy')}[i], tf.int32) * 14 + k"
         return chooser.choice(
-            ["i"] * 12 + ["i - 1", "i + 1", "i + k", "2 * i", "60 - i", "k", "i - 70", "i // 2", found]
+            ["i"] * 12 + ["i - 1", "i + 1", "i + k", "2 * i", "60 - i", "k", "i - 70", "i // 2", "r", found]
         )
 
     def element(arrays="xxym"):
@@ -157,14 +157,18 @@ def random_loop(chooser):
         return chooser.choice(forms)
 
     start, stop = chooser.choice(["0", "1", "k", "-20"]), chooser.choice(["30", "61", "n", "n"])
-    counter = chooser.choice(["tf.range({}, {})", "range({}, {} + 0 * k)", "tf.range({}, {}, dtype=tf.int64)"])
+    if chooser.random() < 0.3:
+        start, stop = chooser.choice([(start, f"{stop}, 2"), (f"{stop} - 1", f"{start}, -1"), (stop, f"{start}, -2")])
+    counter = chooser.choice(["tf.range({}, {})", "range({} + 0 * k, {})", "tf.range({}, {}, dtype=tf.int64)"])
     return "\n".join(
         [
             "def subject(x, y, m, v, w, n, k):",
             "    a, b, c, p, q = x[0], x[0], tf.cast(k // 2, x.dtype), int(k), (x[:, None] + 2 * y) % 7",
+            "    r = k + 2",
             f"    for i in {counter.format(start, stop)}:",
+            f"        r += {chooser.choice([1, 1, 2, -1])}",
             *[f"        {statement()}" for _ in range(chooser.randint(1, 3))],
-            "    return y, m, q, a, b, p",
+            "    return y, m, q, a, b, p, r",
         ]
     )
 
@@ -210,7 +214,7 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
         for n, k in [(35, 0), (69, 1), (34, -2), (70, 2), (71, 0), (5, 1)]:
             try:
                 seen += [each.numpy() for each in function(x, y, m, v, w, tf.constant(n), tf.constant(k))]
-            except OpError as error:
+            except (OpError, OverflowError, ValueError) as error:
                 seen.append(str(error))
             seen += [v.numpy(), w.numpy()]
         outcomes.append(seen)

@@ -131,6 +131,31 @@ def few_long_rows(a):
             a[i, j] = (a[i, j - 1] * 31 + a[i, j]) % 1009
 
 
+def every_other_row(a):
+    """It counts down in twos, and may raise."""
+    for i in range(len(a) - 2, -1, -2):
+        if a[i, 0] < 0:
+            raise ValueError(f"row {a[i, :2]}")
+        for j in range(1, a.shape[1]):
+            a[i, j] = (a[i, j - 1] * 3 + a[i + 1, j]) % 7 + (a[i, j] * 5 + j) % 11 // 2
+
+
+def numbered_rows(a, totals):
+    """There are two counters."""
+    for i, row in enumerate(a, 1):
+        for x in row:
+            if x > 0.99:
+                break
+            totals[i] += x
+
+
+def products(a, b):
+    found = np.empty_like(a)
+    for i in range(len(a)):
+        found[i] = a[i] @ a[i].T @ b
+    return found
+
+
 def with_item(array, index, value):
     array = array.copy()
     array[index] = value
@@ -139,6 +164,7 @@ def with_item(array, index, value):
 
 COLUMNS, STARTS, LINKS = numbers.integers(0, 50, 9000), np.arange(0, 9001, 30), numbers.permutation(500)
 X, LENGTHS = numbers.random(400) - 0.1, numbers.integers(20, 90, 300)
+TABLE = numbers.integers(0, 9, (100, 200))
 CALLS = {
     escape_times: [(np.zeros((40, 60), np.int32), 30)],
     scale_rows: [(numbers.random((100, 300)),), (numbers.random((1, 3)),)],
@@ -149,6 +175,9 @@ CALLS = {
     positive_runs: [(X, LENGTHS), (X, with_item(LENGTHS, 200, 0))],
     follow_links: [(LINKS,), (with_item(LINKS, 3, 500),)],
     eliminate: [(numbers.random((100, 300)), k) for k in (2, -1, -50)],
+    every_other_row: [(TABLE,), (with_item(TABLE, (40, 0), -1),)],
+    numbered_rows: [(numbers.random((300, 100)), np.zeros(size)) for size in (301, 200)],
+    products: [(numbers.integers(0, 9, (40, 20, 20)).astype(float), TABLE[:20, :20].astype(float))],
     few_long_rows: [(numbers.integers(0, 9, (3, 10_000)),)],
 }
 

@@ -20,10 +20,26 @@ class CountedLoop(NamedTuple):
     following: dict[Expression, Expression]  # For each register that it writes, the new value.
     register: Expression  # The counter's.
     limit: Expression
+    step: int = 1
 
     @property
     def counter(self) -> Expression:
         return self.state[self.register]
+
+    def goes_on(self, counter: Expression) -> Expression:
+        """Whether there is an iteration with this value of the counter."""
+        return counter < self.limit if self.step > 0 else counter > self.limit
+
+    def distance(self, start: Expression, limit: Expression) -> Expression:
+        """How far the counter has to go."""
+        first, last = (scalar.cast(x, scalar.INDEX) for x in (start, limit))
+        return last - first if self.step > 0 else first - last
+
+    @property
+    def steps(self) -> dict[Expression, int]:
+        """For the register of each induction variable, the constant that an iteration adds to it."""
+        found = {register: _step_of(old, self.following[register]) for register, old in self.state.items()}
+        return {register: step for register, step in found.items() if step}
 
     @property
     def indices(self) -> dict[Expression, Expression]:
@@ -31,8 +47,8 @@ class CountedLoop(NamedTuple):
         return {each.usually[1]: each.usually[2] for each in self.body if isinstance(each, Check) and each.usually}
 
 
-def recognise(loop: While) -> CountedLoop | None:
-    """Only for a loop that goes on while `counter + 1 < limit`, and leaves the limit alone."""
+def recognise(loop: While, any_step: bool = False) -> CountedLoop | None:
+    """Only for a loop that goes on while `counter + 1 < limit`, or with `any_step` the like, and keeps its limit."""
     body: Block = []
     names: dict[Expression, Expression] = {}
     # Substitution does not reach the shapes of arrays.
@@ -50,12 +66,19 @@ def recognise(loop: While) -> CountedLoop | None:
     test = following.get(loop.test)
     if any(register.detail.buffer.role is not Role.OWNED for register in following):
         return None  # A scalar Variable may be read and written anywhere in the body, and not just at its ends.
-    if test is None or test.op != "lt" or test.arrays or not test.operands[1].symbols <= loop.footprint.uses:
+    if test is None or test.op != "lt" or test.arrays:
         return None
     for register, counter in state.items():
-        if counter.dtype.is_integer and following[register] is test.operands[0] is counter + 1:
-            return CountedLoop(body, state, following, register, test.operands[1])
+        step = _step_of(counter, following[register])
+        moved, limit = test.operands if step > 0 else test.operands[::-1]
+        if (step == 1 or (step and any_step)) and following[register] is moved and limit.symbols <= loop.footprint.uses:
+            return CountedLoop(body, state, following, register, limit, step)
     return None
+
+
+def _step_of(old: Expression, new: Expression) -> int:
+    is_induction = old.dtype.is_integer and new.op == "add" and new.operands[0] is old
+    return (is_induction and new.operands[1].value) or 0
 
 
 def initial_value(register: Expression, before: Block) -> Expression | None:

@@ -23,14 +23,21 @@ class Unsuitable(Exception):
 
 
 class IterationSpace:
-    """The iterations from a counter's value `start` up to `stop`, of which the symbol `number` says which is meant."""
+    """A loop's iterations, or all but the last. The symbol `number` says which is meant."""
 
-    def __init__(self, counted: CountedLoop, start: Expression, stop: Expression) -> None:
-        self.counter, self.start, self.number = counted.counter, start, scalar.symbol(name="i")
-        self.count = scalar.cast(stop, INDEX) - scalar.cast(start, INDEX)
-        self.conditions = [start < counted.limit, self.count > 0, self.count < _MOST_ITERATIONS]
+    def __init__(self, counted: CountedLoop, starts: dict[Expression, Expression], leaves_last: bool) -> None:
+        """`starts` has the first value of each induction variable, by its register."""
+        self.counter, self.start, self.number = counted.counter, starts[counted.register], scalar.symbol(name="i")
+        self._starts = {counted.state[register]: start for register, start in starts.items()}
+        self.symbols = frozenset().union(*[start.symbols for start in starts.values()])
+        self._steps = {counted.state[register]: step for register, step in counted.steps.items()}
+        distance, stride, dtype = counted.distance(self.start, counted.limit), abs(counted.step), self.start.dtype
+        self.count = (distance + (stride - 1)) // stride - int(leaves_last)
+        self.conditions = [counted.goes_on(self.start), distance > 0, distance < _MOST_ITERATIONS, self.count > 0]
+        if stride > 1:  # The counter must not wrap round as it passes the limit.
+            self.conditions += [counted.limit <= dtype.max - stride, counted.limit >= dtype.min + stride]
         self._inside = {symbol for each in walk(counted.body) for symbol in (*each.defines(), *each.binds())}
-        self._values = {self.counter: start + scalar.cast(self.number, start.dtype)}
+        self._values = {variable: self.value_of(variable, self.number) for variable in self._steps}
         self._settled: set[Statement] = set()  # The checks that the conditions imply.
         for check in walk(counted.body):
             if isinstance(check, Check):
@@ -40,9 +47,16 @@ class IterationSpace:
         for position in dict.fromkeys(x for each in counted.body for access in each.accesses for x in access.operands):
             with contextlib.suppress(Unsuitable):
                 self._follow(position)
-        moving = (x for x in self._values.values() if x.dtype is INDEX and slope(x, self.number) not in (None, ZERO))
-        self.moving = {self.number, *moving}
+        slopes = {x: slope(x, self.number) for x in self._values.values() if x.dtype is INDEX}
+        self.moving = {
+            x for x, step in slopes.items() if step is not None and 0 < abs(step.value or 0) <= _LONGEST_STEP
+        }
+        self.moving.add(self.number)
         """The positions that are different in every iteration."""
+
+    def value_of(self, variable: Expression, number: Expression) -> Expression:
+        """An induction variable, after that many iterations."""
+        return self._starts[variable] + scalar.cast(number, variable.dtype) * self._steps[variable]
 
     def is_fixed(self, x: Expression) -> bool:
         return not x.arrays and self._inside.isdisjoint(x.symbols) and self.number not in x.symbols
@@ -65,7 +79,7 @@ class IterationSpace:
 
     def _check_ends(self, check: Check) -> None:
         test = check.usually[0] if check.usually else check.holds
-        if self.is_fixed(check.holds):
+        if self.is_fixed(check.holds) and check.holds is not FALSE:
             self.conditions.append(check.holds)
             return
         if test.op != "lt" or test.operands[0].op != "cast" or test.operands[0].dtype is not dtypes.uint64:
@@ -90,13 +104,13 @@ class IterationSpace:
             self.conditions += [last >= narrow.dtype.min, last <= narrow.dtype.max]
 
     def _at_first(self, x: Expression) -> Expression:
-        return scalar.substitute(x, {self.counter: self.start})
+        return scalar.substitute(x, self._starts)
 
     def _step(self, x: Expression) -> int:
         if not x.dtype.is_integer:
             raise Unsuitable
-        if x is self.counter or self.is_fixed(x):
-            return int(x is self.counter)
+        if x in self._steps or self.is_fixed(x):
+            return self._steps.get(x, 0)
         if x.op in ("add", "sub"):
             return self._step(x.operands[0]) + self._step(x.operands[1]) * (1 if x.op == "add" else -1)
         if x.op == "mul" and x.operands[1].op == "constant":

@@ -26,7 +26,9 @@ from autograph.runtime.loops.statements import (
     Allocate,
     Block,
     Check,
+    Dot,
     For,
+    Host,
     If,
     Let,
     Program,
@@ -50,7 +52,7 @@ _WORTH_COPYING = 32  # The work of an iteration, for each element of its shadow 
 _WORTH_THREADS = 2 * costs.GRAIN // costs.SCALAR_SLOWDOWN
 _LARGEST_SHADOW = 1 << 24  # Elements.
 _UNINTERRUPTED = 1 << 31  # The work of a strip that Ctrl-C has to wait for: about a second's.
-_IN_KERNELS = (Let, Store, Check, Reduce, If, While, For, Allocate, Swap)
+_IN_KERNELS = (Let, Store, Check, Reduce, Dot, If, While, For, Allocate, Swap)
 
 
 def run(program: Program) -> Block:
@@ -78,20 +80,24 @@ def _is_plain(loop: While, for_threads: bool) -> bool:
     is_long = loop.max_iterations is None or loop.max_iterations > (1 if for_threads else _FEWEST_ITERATIONS)
     if not (loop.is_users and is_long and loop.weight < (_HEAVIEST if for_threads else _HEAVIEST_FOR_VECTORS)):
         return False
-    return all(isinstance(x, _IN_KERNELS) and (for_threads or not isinstance(x, (For, While))) for x in walk(loop.body))
+    return for_threads or not any(isinstance(each, (For, While)) for each in walk(loop.body))
 
 
 def _shortcut(loop: While, original: Statement, before: Block, for_threads: bool, is_repeated: bool) -> Block:
     """What runs ahead of a loop, and leaves it little or nothing to do."""
-    if (counted := recognise(loop)) is None:
+    calls_python = any(isinstance(each, Host) for each in walk(loop.body))
+    loop = loop.with_blocks(speculation.without_rare_calls) if calls_python else loop
+    if not all(isinstance(each, _IN_KERNELS) for each in walk(loop.body)):
         raise Unsuitable
-    kernel = _Kernel(loop, counted, initial_value(counted.register, before))
+    if (counted := recognise(loop, any_step=True)) is None or abs(counted.step) > counted.counter.dtype.max // 4:
+        raise Unsuitable
+    kernel = _Kernel(loop, counted, before, calls_python)
     if any(each.regions or isinstance(each, Check) for each in kernel.body) != for_threads:
         raise Unsuitable
     space, work = kernel.space, None
     is_long = space.count >= _FEWEST_ITERATIONS
     if for_threads:
-        middle = {counted.counter: space.start + scalar.cast(space.count // 2, space.start.dtype)}
+        middle = {counted.counter: space.value_of(counted.counter, space.count // 2)}
         estimate = trip_counts.estimate(original.blocks()[0], middle, kernel.is_outer)
         work = estimate.least if is_repeated else estimate.most  # Starting threads in vain once costs little.
         total = trip_counts.product(space.count, work)
@@ -108,18 +114,23 @@ def _shortcut(loop: While, original: Statement, before: Block, for_threads: bool
 class _Kernel:
     """The body of the For, and what goes around it. The conditions for all that are those of its `space`."""
 
-    def __init__(self, loop: While, counted: CountedLoop, start: Expression | None) -> None:
+    def __init__(self, loop: While, counted: CountedLoop, before: Block, calls_python: bool) -> None:
         self.loop, self.counted, self.index = loop, counted, scalar.symbol(name="i")
         self.named: Block = []
-        if start is None:
-            self.named.append(Let(start := scalar.symbol(counted.register.dtype), counted.register))
+        starts = {}
+        for register in counted.steps:
+            if (start := initial_value(register, before)) is None:
+                self.named.append(Let(start := scalar.symbol(register.dtype), register))
+            starts[register] = start
         unread = counted.following.keys() - counted.state.keys()
-        self.space = IterationSpace(counted, start, counted.limit - int(unread != {loop.test}))
+        self.space = IterationSpace(counted, starts, leaves_last=unread != {loop.test})
         self.strip: Expression | None = None  # The most iterations to take at once.
         self.after: Block = []
         self.commit: Block = []  # The body of a second kernel, which runs if the first succeeds.
-        self.is_stricter = False  # Whether its checks may fail where the loop's would not.
+        self.is_stricter = calls_python  # Whether its checks may fail where the loop's would not.
         self.body, self.in_order, self.before = fission.split(*self._without_sums(unread), self.index)
+        if calls_python and speculation.has_checks(self.in_order):  # Only the kernel can give up without raising.
+            raise Unsuitable
         if self.in_order:
             self._require_worth_splitting()
             self._take_at_most(scalar.constant(fission.STRIP))
@@ -128,6 +139,7 @@ class _Kernel:
         own = scratch([*self.before, *self.body])
         self.written = homes(buffer for each in self.body for buffer in each.footprint.writes) - own
         self._require_private_scratch()
+        self._require_plain_products()
         self.space.require_independence(self.body, self.written)
         self.seen = {buffer for buffer in self.written if buffer.role is Role.VARIABLE}  # Even after a failure.
         if self.seen and (speculation.has_checks(self.in_order) or _writes_variables(self.in_order)):
@@ -136,18 +148,18 @@ class _Kernel:
     def _without_sums(self, unread: set[Expression]) -> tuple[Block, list[Expression]]:
         """The steps of an iteration, and the registers that they still carry to the next."""
         counted, space = self.counted, self.space
-        left_out = {counted.register, *unread}
+        left_out = {*counted.steps, *unread}
         steps = space.iteration(
             [
                 each
                 for each in counted.body
-                if not (isinstance(each, Let) and each.symbol is counted.counter)
+                if not (isinstance(each, Let) and each.value in counted.steps)
                 and not (isinstance(each, Store) and each.target in left_out)
             ]
         )
         if any(x.detail.buffer in each.footprint.reads | each.footprint.writes for x in left_out for each in steps):
             raise Unsuitable
-        carried = [register for register in counted.state if register is not counted.register]
+        carried = [register for register in counted.state if register not in left_out]
         for register in list(carried):
             steps, after, is_stricter = accumulators.separate(steps, register, space)
             self.after += after
@@ -158,7 +170,7 @@ class _Kernel:
 
     def is_outer(self, x: Expression) -> bool:
         """Whether an expression has its value before the loop."""
-        return not x.arrays and x.symbols <= self.loop.footprint.uses | self.space.start.symbols
+        return not x.arrays and x.symbols <= self.loop.footprint.uses | self.space.symbols
 
     def _require_worth_splitting(self) -> None:
         inside, weight = list(walk(self.body)), sum(each.weight for each in self.body)
@@ -173,6 +185,15 @@ class _Kernel:
         for each in walk(self.body):
             if isinstance(each, (Allocate, Swap)) and not homes(each.footprint.writes) <= own:
                 raise Unsuitable
+
+    def _require_plain_products(self) -> None:
+        """A product's blocks get their memory before the kernel starts, and its right operand may be packed then."""
+        for step in self.body:
+            for each in walk([step]):
+                if isinstance(each, For) and (dot := each.dot):
+                    is_sized = all(map(self.space.is_fixed, [dot.extent, *[level.extent for level in each.nest]]))
+                    if not is_sized or not (isinstance(step, For) or self.space.number in dot.right.symbols):
+                        raise Unsuitable
 
     def _take_at_most(self, iterations: Expression) -> None:
         self.strip = iterations if self.strip is None else scalar.minimum(iterations, self.strip)
@@ -217,8 +238,8 @@ class _Kernel:
         body, after, done = numbered(self.body), list(self.after), Buffer(INDEX).shaped(())[()]
         after += [For(self.index, extent, numbered(self.commit), location=location)] if self.commit else []
         after += fission.serially(self.index, extent, numbered(self.in_order)) if self.in_order else []
-        counter = space.start + scalar.cast(first + extent, space.start.dtype)
-        after += [Store(counted.register, counter), Store(self.loop.test, counter < counted.limit)]
+        after += [Store(each, space.value_of(counted.state[each], first + extent)) for each in counted.steps]
+        after.append(Store(self.loop.test, counted.goes_on(space.value_of(counted.counter, first + extent))))
         after += [] if first is ZERO else [Store(done, first + extent)]
         if speculation.has_checks(body):
             body = speculation.speculate(body, succeeded := scalar.symbol(dtypes.bool))

@@ -14,6 +14,7 @@ from autograph.runtime.loops.statements import (
     Allocate,
     Block,
     Check,
+    Host,
     If,
     Let,
     Reduce,
@@ -24,9 +25,23 @@ from autograph.runtime.loops.statements import (
     walk,
 )
 
+_GIVING_UP = Check(FALSE, (), AssertionError)
+
 
 def has_checks(block: Block) -> bool:
     return any(isinstance(each, Check) for each in walk(block))
+
+
+def without_rare_calls(block: Block) -> Block:
+    """The block with a check that fails in place of each call of Python that raises, or is unlikely to be reached."""
+    result: Block = []
+    for each in block:
+        if isinstance(each, Host) and each.raises:
+            each = _GIVING_UP
+        elif isinstance(each, If) and each.likely is False and any(isinstance(x, Host) for x in walk(each.then)):
+            each = each.changed(then=[_GIVING_UP])
+        result.append(each.with_blocks(without_rare_calls))
+    return result
 
 
 def fails_alike_again(body: Block, written: set[Buffer]) -> bool:

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from autograph.runtime import dtypes
-from autograph.runtime.loops import scalar
+from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.scalar import INDEX, ZERO, Expression
-from autograph.runtime.loops.statements import Block, For, If, Let, Statement, While
+from autograph.runtime.loops.statements import Block, Dot, For, If, Let, Statement, While
 from autograph.runtime.lower.passes.counted_loops import initial_value, recognise
 
 _FEW, _MANY = 16, 128  # Guesses at the trip count of a loop that data ends.
@@ -34,21 +34,27 @@ def estimate(block: Block, typical: dict[Expression, Expression], is_fixed: Call
 
     def trips_of(loop: Statement, before: Block) -> Expression | None:
         if isinstance(loop, For):
-            counter, first, stop = loop.index, known(ZERO), known(loop.extent)
-        elif isinstance(loop, While) and (counted := recognise(loop)):
-            counter, first, stop = counted.counter, known(initial_value(counted.register, before)), known(counted.limit)
+            counter, first, stop, step = loop.index, known(ZERO), known(loop.extent), 1
+        elif isinstance(loop, While) and (counted := recognise(loop, any_step=True)):
+            counter, step = counted.counter, counted.step
+            first, stop = known(initial_value(counted.register, before)), known(counted.limit)
         else:
             return None
         if first is None or stop is None:
             return None
         typical[counter] = first + (stop - first) // 2
-        return _as_float(scalar.maximum(scalar.cast(stop, INDEX) - scalar.cast(first, INDEX), 0))
+        distance = scalar.cast(stop, INDEX) - scalar.cast(first, INDEX)
+        return _as_float(scalar.maximum((distance if step > 0 else -distance) // abs(step), 0))
 
     own = _as_float(scalar.constant(sum(each.own_weight for each in block)))
     least, most, is_bounded = own, own, True
     for position, each in enumerate(block):
         if isinstance(each, Let) and each.symbol.dtype.is_integer and (value := known(each.value)) is not None:
             typical[each.symbol] = value
+        elif isinstance(each, Dot):
+            extent = known(each.extent)
+            terms = _as_float(scalar.constant(_FEW) if extent is None else extent // costs.MULTIPLICATIONS_IN_A_UNIT)
+            least, most, is_bounded = _sum(least, terms), _sum(most, terms), is_bounded and extent is not None
         elif isinstance(each, If):
             a, b = (estimate(side, typical, is_fixed) for side in each.blocks())
             is_bounded &= a.is_bounded and b.is_bounded
