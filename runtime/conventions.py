@@ -44,6 +44,7 @@ class Convention(NamedTuple):
 
     parameters: Sequence[Parameter]
     results: Sequence[type]  # ndarray, np.generic, or a class of Python's numbers.
+    retried: tuple[type[Exception], ...] = ()  # What the code may raise, with no harm done, to count as a misfit too.
     otherwise: Callable[..., Any] = lambda *arguments: NotImplemented
     probes: Sequence[Probe] = ()
     unpacks: bool = False  # Whether it gives None for no outputs, and one as it is.

@@ -20,6 +20,9 @@ from autograph.tracing.tensor import GraphTensor, Tensor
 WIDEST = 63
 LENGTH_BITS = 40  # The bound on a length or a position.
 A_WEAK_INT = "a Python int that depends on a tensor"
+NEGATIVE_POWER = "a negative power that depends on a tensor needs a float base, such as 2.0"
+COMPLEX_POWER = "the power would be a complex number"
+_LIMITS = ("does not fit in int64", "an integer of 64 bits", NEGATIVE_POWER, COMPLEX_POWER)
 DTYPES = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 _TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}  # By NumPy's kinds.
 
@@ -135,3 +138,8 @@ def require_room(fits: Tensor, dtype: DType, what: str = A_WEAK_INT, fix: str = 
     location = user_location()
     message = f"{what} does not fit in {dtype.name}; {fix}" + (f"\n\n{location}" if location else "")
     apply(ops.check, fits, error=functools.partial(OverflowError, message))
+
+
+def is_a_limit(error: BaseException) -> bool:
+    """Whether an error says only that a graph's numbers, unlike Python's, cannot grow or change their type."""
+    return type(error) in (OverflowError, ValueError) and any(words in str(error) for words in _LIMITS)

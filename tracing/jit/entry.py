@@ -25,6 +25,7 @@ from autograph.tracing.jit.roots import Root
 from autograph.tracing.jit.tracer import JitTraced
 from autograph.tracing.jit.values import ArrayArgument, ArrayResult, CallersArray, NewMemory, NumberArgument, ScalarType
 from autograph.tracing.ndarrays.joining import CallersArrays
+from autograph.tracing.staging.failures import staged_in
 
 _PYTHONS_OWN = {"b": bool, "i": int, "f": float, "c": complex}
 
@@ -41,6 +42,11 @@ class JitEntryWriter(EntryWriter):
 
     def __init__(self, traced: JitTraced) -> None:
         super().__init__(traced, has_specs=False)
+        limits = (each.kind for each in staged_in(traced.program.graph.nodes) if each.is_unforeseen)
+        self._retried: Any = (
+            OverflowError,
+            *limits,
+        ) * traced.changes_nothing  # Python may have to take such calls over.
         self._inputs: list[tuple[str, Parameter]] = []  # The expression for each input of the graph.
         self._callers: list[str] = []  # The arrays among the arguments.
         self._arrays_by_position: dict[int, str] = {}  # With those that Python's state holds.
@@ -90,7 +96,9 @@ class JitEntryWriter(EntryWriter):
         result = None if traced.writes else self._result(traced.result, iter(outputs))
         if result is None or len(self._kinds) < len(outputs):
             result, self._kinds = None, [np.ndarray] * len(outputs)
-        call = constant(by_convention(Convention([parameter for _, parameter in self._inputs], self._kinds)))
+        call = constant(
+            by_convention(Convention([parameter for _, parameter in self._inputs], self._kinds, self._retried))
+        )
         if result is None or traced.pending_writes:
             callers = f"{constant(CallersArrays)}({_dict_of(arrays)}, {_dict_of(roots)}, True)"
             source.add(f"outside = (*{tuple_of(self._containers)}, *found[{traced.extra_inputs}:], {callers})")
@@ -140,7 +148,7 @@ class JitEntryWriter(EntryWriter):
             *probes.for_guards(traced.guards),
         ]
         parameters = [inputs[variable] for variable in self._positional]
-        return by_convention(Convention(parameters, self._kinds, otherwise, tests, unpacks=True))
+        return by_convention(Convention(parameters, self._kinds, self._retried, otherwise, tests, unpacks=True))
 
 
 def _dict_of(expressions: dict[int, str]) -> str:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from autograph.runtime import stack
 from autograph.runtime.pickling import public
 from autograph.tracing import tree
 from autograph.tracing.context import changed, state
@@ -19,7 +21,7 @@ from autograph.tracing.function.entry import Entry, UnusualError
 from autograph.tracing.function.failed_traces import FallBack
 from autograph.tracing.function.polymorphic import BoundFunction, Function
 from autograph.tracing.function.traced import Reason
-from autograph.tracing.function.tracer import Made, Purpose
+from autograph.tracing.function.tracer import Made, Purpose, Tracer
 from autograph.tracing.gradients.recording import is_watched
 from autograph.tracing.jit import crossing
 from autograph.tracing.jit.entry import JitEntryWriter, is_arithmetic_quiet
@@ -27,6 +29,7 @@ from autograph.tracing.jit.roots import Overlap
 from autograph.tracing.jit.tracer import LOOPS, JitTraced, JitTracer
 from autograph.tracing.jit.values import NumpyArguments
 from autograph.tracing.staging.joins import EndlessRecursion
+from autograph.tracing.weak import is_a_limit
 
 if TYPE_CHECKING:
     from autograph.tracing.concrete.function import ConcreteFunction
@@ -35,6 +38,14 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 _MOST_TRIED_ALONE = 8
+
+
+class _InPython(threading.local):
+    running: tuple[Tracer, ...] = ()  # The functions that have fallen back, and have not yet returned.
+    wanted = False  # Whether the error on its way out is one that Python would not raise, from a run with no effects.
+
+
+_in_python = _InPython()
 
 
 def require_quiet_arithmetic() -> None:
@@ -50,6 +61,13 @@ class JitCache(Cache):
     tracer: JitTracer
     newest: JitEntryWriter | None = None
     """What wrote the latest entry, until the function has asked it for a front."""
+
+    def run(self, match: Match, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        try:
+            return super().run(match, args, kwargs)
+        except (OverflowError, ValueError) as error:
+            _in_python.wanted = is_a_limit(error) and getattr(match.traced, "changes_nothing", False)
+            raise
 
     def _entry_for(self, match: Match, count: int, keywords: tuple[str, ...]) -> Entry | None:
         traced = match.traced
@@ -132,6 +150,8 @@ class JitFunction(Function[_Parameters, _Result]):
             exactness = changed(fast_math=cache.tracer.fast_math)
             with cache._judging(), exactness, crossing.arrays_for((args, kwargs)) as (args, kwargs):
                 return cache.tracer.converted()(*args, **kwargs)
+        if cache.tracer in _in_python.running and state.graph is None:  # Each level would fall back in turn.
+            return cache.tracer.function(*args, **kwargs)
         leaves = tree.leaves((args, kwargs))
         if state.graph is not None or (state.tapes and any(map(is_watched, leaves))):
             return self._on_tensors(gives_written=False)._cache.call(args, kwargs)
@@ -181,6 +201,7 @@ class JitFunction(Function[_Parameters, _Result]):
                 raise
             message, location = str(error), location_of(error)
         else:
+            _in_python.wanted = False
             try:
                 with changed(fallback=None):
                     result = cache.call(args, kwargs, tolerates)
@@ -192,8 +213,18 @@ class JitFunction(Function[_Parameters, _Result]):
                 if tolerates is None:
                     raise
                 message, location = str(error), None
+            except (OverflowError, ValueError) as error:
+                is_wanted, _in_python.wanted = _in_python.wanted, False
+                if tolerates is None or not is_wanted:
+                    raise
+                message, location = f"Its numbers have outgrown compiled code: {error}", None
         fallback.announce(tracer, message, location)
-        return tracer.function(*args, **kwargs)
+        outer, _in_python.running = _in_python.running, (*_in_python.running, tracer)
+        try:
+            with stack.room(may_be_endless=True):
+                return tracer.function(*args, **kwargs)
+        finally:
+            _in_python.running = outer
 
     def _bound(self, instance: Any, cache: Cache) -> Function[..., _Result]:
         return BoundJitFunction(self, instance, cache)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from autograph.runtime import ops
 from autograph.runtime.graph import Type, Value
 from autograph.tracing.function import access_paths, guards
 from autograph.tracing.function.arguments import Arguments
@@ -30,6 +32,12 @@ class JitTraced(Traced):
     """The positions of the arrays that Python's state holds. They are the last objects that the guards find."""
     same: Sequence[tuple[int, int]] = ()
     """The pairs of positions at which the trace met one array."""
+
+    @functools.cached_property
+    def changes_nothing(self) -> bool:
+        """Whether a run that fails can be started again."""
+        effects = {node.op for node in self.program.graph.walk() if node.op.has_effects}
+        return not (self.writes or self.pending_writes) and effects <= {ops.check, ops.interrupt}
 
     def bind(self, arguments: Any, found: Sequence[Any]) -> Bound | None:
         arrays: dict[int, np.ndarray] = dict(enumerate(arguments.arrays.values()))

@@ -11,7 +11,7 @@ from autograph.runtime import ops
 from autograph.runtime.errors import Location, OpError
 from autograph.runtime.graph import Node
 from autograph.tracing.composite import Composite
-from autograph.tracing.context import changed, user_location
+from autograph.tracing.context import changed, state, user_location
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import STAGING_ERRORS, UnstageableError, explain
 from autograph.tracing.operands import as_tensor
@@ -22,14 +22,18 @@ from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
 from autograph.tracing.staging.path_conditions import Condition
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.tracebacks import raised_at, user_frames
+from autograph.tracing.weak import is_a_limit
 
 
 class Failure:
     """Makes an exception anew, from the values that its tensors have at run time. It is an Assert's `error`."""
 
+    is_unforeseen = False
+
     def __init__(self, error: BaseException, spec: OutputSpec, chain: OutputSpec, location: Location | None):
         self.kind, self.identity = type(error), id(error)  # The exception itself would keep frames alive.
         self.location = location
+        self.is_unforeseen = state.numpy is not None and is_a_limit(error)  # By the `except` clauses of NumPy code.
         self._spec, self._chain = spec, chain
         self._count = len(spec.abstract.types())  # The operands after these are those of its cause and context.
 

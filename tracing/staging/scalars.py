@@ -29,7 +29,9 @@ from autograph.tracing.staging.text import field
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.weak import (
     A_WEAK_INT,
+    COMPLEX_POWER,
     DTYPES,
+    NEGATIVE_POWER,
     WIDEST,
     WeakScalar,
     bits_of,
@@ -92,6 +94,9 @@ def _wide(number: Any, kind: type) -> Tensor:
         if state.numpy:
             summary, fix = f"{number} meets an int that only the run knows.", "use np.uint64, or a float."
             raise unmissable(UnstageableError(explain(summary, "Compiled ints have 64 bits and a sign.", fix)))
+        if state.numpy:
+            reason, fix = "Compiled code keeps Python's ints in 64 bits.", "use np.uint64, which wraps round."
+            raise unmissable(UnstageableError(explain(f"An int of {number.bit_length()} bits is used.", reason, fix)))
         raise OverflowError(f"{A_WEAK_INT} does not fit in int64; use a float")
     return from_array(np.array(number, dtype.dtype))
 
@@ -146,7 +151,7 @@ def _modulo(x: Any, y: Any) -> WeakScalar:
 
 def _power(x: Any, y: Any) -> WeakScalar:
     if _common(x, y) is int and not _is_negative(y):
-        check(y >= 0, ValueError("a negative power that depends on a tensor needs a float base, such as 2.0"))
+        check(y >= 0, ValueError(NEGATIVE_POWER))
         require_room(abs(_wide(x, float) ** _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
         return _apply(ops.power, x, y, lambda a, b: WIDEST)
     for holds, otherwise, error in [
@@ -154,7 +159,7 @@ def _power(x: Any, y: Any) -> WeakScalar:
         (
             python_type(y) is not float or y % 1 == 0,
             lambda: (x < 0) ^ True,
-            ValueError("the power would be a complex number"),
+            ValueError(COMPLEX_POWER),
         ),
     ]:
         if holds is not True:

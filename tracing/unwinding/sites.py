@@ -73,7 +73,7 @@ def _only_error_of(node: Node) -> type[Exception] | None:
 def _kind_of_assertion(node: Node) -> Kind:
     error = node.attrs["error"]
     if isinstance(error, (Kind, Failure)):
-        return error if isinstance(error, Kind) else Kind(error.kind)
+        return error if isinstance(error, Kind) else OVERFLOW if error.is_unforeseen else Kind(error.kind)
     kind = type(error(*[zeros([size or 0 for size in x.shape or ()], x.dtype) for x in node.inputs[1:]]))
     return OVERFLOW if kind is OverflowError else Kind(kind)
 

@@ -26,15 +26,16 @@ _TESTED_FLAGS = cpython.C_CONTIGUOUS | cpython.ALIGNED | cpython.WRITEABLE
 
 def make_call(entry: bridge.Entry, context: Any, convention: Convention) -> Callable[..., Any]:
     """Return a builtin that calls `entry(context, *arguments)` by a convention. A guard's failure is a misfit too."""
-    parameters, _, otherwise, probes, unpacks = convention
+    parameters, _, retried, otherwise, probes, unpacks = convention
+    misfits = (GuardFailed, *retried)
     shapes = [np.array([-1 if size is None else size for size in each.shape], np.int64) for each in parameters]
-    words = [*map(id, (entry.__self__, context, otherwise, GuardFailed)), len(parameters), len(probes), unpacks]  # type: ignore[attr-defined]
+    words = [*map(id, (entry.__self__, context, otherwise, misfits)), len(parameters), len(probes), unpacks]  # type: ignore[attr-defined]
     for parameter, shape in zip(parameters, shapes):
         words += [id(parameter.kind), id(parameter.dtype), len(shape), shape.ctypes.data, *_limits(parameter)]
     for lookup, holder, key, expected in probes:
         words += [lookup, id(holder), id(key), 0 if expected is NotImplemented else id(expected)]
     table = np.array(words, np.int64).view(bridge.Table)
-    table.references = entry, context, convention, shapes
+    table.references = entry, context, convention, shapes, misfits
     return cast(Callable[..., Any], cpython.new_builtin(_method_definition(), table))
 
 
@@ -47,7 +48,7 @@ class _Header(Record):
     signature = Field(POINTER)
     context = Field(POINTER)
     otherwise = Field(POINTER)
-    guard_failed = Field(POINTER)
+    misfits = Field(POINTER)
     parameters = Field()
     probes = Field()
     unpacks = Field()
@@ -104,7 +105,7 @@ def _part() -> Module:
 
     results = bridge.enter(header.signature, passed, count + 1)
     with function.if_(results == 0, likely=False):
-        with function.if_(function.call("PyErr_ExceptionMatches", I32, header.guard_failed) == 0):
+        with function.if_(function.call("PyErr_ExceptionMatches", I32, header.misfits) == 0):
             function.return_(0)
         function.call("PyErr_Clear", VOID)
         function.jump(misfit)
