@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from autograph.api.conversion import converted
 from autograph.runtime import ops
 from autograph.tracing import arrays, tree
+from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import apply
-from autograph.tracing.gradients.custom import checked
+from autograph.tracing.gradients.custom import checked, custom_gradient
 from autograph.tracing.gradients.rules import registered
 from autograph.tracing.gradients.steps import Rule, Step
 from autograph.tracing.operands import as_tensor
@@ -19,6 +21,19 @@ from autograph.tracing.tensor import Tensor
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
     """The same values, as a constant to every tape."""
     return apply(ops.stop_gradient, as_tensor(input))
+
+
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function with the values of `f` and the derivatives of the identity, as for rounding or quantising."""
+
+    @custom_gradient
+    def passed_through(*args: Any, **kwargs: Any) -> Any:
+        def gradient(*upstreams: Tensor, variables: Any = None) -> Any:
+            return (upstreams, [None] * len(variables)) if variables else upstreams
+
+        return converted(f)(*args, **kwargs) if is_tracing() else f(*args, **kwargs), gradient
+
+    return passed_through
 
 
 class _Operation:

@@ -19,7 +19,6 @@ _ADVICE = {
     "config.experimental_run_functions_eagerly": "use tf.config.run_functions_eagerly",
     "test.is_gpu_available test.is_built_with_cuda": 'use tf.config.list_physical_devices("GPU")',
     "compat Graph Session placeholder": "build graphs with tf.function",
-    "gradients hessians": "use tf.GradientTape's gradient and jacobian, inside tf.function or not",
     "strings lookup as_string": "turn text into integer ids in Python first",
     "ragged RaggedTensor RaggedTensorSpec": "pad, and mask with tf.sequence_mask; or keep flat values with segment ids",
     "sparse SparseTensor SparseTensorSpec": (
@@ -35,7 +34,6 @@ _ADVICE = {
     ),
     "math linalg signal": "compose it of other ops, or call SciPy through tf.numpy_function",
     "experimental types": "use the op's name in tf, and a named tuple or a dataclass to group tensors",
-    "autodiff autodiff.ForwardAccumulator": "use tf.GradientTape's jacobian, or two nested tapes",
     "raw_ops python load_op_library": "use tf.numpy_function with tf.custom_gradient",
     "bfloat16 qint8 qint16 qint32 quint8 quint16 quantization tpu lite": (
         "use float32; for other hardware, save a SavedModel and convert that with TensorFlow"

@@ -3,9 +3,10 @@
 import importlib.util
 import itertools
 import os
+import random
 
 import numpy as np
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
 import autograph as tf
@@ -147,3 +148,73 @@ def test_random_programs(lines, order, tape_is_inside, oracle, backend, tmp_path
             tf.config.run_functions_eagerly(False)
         np.testing.assert_allclose(np.where(expected[:2] == 7, 0, expected[:2]), numeric, rtol=1e-4, atol=1e-6)
         np.testing.assert_allclose(compiled(x, n), expected, rtol=1e-7, atol=1e-9)
+
+
+def by_jvp(function):
+    return lambda x, n: tf.stack(
+        [tf.jvp(function, (x, n), (v, None))[1] for v in tf.unstack(tf.eye(2, dtype=x.dtype))], -1
+    )
+
+
+def by_vjp(function):
+    def derivative(x, n):
+        y, pullback = tf.vjp(function, x, n)
+        rows = tf.reshape(tf.eye(tf.size(y), dtype=y.dtype), [-1, *y.shape])
+        found, _ = zip(*map(pullback, rows)) if tf.executing_eagerly() else tf.vmap(pullback)(rows)
+        return tf.reshape(found, [*y.shape, 2])
+
+    return derivative
+
+
+def by_accumulator(function):
+    def column(x, n, direction):
+        with tf.autodiff.ForwardAccumulator(x, direction) as accumulator:
+            y = function(x, n)
+        return accumulator.jvp(y, unconnected_gradients="zero")
+
+    return lambda x, n: tf.stack([column(x, n, direction) for direction in np.eye(2)], -1)
+
+
+def by_mapped_jvp(function):
+    return lambda x, n: tf.vmap(lambda v: tf.jvp(function, (x, n), (v, None))[1], out_axes=-1)(tf.eye(2, dtype=x.dtype))
+
+
+def over_points(function):
+    """Not a derivative: the function's value, as one item of a batch whose items take different paths."""
+    return lambda x, n: tf.vmap(function, in_axes=(0, None))(tf.stack([0.3 - x, x]), n)[1]
+
+
+TRANSFORMS = [tf.jacfwd, tf.jacrev, by_jvp, by_vjp, by_accumulator, by_mapped_jvp, over_points]
+
+
+def by_differences(function, step):
+    def derivative(x, n):
+        return np.stack([(function(x + v, n) - function(x - v, n)) / (2 * step) for v in step * np.eye(2)], -1)
+
+    return derivative
+
+
+@settings(
+    phases=[Phase.generate],
+    max_examples=EXAMPLES,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(lines=blocks(depth=2), seed=st.integers(0, 2**32))
+def test_random_programs_under_pairs_of_transforms(lines, seed, backend, tmp_path):
+    program, chooser = load(lines, tmp_path).program, random.Random(f"{seed}{lines}")
+    transformed, expected = tf.function(program), lambda x, n: program(tf.constant(x), n).numpy()
+    for transform in chooser.choices(TRANSFORMS, k=2 if len(lines) < (6 if backend == "cpu" else 20) else 1):
+        transformed = transform(transformed)
+        expected = expected if transform is over_points else by_differences(expected, 1e-4)
+        note(transform.__name__)
+    transformed = tf.function(transformed) if chooser.random() < 0.5 else transformed
+    for x, n in [([0.31, -0.62], 3), ([-0.83, 0.57], 2), ([0.95, 0.12], 0)]:
+        found = transformed(tf.constant(x, tf.float64), tf.constant(n))
+        tf.config.run_functions_eagerly(True)
+        try:
+            np.testing.assert_allclose(found, expected(np.array(x), tf.constant(n)), rtol=1e-4, atol=1e-5)
+        finally:
+            tf.config.run_functions_eagerly(False)

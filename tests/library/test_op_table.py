@@ -134,6 +134,16 @@ def test_values_match_the_definition(op, path, examples):
     for_examples(examples, check)
 
 
+def curved(results):
+    """A scalar that depends on each element of the results in its own way, and not linearly."""
+    value = tf.zeros([], tf.float64)
+    for result in results:
+        if result.dtype.is_floating or result.dtype.is_complex:
+            flat = tf.reshape(tf.math.real(result) + 0.7 * tf.math.imag(result), [-1])
+            value += tf.reduce_sum(tf.asinh(flat + tf.sin(tf.range(tf.size(flat), dtype=tf.float64))))
+    return value
+
+
 def derivatives(call, directions):
     """A function that gives a curved scalar of the op's results, and its first two derivatives along the directions."""
     positions = [position for position, direction in enumerate(directions) if direction is not None]
@@ -148,15 +158,48 @@ def derivatives(call, directions):
             outer.watch([tensors[position] for position in positions])
             with tf.GradientTape() as inner:
                 inner.watch([tensors[position] for position in positions])
-                value = tf.zeros([], tf.float64)
-                for result in call(*tensors):
-                    if result.dtype.is_floating or result.dtype.is_complex:
-                        flat = tf.reshape(tf.math.real(result) + 0.7 * tf.math.imag(result), [-1])
-                        value += tf.reduce_sum(tf.asinh(flat + tf.sin(tf.range(tf.size(flat), dtype=tf.float64))))
+                value = curved(call(*tensors))
             first = along(inner, value, tensors)
         return [value, first, along(outer, first, tensors)]
 
     return function
+
+
+def forward_derivatives(call, directions):
+    """The same three numbers in forward mode. In a trace, the first derivative is a column of a Jacobian as well."""
+
+    def moved(steps, tensors):
+        step = steps[1] - 0.5 * steps[0]
+        return curved(call(*[x if v is None else x + tf.cast(step, x.dtype) * v for x, v in zip(tensors, directions)]))
+
+    def function(*tensors):
+        primals, tangents = zip(*[(x, v) for x, v in zip(tensors, directions) if v is not None])
+        with tf.autodiff.ForwardAccumulator(primals, tangents) as outer:
+            with tf.autodiff.ForwardAccumulator(primals, tangents) as inner:
+                value = curved(call(*tensors))
+            first = inner.jvp(value, unconnected_gradients="zero")
+        column = first if tf.executing_eagerly() else tf.jacfwd(moved)(tf.zeros(2, tf.float64), tensors)[1]
+        return [value, first, outer.jvp(first, unconnected_gradients="zero"), column]
+
+    return function
+
+
+def smooth_call(op, data):
+    """A call away from the points that have no derivative, and a direction for each of its arrays of floats."""
+    call = Call(op, draw := Draw(data, smooth=True))
+    directions = [draw.like(x, low=-1, high=1) if x.dtype.kind in "fc" else None for x in call.arrays]
+    if op.name in SYMMETRIC:
+        directions = [direction + direction.mT.conj() for direction in directions]
+    return call, directions
+
+
+def differences(function, call, directions):
+    """The derivatives of a function's first two results along the directions."""
+    ahead, behind = (
+        np.array(function(*[tf.constant(x if v is None else x + step * v) for x, v in zip(call.arrays, directions)]))
+        for step in (STEP, -STEP)
+    )
+    return (ahead - behind)[:2] / (2 * STEP)
 
 
 DIFFERENTIABLE = [name for name, op in TABLE.items() if op.differentiable]
@@ -167,20 +210,26 @@ DIFFERENTIABLE = [name for name, op in TABLE.items() if op.differentiable]
 )
 def test_two_derivatives_match_finite_differences(op, path, examples):
     def check(data):
-        call = Call(op, draw := Draw(data, smooth=True))
-        directions = [draw.like(x, low=-1, high=1) if x.dtype.kind in "fc" else None for x in call.arrays]
-        if op.name in SYMMETRIC:
-            directions = [direction + direction.mT.conj() for direction in directions]
+        call, directions = smooth_call(op, data)
         function = derivatives(call, directions)
-        ahead, behind = (
-            np.array(
-                function(*[tf.constant(x if v is None else x + step * v) for x, v in zip(call.arrays, directions)])
-            )
-            for step in (STEP, -STEP)
+        found, numeric = np.array(run(function, call, path))[1:], differences(function, call, directions)
+        np.testing.assert_allclose(found, numeric, rtol=1e-5, atol=1e-5, equal_nan=False)
+
+    for_examples(examples, check)
+
+
+@pytest.mark.parametrize(
+    ("op", "path", "examples"), cases(DIFFERENTIABLE, {"eager": (2, 2), "interpreter": (8, 2), "cpu": (48, 2)})
+)
+def test_forward_mode_matches_reverse_mode_and_finite_differences(op, path, examples):
+    def check(data):
+        call, directions = smooth_call(op, data)
+        function = forward_derivatives(call, directions)
+        found, reverse = (
+            np.array(run(function, call, path)),
+            np.array(run(derivatives(call, directions), call, "eager")),
         )
-        numeric = (ahead - behind)[:2] / (2 * STEP)
-        np.testing.assert_allclose(
-            np.array(run(function, call, path))[1:], numeric, rtol=1e-5, atol=1e-5, equal_nan=False
-        )
+        np.testing.assert_allclose(found, reverse[[0, 1, 2, 1]], rtol=1e-8, atol=1e-8, equal_nan=False)
+        np.testing.assert_allclose(found[1:3], differences(function, call, directions), rtol=1e-5, atol=1e-5)
 
     for_examples(examples, check)

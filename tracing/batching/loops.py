@@ -52,6 +52,8 @@ def _fitted(table: Tensor, item: Tensor, position: Tensor, count: Any) -> Tensor
     sizes, earlier = arrays.shape(item), arrays.shape(table)[1:]
     is_same = regions.either(position == 0, lambda: as_tensor(True), lambda: _are_equal(sizes, earlier))
     arrays.require(is_same, "results of shapes {} and {} cannot be stacked", earlier, sizes)
+    if item._shape is None:  # Resizing cannot change the rank.
+        return regions.either(position == 0, lambda: arrays.zeros(with_batch(count, sizes), item.dtype), lambda: table)
     return arrays.ensure_shape(apply(ops.resize, table, with_batch(count, sizes)), table._shape)
 
 

@@ -1,12 +1,14 @@
 """Calling a compiled function eagerly while tapes are open.
 
 The graph is split into a forward graph, which also gives the residuals, and a backward graph. Each is compiled once,
-and is itself called under the tapes, which is all that higher orders need.
+and is itself called under the tapes, which is all that higher orders need. An accumulator gets a graph that
+computes tangents too.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -17,12 +19,14 @@ from autograph.runtime.transforms import copy_graph
 from autograph.tracing import arrays, context, regions
 from autograph.tracing.context import recording
 from autograph.tracing.dispatch import apply, value_of
+from autograph.tracing.gradients.accumulation import Accumulation
 from autograph.tracing.gradients.aliases import AliasAnalysis
 from autograph.tracing.gradients.backward import Backward
 from autograph.tracing.gradients.control import Carrier, is_table
 from autograph.tracing.gradients.cotangents import Cotangent
 from autograph.tracing.gradients.custom import captured_state_in
 from autograph.tracing.gradients.errors import TapeError
+from autograph.tracing.gradients.forward import push_forward
 from autograph.tracing.gradients.lists import Lists
 from autograph.tracing.gradients.recording import GraphRecording, Recording, open_recordings
 from autograph.tracing.gradients.residuals import Residuals
@@ -48,6 +52,7 @@ class Program:
         self.variables = [Stored(cell) for cell in dict.fromkeys(reads)]
         self.has_effects = any(node.op.has_effects and node.op is not ops.check for node in graph.walk())
         self._splits: dict[Any, Split | Exception] = {}
+        self._duals: dict[Any, tuple[Program, list[int]]] = {}
 
     @functools.cached_property
     def executable(self) -> Executable:
@@ -55,24 +60,38 @@ class Program:
 
     def call(self, inputs: Sequence[Tensor], orders: int | None = None) -> list[Tensor]:
         """`orders` is how many times the results may come to be differentiated."""
+        if context.is_tracing():  # A pullback that was made eagerly is being traced.
+            return apply(ops.call, *inputs, body=self.graph)
         operands, tapes = [*inputs, *self.variables], open_recordings()
         for tape in tapes:
             for variable in self.variables:
                 tape.access(variable._cell)
         keys = [key_of(operand) for operand in operands]
-        tapes = [tape for tape in tapes if tape.orders and not tape.watched.keys().isdisjoint(keys)]
-        persistent = any(tape.persistent for tape in tapes)
+        watching = [tape for tape in tapes if not tape.watched.keys().isdisjoint(keys)]
+        tapes = [tape for tape in watching if tape.orders]
+        accumulations = [tape for tape in watching if isinstance(tape, Accumulation)]
+        persistent, given_orders = any(tape.persistent for tape in tapes), orders
         if orders is None:
             # A call with effects cannot be made again for more residuals, so it saves for one more order at once.
             orders = sum(tape.orders for tape in tapes) + (persistent and self.has_effects)
+        # The residuals of a tape inside an accumulator need tangents too, so the call is split for that tape first.
+        if accumulations and orders <= sum(tape.orders for tape in tapes if tape in accumulations[-1].outer()):
+            return self._call_with_tangents(accumulations[-1], inputs, given_orders)
         split = self._split(tuple(any(key in tape.watched for tape in tapes) for key in keys)) if orders else None
         if isinstance(split, Split):
             before = [captured.now() for captured in split.captured]
             outputs = split.forward.call(inputs, orders - 1)
             results: list[Tensor] = [EagerTensor(output._array) for output in outputs[: len(self.graph.outputs)]]
+            for accumulation in accumulations:
+                for result, tangent in zip(results, accumulation.of(outputs)):
+                    accumulation.give(result, tangent)
             rule: Any = functools.partial(split.pull_back, [*inputs, *outputs], before)
         else:
-            results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
+            if accumulations:  # No tape could be served.
+                with context.changed(tapes=tuple(tape for tape in context.state.tapes if tape not in tapes)):
+                    results = self.call(inputs)
+            else:
+                results = [EagerTensor(array) for array in self.executable.run(*[x._array for x in inputs])]
             if split is not None:
                 rule = functools.partial(_fail, split)
             elif persistent:
@@ -88,6 +107,27 @@ class Program:
         for (earlier, later), are_same in zip(split.aliases, outputs[len(results) :]):
             named[later] = named[earlier] if are_same else named[later]
         return named[len(inputs) :]
+
+    def _call_with_tangents(self, log: Accumulation, inputs: Sequence[Tensor], orders: int | None) -> list[Tensor]:
+        """Call a graph that also takes the operands' tangents and gives the results', under the other tapes."""
+        tangents = log.of([*inputs, *self.variables])
+        key = tuple(tangent is not None for tangent in tangents), len(registered)
+        if key not in self._duals:
+            try:
+                self._duals[key] = _dual(self, key[0])
+            except TapeError as error:  # It is too late to fall back.
+                raise NotImplementedError(*error.args) from None
+        (dual, connected), spy = self._duals[key], log.spy()
+        if any(tape.orders for tape in log.outer()):  # Such a tape may watch the tangents alone.
+            orders = None
+        with context.changed(tapes=tuple(spy if tape is log else tape for tape in context.state.tapes)):
+            outputs = dual.call([*inputs, *(tangent for tangent in tangents if tangent is not None)], orders)
+        log.hidden |= spy.hidden
+        results = outputs[: len(self.graph.outputs)]
+        for position, tangent in zip(connected, outputs[len(results) :]):
+            if key_of(results[position]) not in log.watched:  # It may be an operand, handed on.
+                log.give(results[position], tangent)
+        return results
 
     def _split(self, watched: tuple[bool, ...]) -> Split | Exception:
         key = watched, len(registered)
@@ -117,6 +157,23 @@ class Program:
         backward.run(tape.steps)
         # The same tensor may have been passed twice. Its gradient counts once.
         return [backward.cotangents.pop(key_of(operand), None) for operand in step.inputs]
+
+
+def _dual(program: Program, has_tangent: Sequence[bool]) -> tuple[Program, list[int]]:
+    """A program with tangents after its inputs and after its results, and the positions of the results that get one."""
+    trace = context.Trace()
+    graph = trace.graph = copy_graph(program.graph)
+    prepare(graph)
+    operands = [*map(owner_of, graph.inputs), *program.variables]
+    sources, tape = list(itertools.compress(operands, has_tangent)), GraphRecording(watches_variables=False)
+    for x in sources:
+        tape.watch(x)
+    tape.read(graph)
+    with context.running(trace):
+        seeds: dict[Key, Tensor] = {key_of(x): regions.placeholder(x.dtype, x._shape) for x in sources}
+        found = push_forward(tape.steps, seeds, [owner_of(value) for value in graph.outputs])
+        graph.outputs += [value_of(tangent) for tangent in found if tangent is not None]
+    return Program(graph, program.keeps_identity), [at for at, tangent in enumerate(found) if tangent is not None]
 
 
 def _fail(error: Exception, step: Step, *upstreams: Tensor | None) -> NoReturn:

@@ -9,7 +9,7 @@ from typing import Any
 from autograph.runtime import ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Node, Value
-from autograph.tracing.context import state
+from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients import flags
 from autograph.tracing.gradients.aliases import AliasAnalysis
@@ -35,6 +35,14 @@ class History:
         self._events: dict[Node | Graph, list[Any]] = collections.defaultdict(list)
         # Where it starts afresh. One that is not persistent does so each time it is opened after answering.
         self.home = state.graph if persistent else None
+
+    @classmethod
+    def of_the_trace(cls, watched: Iterable[Any]) -> History:
+        """That of a tape which has listened to the whole trace, and watched these from the start."""
+        history = cls(watches_variables=False, persistent=True)
+        history.home = current_trace().graph
+        history._events[history.home] += [True, *watched]
+        return history
 
     def note(self, event: Any) -> None:
         graph = state.graph

@@ -60,6 +60,8 @@ class Rule(NamedTuple):
 
     function: Callable[..., Sequence[Any]]
     linear: bool = False  # It only moves and adds elements, so zeros give zeros whatever the forward values were.
+    # `forward(step, *tangents)` gives the results' tangents. If it is None or gives None, `function` is transposed.
+    forward: Callable[..., Sequence[Tensor] | None] | None = None
 
 
 class Region(NamedTuple):

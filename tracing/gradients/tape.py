@@ -73,7 +73,7 @@ class GradientTape:
                 self._log.watch(x)
             else:
                 self._require_own_trace()
-                self._log.note(_identified(x))
+                self._log.note(identified(x))
                 if isinstance(x, Tensor) and is_inexact(x):
                     context.current_trace().watched[id(x)] = x
 
@@ -134,7 +134,7 @@ class GradientTape:
         found = [
             _gradients_of(leaf, results, query.zeros)
             if isinstance(leaf, DynamicListBase)
-            else _public(next(results), query.zeros)
+            else as_gradient(next(results), query.zeros)
             for leaf in leaves
         ]
         return tree.with_leaves(sources, found)
@@ -236,7 +236,7 @@ class GradientTape:
                 if not isinstance(x, TensorLike):
                     raise TypeError(f"Each {role} of a gradient must be a tensor or a Variable, not {x!r:.80}.")
         self._require_own_trace()
-        targets, leaves = [_identified(x) for x in targets], [_identified(x) for x in leaves]
+        targets, leaves = [identified(x) for x in targets], [identified(x) for x in leaves]
         recording = self._recording()
         for key in map(key_of, targets):
             if isinstance(key, Cell):  # To be a target, a Variable has to be read.
@@ -296,12 +296,12 @@ def _dynamic_list_error() -> Exception:
     )
 
 
-def _identified(x: TensorLike) -> TensorLike:
+def identified(x: TensorLike) -> TensorLike:
     """In a trace, a tensor is known by its value in the graph."""
     return GraphTensor(value_of(x)) if context.is_tracing() and isinstance(x, Tensor) else x
 
 
-def _public(cotangent: Cotangent | None, zeros: bool) -> Any:
+def as_gradient(cotangent: Cotangent | None, zeros: bool) -> Any:
     """A gradient as its user gets it. If only the run can tell whether there is one, it is an optional value."""
     if cotangent is None:
         return None

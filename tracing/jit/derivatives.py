@@ -1,41 +1,86 @@
-"""The rules of `grad` and `value_and_grad`: a tape around an application."""
+"""The rules of `grad`, `jvp` and the Jacobians: a tape around an application, and a pass over what it recorded."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograph.runtime import dtypes, ops
+from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Node
-from autograph.tracing import arrays
+from autograph.tracing import arrays, tree
 from autograph.tracing.context import changed, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import UnstageableError, explain, final
-from autograph.tracing.gradients.steps import Paths, is_inexact, key_of
-from autograph.tracing.gradients.tape import GradientTape
+from autograph.tracing.gradients.forward import forward_jacobians, push_forward, zero_tangent
+from autograph.tracing.gradients.steps import Key, Paths, Step, is_inexact, key_of
+from autograph.tracing.gradients.tangents import NoTransposeError
+from autograph.tracing.gradients.tape import GradientTape, identified
 from autograph.tracing.jit.transformed import Application, tensor_of
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.tensor import Tensor
 
+_UNKNOWN_SIZE = 64  # What an axis counts for in the choice of a mode, if only the run knows its size.
+
+
+class Taped:
+    """An application that has been traced under a tape. `targets` has a tensor for each leaf of its `value`."""
+
+    def __init__(self, call: Application, has_aux: bool, sources: Sequence[Tensor] | None = None) -> None:
+        self.call, self.sources = call, call.primals if sources is None else sources
+        for x in (x for x in self.sources if not is_inexact(x)):
+            raise TypeError(f"A derivative is taken with respect to floats, not {x.dtype.name}. Fix: pass 2.0 for 2.")
+        assert state.graph is not None
+        earlier = set(state.graph.nodes)
+        with changed(differentiates=True), GradientTape(persistent=True, watch_accessed_variables=False) as self.tape:
+            self.tape.watch(self.sources)
+            result = call(call.primals)
+            if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
+                raise TypeError(f"With has_aux=True the function must return a pair, not {result!r:.80}.")
+            self.value, self.aux = (result[0], (result[1],)) if has_aux else (result, ())
+            self.targets = [_tensor(leaf) for leaf in present_leaves(self.value)]
+        _require_no_gap(self.tape, earlier, self.sources, self.targets)
+
+    def steps(self) -> Sequence[Step]:
+        return self.tape._recording().steps
+
+    def like_value(self, tensors: Sequence[Tensor]) -> Any:
+        """One tensor for each target, nested as the value is."""
+        return with_present_leaves(self.value, list(map(self.call.result, present_leaves(self.value), tensors)))
+
+
+def present_leaves(nest: Any) -> list[Any]:
+    """None is no leaf to a derivative, as in JAX."""
+    return [leaf for leaf in tree.leaves(nest) if leaf is not None]
+
+
+def with_present_leaves(nest: Any, leaves: Sequence[Any]) -> Any:
+    given = iter(leaves)
+    return tree.map(lambda leaf: None if leaf is None else next(given), nest)
+
+
+def _tensor(leaf: Any) -> Any:
+    if type(leaf) is OneOf:
+        return split(leaf, lambda each: arrays.cast(_tensor(each + 0.0), dtypes.float64))
+    return identified(tensor_of(leaf))
+
+
+def conjugate(x: Tensor) -> Tensor:
+    """For complex numbers, JAX's gradients are the conjugates of a tape's."""
+    return apply(ops.conjugate, x) if x.dtype.is_complex else x
+
 
 def value_and_gradient(has_aux: bool, call: Application) -> Any:
-    for x in (x for x in call.primals if not is_inexact(x)):
-        raise TypeError(f"A gradient is taken with respect to floats, not {x.dtype.name}. Fix: pass 2.0 for 2.")
-    assert state.graph is not None
-    earlier = set(state.graph.nodes)
-    with changed(differentiates=True), GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(call.primals)
-        result = call(call.primals)
-        if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
-            raise TypeError(f"With has_aux=True the function must return a pair, not {result!r:.80}.")
-        value = result[0] if has_aux else result
-        target = _scalar(value)
-    _require_no_gap(tape, earlier, call.primals, target)
-    gradients = tape.gradient(target, call.primals, unconnected_gradients="zero")
-    # For a complex argument, JAX's gradient is the conjugate of the tape's.
-    gradients = [apply(ops.conjugate, x) if x.dtype.is_complex else x for x in gradients]
-    value = call.result(value, target)
-    return (value, result[1]) if has_aux else value, call.nested(gradients)
+    taped = Taped(call, has_aux)
+    x = None if taped.value is None or tree.is_node(taped.value) else taped.targets[0]
+    if x is None or x._shape not in ((), None) or not x.dtype.is_floating:
+        what = f"{taped.value!r:.80}" if x is None else f"{x.dtype.name} of shape {x._shape}"
+        raise TypeError(f"A gradient is taken of one real number, but the function returns {what}.")
+    value = taped.like_value([arrays.ensure_shape(x, ())])
+    gradients = taped.tape.gradient(x, call.primals, unconnected_gradients="zero")
+    return (value, *taped.aux) if has_aux else value, call.nested(list(map(conjugate, gradients)))
 
 
 def gradient(has_aux: bool, call: Application) -> Any:
@@ -43,18 +88,114 @@ def gradient(has_aux: bool, call: Application) -> Any:
     return (gradients, value[1]) if has_aux else gradients
 
 
-def _scalar(value: Any) -> Tensor:
-    if type(value) is OneOf:
-        return split(value, lambda each: arrays.cast(_scalar(each + 0.0), dtypes.float64))
-    x = None if value is None or isinstance(value, (tuple, list, dict)) else tensor_of(value)
-    if x is None or x._shape not in ((), None) or not x.dtype.is_floating:
-        what = f"{value!r:.80}" if x is None else f"{x.dtype.name} of shape {x._shape}"
-        raise TypeError(f"A gradient is taken of one real number, but the function returns {what}.")
-    return arrays.ensure_shape(x, ())
+def value_alone(has_aux: bool, call: Application) -> Any:
+    """For a tape of the caller's, which is sure to follow all that the value depends on."""
+    taped = Taped(call, has_aux, [x for x in call.primals if is_inexact(x)])
+    return taped.like_value(taped.targets), *taped.aux
 
 
-def _require_no_gap(tape: GradientTape, earlier: set[Node], sources: Sequence[Tensor], target: Tensor) -> None:
-    """Refuse the ways from a source to the target that a tape does not follow, and would take for zero."""
+def value_and_tangent(has_aux: bool, call: Application) -> Any:
+    """The last argument is no argument of the function's, but the tangents of the others."""
+    given = call.take_last()
+    tangents = matched(given, call.parts()[1], call.primals, "tangent")
+    seeds: dict[Key, Tensor] = {key_of(x): each for x, each in zip(call.primals, tangents) if each is not None}
+    taped = Taped(call, has_aux, [x for x in call.primals if key_of(x) in seeds])
+    found = push_forward(taped.steps(), seeds, taped.targets)
+    filled = [zero_tangent(y) if tangent is None else tangent for y, tangent in zip(taped.targets, found)]
+    return taped.like_value(taped.targets), taped.like_value(filled), *taped.aux
+
+
+def matched(given: Any, nest: Any, tensors: Sequence[Tensor], role: str) -> list[Tensor | None]:
+    """What was given for each of the tensors that stand for a nest's leaves, in that tensor's type. None is zero."""
+
+    def fitted(leaf: Any, x: Tensor) -> Tensor:
+        tensor = tensor_of(leaf)
+        if not is_inexact(x) or (tensor.dtype.is_complex and not x.dtype.is_complex):
+            fix = "make that complex" if is_inexact(x) else "pass None for it, or 2.0 for 2"
+            raise TypeError(f"A {tensor.dtype.name} {role} cannot go with a value of {x.dtype.name}. Fix: {fix}.")
+        if not shapes.compatible(tensor._shape, x._shape):
+            raise ShapeError(f"a {role} of shape {tensor.shape} cannot go with a value of shape {x.shape}")
+        if not shapes.is_static(x._shape):
+            sizes = arrays.shape(tensor), arrays.shape(x)
+            is_same = arrays.reduce(ops.reduce_all, sizes[0] == sizes[1])
+            arrays.require(is_same, f"a {role} of shape {{}} cannot go with a value of shape {{}}", *sizes)
+        return arrays.ensure_shape(identified(arrays.cast(tensor, x.dtype)), x._shape)
+
+    leaves, structure = tree.flatten(nest)
+    parts = [part for part, leaf in zip(tree.flatten_up_to(structure, given), leaves) if leaf is not None]
+    return [None if part is None else fitted(part, x) for part, x in zip(parts, tensors)]
+
+
+Blocks = list[list[Tensor]]  # For each target, its Jacobian for each source.
+
+
+def jacobians(mode: Callable[[Taped, bool], Blocks], has_aux: bool, holomorphic: bool, call: Application) -> Any:
+    """The nest of the value, with the nest of the arguments in place of each leaf."""
+    taped = Taped(call, has_aux)
+    for y in (y for y in taped.targets if not is_inexact(y)):
+        raise TypeError(f"A Jacobian is taken of floats, but the function returns {y.dtype.name}. Fix: use has_aux.")
+    if holomorphic and not all(x.dtype.is_complex for x in (*taped.sources, *taped.targets)):
+        raise TypeError("With holomorphic=True, the arguments and the results must all be complex.")
+    result = with_present_leaves(taped.value, [call.nested(row) for row in mode(taped, holomorphic)])
+    return (result, *taped.aux) if has_aux else result
+
+
+def by_columns(taped: Taped, holomorphic: bool) -> Blocks:
+    """Forward mode."""
+    if _any_complex(taped.sources) and not holomorphic:
+        raise _complex_error("arguments", "jacrev, if the results are real")
+    return forward_jacobians(taped.steps(), taped.sources, taped.targets)
+
+
+def by_rows(taped: Taped, holomorphic: bool) -> Blocks:
+    """Reverse mode."""
+    if _any_complex(taped.targets) and not holomorphic:
+        raise _complex_error("results", "jacfwd, if the arguments are real")
+
+    def row(y: Tensor) -> list[Tensor]:
+        ask = taped.tape.gradient if y._shape == () else taped.tape.jacobian
+        return [conjugate(block) for block in ask(y, list(taped.sources), unconnected_gradients="zero")]
+
+    return [row(y) for y in taped.targets]
+
+
+def by_the_fewer(taped: Taped, holomorphic: bool) -> Blocks:
+    """Forward mode, which saves nothing, unless it takes more passes or cannot serve."""
+    is_wide = _size(taped.sources) > _size(taped.targets)
+    if not holomorphic and (_any_complex(taped.sources) or _any_complex(taped.targets)):
+        is_wide = _any_complex(taped.sources)
+    if not is_wide:
+        with contextlib.suppress(NoTransposeError):
+            blocks = by_columns(taped, holomorphic)
+            return [[_in_precision_of(x, block) for x, block in zip(taped.sources, row)] for row in blocks]
+    return by_rows(taped, holomorphic)
+
+
+def _in_precision_of(source: Tensor, block: Tensor) -> Tensor:
+    """A block has its target's dtype in forward mode, and its source's in reverse. The choice must not show."""
+    return block if block.dtype.is_complex != source.dtype.is_complex else arrays.cast(block, source.dtype)
+
+
+def _size(tensors: Sequence[Tensor]) -> int:
+    sizes = ((None,) if x._shape is None else x._shape for x in tensors)
+    return sum(math.prod(_UNKNOWN_SIZE if size is None else size for size in shape) for shape in sizes)
+
+
+def _any_complex(tensors: Sequence[Tensor]) -> bool:
+    return any(x.dtype.is_complex for x in tensors)
+
+
+def _complex_error(what: str, other: str) -> TypeError:
+    return TypeError(
+        f"One matrix cannot hold this mode's derivatives for complex {what}. "
+        f"Fix: use {other}; or pass holomorphic=True, if the function is so; or use jvp or vjp."
+    )
+
+
+def _require_no_gap(
+    tape: GradientTape, earlier: set[Node], sources: Sequence[Tensor], targets: Sequence[Tensor]
+) -> None:
+    """Refuse the ways from a source to a target that a tape does not follow, and would take for zero."""
 
     def nodes() -> list[Node]:
         assert state.graph is not None
@@ -63,7 +204,7 @@ def _require_no_gap(tape: GradientTape, earlier: set[Node], sources: Sequence[Te
     if not any(node.op is ops.callback or node.op is ops.write_argument or "cell" in node.attrs for node in nodes()):
         return
     paths = Paths(tape._recording().steps)
-    reached, needed = paths.after(map(key_of, sources)), paths.before([key_of(target)])
+    reached, needed = paths.after(map(key_of, sources)), paths.before(map(key_of, targets))
     read = {node.attrs["cell"] for node in nodes() if node.op is ops.read_variable}
     for node in (node for node in nodes() if not reached.isdisjoint(node.inputs)):
         if node.op is ops.write_argument or (node.op.has_effects and node.attrs.get("cell") in read):

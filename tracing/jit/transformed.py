@@ -104,6 +104,12 @@ class Application:
         """The function and its arguments."""
         return self._function, self._args, self._kwargs
 
+    def take_last(self) -> Any:
+        """Take off a last argument that is meant for the rule, and not for the function."""
+        *rest, last = self._args
+        self._args = tuple(rest)
+        return last
+
     def given(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """The function's result for other arguments altogether."""
         return Application(self._function, self._transform, (), args, kwargs)(())
@@ -134,7 +140,10 @@ class _NeverInPython(Function[..., Any]):
             raise
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._call_on_own_values(args, kwargs) if state.graph is None else super()._call(args, kwargs)
+        if state.graph is None:
+            return self._call_on_own_values(args, kwargs)
+        with inlining():  # The function may be a pullback, which needs the caller's graph.
+            return super()._call(args, kwargs)
 
 
 class Transformed(JitFunction[..., Any]):

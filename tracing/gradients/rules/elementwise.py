@@ -11,7 +11,7 @@ from autograph.tracing import arrays, special
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.gradients.cotangents import Cotangent, is_mask
 from autograph.tracing.gradients.rules.common import conjugate, unbroadcast
-from autograph.tracing.gradients.rules.registry import gradient
+from autograph.tracing.gradients.rules.registry import gradient, on_tangents
 from autograph.tracing.gradients.steps import Step, key_of
 from autograph.tracing.operands import unify
 from autograph.tracing.tensor import Tensor
@@ -22,7 +22,16 @@ Partial = Callable[..., Tensor]
 def _partials(op: ops.Primitive, *partials: Partial | None, linear: bool = False, analytic: bool = False) -> None:
     """Give an op one function for each operand. Those of an analytic op see conjugates, and so give conjugates."""
 
-    @gradient(op, linear=linear)
+    def forward(step: Step, *tangents: Tensor | None) -> list[Tensor] | None:
+        """The Jacobian is diagonal, so the same functions serve, unless it maps between real and complex numbers."""
+        if any(x.dtype is not step.output.dtype for x in step.inputs):
+            return on_tangents(step, *tangents) if linear else None
+        given = [(partial, tangent) for partial, tangent in zip(partials, tangents) if partial and tangent is not None]
+        terms = [partial(tangent, step.output, *step.inputs) for partial, tangent in given]
+        total = sum(terms[1:], terms[0]) if terms else arrays.zero(step.output.dtype)
+        return [total if len(terms) == len(tangents) else arrays.broadcast_like(total, step.output)]
+
+    @gradient(op, linear=linear, forward=forward)
     def rule(step: Step, upstream: Tensor) -> list[Tensor | None]:
         values = [step.output, *step.inputs]
         values = [conjugate(value) for value in values] if analytic else values
