@@ -308,6 +308,45 @@ def test_a_chain_of_views(seed):
     check(program, draw.choice(list(LAYOUTS)), draw.choice(["float64", "complex128"]), shapes)
 
 
+JOINED = [
+    lambda a, n: a.real.reshape(-1),
+    lambda a, n: a[1:].reshape(n, -1).T,
+    lambda a, n: a.imag[n],
+    lambda a, n: a[n].view(np.int64),
+]
+
+
+@pytest.mark.parametrize("make", JOINED)
+def test_a_view_that_a_loop_or_a_branch_chooses(make):
+    def program(a, n):
+        view = make(a, n)
+        for _ in range(n):
+            view = view[1:]
+            view[0] += 1
+        if a[0, 0].real > a[0, 1].real:
+            view = make(a, n)[::-1] if len(a) > 4 else a[0].view(view.dtype)
+        view[-1] += 2
+        return a.copy(), view
+
+    check(program, "c", "complex128")
+    check(lambda a, n: program(np.negative(a, out=a), n), "c", "complex128")
+
+
+def test_a_loop_that_reshapes_its_state_compiles_twice():
+    @tf.jit
+    def program(a, n):
+        x = a.ravel()
+        for _ in range(n):
+            x = np.roll(x.reshape(a.shape), 1, 0).reshape(-1)
+        return x.reshape(a.shape)
+
+    for size, n in (2, 1), (3, 2), (4, 0), (5, 3):
+        a = matrix("c", (size, size))
+        assert_same(result := program(a, n), program.__wrapped__(a, n))
+        assert np.shares_memory(result, a) == (n == 0)
+    assert program.experimental_get_tracing_count() == 2
+
+
 def test_attributes_can_be_assigned():
     def program(a, n):
         a.real = a.imag * n

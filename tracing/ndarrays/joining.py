@@ -7,7 +7,9 @@ new storage, which `sharing` watches over.
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +20,12 @@ from autograph.tracing import arrays
 from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import from_array, value_of
 from autograph.tracing.extensions import method_of
+from autograph.tracing.ndarrays import strides
 from autograph.tracing.ndarrays.array import NumpyScalar, Storage, TracedArray
 from autograph.tracing.ndarrays.positions import Run
 from autograph.tracing.ndarrays.views import WHOLE, Known, View, Window, known_run
 from autograph.tracing.staging import sharing
-from autograph.tracing.staging.abstract_values import AbstractValue, Array, Conflict, Number
+from autograph.tracing.staging.abstract_values import AbstractValue, Array, Number
 from autograph.tracing.staging.flattening import Flattener, Unflattener
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.weak import LENGTH_BITS, WeakScalar
@@ -150,16 +153,18 @@ class Elements(AbstractValue):
 
 @dataclasses.dataclass(frozen=True)
 class Positions(AbstractValue):
-    """A window on a storage that stays where it is. It is carried by the positions that are not always the same."""
+    """A view of a storage that stays where it is. It is carried by the positions that are not always the same."""
 
     _holds_places = True
     is_portable = False
 
     storage: Any
     """Or for what leaves the call, the position of its root."""
+    lenses: Any
+    """The `_outline` of those beneath the last window."""
     below: Known
     picks: tuple[Any, ...]
-    """For each axis of the storage, an index or a Run. None stands for a number that is carried."""
+    """For each axis below that window, an index or a Run. None stands for a number that is carried."""
     order: tuple[int | None, ...]
     is_writeable: bool
     elements: Elements
@@ -177,13 +182,13 @@ class Positions(AbstractValue):
         return tuple(Run(*(next(given) for _ in pick)) if type(pick) is Run else next(given) for pick in self.picks)
 
     def types(self) -> list[Type]:
-        return [_POSITION] * self._numbers(self.picks).count(None)
+        return [_POSITION] * (self._numbers(self.picks).count(None) + len(_carried(self.lenses)))
 
     def merge(self, other: AbstractValue) -> AbstractValue | None:
         if not isinstance(other, Positions):
             return None
         elements = self.elements.merge(other.elements)
-        if (self.storage, self.order, self.is_writeable) != (other.storage, other.order, other.is_writeable):
+        if any(getattr(self, name) != getattr(other, name) for name in ("storage", "lenses", "order", "is_writeable")):
             return None if self.is_kept_apart or other.is_kept_apart else elements
         numbers = [a if a == b else None for a, b in zip(self._numbers(self.picks), self._numbers(other.picks))]
         return dataclasses.replace(self, picks=self._with_numbers(numbers), elements=elements)  # type: ignore[arg-type]
@@ -195,7 +200,8 @@ class Positions(AbstractValue):
             window.run(axis, sizes) if axis in window.order else pick for axis, pick in enumerate(window.picks)
         )
         pairs = zip(self._numbers(self.picks), self._numbers(picks))
-        return [arrays.integers(number) for known, number in pairs if known is None]
+        carried = [*(number for known, number in pairs if known is None), *_carried(base.lenses)]
+        return [arrays.integers(number) for number in carried]
 
     def rebuild(self, unflattener: Unflattener) -> Any:
         def take() -> Any:
@@ -206,13 +212,51 @@ class Positions(AbstractValue):
         picks = tuple(
             WHOLE if known == (0, 1, size or -1) else pick for pick, known, size in zip(picks, self.picks, self.below)
         )
-        window = Window(picks, self.order)
-        if is_tracing():
-            return TracedArray(self.storage, View(self.below).through(window), self.is_writeable, _is_chosen=True)
-        return real_view(unflattener.outside[-1].roots[self.storage], [window], self.is_writeable)
+        lenses = [*_filled(self.lenses, take), Window(picks, self.order)]
+        if not is_tracing():
+            return real_view(unflattener.outside[-1].roots[self.storage], lenses, self.is_writeable)
+        whole = View(tuple(self.storage.value._shape) if self.lenses.fields else self.below)
+        return TracedArray(
+            self.storage, functools.reduce(View.through, lenses, whole), self.is_writeable, _is_chosen=True
+        )
 
     def __str__(self) -> str:
         return "a view of an array"
+
+
+class _Outline(NamedTuple):
+    """A tuple or a slice within a lens, in a form that can be compared. The class WeakScalar stands for each one."""
+
+    kind: type
+    fields: tuple[Any, ...]
+
+
+def _fields(value: Any) -> tuple[Any, ...]:
+    if type(value) is slice:
+        return value.start, value.stop, value.step
+    return value.fields if type(value) is _Outline else value if isinstance(value, tuple) else ()
+
+
+def _outline(value: Any) -> Any:
+    if isinstance(value, (tuple, slice)):
+        return _Outline(type(value), tuple(map(_outline, _fields(value))))
+    return WeakScalar if isinstance(value, Tensor) else value
+
+
+def _carried(value: Any) -> list[Any]:
+    """The numbers of the run's in some lenses, or what stands for them in an outline."""
+    if value is WeakScalar or isinstance(value, Tensor):
+        return [value]
+    return [number for field in _fields(value) for number in _carried(field)]
+
+
+def _filled(outline: Any, take: Callable[[], Any]) -> Any:
+    if type(outline) is not _Outline:
+        return take() if outline is WeakScalar else outline
+    fields = [_filled(field, take) for field in outline.fields]
+    if outline.kind is slice:
+        return WHOLE if all(field is None for field in fields) else slice(*fields)
+    return tuple.__new__(outline.kind, fields)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -247,10 +291,9 @@ def constant_array(array: np.ndarray) -> TracedArray:
 
 
 def axes_in_memory(array: TracedArray) -> tuple[int, ...] | None:
-    """An array's axes from the outermost to the innermost, if it is all of its storage, whose layout is NumPy's."""
-    base, window = array._view.last_window()
-    is_all = base.base is None and None not in window.order and all(pick is WHOLE for pick in window.picks)
-    return tuple(np.argsort(window.permutation).tolist()) if is_all and array._storage.is_laid_out else None
+    """An array's axes from the outermost to the innermost, if it is known to lie in memory without gaps."""
+    order = strides.stride_order(array)
+    return order if order is not None and strides.is_contiguous(array._viewed(array._view.transposed(order))) else None
 
 
 def require_origins(memory: sharing.Memory, is_whole: bool = True) -> None:
@@ -275,14 +318,14 @@ def _abstract(self: TracedArray, flattener: Flattener) -> AbstractValue:
             require_origins(storage.memory, self._is_copy)
         return elements
     is_kept_apart = is_returned or storage.memory.is_kept_apart
-    if base.base is not None:
-        return Conflict("a reshaped view", "another array", "value") if is_kept_apart else elements
     picks = tuple(
         known_run(pick, size) if axis in window.order else pick if type(pick) is int else None
         for axis, (pick, size) in enumerate(zip(window.picks, base.shape))
     )
     holder = storage.root if is_returned else storage
-    return Positions(holder, base.shape, picks, window.order, self._is_writeable, elements, is_kept_apart)
+    return Positions(
+        holder, _outline(base.lenses), base.shape, picks, window.order, self._is_writeable, elements, is_kept_apart
+    )
 
 
 NumpyScalar._abstract = lambda self, flattener: Scalar(self.dtype)  # type: ignore[method-assign]
