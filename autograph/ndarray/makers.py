@@ -57,7 +57,7 @@ def _of_any_dtype(original: Any, x: Tensor, shapes: Sequence[Shape], candidates:
 
     def widened(array: np.ndarray) -> list[np.ndarray]:
         results = found if isinstance(found := original(array), tuple) else [found]
-        return [np.int64(kinds.index(dtypes.as_dtype(results[0].dtype))), *[each.astype(complex) for each in results]]
+        return [np.array(kinds.index(dtypes.as_dtype(results[0].dtype))), *[each.astype(complex) for each in results]]
 
     types = [Type(dtypes.int64, ()), *[Type(dtypes.complex128, shape) for shape in shapes]]
     chosen, *results = host_call(f"np.{original.__name__}", widened, [x], types)
