@@ -75,8 +75,9 @@ class Executable:
 
     @property
     def by_convention(self) -> Callable[[Convention], Callable[..., Any]] | None:
-        """What makes direct calls of the machine code that ran last, if that needs no Python around it."""
-        return None if self.may_leave_cpu else getattr(vars(self).get("on_cpu"), "by_convention", None)
+        """What makes direct calls of the machine code that ran last, if that needs no Python but `deferring`."""
+        run = vars(self).get("on_cpu")
+        return None if self.may_leave_cpu else getattr(getattr(run, "__wrapped__", run), "by_convention", None)
 
     def _host_backend(self) -> Backend:
         return _load_backend("interpreter" if self.backend_name == "interpreter" else "cpu")
@@ -96,10 +97,18 @@ class Executable:
 
     def _compile(self, backend: Backend) -> Run:
         """Compile the optimised graph: now, or if ranks are unknown, for those of each call."""
-        run = self._for_any_ranks(backend)
-        if not any(node.op is ops.interrupt for node in self.graph.walk()):
+        return self.deferring(self._for_any_ranks(backend))
+
+    @functools.cached_property
+    def defers_interrupts(self) -> bool:
+        """Whether Ctrl-C must wait until the graph polls for it."""
+        return any(node.op is ops.interrupt for node in self.graph.walk())
+
+    def deferring(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        """Compiled code, wrapped so that it defers interrupts if it should."""
+        if not self.defers_interrupts:
             return run
-        return interrupts.deferring(run, _always_polls(self.graph))
+        return functools.update_wrapper(interrupts.deferring(run, _always_polls(self.graph)), run, (), ())
 
     def _for_any_ranks(self, backend: Backend) -> Run:
         if all(value.shape is not None for value in self.graph.inputs):

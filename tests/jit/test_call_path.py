@@ -180,3 +180,36 @@ def test_nothing_is_kept_alive():
     del compiled
     gc.collect()
     assert function() is None
+
+
+def test_windows_generators_and_methods_need_no_general_path():
+    class Counter:
+        total = np.float64(0)
+
+        @autograph.jit
+        def add(self, source, target, generator):
+            for i in range(len(source)):
+                target[i] = source[i] + generator.random()
+                self.total += source[i]
+
+    counter, generator, twin, a = Counter(), np.random.default_rng(0), np.random.default_rng(0), np.ones((3, 9))
+    for column in range(8):
+        _, names = python_run_by(counter.add, a[:, 0], a[:, column + 1], generator)
+        np.testing.assert_array_equal(a[:, column + 1], 1 + twin.random(3))
+    assert counter.total == 24
+    assert "_call_or_fall_back" not in names
+
+
+def test_a_long_list_of_numbers_is_built_in_one_step():
+    def found(x):
+        return [(i, x[i], None if i < 0 else 0.5 * i) for i in range(len(x)) if x[i] > 0], [v for v in x if v > 0]
+
+    def pairs(x):
+        return [(i, x[i], i > 3) for i in range(len(x)) if x[i] > 0]
+
+    x = np.arange(-3, 500, dtype=np.float32)
+    assert described(autograph.jit(found)(x)) == described(found(x))
+    (compiled := autograph.jit(pairs))(x)
+    result, names = python_run_by(compiled, x)
+    assert described(result) == described(pairs(x))
+    assert len(names) < len(result)

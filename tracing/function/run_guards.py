@@ -58,7 +58,7 @@ class RunGuard:
         self._places = [
             _GuardedPlace(type(x), positions[id(x.holder)], x.key, x.owner_label, invariants[x]) for x in invariants
         ]
-        self._resets = [guarded for guarded in self._places if guarded.invariant.reset]
+        self.resets = [guarded for guarded in self._places if guarded.invariant.reset]
         self._has_callbacks = not all(guarded.invariant.is_polled for guarded in self._places)
         source = Source(ABSENT=ABSENT)
         source.add(
@@ -73,7 +73,7 @@ class RunGuard:
                 (guarded.place(outside), guarded.invariant._replace(reset=())) for guarded in self._places
             )
             return run(*operands)
-        for guarded in self._resets:  # Or a handler that sets a flag which the last call left set would go unnoticed.
+        for guarded in self.resets:  # Or a handler that sets a flag which the last call left set would go unnoticed.
             guarded.place(outside).write(*guarded.invariant.reset)
         thread, before = cancellation.current, self._read(outside)
         changed: dict[Place, Any] = {}
@@ -92,13 +92,13 @@ class RunGuard:
 
     def undoing_resets(self, outside: Sequence[Any], run: Callable[..., Any]) -> Callable[..., Any]:
         """`run`, which if it fails puts back what `around` is about to reset. It may not have come to those writes."""
-        before = {place: place.read() for place in (guarded.place(outside) for guarded in self._resets)}
+        before = {place: place.read() for place in (guarded.place(outside) for guarded in self.resets)}
 
         def undoing(*operands: Any) -> Any:
             try:
                 return run(*operands)
             except BaseException:
-                for guarded, (place, value) in zip(self._resets, before.items()):
+                for guarded, (place, value) in zip(self.resets, before.items()):
                     if place.read() is guarded.invariant.reset[0]:
                         place.write(value)
                 raise

@@ -24,13 +24,9 @@ def layout_of(arrays: Sequence[np.ndarray]) -> Layout | None:
     """None if there are several, and they are not windows on one root."""
     first = arrays[0]
     if len(arrays) == 1 and first.flags.aligned:
-        order = (
-            range(first.ndim)
-            if first.flags.c_contiguous
-            else np.argsort([-step for step in first.strides], kind="stable")
-        )
+        order = list(range(first.ndim)) if first.flags.c_contiguous else _order_in_memory(first)
         if (root := first.transpose(order)).flags.c_contiguous:
-            return Layout(root, [Window((WHOLE,) * first.ndim, tuple(np.argsort(order).tolist()))])
+            return Layout(root, [Window((WHOLE,) * first.ndim, tuple(map(order.index, range(first.ndim))))])
     owner = _owner(first)
     if owner is not None and all(each.dtype == first.dtype and each.flags.aligned and each.size for each in arrays):
         for pitches in _pitches(owner, arrays):
@@ -39,11 +35,15 @@ def layout_of(arrays: Sequence[np.ndarray]) -> Layout | None:
     return Layout(np.array(first, order="C"), [Window.whole(first.ndim)], True) if len(arrays) == 1 else None
 
 
+def _order_in_memory(array: np.ndarray) -> list[int]:
+    return sorted(range(array.ndim), key=array.strides.__getitem__, reverse=True)
+
+
 def _owner(array: np.ndarray) -> np.ndarray | None:
     """The contiguous array of which this is a view, with its axes in their order in memory."""
     while isinstance(array.base, np.ndarray):
         array = array.base
-    array = array.transpose(np.argsort([-step for step in array.strides], kind="stable"))
+    array = array.transpose(_order_in_memory(array))
     return array if array.flags.c_contiguous and array.size else None
 
 

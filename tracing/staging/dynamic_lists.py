@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -304,8 +304,12 @@ class ListType(AbstractValue):
             for _, shape in self.item.types()
         ]
         if not is_tracing():
-            dynamic = DynamicList(self.item, length, columns)
-            return self.kind(dynamic.copy_of(position, unflattener.outside)[0] for position in range(int(length)))
+            dynamic, count = DynamicList(self.item, length, columns), int(length)
+            items: Iterable[Any] = (dynamic.copy_of(position, unflattener.outside)[0] for position in range(count))
+            if count and all(isinstance(column, Rows) for column in columns):
+                data = (np.asarray(column.data._array)[:count] for column in columns)  # type: ignore[union-attr]
+                items = _all_at_once(self.item, dynamic.copy_of(0, unflattener.outside)[0], data) or items
+            return self.kind(items)
         conflict = next((part for part in self.item.walk() if isinstance(part, Conflict)), None)
         error = (
             unflattener.make_error(conflict)
@@ -320,6 +324,16 @@ class ListType(AbstractValue):
 
     def __str__(self) -> str:
         return f"a {self.kind.__name__} of {self.item}"
+
+
+def _all_at_once(item: AbstractValue, first: Any, columns: Iterator[np.ndarray]) -> list[Any] | None:
+    """A run's items, if they are numbers or tuples of them, as the `first` shows. One by one takes far longer."""
+    if isinstance(item, Structure) and type(first) is tuple:
+        fields = [_all_at_once(part, field, columns) for part, field in zip(item.parts(), first)]
+        return None if None in fields else list(zip(*fields))  # type: ignore[arg-type]
+    if isinstance(item, Number):
+        return next(columns).tolist()
+    return list(next(columns)) if isinstance(first, np.generic) and not item.parts() and item.types() else None
 
 
 @method_of(Structure)
