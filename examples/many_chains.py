@@ -48,7 +48,9 @@ def main():
     print(f"They accepted {accepted.mean():.0%} of the proposals.")
 
     np.testing.assert_allclose(
-        np.ptp(tf.vmap(log_density)(points) - stats.multivariate_t(shape=SCALE, df=FREEDOM).logpdf(points)), 0, atol=1e-9
+        np.ptp(tf.vmap(log_density)(points) - stats.multivariate_t(shape=SCALE, df=FREEDOM).logpdf(points)),
+        0,
+        atol=1e-9,
     )
     distances = np.sum(points * np.linalg.solve(SCALE, points.T).T, axis=1) / SIZE
     tests = {

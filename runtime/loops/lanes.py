@@ -70,11 +70,15 @@ def _can_be_masked(loop: Statement, private: set[Buffer]) -> bool:
     inside = list(walk(loop.body))
     own = private | {each.array.buffer for each in inside if isinstance(each, Allocate)}
     parts = scalar.walk(x for each in inside for x in each.expressions())
-    divisors = (x.operands[1].value for x in parts if x.op in ("div", "rem") and not x.dtype.is_floating)
-    if any(isinstance(each, While) for each in inside) or not all(each and each > 0 for each in divisors):
+    if any(isinstance(each, While) for each in inside) or any(map(_is_hard_for_lanes, parts)):
         return False
     shared = [x for x in loop.accesses if x.detail.buffer not in own]
     return all(x.detail.shape == () for x in shared) and own >= set(loop.footprint.writes)
+
+
+def _is_hard_for_lanes(x: Expression) -> bool:
+    """Integer division may trap, and most processors have no vector instructions for the others."""
+    return x.dtype.is_integer and (x.op in ("div", "rem") or (x.op in ("mul", "shr") and x.dtype.size == 8))
 
 
 def step(access: Expression, loop: For, differing: set[object]) -> Expression | None:

@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -107,6 +108,21 @@ def test_tensors_give_tensors(outer, inner):
     got = outer(lambda rows: tf.vmap(function)(rows))(tf.constant(ROWS))
     assert tf.is_tensor(got)
     assert_same(got, looped(squared_norm, ROWS))
+
+
+def test_strings_are_mapped():
+    assert tf.vmap(lambda text: text + "!")(tf.constant(["a", "b"])).numpy().tolist() == [b"a!", b"b!"]
+
+
+@pytest.mark.parametrize("given", [np.array, tf.constant])
+@pytest.mark.parametrize("outer", [lambda f: f, tf.function, tf.jit], ids=["plain", "function", "jit"])
+def test_what_cannot_be_compiled_is_a_python_loop(given, outer, fallback):
+    def function(x, w):
+        return x * len(repr(float(x[0]))), w
+
+    with pytest.warns(tf.errors.FallbackWarning):
+        got = outer(lambda x, w: tf.vmap(function, (1, None), (1, None))(x, w))(given(ROWS), given(MATRIX))
+    assert_same(got, (ROWS * [len(repr(x)) for x in ROWS[0].tolist()], MATRIX))
 
 
 def test_it_can_be_pickled():
@@ -388,24 +404,31 @@ def test_numpys_own_stream_is_kept():
 
 @pytest.mark.parametrize("size", [None, 67, 200])
 def test_loops_of_different_lengths_share_vectors(size):
-    def steps_to_one(n, divisor):
-        steps, most, pair = 0, n, tf.zeros([2], tf.int64)
+    def steps_to_one(n):
+        steps, most, pair = tf.constant(0), n, tf.zeros([2], tf.int32)
         while n != 1:  # A lane that did not exist would never get there from 0.
             n = n // 2 if n % 2 == 0 else 3 * n + 1
             steps, most, pair = steps + 1, tf.maximum(most, n), pair[::-1] + tf.stack([n, 1])
-        while divisor != 0:  # A lane that had ended would divide by 0.
-            most, divisor = divisor, most % divisor
         return steps, most, pair
 
+    def common_divisor(a, b):
+        while b != 0:  # A lane that had ended would divide by 0.
+            a, b = b, a % b
+        return a
+
     def escape_time(c):
-        z, steps = c, 0
+        z, steps = c, tf.constant(0)
         while abs(z) < 2 and steps < 30:
             z, steps = z * z + c, steps + 1
         return steps, z
 
-    numbers, points = np.arange(1, 1 + (size or 53)), np.linspace(-2.5, 1, size or 53)
-    for function, arrays in [(steps_to_one, [numbers, numbers % 7]), (escape_time, [points])]:
+    numbers, points = np.arange(1, 1 + (size or 53), dtype=np.int32), np.linspace(-2.5, 1, size or 53)
+    for function, arrays in [
+        (steps_to_one, [numbers]),
+        (common_divisor, [numbers, numbers % 7]),
+        (escape_time, [points]),
+    ]:
         compiled = tf.function(tf.vmap(function), [tf.TensorSpec([size], x.dtype) for x in arrays])
         expected = looped(lambda *item: tf.nest.map_structure(tf.convert_to_tensor, function(*item)), *arrays)
         assert_same(compiled(*arrays), expected)
-    assert " x double>" in compiled.get_concrete_function().compiler_ir("llvm")
+    assert re.search(r"fmul <\d+ x double>", compiled.get_concrete_function().compiler_ir("llvm"))

@@ -67,7 +67,10 @@ def on_interpreter(graph):
 
 
 def more(case, arguments, mapped, count):
-    return [np.stack([x, *[case.array(x.shape) for _ in range(count - 1)]]) if each else x for x, each in zip(arguments, mapped)]
+    return [
+        np.stack([x, *[case.array(x.shape) for _ in range(count - 1)]]) if each else x
+        for x, each in zip(arguments, mapped)
+    ]
 
 
 def assert_agree(case, run, oracle, tolerance=0):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from autograph.tracing import arrays, tree
 from autograph.tracing.batching.rules import moved
-from autograph.tracing.context import state
-from autograph.tracing.jit import crossing
-from autograph.tracing.jit.transformed import Application, like, tensor_of
+from autograph.tracing.context import is_tracing, state
+from autograph.tracing.jit.transformed import Application, is_plain_tensor, like, tensor_of
 from autograph.tracing.mapping import StagedLoop, map_items
 from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
 from autograph.tracing.operands import as_tensor
@@ -38,10 +37,19 @@ def over_axes(in_axes: Any, out_axes: Any, axis_size: int | None, staged_loop: S
     tensors = [_with_items_first(leaf, axis) for leaf, axis in picked]
     count = _count([arrays.dimension(x, 0) for x in tensors] + [axis_size] * (axis_size is not None))
 
+    def arguments(items: Iterator[Any]) -> Any:
+        remaining = iter(axes)
+        return tree.replace(lambda leaf: leaf if next(remaining) is None else next(items), (args, kwargs))
+
+    if not is_tracing():
+        columns = [x if is_plain_tensor(leaf) else x.numpy() for (leaf, _), x in zip(picked, tensors)]
+        calls = (tree.replace(_copied, arguments(column[at] for column in columns)) for at in range(count))
+        results = [call.given(*each) for each in calls]
+        return _joined(results, out_axes, any(map(is_plain_tensor, tree.leaves((args, kwargs)))))
+
     def one_item(rows: list[Tensor], function: Any = function) -> Any:
         """A region finds what it may change through the closures and defaults of its functions."""
-        items, remaining = map(_item, [leaf for leaf, _ in picked], rows), iter(axes)
-        return call.given(*tree.replace(lambda leaf: leaf if next(remaining) is None else next(items), (args, kwargs)))
+        return call.given(*arguments(map(_item, [leaf for leaf, _ in picked], rows)))
 
     found = map_items(one_item, tensors or [arrays.arange(count)], count, _to_tensor, staged_loop)
     leaves = zip(tree.leaves(found.model), _spread(out_axes, found.model, "out_axes"))
@@ -85,7 +93,7 @@ def _count(sizes: list[Any]) -> Any:
 
 
 def _item(leaf: Any, row: Tensor) -> Any:
-    return NumpyScalar.of(row) if state.numpy and row._shape == () and not crossing.is_tensor(leaf) else like(leaf, row)
+    return NumpyScalar.of(row) if state.numpy and row._shape == () and not is_plain_tensor(leaf) else like(leaf, row)
 
 
 def _is_pythons(leaf: Any) -> bool:
@@ -109,3 +117,26 @@ def _placed(x: Tensor, varies: bool, axis: int | None) -> Tensor:
     if x._shape is not None and not -len(x._shape) <= axis < len(x._shape):
         raise ValueError(f"out_axes is {axis} for a result of vmap that has shape {x._shape[1:]} for each item.")
     return moved(x, 0, axis)
+
+
+# In Python, after a staging error.
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def _joined(results: list[Any], out_axes: Any, gives_tensors: bool) -> Any:
+    if not results:
+        raise ValueError("vmap has no items, and cannot tell the shapes of its results without compiling the function.")
+    axes = iter(_spread(out_axes, results[0], "out_axes"))
+
+    def stacked(*leaves: Any) -> Any:
+        axis = next(axes)
+        if leaves[0] is None:
+            return None
+        x = arrays.stack(leaves) if gives_tensors else as_tensor(np.stack(leaves))
+        x = _placed(x, axis is None and len({row.tobytes() for row in x.numpy()}) > 1, axis)
+        return x if gives_tensors else x.numpy()
+
+    return tree.map(stacked, *results)

@@ -26,7 +26,7 @@ from autograph.tracing.ndarrays.array import NumpyScalar, Storage, TracedArray
 from autograph.tracing.ndarrays.by_value import ArrayValue
 from autograph.tracing.ndarrays.joining import axes_in_memory, constant_array
 from autograph.tracing.operands import ArrayLike, as_tensor
-from autograph.tracing.tensor import GraphTensor, Tensor
+from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.weak import DTYPES, WeakScalar
 
 Argnums = int | tuple[int, ...]
@@ -53,9 +53,14 @@ def tensor_of(leaf: Any) -> Tensor:
     return as_tensor(leaf, DTYPES.get(type(leaf)))
 
 
+def is_plain_tensor(leaf: Any) -> bool:
+    """Whether it is a tensor or a Variable, of any dtype, that stands for no value of NumPy's or Python's."""
+    return isinstance(leaf, TensorLike) and not isinstance(leaf, (ArrayLike, WeakScalar, NumpyScalar))
+
+
 def like(model: Any, x: Tensor) -> Any:
     """A tensor as a value of the same kind as another. For a Python number, that is a NumPy scalar."""
-    if crossing.is_tensor(model) and not isinstance(model, ArrayLike):
+    if is_plain_tensor(model):
         return x
     if not state.numpy:
         return ArrayValue.of(x)
@@ -150,6 +155,7 @@ class Transformed(JitFunction[..., Any]):
     """A function that a rule makes of another. Given arrays it is a `jit` function, and given tensors a tf.function."""
 
     _call_on_own_values = _NeverInPython._call_on_own_values
+    _new_tf_function: type[Function[..., Any]] = _NeverInPython
 
     def __init__(
         self,
@@ -163,7 +169,7 @@ class Transformed(JitFunction[..., Any]):
         body = _Applied(rule, function, transforms[1], argnums)
         fast_math = isinstance(function, Function) and function._cache.tracer.fast_math
         super().__init__(body, transforms[0], fast_math=fast_math)
-        self._as_tf_function = _NeverInPython(body, transforms[1], fast_math=fast_math)
+        self._as_tf_function = self._new_tf_function(body, transforms[1], fast_math=fast_math)
         self._argnums, self._recipe, self._original = argnums, recipe, function
         self.__name__ = self.__qualname__ = f"{recipe[0].__name__}_{getattr(function, '__name__', 'function')}"
         self._cache.tracer.name = self._as_tf_function._cache.tracer.name = self.__name__
@@ -175,7 +181,7 @@ class Transformed(JitFunction[..., Any]):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = () if isinstance(self._innermost(), JitFunction) else tree.leaves((args, kwargs))
-        if not any(crossing.is_tensor(leaf) and not isinstance(leaf, ArrayLike) for leaf in leaves):
+        if not any(map(is_plain_tensor, leaves)):
             return super()._call(args, kwargs)
         picked = _positions(self._argnums, len(args))  # A Python float would take a trace for each of its values.
         args = tuple(tree.replace(_widened, each) if at in picked else each for at, each in enumerate(args))
@@ -195,6 +201,12 @@ class Transformed(JitFunction[..., Any]):
 
     def __repr__(self) -> str:
         return f"<autograph.{self._recipe[0].__name__} of {self._original!r}>"
+
+
+class MayFallBack(Transformed):
+    """For a rule that also works with no trace, on real arrays and tensors."""
+
+    _call_on_own_values, _new_tf_function = JitFunction._call_on_own_values, Function
 
 
 def _widened(leaf: Any) -> Any:
