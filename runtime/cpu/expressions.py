@@ -11,7 +11,7 @@ from typing import NamedTuple
 from autograph.runtime.cpu.library import maths
 from autograph.runtime.cpu.llvm import target
 from autograph.runtime.cpu.llvm.builder import Function
-from autograph.runtime.cpu.llvm.types import BOOL, I64, Type
+from autograph.runtime.cpu.llvm.types import BOOL, I8, I64, Type
 from autograph.runtime.cpu.llvm.values import Value
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
@@ -62,6 +62,7 @@ class Expressions:
         self.pointers: dict[Buffer, Value] = {}
         self.lanes: Lanes | None = None
         self._values: dict[Expression, Value] = {}
+        self._comparisons: dict[str, tuple[str, list[Value]]] = {}  # Of floats, by the name of their result.
         self._loaded: dict[Expression, Value] = {}  # Those that read memory, until it may have changed.
 
     def pointer(self, buffer: Buffer) -> Value:
@@ -138,7 +139,29 @@ class Expressions:
                 return function.intrinsic(x.detail, *(function.unify(*operands) if len(operands) == 2 else operands))
             case "maths":
                 return self.maths(x.detail, operands)
+            case "lt" | "le" if x.operands[0].dtype.is_floating:
+                test = _OPERATORS[x.op](*operands)
+                self._comparisons[test.text] = x.op, operands
+                return test
+            case "select" if x.dtype.is_floating and all(side.op == "constant" for side in x.operands[1:]):
+                if (step := self._threshold(*operands)) is not None:
+                    return step
         return _OPERATORS[x.op](*operands)
+
+    def _threshold(self, test: Value, then: Value, otherwise: Value) -> Value | None:
+        """A choice of two constants by a threshold, as a mask. Before AVX-512, LLVM may make it a branch that fails."""
+        op, operands = self._comparisons.get(test.text, (None, []))
+        cpu, type = target.current(), then.type
+        if not (
+            op and cpu.is_x86 and cpu.vector_bytes < 64 and type.bits >= 32 and all(x.type is type for x in operands)
+        ):
+            return None
+        function, vector = self.function, type.with_lanes(16 // type.itemsize)
+        a, b = (function.undefined(vector).insert(0, x) for x in operands)
+        name = "llvm.x86.sse.cmp.ss" if type.bits == 32 else "llvm.x86.sse2.cmp.sd"
+        mask = function.call(name, vector, a, b, function.constant(I8, 1 if op == "lt" else 2))
+        mask, first, second = (x.splat(vector.lanes).bitcast(vector.with_kind("i")) for x in (mask, then, otherwise))
+        return ((mask & (first ^ second)) ^ second).bitcast(vector).extract(0)
 
     def maths(self, name: str, operands: list[Value]) -> Value:
         return maths.call(name, *operands)

@@ -12,6 +12,8 @@ from autograph.runtime.cpu.llvm.values import Local, Value
 from autograph.runtime.loops import costs, lanes, scalar
 from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Reduce, Statement, Store, While, walk
 
+_LIGHT = 32  # The weight of a loop.
+
 Accumulators = dict[scalar.Expression, Local]  # By the symbol of their Reduce.
 
 
@@ -59,8 +61,7 @@ class Statements(Expressions):
             if polls and (strip := polling.strip_of(loop)):
                 self.block(strip.before)
                 self.count_iterations(loop, strip.iterations)
-                with self.scope(), self.function.while_(lambda: self.evaluate(loop.test)):
-                    self.block(strip.loop.body)
+                self._unrolled(strip.loop)
                 self.block(strip.after)
                 return
             # A poll between a branch and the test that it decides would keep LLVM from joining the two.
@@ -69,6 +70,15 @@ class Statements(Expressions):
             if polls:
                 self.count_iterations(loop, scalar.ONE)
             self.block(loop.body if branches else [])
+
+    def _unrolled(self, loop: While) -> None:
+        """A light body is written out a few times, since the jump back would take as long as it does."""
+        with self.scope(), self.function.while_(lambda: self.evaluate(loop.test)) as end:
+            for copy in range(costs.SHORT if loop.weight <= _LIGHT else 1):
+                with self.scope():
+                    if copy:
+                        self.function.jump_if(~self.evaluate(loop.test), end, likely=False)
+                    self.block(loop.body)
 
     def _masked_while(self, loop: While, outer: Lanes) -> None:
         def any_going() -> Value:

@@ -20,7 +20,7 @@ import math
 
 from autograph.runtime import dtypes
 from autograph.runtime.loops import costs, scalar
-from autograph.runtime.loops.memory import Buffer, Role
+from autograph.runtime.loops.memory import Array, Buffer, Role
 from autograph.runtime.loops.scalar import FALSE, INDEX, ZERO, Expression
 from autograph.runtime.loops.statements import (
     Allocate,
@@ -39,7 +39,7 @@ from autograph.runtime.loops.statements import (
     While,
     walk,
 )
-from autograph.runtime.lower.passes import accumulators, fission, shadows, speculation, trip_counts
+from autograph.runtime.lower.passes import accumulators, fission, if_conversion, shadows, speculation, trip_counts
 from autograph.runtime.lower.passes.counted_loops import CountedLoop, initial_value, recognise, scratch
 from autograph.runtime.lower.passes.fission import homes
 from autograph.runtime.lower.passes.iteration_space import IterationSpace, Unsuitable
@@ -57,19 +57,22 @@ _IN_KERNELS = (Let, Store, Check, Reduce, Dot, If, While, For, Allocate, Swap)
 
 def run(program: Program) -> Block:
     """First the innermost loops, for vectors. Then the outermost, for threads."""
+    whole = if_conversion.whole_arrays(program)
+    served: set[Statement] = set()  # The loops that have a shortcut.
     originals: dict[Statement, Statement] = {}  # Of the loops that have had shortcuts put inside them.
 
     def between_kernels(block: Block, for_threads: bool, is_repeated: bool = False) -> Block:
         result: Block = []
         for each in block:
             shortcut: Block = []
-            if isinstance(each, While) and _is_plain(each, for_threads):
+            if isinstance(each, While) and each not in served and _is_plain(each, for_threads):
                 with contextlib.suppress(Unsuitable):
-                    shortcut = _shortcut(each, originals.get(each, each), result, for_threads, is_repeated)
+                    shortcut = _shortcut(each, originals.get(each, each), result, whole, for_threads, is_repeated)
             if each.regions and not (shortcut or isinstance(each, For)):
                 repeats = is_repeated or isinstance(each, While)
                 original, each = each, each.with_blocks(lambda inner: between_kernels(inner, for_threads, repeats))  # noqa: B023
                 originals[each] = original
+            served.update([each] if shortcut else [])
             result += [*shortcut, each]
         return result
 
@@ -83,7 +86,9 @@ def _is_plain(loop: While, for_threads: bool) -> bool:
     return for_threads or not any(isinstance(each, (For, While)) for each in walk(loop.body))
 
 
-def _shortcut(loop: While, original: Statement, before: Block, for_threads: bool, is_repeated: bool) -> Block:
+def _shortcut(
+    loop: While, original: Statement, before: Block, whole: set[Array], for_threads: bool, is_repeated: bool
+) -> Block:
     """What runs ahead of a loop, and leaves it little or nothing to do."""
     calls_python = any(isinstance(each, Host) for each in walk(loop.body))
     loop = loop.with_blocks(speculation.without_rare_calls) if calls_python else loop
@@ -92,6 +97,8 @@ def _shortcut(loop: While, original: Statement, before: Block, for_threads: bool
     if (counted := recognise(loop, any_step=True)) is None or abs(counted.step) > counted.counter.dtype.max // 4:
         raise Unsuitable
     kernel = _Kernel(loop, counted, before, calls_python)
+    if not for_threads and any(each.regions for each in kernel.body):
+        kernel.body = if_conversion.convert(kernel.body, kernel.space, whole)
     if any(each.regions or isinstance(each, Check) for each in kernel.body) != for_threads:
         raise Unsuitable
     space, work = kernel.space, None
