@@ -60,7 +60,7 @@ def main():
     tf.config.threading.set_intra_op_parallelism_threads(1)
     cases = [
         ("Newton's method for a square root", mapped, root, abs(normal(50_000)) * 10 + 1),
-        *[(f"`y = tanh(w @ y)` until small, {n} × {n}", mapped, contraction(n), normal(1000, n)) for n in (8, 16, 256)],
+        *[(f"`y = tanh(w @ y)` until small, size {n}", mapped, contraction(n), normal(1000, n)) for n in (8, 16, 256)],
         ("100 steps of a scalar ODE", mapped, ode, normal(40_000)),
         ("The gradient of that", gradient, ode, normal(40_000)),
     ]

@@ -45,9 +45,9 @@ def _made(fun: Any, leaves: tuple[Any, ...], structure: tree.TreeDef, axis_size:
     from autograph.tracing.jit.axes import over_axes
     from autograph.tracing.jit.transformed import MayFallBack
 
-    axes = tree.unflatten(structure, leaves)
-    rule = functools.partial(over_axes, *axes, axis_size, map_fn)
-    return MayFallBack(rule, fun, (), (in_numpy, converted), (vmap, (fun, *axes, None, axis_size)))
+    in_axes, out_axes = tree.unflatten(structure, leaves)
+    rule = functools.partial(over_axes, in_axes, out_axes, axis_size, map_fn)
+    return MayFallBack(rule, fun, (), (in_numpy, converted), (vmap, (fun, in_axes, out_axes, None, axis_size)))
 
 
 _recent = functools.lru_cache(32)(_made)  # So that `vmap(f)(x)` in a loop compiles once.

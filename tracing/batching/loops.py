@@ -37,8 +37,8 @@ def scan(
         position = regions.placeholder(dtypes.int64, ())
         following, results = step(position, *[regions.placeholder(x.dtype, x._shape) for x in carried])
         tables = [regions.placeholder(x.dtype, batch_shape(count, x._shape)) for x in results]
-        tables = [with_rows(_fitted(table, x, position, count), position, x) for table, x in zip(tables, results)]
-        state = [position + 1, *following, *tables]
+        filled = [with_rows(_fitted(table, x, position, count), position, x) for table, x in zip(tables, results)]
+        state = [position + 1, *following, *filled]
         go_again = state[0] < count
     initial = [arrays.zero(dtypes.int64), *carried, *[blank(count, Type(x.dtype, x._shape)) for x in results]]
     last = regions.add_while(as_tensor(count > 0), initial, body, go_again, state)[1:]
