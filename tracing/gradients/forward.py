@@ -141,18 +141,16 @@ class _Forward:
         ((body, steps, exits),) = step.regions
         slots = [slot for slot in range(len(step.outputs)) if body.inputs[slot] in self.relevant]
         primals = [body.inputs[slot] for slot in slots]
-        carried = [Value(x.dtype, _tangent_shape(x.shape, self.directions), body) for x in primals]
-        self.tangents.update(zip(primals, map(GraphTensor, carried)))
         with _set_aside(node):
-            starts = [self._dense(step.keys[1 + slot], node.inputs[1 + slot]) for slot in slots]
+            node.inputs += [self._dense(step.keys[1 + slot], node.inputs[1 + slot]) for slot in slots]
+            carried = [body.add_input(x.dtype, _tangent_shape(x.shape, self.directions)) for x in primals]
+            self.tangents.update(zip(primals, map(GraphTensor, carried)))
+            first = len(body.outputs)
+            body.outputs += carried  # For now, so that an error in the body leaves a whole loop.
+            self._add_results(node, slots)
             self.run(steps)
             with context.recording(body):
-                ends = [self._dense(exits[slot], body.outputs[1 + slot]) for slot in slots]
-        # Only now does the node change, so that an error above leaves it whole.
-        node.inputs += starts
-        body.inputs += carried
-        body.outputs += ends
-        self._add_results(node, slots)
+                body.outputs[first:] = [self._dense(exits[slot], body.outputs[1 + slot]) for slot in slots]
 
     def _add_results(self, node: Node, slots: Sequence[int]) -> None:
         for x in [node.outputs[slot] for slot in slots]:

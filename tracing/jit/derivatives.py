@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.errors import ShapeError
 from autograph.runtime.graph import Node
 from autograph.tracing import arrays, tree
-from autograph.tracing.context import changed, state
+from autograph.tracing.context import changed, current_trace, state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.errors import UnstageableError, explain, final
 from autograph.tracing.gradients.forward import forward_jacobians, push_forward, zero_tangent
@@ -34,6 +34,7 @@ class Taped:
             raise TypeError(f"A derivative is taken with respect to floats, not {x.dtype.name}. Fix: pass 2.0 for 2.")
         assert state.graph is not None
         earlier = set(state.graph.nodes)
+        self._at_the_start = [(sites, sites._now()) for sites in current_trace().listeners]
         with changed(differentiates=True), GradientTape(persistent=True, watch_accessed_variables=False) as self.tape:
             self.tape.watch(self.sources)
             result = call(call.primals)
@@ -43,8 +44,14 @@ class Taped:
             self.targets = [_tensor(leaf) for leaf in present_leaves(self.value)]
         _require_no_gap(self.tape, earlier, self.sources, self.targets)
 
-    def steps(self) -> Sequence[Step]:
-        return self.tape._recording().steps
+    @contextlib.contextmanager
+    def forward_pass(self) -> Iterator[Sequence[Step]]:
+        """Gives the steps. A handler that catches the failure of a tangent finds Python's state as the call did."""
+        assert state.graph is not None
+        steps, earlier = self.tape._recording().steps, set(state.graph.walk())
+        yield steps
+        for sites, changes in self._at_the_start:
+            sites.states.update((node, changes) for node in state.graph.walk() if node not in earlier)
 
     def like_value(self, tensors: Sequence[Tensor]) -> Any:
         """One tensor for each target, nested as the value is."""
@@ -100,7 +107,8 @@ def value_and_tangent(has_aux: bool, call: Application) -> Any:
     tangents = matched(given, call.parts()[1], call.primals, "tangent")
     seeds: dict[Key, Tensor] = {key_of(x): each for x, each in zip(call.primals, tangents) if each is not None}
     taped = Taped(call, has_aux, [x for x in call.primals if key_of(x) in seeds])
-    found = push_forward(taped.steps(), seeds, taped.targets)
+    with taped.forward_pass() as steps:
+        found = push_forward(steps, seeds, taped.targets)
     filled = [zero_tangent(y) if tangent is None else tangent for y, tangent in zip(taped.targets, found)]
     return taped.like_value(taped.targets), taped.like_value(filled), *taped.aux
 
@@ -144,7 +152,8 @@ def by_columns(taped: Taped, holomorphic: bool) -> Blocks:
     """Forward mode."""
     if _any_complex(taped.sources) and not holomorphic:
         raise _complex_error("arguments", "jacrev, if the results are real")
-    return forward_jacobians(taped.steps(), taped.sources, taped.targets)
+    with taped.forward_pass() as steps:
+        return forward_jacobians(steps, taped.sources, taped.targets)
 
 
 def by_rows(taped: Taped, holomorphic: bool) -> Blocks:
