@@ -12,7 +12,7 @@ examples: quick-examples gpt2 .venv-interop/installed install-distributed
 	$(if $(filter Linux,$(shell uname)),.ci/loopback-only) $(MAKE) test-distributed ARGS='-k example'
 
 quick-examples: .venv-examples/installed
-	for name in demo fit_ode fit_simulation beam_search mcmc many_chains digits training_loop; do .venv-examples/bin/python examples/$$name.py || exit; done
+	for name in demo fit_ode fit_simulation stiff_solver beam_search mcmc many_chains digits training_loop; do .venv-examples/bin/python examples/$$name.py || exit; done
 	.venv-examples/bin/jupyter-execute examples/tour.ipynb
 
 gpt2: .venv-gpt2/installed

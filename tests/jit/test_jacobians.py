@@ -189,7 +189,11 @@ def test_a_derivative_that_cannot_be_had_is_an_error():
         return tf.numpy_function(np.sin, [x], tf.float64)
 
     for function, message in ((through_a_variable, "outlives"), (through_numpy, "no gradient")):
-        for transform in (tf.jacfwd(function), lambda x, f=function: tf.jvp(f, (x,), (x,)), lambda x, f=function: tf.vjp(f, x)):
+        for transform in (
+            tf.jacfwd(function),
+            lambda x, f=function: tf.jvp(f, (x,), (x,)),
+            lambda x, f=function: tf.vjp(f, x),
+        ):
             with pytest.raises(tf.errors.UnstageableError, match=message):
                 transform(tf.constant(X))
 
