@@ -153,6 +153,7 @@ def random_loop(chooser):
         forms += [f"a += {value()} % 9", f"a = {value()} % 9 - a", f"b = tf.maximum(b, {value(1)} % 9)"]
         forms += [f"a -= {value(0)} % 9", f"b = {value()} % 9", f"if {value(0)} > 2:\n            a += 2"]
         forms += [f"p -= int({value(0)})", "if y[i] < b:\n            b, p = y[i], int(i)"]
+        forms += [f"assert {value(1)} < 5 + k"]
         forms += [f"v[{index()}].assign({value()} % 9)"]
         return chooser.choice(forms)
 
@@ -214,7 +215,7 @@ def test_random_loops_agree_with_the_interpreter(seed, tmp_path, monkeypatch):
         for n, k in [(35, 0), (69, 1), (34, -2), (70, 2), (71, 0), (5, 1)]:
             try:
                 seen += [each.numpy() for each in function(x, y, m, v, w, tf.constant(n), tf.constant(k))]
-            except (OpError, OverflowError, ValueError) as error:
+            except (OpError, AssertionError, OverflowError, ValueError) as error:
                 seen.append(str(error))
             seen += [v.numpy(), w.numpy()]
         outcomes.append(seen)

@@ -2,14 +2,17 @@
 
 import concurrent.futures
 import copy
+import math
 import signal
 
 import numpy as np
 import pytest
 
 import autograph
+from autograph.runtime.cpu import widths
 from autograph.runtime.cpu.backend import CpuBackend
 from autograph.runtime.loops.statements import kernels
+from autograph.runtime.lower import lower
 
 numbers = np.random.default_rng(0)
 
@@ -243,3 +246,23 @@ def test_threads_that_fill_different_columns_lose_no_writes(threaded):
             list(pool.map(compiled, np.hsplit(a, 2)))
             assert (a == 1).all()
     assert threaded(collatz) == {2}
+
+
+def roots_in_place(x):
+    for i in range(len(x)):
+        x[i] = math.sqrt(x[i])
+
+
+def roots_of_a_copy(x):
+    roots_in_place(y := x.copy())
+    return y
+
+
+@pytest.mark.parametrize("function", [roots_in_place, roots_of_a_copy])
+def test_a_check_that_guards_no_memory_leaves_a_loop_in_vectors(function, threaded):
+    compiled, x = autograph.jit(function), numbers.random(40_000)
+    for each in x, with_item(x, 0, -1), with_item(x, [20_000, 39_999], -1):
+        np.testing.assert_equal(outcome(compiled, (each,)), outcome(function, (each,)))
+    (traced,) = compiled._cache.traces
+    checking = [x for x in kernels(lower(traced.program.executable.optimized, CpuBackend()).body) if x.reductions]
+    assert [widths.choose(each) is not None for each in checking] == [True]

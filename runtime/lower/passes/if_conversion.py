@@ -28,20 +28,25 @@ def convert(body: Block, space: IterationSpace, whole: set[Array]) -> Block:
     """A body with no branches. It raises Unsuitable if there can be none."""
     certain = {access for each in body if not each.regions for access in each.accesses}
     inside = [access for each in body if each.regions for access in each.accesses]
-    for access in dict.fromkeys(x for x in inside if x.operands and x not in certain):
+    require_harmless(body, [x for x in inside if x not in certain], space, whole)
+    result = _flattened(body, certain)
+    if not lanes.suits_lanes(For(space.number, space.count, result)):
+        raise Unsuitable
+    return result
+
+
+def require_harmless(body: Block, accesses: list[Expression], space: IterationSpace, whole: set[Array]) -> None:
+    """See that a body can do its arithmetic, and make these accesses, whatever its branches and checks would say."""
+    for access in dict.fromkeys(x for x in accesses if x.operands):
         if access.detail not in whole:
             raise Unsuitable
         for position, size in zip(access.operands, access.detail.shape):
             if not (space.is_fixed(size) and (position in space.moving or space.is_fixed(position))):
                 raise Unsuitable
             space.require_below(position, size)
-    parts = scalar.walk([*inside, *[x for each in walk(body) for x in each.expressions()]])
+    parts = scalar.walk([*accesses, *[x for each in walk(body) for x in each.expressions()]])
     if any(x.op in ("div", "rem") and x.dtype.is_integer and x.operands[1].op != "constant" for x in parts):
-        raise Unsuitable  # A branch may be all that keeps the divisor from being 0.
-    result = _flattened(body, certain)
-    if not lanes.suits_lanes(For(space.number, space.count, result)):
-        raise Unsuitable
-    return result
+        raise Unsuitable  # A test may be all that keeps the divisor from being 0.
 
 
 def _flattened(block: Block, certain: set[Expression]) -> Block:

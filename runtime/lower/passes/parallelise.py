@@ -21,7 +21,7 @@ import math
 from autograph.runtime import dtypes
 from autograph.runtime.loops import costs, scalar
 from autograph.runtime.loops.memory import Array, Buffer, Role
-from autograph.runtime.loops.scalar import FALSE, INDEX, ZERO, Expression
+from autograph.runtime.loops.scalar import FALSE, INDEX, ONE, ZERO, Expression
 from autograph.runtime.loops.statements import (
     Allocate,
     Block,
@@ -99,8 +99,11 @@ def _shortcut(
     kernel = _Kernel(loop, counted, before, calls_python)
     if not for_threads and any(each.regions for each in kernel.body):
         kernel.body = if_conversion.convert(kernel.body, kernel.space, whole)
-    if any(each.regions or isinstance(each, Check) for each in kernel.body) != for_threads:
+    has_regions, has_checks = any(each.regions for each in kernel.body), speculation.has_checks(kernel.body)
+    if not (has_regions or has_checks) if for_threads else has_regions:
         raise Unsuitable
+    if has_checks and not for_threads:
+        kernel.run_past_failures(whole)
     space, work = kernel.space, None
     is_long = space.count >= _FEWEST_ITERATIONS
     if for_threads:
@@ -132,6 +135,7 @@ class _Kernel:
         unread = counted.following.keys() - counted.state.keys()
         self.space = IterationSpace(counted, starts, leaves_last=unread != {loop.test})
         self.strip: Expression | None = None  # The most iterations to take at once.
+        self.speculate = speculation.speculate
         self.after: Block = []
         self.commit: Block = []  # The body of a second kernel, which runs if the first succeeds.
         self.is_stricter = calls_python  # Whether its checks may fail where the loop's would not.
@@ -207,30 +211,52 @@ class _Kernel:
 
     def allow_for_stopping(self, work: trip_counts.Work) -> None:
         """Neither a check nor Ctrl-C may leave memory that is seen, or read again, with only some iterations done."""
-        has_checks, shadowed = speculation.has_checks(self.body), set[Buffer]()
-        if has_checks or not work.is_bounded or any(map(_may_run_out, walk(self.body))):
-            shadowed |= self.seen
-        elif self.seen:  # It will not poll.
-            self.space.conditions.append(work.most < _UNINTERRUPTED // 4)
-            self._take_at_most(scalar.cast(_UNINTERRUPTED / work.most, INDEX))
-        if has_checks:
-            self.space.conditions.append(self.space.count < _MOST_ATTEMPTED)
-            both = [*self.body, *self.in_order]
-            if self.is_stricter or _writes_variables(both) or not speculation.fails_alike_again(both, self.written):
-                shadowed |= self.written & homes(buffer for each in self.body for buffer in each.footprint.reads)
-        if shadowed:
-            self._shadow(sorted(shadowed, key=lambda buffer: buffer.serial), work.least)
+        if speculation.has_checks(self.body):
+            copied = self._shadow(self._spoilt_by_a_failure(), _LARGEST_SHADOW)
+        elif not work.is_bounded or any(map(_may_run_out, walk(self.body))):
+            copied = self._shadow(self.seen, _LARGEST_SHADOW)
+        else:
+            copied = ZERO
+            if self.seen:  # It will not poll.
+                self.space.conditions.append(work.most < _UNINTERRUPTED // 4)
+                self._take_at_most(scalar.cast(_UNINTERRUPTED / work.most, INDEX))
+        if copied is not ZERO:
+            self.space.conditions.append(trip_counts.product(copied, scalar.constant(_WORTH_COPYING)) <= work.least)
 
-    def _shadow(self, buffers: list[Buffer], work: Expression) -> None:
+    def run_past_failures(self, whole: set[Array]) -> None:
+        """If no check is what keeps an access in range, as that of `math.sqrt` is not, none needs a branch."""
+        # The conditions for a sum that may overflow would keep an outer loop from sharing it among threads.
+        if self.is_stricter or any(map(_may_run_out, self.body)):
+            raise Unsuitable
+        rows = scratch(self.before)
+        accesses = [x for each in self.body for x in each.accesses if x.detail.buffer not in rows]
+        if_conversion.require_harmless(self.body, accesses, self.space, whole)
+        if self._shadow(self._spoilt_by_a_failure(), fission.STRIP, by_elements=True) is not ZERO:
+            self.space.conditions.append(self.space.count >= 2 * _FEWEST_ITERATIONS)
+        self.speculate = speculation.speculate_past_failures
+
+    def _spoilt_by_a_failure(self) -> set[Buffer]:
+        """The buffers that must be as they were, if the loop is to run again after a check has failed."""
+        self.space.conditions.append(self.space.count < _MOST_ATTEMPTED)
+        both = [*self.body, *self.in_order]
+        if self.is_stricter or _writes_variables(both) or not speculation.fails_alike_again(both, self.written):
+            return self.seen | self.written & homes(buffer for each in self.body for buffer in each.footprint.reads)
+        return set()
+
+    def _shadow(self, buffers: set[Buffer], room: int, by_elements: bool = False) -> Expression:
+        """Give buffers shadows of about `room` elements in all, and say how many an iteration takes."""
         copied, rows = ZERO, scalar.symbol(name="size")
-        for buffer in buffers:
+        for buffer in sorted(buffers, key=lambda buffer: buffer.serial):
             allocations, self.body, commit, slab = shadows.shadow(self.body, buffer, self.space, self.index, rows)
+            if by_elements and slab is not ONE:
+                raise Unsuitable
             self.before += allocations
             self.commit += commit
             copied += slab
-        self.space.conditions.append(trip_counts.product(copied, scalar.constant(_WORTH_COPYING)) <= work)
-        self._take_at_most(most := scalar.maximum(scalar.constant(_LARGEST_SHADOW) // scalar.maximum(copied, 1), 1))
-        self.before.insert(0, Let(rows, scalar.minimum(self.space.count, most)))
+        if buffers:
+            self._take_at_most(most := scalar.maximum(scalar.constant(room) // scalar.maximum(copied, 1), 1))
+            self.before.insert(0, Let(rows, scalar.minimum(self.space.count, most)))
+        return copied
 
     def statements(self, work: Expression | None) -> Block:
         """All that runs if the conditions hold. `work` is that of an iteration, if the statements do not show it."""
@@ -249,7 +275,7 @@ class _Kernel:
         after.append(Store(self.loop.test, counted.goes_on(space.value_of(counted.counter, first + extent))))
         after += [] if first is ZERO else [Store(done, first + extent)]
         if speculation.has_checks(body):
-            body = speculation.speculate(body, succeeded := scalar.symbol(dtypes.bool))
+            body = self.speculate(body, succeeded := scalar.symbol(dtypes.bool))
             after = [If(succeeded, after, [], likely=True)]
         if work is not None:
             work = scalar.cast(scalar.minimum(trip_counts.product(extent, work), _UNINTERRUPTED), INDEX)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from autograph.runtime import dtypes
 from autograph.runtime.loops import scalar
 from autograph.runtime.loops.memory import Buffer
-from autograph.runtime.loops.scalar import FALSE, TRUE, Expression
+from autograph.runtime.loops.scalar import FALSE, ONE, TRUE, Expression
 from autograph.runtime.loops.statements import Allocate, Block, For, If, Statement, Store, walk
 from autograph.runtime.lower.passes.iteration_space import IterationSpace, Unsuitable
 
@@ -71,7 +71,9 @@ def shadow(body: Block, buffer: Buffer, space: IterationSpace, index: Expression
     at = [index, *free.values()]
     real = whole[[(shared | free)[axis] for axis in range(len(whole.shape))]]
     is_read = any(read.home is buffer for each in body for read in each.footprint.reads)
-    start = over_the_slab(Store(marks[at], FALSE), *[Store(copy[at], real)] * is_read)
+    fetch, body = [Store(copy[at], real)] * is_read, [each.rewritten(redirected) for each in body]
+    if not free and any(isinstance(each, Store) and each.target.detail is copy for each in body):  # It always writes.
+        return Shadowed([Allocate(copy)], [*fetch, *body], [Store(real, copy[at])], ONE)
+    body = [*over_the_slab(Store(marks[at], FALSE), *fetch), *marking(body)]
     commit = over_the_slab(If(marks[at], [Store(real, copy[at])], []))
-    body = [*start, *marking([each.rewritten(redirected) for each in body])]
     return Shadowed([Allocate(copy), Allocate(marks)], body, commit, scalar.product(shape[1:]))

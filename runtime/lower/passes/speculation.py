@@ -77,6 +77,13 @@ def speculate(body: Block, succeeded: Expression) -> Block:
     ]
 
 
+def speculate_past_failures(body: Block, succeeded: Expression) -> Block:
+    """Like `speculate`, for a body with no branches that comes to no harm by going on. It can run in vectors."""
+    tests = {each: scalar.symbol(dtypes.bool) for each in body if isinstance(each, Check)}
+    steps = [Let(tests[each], each.holds) if isinstance(each, Check) else each for each in body]
+    return [*steps, Reduce(succeeded, "and", TRUE, scalar.every(tests.values()))]
+
+
 def _register(dtype: dtypes.DType) -> Expression:
     return Buffer(dtype).shaped(())[()]
 
