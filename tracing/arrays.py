@@ -162,6 +162,16 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, key) if axis >= 0 else (..., key, *[slice(None)] * (-axis - 1))
 
 
+def shifted(x: Tensor, places: int, axis: int) -> Tensor:
+    """Move the elements towards the end of an axis, or back, and fill the gap with zeros."""
+    if not places:
+        return x
+    amounts = [[0, 0]] * rank(x, "a shift")
+    amounts[axis] = [max(places, 0), max(-places, 0)]
+    padded = apply(ops.pad, x, integers(amounts), zero(x.dtype))
+    return padded[along(axis, slice(-places) if places > 0 else slice(-places, None))]
+
+
 def stack(values: Sequence[Any], axis: int = 0) -> Tensor:
     return apply(ops.pack, *unify(*values), axis=axis)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autograph.api.arguments import at_least, expect, typed
 from autograph.api.contractions import matmul
 from autograph.api.creation import eye
-from autograph.api.elementwise import ceil, divide_no_nan, is_finite, log, real
+from autograph.api.elementwise import ceil, divide_no_nan, is_finite, log, real, sin
 from autograph.api.matrices import adjoint as adjoint_of
 from autograph.api.matrices import as_matrix, diag_part
 from autograph.api.reductions import count_nonzero, reduce_any, reduce_max, reduce_sum
@@ -105,19 +106,38 @@ def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> Qr:
 
 def svd(tensor: Any, full_matrices: bool = False, compute_uv: bool = True, name: str | None = None) -> Any:
     """`s, u, v` for which `u @ diag(s) @ adjoint(v)` is the matrix, or `s` alone. The greatest value is first."""
-    s, u, v = apply(ops.svd, as_tensor(tensor), full_matrices=bool(full_matrices and compute_uv))
-    return (s, u, v) if compute_uv else s
+    x = as_tensor(tensor)
+    if not compute_uv:
+        return apply(ops.svd, x, full_matrices=False, vectors="none")[0]
+    is_paired = not full_matrices or dimension(x, -2) == dimension(x, -1)
+    if is_paired is not True:
+        return tuple(apply(ops.svd, x, full_matrices=True))
+    s, u, v = apply(ops.svd, x, full_matrices=False, vectors="any")
+    return s, *_with_fixed_signs(x, u, v)
+
+
+def _with_fixed_signs(x: Tensor, *vectors: Tensor) -> Sequence[Tensor]:
+    """Turn a small matrix's vectors so that their signs do not show which algorithm found them.
+
+    They are made to lean towards a direction with no pattern, so that no symmetry of the matrix can cause a tie.
+    """
+    is_small = at_least(dimension(x, -2), dimension(x, -1)) <= ops.LARGEST_ROTATED
+    if is_small is False or x.dtype.is_complex:
+        return vectors
+    places = cast(arrays.arange(dimension(vectors[0], -2))[:, None], x.dtype)
+    lean = reduce_sum(vectors[0] * (1.5 + sin(places * places + 1)), -2, keepdims=True)
+    return [select((lean < 0) & is_small, -each, each) for each in vectors]
 
 
 def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
     """The rising eigenvalues, and the eigenvectors in columns, of a self-adjoint matrix's lower triangle."""
-    values, vectors = apply(ops.eigh, as_tensor(tensor))
-    return values, vectors
+    values, vectors = apply(ops.eigh, x := as_tensor(tensor), vectors="any")
+    return values, _with_fixed_signs(x, vectors)[0]
 
 
 def eigvalsh(tensor: Any, name: str | None = None) -> Tensor:
     """The rising eigenvalues of a self-adjoint matrix."""
-    return eigh(tensor)[0]
+    return apply(ops.eigh, as_tensor(tensor), vectors="none")[0]
 
 
 def _rounding_error(x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograph.api.arguments import Size, at_least, axis_list, axis_of, expect, one_size, ranked, size_list, typed
-from autograph.api.elementwise import conj, cos, real
+from autograph.api.elementwise import cos
 from autograph.api.layout import move_axis, roll, span
 from autograph.api.matrices import matrix_transpose, pad_last_axis
 from autograph.runtime import dtypes, ops
@@ -57,6 +57,8 @@ def _lengths(op: str, fft_length: Any, defaults: list[Size]) -> list[Size]:
 
 def _fitted(x: Tensor, length: Size) -> Tensor:
     """Cut the last axis, or extend it with zeros."""
+    if isinstance(length, int) and x._shape and length == x._shape[-1]:
+        return x
     return span(pad_last_axis(x, 0, at_least(length - dimension(x, -1), 0)), -1, 0, length)
 
 
@@ -64,16 +66,15 @@ def rfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> 
     """The transform of real numbers along the last axis, without the negative frequencies."""
     x = ranked(typed(input_tensor, "rfft", dtypes.FLOATS[1:]), "rfft", "the signal", 1)
     (length,) = _lengths("rfft", fft_length, [dimension(x, -1)])
-    dtype = dtypes.complex128 if x.dtype is dtypes.float64 else dtypes.complex64
-    return fft(cast(_fitted(x, length), dtype))[..., : length // 2 + 1]
+    return apply(ops.real_fourier, _fitted(x, length))
 
 
 def irfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
     """The inverse of `rfft`. The length is taken to be even unless it is given."""
     x = ranked(typed(_complex(input_tensor), "irfft", dtypes.COMPLEX), "irfft", "the spectrum", 1)
     (length,) = _lengths("irfft", fft_length, [at_least(2 * (dimension(x, -1) - 1), 0)])
-    half = _fitted(x, length // 2 + 1)
-    return real(ifft(arrays.concat([half[..., :length], conj(half[..., 1 : (length + 1) // 2][..., ::-1])], -1)))
+    frequencies = length // 2 + 1 - at_least(1 - length, 0)
+    return apply(ops.inverse_real_fourier, _fitted(x, frequencies), arrays.integers(length))
 
 
 def rfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:

@@ -57,7 +57,7 @@ def _operator_norm(x: Tensor, order: float, rows: int, columns: int) -> Tensor:
         return reduce_max(reduce_sum(abs(x), summed, keepdims=True), greatest, keepdims=True)
     axes = range(arrays.rank(x, "norm"))
     matrices = arrays.transpose(x, [*(axis for axis in axes if axis not in (rows, columns)), rows, columns])
-    greatest_values = reduce_max(apply(ops.svd, matrices, full_matrices=False)[0], -1)
+    greatest_values = reduce_max(apply(ops.svd, matrices, full_matrices=False, vectors="none")[0], -1)
     return greatest_values[tuple(None if axis in (rows, columns) else slice(None) for axis in axes)]
 
 

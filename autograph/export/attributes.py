@@ -89,5 +89,6 @@ CODECS = {
     "index": Codec(_encode_index, _decode_index),
     "combine": Codec(str, _one_of("set", "add", "multiply", "min", "max")),
     "side": Codec(str, _one_of("left", "right")),
+    "vectors": Codec(str, _one_of("lapack", "any", "none")),
     "label": Codec(str, lambda label: typed(label, str)),
 }

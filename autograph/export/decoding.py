@@ -147,7 +147,8 @@ class _Decoder:
                 f"The graph has the op {name!r:.40}, which this release lacks. Fix: upgrade autograph."
             )
         op, inputs, types = ops.BY_SAVED_NAME[name], self._used(graph, operands), [_type(result) for result in results]
-        attrs = {attr: self._attr(graph, op, attr, data[attr], len(inputs)) for attr in op.attributes}
+        names = [*op.attributes, *[option for option in op.options if option in data]]
+        attrs = {attr: self._attr(graph, op, attr, data[attr], len(inputs)) for attr in names}
         least = op.arity + operands_in(attrs.get("index", ()))
         require(len(inputs) == least or (op.variadic and len(inputs) > least), f"{name} has {len(inputs)} operands")
         if op is ops.callback:

@@ -105,7 +105,8 @@ class Encoder:
     def _node(self, node: Node, numbers: dict[Value, int]) -> Any:
         name = node.op.saved_name
         assert name is not None, f"{node.op} is not an op that can be saved"
-        attrs = {attr: self._attr(node, attr, numbers) for attr in node.op.attributes}
+        names = [*node.op.attributes, *filter(node.attrs.__contains__, node.op.options)]
+        attrs = {attr: self._attr(node, attr, numbers) for attr in names}
         if node.op is ops.call:
             attrs |= {"name": str(node.attrs["name"])} if "name" in node.attrs else {}
             attrs |= {"gradient": self._gradient(node.attrs["gradient"])} if "gradient" in node.attrs else {}

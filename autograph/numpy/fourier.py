@@ -1,4 +1,4 @@
-"""`np.fft`. NumPy computes each transform; the Fourier primitive stands in for the real ones in gradients."""
+"""`np.fft`, from transforms along the last axis."""
 
 from __future__ import annotations
 
@@ -11,13 +11,11 @@ from autograph.numpy import axes as along
 from autograph.numpy import sizes, ufuncs
 from autograph.numpy.elementwise import on_parts
 from autograph.numpy.errors import refuse, require
-from autograph.numpy.host import by_numpy
 from autograph.numpy.operands import cast, inexact, is_weak, result_type, tensor
 from autograph.numpy.rearranging import roll
 from autograph.numpy.registry import implements
 from autograph.numpy.sizes import Size, rank
 from autograph.runtime import dtypes, ops
-from autograph.runtime.graph import Type
 from autograph.tracing import arrays
 from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import static
@@ -42,27 +40,13 @@ def _whole(x: Tensor, length: Size | None, inverse: bool) -> Tensor:
     return apply(ops.fourier, _complex(x if length is None else _fitted(x, length)), inverse=inverse)
 
 
-def _with_last(x: Tensor, size: Size) -> tuple[int | None, ...]:
-    return (*(x._shape or ())[:-1], size if isinstance(size, int) else None)
-
-
-def _of_reals(x: Tensor, length: Size) -> Tensor:
-    def equivalent(x: Tensor, _: Tensor) -> Tensor:
-        return _whole(x, length, False)[..., : length // 2 + 1]
-
+def _of_reals(x: Tensor, length: Size | None) -> Tensor:
     require(not x.dtype.is_complex, TypeError, "a real transform cannot take complex numbers")
-    result = Type(result_type(x := inexact(x), 1j), _with_last(x, length // 2 + 1))
-    return by_numpy(np.fft.rfft, result, x, sizes.size_tensor(length), equivalent=equivalent)
+    return apply(ops.real_fourier, inexact(x if length is None else _fitted(x, length)))
 
 
 def _to_reals(x: Tensor, length: Size) -> Tensor:
-    def equivalent(x: Tensor, _: Tensor) -> Tensor:
-        half = _fitted(_complex(x), length // 2 + 1)
-        mirrored = ufuncs.conjugate(along.reverse(half[..., 1 : (length + 1) // 2]))
-        return cast(_whole(along.join([half, mirrored]), None, True), x.dtype.real_dtype)
-
-    result = Type((x := inexact(x)).dtype.real_dtype, _with_last(x, length))
-    return by_numpy(np.fft.irfft, result, x, sizes.size_tensor(length), equivalent=equivalent)
+    return apply(ops.inverse_real_fourier, _complex(_fitted(x, length // 2 + 1)), sizes.size_tensor(length))
 
 
 def _one_axis(original: Any, transform: Transform, inverse: bool, doubles: bool = False) -> Transform:
@@ -88,7 +72,7 @@ def _one_axis(original: Any, transform: Transform, inverse: bool, doubles: bool 
 
 fft = _one_axis(np.fft.fft, lambda x, n, is_given: _whole(x, n if is_given else None, False), inverse=False)
 ifft = _one_axis(np.fft.ifft, lambda x, n, is_given: _whole(x, n if is_given else None, True), inverse=True)
-rfft = _one_axis(np.fft.rfft, lambda x, n, _: _of_reals(x, n), inverse=False)
+rfft = _one_axis(np.fft.rfft, lambda x, n, is_given: _of_reals(x, n if is_given else None), inverse=False)
 irfft = _one_axis(np.fft.irfft, lambda x, n, _: _to_reals(x, n), inverse=True, doubles=True)
 
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward"}

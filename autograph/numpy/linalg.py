@@ -12,7 +12,7 @@ from numpy.linalg import LinAlgError
 
 from autograph.numpy import axes, creation, products, reductions, sizes, ufuncs
 from autograph.numpy.errors import refuse, require
-from autograph.numpy.host import by_numpy, host_call
+from autograph.numpy.host import host_call
 from autograph.numpy.operands import cast, result_type, tensor
 from autograph.numpy.registry import implements
 from autograph.numpy.selection import where
@@ -134,16 +134,18 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
         return axes.reverse(in_order(abs(eigvalsh(x))))
     if not compute_uv:
         return svdvals(x)
+    return _svd(x, full_matrices=bool(full_matrices))
+
+
+def _svd(x: Tensor, **attrs: Any) -> Any:
     require(~reductions.any(ufuncs.isnan(x)), LinAlgError, "SVD did not converge")
-    s, u, v = _computed(ops.svd, x, full_matrices=bool(full_matrices))
-    return _Svd(u, s, adjoint(v))
+    s, *sides = _computed(ops.svd, x, **attrs)
+    return _Svd(sides[0], s, adjoint(sides[1])) if sides else s
 
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any, /) -> Tensor:
-    """The primitive would compute the vectors too, which takes several times as long."""
-    x = matrices(x)
-    return by_numpy(np.linalg.svdvals, _values_type(x), x, equivalent=lambda x: svd(x, full_matrices=False).S)
+    return _svd(matrices(x), full_matrices=False, vectors="none")
 
 
 @implements(np.linalg.eigh)
@@ -161,30 +163,29 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Tensor:
-    def equivalent(x: Tensor) -> Tensor:
-        return eigh(x if UPLO.upper() == "L" else adjoint(x)).eigenvalues
-
+    require(UPLO.upper() in ("L", "U"), ValueError, "UPLO argument must be 'L' or 'U'")
     x = matrices(a, square=True)
-    return by_numpy(np.linalg.eigvalsh, _values_type(x), x, equivalent=equivalent, UPLO=UPLO)
+    (values,) = _computed(ops.eigh, x if UPLO.upper() == "L" else adjoint(x), vectors="none")
+    gave_up = reductions.any(ufuncs.isnan(values)) & (sizes.size_of(x, -1) > 2)
+    require(~gave_up, LinAlgError, "Eigenvalues did not converge")
+    return cast(values, values.dtype.real_dtype)
 
 
 def _complex_matrices(a: Any, name: str) -> Tensor:
     if not (x := matrices(a, square=True)).dtype.is_complex:
         refuse(f"np.linalg.{name} of a real matrix, whose result is real or complex by its data,")
+    require(reductions.all(ufuncs.isfinite(x)), LinAlgError, "Array must not contain infs or NaNs")
     return x
 
 
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    x = _complex_matrices(a, "eig")
-    types = [Type(x.dtype, _values_type(x).shape), Type(x.dtype, x._shape)]
-    return _Eig(*host_call("np.linalg.eig", np.linalg.eig, [x], types))
+    return _Eig(*_computed(ops.eig, _complex_matrices(a, "eig"), vectors="lapack"))
 
 
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Tensor:
-    x = _complex_matrices(a, "eigvals")
-    return by_numpy(np.linalg.eigvals, Type(x.dtype, _values_type(x).shape), x)
+    return _computed(ops.eig, _complex_matrices(a, "eigvals"), vectors="none")[0]
 
 
 def _longer_side(x: Tensor) -> Size:
@@ -201,7 +202,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     require(rcond is None or rtol is ..., ValueError, "`rtol` and `rcond` can't be both set.")
     if rcond is None:
         rcond = 1e-15 if rtol is ... else _rounding_error(x, _result_dtype(x).real_dtype) if rtol is None else rtol
-    u, s, vh = svd(_from_lower(x) if hermitian else x, full_matrices=False)
+    u, s, vh = _svd(_from_lower(x) if hermitian else x, full_matrices=False, vectors="any")
     is_kept = ufuncs.greater(s, ufuncs.multiply(tensor(rcond)[..., None], s[..., :1]))
     inverse = where(is_kept, 1 / where(is_kept, s, 1), 0)
     return products.matmul(adjoint(vh), ufuncs.multiply(inverse[..., None], adjoint(u)))

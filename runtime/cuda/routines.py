@@ -28,16 +28,20 @@ def _argsort(cupy: Any, x: Any, count: Any, descending: bool) -> list[Any]:
     return [(x.shape[-1] - 1 - backwards)[..., ::-1][..., : int(count)]]
 
 
-def _svd(cupy: Any, x: Any, full_matrices: bool) -> list[Any]:
+def _svd(cupy: Any, x: Any, full_matrices: bool, vectors: str = "lapack") -> list[Any]:
     u, s, transposed = cupy.linalg.svd(x, full_matrices)
-    return [s, u, cupy.swapaxes(transposed, -1, -2)]
+    return [s] if vectors == "none" else [s, u, cupy.swapaxes(transposed, -1, -2)]
+
+
+def _eigh(cupy: Any, x: Any, vectors: str = "lapack") -> list[Any]:
+    return list(cupy.linalg.eigh(x, "L"))[: 1 if vectors == "none" else 2]
 
 
 _ROUTINES: dict[ops.Primitive, Callable[..., Sequence[Any]]] = {
     ops.argsort: _argsort,
     ops.cholesky: lambda cupy, x: [cupy.linalg.cholesky(x)],
     ops.determinant: lambda cupy, x: [cupy.linalg.det(x)],
-    ops.eigh: lambda cupy, x: cupy.linalg.eigh(x, "L"),
+    ops.eigh: _eigh,
     ops.log_determinant: lambda cupy, x: cupy.linalg.slogdet(x),
     ops.qr: lambda cupy, x, full_matrices: cupy.linalg.qr(x, "complete" if full_matrices else "reduced"),
     ops.solve: lambda cupy, a, b: [cupy.linalg.solve(a, b)],

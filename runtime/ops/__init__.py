@@ -16,4 +16,5 @@ from autograph.runtime.ops.primitive import BY_SAVED_NAME as BY_SAVED_NAME
 from autograph.runtime.ops.primitive import REGISTRY as REGISTRY
 from autograph.runtime.ops.primitive import Primitive as Primitive
 from autograph.runtime.ops.reductions import *
+from autograph.runtime.ops.signals import *
 from autograph.runtime.ops.structure import *

@@ -1,7 +1,8 @@
-"""Linear algebra on the last two axes, for each index of the others; and the Fourier transform."""
+"""Linear algebra on the last two axes, for each index of the others."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from autograph.runtime.ops.primitive import Primitive, common_dtype
 from autograph.runtime.shapes import Dimensions, Shape, describe
 
 _LAPACK_DTYPES = (dtypes.float32, dtypes.float64) + dtypes.COMPLEX
+_BLOCK = 32  # The rows that a definition takes at once, where NumPy has no routine for the whole.
+LARGEST_ROTATED = 16  # Of the real matrices whose vectors may come from Jacobi's method, in place of LAPACK's.
 
 
 def _split(x: Value, transposed: bool = False) -> tuple[Shape, int | None, int | None]:
@@ -43,6 +46,13 @@ def _each_matrix(function: Callable[..., Any], x: np.ndarray, *trailing: Any) ->
         if x.ndim == 2:
             return [np.full(shape, np.nan) for shape in trailing]
         return [np.stack(parts) for parts in zip(*[_each_matrix(function, item, *trailing) for item in x])]
+
+
+def _finite(x: np.ndarray) -> np.ndarray:
+    """Given anything else, LAPACK may never return, or may return finite nonsense."""
+    if not np.isfinite(x).all():
+        raise np.linalg.LinAlgError
+    return x
 
 
 class MatMul(Primitive):
@@ -104,13 +114,92 @@ class TriangularSolve(Solve):
     attributes = ("lower",)
 
     def numpy(self, a: np.ndarray, b: np.ndarray, *, lower: bool) -> Any:  # type: ignore[override]
-        x, size = b.copy(), a.shape[-1]
-        for row in range(size) if lower else reversed(range(size)):
-            this, solved = slice(row, row + 1), slice(row) if lower else slice(row + 1, size)
-            x[..., this, :] = (x[..., this, :] - a[..., this, solved] @ x[..., solved, :]) / a[..., this, this]
-        return x
+        if not lower:
+            return _substituted(a, b)
+        return _substituted(np.ascontiguousarray(a[..., ::-1, ::-1]), b[..., ::-1, :])[..., ::-1, :]
 
     can_fail = Primitive.can_fail
+
+
+def _substituted(upper: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """NumPy has no triangular solve. But elimination finds nothing to do in a regular upper triangle."""
+    size = upper.shape[-1]
+    if size <= 1:
+        return b / upper if size else b
+    if size <= _BLOCK and np.isfinite(block := np.triu(upper)).all() and np.diagonal(block, 0, -2, -1).all():
+        return np.linalg.solve(block, b)
+    first, second = slice(size // 2), slice(size // 2, None)
+    last = _substituted(upper[..., second, second], b[..., second, :])
+    rest = _substituted(upper[..., first, first], b[..., first, :] - upper[..., first, second] @ last)
+    return np.concatenate([rest, last], -2)
+
+
+class TridiagonalSolve(Primitive):
+    """Solve for the diagonals below, on and above the main one, with partial pivoting.
+
+    Each has an element for every row, so the first's first and the last's last are not read. The batch axes must
+    agree. A singular matrix gives infinities or NaN.
+    """
+
+    arity = 4
+
+    def infer(self, lower: Value, main: Value, upper: Value, b: Value) -> Type:
+        dtype, (batch, rows, columns) = common_dtype([lower, main, upper, b], _LAPACK_DTYPES), _split(b)
+        shape = _batched(batch, rows)
+        for x in (lower, main, upper):
+            if not shapes.compatible(shape, x.shape):
+                raise ShapeError(
+                    f"a diagonal of shape {describe(x.shape)} does not fit a right side of {describe(b.shape)}"
+                )
+            shape = shapes.merge(shape, x.shape)
+        return Type(dtype, _batched(shape, columns))
+
+    def numpy(self, lower: np.ndarray, main: np.ndarray, upper: np.ndarray, b: np.ndarray) -> Any:
+        size = b.shape[-2]
+        if not b.size:
+            return b
+        rows = np.moveaxis(np.concatenate([np.stack([lower, main, upper], -1), b], -1), -2, 0).copy()
+        rows[-1, ..., 2] = 0
+        current = rows[0]
+        for step in range(size):
+            current[..., :2], current[..., 2] = current[..., 1:3].copy(), 0
+            below = rows[step + 1] if step + 1 < size else np.zeros_like(current)
+            swaps = abs(below[..., :1]) > abs(current[..., :1])
+            top, bottom = np.where(swaps, below, current), np.where(swaps, current, below)
+            rows[step] = top / top[..., :1]
+            current = bottom - bottom[..., :1] * rows[step]
+        x = np.zeros((size + 2, *b.shape[:-2], b.shape[-1]), b.dtype)
+        for step, row in reversed(list(enumerate(rows))):
+            x[step] = row[..., 3:] - row[..., 2:3] * x[step + 2] - row[..., 1:2] * x[step + 1]
+        return np.moveaxis(x[:size], 0, -2)
+
+
+class Lu(Primitive):
+    """Both triangles in one matrix, and the order of the rows, for which `x[order] == lower @ upper`.
+
+    The diagonal is the upper one's: the other's is ones. It has a zero if the matrix is singular.
+    """
+
+    arity = 1
+    multiple_results = True
+
+    def infer(self, x: Value) -> list[Type]:
+        dtype, (batch, size) = common_dtype([x], _LAPACK_DTYPES), _square(x)
+        return [Type(dtype, _batched(batch, size, size)), Type(dtypes.int64, _batched(batch, size))]
+
+    def numpy(self, x: np.ndarray) -> Any:
+        """Crout's order, in which each step is two products of a matrix and a vector."""
+        size, count = x.shape[-1], math.prod(x.shape[:-2])
+        work, order, items = x.reshape(count, size, size).copy(), np.tile(np.arange(size), (count, 1)), np.arange(count)
+        for step in range(size):
+            this, rest = slice(step, step + 1), slice(step + 1, None)
+            work[:, step:, this] -= work[:, step:, :step] @ work[:, :step, this]
+            best = step + abs(work[:, step:, step]).argmax(-1)
+            for rows in (work, order):
+                rows[items, best], rows[:, step] = rows[:, step].copy(), rows[items, best]
+            work[:, rest, this] /= np.where(work[:, this, this] == 0, 1, work[:, this, this])
+            work[:, this, rest] -= work[:, this, :step] @ work[:, :step, rest]
+        return work.reshape(x.shape), order.reshape(x.shape[:-1])
 
 
 class Cholesky(Primitive):
@@ -172,58 +261,76 @@ class Qr(Primitive):
 
 
 class Svd(Primitive):
-    """The singular value decomposition: `s`, `u` and `v`, where `x == u @ diag(s) @ adjoint(v)`."""
+    """The singular value decomposition: `s`, `u` and `v`, where `x == u @ diag(s) @ adjoint(v)`.
+
+    Vectors are not unique. `vectors` says which are wanted: "lapack", "any", or "none", which leaves one result.
+    """
 
     arity = 1
     attributes = ("full_matrices",)
+    options = ("vectors",)
     multiple_results = True
 
-    def infer(self, x: Value, *, full_matrices: bool) -> list[Type]:
+    def infer(self, x: Value, *, full_matrices: bool, vectors: str = "lapack") -> list[Type]:
         dtype, (batch, rows, columns) = common_dtype([x], _LAPACK_DTYPES), _split(x)
-        s, u, v = self._shapes(rows, columns, full_matrices)
-        return [Type(dtype.real_dtype, _batched(batch, *s)), *(Type(dtype, _batched(batch, *w)) for w in (u, v))]
+        s, *sides = self._shapes(rows, columns, full_matrices, vectors)
+        return [Type(dtype.real_dtype, _batched(batch, *s)), *(Type(dtype, _batched(batch, *w)) for w in sides)]
 
-    def numpy(self, x: np.ndarray, *, full_matrices: bool) -> Any:
+    def numpy(self, x: np.ndarray, *, full_matrices: bool, vectors: str = "lapack") -> Any:
         def factorise(x: np.ndarray) -> Any:
-            if not np.isfinite(x).all():  # LAPACK may never return.
-                raise np.linalg.LinAlgError
-            u, s, adjoint = np.linalg.svd(x, full_matrices)
+            if vectors == "none":
+                return [np.linalg.svdvals(_finite(x))]
+            u, s, adjoint = np.linalg.svd(_finite(x), full_matrices)
             return s, u, adjoint.mT.conj()
 
-        return _each_matrix(factorise, x, *self._shapes(x.shape[-2], x.shape[-1], full_matrices))
+        return _each_matrix(factorise, x, *self._shapes(x.shape[-2], x.shape[-1], full_matrices, vectors))
 
     @staticmethod
-    def _shapes(rows: int | None, columns: int | None, full: bool) -> list[Dimensions]:
+    def _shapes(rows: int | None, columns: int | None, full: bool, vectors: str) -> list[Dimensions]:
         least = _least(rows, columns)
-        return [(least,), (rows, rows if full else least), (columns, columns if full else least)]
+        sides = [] if vectors == "none" else [rows, columns]
+        return [(least,), *[(size, size if full else least) for size in sides]]
 
 
 class Eigh(Primitive):
-    """Ascending eigenvalues, and eigenvectors in columns, of a self-adjoint matrix given by its lower triangle."""
+    """Ascending eigenvalues, and eigenvectors in columns, of a self-adjoint matrix given by its lower triangle.
+
+    `vectors` is as for Svd.
+    """
 
     arity = 1
+    options = ("vectors",)
     multiple_results = True
 
-    def infer(self, x: Value) -> list[Type]:
+    def infer(self, x: Value, *, vectors: str = "lapack") -> list[Type]:
         dtype, (batch, size) = common_dtype([x], _LAPACK_DTYPES), _square(x)
-        return [Type(dtype, _batched(batch, size)), Type(dtype, _batched(batch, size, size))]
+        return [Type(dtype, _batched(batch, *[size] * rank)) for rank in ([1] if vectors == "none" else [1, 2])]
 
-    def numpy(self, x: np.ndarray) -> Any:
-        return _each_matrix(np.linalg.eigh, x, x.shape[-1:], x.shape[-2:])
+    def numpy(self, x: np.ndarray, *, vectors: str = "lapack") -> Any:
+        if vectors == "none":
+            return _each_matrix(lambda x: [np.linalg.eigvalsh(_finite(x))], np.tril(x), x.shape[-1:])
+        factorise = np.linalg.eigh if vectors == "lapack" else lambda x: np.linalg.eigh(_finite(np.tril(x)))
+        return _each_matrix(factorise, x, x.shape[-1:], x.shape[-2:])
 
 
-class Fourier(Primitive):
-    """The discrete Fourier transform along the last axis, or its inverse."""
+class Eig(Primitive):
+    """Complex eigenvalues in no particular order, and unless `vectors` is "none", unit eigenvectors in columns."""
 
     arity = 1
-    attributes = ("inverse",)
+    attributes = ("vectors",)
+    multiple_results = True
 
-    def infer(self, x: Value, *, inverse: bool) -> Type:
-        shapes.require_rank(x.shape, "the signal", 1)
-        return Type(common_dtype([x], dtypes.COMPLEX), x.shape)
+    def infer(self, x: Value, *, vectors: str) -> list[Type]:
+        dtype, (batch, size) = (
+            dtypes.COMPLEX[common_dtype([x], _LAPACK_DTYPES).real_dtype is dtypes.float64],
+            _square(x),
+        )
+        return [Type(dtype, _batched(batch, *[size] * rank)) for rank in ([1] if vectors == "none" else [1, 2])]
 
-    def numpy(self, x: np.ndarray, *, inverse: bool) -> Any:
-        return x if x.size == 0 else np.fft.ifft(x) if inverse else np.fft.fft(x)
+    def numpy(self, x: np.ndarray, *, vectors: str) -> Any:
+        if vectors == "none":
+            return _each_matrix(lambda x: [np.linalg.eigvals(x)], x, x.shape[-1:])
+        return _each_matrix(np.linalg.eig, x, x.shape[-1:], x.shape[-2:])
 
 
 matmul = MatMul("MatMul", "matmul")
@@ -235,4 +342,6 @@ log_determinant = LogDeterminant("LogMatrixDeterminant", "slogdet")
 qr = Qr("Qr", "qr")
 svd = Svd("Svd", "svd")
 eigh = Eigh("SelfAdjointEigV2", "eigh")
-fourier = Fourier("FFT", "fft")
+eig = Eig("Eig", "eig")
+lu = Lu("Lu", "lu")
+tridiagonal_solve = TridiagonalSolve("TridiagonalSolve", "tridiagonal_solve")

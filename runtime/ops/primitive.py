@@ -36,6 +36,7 @@ class Primitive:
     arity: int  # The number of operands, apart from the scalars that an `index` attr asks for.
     variadic: bool = False  # Whether any number of operands may follow those.
     attributes: tuple[str, ...] = ()  # The attrs that every node of the op has, and that are saved with it.
+    options: tuple[str, ...] = ()  # Attrs that a node may lack, as it does in files from before they were added.
     multiple_results: ClassVar[bool] = False
     regions: ClassVar[tuple[str, ...]] = ()  # The attrs that hold subgraphs.
     sized_by: ClassVar[tuple[int, ...]] = ()  # The operands whose values, and not only types, the type rule reads.

@@ -1,4 +1,4 @@
-"""The loop form of each primitive that has one. The files mirror those of `runtime.ops`.
+"""The loop form of each primitive that has one. The files mirror those of `runtime.ops`; linear algebra has several.
 
 Read `elementwise` first, then `reductions`, and `control` for If and While.
 """
@@ -8,12 +8,16 @@ from autograph.runtime.lower.rules import (
     control,
     effects,
     elementwise,
+    elimination,
     failures,
     indexing,
+    jacobi,
     linalg,
     ordering,
     reductions,
+    signals,
     structure,
+    tridiagonal,
 )
 
 __all__ = [
@@ -21,10 +25,14 @@ __all__ = [
     "control",
     "effects",
     "elementwise",
+    "elimination",
     "failures",
     "indexing",
+    "jacobi",
     "linalg",
     "ordering",
     "reductions",
+    "signals",
     "structure",
+    "tridiagonal",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from autograph.runtime import ops
@@ -80,6 +81,29 @@ def triangular_solve_gradient(step: Step, upstream: Tensor) -> list[Tensor | Non
     return [arrays.select(_offsets(full) >= 0 if lower else _offsets(full) <= 0, full, 0), for_b]
 
 
+@gradient(ops.tridiagonal_solve)
+def tridiagonal_solve_gradient(step: Step, upstream: Tensor) -> list[Tensor | None]:
+    lower, main, upper = map(conjugate, step.inputs[:3])
+    for_b = apply(ops.tridiagonal_solve, arrays.shifted(upper, 1, -1), main, arrays.shifted(lower, -1, -1), upstream)
+
+    def for_diagonal(shift: int) -> Tensor:
+        return -arrays.reduce(ops.reduce_sum, for_b * conjugate(arrays.shifted(step.output, shift, -2)), -1)
+
+    return [*[for_diagonal(shift) if wanted else None for shift, wanted in zip((1, 0, -1), step.wanted)], for_b]
+
+
+@gradient(ops.lu)
+def lu_gradient(step: Step, upstream: Tensor, _: None) -> list[Tensor]:
+    (factors, order), offsets = step.outputs, _offsets(upstream)
+    lower = arrays.select(offsets > 0, factors, arrays.cast(offsets == 0, factors.dtype))
+    upper = arrays.select(offsets > 0, 0, factors)
+    middle = arrays.select(offsets > 0, _adjoint(lower) @ upstream, upstream @ _adjoint(upper))
+    half = apply(ops.triangular_solve, _adjoint(lower), middle, lower=False)
+    permuted = _adjoint(apply(ops.triangular_solve, upper, _adjoint(half), lower=False))
+    places = order[..., None, :] == arrays.arange(arrays.dimension(order, -1))[:, None]
+    return [arrays.cast(places, factors.dtype) @ permuted]
+
+
 @gradient(ops.cholesky)
 def cholesky_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
     """The gradient is self-adjoint, as the matrix is taken to be."""
@@ -134,24 +158,45 @@ def _over_gaps(x: Tensor, values: Tensor) -> Tensor:
     return arrays.select(gaps == 0, 0, x / arrays.select(gaps == 0, 1, gaps))
 
 
+def _with_vectors(step: Step) -> Sequence[Tensor]:
+    """The results of a factorisation, which is done again if it gave only the values."""
+    return step.outputs if len(step.outputs) > 1 else apply(step.op, *step.inputs, **{**step.attrs, "vectors": "any"})
+
+
+def _reaches_vectors(upstreams: tuple[Tensor | None, ...]) -> bool:
+    return any(upstream is not None for upstream in upstreams[1:])
+
+
+@gradient(ops.eig)
+def eig_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
+    """It holds for a result that does not depend on the vectors' phases."""
+    (values, vectors), (for_values, *others) = _with_vectors(step), _or_zeros(step, upstreams)
+    on_diagonal, adjoint = _offsets(vectors) == 0, _adjoint(vectors)
+    middle = arrays.select(on_diagonal, for_values[..., None, :], 0)
+    if _reaches_vectors(upstreams):  # Their lengths are fixed, so what would stretch them is taken out.
+        stretch = apply(ops.real, arrays.reduce(ops.reduce_sum, conjugate(vectors) * others[0], -2, keepdims=True))
+        middle += _over_gaps(adjoint @ (others[0] - vectors * arrays.cast(stretch, values.dtype)), conjugate(values))
+    return [arrays.cast(apply(ops.solve, adjoint, middle @ adjoint), step.inputs[0].dtype)]
+
+
 @gradient(ops.eigh)
 def eigh_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
-    (values, vectors), (for_values, for_vectors) = step.outputs, _or_zeros(step, upstreams)
+    (values, vectors), (for_values, *others) = _with_vectors(step), _or_zeros(step, upstreams)
     left = vectors * for_values[..., None, :]
-    if upstreams[1] is not None:
-        left = left + vectors @ _over_gaps(0.5 * _skew(vectors, for_vectors), values)
+    if _reaches_vectors(upstreams):
+        left = left + vectors @ _over_gaps(0.5 * _skew(vectors, others[0]), values)
     full = left @ _adjoint(vectors)
     return [_lower(full + _adjoint(full), diagonal=0.5)]  # Only the lower triangle was read.
 
 
 @gradient(ops.svd)
 def svd_gradient(step: Step, *upstreams: Tensor | None) -> list[Tensor]:
-    (x,), (s, u, v), (for_s, for_u, for_v) = step.inputs, step.outputs, _or_zeros(step, upstreams)
+    (x,), (s, u, v), (for_s, *others) = step.inputs, _with_vectors(step), _or_zeros(step, upstreams)
     s, for_s = arrays.cast(s, x.dtype), arrays.cast(for_s, x.dtype)
-    if upstreams[1] is None and upstreams[2] is None:
+    if not _reaches_vectors(upstreams):
         count = arrays.dimension(s, -1)
         return [(u[..., :count] * for_s[..., None, :]) @ _adjoint(v[..., :count])]
-    rows, columns = arrays.dimension(x, -2), arrays.dimension(x, -1)
+    (for_u, for_v), rows, columns = others, arrays.dimension(x, -2), arrays.dimension(x, -1)
     _require_reduced(step, "svd", rows == columns)
     turn_u, turn_v, by_column = _skew(u, for_u), _skew(v, for_v), s[..., None, :]
     diagonal = for_s[..., None, :] + (turn_u / (2 * by_column) if x.dtype.is_complex else 0)
@@ -171,3 +216,23 @@ def fourier_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
     inverse, length = step.attrs["inverse"], arrays.cast(arrays.dimension(upstream, -1), upstream.dtype)
     transformed = apply(ops.fourier, upstream, inverse=not inverse)
     return [transformed / length if inverse else transformed * length]
+
+
+def _multiplicities(length: Any, spectrum: Tensor) -> Tensor:
+    """How many frequencies each one of a real signal stands for: itself, and its negative if that is another."""
+    frequencies = arrays.arange(arrays.dimension(spectrum, -1))
+    return 2 - arrays.cast((frequencies == 0) | (2 * frequencies == length), spectrum.dtype.real_dtype)
+
+
+@gradient(ops.real_fourier, linear=True)
+def real_fourier_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
+    length = arrays.integers(arrays.dimension(step.inputs[0], -1))
+    scale = arrays.cast(length, upstream.dtype.real_dtype) / _multiplicities(length, upstream)
+    return [apply(ops.inverse_real_fourier, upstream * arrays.cast(scale, upstream.dtype), length)]
+
+
+@gradient(ops.inverse_real_fourier, linear=True)
+def inverse_real_fourier_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
+    spectrum, length = apply(ops.real_fourier, upstream), arrays.dimension(upstream, -1)
+    scale = _multiplicities(length, spectrum) / arrays.cast(length, upstream.dtype)
+    return [spectrum * arrays.cast(scale, spectrum.dtype)]
