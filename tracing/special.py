@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 from autograph.runtime import dtypes, ops
 from autograph.runtime.ops.reductions import accumulator_dtype
@@ -12,13 +13,13 @@ from autograph.tracing.dispatch import apply
 from autograph.tracing.tensor import Tensor
 
 # B(2n) / 2n, the coefficients of the asymptotic series of digamma.
-_BERNOULLI_TERMS = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
+BERNOULLI_TERMS = (1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760, 1 / 12)
 
 
 def digamma(x: Tensor) -> Tensor:
     """The derivative of lgamma: shift the argument up until the asymptotic series is exact, and reflect if need be."""
     dtype, x = x.dtype, cast(x, accumulator_dtype(x.dtype))
-    shifts, terms = (9, _BERNOULLI_TERMS) if dtype is dtypes.float64 else (5, _BERNOULLI_TERMS[:3])
+    shifts, terms = (9, BERNOULLI_TERMS) if dtype is dtypes.float64 else (5, BERNOULLI_TERMS[:3])
     is_negative = x < 0
     z = select(is_negative, 1 - x, x)
     far = z + shifts
@@ -57,3 +58,26 @@ def _rough_inverse_erf(tail: Tensor) -> Tensor:
     logarithm = apply(ops.log, tail * (2 - tail))
     middle = 2 / (math.pi * 0.147) + logarithm / 2
     return apply(ops.sqrt, abs(apply(ops.sqrt, middle * middle - logarithm / 0.147) - middle))
+
+
+def polynomial(coefficients: Sequence[float], x: Tensor) -> Tensor:
+    """The lowest power comes first."""
+    *lower, highest = coefficients
+    return functools.reduce(lambda total, term: total * x + term, lower[::-1], cast(highest, x.dtype))
+
+
+def bessel_i(order: int, x: Tensor, scaled: bool) -> Tensor:
+    """The modified Bessel function of order 0 or 1, times `exp(-abs(x))` if scaled: by its two series."""
+    dtype, x = x.dtype, cast(x, accumulator_dtype(x.dtype))
+    limit, terms = (19, 36) if dtype is dtypes.float64 else (9, 17)
+    is_far = abs(x) > limit
+    near, far = select(is_far, 0, x) / 2, select(is_far, abs(x), limit)
+    powers = polynomial([1 / (math.factorial(k) * math.factorial(k + order)) for k in range(terms)], near * near)
+    ratios = [((2 * k - 1) ** 2 - 4 * order**2) / (8 * k) for k in range(1, terms - 4)]
+    asymptote = polynomial([math.prod(ratios[:k]) for k in range(len(ratios))], 1 / far)
+    asymptote *= apply(ops.rsqrt, far) / math.sqrt(2 * math.pi)
+    if order:
+        powers, asymptote = powers * near, select(x < 0, -asymptote, asymptote)
+    if scaled:
+        return cast(select(is_far, asymptote, powers * apply(ops.exp, -abs(x))), dtype)
+    return cast(select(is_far, asymptote * apply(ops.exp, far), powers), dtype)

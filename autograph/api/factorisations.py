@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from autograph.api.arguments import at_least, expect, typed
+import numpy as np
+
+from autograph.api.arguments import at_least, expect, ranked, typed
 from autograph.api.contractions import matmul
 from autograph.api.creation import eye
-from autograph.api.elementwise import ceil, divide_no_nan, is_finite, log, real, sin
+from autograph.api.elementwise import divide_no_nan, log, real
 from autograph.api.matrices import adjoint as adjoint_of
-from autograph.api.matrices import as_matrix, diag_part
-from autograph.api.reductions import count_nonzero, reduce_any, reduce_max, reduce_sum
+from autograph.api.matrices import as_matrix, diag_part, matrix_transpose
+from autograph.api.reductions import count_nonzero, reduce_all, reduce_max, reduce_sum
+from autograph.api.selection import gather, take_along
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.pickling import pickled_as
-from autograph.tracing import arithmetic, arrays
+from autograph.tracing import arrays
 from autograph.tracing.arrays import cast, dimension, select
 from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import as_tensor, unify
-from autograph.tracing.regions import iterate
 from autograph.tracing.tensor import Tensor
+
+_LEAN = 1.5 + np.sin(np.arange(ops.LARGEST_ROTATED)[None] ** 2 + 1)
 
 
 @pickled_as("LogMatrixDeterminant")
@@ -37,6 +40,14 @@ class Qr(NamedTuple):
 
     q: Tensor
     r: Tensor
+
+
+@pickled_as("Lu")
+class Lu(NamedTuple):
+    """What `lu` gives."""
+
+    lu: Tensor
+    p: Tensor
 
 
 def _system(op: str, matrix: Any, rhs: Any, adjoint: bool) -> tuple[Tensor, Tensor]:
@@ -63,14 +74,14 @@ def triangular_solve(
     return apply(ops.triangular_solve, *system, lower=bool(lower) != bool(adjoint))
 
 
-def _identity_like(x: Tensor) -> Tensor:
+def identity_like(x: Tensor) -> Tensor:
     return arrays.broadcast_like(eye(dimension(x, -2), dimension(x, -1), dtype=x.dtype), x)
 
 
 def inv(input: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
     """The inverse. A singular matrix is an error."""
     x = as_matrix(typed(input, "inv", dtypes.INEXACT), "inv")
-    return apply(ops.solve, adjoint_of(x) if adjoint else x, _identity_like(x))
+    return apply(ops.solve, adjoint_of(x) if adjoint else x, identity_like(x))
 
 
 def cholesky(input: Any, name: str | None = None) -> Tensor:
@@ -81,6 +92,25 @@ def cholesky(input: Any, name: str | None = None) -> Tensor:
 def cholesky_solve(chol: Any, rhs: Any, name: str | None = None) -> Tensor:
     """The `x` for which `matrix @ x == rhs`, given the matrix's Cholesky factor."""
     return triangular_solve(chol, triangular_solve(chol, rhs), adjoint=True)
+
+
+def lu(input: Any, output_idx_type: Any = dtypes.int32, name: str | None = None) -> Lu:
+    """A unit lower and an upper triangle in one matrix, whose product is the rows `p`. It must be invertible."""
+    factors, order = apply(ops.lu, as_tensor(input))
+    expect(reduce_all(diag_part(factors) != 0), "lu", "the matrix is not invertible")
+    return Lu(factors, cast(order, output_idx_type))
+
+
+def lu_solve(lower_upper: Any, perm: Any, rhs: Any, validate_args: bool = False, name: str | None = None) -> Tensor:
+    """The `x` for which `matrix @ x == rhs`, given what `lu` makes of the matrix."""
+    factors, b = _system("lu_solve", lower_upper, rhs, adjoint=False)
+    size, order = dimension(factors, -1), ranked(arrays.integers(perm, "rows"), "lu_solve", "the permutation", 1)
+    for rows in (dimension(b, -2), dimension(order, -1)):
+        expect(rows == size, "lu_solve", "the matrix has {} rows, and another operand {}", size, rows)
+    *batch, _, _ = arrays.dimensions(b, "lu_solve")
+    permuted = gather(b, arrays.broadcast_to(order, [*batch, size]), batch_dims=len(batch))
+    lower = select(eye(size, dtype=dtypes.bool), 1, factors)
+    return triangular_solve(factors, triangular_solve(lower, permuted), lower=False)
 
 
 def det(input: Any, name: str | None = None) -> Tensor:
@@ -124,9 +154,10 @@ def _with_fixed_signs(x: Tensor, *vectors: Tensor) -> Sequence[Tensor]:
     is_small = at_least(dimension(x, -2), dimension(x, -1)) <= ops.LARGEST_ROTATED
     if is_small is False or x.dtype.is_complex:
         return vectors
-    places = cast(arrays.arange(dimension(vectors[0], -2))[:, None], x.dtype)
-    lean = reduce_sum(vectors[0] * (1.5 + sin(places * places + 1)), -2, keepdims=True)
-    return [select((lean < 0) & is_small, -each, each) for each in vectors]
+    rows = dimension(vectors[0], -2)
+    direction = _LEAN[:, :rows] if isinstance(rows, int) else gather(_LEAN, arrays.arange(rows) % _LEAN.size, axis=1)
+    is_opposed = matmul(cast(direction, x.dtype), vectors[0]) < 0
+    return [select(is_opposed if is_small is True else is_opposed & is_small, -each, each) for each in vectors]
 
 
 def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
@@ -138,6 +169,25 @@ def eigh(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
 def eigvalsh(tensor: Any, name: str | None = None) -> Tensor:
     """The rising eigenvalues of a self-adjoint matrix."""
     return apply(ops.eigh, as_tensor(tensor), vectors="none")[0]
+
+
+def _by_size(tensor: Any, vectors: str) -> list[Tensor]:
+    values, *others = apply(ops.eig, as_tensor(tensor), vectors=vectors)
+    order = apply(ops.argsort, abs(values), arrays.integers(dimension(values, -1)), descending=False)
+    last = arrays.rank(values, "eig") - 1
+    columns = [matrix_transpose(gather(matrix_transpose(x), order, batch_dims=last)) for x in others]
+    return [take_along(values, order, last), *columns]
+
+
+def eig(tensor: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """The complex eigenvalues of a square matrix, least in size first, and its unit eigenvectors in columns."""
+    values, vectors = _by_size(tensor, "any")
+    return values, vectors
+
+
+def eigvals(tensor: Any, name: str | None = None) -> Tensor:
+    """The complex eigenvalues of a square matrix, least in size first."""
+    return _by_size(tensor, "none")[0]
 
 
 def _rounding_error(x: Tensor) -> Tensor:
@@ -178,30 +228,7 @@ def lstsq(matrix: Any, rhs: Any, l2_regularizer: Any = 0.0, fast: bool = True, n
     if not (fast and isinstance(is_tall, bool)):
         return _pseudo_inverse(a, _rounding_error(a), damping) @ b
     gram = matmul(a, a, adjoint_a=is_tall, adjoint_b=not is_tall)
-    factor = cholesky(gram + damping * _identity_like(gram))
+    factor = cholesky(gram + damping * identity_like(gram))
     if is_tall:
         return cholesky_solve(factor, matmul(a, b, adjoint_a=True))
     return matmul(a, cholesky_solve(factor, b), adjoint_a=True)
-
-
-def expm(input: Any, name: str | None = None) -> Tensor:
-    """The matrix exponential, by Higham's method: halve until a Padé approximant is exact, then square as often."""
-    x = as_matrix(typed(input, "expm", dtypes.INEXACT), "expm")
-    rows, columns = dimension(x, -2), dimension(x, -1)
-    expect(rows == columns, "expm", "the matrix must be square, but has {} rows and {} columns", rows, columns)
-    degree, reach = (13, 5.37) if x.dtype.real_dtype is dtypes.float64 else (7, 3.92)
-    norm = apply(ops.stop_gradient, reduce_max(reduce_sum(abs(x), -2, keepdims=True), -1, keepdims=True))
-    halvings = select(is_finite(norm), ceil(log(arithmetic.maximum(norm / reach, 1)) / math.log(2)), 0)
-    halvings = apply(ops.stop_gradient, halvings)
-    x = x * 0.5**halvings
-    powers = [_identity_like(x), x @ x]
-    while 2 * len(powers) <= degree:
-        powers.append(powers[-1] @ powers[1])
-    weights = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
-    even, odd = (sum(weight * power for weight, power in zip(weights[first::2], powers)) for first in (0, 1))
-    odd = x @ odd
-
-    def square(result: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
-        return select(left > 0, result @ result, result), left - 1
-
-    return iterate(lambda _, left: reduce_any(left > 0), square, apply(ops.solve, even - odd, even + odd), halvings)[0]

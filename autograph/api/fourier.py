@@ -9,7 +9,8 @@ from typing import Any
 from autograph.api.arguments import Size, at_least, axis_list, axis_of, expect, one_size, ranked, size_list, typed
 from autograph.api.elementwise import cos
 from autograph.api.layout import move_axis, roll, span
-from autograph.api.matrices import matrix_transpose, pad_last_axis
+from autograph.api.matrices import pad_last_axis
+from autograph.numpy import fourier
 from autograph.runtime import dtypes, ops
 from autograph.tracing import arrays
 from autograph.tracing.arrays import cast, dimension
@@ -33,18 +34,36 @@ def ifft(input: Any, name: str | None = None) -> Tensor:
     return apply(ops.fourier, _complex(input), inverse=True)
 
 
-def _on_columns(transform: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    return matrix_transpose(transform(matrix_transpose(x)))
+def _along(axis: int, transform: Callable[[Tensor], Tensor], x: Tensor, length: Size | None = None) -> Tensor:
+    rows = move_axis(x, axis, -1, "fft")
+    return move_axis(transform(rows if length is None else fitted(rows, length)), -1, axis, "fft")
+
+
+def _over_last_axes(op: str, transform: Callable[[Tensor], Tensor], value: Any, count: int) -> Tensor:
+    x = transform(ranked(_complex(value), op, "the signal", count))
+    for axis in range(2, count + 1):
+        x = _along(-axis, transform, x)
+    return x
 
 
 def fft2d(input: Any, name: str | None = None) -> Tensor:
     """The discrete Fourier transform of complex numbers over the last two axes."""
-    return _on_columns(fft, fft(ranked(_complex(input), "fft2d", "the signal", 2)))
+    return _over_last_axes("fft2d", fft, input, 2)
 
 
 def ifft2d(input: Any, name: str | None = None) -> Tensor:
     """The inverse of `fft2d`."""
-    return _on_columns(ifft, ifft(ranked(_complex(input), "ifft2d", "the signal", 2)))
+    return _over_last_axes("ifft2d", ifft, input, 2)
+
+
+def fft3d(input: Any, name: str | None = None) -> Tensor:
+    """The discrete Fourier transform of complex numbers over the last three axes."""
+    return _over_last_axes("fft3d", fft, input, 3)
+
+
+def ifft3d(input: Any, name: str | None = None) -> Tensor:
+    """The inverse of `fft3d`."""
+    return _over_last_axes("ifft3d", ifft, input, 3)
 
 
 def _lengths(op: str, fft_length: Any, defaults: list[Size]) -> list[Size]:
@@ -55,7 +74,7 @@ def _lengths(op: str, fft_length: Any, defaults: list[Size]) -> list[Size]:
     return lengths
 
 
-def _fitted(x: Tensor, length: Size) -> Tensor:
+def fitted(x: Tensor, length: Size) -> Tensor:
     """Cut the last axis, or extend it with zeros."""
     if isinstance(length, int) and x._shape and length == x._shape[-1]:
         return x
@@ -66,7 +85,7 @@ def rfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> 
     """The transform of real numbers along the last axis, without the negative frequencies."""
     x = ranked(typed(input_tensor, "rfft", dtypes.FLOATS[1:]), "rfft", "the signal", 1)
     (length,) = _lengths("rfft", fft_length, [dimension(x, -1)])
-    return apply(ops.real_fourier, _fitted(x, length))
+    return apply(ops.real_fourier, fitted(x, length))
 
 
 def irfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
@@ -74,21 +93,79 @@ def irfft(input_tensor: Any, fft_length: Any = None, name: str | None = None) ->
     x = ranked(typed(_complex(input_tensor), "irfft", dtypes.COMPLEX), "irfft", "the spectrum", 1)
     (length,) = _lengths("irfft", fft_length, [at_least(2 * (dimension(x, -1) - 1), 0)])
     frequencies = length // 2 + 1 - at_least(1 - length, 0)
-    return apply(ops.inverse_real_fourier, _fitted(x, frequencies), arrays.integers(length))
+    return apply(ops.inverse_real_fourier, fitted(x, frequencies), arrays.integers(length))
+
+
+def _of_reals(op: str, value: Any, fft_length: Any, count: int) -> Tensor:
+    x = ranked(value, op, "the signal", count)
+    lengths = _lengths(op, fft_length, [dimension(x, axis) for axis in range(-count, 0)])
+    x = rfft(x, lengths[-1:])
+    for axis in range(2, count + 1):
+        x = _along(-axis, fft, x, lengths[-axis])
+    return x
+
+
+def _to_reals(op: str, value: Any, fft_length: Any, count: int) -> Tensor:
+    x = ranked(_complex(value), op, "the spectrum", count)
+    *sizes, last = (dimension(x, axis) for axis in range(-count, 0))
+    lengths = _lengths(op, fft_length, [*sizes, at_least(2 * (last - 1), 0)])
+    for axis in range(-count, -1):
+        x = _along(axis, ifft, x, lengths[axis])
+    return irfft(x, lengths[-1:])
 
 
 def rfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
     """The transform of real numbers over the last two axes, without the negative frequencies of the last."""
-    x = ranked(input_tensor, "rfft2d", "the signal", 2)
-    rows, columns = _lengths("rfft2d", fft_length, [dimension(x, -2), dimension(x, -1)])
-    return _on_columns(lambda x: fft(_fitted(x, rows)), rfft(x, [columns]))
+    return _of_reals("rfft2d", input_tensor, fft_length, 2)
 
 
 def irfft2d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
     """The inverse of `rfft2d`."""
-    x = ranked(_complex(input_tensor), "irfft2d", "the spectrum", 2)
-    rows, columns = _lengths("irfft2d", fft_length, [dimension(x, -2), at_least(2 * (dimension(x, -1) - 1), 0)])
-    return irfft(_on_columns(lambda x: ifft(_fitted(x, rows)), x), [columns])
+    return _to_reals("irfft2d", input_tensor, fft_length, 2)
+
+
+def rfft3d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
+    """The transform of real numbers over the last three axes, without the negative frequencies of the last."""
+    return _of_reals("rfft3d", input_tensor, fft_length, 3)
+
+
+def irfft3d(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
+    """The inverse of `rfft3d`."""
+    return _to_reals("irfft3d", input_tensor, fft_length, 3)
+
+
+def _as_numpy_does(name: str, x: Tensor, fft_length: Any, axes: Any, norm: str | None) -> Tensor:
+    arrays.rank(x, f"{name}d")
+    lengths = None if fft_length is None else size_list(fft_length, "lengths")
+    return getattr(fourier, name)(x, lengths, None if axes is None else axis_list(axes), norm)
+
+
+def fftnd(
+    input_tensor: Any, fft_length: Any = None, axes: Any = None, norm: str | None = None, name: str | None = None
+) -> Tensor:
+    """The transform over some axes, or all, each cut or padded to its `fft_length`. `norm` is as in NumPy."""
+    return _as_numpy_does("fftn", typed(_complex(input_tensor), "fftnd", dtypes.COMPLEX), fft_length, axes, norm)
+
+
+def ifftnd(
+    input_tensor: Any, fft_length: Any = None, axes: Any = None, norm: str | None = None, name: str | None = None
+) -> Tensor:
+    """The inverse of `fftnd`."""
+    return _as_numpy_does("ifftn", typed(_complex(input_tensor), "ifftnd", dtypes.COMPLEX), fft_length, axes, norm)
+
+
+def rfftnd(
+    input_tensor: Any, fft_length: Any = None, axes: Any = None, norm: str | None = None, name: str | None = None
+) -> Tensor:
+    """`fftnd` of real numbers, without the negative frequencies of the last of the axes."""
+    return _as_numpy_does("rfftn", typed(input_tensor, "rfftnd", dtypes.FLOATS[1:]), fft_length, axes, norm)
+
+
+def irfftnd(
+    input_tensor: Any, fft_length: Any = None, axes: Any = None, norm: str | None = None, name: str | None = None
+) -> Tensor:
+    """The inverse of `rfftnd`."""
+    return _as_numpy_does("irfftn", typed(_complex(input_tensor), "irfftnd", dtypes.COMPLEX), fft_length, axes, norm)
 
 
 def _shifted(op: str, value: Any, axes: Any, direction: int) -> Tensor:
@@ -161,3 +238,39 @@ def stft(
     size = dimension(frames, -1)
     windowed = frames if window_fn is None else frames * window_fn(size, dtype=frames.dtype)
     return rfft(windowed, [1 << (size - 1).bit_length() if fft_length is None else fft_length])
+
+
+def overlap_and_add(signal: Any, frame_step: int, name: str | None = None) -> Tensor:
+    """Add up the frames in the last two axes, which start every `frame_step` elements."""
+    x, step = ranked(signal, "overlap_and_add", "the frames", 2), static(frame_step, "frame_step")
+    expect(step > 0, "overlap_and_add", f"the step {step} must be positive")
+    length = arrays.integers(at_least((dimension(x, -2) - 1) * step + dimension(x, -1), 0))
+    return apply(ops.overlap_add, x, length, axis=arrays.rank(x, "overlap_and_add") - 2, stride=step, dilation=1)
+
+
+def inverse_stft(
+    stfts: Any,
+    frame_length: int,
+    frame_step: int,
+    fft_length: Any = None,
+    window_fn: Callable[..., Tensor] | None = hann_window,
+    name: str | None = None,
+) -> Tensor:
+    """Add up the windowed `irfft` of each frame. It undoes `stft` if the window is from `inverse_stft_window_fn`."""
+    size = static(frame_length, "frame_length")
+    spectra = ranked(_complex(stfts), "inverse_stft", "the spectra", 2)
+    frames = fitted(irfft(spectra, [1 << (size - 1).bit_length() if fft_length is None else fft_length]), size)
+    return overlap_and_add(frames if window_fn is None else frames * window_fn(size, dtype=frames.dtype), frame_step)
+
+
+def inverse_stft_window_fn(
+    frame_step: int, forward_window_fn: Callable[..., Tensor] = hann_window, name: str | None = None
+) -> Callable[..., Tensor]:
+    """The window function with which `inverse_stft` gives back a signal, away from its ends."""
+
+    def window_fn(frame_length: int, dtype: Any = dtypes.float32) -> Tensor:
+        window, step = forward_window_fn(frame_length, dtype=dtype), static(frame_step, "frame_step")
+        overlaps = arrays.reduce(ops.reduce_sum, frame(window * window, step, step, pad_end=True), 0)
+        return window / apply(ops.gather, overlaps, arrays.arange(frame_length) % step, axis=0)
+
+    return window_fn

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from autograph.api.arguments import Size, at_least, axis_list, expect, expect_same_sizes, one_of, one_size, ranked
@@ -144,6 +145,14 @@ def tensor_diag(diagonal: Any, name: str | None = None) -> Tensor:
     """The tensor of twice the rank that has `diagonal[i]` at `[*i, *i]`, and zeros elsewhere."""
     x = ranked(diagonal, "tensor_diag", "the diagonal", 1)
     return arrays.reshape(diag(arrays.reshape(x, [-1])), dimensions(x, "tensor_diag") * 2)
+
+
+def tensor_diag_part(input: Any, name: str | None = None) -> Tensor:
+    """The elements at `[*i, *i]` of a tensor whose shape is some sizes, twice. It undoes `tensor_diag`."""
+    sizes = dimensions(x := as_matrix(input, "tensor_diag_part"), "tensor_diag_part")
+    half = sizes[: len(sizes) // 2]
+    expect_same_sizes("tensor_diag_part", "the halves of the shape", half, sizes[len(half) :])
+    return arrays.reshape(diag_part(arrays.reshape(x, [math.prod(half)] * 2)), half)
 
 
 def trace(x: Any, name: str | None = None) -> Tensor:

@@ -96,6 +96,18 @@ def searchsorted(
     return cast(apply(ops.search_sorted, table, values, side=side), out_type)
 
 
+def is_non_decreasing(x: Any, name: str | None = None) -> Tensor:
+    """Whether no element, in row-major order, is less than the one before."""
+    flat = arrays.reshape(typed(x, "is_non_decreasing", dtypes.REALS), [-1])
+    return arrays.reduce(ops.reduce_all, flat[:-1] <= flat[1:])
+
+
+def is_strictly_increasing(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element, in row-major order, is greater than the one before."""
+    flat = arrays.reshape(typed(x, "is_strictly_increasing", dtypes.REALS), [-1])
+    return arrays.reduce(ops.reduce_all, flat[:-1] < flat[1:])
+
+
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
     """The `y` for which `y[x[i]] == i`."""
     x = ranked(typed(x, "invert_permutation", dtypes.INTEGERS), "invert_permutation", "the permutation", 1, 1)

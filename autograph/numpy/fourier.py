@@ -88,7 +88,7 @@ def ihfft(a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Tensor:
     return ufuncs.conjugate(rfft(a, n, axis, _OPPOSITE.get(norm, norm)))
 
 
-def _several_axes(original: Any, in_a_plane: Any, last: Transform, others: Transform) -> None:
+def _several_axes(original: Any, in_a_plane: Any, last: Transform, others: Transform) -> Transform:
     @implements(original)
     def function(a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Tensor:
         x, lengths = tensor(a), None if s is None else sizes.as_shape(s)
@@ -105,6 +105,7 @@ def _several_axes(original: Any, in_a_plane: Any, last: Transform, others: Trans
         return x
 
     implements(in_a_plane)(lambda a, s=None, axes=(-2, -1), norm=None: function(a, s, axes, norm))
+    return function
 
 
 def _length(given: Size, x: Tensor, axis: int) -> Size:
@@ -113,10 +114,10 @@ def _length(given: Size, x: Tensor, axis: int) -> Size:
     return arrays.select(given == -1, size, given) if isinstance(given, Tensor) else size if given == -1 else given
 
 
-_several_axes(np.fft.fftn, np.fft.fft2, fft, fft)
-_several_axes(np.fft.ifftn, np.fft.ifft2, ifft, ifft)
-_several_axes(np.fft.rfftn, np.fft.rfft2, rfft, fft)
-_several_axes(np.fft.irfftn, np.fft.irfft2, irfft, ifft)
+fftn = _several_axes(np.fft.fftn, np.fft.fft2, fft, fft)
+ifftn = _several_axes(np.fft.ifftn, np.fft.ifft2, ifft, ifft)
+rfftn = _several_axes(np.fft.rfftn, np.fft.rfft2, rfft, fft)
+irfftn = _several_axes(np.fft.irfftn, np.fft.irfft2, irfft, ifft)
 
 
 def _frequencies(original: Any, cycles: Callable[[Size], Tensor]) -> None:

@@ -10,15 +10,13 @@ import numpy as np
 
 from autograph.numpy import axes, elementary, reductions, sizes, ufuncs
 from autograph.numpy.errors import refuse, require
-from autograph.numpy.host import by_numpy
 from autograph.numpy.operands import cast, literal, promote, tensor
 from autograph.numpy.promotion import rules
 from autograph.numpy.registry import implements
 from autograph.numpy.selection import where
 from autograph.numpy.sizes import Size, rank
 from autograph.runtime import dtypes, ops
-from autograph.runtime.graph import Type
-from autograph.tracing import arrays
+from autograph.tracing import arrays, special
 from autograph.tracing.dispatch import apply
 from autograph.tracing.regions import either
 from autograph.tracing.tensor import Tensor
@@ -109,7 +107,7 @@ def kaiser(M: Any, beta: Any) -> Tensor:
 def i0(x: Any) -> Tensor:
     x = tensor(x)
     require(not x.dtype.is_complex, TypeError, "i0 not supported for complex values")
-    return by_numpy(np.i0, Type(rules().inexact(x.dtype), x._shape), x)
+    return special.bessel_i(0, arrays.cast(x, rules().inexact(x.dtype)), scaled=False)
 
 
 @implements(np.sinc)

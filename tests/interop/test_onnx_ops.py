@@ -40,7 +40,7 @@ def must_be_refused(graph):
     """What the manual lists."""
     values = [*graph.inputs, *(value for node in graph.walk() for value in node.outputs)]
     return any(value.dtype.is_complex or value.shape is None for value in values) or any(
-        node.op in (ops.qr, ops.svd, ops.eigh, ops.next_after)
+        node.op in (ops.qr, ops.svd, ops.eigh, ops.lu, ops.tridiagonal_solve, ops.next_after)
         or (node.op is ops.bitcast and (node.inputs[0].dtype.is_floating or node.output.dtype.is_floating))
         for node in graph.walk()
     )

@@ -12,7 +12,9 @@ from autograph.tracing.batching.rules import Rule, rule_for
 
 _ASSUMED_SIZE = 64  # Of an axis whose size is unknown.
 _WORTH_SHARING = 256  # The elements of a shared matrix, from which one product beats a loop that has to be split.
-_ON_THE_HOST = (ops.qr, ops.svd, ops.eigh, ops.fourier)
+# These are one call of a library for a whole batch, or put its items in the lanes of vectors.
+_WANT_BATCHES = {ops.qr, ops.svd, ops.eigh, ops.eig, ops.tridiagonal_solve}
+_WANT_BATCHES |= {ops.fourier, ops.real_fourier, ops.inverse_real_fourier}
 
 
 class Kind(enum.IntEnum):
@@ -122,4 +124,4 @@ class Plan:
             return False
         matrices = node.inputs if node.op is ops.matmul else node.inputs[:1] if isinstance(node.op, ops.Solve) else []
         is_shared = any(not self.is_mapped(x) and assumed_size(x) >= _WORTH_SHARING for x in matrices)
-        return is_shared or node.op in _ON_THE_HOST
+        return is_shared or node.op in _WANT_BATCHES

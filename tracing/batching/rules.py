@@ -270,8 +270,9 @@ def slice_update(node: Node, count: Any, x: Batched, updates: Batched, *scalars:
 # Ops on the last axes, for each index of the others.
 
 
-@batches(ops.Sort, ops.argsort, ops.search_sorted, ops.fourier)
-@batches(ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh)
+@batches(ops.Sort, ops.argsort, ops.search_sorted, ops.fourier, ops.real_fourier, ops.inverse_real_fourier)
+@batches(ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh, ops.eig, ops.lu)
+@batches(ops.tridiagonal_solve)
 def on_last_axes(node: Node, count: Any, *operands: Batched) -> Any:
     """The batch is one more leading axis."""
     return _again(node, *[x.tensor if at in node.op.sized_by else x.stacked(count) for at, x in enumerate(operands)])

@@ -13,11 +13,19 @@ RULES: dict[ops.Primitive, Callable[..., Any]] = {}
 COMPOSITIONS: dict[ops.Primitive, Callable[..., Any]] = {}
 UNSUPPORTED: dict[ops.Primitive, str] = {
     **dict.fromkeys(
-        [ops.real, ops.imaginary, ops.conjugate, ops.make_complex, ops.fourier],
+        [
+            ops.real,
+            ops.imaginary,
+            ops.conjugate,
+            ops.make_complex,
+            ops.fourier,
+            ops.real_fourier,
+            ops.inverse_real_fourier,
+        ],
         "ONNX Runtime has no complex numbers; keep the real and the imaginary part in two tensors.",
     ),
     **dict.fromkeys(
-        [ops.qr, ops.svd, ops.eigh],
+        [ops.qr, ops.svd, ops.eigh, ops.eig, ops.lu, ops.tridiagonal_solve],
         "ONNX has no such factorisation; compute it outside the function, or use tf.linalg.solve or cholesky.",
     ),
     ops.next_after: "ONNX cannot read the bits of a float; add or subtract a small multiple of `abs(x)` instead.",

@@ -36,7 +36,7 @@ def maps(*primitives: ops.Primitive) -> Callable[[Mapping], Mapping]:
 
 # An elementwise op needs only its row in `schemas`, unless a mapping below takes the place of this one.
 @maps(*(op for op in ops.REGISTRY.values() if isinstance(op, ops.Elementwise) and op.name in SCHEMAS))
-@maps(ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr, ops.svd, ops.eigh)
+@maps(ops.solve, ops.triangular_solve, ops.cholesky, ops.determinant, ops.log_determinant, ops.qr)
 def _same_op(b: Builder, node: Node, *operands: TfValue) -> Any:
     return b.op(node.op.name, *operands, **node.attrs)
 
@@ -84,6 +84,14 @@ def _gamma(b: Builder, node: Node, x: TfValue) -> TfValue:
     wide = x.cast(dtypes.float64)
     sign = b.op("SelectV2", b.op("Less", wide, 0), b.op("Sign", b.op("Sin", b.op("Mul", wide, math.pi))), 1)
     return b.op("Mul", sign, b.op("Exp", b.op("Lgamma", wide))).cast(x.dtype)
+
+
+@maps(ops.truncate_divide)
+def _truncate_divide(b: Builder, node: Node, x: TfValue, y: TfValue) -> TfValue:
+    if not x.dtype.is_floating:
+        return b.op("TruncateDiv", x, y)
+    quotient = b.op("RealDiv", x, y)  # TensorFlow's optimiser drops a TruncateDiv by 1, even of floats.
+    return b.op("SelectV2", b.op("Less", quotient, 0), b.op("Ceil", quotient), b.op("Floor", quotient))
 
 
 @maps(ops.truncate_mod)
@@ -368,6 +376,36 @@ def _matmul(b: Builder, node: Node, left: TfValue, right: TfValue) -> TfValue:
 @maps(ops.fourier)
 def _fourier(b: Builder, node: Node, x: TfValue) -> TfValue:
     return b.op("IFFT" if node.attrs["inverse"] else "FFT", x)
+
+
+@maps(ops.real_fourier)
+def _real_fourier(b: Builder, node: Node, x: TfValue) -> TfValue:
+    shape = node.inputs[0].shape
+    length = [shape[-1]] if shape and shape[-1] is not None else _cut(_shape(x), -1, None).cast(int32)
+    return b.op("RFFT", x, length, Tcomplex=node.output.dtype)
+
+
+@maps(ops.inverse_real_fourier)
+def _inverse_real_fourier(b: Builder, node: Node, x: TfValue, length: TfValue) -> TfValue:
+    return b.op("IRFFT", x, b.op("Reshape", length.cast(int32), [1]), Treal=node.output.dtype)
+
+
+@maps(ops.svd, ops.eigh, ops.eig)
+def _decomposition(b: Builder, node: Node, x: TfValue) -> list[TfValue]:
+    attrs: dict[str, Any] = {"compute_uv" if node.op is ops.svd else "compute_v": len(node.outputs) > 1}
+    attrs |= {"full_matrices": node.attrs["full_matrices"]} if node.op is ops.svd else {}
+    attrs |= {"Tout": node.outputs[0].dtype} if node.op is ops.eig else {}
+    return [result.cast(value.dtype) for result, value in zip(b.op(node.op.name, x, **attrs), node.outputs)]
+
+
+@maps(ops.lu)
+def _lu(b: Builder, node: Node, x: TfValue) -> list[TfValue]:
+    return b.op("Lu", x, output_idx_type=int64)
+
+
+@maps(ops.tridiagonal_solve)
+def _tridiagonal_solve(b: Builder, node: Node, lower: TfValue, main: TfValue, upper: TfValue, rhs: TfValue) -> TfValue:
+    return b.op("TridiagonalSolve", b.op("Pack", upper, main, lower, axis=-2), rhs)
 
 
 @maps(ops.argsort)

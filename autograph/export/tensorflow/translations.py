@@ -208,7 +208,8 @@ _PLAIN = {
     FloorDiv=floordiv FloorMod=floormod Pow Maximum Minimum SquaredDifference DivNoNan=divide_no_nan
     MulNoNan=multiply_no_nan Xlogy Xlog1py Xdivy Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot
     SegmentSum SegmentMean SegmentMax SegmentMin SegmentProd UnsortedSegmentSum UnsortedSegmentMax UnsortedSegmentMin
-    UnsortedSegmentProd InvertPermutation NextAfter=nextafter
+    UnsortedSegmentProd InvertPermutation NextAfter=nextafter Igamma Igammac Betainc Polygamma Zeta BesselI0=bessel_i0
+    BesselI0e=bessel_i0e BesselI1=bessel_i1 BesselI1e=bessel_i1e
     """,
     tf: """
     TruncateDiv=truncatediv TruncateMod=truncatemod Mod=truncatemod Complex StopGradient ClipByValue SelectV2=where
@@ -221,9 +222,9 @@ _PLAIN = {
     tf.nn: "Relu Relu6 Elu Selu Softsign Softmax LogSoftmax L2Loss=l2_loss",
     tf.linalg: """
     Cholesky Cross MatrixDeterminant=det MatrixBandPart=band_part MatrixDiag=diag MatrixDiagPart=diag_part
-    MatrixSetDiag=set_diag Diag=tensor_diag
+    MatrixSetDiag=set_diag Diag=tensor_diag DiagPart=tensor_diag_part MatrixSquareRoot=sqrtm MatrixLogarithm=logm
     """,
-    tf.signal: "FFT IFFT FFT2D IFFT2D RFFT IRFFT RFFT2D IRFFT2D",
+    tf.signal: "FFT IFFT FFT2D IFFT2D RFFT IRFFT RFFT2D IRFFT2D FFT3D IFFT3D RFFT3D IRFFT3D",
 }
 
 TRANSLATIONS: dict[str, Callable[..., Any]] = {
@@ -306,6 +307,14 @@ TRANSLATIONS: dict[str, Callable[..., Any]] = {
     "Qr": lambda x, *, full_matrices=False: _named("q r", tf.linalg.qr(x, full_matrices)),
     "Svd": lambda x, *, full_matrices=False: _named("s u v", tf.linalg.svd(x, full_matrices)),
     "SelfAdjointEigV2": lambda x: _named("e v", tf.linalg.eigh(x)),
+    "Eig": lambda x: _named("e v", tf.linalg.eig(x)),
+    "Lu": lambda x, *, output_idx_type=int32: _named("lu p", tf.linalg.lu(x, output_idx_type)),
+    "TridiagonalSolve": lambda diagonals, rhs, *, perturb_singular=False: tf.linalg.tridiagonal_solve(
+        diagonals, rhs, perturb_singular=perturb_singular
+    ),
+    "TridiagonalMatMul": lambda upper, main, lower, rhs: tf.linalg.tridiagonal_matmul(
+        tf.concat([upper, main, lower], -2), rhs
+    ),
     "MatrixDiagV3": lambda x, k, rows, columns, fill, *, align="RIGHT_LEFT": tf.linalg.diag(
         x,
         k=static(k, "k"),

@@ -4,7 +4,7 @@ Arrays among the arguments become tensors. A definition takes the same arguments
 double precision unless the row is `exact`.
 """
 
-from op_table import algebra, layout, maths, networks, selection
+from op_table import algebra, layout, maths, networks, selection, solvers
 from op_table.rows import TABLE
 
-__all__ = ["TABLE", "algebra", "layout", "maths", "networks", "selection"]
+__all__ = ["TABLE", "algebra", "layout", "maths", "networks", "selection", "solvers"]
