@@ -26,6 +26,7 @@ from autograph.api.elementwise import (
     acos, acosh, add_n, asin, asinh, atan, atan2, atanh, clip_by_value, complex, cos, cosh, exp, floor, round,
     saturate_cast, scalar_mul, sigmoid, sign, sin, sinh, sqrt, square, tan, tanh, truncatediv, truncatemod,
 )
+from autograph.api.factorisations import eig, eigvals
 from autograph.api.function import function
 from autograph.api.gradients import RegisterGradient, grad_pass_through, stop_gradient
 from autograph.api.inspection import explain, profile
@@ -52,6 +53,7 @@ from autograph.api.selection import (
     tensor_scatter_nd_add, tensor_scatter_nd_max, tensor_scatter_nd_min, tensor_scatter_nd_sub,
     tensor_scatter_nd_update, unravel_index, where,
 )
+from autograph.api.sparse import SparseTensor
 from autograph.export.pickles import Unpickler
 from autograph.runtime.dtypes import (
     DType, as_dtype, bool, complex128, complex64, float16, float16 as half, float32, float64, float64 as double, int16,
@@ -78,36 +80,36 @@ from autograph import errors
 if _typing.TYPE_CHECKING:
     from autograph import (
         autodiff, autograph, bitwise, config, data, debugging, distribute, dtypes, keras, linalg, math, nest, nn, onnx,
-        optimizers, random, saved_model, signal, test, train,
+        optimizers, random, saved_model, signal, sparse, test, train,
     )
 
 __all__ = [
-    "Assert", "DType", "GradientTape", "IndexedSlices", "Module", "RegisterGradient", "Tensor", "TensorArray",
-    "TensorShape", "TensorSpec", "UnconnectedGradients", "Unpickler", "Variable", "VariableAggregation",
+    "Assert", "DType", "GradientTape", "IndexedSlices", "Module", "RegisterGradient", "SparseTensor", "Tensor",
+    "TensorArray", "TensorShape", "TensorSpec", "UnconnectedGradients", "Unpickler", "Variable", "VariableAggregation",
     "VariableSynchronization", "abs", "acos", "acosh", "add", "add_n", "argmax", "argmin", "argsort", "as_dtype",
     "asin", "asinh", "assert_equal", "assert_greater", "assert_less", "assert_rank", "atan", "atan2", "atanh",
     "autodiff", "autograph", "bitcast", "bitwise", "bool", "boolean_mask", "broadcast_dynamic_shape",
     "broadcast_static_shape", "broadcast_to", "case", "cast", "clip_by_global_norm", "clip_by_norm", "clip_by_value",
     "complex", "complex64", "complex128", "concat", "cond", "config", "constant", "control_dependencies",
     "convert_to_tensor", "cos", "cosh", "cumsum", "custom_gradient", "data", "debugging", "device", "distribute",
-    "divide", "double", "dtypes", "dynamic_partition", "dynamic_stitch", "einsum", "ensure_shape", "equal", "errors",
-    "executing_eagerly", "exp", "expand_dims", "explain", "eye", "fill", "float16", "float32", "float64", "floor",
-    "foldl", "foldr", "function", "gather", "gather_nd", "get_logger", "get_static_value", "grad", "grad_pass_through",
-    "gradients", "greater", "greater_equal", "group", "half", "hessian", "hessians", "histogram_fixed_width",
-    "identity", "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "jacfwd", "jacobian", "jacrev", "jit",
-    "jvp", "keras", "less", "less_equal", "linalg", "linspace", "logical_and", "logical_not", "logical_or", "map_fn",
-    "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope", "negative", "nest", "newaxis", "nn",
-    "no_op", "norm", "not_equal", "numpy_function", "one_hot", "ones", "ones_like", "onnx", "optimizers", "pad", "pow",
-    "print", "profile", "py_function", "random", "range", "rank", "realdiv", "reduce_all", "reduce_any",
-    "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "repeat", "reshape",
-    "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "saved_model", "scalar_mul", "scan", "scatter_nd",
-    "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin", "sinh", "size", "slice", "sort",
-    "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string", "subtract", "switch_case", "tan", "tanh",
-    "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub",
-    "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train", "transpose", "truediv",
-    "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique", "unique_with_counts",
-    "unravel_index", "unstack", "value_and_grad", "vectorized_map", "vjp", "vmap", "where", "while_loop", "zeros",
-    "zeros_like",
+    "divide", "double", "dtypes", "dynamic_partition", "dynamic_stitch", "eig", "eigvals", "einsum", "ensure_shape",
+    "equal", "errors", "executing_eagerly", "exp", "expand_dims", "explain", "eye", "fill", "float16", "float32",
+    "float64", "floor", "foldl", "foldr", "function", "gather", "gather_nd", "get_logger", "get_static_value", "grad",
+    "grad_pass_through", "gradients", "greater", "greater_equal", "group", "half", "hessian", "hessians",
+    "histogram_fixed_width", "identity", "init_scope", "int8", "int16", "int32", "int64", "is_tensor", "jacfwd",
+    "jacobian", "jacrev", "jit", "jvp", "keras", "less", "less_equal", "linalg", "linspace", "logical_and",
+    "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
+    "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function", "one_hot", "ones", "ones_like",
+    "onnx", "optimizers", "pad", "pow", "print", "profile", "py_function", "random", "range", "rank", "realdiv",
+    "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
+    "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "saved_model",
+    "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
+    "sinh", "size", "slice", "sort", "sparse", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
+    "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train",
+    "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
+    "unique_with_counts", "unravel_index", "unstack", "value_and_grad", "vectorized_map", "vjp", "vmap", "where",
+    "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

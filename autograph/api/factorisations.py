@@ -155,7 +155,7 @@ def _with_fixed_signs(x: Tensor, *vectors: Tensor) -> Sequence[Tensor]:
     if is_small is False or x.dtype.is_complex:
         return vectors
     rows = dimension(vectors[0], -2)
-    direction = _LEAN[:, :rows] if isinstance(rows, int) else gather(_LEAN, arrays.arange(rows) % _LEAN.size, axis=1)
+    direction = _LEAN[:, :rows] if is_small is True else gather(_LEAN, arrays.arange(rows) % _LEAN.size, axis=1)
     is_opposed = matmul(cast(direction, x.dtype), vectors[0]) < 0
     return [select(is_opposed if is_small is True else is_opposed & is_small, -each, each) for each in vectors]
 

@@ -21,17 +21,13 @@ _ADVICE = {
     "compat Graph Session placeholder": "build graphs with tf.function",
     "strings lookup as_string": "turn text into integer ids in Python first",
     "ragged RaggedTensor RaggedTensorSpec": "pad, and mask with tf.sequence_mask; or keep flat values with segment ids",
-    "sparse SparseTensor SparseTensorSpec": (
-        "use tf.gather with tf.math.unsorted_segment_sum, or tf.scatter_nd to make the tensor dense"
-    ),
+    "sparse": "work on a SparseTensor's indices and values, with tf.gather and tf.math.unsorted_segment_sum",
+    "SparseTensorSpec": "state the indices, values and shape as three TensorSpecs, and make the SparseTensor inside",
     "summary profiler": "return the values and log them from Python, or use tf.print",
     "io image audio data.TFRecordDataset data.TextLineDataset data.FixedLengthRecordDataset": (
         "load the data with Python, then use tf.data.Dataset.from_tensor_slices or from_generator"
     ),
-    "linalg.LinearOperator linalg.lu linalg.lu_solve": "use tf.linalg.solve on a dense matrix",
-    "linalg.eig linalg.eigvals eig eigvals": (
-        "use tf.linalg.eigh for a self-adjoint matrix, or SciPy through tf.numpy_function"
-    ),
+    "linalg.LinearOperator": "use tf.linalg.solve on a dense matrix, or tf.linalg.tridiagonal_solve",
     "math linalg signal": "compose it of other ops, or call SciPy through tf.numpy_function",
     "experimental types": "use the op's name in tf, and a named tuple or a dataclass to group tensors",
     "raw_ops python load_op_library": "use tf.numpy_function with tf.custom_gradient",

@@ -108,11 +108,15 @@ def _sparse(value: Any, op: str) -> SparseTensor:
     return value
 
 
+def _inside(x: SparseTensor, op: str) -> SparseTensor:
+    are_inside = reduce_all((x.indices >= 0) & (x.indices < x.dense_shape))
+    expect(are_inside, op, "an index is out of range for the shape {}", x.dense_shape)
+    return x
+
+
 def _positions(x: SparseTensor, op: str) -> Tensor:
     """Where each value lies in the flattened dense tensor."""
-    indices, sizes = x.indices, x._sizes()
-    are_inside = reduce_all((indices >= 0) & (indices < x.dense_shape))
-    expect(are_inside, op, "an index is out of range for the shape {}", x.dense_shape)
+    indices, sizes = _inside(x, op).indices, x._sizes()
     count = arrays.reduce(ops.reduce_prod, cast(arrays.integers(sizes), dtypes.float64))
     expect(count < 2.0**63, op, "the shape {} has too many elements to number", x.dense_shape)
     positions = arrays.zeros([dimension(indices, 0)], dtypes.int64)
@@ -199,7 +203,7 @@ def reduce_sum(
     name: str | None = None,
 ) -> Any:
     """The sum over some axes, or all. It is dense unless `output_is_sparse`."""
-    rank = len((x := _sparse(sp_input, "reduce_sum"))._known)
+    rank = len((x := _inside(_sparse(sp_input, "reduce_sum"), "reduce_sum"))._known)
     summed = range(rank) if axis is None else [shapes.normalize_axis(each, rank) for each in axis_list(axis)]
     axes = [None if each in summed else each for each in range(rank) if keepdims or each not in summed]
     if output_is_sparse:

@@ -116,6 +116,26 @@ PROGRAMS = {
         *each(tf.signal, "fft ifft fft2d ifft2d", a.z),
         *(tf.complex(a.x, a.p), tf.signal.irfft(tf.signal.rfft(a.image)), tf.matmul(a.z[None], a.z, transpose_b=True)),
     ],
+    "solvers": lambda tf, a: [
+        *(*tf.linalg.lu(a.x[:3]), tf.linalg.lu_solve(*tf.linalg.lu(a.x[:3]), a.p[:3])),
+        *each(tf.linalg, "tridiagonal_solve tridiagonal_matmul", a.definite, a.definite[:, :2]),
+        tf.linalg.tridiagonal_solve(a.definite, a.definite[:2], "matrix", transpose_rhs=True),
+        *each(tf.linalg, "sqrtm eigvals tensor_diag_part", a.definite),
+        *(abs(tf.linalg.eig(a.definite)[1]), tf.linalg.logm(a.z[:, :2]), tf.linalg.svd(a.z, compute_uv=False)),
+    ],
+    "special": lambda tf, a: [
+        *each(tf.math, "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", 5 * a.x),
+        *each(tf.math, "erfcinv is_non_decreasing is_strictly_increasing", a.p),
+        *each(tf.math, "igamma igammac zeta", 1 + a.p, 3 * abs(a.x)),
+        *(tf.math.betainc(1 + a.p, abs(a.x), a.p), tf.math.polygamma(tf.floor(4 * a.p), abs(a.x))),
+    ],
+    "signals": lambda tf, a: [
+        *each(tf.signal, "fft3d ifft3d irfft3d", tf.complex(a.cube, 0 * a.cube)),
+        *(tf.signal.rfft3d(a.image), tf.signal.overlap_and_add(a.cube, 2), tf.signal.dct(a.x, 1)),
+        *[tf.signal.dct(a.x, kind, norm=norm) for kind in (2, 3, 4) for norm in (None, "ortho")],
+        tf.signal.idct(a.x, n=5),
+        tf.signal.inverse_stft(a.z, 6, 2, window_fn=tf.signal.inverse_stft_window_fn(2)),
+    ],
     "layers": lambda tf, a: [
         *each(tf.nn, "relu leaky_relu elu gelu silu softmax log_softmax l2_loss", a.x),
         *(

@@ -53,6 +53,7 @@ def only_ours(x, y, i):
         (i - 9) >> (i * 40),
         i << (i * 40),
     ]
+    results += [tf.truncatediv(3 * x, 1.0), tf.truncatediv(3 * x, tf.ones_like(x))]
     results += [tf.random.stateless_uniform([5], [i, 3]), tf.random.stateless_normal([2, i], [i, 4])]
     with tf.GradientTape() as tape:
         tape.watch([x, y])
@@ -82,3 +83,16 @@ def test_tensorflow_runs_what_only_we_have(function, tmp_path):
     )
     autograph.saved_model.save(module, tmp_path)
     assert_same(tensorflow.saved_model.load(str(tmp_path)).run(*map(tensorflow.constant, arrays)), module.run(*arrays))
+
+
+def sparse_results(tf, arrays):
+    x, y = (tf.sparse.from_dense(arrays[name] * (arrays[name] > 0.4)) for name in ("x", "p"))
+    lists = [x, tf.sparse.transpose(x), tf.sparse.add(x, y * -1.0), tf.sparse.add(x, y * -1.0, threshold=0.7)]
+    lists += [tf.sparse.reduce_sum(x, 1, keepdims=True, output_is_sparse=True)]
+    dense = [tf.sparse.to_dense(x, 2.0), tf.sparse.reduce_sum(x, 0), tf.sparse.add(x, arrays["p"])]
+    dense += [tf.sparse.sparse_dense_matmul(x, arrays["p"], adjoint_b=True)]
+    return [part for each in lists for part in (each.indices, each.values, each.dense_shape)] + dense
+
+
+def test_sparse_tensors_list_the_elements_that_tensorflows_do():
+    assert_same(*[sparse_results(tf, op_catalogue.inputs()) for tf in (autograph, tensorflow)])

@@ -35,6 +35,7 @@ _LINEAR_IN: dict[ops.Primitive, set[int]] = {
     ops.divide: {0},
     ops.solve: {1},
     ops.triangular_solve: {1},
+    ops.tridiagonal_solve: {3},
 }
 _FIX = "use reverse mode: `grad`, `vjp`, `jacrev` or a GradientTape."
 
