@@ -15,6 +15,7 @@ from autograph.api.matrices import adjoint as adjoint_of
 from autograph.api.matrices import as_matrix, diag_part, matrix_transpose
 from autograph.api.reductions import count_nonzero, reduce_all, reduce_max, reduce_sum
 from autograph.api.selection import gather, take_along
+from autograph.api.stepwise import apply_stepwise
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.pickling import pickled_as
 from autograph.tracing import arrays
@@ -96,7 +97,8 @@ def cholesky_solve(chol: Any, rhs: Any, name: str | None = None) -> Tensor:
 
 def lu(input: Any, output_idx_type: Any = dtypes.int32, name: str | None = None) -> Lu:
     """A unit lower and an upper triangle in one matrix, whose product is the rows `p`. It must be invertible."""
-    factors, order = apply(ops.lu, as_tensor(input))
+    x = as_matrix(input, "lu")
+    factors, order = apply_stepwise(ops.lu, dimension(x, -1), x)
     expect(reduce_all(diag_part(factors) != 0), "lu", "the matrix is not invertible")
     return Lu(factors, cast(order, output_idx_type))
 

@@ -7,10 +7,10 @@ from typing import Any
 from autograph.api.arguments import expect, one_of, ranked
 from autograph.api.elementwise import conj
 from autograph.api.matrices import as_matrix, diag_part, matrix_transpose, pad_last_axis
+from autograph.api.stepwise import apply_stepwise
 from autograph.runtime import ops
 from autograph.tracing import arrays
 from autograph.tracing.arrays import dimension, shifted
-from autograph.tracing.dispatch import apply
 from autograph.tracing.operands import unify
 from autograph.tracing.tensor import Tensor
 
@@ -57,7 +57,8 @@ def tridiagonal_solve(
     lower, main, upper, b = _operands("tridiagonal_solve", diagonals, rhs, diagonals_format)
     is_vector = b._rank is not None and b._rank == main._rank
     sides = b[..., None] if is_vector else matrix_transpose(b) if transpose_rhs else b
-    x = apply(ops.tridiagonal_solve, lower, main, upper, conj(sides) if conjugate_rhs else sides)
+    sides = conj(sides) if conjugate_rhs else sides
+    x = apply_stepwise(ops.tridiagonal_solve, dimension(main, -1), lower, main, upper, sides)
     return x[..., 0] if is_vector else x
 
 

@@ -152,13 +152,13 @@ def test_a_sum_of_negative_zeros_is_positive(length):
 def test_a_host_call_is_listed_and_the_loop_around_it_stays_compiled():
     def power_iteration(x):
         for _ in tf.range(3):
-            x = x / tf.linalg.eigvalsh(x)[-1] + 0.1
+            x = x / tf.linalg.qr(x).r[0, 0] + 0.1
         return x
 
     x = tf.constant(np.diag(np.arange(1.0, 7.0)))
     concrete = tf.function(power_iteration).get_concrete_function(x)
     (call,) = concrete.host_calls()
-    assert call.name == "SelfAdjointEigV2" and call.location.file == __file__
+    assert call.name == "Qr" and call.location.file == __file__
     assert "while" in concrete.compiler_ir("loops")
     np.testing.assert_allclose(concrete(x), power_iteration(x))
 

@@ -165,3 +165,13 @@ def test_solvers_run_inside_a_loop_over_rows():
 
     x = normal((200, 4, 4))
     assert_close(compiled(each, x)[::40], each(tf.constant(x[::40])).numpy())
+
+
+def test_a_long_eager_solve_has_a_gradient():
+    diagonals, b = normal((3, 200)) + np.array([[0], [5], [0]]), normal(200)
+    matrix = np.diag(diagonals[0, :-1], 1) + np.diag(diagonals[1]) + np.diag(diagonals[2, 1:], -1)
+    with tf.GradientTape() as tape:
+        tape.watch(side := tf.constant(b))
+        solution = tf.linalg.tridiagonal_solve(diagonals, side)
+    assert_close(solution.numpy(), np.linalg.solve(matrix, b))
+    assert_close(tape.gradient(solution, side).numpy(), np.linalg.solve(matrix.T, np.ones(200)))

@@ -120,8 +120,9 @@ PROGRAMS = {
         *(*tf.linalg.lu(a.x[:3]), tf.linalg.lu_solve(*tf.linalg.lu(a.x[:3]), a.p[:3])),
         *each(tf.linalg, "tridiagonal_solve tridiagonal_matmul", a.definite, a.definite[:, :2]),
         tf.linalg.tridiagonal_solve(a.definite, a.definite[:2], "matrix", transpose_rhs=True),
-        *each(tf.linalg, "sqrtm eigvals tensor_diag_part", a.definite),
-        *(abs(tf.linalg.eig(a.definite)[1]), tf.linalg.logm(a.z[:, :2]), tf.linalg.svd(a.z, compute_uv=False)),
+        *each(tf.linalg, "sqrtm tensor_diag_part", a.definite),
+        tf.sort(tf.math.real(tf.linalg.eigvals(a.definite))),  # TensorFlow's come in no particular order.
+        *(tf.sort(abs(tf.linalg.eig(a.definite)[1])), tf.linalg.logm(a.z[:, :2]), tf.linalg.svd(a.z, compute_uv=False)),
     ],
     "special": lambda tf, a: [
         *each(tf.math, "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", 5 * a.x),

@@ -166,4 +166,4 @@ def test_a_gradient_agrees_with_differences(name):
 
 def test_a_gradient_that_is_missing_is_not_taken_for_zero():
     with pytest.raises(NotImplementedError, match="no gradient"):
-        tf.grad(lambda a: np.i0(a).sum())(np.ones(3))
+        tf.grad(lambda a: np.linalg.eigh(a, "U").eigenvalues.sum())(np.eye(3))
