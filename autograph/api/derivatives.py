@@ -99,14 +99,14 @@ def _transformed(maker: Any, fun: Any, argnums: Any, *options: bool) -> Any:
 
 
 def _made(maker: Any, fun: Any, argnums: Any, *options: bool) -> Callable[..., Any]:
-    from autograph.tracing.jit import derivatives
+    from autograph.tracing.jit import derivatives, pullbacks
     from autograph.tracing.jit.transformed import Transformed
 
     rules: dict[Any, Callable[..., Any]] = {
         grad: derivatives.gradient,
         value_and_grad: derivatives.value_and_gradient,
         jvp: derivatives.value_and_tangent,
-        vjp: derivatives.value_alone,
+        vjp: pullbacks.value_alone,
         jacfwd: functools.partial(derivatives.jacobians, derivatives.by_columns),
         jacrev: functools.partial(derivatives.jacobians, derivatives.by_rows),
         jacobian: functools.partial(derivatives.jacobians, derivatives.by_the_fewer),

@@ -104,6 +104,20 @@ def test_a_tape_that_stops_with_the_accumulator_has_seen_the_last_tangent(agree)
     agree(second, [(X,)])
 
 
+def test_the_tangent_of_a_sparse_gradient(agree):
+    table = tf.Variable(X)
+
+    def product(rows):
+        with Accumulator(table, V) as accumulator:
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.gather(table, rows) ** 2)
+            gradient = tape.gradient(loss, table)
+        return accumulator.jvp(gradient)
+
+    np.testing.assert_allclose(tf.convert_to_tensor(product([2, 0, 2])), V * [2, 0, 4])
+    agree(product, [(tf.constant([2, 0, 2]),)])
+
+
 def test_an_accumulator_inside_a_loop(agree):
     def newton(x):
         for _ in tf.range(4):
@@ -176,6 +190,7 @@ def test_custom_gradients_are_transposed_or_refused(compiled):
         lambda g: g * g,
         lambda g: g + tf.ensure_shape(tf.numpy_function(np.negative, [g], tf.float64), [3]),
         lambda g: V,
+        *[lambda g: np.roll(g.numpy(), 1) - g.numpy()] * (not compiled),
     ):
         with pytest.raises(Exception, match="use reverse mode"):
             tangent(gradient)

@@ -39,6 +39,13 @@ def until_small(u):
     return np.stack(history).sum(0)
 
 
+def halvings(u):
+    found = []
+    while u[0] > 0.1:
+        found.append(u := u / 2)
+    return found
+
+
 def with_a_handler(u):
     try:
         return np.linalg.solve(np.outer(u, [1, 0, 0, 0]), u)
@@ -92,6 +99,14 @@ def test_nests_argnums_and_auxiliary_data(mode, wrap):
     for ours, theirs in ((found["sum"], expected["sum"]), (found["all"][0], expected["all"][0])):
         for block, wanted in zip((*ours[0], ours[1]), (*theirs[0], theirs[1]), strict=True):
             np.testing.assert_allclose(block, np.array(wanted, float), strict=True)
+
+
+def test_auxiliary_data_comes_back_as_it_was():
+    def function(x):
+        return x * x, {"count": 2**40, "name": "square", "best": x.argmax(), "size": int(x[2] * 1e10)}
+
+    expected = function(X)[1]
+    assert tf.vjp(function, X, has_aux=True)[2] == tf.jvp(function, (X,), (V,), has_aux=True)[2] == expected
 
 
 def test_only_the_argument_varies_and_not_another_name_of_it():
@@ -221,6 +236,7 @@ def test_a_handler_catches_the_failure_of_a_tangent():
         (lambda: tf.vjp(np.sin, X)[1](1.0), tf.errors.InvalidArgumentError, "cotangent of shape"),
         (lambda: tf.jacfwd(np.sin)(np.arange(3)), TypeError, "floats"),
         (lambda: tf.jacrev(np.argsort)(X), TypeError, "has_aux"),
+        (lambda: tf.jacfwd(halvings)(X), tf.errors.UnstageableError, "stacked"),
         (lambda: tf.hessian(np.sum, has_aux=True)(X), TypeError, "pair"),
     ],
 )

@@ -18,8 +18,9 @@ from autograph.tracing.gradients.queries import Followed
 from autograph.tracing.gradients.steps import Paths, is_inexact, key_of
 from autograph.tracing.gradients.tangents import Tangent
 from autograph.tracing.gradients.tape import GradientTape, UnconnectedGradients, identified
+from autograph.tracing.indexed_slices import IndexedSlices
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.staging.alternatives import optional, split
+from autograph.tracing.staging.alternatives import optional, split, unless_none
 from autograph.tracing.tensor import Tensor, TensorLike
 
 
@@ -66,7 +67,8 @@ class ForwardAccumulator:
         """The tangent of each tensor in a nest: its Jacobian times the accumulator's tangents."""
         zeros = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
         self._tape._require_own_trace()
-        targets = [split(leaf, _target) for leaf in tree.leaves(primals)]
+        leaves = tree.leaves(primals)
+        targets = [split(leaf, _target) for leaf in leaves]
         if self._log.hidden:
             raise tape_error(
                 "A py_function that a tf.function calls uses a tensor that has a tangent.",
@@ -75,7 +77,7 @@ class ForwardAccumulator:
             )
         found = self._log.of(targets) if self._trace is None else self._in_the_graph(targets, zeros)
         filled = [zero_tangent(x) if zeros and tangent is None else tangent for x, tangent in zip(targets, found)]
-        return tree.with_leaves(primals, filled)
+        return tree.with_leaves(primals, list(map(_like, leaves, filled)))
 
     def _in_the_graph(self, targets: list[TensorLike], zeros: bool) -> list[Any]:
         replay, seeds = self._tape._recording(), {key_of(x): tangent for x, tangent in self._seeds}
@@ -97,7 +99,15 @@ class ForwardAccumulator:
         return [None if each is None else optional(followed.of(key_of(x)), each) for x, each in zip(targets, tangents)]
 
 
+def _like(leaf: Any, tangent: Any) -> Any:
+    """The tangent of a sparse gradient is sparse too."""
+    if not isinstance(leaf, IndexedSlices):
+        return tangent
+    return unless_none(tangent, lambda values: IndexedSlices(values, leaf.indices, leaf.dense_shape))
+
+
 def _target(leaf: Any) -> TensorLike:
+    leaf = leaf.values if isinstance(leaf, IndexedSlices) else leaf
     if not isinstance(leaf, TensorLike):
         raise TypeError(f"Only a tensor or a Variable has a tangent, not {leaf!r:.80}.")
     return identified(leaf)

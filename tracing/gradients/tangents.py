@@ -11,6 +11,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph
 from autograph.runtime.transforms import drop_unused_nodes
@@ -24,6 +26,7 @@ from autograph.tracing.gradients.recording import GraphRecording
 from autograph.tracing.gradients.rules import registered
 from autograph.tracing.gradients.steps import Key, Paths, Step, key_of
 from autograph.tracing.gradients.surgery import prepare
+from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor
 
 Tangent = Tensor | None  # None is a zero that needs no arithmetic.
@@ -63,8 +66,7 @@ def tangents_of(step: Step, tangents: Sequence[Tangent], needed: Sequence[bool])
 
 def _transposed(step: Step, given: dict[int, Tensor], needed: Sequence[bool], is_users: bool) -> list[Tangent]:
     assert step.rule is not None
-    # A linear map has the same transpose at any point. Ones keep clear of the special cases that rules have for zeros.
-    upstreams = [_ones_like(x) if is_needed else None for x, is_needed in zip(step.outputs, needed)]
+    upstreams = [_any_point(x, is_users) if is_needed else None for x, is_needed in zip(step.outputs, needed)]
     sources = [upstream for upstream in upstreams if upstream is not None]
     asked = dataclasses.replace(step, wanted=[position in given for position in range(len(step.inputs))])
     with _recorded(sources) as recording:
@@ -91,7 +93,10 @@ def _dense(term: Any, primal: Tensor) -> Tensor:
     return total.dense()
 
 
-def _ones_like(x: Tensor) -> Tensor:
+def _any_point(x: Tensor, is_users: bool) -> Tensor:
+    """A linear map has the same transpose at any point, but rules have special cases for zeros."""
+    if is_users and not context.is_tracing():  # It may work on `.numpy()`, which shows only in a result that is not 0.
+        return as_tensor(np.random.default_rng(0).uniform(1, 2, x._array.shape).astype(x.dtype.dtype))
     ones = arrays.broadcast_to(arrays.cast(1, x.dtype), arrays.shape(x))
     return arrays.ensure_shape(ones, x._shape)
 

@@ -19,8 +19,10 @@ from autograph.tracing.gradients.steps import Key, Paths, Step, is_inexact, key_
 from autograph.tracing.gradients.tangents import NoTransposeError
 from autograph.tracing.gradients.tape import GradientTape, identified
 from autograph.tracing.jit.transformed import Application, tensor_of
+from autograph.tracing.operands import DynamicListBase
 from autograph.tracing.staging.alternatives import OneOf, split
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.tensor_array import TensorArray
 
 _UNKNOWN_SIZE = 64  # What an axis counts for in the choice of a mode, if only the run knows its size.
 
@@ -69,6 +71,9 @@ def with_present_leaves(nest: Any, leaves: Sequence[Any]) -> Any:
 
 
 def _tensor(leaf: Any) -> Any:
+    if isinstance(leaf, (DynamicListBase, TensorArray)):
+        summary = "The function returns a TensorArray, or a list whose length depends on the data."
+        raise UnstageableError(explain(summary, "A derivative is nested as the results are.", "return it stacked."))
     if type(leaf) is OneOf:
         return split(leaf, lambda each: arrays.cast(_tensor(each + 0.0), dtypes.float64))
     return identified(tensor_of(leaf))
@@ -93,12 +98,6 @@ def value_and_gradient(has_aux: bool, call: Application) -> Any:
 def gradient(has_aux: bool, call: Application) -> Any:
     value, gradients = value_and_gradient(has_aux, call)
     return (gradients, value[1]) if has_aux else gradients
-
-
-def value_alone(has_aux: bool, call: Application) -> Any:
-    """For a tape of the caller's, which is sure to follow all that the value depends on."""
-    taped = Taped(call, has_aux, [x for x in call.primals if is_inexact(x)])
-    return taped.like_value(taped.targets), *taped.aux
 
 
 def value_and_tangent(has_aux: bool, call: Application) -> Any:

@@ -13,10 +13,30 @@ from autograph.tracing.gradients.errors import tape_error
 from autograph.tracing.gradients.steps import is_inexact
 from autograph.tracing.gradients.tape import GradientTape
 from autograph.tracing.jit import crossing
-from autograph.tracing.jit.derivatives import conjugate, matched, present_leaves, with_present_leaves
+from autograph.tracing.jit.derivatives import Taped, conjugate, matched, present_leaves, with_present_leaves
 from autograph.tracing.jit.function import JitFunction
-from autograph.tracing.jit.transformed import Transformed, like, tensor_of
+from autograph.tracing.jit.transformed import Application, Transformed, like, tensor_of
 from autograph.tracing.tensor import EagerTensor, Tensor
+from autograph.tracing.weak import WeakScalar
+
+
+class _Kept:
+    """Text or a Python number, on its way out of a `tf.function` that would make a tensor of it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def value_alone(has_aux: bool, call: Application) -> Any:
+    """The rule. It only makes sure that the tape outside can follow all that the value depends on."""
+
+    def kept(leaf: Any) -> Any:
+        if type(leaf) is WeakScalar:
+            return call.result(leaf, tensor_of(leaf))
+        return _Kept(leaf) if type(leaf) in (bool, int, float, complex, str, bytes) else leaf
+
+    taped = Taped(call, has_aux, [x for x in call.primals if is_inexact(x)])
+    return taped.like_value(taped.targets), *tree.replace(kept, taped.aux)
 
 
 def with_pullback(function: Transformed, primals: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -30,6 +50,7 @@ def with_pullback(function: Transformed, primals: tuple[Any, ...]) -> tuple[Any,
         value, *aux = JitFunction._call(function, args, {}) if is_on_arrays else function(*args)
         targets = [tensor_of(leaf) for leaf in present_leaves(value)]
     pullback = _pullback(tape, primals, sources, value, targets)
+    aux = tree.map(lambda leaf: leaf.value if type(leaf) is _Kept else leaf, aux)
     value, *aux = tree.replace(_as_array, [value, *aux]) if is_on_arrays else [value, *aux]
     return value, pullback, *aux
 
