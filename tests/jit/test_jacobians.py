@@ -166,6 +166,8 @@ def test_a_pullback_keeps_what_it_needs_and_can_be_mapped():
     y, pullback = tf.vjp(lambda x: np.exp(x) * x, x)
     x[:] = y[:] = 0
     np.testing.assert_allclose(tf.vmap(pullback)(np.eye(4))[0], np.diag(np.exp(X) * (1 + X)))
+    inside = tf.function(lambda x: tf.vmap(tf.vjp(tf.exp, x)[1])(tf.eye(4, dtype=x.dtype))[0])
+    np.testing.assert_allclose(inside(tf.constant(X)), np.diag(np.exp(X)))
 
 
 def test_sizes_that_only_the_run_knows(backend):

@@ -145,10 +145,7 @@ class _NeverInPython(Function[..., Any]):
             raise
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if state.graph is None:
-            return self._call_on_own_values(args, kwargs)
-        with inlining():  # The function may be a pullback, which needs the caller's graph.
-            return super()._call(args, kwargs)
+        return self._call_on_own_values(args, kwargs) if state.graph is None else super()._call(args, kwargs)
 
 
 class Transformed(JitFunction[..., Any]):
@@ -185,7 +182,10 @@ class Transformed(JitFunction[..., Any]):
             return super()._call(args, kwargs)
         picked = _positions(self._argnums, len(args))  # A Python float would take a trace for each of its values.
         args = tuple(tree.replace(_widened, each) if at in picked else each for at, each in enumerate(args))
-        return self._as_tf_function(*args, **kwargs)
+        if state.graph is None:
+            return self._as_tf_function(*args, **kwargs)
+        with inlining():  # The function may be a pullback, which needs the caller's graph.
+            return self._as_tf_function(*args, **kwargs)
 
     def _exported(self) -> Function[..., Any]:
         """A plain function sees a spec as an array, which `tf` ops take too."""
