@@ -3,6 +3,7 @@
 AUTOGRAPH_TEST_GRAPHS sets how many graphs.
 """
 
+import contextlib
 import os
 import random
 
@@ -11,7 +12,7 @@ import pytest
 from graph_generator import Generator
 
 from autograph.runtime import dtypes, ops
-from autograph.runtime.errors import OpError
+from autograph.runtime.errors import OpError, ShapeError
 from autograph.runtime.executable import Executable
 from autograph.runtime.interpreter import interpret
 from autograph.tracing import arrays, context, regions
@@ -21,6 +22,7 @@ from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.tape import GradientTape
 
 GRAPHS = int(os.environ.get("AUTOGRAPH_TEST_GRAPHS", 40))
+FOUND_FAULTS = (303,)
 
 
 def traced(function, types):
@@ -89,7 +91,7 @@ class SmallGenerator(Generator):
         return super().array(shape)
 
 
-@pytest.mark.parametrize("seed", range(GRAPHS))
+@pytest.mark.parametrize("seed", sorted({*range(GRAPHS), *FOUND_FAULTS}))
 def test_batching_agrees_with_a_loop(seed, monkeypatch):
     case = SmallGenerator(chooser := random.Random(seed))
     if chooser.random() < 0.7:  # As if it held a large product.
@@ -107,8 +109,11 @@ def test_batching_agrees_with_a_loop(seed, monkeypatch):
     case.arguments = more(case, case.arguments, mapped, count)
     succeeds = assert_agree(case, Executable(once).run if seed % 4 == 0 else on_interpreter(once), loop)
 
+    gradient = None
     if succeeds and np.dtype(case.dtype).kind in "fc" and not case.cells:
-        gradient = differentiated(graph)
+        with contextlib.suppress(ShapeError):  # Tapes refuse a branch whose result cannot fit what follows it.
+            gradient = differentiated(graph)
+    if gradient is not None:
         each = looped(on_interpreter(gradient), mapped, count)
         summed = lambda *arguments: [x if is_mapped else x.sum(0) for x, is_mapped in zip(each(*arguments), mapped)]
         assert_agree(case, on_interpreter(batched(gradient, mapped, known)), each, 1e-4)

@@ -165,10 +165,12 @@ class BranchResiduals(Residuals):
         super().__init__(branch, costly)
         self.node = node
         self.in_loop = in_loop
+        # Only these are sure to be there before the If. A sparse gradient may bring indices from after it.
+        self._used = set(branch.captures() if in_loop else ())
 
     def answers_for(self, value: Value) -> bool:
         # The loop around would save a large array of its own in every iteration, and not only when this branch runs.
-        large = self.in_loop and value in self.costly and not _at_most(value, _WORTH_A_COPY)
+        large = value in self._used and value in self.costly and not _at_most(value, _WORTH_A_COPY)
         return large or super().answers_for(value)
 
     def save(self, value: Value) -> Tensor:
