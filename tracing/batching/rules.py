@@ -152,7 +152,7 @@ def shape(node: Node, count: Any, x: Batched) -> Tensor:
 
 @batches(ops.ensure_shape)
 def ensure_shape(node: Node, count: Any, x: Batched) -> Tensor:
-    return arrays.ensure_shape(x.tensor, (None, *node.output.shape))
+    return arrays.ensure_shape(x.tensor, batch_shape(count, node.output.shape))
 
 
 def _keeps_length(node: Node, mapped: Sequence[bool]) -> bool:
