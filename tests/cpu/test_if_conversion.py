@@ -56,7 +56,8 @@ def random_loop(chooser):
                 lines.append("count += 1" if target == "count" else f"{target} {pick(['=', '+='])} {value}")
         return [f"    {line}" for line in lines]
 
-    body = ["for i in range(len(x)):", "    t = x[i]", *block(2), "return z, count"]
+    copies = pick(["y, m = y.copy(), m.copy()"] * 3 + ["pass"])  # A kernel may write back only what is its own.
+    body = [copies, "for i in range(len(x)):", "    t = x[i]", *block(2), "return y, m, z, count"]
     return "\n    ".join(["def subject(x, y, m, n, k):", "z, count = np.ones(n), 0", *body])
 
 

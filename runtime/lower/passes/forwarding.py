@@ -26,7 +26,9 @@ def is_element(access: Expression) -> bool:
 
 def may_change(statement: Statement, element: Expression) -> bool:
     home = element.detail.buffer.home
-    if isinstance(statement, Store) and statement.target.detail is element.detail:
+    if isinstance(statement, Store):
+        if statement.target.detail is not element.detail:
+            return statement.target.detail.buffer.home is home
         return not any(expanded(a - b).value for a, b in zip(statement.target.operands, element.operands))
     if home.role is not Role.OWNED and any(isinstance(each, Host) for each in walk([statement])):
         return True
@@ -55,7 +57,7 @@ def _forward(block: Block, known: Known, aliases: dict[Expression, Expression]) 
             each = Let(each.symbol, known[each.value])
         elif isinstance(each, If):
             each = each.with_blocks(lambda side: _forward(side, known.copy(), aliases))
-        for load in [load for load in known if may_change(each, load)]:
+        for load in [] if isinstance(each, Let) else [load for load in known if may_change(each, load)]:
             del known[load]
         match each:
             case Let(value, element) | Store(element, value) if is_element(element) and not value.arrays:

@@ -85,7 +85,7 @@ class _Analysis:
                     self.note_sizes(array)
             case If(test, then, otherwise) if _raises(then) or _raises(otherwise):
                 self.facts.assume(self.ssa.meaning(test), not _raises(then))
-            case While():
+            case While() if statement in self.invariants:
                 for invariant in self.invariants[statement].always:
                     self.facts.assume(invariant)
 
@@ -132,6 +132,13 @@ def _natural(size: Expression, most: int | None = None) -> Expression:
     return (size > -1) & (TRUE if most is None else size <= most)
 
 
+def _may_gain(statement: Statement) -> bool:
+    """Whether it checks, divides or has an open size. Finding a loop's invariants takes longer than lowering it."""
+    if isinstance(statement, Check) or any(map(scalar.is_size, statement.own_footprint.uses)):
+        return True
+    return any(x.op in ("div", "rem") and x.dtype.is_integer for x in scalar.walk(statement.expressions()))
+
+
 def _raises(block: Block) -> bool:
     return any((isinstance(x, Check) and x.holds is FALSE) or (isinstance(x, Host) and x.raises) for x in block)
 
@@ -175,6 +182,8 @@ class _Simplifier:
                 return self._check(statement)
             case If():
                 return self._branch(statement)
+            case While() if not any(map(_may_gain, walk(statement.body))):
+                return [statement]
             case While():
                 self.analysis.find_invariants(statement)
                 self.depth += 1
