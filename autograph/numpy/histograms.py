@@ -32,13 +32,14 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tensor:
     bins, least = as_positions(x), sizes.as_size(minlength)
     require(rank(bins) == 1, ValueError, "bincount needs a 1-dimensional array")
     require(least >= 0, ValueError, "'minlength' must not be negative")
-    require(arrays.reduce(ops.reduce_min, bins) >= 0, ValueError, "'list' argument must have no negative elements")
+    lowest, highest = (arrays.reduce(op, bins) for op in (ops.reduce_min, ops.reduce_max))  # In one pass.
+    require(lowest >= 0, ValueError, "'list' argument must have no negative elements")
     if weights is not None and bins._shape != (0,):
         weights = astype(weights, dtypes.float64, casting="safe")
         sizes.require_same_shape(bins, weights, "The weights and list don't have the same length.")
     else:
         weights = None
-    return _tallies(bins, weights, sizes.greatest(arrays.reduce(ops.reduce_max, bins), least - 1) + 1)
+    return _tallies(bins, weights, sizes.greatest(highest, least - 1) + 1)
 
 
 def _outer_edges(x: Tensor, bounds: Any) -> tuple[Tensor, Tensor]:

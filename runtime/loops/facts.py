@@ -21,6 +21,7 @@ from autograph.runtime.loops.scalar import FALSE, INDEX, TRUE, Expression
 
 _LONGEST_PROOF = 60  # Steps, with those that lead nowhere.
 _STEPS_OF_A_CASE = 8
+_MOST_STEPS = 4000  # Of many proofs: a few tenths of a second. Common loops take a few hundred.
 _MOST_BOUNDS = 8  # On one atom. The oldest are forgotten.
 _FARTHEST_CONSEQUENCE = 3
 _CHOICES = ("select", "min", "max")
@@ -56,11 +57,21 @@ def sides_of(choice: Expression) -> tuple[Expression, Expression, Expression]:
     return (a <= b if choice.op == "min" else b <= a), a, b
 
 
+class Budget:
+    """The steps that proofs may still take. Without them, only what is plain from intervals is proved."""
+
+    def __init__(self) -> None:
+        self.refill()
+
+    def refill(self) -> None:
+        self.steps = _MOST_STEPS
+
+
 class Facts:
     """What holds on every path to one point. A block that may not run works on a `copy`."""
 
     def __init__(self, guards: Guards) -> None:
-        self.guards = guards
+        self.guards, self.budget = guards, Budget()  # Copies share both.
         self.is_impossible = False  # Whether the facts contradict each other, so that no path comes here.
         self._outcomes: dict[Expression, bool] = {}
         self._values: dict[Expression, Polynomial] = {}
@@ -211,7 +222,7 @@ class Facts:
         self._intervals[atom] = (max(low, -reach), high) if slope > 0 else (low, min(high, reach))
         if rest.value is None:
             self._bounds[atom] = (fact, *self._bounds.get(atom, ()))[:_MOST_BOUNDS]
-        for other, its_slope in opposite if distance < _FARTHEST_CONSEQUENCE else ():
+        for other, its_slope in opposite if distance < _FARTHEST_CONSEQUENCE and self.budget.steps > 0 else ():
             self._add(fact * abs(its_slope) + other * abs(slope), distance + 1)
 
     def _bounds_on(self, atom: Expression, rising: bool) -> list[tuple[Polynomial, int]]:
@@ -240,7 +251,8 @@ class _Proof:
         if test.op in ("and", "or"):
             needs_all = outcome is (test.op == "and")
             return (all if needs_all else any)(self.of_test(facts, each, outcome) for each in test.operands)
-        if test.op == "select":
+        if test.op == "select" and facts.budget.steps > 0:
+            facts.budget.steps -= _STEPS_OF_A_CASE
             chooser, a, b = test.operands
             return all(self.of_test(facts.given(chooser, x), side, outcome) for x, side in ((True, a), (False, b)))
         if test.op in ("eq", "ne", "xor"):
@@ -270,8 +282,9 @@ class _Proof:
         if least >= 0 or facts.is_impossible or goal in facts.guards.inequalities:
             return True
         self.steps -= 1
-        if most < 0 or self.steps < 0 or not goal.is_small:
+        if most < 0 or min(self.steps, facts.budget.steps) < 0 or not goal.is_small:
             return False
+        facts.budget.steps -= 1
         atom = goal.newest
         if atom.symbols <= facts.guards.parameters:
             self.needs_guards = True
@@ -294,6 +307,7 @@ class _Proof:
     def _by_cases(self, facts: Facts, choice: Expression, quotient: Polynomial, rest: Polynomial) -> bool:
         test, *sides = sides_of(choice)
         self.steps -= _STEPS_OF_A_CASE
+        facts.budget.steps -= _STEPS_OF_A_CASE
         for outcome, side in zip((True, False), sides):
             case = facts.given(test, outcome)
             case._assume_equality(case.value(side) - Polynomial.of(choice), is_zero=True)

@@ -185,6 +185,8 @@ class _Simplifier:
             case While() if not any(map(_may_gain, walk(statement.body))):
                 return [statement]
             case While():
+                if not self.depth:
+                    self.facts.budget.refill()
                 self.analysis.find_invariants(statement)
                 self.depth += 1
                 with self.analysis.inside(statement):

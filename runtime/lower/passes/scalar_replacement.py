@@ -16,6 +16,7 @@ from autograph.runtime.lower.passes.forwarding import is_element, may_change
 from autograph.runtime.lower.passes.inductions import Induction, inductions
 
 _MOST_KEPT = 12
+_HEAVIEST = 500  # A longer body has no registers to spare, and time to wait for a load.
 
 
 def run(program: Program) -> Block:
@@ -26,7 +27,7 @@ def _each(block: Block) -> Block:
     result: Block = []
     for each in block:
         if isinstance(each, While) and not any(isinstance(inner, (For, While)) for inner in walk(each.body)):
-            result += _replaced(each)
+            result += _replaced(each) if each.weight < _HEAVIEST else [each]
         else:
             in_lanes = isinstance(each, For) and (each.dot or lanes.suits_lanes(each))  # They cannot take a branch.
             result.append(each if in_lanes else each.with_blocks(_each))

@@ -91,15 +91,17 @@ def _checked(code: Lowering, index: LazyTensor, size: Expression, source: Value)
     index = code.reusable(index, _CHEAP_INDEX) if steps is None else index
     limit = size if ("below", source, size) in code.known else _limit(code, source)
     if limit is None:
-        _check_all(code, index, steps, size)
+        _check_all(code, index, steps, size, source)
     elif (exceeds := limit > size) is not scalar.FALSE:  # The analysis of ranges will most often rule this out.
         with code.if_(exceeds, likely=False), contextlib.suppress(Unreachable):
-            _check_all(code, index, steps, size)
+            _check_all(code, index, steps, size, source)
     code.known["below", source, size] = True
     return LazyTensor(index.shape, scalar.cast(index.element, INDEX))
 
 
-def _check_all(code: Lowering, index: LazyTensor, steps: list[Expression] | None, size: Expression) -> None:
+def _check_all(
+    code: Lowering, index: LazyTensor, steps: list[Expression] | None, size: Expression, source: Value
+) -> None:
     if steps is not None:
         _check_corners(code, index, steps, size)
     elif is_tiny(index.shape):
@@ -107,7 +109,10 @@ def _check_all(code: Lowering, index: LazyTensor, steps: list[Expression] | None
             culprit = _worst(scalar.combined("min", elements), scalar.combined("max", elements))
             code.check(_is_below(scalar.cast(element, INDEX), size), errors.bad_index, culprit, size)
     else:
-        least, most = (code.reduce(combine, index.shape, index.__getitem__, index.dtype) for combine in ("min", "max"))
+        for combine in ("min", "max"):
+            if (combine, source) not in code.known:
+                code.known[combine, source] = code.reduce(combine, index.shape, index.__getitem__, index.dtype)
+        least, most = code.known["min", source], code.known["max", source]
         inside = (least > most) | ((least >= 0) & _is_below(scalar.cast(most, INDEX), size))
         code.check(inside, errors.bad_index, _worst(least, most), size)
 

@@ -108,6 +108,8 @@ def reduction(code: Lowering, x: LazyTensor, *, axes: tuple[int, ...] | None, ke
     op, axes = code.node.op, shapes.normalize_axes(axes, x.rank)
     assert isinstance(op, ops.Reduction)
     result = reduce(code, x.cast(ops.accumulator_dtype(x.dtype)), axes, op.combine).cast(x.dtype)
+    if op.combine in ("min", "max") and x.dtype.is_integer and len(axes) == x.rank and not result.buffers:
+        code.known[op.combine, code.node.inputs[0]] = result.element  # For the check of a gather's indices.
     return result if keepdims else _without(result, axes)
 
 
