@@ -194,10 +194,11 @@ def random_program(chooser):
         return pick([*names * 3, *names[-1:] * 5, "n", "k", "p", "q", "0", "1", "2"])
 
     def bounded(text):
-        return f"{text} % 19" if "*" in text or "+" in text else text  # Or loops would get ever longer.
+        """Or loops could get ever longer."""
+        return f"max(-3, min({text}, 13))" if set(text) & set("pq*") else text
 
     def limit(names):
-        return pick(["len(x)", "len(x)", "len(y)", "len(x) - 1", "len(y) - k", "n", "n", "5", number(names)])
+        return pick(["len(x)", "len(x)", "len(y)", "len(x) - 1", "len(y) - k", "n", "n", "5", bounded(number(names))])
 
     def test(names):
         first = f"{number(names)} {pick(['<', '<=', '>', '>=', '!=', '=='])} {pick([number(names), limit(names)])}"
@@ -210,7 +211,7 @@ def random_program(chooser):
     def statement(names, depth):
         kind, name = chooser.random(), f"i{next(loops)}"
         if depth and kind < 0.35:
-            start = pick(["0", "0", "1", "k", number(names)])
+            start = pick(["0", "0", "1", "k", bounded(number(names))])
             bounds = pick([f"{start}, {limit(names)}"] * 3 + [f"{limit(names)} - 1, {start} - 1, -1"])
             bounds = pick([bounds] * 5 + [f"{start}, {limit(names)}, 2", f"{start}, {limit(names)}, k"])
             return [f"for {name} in range({bounds}):", *block([*names, name], depth - 1, True)]
@@ -219,7 +220,7 @@ def random_program(chooser):
             going = pick([f"{walker} < {limit(names)}", f"{walker} > 0", f"{walker} >= k", "p < q", test(names)])
             step = pick([f"{walker} += 1", f"{walker} -= 1", f"{walker} -= k", f"{walker} = (p + q) // 2"])
             inside = [*block([*names, walker], depth - 1, True), f"    {step}", f"    {name} += 1"]
-            return [f"{name} = 0 * k", f"while {going} and {name} < 12:", *inside]
+            return [f"{name} = 0 * k", f"while ({going}) and {name} < 12:", *inside]
         if depth and kind < 0.6:
             return [f"if {test(names)}:", *block(names, depth - 1), *pick([[], ["else:", *block(names, depth - 1)]])]
         a, b, width = pick("xy"), pick("xy"), pick(["k", "k", "n", "2", "3"])
@@ -227,7 +228,7 @@ def random_program(chooser):
         forms += [f"{a} = {a}.at[{number(names)}].set(({b}[{number(names)}] + t) % 7)"] * 2
         forms += [f"t += tf.reduce_sum({a}[{window(names, width)}] * {b}[{window(names, width)}])"]
         forms += [f"{a} = {a}.at[{window(names, width)}].set({b}[{window(names, width)}] // 2)"]
-        forms += [f"t += m[{number(names)}, {number(names)}]", f"{pick('pq')} = {bounded(number(names))}"]
+        forms += [f"t += m[{number(names)}, {number(names)}]", f"{pick('pq')} = {number(names)}"]
         forms += [f"t += tf.reduce_sum({a}[{number(names)}:{number(names)}:{pick(['-1', '2', 'k'])}])", "y = y[1:]"]
         return [pick(forms)]
 
