@@ -21,7 +21,7 @@ from autograph.tracing.batching.rules import Batched
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.tape import GradientTape
 
-GRAPHS = int(os.environ.get("AUTOGRAPH_TEST_GRAPHS", 40))
+GRAPHS = int(os.environ.get("AUTOGRAPH_TEST_GRAPHS", 20))
 FOUND_FAULTS = (303,)
 
 

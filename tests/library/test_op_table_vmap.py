@@ -25,7 +25,7 @@ def looped(call, arrays, axes):
     return [np.stack(column) for column in zip(*[call(*map(tf.constant, item)) for item in items])]
 
 
-@pytest.mark.parametrize(("op", "path", "examples"), cases(TABLE, {"interpreter": (3, 2), "cpu": (24, 2)}))
+@pytest.mark.parametrize(("op", "path", "examples"), cases(TABLE, {"interpreter": (6, 2), "cpu": (36, 2)}))
 def test_vmap_matches_a_loop(op, path, examples):
     def check(data):
         call = Call(op, draw := Draw(data))
