@@ -330,7 +330,7 @@ def _all_at_once(item: AbstractValue, first: Any, columns: Iterator[np.ndarray])
     """A run's items, if they are numbers or tuples of them, as the `first` shows. One by one takes far longer."""
     if isinstance(item, Structure) and type(first) is tuple:
         fields = [_all_at_once(part, field, columns) for part, field in zip(item.parts(), first)]
-        return None if None in fields else list(zip(*fields))  # type: ignore[arg-type]
+        return None if None in fields else list(zip(*fields))
     if isinstance(item, Number):
         return next(columns).tolist()
     return list(next(columns)) if isinstance(first, np.generic) and not item.parts() and item.types() else None
