@@ -72,7 +72,9 @@ def bessel_i(order: int, x: Tensor, scaled: bool) -> Tensor:
     limit, terms = (19, 36) if dtype is dtypes.float64 else (9, 17)
     is_far = abs(x) > limit
     near, far = select(is_far, 0, x) / 2, select(is_far, abs(x), limit)
-    powers = polynomial([1 / (math.factorial(k) * math.factorial(k + order)) for k in range(terms)], near * near)
+    # Scaled so that no coefficient is zero in float32: ONNX Runtime would drop it, even from a float64 sum.
+    coefficients = [64**k / (math.factorial(k) * math.factorial(k + order)) for k in range(terms)]
+    powers = polynomial(coefficients, near * near / 64)
     ratios = [((2 * k - 1) ** 2 - 4 * order**2) / (8 * k) for k in range(1, terms - 4)]
     asymptote = polynomial([math.prod(ratios[:k]) for k in range(len(ratios))], 1 / far)
     asymptote *= apply(ops.rsqrt, far) / math.sqrt(2 * math.pi)
