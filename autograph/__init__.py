@@ -28,7 +28,7 @@ from autograph.api.elementwise import (
 )
 from autograph.api.factorisations import eig, eigvals
 from autograph.api.function import function
-from autograph.api.gradients import RegisterGradient, grad_pass_through, stop_gradient
+from autograph.api.gradients import RegisterGradient, grad_pass_through, recompute_grad, stop_gradient
 from autograph.api.inspection import explain, profile
 from autograph.api.jit import jit
 from autograph.api.layout import (
@@ -101,15 +101,15 @@ __all__ = [
     "logical_not", "logical_or", "map_fn", "math", "matmul", "maximum", "meshgrid", "minimum", "multiply", "name_scope",
     "negative", "nest", "newaxis", "nn", "no_op", "norm", "not_equal", "numpy_function", "one_hot", "ones", "ones_like",
     "onnx", "optimizers", "pad", "pow", "print", "profile", "py_function", "random", "range", "rank", "realdiv",
-    "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
-    "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast", "saved_model",
-    "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign", "signal", "sin",
-    "sinh", "size", "slice", "sort", "sparse", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "string",
-    "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add", "tensor_scatter_nd_max", "tensor_scatter_nd_min",
-    "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot", "test", "tile", "to_code", "to_graph", "train",
-    "transpose", "truediv", "truncatediv", "truncatemod", "uint8", "uint16", "uint32", "uint64", "unique",
-    "unique_with_counts", "unravel_index", "unstack", "value_and_grad", "vectorized_map", "vjp", "vmap", "where",
-    "while_loop", "zeros", "zeros_like",
+    "recompute_grad", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_prod", "reduce_sum", "repeat", "reshape", "reverse", "reverse_sequence", "roll", "round", "saturate_cast",
+    "saved_model", "scalar_mul", "scan", "scatter_nd", "searchsorted", "sequence_mask", "shape", "sigmoid", "sign",
+    "signal", "sin", "sinh", "size", "slice", "sort", "sparse", "split", "sqrt", "square", "squeeze", "stack",
+    "stop_gradient", "string", "subtract", "switch_case", "tan", "tanh", "tensor_scatter_nd_add",
+    "tensor_scatter_nd_max", "tensor_scatter_nd_min", "tensor_scatter_nd_sub", "tensor_scatter_nd_update", "tensordot",
+    "test", "tile", "to_code", "to_graph", "train", "transpose", "truediv", "truncatediv", "truncatemod", "uint8",
+    "uint16", "uint32", "uint64", "unique", "unique_with_counts", "unravel_index", "unstack", "value_and_grad",
+    "vectorized_map", "vjp", "vmap", "where", "while_loop", "zeros", "zeros_like",
 ]
 
 _publish(__name__)

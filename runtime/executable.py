@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograph.runtime import cells, interrupts, ops, partition, placement, stack
+from autograph.runtime import cells, interrupts, numerics, ops, partition, placement, stack
 from autograph.runtime.backend import Backend, Run
 from autograph.runtime.conventions import Convention
 from autograph.runtime.devices import CPU, Device, placement_active
@@ -62,6 +62,14 @@ class Executable:
     @functools.cached_property
     def optimized(self) -> Graph:
         return optimize(self.graph)
+
+    @functools.cached_property
+    def checked(self) -> Executable:
+        """What runs in its place while numerics are checked."""
+        with stack.room():
+            result = Executable(numerics.checked(self.graph), self.name)
+        result.checked, result.backend_name = result, self.backend_name
+        return result
 
     def run(self, *arrays: Any) -> Sequence[Any]:
         """Run it on the device that placement chooses. Arguments and results may be DeviceArrays."""

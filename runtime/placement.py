@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from autograph.runtime import dtypes, ops
+from autograph.runtime import dtypes, numerics, ops
 from autograph.runtime.cuda import discovery
 from autograph.runtime.devices import (
     CPU,
@@ -162,11 +162,15 @@ def run_op(
             raise DeviceError(f"{device.name} cannot run it on {kinds}, and soft placement is off")._blame(op.name)
         device = CPU
     _log(op.name, device)
+    line = location() if (is_checked := numerics.is_checking()) else None
 
     def work() -> Sequence[Any]:
         if op is ops.read_variable and cell is not None:
             return [cell.held()]
-        return device.run_op(op, [resolved(array) for array in arrays], attrs)
+        results = device.run_op(op, operands := [resolved(array) for array in arrays], attrs)
+        if is_checked:
+            numerics.check(op, attrs, results, operands, line)
+        return results
 
     if thread.queue is None or op is ops.callback:
         catch_up()
@@ -188,6 +192,8 @@ def run_function(executable: Executable, arrays: Sequence[Any]) -> Sequence[Any]
     if executable.changes_arguments and not device.name.startswith(LOCAL_TASK):
         device = CPU  # Another process would change its own copies.
     _log(executable.name, device)
+    if numerics.is_checking():
+        executable = executable.checked
 
     def work() -> Sequence[Any]:
         return device.run_function(executable, [resolved(array) for array in arrays])

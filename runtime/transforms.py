@@ -63,7 +63,7 @@ def drop_unused_nodes(graph: Graph) -> None:
     """
     used, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
-        if not used.isdisjoint(node.outputs) or node.has_effects():
+        if not used.isdisjoint(node.outputs) or node.has_effects() or ops.is_mark(node):
             used.update(node.inputs, node.captures())
             kept.append(node)
     graph.nodes[:] = reversed(kept)

@@ -11,7 +11,7 @@ import numpy as np
 from autograph.api.arguments import ranked, typed
 from autograph.api.elementwise import is_finite
 from autograph.api.reductions import reduce_all
-from autograph.runtime import dtypes, ops, shapes
+from autograph.runtime import dtypes, numerics, ops, shapes
 from autograph.runtime.errors import InvalidArgumentError, ShapeError
 from autograph.tracing import arithmetic, arrays, messages
 from autograph.tracing.dispatch import apply, static_value
@@ -168,3 +168,16 @@ def check_numerics(tensor: Any, message: Any, name: str | None = None) -> Tensor
 def assert_all_finite(x: Any, message: Any, name: str | None = None) -> Tensor:
     """The same as `check_numerics`."""
     return check_numerics(x, message)
+
+
+def enable_check_numerics(stack_height_limit: int = 30, path_length_limit: int = 50) -> None:
+    """From now on, raise InvalidArgumentError at the first op that makes a NaN or an infinity, with its line.
+
+    It holds on every thread, for eager ops, compiled functions and gradients. The two limits are accepted and unused.
+    """
+    numerics.set_checking(True)
+
+
+def disable_check_numerics() -> None:
+    """Undo `enable_check_numerics`. Functions go back to the machine code that they had."""
+    numerics.set_checking(False)

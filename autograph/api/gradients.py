@@ -1,7 +1,8 @@
-"""Cutting a gradient off, and replacing that of an op."""
+"""Cutting a gradient off, replacing that of an op, and trading its memory for time."""
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,8 @@ from autograph.tracing import arrays, tree
 from autograph.tracing.context import is_tracing
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.custom import checked, custom_gradient
+from autograph.tracing.gradients.forgetting import forgetting
+from autograph.tracing.gradients.recomputation import marked
 from autograph.tracing.gradients.rules import registered
 from autograph.tracing.gradients.steps import Rule, Step
 from autograph.tracing.operands import as_tensor
@@ -34,6 +37,23 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
         return converted(f)(*args, **kwargs) if is_tracing() else f(*args, **kwargs), gradient
 
     return passed_through
+
+
+def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function like `f`, whose intermediate values are computed again for its gradient, and not saved.
+
+    Results and gradients are those of `f`. Its Python and its effects run once, and the second run sees the same
+    Variables' values and random numbers as the first.
+    """
+    if not callable(f):
+        raise TypeError(f"recompute_grad needs something that can be called, not {f!r:.80}.")
+
+    @functools.wraps(f, updated=())
+    def recomputed(*args: Any, **kwargs: Any) -> Any:
+        with marked() if is_tracing() else forgetting():
+            return (converted(f) if is_tracing() else f)(*args, **kwargs)
+
+    return recomputed
 
 
 class _Operation:

@@ -15,6 +15,8 @@ _ADVICE = {
         "give the Variable a tensor from tf.zeros, tf.fill or tf.random"
     ),
     "version": "use tf.__version__",
+    "debugging.experimental": "use tf.debugging.enable_check_numerics to find a NaN",
+    "checkpoint remat": "use tf.recompute_grad to save a gradient's memory, or tf.train.Checkpoint to save Variables",
     "timestamp": "time the call from Python, or use tf.profile",
     "config.experimental_run_functions_eagerly": "use tf.config.run_functions_eagerly",
     "test.is_gpu_available test.is_built_with_cuda": 'use tf.config.list_physical_devices("GPU")',

@@ -84,3 +84,13 @@ class Call(_Region):
 branch = If("If", "if")
 loop = While("While", "while")
 call = Call("PartitionedCall", "call")
+
+# The names of the Calls that recomputation adds. Two marks, which do nothing, enclose the nodes that a backward pass is
+# to run again. A barrier hands on its operand, and is never inlined, so that the optimiser cannot merge the two runs.
+BLOCK_START, BLOCK_END, BARRIER = "recompute_grad/start", "recompute_grad/end", "recompute_grad/barrier"
+# Those of two Calls that take the status of a `try`. While it is not 0, nothing uses the results of the nodes between.
+UNLESS_FAILED, UNLESS_FAILED_END = "try/start", "try/end"
+
+
+def is_mark(node: Node) -> bool:
+    return node.op is call and node.attrs.get("name") in (BLOCK_START, BLOCK_END)

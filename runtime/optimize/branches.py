@@ -20,9 +20,11 @@ _QUICK_FOR_INTEGERS = frozenset({ops.floor_divide, ops.floor_mod})  # If they ca
 
 
 def copy_call(rewriter: Rewriter, node: Node) -> list[Value]:
-    """Inline a call. If that is switched off, it gets a body of its own."""
+    """Inline a call. If that is switched off, or it is a barrier, it gets a body of its own."""
     arguments, body = rewriter.operands(node), node.attrs["body"]
-    if Switch.INLINING in rewriter.switches:
+    if ops.is_mark(node):
+        return []
+    if Switch.INLINING in rewriter.switches and node.attrs.get("name") != ops.BARRIER:
         rewriter.renamed.update(zip(body.inputs, arguments))
         rewriter.copy(body.nodes)
         return rewriter.results(body.outputs)

@@ -80,13 +80,13 @@ def _for_no_items(value: Value, is_mapped: bool, count: Any) -> Tensor:
 
 
 def flattened(body: Graph) -> Graph:
-    """A copy in which each call has been replaced by its nodes, unless it has a gradient of its own."""
+    """A copy in which each call has been replaced by its nodes, unless it is a mark or has its own gradient."""
     replacements: Values = {}
 
     def flatten(graph: Graph) -> None:
         pending, graph.nodes = graph.nodes[::-1], []
         while pending:
-            if (node := pending.pop()).op is ops.call and "gradient" not in node.attrs:
+            if (node := pending.pop()).op is ops.call and "gradient" not in node.attrs and not ops.is_mark(node):
                 nodes, results = inline(node, graph)
                 replacements.update(zip(node.outputs, results))
                 pending += reversed(nodes)
@@ -199,7 +199,7 @@ class _Batch:
             awaited.clear()
 
         for position, node in enumerate(graph.nodes):
-            is_shared = plan.kind_of_node(node) is Kind.SHARED
+            is_shared = plan.kind_of_node(node) is Kind.SHARED and not (is_looped and ops.is_mark(node))
             if is_shared and awaited.isdisjoint(_operands(node)) and not (plan.takes_turns and _is_ordered(node)):
                 _copy([node], self.values)
             elif position <= reach or (is_looped or self._is_looped)(node):

@@ -8,6 +8,9 @@ trace). A request for gradients (`queries`) picks the steps between sources and 
 a compiled function that is called under an eager tape. `aliases`, `sources` and `lists` make a graph's
 gradients agree with eager mode's, where one tensor may have several names or an item may go unused.
 
+`recomputation` runs a block of a graph again where it would save its values, with `purity` to leave out its effects.
+`forgetting` does that eagerly.
+
 Forward mode works on the same steps. `tangents` derives each one's rule from the reverse rule. `forward` applies those
 in a graph and `accumulation` eagerly, for the `accumulator`. `symbolic` has the functions that need no tape.
 """

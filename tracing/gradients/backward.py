@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from autograph.runtime import ops
 from autograph.runtime.graph import Value
+from autograph.runtime.numerics import InGradient
 from autograph.tracing import context
 from autograph.tracing.gradients import control
 from autograph.tracing.gradients.cotangents import Cotangent, Live, either
+from autograph.tracing.gradients.recomputation import Block, blocks_around, recomputing
 from autograph.tracing.gradients.rules.registry import PASS_THROUGH, RULES
 from autograph.tracing.gradients.steps import Key, Step, key_of
 from autograph.tracing.tensor import TensorLike
@@ -42,6 +45,22 @@ class Backward:
             self.of(key, primal).add(term, live)
 
     def run(self, steps: Sequence[Step]) -> None:
+        if context.is_tracing() and (blocks := blocks_around(steps)):
+            self._run_blocks(steps, blocks)
+        else:
+            self._run_steps(steps)
+
+    def _run_blocks(self, steps: Sequence[Step], blocks: Mapping[Step, list[Block]], depth: int = 0) -> None:
+        """Run steps that share their outer blocks, to some depth."""
+        groups = itertools.groupby(steps, lambda step: blocks.get(step, [])[depth : depth + 1])
+        for block, inside in reversed([(block, list(inside)) for block, inside in groups]):
+            if not block:
+                self._run_steps(inside)
+                continue
+            with recomputing(*block):
+                self._run_blocks(inside, blocks, depth + 1)
+
+    def _run_steps(self, steps: Sequence[Step]) -> None:
         for step in reversed(steps):
             upstreams = [self._take(key_of(output)) for output in step.outputs]
             if not any(upstreams):
@@ -49,7 +68,8 @@ class Backward:
             if step.location is None and not context.is_tracing():
                 self._differentiate(step, upstreams)
             else:
-                with context.changed(location=step.location or context.state.location, fast_math=_is_fast(step)):
+                line = step.location if step.regions else InGradient.of(step.op, step.location)
+                with context.changed(location=line or context.state.location, fast_math=_is_fast(step)):
                     self._differentiate(step, upstreams)
 
     def _take(self, key: Key) -> Cotangent | None:

@@ -28,6 +28,7 @@ from autograph.tracing.gradients.custom import captured_state_in
 from autograph.tracing.gradients.errors import TapeError
 from autograph.tracing.gradients.forward import push_forward
 from autograph.tracing.gradients.lists import Lists
+from autograph.tracing.gradients.recomputation import mark_whole
 from autograph.tracing.gradients.recording import GraphRecording, Recording, open_recordings
 from autograph.tracing.gradients.residuals import Residuals
 from autograph.tracing.gradients.rules import registered
@@ -38,9 +39,11 @@ from autograph.tracing.tensor import EagerTensor, Tensor
 
 def call_under_tapes(graph: Graph, inputs: Sequence[Tensor], cache: dict[Any, Any]) -> list[Tensor]:
     """Run a graph that has no captures, and tell the open tapes. `cache` is for this graph's compiled variants."""
-    if Program not in cache:
-        cache[Program] = Program(graph, keeps_identity=True)
-    return cache[Program].call(inputs)
+    if (key := (Program, context.state.recomputes)) not in cache:
+        if context.state.recomputes:
+            mark_whole(graph := copy_graph(graph))
+        cache[key] = Program(graph, keeps_identity=True)
+    return cache[key].call(inputs)
 
 
 class Program:

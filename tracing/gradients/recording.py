@@ -7,11 +7,11 @@ import dataclasses
 from collections.abc import Collection, Iterable, MutableMapping, Sequence
 from typing import Any
 
-from autograph.runtime import ops
+from autograph.runtime import numerics, ops
 from autograph.runtime.cells import Cell
 from autograph.runtime.graph import Graph, Node
 from autograph.runtime.pickling import pickled_as
-from autograph.tracing.context import state
+from autograph.tracing.context import state, user_location
 from autograph.tracing.gradients.rules import rule_for
 from autograph.tracing.gradients.steps import Key, Paths, Region, Step, Stored, is_inexact, key_of
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
@@ -77,6 +77,8 @@ class Recording:
         if not results or step.op is ops.stop_gradient:
             return None
         step.keys = self._keys(step.inputs)
+        if numerics.is_checking():  # Otherwise an eager op's line is not worth the time that it takes to find.
+            step.location = user_location()
         if "gradient" in step.attrs:
             step.keys = [key if used else None for key, used in zip(step.keys, step.attrs["gradient"].differentiable)]
         for result in results:

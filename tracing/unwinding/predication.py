@@ -59,10 +59,14 @@ class Predication:
     def _block(self, graph: Graph, slots: Slots, start: int = 0) -> Slots:
         nodes = graph.nodes[start:]
         del graph.nodes[start:]
+        noted: Value | None = None
         with recording(graph):
             for node in nodes:
+                if any(x.dtype in dtypes.INEXACT for inner in node.walk() for x in inner.outputs):
+                    noted = _note_status(noted, slots.get(STATUS))
                 with context.changed(location=node.location):
                     slots = self._node(node, graph, slots)
+            _note_status(noted, None)
         return slots
 
     def _node(self, node: Node, graph: Graph, slots: Slots) -> Slots:
@@ -152,6 +156,15 @@ class Predication:
         node.outputs = [*node.outputs, *results.values()]
         graph.nodes.append(node)
         return slots | results
+
+
+def _note_status(old: Value | None, new: Value | None) -> Value | None:
+    """Say which status the next nodes run under, so that none is blamed for a NaN that follows from a failure."""
+    for name, status in [(ops.UNLESS_FAILED_END, old), (ops.UNLESS_FAILED, new)]:
+        if status is not None and old is not new:
+            (body := Graph()).add_input(*status.type)
+            apply(ops.call, GraphTensor(status), body=body, name=name)
+    return new
 
 
 def _handle(node: Node) -> Tensor:
