@@ -219,7 +219,7 @@ def test_two_derivatives_match_finite_differences(op, path, examples):
 
 
 @pytest.mark.parametrize(
-    ("op", "path", "examples"), cases(DIFFERENTIABLE, {"eager": (2, 2), "interpreter": (8, 2), "cpu": (48, 2)})
+    ("op", "path", "examples"), cases(DIFFERENTIABLE, {"eager": (3, 2), "interpreter": (11, 1), "cpu": (53, 1)})
 )
 def test_forward_mode_matches_reverse_mode_and_finite_differences(op, path, examples):
     def check(data):

@@ -55,7 +55,7 @@ def forward_jacobians(
         rows = arrays.reshape(zero_tangent(y, count) if tangent is None else tangent, [count, arrays.size(y)])
         for x, (start, stop) in zip(sources, itertools.pairwise(bounds)):
             block = arrays.reshape(arrays.transpose(rows[start:stop]), _joined(arrays.shape(y), arrays.shape(x)))
-            yield arrays.ensure_shape(block, None if None in (y._shape, x._shape) else (*y._shape, *x._shape))
+            yield block if y._shape is None or x._shape is None else arrays.ensure_shape(block, y._shape + x._shape)
 
     return [list(blocks(*each)) for each in zip(targets, push_forward(steps, seeds, targets, count))]
 
@@ -96,8 +96,8 @@ class _Forward:
             assert graph is not None
             with _interleaved(graph, list(nodes)) as in_turn:
                 for node in in_turn:
+                    through = self._loop if node.op is ops.loop else self._branch if node.op is ops.branch else self._op
                     with context.changed(location=node.location or state.location, fast_math=node.fast_math):
-                        through = {ops.loop: self._loop, ops.branch: self._branch}.get(node.op, self._op)
                         through(node, wanted[node])
 
     def _op(self, node: Node, step: Step) -> None:

@@ -84,7 +84,7 @@ def _transposed(step: Step, given: dict[int, Tensor], needed: Sequence[bool], is
         backward.add(key_of(target), target, given[position])
     backward.run(recording.steps)
     found = [None if upstream is None else backward.cotangents.get(key_of(upstream)) for upstream in upstreams]
-    return [cotangent and cotangent.dense() for cotangent in found]
+    return [None if cotangent is None else cotangent.dense() for cotangent in found]
 
 
 def _dense(term: Any, primal: Tensor) -> Tensor:

@@ -42,7 +42,7 @@ class Taped:
             result = call(call.primals)
             if has_aux and not (isinstance(result, (tuple, list)) and len(result) == 2):
                 raise TypeError(f"With has_aux=True the function must return a pair, not {result!r:.80}.")
-            self.value, self.aux = (result[0], (result[1],)) if has_aux else (result, ())
+            self.value, *self.aux = result if has_aux else [result]
             self.targets = [_tensor(leaf) for leaf in present_leaves(self.value)]
         _require_no_gap(self.tape, earlier, self.sources, self.targets)
 
