@@ -175,3 +175,12 @@ def test_a_long_eager_solve_has_a_gradient():
         solution = tf.linalg.tridiagonal_solve(diagonals, side)
     assert_close(solution.numpy(), np.linalg.solve(matrix, b))
     assert_close(tape.gradient(solution, side).numpy(), np.linalg.solve(matrix.T, np.ones(200)))
+
+
+@pytest.mark.parametrize("unit", [0, 1j])
+def test_the_gradient_of_a_large_cholesky_factor(unit):
+    x, change, weights = normal((3, 257, 257)) + unit * normal((3, 257, 257))
+    definite, change = x @ x.T.conj() + 257 * np.eye(257), change + change.T.conj()
+    ahead, behind = (np.sum(np.linalg.cholesky(definite + step * change) * weights).real for step in (1e-4, -1e-4))
+    slope = tf.grad(lambda a: tf.math.real(tf.reduce_sum(tf.linalg.cholesky(a) * weights)))(definite)
+    assert np.sum(slope * change) == pytest.approx((ahead - behind) / 2e-4, rel=1e-6)

@@ -8,16 +8,17 @@ from __future__ import annotations
 
 import cmath
 import functools
+import itertools
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograph.runtime import ops
 from autograph.runtime.dtypes import DType
 from autograph.runtime.loops import scalar
-from autograph.runtime.loops.memory import Array, stride
+from autograph.runtime.loops.memory import Array, Buffer, stride
 from autograph.runtime.loops.scalar import ONE, ZERO, Expression, fast, from_parts, imaginary, real
 from autograph.runtime.lower.lazy_tensor import Indices, LazyTensor
 from autograph.runtime.lower.lowering import Lowering, lowers
@@ -28,6 +29,7 @@ _RADICES = (8, 4, 2, 3, 5, 7, 11, 13)
 _LONGEST = 1 << 22  # The table of twiddle factors is as long as the signal.
 _LONGEST_UNFOLDED = 2048  # A group's two arrays then fit in the second-level cache.
 _SHORTEST_FOLDED = 32
+_CHEAP = 2  # The ops for an element that may be repeated in each term of a butterfly.
 
 
 def _radices(length: int) -> list[int]:
@@ -37,6 +39,8 @@ def _radices(length: int) -> list[int]:
         while length % radix == 0:
             found.append(radix)
             length //= radix
+    if 8 in found and 2 in found:  # A pass of its own costs more than the registers that 16 spills.
+        found = [*(radix for radix in found[1:] if radix != 2), 16]
     return found
 
 
@@ -49,7 +53,7 @@ def _has_loop_form(code: Lowering, length: Expression) -> bool:
 def fourier(code: Lowering, x: LazyTensor, *, inverse: bool) -> Any:
     if not _has_loop_form(code, x.shape[-1]):
         return NotImplemented
-    return _transform(code, x, 1 if inverse else -1, 1 / x.shape[-1].value if inverse else 1, _lies_in_rows(x))
+    return _transform(code, x, 1 if inverse else -1, 1 / x.shape[-1].value if inverse else 1, keeps_columns=True)
 
 
 @lowers(ops.real_fourier)
@@ -65,14 +69,11 @@ def real_fourier(code: Lowering, x: LazyTensor) -> Any:
     samples = code.in_memory(x).buffer.shaped((*batch, scalar.constant(half), scalar.constant(2)))
     pairs = LazyTensor.of(samples.shape[:-1], lambda at: from_parts(samples[[*at, 0]], samples[[*at, 1]]))
     both, result = _transform(code, pairs, -1), code.allocate(dtype, (*batch, half + 1))
-    turns = _roots(code, np.arange(half), length.value, -1, dtype)
     with code.nest(batch) as at:
         first = code.let(both[[*at, ZERO]])
         code.store(result[[*at, 0]], scalar.cast(real(first) + imaginary(first), dtype))
         code.store(result[[*at, half]], scalar.cast(real(first) - imaginary(first), dtype))
-        with code.loop(half - 1) as k:
-            mixed = _mixed(code, both[[*at, k + 1]], both[[*at, half - 1 - k]], turns[[k + 1]], -1)
-            code.store(result[[*at, k + 1]], _scaled(mixed, 0.5))
+        _mix(code, both, result, at, half, -1)
     return LazyTensor.view(result)
 
 
@@ -83,27 +84,21 @@ def inverse_real_fourier(code: Lowering, x: LazyTensor, given: LazyTensor) -> An
         return NotImplemented
     half = length.value // 2
     code.same(x.shape[-1], scalar.constant(half + 1))
-    x = code.reusable(x)
     if length.value % 2:
 
         def mirrored(at: Indices) -> Expression:
             value = _real_at(x[[*at[:-1], scalar.minimum(at[-1], length - at[-1])]], at[-1])
             return scalar.select(at[-1] <= half, value, scalar.conjugate(value))
 
-        whole = _transform(code, LazyTensor.of((*batch, length), mirrored, 1), 1, 1 / length.value)
+        whole = _transform(code, LazyTensor.of((*batch, length), mirrored, x.cost + _CHEAP + 1), 1, 1 / length.value)
         return whole.cast(x.dtype.real_dtype)
-    both, turns = code.allocate(x.dtype, (*batch, half)), _roots(code, np.arange(half), length.value, 1, x.dtype)
+    both, samples = code.allocate(x.dtype, (*batch, half)), code.allocate(x.dtype.real_dtype, (*batch, length))
     with code.nest(batch) as at:
-        with code.loop(half) as k:
-            code.store(both[[*at, k]], _mixed(code, x[[*at, k]], x[[*at, half - k]], turns[[k]], 1))
         first, last = (code.let(real(x[[*at, scalar.constant(k)]])) for k in (0, half))
         code.store(both[[*at, 0]], from_parts(first + last, first - last))
-    pairs = _transform(code, LazyTensor.view(both), 1, 1 / length.value)
-    samples = code.allocate(x.dtype.real_dtype, (*batch, half, 2))
-    with code.nest(pairs.shape) as at:
-        for part, value in enumerate([real(pair := code.let(pairs[at])), imaginary(pair)]):
-            code.store(samples[[*at, part]], value)
-    return LazyTensor.view(samples.buffer.shaped((*batch, length)))
+        _mix(code, x, both, at, half, 1)
+    _transform(code, LazyTensor.view(both), 1, 1 / length.value, into=samples.buffer)
+    return LazyTensor.view(samples)
 
 
 def _real_at(value: Expression, frequency: Expression) -> Expression:
@@ -111,15 +106,23 @@ def _real_at(value: Expression, frequency: Expression) -> Expression:
     return from_parts(real(value), scalar.select(scalar.equal(frequency, 0), 0, imaginary(value)))
 
 
-def _mixed(code: Lowering, value: Expression, opposite: Expression, turn: Expression, sign: int) -> Expression:
-    a, b = code.let(value), scalar.conjugate(code.let(opposite))
-    return code.let(a + b + _quarter_turn(code.let(fast((a - b) * turn)), sign))
+def _mix(code: Lowering, source: LazyTensor, target: Array, at: Indices, half: int, sign: int) -> None:
+    """Between the spectrum of a real signal and that of its pairs, for all frequencies but the two ends."""
+    turns = _roots(code, np.arange(half // 2) + 1, 2 * half, sign, source.dtype)
+    with code.loop(half // 2) as k:
+        low, high = [*at, k + 1], [*at, half - 1 - k]
+        a, b = code.let(source[low]), scalar.conjugate(code.let(source[high]))
+        even, odd = code.let(a + b), _quarter_turn(code.let(fast((a - b) * turns[[k]])), sign)
+        for place, value in ((low, even + odd), (high, scalar.conjugate(even - odd))):
+            code.store(target[place], _scaled(value, 0.5 if sign < 0 else 1))
 
 
-def _lies_in_rows(x: LazyTensor) -> bool:
-    """Whether each signal is consecutive in memory. A result that is laid out like its operand needs no transposing."""
+def _lies_in_columns(x: LazyTensor) -> bool:
+    """Whether the signals are side by side in memory, as they are in the lanes."""
+    if x.rank == 1 or (axis := x.axes[grouped_axis(x.shape[:-1], _lanes(x.dtype))]) is ZERO:
+        return False
     loads = [each for each in scalar.walk([x.element], lambda part: bool(part.arrays)) if each.op == "load"]
-    return not any(stride(load, axis) is ONE for load in loads for axis in x.axes[:-1] if axis is not ZERO)
+    return any(stride(load, axis) is ONE for load in loads)
 
 
 def _roots(code: Lowering, powers: np.ndarray, order: int, sign: int, dtype: DType) -> LazyTensor:
@@ -130,20 +133,26 @@ def _roots(code: Lowering, powers: np.ndarray, order: int, sign: int, dtype: DTy
     return LazyTensor(parts[0].shape, from_parts(*[part.element for part in parts]))
 
 
-def _transform(code: Lowering, x: LazyTensor, sign: int, scale: float = 1, in_rows: bool = True) -> LazyTensor:
-    """`scale * sum(x[j] * exp(sign * 2j * pi * j * k / length))`, for each `k`. It is stored in rows, or in columns."""
+def _transform(
+    code: Lowering, x: LazyTensor, sign: int, scale: float = 1, into: Buffer | None = None, keeps_columns: bool = False
+) -> LazyTensor:
+    """`scale * sum(x[j] * exp(sign * 2j * pi * j * k / length))`, for each `k`.
+
+    It is stored in rows, unless it may keep the layout of signals that lie in columns, which saves transposing them.
+    """
     batch, length, lanes = x.shape[:-1], x.shape[-1].value, _lanes(x.dtype)
+    into = into or code.allocate(x.dtype, x.shape).buffer
     has_company = bool(batch) and 2 * (batch[grouped_axis(batch, lanes)].value or lanes) > lanes
     if length < _SHORTEST_FOLDED or (has_company and length <= _LONGEST_UNFOLDED):
-        return _side_by_side(code, x, sign, scale, in_rows)
+        return _side_by_side(code, x, sign, scale, into, in_rows=not (keeps_columns and _lies_in_columns(x)))
     height = max(size for size in range(1, math.isqrt(length) + 1) if length % size == 0)
     rows, columns = scalar.constant(height), scalar.constant(length // height)
     folded = x.moved((*batch, columns, rows), lambda at: [*at[:-2], at[-1] * columns + at[-2]])
-    first = _side_by_side(code, folded, sign, 1, in_rows=False)
+    first = _side_by_side(code, folded, sign, 1, code.allocate(x.dtype, x.shape).buffer, in_rows=False)
     turns = _roots(code, np.outer(np.arange(height), np.arange(columns.value)), length, sign, x.dtype)
     turned = LazyTensor.of((*batch, rows, columns), lambda at: fast(first[_swapped(at)] * turns[at[-2:]]), 1)
-    second = _side_by_side(code, turned, sign, scale, in_rows=False)
-    return LazyTensor.view(second.element.detail.buffer.shaped(x.shape))
+    _side_by_side(code, turned, sign, scale, into, in_rows=False)
+    return LazyTensor.view(into.shaped(x.shape, x.dtype))
 
 
 def _swapped(items: Sequence[Expression]) -> Indices:
@@ -154,38 +163,62 @@ def _lanes(dtype: DType) -> int:
     return VECTOR_BYTES // dtype.real_dtype.size
 
 
-def _side_by_side(code: Lowering, x: LazyTensor, sign: int, scale: float, in_rows: bool) -> LazyTensor:
-    """Copy a group of signals into the lanes, make a pass from one array to another for each radix, and copy out."""
+class _Signals(NamedTuple):
+    """Where a pass reads or writes a group of signals."""
+
+    place: Callable[[Expression, Expression], Expression]  # Of a position in a lane's signal.
+    count: Expression
+
+
+def _side_by_side(code: Lowering, x: LazyTensor, sign: int, scale: float, into: Buffer, in_rows: bool) -> LazyTensor:
+    """Make a pass over a group of signals for each radix. Rows are transposed into the lanes first, and back last."""
     batch, length = x.shape[:-1], x.shape[-1].value
     layout = list if in_rows else _swapped
-    result = code.allocate(x.dtype, layout(x.shape))
+    result, radices = into.shaped(layout(x.shape), x.dtype), _radices(length) or [1]
     turns = _roots(code, np.arange(length), length, sign, x.dtype)
     with groups(code, batch, _lanes(x.dtype)) as group:
-        source, target = (code.allocate(x.dtype, (length, group.width)) for _ in range(2))
+        arrays = [code.allocate(x.dtype, (length, group.width)) for _ in range(2)]
+        scratch = itertools.cycle(
+            [_Signals(lambda j, lane, array=array: array[j, lane], group.width) for array in arrays]
+        )
+        source = _Signals(lambda j, lane: x[[*group.item(lane), j]], group.count)
+        last = _Signals(lambda k, lane: result[layout([*group.item(lane), k])], group.count)
         if group.count is not group.width:  # Stray bits in idle lanes might be denormal, and so slow.
-            with code.if_(group.count < group.width), code.nest(source.shape) as at:
-                code.store(source[at], 0)
-        with code.loop(length) as j, code.loop(group.count) as lane:
-            code.store(source[j, lane], x[[*group.item(lane), j]])
+            with code.if_(group.count < group.width), code.nest(arrays[0].shape) as at:
+                code.store(arrays[0][at], 0)
+        if not _lies_in_columns(x) or x.cost > _CHEAP:
+            given, source = source, next(scratch)
+            with code.loop(length) as j, code.loop(group.count) as lane:
+                code.store(source.place(j, lane), given.place(j, lane))
         done = 1
-        for radix in _radices(length):
-            _pass(code, source, target, radix, done, turns, sign)
-            source, target, done = target, source, done * radix
-        with code.nest(layout([group.count, x.shape[-1]])) as at:
-            lane, k = layout(at)
-            code.store(result[layout([*group.item(lane), k])], _scaled(source[k, lane], scale))
+        for radix in radices:
+            is_last = done * radix == length
+            target = last if is_last and not in_rows else next(scratch)
+            _pass(code, source, target, radix, done, turns, sign, scale if is_last else 1)
+            source, done = target, done * radix
+        if in_rows:
+            with code.loop(group.count) as lane, code.loop(length) as k:
+                code.store(last.place(k, lane), source.place(k, lane))
     return LazyTensor.of(x.shape, lambda at: result[layout(at)])
 
 
-def _pass(code: Lowering, source: Array, target: Array, radix: int, done: int, turns: LazyTensor, sign: int) -> None:
+def _pass(
+    code: Lowering,
+    source: _Signals,
+    target: _Signals,
+    radix: int,
+    done: int,
+    turns: LazyTensor,
+    sign: int,
+    scale: float,
+) -> None:
     """Split each of `done` interleaved signals into `radix` shorter ones."""
-    length, width = source.shape
-    rest = length.value // (done * radix)
-    with code.loop(rest) as j, code.loop(done) as signal, code.loop(width) as lane:
-        terms = [code.let(source[(j + part * rest) * done + signal, lane]) for part in range(radix)]
+    rest, count = turns.shape[0].value // (done * radix), source.count if target.count.value else target.count
+    with code.loop(rest) as j, code.loop(done) as signal, code.loop(count) as lane:
+        terms = [code.let(source.place((j + part * rest) * done + signal, lane)) for part in range(radix)]
         for part, value in enumerate(_butterfly(code, terms, sign)):
             turned = fast(value * turns[[j * (part * done)]]) if part and rest > 1 else value
-            code.store(target[j * (radix * done) + signal + part * done, lane], turned)
+            code.store(target.place(j * (radix * done) + signal + part * done, lane), _scaled(turned, scale))
 
 
 def _butterfly(code: Lowering, terms: list[Expression], sign: int) -> list[Expression]:
@@ -220,7 +253,9 @@ def _quarter_turn(x: Expression, sign: int) -> Expression:
 
 
 def _turned(x: Expression, fraction: float, sign: int) -> Expression:
-    """`x`, turned by a multiple of an eighth of the circle."""
+    """`x`, turned by a fraction of the circle."""
     if fraction >= 1 / 4:
         return _turned(_quarter_turn(x, sign), fraction - 1 / 4, sign)
-    return _scaled(x + _quarter_turn(x, sign), math.sqrt(0.5)) if fraction else x
+    if fraction == 1 / 8:
+        return _scaled(x + _quarter_turn(x, sign), math.sqrt(0.5))
+    return fast(x * scalar.constant(cmath.exp(sign * 2j * math.pi * fraction), x.dtype)) if fraction else x

@@ -15,6 +15,8 @@ from autograph.tracing.gradients.rules.registry import gradient
 from autograph.tracing.gradients.steps import Step
 from autograph.tracing.tensor import Tensor
 
+_LEAST_HALVED = 256  # Rows of a Cholesky factor.
+
 
 def _adjoint(x: Tensor) -> Tensor:
     rank = arrays.rank(x, "the gradient of a matrix op")
@@ -107,10 +109,32 @@ def lu_gradient(step: Step, upstream: Tensor, _: None) -> list[Tensor]:
 @gradient(ops.cholesky)
 def cholesky_gradient(step: Step, upstream: Tensor) -> list[Tensor]:
     """The gradient is self-adjoint, as the matrix is taken to be."""
-    upper = _adjoint(step.output)
+    size = arrays.dimension(step.output, -1)
+    is_large = isinstance(size, int) and size >= _LEAST_HALVED
+    return [(_through_halves if is_large else _through_factor)(step.output, upstream)]
+
+
+def _through_factor(factor: Tensor, upstream: Tensor) -> Tensor:
+    upper = _adjoint(factor)
     half = apply(ops.triangular_solve, upper, _lower(upper @ upstream, diagonal=0.5), lower=False)
     full = apply(ops.triangular_solve, upper, _adjoint(half), lower=False)
-    return [0.5 * (full + _adjoint(full))]
+    return 0.5 * (full + _adjoint(full))
+
+
+def _through_halves(factor: Tensor, upstream: Tensor) -> Tensor:
+    """Go back through a factorisation by 2 x 2 blocks. That skips the zeros, which are most of the work."""
+    half = arrays.dimension(factor, -1) // 2
+    first, below, last = (
+        (..., slice(half), slice(half)),
+        (..., slice(half, None), slice(half)),
+        (..., slice(half, None), slice(half, None)),
+    )
+    for_last = _through_factor(factor[last], upstream[last])
+    for_below = _adjoint(upstream[below] - 2 * (for_last @ factor[below]))
+    beside = apply(ops.triangular_solve, _adjoint(factor[first]), for_below, lower=False)
+    for_first = _through_factor(factor[first], upstream[first] - beside @ factor[below])
+    rows = [[for_first, 0.5 * beside], [0.5 * _adjoint(beside), for_last]]
+    return arrays.concat([arrays.concat(row, -1) for row in rows], -2)
 
 
 @gradient(ops.determinant)
