@@ -19,7 +19,10 @@ from autograph.runtime.shapes import Dimensions, Shape
 from autograph.tracing import arithmetic, arrays
 from autograph.tracing.composite import Composite
 from autograph.tracing.dispatch import apply
+from autograph.tracing.messages import error_like, parse
 from autograph.tracing.tensor import Tensor
+
+_RAGGED = error_like(ShapeError, [parse("items of different shapes cannot be joined: {}", "{}", 1, "format")])
 
 
 def as_one(items: Tensor) -> Tensor:
@@ -230,7 +233,7 @@ class RaggedRows(Composite):
         columns = self.table.data[:, 1 + first_axis :]
         most = arithmetic.maximum(arrays.reduce(ops.reduce_max, columns, 0), 0)
         same = arrays.reduce(ops.reduce_all, (columns == most) | (self.table.data[:, :1] == 0))
-        arrays.require(same, "items of different shapes cannot be joined: {}", self.table.data[:, 1:])
+        apply(ops.check, same, self.table.data[:, 1:], error=_RAGGED)
         return [most[axis] if size is None else size for axis, size in enumerate(self.item_shape[first_axis:])]
 
     def stack(self) -> Tensor:

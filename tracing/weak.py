@@ -22,7 +22,8 @@ LENGTH_BITS = 40  # The bound on a length or a position.
 A_WEAK_INT = "a Python int that depends on a tensor"
 NEGATIVE_POWER = "a negative power that depends on a tensor needs a float base, such as 2.0"
 COMPLEX_POWER = "the power would be a complex number"
-_LIMITS = ("does not fit in int64", "an integer of 64 bits", NEGATIVE_POWER, COMPLEX_POWER)
+NO_ROOM = "does not fit in"  # The words of each OverflowError that Python itself would not raise.
+_LIMITS = (f"{NO_ROOM} int64", "an integer of 64 bits", NEGATIVE_POWER, COMPLEX_POWER)
 DTYPES = {bool: dtypes.bool, int: dtypes.int64, float: dtypes.float64, complex: dtypes.complex128}
 _TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}  # By NumPy's kinds.
 
@@ -43,15 +44,15 @@ class WeakScalar(GraphTensor):
         def __abs__(self) -> Any: ...
         def _count(self, bits: Callable[[Tensor, Tensor], Tensor]) -> WeakScalar: ...
 
-    def _as_dtype(self, dtype: DType) -> Tensor:
-        """An ordinary tensor of this number."""
+    def _as_dtype(self, dtype: DType, require: Callable[[Tensor, DType], None] | None = None) -> Tensor:
+        """An ordinary tensor of this number. `require` takes the place of `require_room`, for an int."""
         tensor = GraphTensor(self._value)
         if dtype is self.dtype:
             return tensor
         result = apply(ops.cast, tensor, dtype=dtype)
         if self.dtype.is_integer and dtype.is_integer and (dtype.min == 0 or self._bits >= 8 * dtype.size):
             fits = tensor >= 0 if dtype.size == 8 else apply(ops.cast, result, dtype=self.dtype) == tensor
-            require_room(fits, dtype)
+            (require or require_room)(fits, dtype)
         return result
 
     def _as_tensor(self) -> Tensor:
@@ -136,7 +137,7 @@ def python_type(number: Any) -> type:
 def require_room(fits: Tensor, dtype: DType, what: str = A_WEAK_INT, fix: str = "use a float") -> None:
     """Raise OverflowError, now or at run time, unless a bool scalar is true."""
     location = user_location()
-    message = f"{what} does not fit in {dtype.name}; {fix}" + (f"\n\n{location}" if location else "")
+    message = f"{what} {NO_ROOM} {dtype.name}; {fix}" + (f"\n\n{location}" if location else "")
     apply(ops.check, fits, error=functools.partial(OverflowError, message))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograph.ndarray.subscripts import fill
-from autograph.ndarray.values import kept_order, operand, wrapped
+from autograph.ndarray.values import kept_order, operand, settled, wrapped
 from autograph.numpy import Row, function_for, sizes
 from autograph.numpy.errors import refuse
 from autograph.numpy.operands import cast, tensor
@@ -45,6 +45,11 @@ def on_arrays(*originals: Any) -> Callable[[Any], Any]:
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Trace a call of one of NumPy's functions."""
+    return _call(function, args, kwargs)
+
+
+@settled
+def _call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if function in ON_ARRAYS:
         return checked(function, ON_ARRAYS[function], args, kwargs)
     return computed(function, function_for(function) or refuse(_name(function)), args, kwargs)

@@ -11,7 +11,7 @@ import numpy as np
 from autograph.ndarray import calls
 from autograph.ndarray.calls import on_arrays
 from autograph.ndarray.values import operand, settled, wrapped
-from autograph.numpy import linalg
+from autograph.numpy import FUNCTIONS, linalg
 from autograph.numpy.errors import require
 from autograph.numpy.host import host_call
 from autograph.numpy.operands import cast, tensor
@@ -90,3 +90,19 @@ def roots(p: Any) -> Any:
     """A polynomial with no roots but zeros gives float64."""
     x = tensor(operand(p))
     return _of_any_dtype(np.roots, x, [(None,)], [*_real_or_complex(x), dtypes.float64])[0]
+
+
+@on_arrays(np.diag_indices)
+def diag_indices(n: Any, ndim: int = 2) -> tuple[Any, ...]:
+    """NumPy gives one array several times."""
+    return _repeated(np.diag_indices, n, ndim)
+
+
+@on_arrays(np.diag_indices_from)
+def diag_indices_from(arr: Any) -> tuple[Any, ...]:
+    return _repeated(np.diag_indices_from, arr)
+
+
+def _repeated(function: Any, *args: Any) -> tuple[Any, ...]:
+    made = calls.computed(function, FUNCTIONS[function], args, {})
+    return made[:1] * len(made)

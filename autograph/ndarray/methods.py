@@ -159,6 +159,13 @@ def __bool__(self: TracedArray) -> Any:
 
 
 @method_of(TracedArray)
+def __index__(self: TracedArray) -> int:
+    is_integer = not self.ndim and self._dtype.is_integer
+    require(is_integer, TypeError, "only integer scalar arrays can be converted to a scalar index")
+    self._refuse("a Python integer")
+
+
+@method_of(TracedArray)
 def __contains__(self: TracedArray, item: Any) -> Any:
     return (self == item).any()
 

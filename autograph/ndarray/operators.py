@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograph.ndarray import calls
+from autograph.ndarray.subscripts import position
 from autograph.ndarray.values import STAND_INS, kept_order, operand, settled, wrapped
 from autograph.numpy import FUNCTIONS, ufuncs
 from autograph.numpy.errors import refuse
@@ -44,7 +45,8 @@ def operate(ufunc: np.ufunc, *values: Any) -> Any:
             return NotImplemented
         refuse(f"`{ufunc.__name__}` of an array and a {other.__name__}")
     if ufunc is np.multiply and {list, tuple} & {*map(type, values)} and TracedArray not in map(type, values):
-        refuse("A sequence times a NumPy scalar")
+        items, times = values if type(values[0]) in (list, tuple) else values[::-1]
+        return items * position(times)
     return wrapped(_on_tensors(ufunc, *values), axes=() if ufunc is np.matmul else kept_order(values))
 
 

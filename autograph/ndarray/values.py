@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from autograph.ndarray.mixed_lists import by_dtype
 from autograph.numpy.errors import refuse
+from autograph.numpy.operands import tensor
 from autograph.numpy.sizes import transpose
 from autograph.operators.arguments import nested, replaced
 from autograph.runtime.graph import Type
@@ -19,7 +21,9 @@ from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.staging import sequences
 from autograph.tracing.staging.abstract_values import AbstractValue, Array, Empty, Number, Structure
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
-from autograph.tracing.staging.dynamic_lists import DynamicList
+from autograph.tracing.staging.cursors import Indexed
+from autograph.tracing.staging.dynamic_lists import DynamicList, ListType
+from autograph.tracing.staging.loops import for_each
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.weak import WeakScalar
 
@@ -32,6 +36,8 @@ def settled(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def with_each(*args: Any) -> Any:
         for value in nested(args):
+            if has_dynamic_length(value) and (choice := by_dtype(value)) is not None:
+                return split(choice, lambda each: with_each(*_with(args, value, value, each)))  # noqa: B023
             for part in (value.start, value.stop, value.step) if type(value) is slice else (value,):
                 if type(part) in (OneOf, Unusable):
                     return split(part, lambda each: with_each(*_with(args, value, part, each)))  # noqa: B023
@@ -58,8 +64,17 @@ def operand(value: Any) -> Any:
     if not has_dynamic_length(value):
         return kind(map(operand, value))
     dynamic = sequences.as_dynamic_list(value)
+    if any(isinstance(part, ListType) for part in dynamic.item_type.walk()):
+        return operand(kind(_as_rows(dynamic)))
     item_type, columns = _of_tensors(dynamic.item_type, iter(dynamic.columns))
     return kind([DynamicList(item_type, dynamic.length, columns)])
+
+
+def _as_rows(dynamic: DynamicList) -> list[Tensor]:
+    """The items of a list of lists, each as one tensor."""
+    rows: list[Tensor] = []
+    for_each(Indexed(dynamic.length, dynamic.read), lambda item: rows.append(tensor(operand(item))))
+    return rows
 
 
 def _of_tensors(item: AbstractValue, columns: Iterator[Any]) -> tuple[AbstractValue, list[Any]]:

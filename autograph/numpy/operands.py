@@ -100,7 +100,11 @@ def _from_weak(number: WeakScalar, dtype: DType) -> Tensor:
         raise TypeError(f"a complex number cannot be converted to {dtype.name}")
     if number.dtype.is_floating and dtype.is_integer:
         return _checked_cast(GraphTensor(number._value), dtype)
-    return number._as_dtype(dtype)
+    return number._as_dtype(dtype, functools.partial(_require_in_bounds, GraphTensor(number._value)))
+
+
+def _require_in_bounds(x: Tensor, fits: Tensor, dtype: DType) -> None:
+    require(fits, OverflowError, f"Python integer {{}} out of bounds for {dtype.name}", x)
 
 
 def _from_sequence(items: Any, dtype: DType | None) -> Tensor:
@@ -163,8 +167,7 @@ def _checked_cast(x: Tensor, dtype: DType) -> Tensor:
         bounds = [x >= dtype.min] if x.dtype.min < dtype.min else []
         bounds += [x <= dtype.max] if x.dtype.max > dtype.max else []
         if bounds:
-            fits = functools.reduce(lambda a, b: a & b, bounds)
-            require(fits, OverflowError, f"Python integer {{}} out of bounds for {dtype.name}", x)
+            _require_in_bounds(x, functools.reduce(lambda a, b: a & b, bounds), dtype)
     return x if x.dtype is dtype else apply(ops.cast, x, dtype=dtype)
 
 

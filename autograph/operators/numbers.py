@@ -16,6 +16,7 @@ from autograph.tracing.dispatch import apply, from_array
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.path_conditions import negation
 from autograph.tracing.tensor import Tensor, TensorLike
+from autograph.tracing.unwinding.sites import is_handled
 from autograph.tracing.weak import WIDEST, WeakScalar, is_number, weak
 
 
@@ -47,6 +48,8 @@ def _whole(value: Any, rounding: ops.Primitive | None = None) -> Any:
     if not value.dtype.is_floating:
         return +value
     check(value == value, ValueError("cannot convert float NaN to integer"))
+    if is_handled(OverflowError):  # Otherwise the next check will do.
+        check(abs(value) != math.inf, OverflowError("cannot convert float infinity to integer"))
     check(abs(value) < 2.0**WIDEST, OverflowError("cannot convert so large a float to an integer of 64 bits"))
     return weak(arrays.cast(apply(rounding, _real(value)) if rounding else _real(value), dtypes.int64))
 

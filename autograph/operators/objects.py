@@ -15,6 +15,7 @@ from autograph.operators.known import Origin
 from autograph.operators.library_use import library_use
 from autograph.tracing.context import is_tracing, state, under_tensor_control
 from autograph.tracing.errors import MutationError, UnstageableError, explain, no_value
+from autograph.tracing.ndarrays.array import NumpyScalar
 from autograph.tracing.places import ABSENT, is_library
 from autograph.tracing.places.foreign import is_foreign
 from autograph.tracing.places.ownership import OUR_PACKAGE, is_our_class
@@ -23,6 +24,7 @@ from autograph.tracing.staging import text
 from autograph.tracing.staging.alternatives import OneOf, possible, split
 from autograph.tracing.staging.structures import is_path_with_fields
 from autograph.tracing.tensor import Tensor
+from autograph.tracing.weak import WeakScalar
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque, np.ndarray)
 _FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -66,11 +68,23 @@ def _is_older(thing: Any) -> bool:
 def _needs_judging(thing: Any) -> bool:
     if type(thing) is OneOf:
         return any(_needs_judging(option) for _, option in possible(thing))
+    if _is_a_scalar(thing):
+        return True
     if issubclass(type(thing), (types.ModuleType, type)):
         return is_library(thing) and _package(thing) != OUR_PACKAGE
     if library_use().locks_held and _is_older(thing) and not is_library(thing):
         return True
     return is_host_object(thing) or is_path_with_fields(thing)
+
+
+def _is_a_scalar(thing: Any) -> bool:
+    """Whether it stands for a number in NumPy code, which must not see that it is a tensor."""
+    return type(thing) in (WeakScalar, NumpyScalar) and state.numpy is not None
+
+
+def _of_a_scalar(scalar: Any, name: str) -> Any:
+    real = getattr(scalar._python_type(), name)
+    return real if name == "dtype" else getattr(scalar, name)
 
 
 def _package(thing: Any) -> str:
@@ -102,6 +116,8 @@ def _for_each(proxy: _Attributes, action: Any) -> Any:
 
 
 def _get(thing: Any, name: str) -> Any:
+    if _is_a_scalar(thing):
+        return _of_a_scalar(thing, name)
     if result := host_calls.result_of(thing):
         return host_calls.stage(getattr, Origin(result.origin.module, name), (thing, name), {})
     if is_foreign(thing) and library_calls.is_outside(thing):

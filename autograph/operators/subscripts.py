@@ -27,6 +27,7 @@ from autograph.tracing.staging.joins import changes_a_large_array, unfollowed
 from autograph.tracing.staging.sharing import unreachable_write
 from autograph.tracing.staging.text import has_fields
 from autograph.tracing.tensor import TensorLike
+from autograph.tracing.weak import WeakScalar
 
 _CONTAINERS = (list, tuple, dict, str, range, np.ndarray, collections.deque, OneOf)
 _NATIVE = {
@@ -39,7 +40,7 @@ _NATIVE = {
 def on(container: Any) -> Any:
     """Something to subscript in the container's place."""
     if isinstance(container, TensorLike):
-        return container
+        return container._python_type() if type(container) is WeakScalar and state.numpy else container
     if not is_tracing():
         return eager.Replaying.of(container, "__getitem__")
     if objects.is_host_object(container):

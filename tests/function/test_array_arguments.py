@@ -24,6 +24,8 @@ def through_a_loop(a, stamps, small):
     total, rows = np.zeros_like(a[0]), []
     for row in a:
         total += row[[2, 1, 0]]
+        if row[0] > 1:
+            total += 1
         rows.append(row.max())
     return total, np.array(rows)
 
@@ -179,6 +181,21 @@ def fills(a):
     return out
 
 
+def adds_after_a_branch(a):
+    out = other = np.ones_like(a)
+    if a[0, 0] > 100:
+        other = out * 2
+    other += 1
+    return out
+
+
+def adds_to_what_was_chosen(a):
+    out = np.ones_like(a)
+    chosen = out if a[0, 0] < 100 else out * 2
+    out += 1
+    return chosen
+
+
 def adds_under_another_name(a):
     out = np.ones_like(a)
     other = out
@@ -193,7 +210,16 @@ def adds_to_a_view(a):
     return out
 
 
-@pytest.mark.parametrize("program", [fills, adds_under_another_name, adds_to_a_view])
+@pytest.mark.parametrize(
+    "program",
+    [
+        fills,
+        adds_under_another_name,
+        adds_after_a_branch,
+        adds_to_what_was_chosen,
+        adds_to_a_view,
+    ],
+)
 def test_changing_an_array_that_numpy_made_is_left_to_python(program, fallback):
     with pytest.warns(tf.errors.FallbackWarning):
         assert_same(tf.function(program)(TABLE), program(TABLE))

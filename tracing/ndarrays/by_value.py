@@ -18,12 +18,14 @@ import numpy as np
 
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.graph import Type
+from autograph.tracing import tree
 from autograph.tracing.context import changed, is_tracing, state
 from autograph.tracing.dispatch import apply, value_of
 from autograph.tracing.methods import OPERATORS
 from autograph.tracing.operands import ArrayLike, ChosenArray, has_dynamic_length
 from autograph.tracing.specs import TensorSpec
 from autograph.tracing.staging.abstract_values import AbstractValue, Array, Number
+from autograph.tracing.staging.aliases import is_shared
 from autograph.tracing.staging.cursors import Indexed, length_of
 from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.flattening import Flattener, Unflattener
@@ -89,7 +91,9 @@ class ArrayValue(ArrayLike):
         return self.dtype.as_numpy_dtype if self._shape == () else np.ndarray
 
     def _abstract(self: Any, flattener: Flattener) -> AbstractValue:
-        return ByValue(Type(self.dtype, self._shape), firm=False)
+        if self._made_by == "numpy" and self._shape != () and _keeps_another_name(self, flattener):
+            self._made_by = "view"
+        return ByValue(Type(self.dtype, self._shape), False, self._made_by)
 
     def _cursor(self: Any) -> Indexed:
         return Indexed(length_of(self._as_tensor()), self.__getitem__)
@@ -113,6 +117,14 @@ class ArrayValue(ArrayLike):
         if name.startswith("_") or not (hasattr(np.ndarray, name) or hasattr(self._numpy_type, name)):
             return object.__getattribute__(self, name)
         return interface().attribute(self, name)
+
+
+def _keeps_another_name(array: Any, flattener: Flattener) -> bool:
+    """Whether something will still lead to an array when a join has made a copy of it."""
+    if flattener._outer is None:
+        return False
+    is_moved = flattener._is_outer(array) and any(each is array for each in tree.leaves([*flattener.changes.values()]))
+    return is_moved or is_shared(array)
 
 
 class GraphArray(ArrayValue, ChosenArray):
@@ -179,13 +191,19 @@ for _name in (_name.strip("_") for _name in OPERATORS):
 class ByValue(Array):
     """Their abstract value. It gives way to a tensor's. Arrays of two dtypes stay apart, as they would in Python."""
 
+    made_by: str | None = None
+
     def merge(self, other: AbstractValue) -> AbstractValue | None:
         dtype, shape = self.type
+        made_by = max(self.made_by, getattr(other, "made_by", None), key=(None, "numpy", "view").index)
         if isinstance(other, Number) and dtypes.kind_order(dtype) >= dtypes.kind_order(other.dtype):
-            return ByValue(Type(dtype, shapes.join(shape, ())), firm=False)
+            return ByValue(Type(dtype, shapes.join(shape, ())), False, made_by)
         if isinstance(other, Array) and not other.firm and other.type.dtype is dtype:
-            return ByValue(Type(dtype, shapes.join(shape, other.type.shape)), firm=False)
+            return ByValue(Type(dtype, shapes.join(shape, other.type.shape)), False, made_by)
         return None
 
     def rebuild(self, unflattener: Unflattener) -> Any:
-        return ArrayValue.of(unflattener.take())
+        made = ArrayValue.of(unflattener.take())
+        if type(made) is GraphArray:
+            made._made_by = self.made_by
+        return made

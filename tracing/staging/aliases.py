@@ -77,8 +77,8 @@ def _name_of(thing: Any) -> str | None:
     return next((name for name, value in variables if value is thing), None)
 
 
-def require_unshared(array: Any) -> None:
-    """Refuse to let `array += number` put a tensor in the array's place, if another name would miss the change."""
+def is_shared(array: Any) -> bool:
+    """Whether more than one name, place or view leads to an array."""
     variables = [
         value
         for frame in user_frames()
@@ -91,7 +91,12 @@ def require_unshared(array: Any) -> None:
     arrays = (thing for thing in live.objects() if isinstance(thing, np.ndarray) and isinstance(array, np.ndarray))
     views = [thing for thing in arrays if np.may_share_memory(thing, array)]
     names = sum(value is array for value in (*variables, *stored, *items))
-    if names > 1 or len(views) > 1 or state.watcher.outlives(array):
+    return names > 1 or len(views) > 1 or state.watcher.outlives(array)
+
+
+def require_unshared(array: Any) -> None:
+    """Refuse to let `array += number` put a tensor in the array's place, if another name would miss the change."""
+    if is_shared(array):
         name = _name_of(array)
         raise MutationError(
             explain(

@@ -22,6 +22,7 @@ from autograph.tracing.extensions import method_of
 from autograph.tracing.methods import OPERATORS
 from autograph.tracing.staging import complex_scalars
 from autograph.tracing.staging.aliases import require_unshared
+from autograph.tracing.staging.alternatives import OneOf
 from autograph.tracing.staging.failures import check
 from autograph.tracing.staging.sequences import repeated
 from autograph.tracing.staging.sharing import unreachable_write
@@ -94,9 +95,6 @@ def _wide(number: Any, kind: type) -> Tensor:
         if state.numpy:
             summary, fix = f"{number} meets an int that only the run knows.", "use np.uint64, or a float."
             raise unmissable(UnstageableError(explain(summary, "Compiled ints have 64 bits and a sign.", fix)))
-        if state.numpy:
-            reason, fix = "Compiled code keeps Python's ints in 64 bits.", "use np.uint64, which wraps round."
-            raise unmissable(UnstageableError(explain(f"An int of {number.bit_length()} bits is used.", reason, fix)))
         raise OverflowError(f"{A_WEAK_INT} does not fit in int64; use a float")
     return from_array(np.array(number, dtype.dtype))
 
@@ -252,7 +250,7 @@ def _method(name: str, function: Callable[[Any, Any], Any], reflected: bool) -> 
             if reflected and isinstance(other, np.ndarray) and is_augmented(sys._getframe(1)):
                 raise unreachable_write()
             return state.numpy.operate(name[2 + reflected : -2], *((other, self) if reflected else (self, other)))
-        if hasattr(type(other), "_abstract"):  # One of NumPy's values, whose rules win.
+        if hasattr(type(other), "_abstract") or type(other) is OneOf:  # NumPy's rules win, and so do each choice's.
             return NotImplemented
         if is_number(other):
             chosen = of_complex if complex in (python_type(self), python_type(other)) else function

@@ -25,6 +25,7 @@ from autograph.tracing.staging.failures import Failure
 from autograph.tracing.staging.structures import Carried, flatten_node, is_atomic
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import INTERRUPTION, OVERFLOW, Kind
+from autograph.tracing.weak import NO_ROOM
 
 Changes = Mapping[Place, Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -74,8 +75,8 @@ def _kind_of_assertion(node: Node) -> Kind:
     error = node.attrs["error"]
     if isinstance(error, (Kind, Failure)):
         return error if isinstance(error, Kind) else OVERFLOW if error.is_unforeseen else Kind(error.kind)
-    kind = type(error(*[zeros([size or 0 for size in x.shape or ()], x.dtype) for x in node.inputs[1:]]))
-    return OVERFLOW if kind is OverflowError else Kind(kind)
+    made = error(*[zeros([size or 0 for size in x.shape or ()], x.dtype) for x in node.inputs[1:]])
+    return OVERFLOW if type(made) is OverflowError and NO_ROOM in str(made) else Kind(type(made))
 
 
 def fails(node: Node) -> Tensor:
@@ -100,6 +101,11 @@ def tried(op: ops.Primitive, node: Node) -> Tensor:
 def handles_interrupts() -> bool:
     """Whether a `try` or a `with` around the running code has something to do about Ctrl-C."""
     return state.trace is not None and any(listener.takes_interrupts(()) for listener in state.trace.listeners)
+
+
+def is_handled(kind: type[Exception]) -> bool:
+    """Whether a `try` or a `with` around the running code has something to do about an exception."""
+    return state.trace is not None and any(listener._wanted(Kind(kind)) for listener in state.trace.listeners[1:])
 
 
 def are_same(first: Changes, second: Changes) -> bool:
