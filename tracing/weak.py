@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from autograph.runtime import dtypes, ops
 from autograph.runtime.dtypes import DType
 from autograph.runtime.graph import Value
-from autograph.tracing.context import user_location
+from autograph.tracing.context import state, user_location
 from autograph.tracing.dispatch import apply, value_of
 from autograph.tracing.tensor import GraphTensor, Tensor
 
@@ -125,6 +125,12 @@ def is_number(value: Any) -> bool:
 def bits_of(number: Any) -> int:
     """A bound on an integer: it lies in [-2**bits, 2**bits)."""
     return number._bits if isinstance(number, WeakScalar) else int(number).bit_length()
+
+
+def note_constant(number: int) -> None:
+    """Note an int that goes into the graph."""
+    if state.numpy and bits_of(number) >= WIDEST:
+        state.numpy.has_huge_ints = True
 
 
 def python_type(number: Any) -> type:

@@ -43,6 +43,8 @@ class Dialect:
         """Whether short loops are left to Python, because staging them all has failed."""
         self.unrolled = itertools.count(1)
         """Counts the iterations that Python makes while tracing."""
+        self.has_huge_ints = False
+        """Whether the run's ints have met a constant like `sys.maxsize`, so that even a small step may overflow."""
 
     def stand_in(self, callee: Any) -> Callable[..., Any] | None:
         """What to call in place of something that is not on the allow-list, but has a compiled form here."""
@@ -67,6 +69,8 @@ class Dialect:
         if is_numeric(getattr(callee, "__self__", None)):
             return getattr(constant_array(callee.__self__), callee.__name__)(*args, **kwargs)
         if isinstance(callee, type) and issubclass(callee, (np.number, np.bool_)) and len(args) == 1 and not kwargs:
+            if type(args[0]) is TracedArray and args[0].ndim:
+                return calls.call(np.asarray, args[0], callee)
             return wrapped(tensor(operand(args[0]), callee))
         if numbers.takes_scalars(callee):
             args = [each[()] if type(each) is TracedArray and not each.ndim else each for each in args]

@@ -9,12 +9,17 @@ import numpy as np
 
 from autograph.ndarray.values import kept_order, new_array, operand, settled
 from autograph.numpy import indexing, sizes
+from autograph.numpy.errors import refuse
 from autograph.numpy.operands import assigned, cast, tensor
+from autograph.operators.arguments import nested
 from autograph.runtime import dtypes
 from autograph.tracing.dispatch import static_value
 from autograph.tracing.extensions import method_of
 from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
+from autograph.tracing.ndarrays.joining import Elements
 from autograph.tracing.ndarrays.views import WHOLE
+from autograph.tracing.operands import has_dynamic_length
+from autograph.tracing.staging import sequences, sharing
 from autograph.tracing.staging.failures import check
 from autograph.tracing.tensor import Tensor
 from autograph.tracing.weak import WeakScalar
@@ -102,12 +107,21 @@ def __setitem__(self: TracedArray, key: Any, value: Any) -> None:
             return
     if (items := _basic(key, self.ndim)) is None:
         return self._write(indexing.setitem(self._as_tensor(), operand(key), operand(value)))
-    is_sequence = isinstance(value, (list, tuple))
+    if (is_sequence := isinstance(value, (list, tuple))) and _holds_views_of(self, value):
+        refuse("Assigning a list of an array's own views to it, which NumPy does one at a time,")
     updates = tensor(value, self._dtype) if type(value) is TracedArray else assigned(operand(value), self._dtype)
     part = _part(self, items)
     if sizes.rank(updates) > part.ndim and (is_sequence or _picks_an_element(key, items)):
         raise ValueError("setting an array element with a sequence.")
     fill(part, updates)
+
+
+def _holds_views_of(array: TracedArray, items: Any) -> bool:
+    memory = array._storage.memory
+    if has_dynamic_length(items):
+        item = sequences.as_dynamic_list(items).item_type
+        return any(isinstance(part, Elements) for part in item.walk()) and memory.may_be(sharing.lists())
+    return any(type(each) is TracedArray and memory.may_be(each._storage.memory) for each in nested(items))
 
 
 def fill(array: TracedArray, x: Tensor) -> None:

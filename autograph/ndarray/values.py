@@ -18,7 +18,7 @@ from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
 from autograph.tracing.ndarrays.joining import Elements, Scalar
 from autograph.tracing.ndarrays.strides import stride_order
 from autograph.tracing.operands import has_dynamic_length
-from autograph.tracing.staging import sequences
+from autograph.tracing.staging import sequences, sharing
 from autograph.tracing.staging.abstract_values import AbstractValue, Array, Empty, Number, Structure
 from autograph.tracing.staging.alternatives import OneOf, Unusable, split
 from autograph.tracing.staging.cursors import Indexed
@@ -84,6 +84,7 @@ def _of_tensors(item: AbstractValue, columns: Iterator[Any]) -> tuple[AbstractVa
     if isinstance(item, Array):
         return item, [next(columns)]
     if isinstance(item, Elements) and item.types()[0] == item.type and list(item.axes or ()) == sorted(item.axes or ()):
+        sharing.lists().read()
         return Array(item.type), [next(columns), next(columns)][:1]
     if isinstance(item, Structure) and item.node_def.kind in (list, tuple):
         parts = [_of_tensors(part, columns) for part in item.parts()]

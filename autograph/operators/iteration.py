@@ -254,6 +254,9 @@ def unroll(iterable: Any, items: Iterator[Any], body: Body, control: Control) ->
         goes_on = path_conditions.decide(control.goes_on())
         if goes_on is False:
             break
+        if type(iterable) is list and has_dynamic_length(iterable):  # The body has changed it, as a queue is.
+            stage(sequences.cursor(iterable, counter.iterations), body, control, False)
+            break
         if goes_on is not True:
             current_trace().staged_late.add(call_stack())
             if not _stage_rest(iterable, counter.iterations, body, control):
@@ -399,7 +402,7 @@ def _list_items(items: list[Any]) -> Iterator[Any]:
             break
         yield item
     else:
-        if len(items) == size or not has_dynamic_length(items):
+        if not has_dynamic_length(items) or (type(now := sequences.length(items)) is int and now == size == 1):
             return
     raise MutationError(
         explain(

@@ -11,6 +11,7 @@ from autograph.operators import mappings
 from autograph.tracing.code_cache import once_per_code
 from autograph.tracing.context import is_tracing
 from autograph.tracing.errors import no_value
+from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
 from autograph.tracing.operands import has_dynamic_length
 from autograph.tracing.places import Local
 from autograph.tracing.staging.alternatives import may_be_missing, present, split
@@ -73,7 +74,8 @@ def parts(take_apart: Callable[[Any], Any], subject: Any) -> Any:
         return take_apart(subject)
 
     def attempt(value: Any) -> Any:
-        if has_dynamic_length(value := expanded(value)) or mappings.has_conditional_keys(value):
+        is_stand_in = type(value) in (TracedArray, NumpyScalar)  # A class pattern would not know it.
+        if is_stand_in or has_dynamic_length(value := expanded(value)) or mappings.has_conditional_keys(value):
             raise no_value(value, "matching a pattern")
         found = take_apart(value)
         if found and any(map(may_be_missing, found)):

@@ -365,13 +365,25 @@ def test_iterator_that_a_tensor_stopped_is_not_read_again():
         return list(numbers)
 
 
-def test_python_loop_over_a_list_that_a_tensor_lengthens_is_refused():
-    @refused(tf.errors.MutationError, "looping over that list")
+@pytest.mark.parametrize("first", [[1], [1, 2]])
+def test_a_loop_over_a_list_sees_what_a_tensor_adds_to_it(first):
+    @agrees(0, 2, 7)
     def f(x):
-        queue = [1, 2]
+        queue = list(first)
         for item in queue:
             if item < x:
-                queue.append(9)
+                queue.append(item + 2)
+        return queue
+
+
+@pytest.mark.parametrize("first", [[1], [1, 2]])
+def test_an_iterator_over_a_list_that_a_tensor_lengthens_is_refused(first):
+    @refused(tf.errors.MutationError, "looping over that list")
+    def f(x):
+        queue = list(first)
+        for position, item in enumerate(queue):
+            if item < x:
+                queue.append(position + 9)
         return queue
 
 

@@ -1,6 +1,7 @@
 """Numbers in NumPy code do not show that tensors stand for them, even where the data decides their type."""
 
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -92,6 +93,17 @@ def test_an_array_of_a_list_of_pythons_and_numpys_numbers():
         return np.array(found), np.array([max(value, 0.5) for value in x])
 
     agrees(runs, (np.uint8([0, 0, 200, 3]),), (np.uint8([7, 1]),))
+
+
+def test_a_small_step_past_the_largest_int_does_not_wrap_round():
+    def fewest_coins(coin, amount):
+        fewest = [0] + [sys.maxsize] * amount
+        for total in range(coin, amount + 1):
+            fewest[total] = min(fewest[total], fewest[total - coin] + 1)
+        return fewest[amount]
+
+    with pytest.raises(OverflowError):
+        agrees(fewest_coins, (1, 4))(2, 5)
 
 
 def test_nested_comprehensions_make_an_array():

@@ -18,6 +18,7 @@ from autograph.tracing.operands import as_tensor
 from autograph.tracing.source_files import is_ours
 from autograph.tracing.staging import path_conditions
 from autograph.tracing.staging.abstract_values import Constant
+from autograph.tracing.staging.flattening import Unflattener
 from autograph.tracing.staging.packing import OutputSpec, is_staged, pack
 from autograph.tracing.staging.path_conditions import Condition
 from autograph.tracing.tensor import Tensor
@@ -39,7 +40,11 @@ class Failure:
 
     def rebuild(self, tensors: Sequence[Tensor]) -> tuple[Any, Any]:
         """The exception, and what `chained` takes with it, as a trace would hold them."""
-        return self._spec.rebuild(tensors), self._chain.rebuild(tensors[self._count :])
+        unflattener = Unflattener(tensors)
+        error, chain = (spec.abstract.rebuild(unflattener) for spec in (self._spec, self._chain))
+        for memory in unflattener.copies.values():
+            memory.is_constant = True  # A write would not reach the array that was raised.
+        return error, chain
 
     def __call__(self, *arrays: np.ndarray) -> BaseException:
         error = chained(self._spec.from_arrays(arrays), *self._chain.from_arrays(arrays[self._count :]))

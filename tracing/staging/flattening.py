@@ -39,7 +39,7 @@ from autograph.tracing.staging.structures import Carried, flatten_node, is_atomi
 from autograph.tracing.tensor import GraphTensor, Tensor, TensorLike
 from autograph.tracing.tensor_shape import TensorShape, is_measured, is_whole
 from autograph.tracing.tree import Key, NodeDef
-from autograph.tracing.weak import LENGTH_BITS, WIDEST, WeakScalar, bits_of, weak
+from autograph.tracing.weak import LENGTH_BITS, WIDEST, WeakScalar, bits_of, note_constant, weak
 
 _DEEPEST = 40
 _OF_UNKNOWN_RANK = NodeDef(TensorShape, "one vector of sizes")
@@ -201,6 +201,8 @@ class Flattener:
             )
         if bits_of(value) > WIDEST:
             return None
+        if type(value) is int:
+            note_constant(value)
         # In a loop the bound would grow by a little on every trace.
         return Number(dtypes.int64, WIDEST if self._in_loop else bits_of(value))
 

@@ -37,6 +37,7 @@ from autograph.tracing.weak import (
     WeakScalar,
     bits_of,
     is_number,
+    note_constant,
     python_type,
     require_room,
     weak,
@@ -96,6 +97,8 @@ def _wide(number: Any, kind: type) -> Tensor:
             summary, fix = f"{number} meets an int that only the run knows.", "use np.uint64, or a float."
             raise unmissable(UnstageableError(explain(summary, "Compiled ints have 64 bits and a sign.", fix)))
         raise OverflowError(f"{A_WEAK_INT} does not fit in int64; use a float")
+    if kind is int:
+        note_constant(number)
     return from_array(np.array(number, dtype.dtype))
 
 
@@ -108,7 +111,7 @@ def _sum(op: ops.Primitive, x: Any, y: Any) -> WeakScalar:
     result = _apply(op, x, y, lambda a, b: max(a, b) + 1)
     if python_type(result) is int:
         smaller, larger = sorted((bits_of(x), bits_of(y)))
-        if larger >= WIDEST and smaller > _COUNTING_STEP_BITS:
+        if larger >= WIDEST and (smaller > _COUNTING_STEP_BITS or (state.numpy and state.numpy.has_huge_ints)):
             a, b, total = _wide(x, int), _wide(y, int), _wide(result, int)
             require_room((total < a if op is ops.add else total > a) == (b < 0), dtypes.int64)
     return result

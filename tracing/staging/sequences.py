@@ -236,18 +236,21 @@ def repeated(items: Any, times: WeakScalar) -> Any:
     return (tuple if isinstance(items, tuple) else list)([dynamic.taken(positions, count).unshared()])
 
 
-def cursor(items: Sequence[Any]) -> Indexed:
+def cursor(items: Sequence[Any], first: int = 0) -> Indexed:
     """A cursor over a list as Python would go through it, seeing what the loop's body does to it."""
     if has_dynamic_length(items):
         as_dynamic_list(items)
-    return _Live(items)
+    return _Live(items, first)
 
 
 class _Live(Indexed):
     """A cursor that reads the list anew in each iteration."""
 
-    def __init__(self, items: Sequence[Any]) -> None:
-        self._items = items
+    def __init__(self, items: Sequence[Any], first: int) -> None:
+        self._items, self._first = items, first
+
+    def start(self) -> Any:
+        return self._first
 
     @property
     def length(self) -> Any:
