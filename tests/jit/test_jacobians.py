@@ -145,6 +145,31 @@ def test_jacobian_runs_a_loop_backwards_only_for_fewer_results():
     assert loops_in(lambda x: tf.jacobian(simulate)(x, 3), tf.constant(X)) == 2
 
 
+@pytest.mark.parametrize("flip_a", [False, True])
+@pytest.mark.parametrize("flip_b", [False, True])
+def test_the_jacobian_of_a_matrix_times_the_argument_takes_no_product(flip_a, flip_b):
+    matrix = tf.constant(np.arange(12.0).reshape(3, 4))
+
+    def product(a, b):
+        return tf.matmul(tf.transpose(a) if flip_a else a, b if flip_b else tf.transpose(b), flip_a, flip_b)
+
+    def function(x):
+        row, column = x[None], tf.reshape(x, [4, 1])
+        left = tf.matmul(column if flip_a else row, matrix if flip_b else tf.transpose(matrix), flip_a, flip_b)
+        right = tf.matmul(tf.transpose(matrix) if flip_a else matrix, row if flip_b else column, flip_a, flip_b)
+        return left, right
+
+    def other_products(x):
+        return product(matrix, x[None, ::-1]), product(matrix[:, :2], tf.reshape(x, [2, 2])), product(x[None], x[None])
+
+    x = tf.constant(X)
+    for each in (function, other_products):
+        for ours, expected in zip(tf.jacfwd(each)(x), tf.jacrev(each)(x)):
+            np.testing.assert_allclose(ours, expected, strict=True)
+    graph = tf.function(lambda x: tf.jacfwd(function)(x)).get_concrete_function(x).compiler_ir("graph")
+    assert graph.count("MatMul(") == 2
+
+
 def test_effects_and_random_numbers_happen_once_for_all_the_columns():
     calls = tf.Variable(0)
 

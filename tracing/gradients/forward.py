@@ -19,7 +19,7 @@ from autograph.tracing.context import current_trace, state
 from autograph.tracing.dispatch import value_of
 from autograph.tracing.gradients.cotangents import masked
 from autograph.tracing.gradients.residuals import add_result
-from autograph.tracing.gradients.rules import PASS_THROUGH
+from autograph.tracing.gradients.rules import PASS_THROUGH, registered
 from autograph.tracing.gradients.steps import Key, Paths, Step, key_of, owner_of
 from autograph.tracing.gradients.surgery import inserting
 from autograph.tracing.gradients.tangents import Tangent, tangents_of
@@ -31,10 +31,13 @@ def push_forward(
 ) -> list[Tangent]:
     """The targets' tangents, from those of some sources, which the graph must have before it uses the sources.
 
-    With a number of `directions`, every tangent has one more axis, in front, with a row for each.
+    With a number of `directions`, every tangent has one more axis, in front, with a row for each. The seeds must then
+    be the columns of the identity matrix, in order.
     """
     paths = Paths(steps)
     forward = _Forward(paths.after(seeds) & paths.before(map(key_of, targets)), dict(seeds), directions)
+    if directions is not None and len(seeds) == 1:
+        forward.unit.update(seeds)
     forward.run(steps)
     return [forward.tangents.get(key_of(target)) for target in targets]
 
@@ -89,6 +92,7 @@ class _Forward:
     relevant: Collection[Key]  # Whatever lies on a path from a source to a target.
     tangents: dict[Any, Tensor]
     directions: Any
+    unit: set[Key | None] = dataclasses.field(default_factory=set)  # Their tangents are the identity matrix, reshaped.
 
     def run(self, steps: Sequence[Step]) -> None:
         wanted = {_node_of(step): step for step in steps if any(key_of(x) in self.relevant for x in step.outputs)}
@@ -111,7 +115,7 @@ class _Forward:
             results[:] = [x for x, tangent in zip(step.outputs, found) if tangent is not None]
             return [masked(tangent, step.is_recorded) for tangent in found if tangent is not None]
 
-        if not given:
+        if not given or (len(given) == 1 and self._from_unit(step, *given)):
             return
         with context.copying() if step.is_copy else contextlib.nullcontext():
             is_direct = self.directions is None or step.rule is PASS_THROUGH
@@ -119,6 +123,21 @@ class _Forward:
             for result, tangent in zip(results, tangents):
                 shape = _tangent_shape(result._shape, self.directions)
                 self.tangents[key_of(result)] = arrays.ensure_shape(tangent, shape)
+
+    def _from_unit(self, step: Step, position: int) -> bool:
+        """The Jacobian of a matrix times the source is that matrix. Gives whether that has served for the step."""
+        if step.keys[position] not in self.unit or step.is_recorded is not True or step.op.name in registered:
+            return False
+        if _only_reshapes(step):
+            self.unit.add(key_of(step.output))
+        shape = step.output._shape
+        if step.op is not ops.matmul or shape is None or len(shape) != 2 or shape[position] != 1:
+            return False
+        matrix = step.inputs[1 - position]
+        is_by_rows = step.attrs["transpose_a"] if position else not step.attrs["transpose_b"]
+        rows = arrays.expand_dims(matrix if is_by_rows else arrays.transpose(matrix), 1 + position)
+        self.tangents[key_of(step.output)] = arrays.ensure_shape(rows, _tangent_shape(shape, self.directions))
+        return True
 
     def _dense(self, key: Key | None, primal: Value) -> Value:
         """A tangent that is to cross the boundary of a subgraph, where its type must fit as its primal's does."""
@@ -155,6 +174,12 @@ class _Forward:
     def _add_results(self, node: Node, slots: Sequence[int]) -> None:
         for x in [node.outputs[slot] for slot in slots]:
             self.tangents[x] = add_result(node, x.graph, x, _tangent_shape(x.shape, self.directions))
+
+
+def _only_reshapes(step: Step) -> bool:
+    if step.op is ops.strided_slice:
+        return all(item in (None, ..., ops.Span()) for item in step.attrs["index"])
+    return step.op is ops.reshape or step.rule is PASS_THROUGH
 
 
 def _node_of(step: Step) -> Node:

@@ -30,6 +30,8 @@ _UNKNOWN_SIZE = 64  # What an axis counts for in the choice of a mode, if only t
 class Taped:
     """An application that has been traced under a tape. `targets` has a tensor for each leaf of its `value`."""
 
+    aux: list[Any]  # The auxiliary data as its one item, if there is any.
+
     def __init__(self, call: Application, has_aux: bool, sources: Sequence[Tensor] | None = None) -> None:
         self.call, self.sources = call, call.primals if sources is None else sources
         for x in (x for x in self.sources if not is_inexact(x)):
