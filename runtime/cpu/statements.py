@@ -56,20 +56,16 @@ class Statements(Expressions):
                 raise TypeError(f"{type(statement).__name__} cannot stand here")
 
     def _while(self, loop: While) -> None:
-        polls = self.polls_in(loop)
-        with self.scope(), self.function.while_(lambda: self.evaluate(loop.test)):
-            if polls and (strip := polling.strip_of(loop)):
+        function, polls = self.function, self.polls_in(loop)
+        with self.scope(), function.if_(self.evaluate(loop.test)), self.scope(), function.while_() as end:
+            if strip := polling.strip_of(loop) if polls else None:
                 self.block(strip.before)
                 self.count_iterations(loop, strip.iterations)
                 self._unrolled(strip.loop)
-                self.block(strip.after)
-                return
-            # A poll between a branch and the test that it decides would keep LLVM from joining the two.
-            branches = any(isinstance(each, If) for each in loop.body)
-            self.block([] if branches else loop.body)
-            if polls:
+            self.block(strip.after if strip else loop.body)
+            function.jump_if(~self.evaluate(loop.test), end)
+            if polls and not strip:  # Only on the way back, which many a search never takes.
                 self.count_iterations(loop, scalar.ONE)
-            self.block(loop.body if branches else [])
 
     def _unrolled(self, loop: While) -> None:
         """A light body is written out a few times, since the jump back would take as long as it does."""

@@ -246,7 +246,8 @@ class _Simplifier:
         if x.op == "rem" and result.op == "rem":
             return self._remainder(x, result)
         if x.op in ("min", "max", "select") and result.op == x.op:
-            outcome = self.facts.decide(self.meaning(sides_of(x)[0]), may_guard and x.op != "select")
+            is_shift = x.operands[1].op in ("shl", "shr")  # Then the test is of the count, and is not the user's.
+            outcome = self.facts.decide(self.meaning(sides_of(x)[0]), may_guard if x.op != "select" else is_shift)
             return result if outcome is None else operands[-2 if outcome else -1]
         return result
 
