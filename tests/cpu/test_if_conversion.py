@@ -36,6 +36,20 @@ def test_a_threshold_between_constants_treats_ties_and_nan_as_numpy_does(dtype):
         np.testing.assert_equal([each.numpy() for each in subject(x, dtype(1))], list(map(dtype, expected)))
 
 
+def test_a_check_in_a_select_counts_only_for_the_side_that_is_taken():
+    @tf.jit
+    def steps(n):
+        count = 0
+        while n != 1:
+            n = n // 2 if n % 2 == 0 else 3 * n + 1
+            count += 1
+        return count
+
+    assert [steps(27), steps(2**62)] == [111, 62]
+    with pytest.raises(OverflowError):
+        steps(2**62 + 1)
+
+
 def random_loop(chooser):
     pick = chooser.choice
 

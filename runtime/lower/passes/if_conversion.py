@@ -4,6 +4,9 @@
         y[i] = a[i]       ->      y[i] = select(x[i] < 0, a[i], y[i])
 
 What a side touches must then exist on every iteration, which becomes a condition that is tested before the loop.
+
+As a pass, it converts the small branches of scalar code that the graph's optimiser left because they may fail, as
+`n = 3 * n + 1` may overflow. Their checks are made whichever side is taken, and count only for that side.
 """
 
 from __future__ import annotations
@@ -11,11 +14,48 @@ from __future__ import annotations
 from autograph.runtime.loops import lanes, scalar
 from autograph.runtime.loops.memory import Array, Role
 from autograph.runtime.loops.scalar import Expression
-from autograph.runtime.loops.statements import Allocate, Block, For, If, Let, Program, Store, walk
+from autograph.runtime.loops.statements import Allocate, Block, Check, For, If, Let, Program, Statement, Store, walk
 from autograph.runtime.lower.passes.forwarding import may_change
 from autograph.runtime.lower.passes.iteration_space import IterationSpace, Unsuitable
 
 _HEAVIEST_WASTED = 80  # Of a side that may be rare, where the other does nothing.
+_HEAVIEST_SCALAR = 20  # Of a branch that costs less to compute both ways than to mispredict.
+
+
+def run(program: Program) -> Block:
+    def between_kernels(block: Block) -> Block:
+        block = [each if isinstance(each, For) else each.with_blocks(between_kernels) for each in block]
+        return [new for each in block for new in (_predicated(each) if isinstance(each, If) else [each])]
+
+    return between_kernels(program.body)
+
+
+def _predicated(branch: If) -> Block:
+    inside, sides = [*branch.then, *branch.otherwise], [(branch.then, ~branch.test), (branch.otherwise, branch.test)]
+    # Given `holds | is_idle`, LLVM might test the second first, which is the very branch that is hard to predict.
+    checks = [
+        If(~each.holds, [each.changed(holds=is_idle)], [], likely=False)
+        for side, is_idle in sides
+        for each in side
+        if isinstance(each, Check)
+    ]
+    if any(each.test is scalar.TRUE for each in checks):  # A side that always raises is rare.
+        return [branch]
+    if not checks or branch.weight > _HEAVIEST_SCALAR or branch.footprint.reads or not all(map(_is_quick, inside)):
+        return [branch]
+    targets = [{each.target for each in side if isinstance(each, Store)} for side, _ in sides]
+    if not targets[0] or targets[0] != targets[1]:
+        return [branch]
+    steps = _flattened([branch.with_blocks(lambda side: [x for x in side if not isinstance(x, Check)])], set())
+    return [*steps[: -len(targets[0])], *checks, *steps[-len(targets[0]) :]]
+
+
+def _is_quick(statement: Statement) -> bool:
+    if isinstance(statement, Store):
+        is_simple = not statement.target.operands and statement.target.detail.buffer.role is Role.OWNED
+    else:
+        is_simple = isinstance(statement, Let) or (isinstance(statement, Check) and not statement.usually)
+    return is_simple and not any(x.op in ("div", "rem", "maths") for x in scalar.walk(statement.expressions()))
 
 
 def whole_arrays(program: Program) -> set[Array]:
@@ -86,12 +126,8 @@ def _without_stores(side: Block, result: Block) -> dict[Expression, Expression]:
         elif isinstance(each, Let):
             result.append(Let(each.symbol, scalar.transform(each.value, lambda x: bool(x.arrays), current)))
         elif isinstance(each, Store) and not any(index.arrays for index in each.target.operands):
-            result.append(
-                Let(
-                    name := scalar.symbol(each.value.dtype),
-                    scalar.transform(each.value, lambda x: bool(x.arrays), current),
-                )
-            )
+            value = scalar.transform(each.value, lambda x: bool(x.arrays), current)
+            result.append(Let(name := scalar.symbol(value.dtype), value))
             stored[each.target] = name
         else:
             raise Unsuitable
