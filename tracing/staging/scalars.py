@@ -122,7 +122,12 @@ _add, _subtract = functools.partial(_sum, ops.add), functools.partial(_sum, ops.
 
 def _multiply(x: Any, y: Any) -> WeakScalar:
     if _common(x, y) is int and bits_of(x) + bits_of(y) >= WIDEST:
-        require_room(abs(_wide(x, float) * _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
+        factor, other = (x, y) if isinstance(y, WeakScalar) else (y, x)
+        if isinstance(factor, WeakScalar):
+            require_room(abs(_wide(x, float) * _wide(y, float)) < _LARGEST_PRODUCT, dtypes.int64)
+        elif factor:
+            wide, most = _wide(other, int), dtypes.int64.max // abs(factor)
+            require_room((wide >= -most) & (wide <= most), dtypes.int64)
     return _apply(ops.multiply, x, y, lambda a, b: a + b + 1)
 
 
