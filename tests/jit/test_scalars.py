@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from numpy_oracle import agrees
+from numpy_oracle import agrees, traces
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -104,6 +104,16 @@ def test_a_small_step_past_the_largest_int_does_not_wrap_round():
 
     with pytest.raises(OverflowError):
         agrees(fewest_coins, (1, 4))(2, 5)
+
+
+@pytest.mark.parametrize("kind", [int, float, np.float32])
+def test_long_lists_of_numbers_share_a_trace(kind):
+    def function(numbers):
+        numbers[1] += numbers[-1]
+        numbers.append(max(numbers))
+        return np.array(numbers)
+
+    assert traces(agrees(function, *(([*map(kind, range(first, 3 * first))],) for first in (20, 150, 151)))) == 1
 
 
 def test_nested_comprehensions_make_an_array():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -18,14 +19,18 @@ from autograph.tracing.function.results import Boundary
 from autograph.tracing.function.trace_types import Leaf, Leaves, TraceType
 from autograph.tracing.jit.roots import is_numeric
 from autograph.tracing.ndarrays.array import NumpyScalar, TracedArray
-from autograph.tracing.ndarrays.joining import Elements, real_view, require_origins
+from autograph.tracing.ndarrays.joining import Elements, Scalar, real_view, require_origins
+from autograph.tracing.rows import Rows
 from autograph.tracing.staging import sharing
-from autograph.tracing.staging.dynamic_lists import ListType
+from autograph.tracing.staging.abstract_values import Number
+from autograph.tracing.staging.cursors import length_of
+from autograph.tracing.staging.dynamic_lists import DynamicList, ListType
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor
 from autograph.tracing.weak import WIDEST, WeakScalar
 
 SMALL_BITS = 31  # Most ints are this small, and then their products need no check for overflow.
 _MOST_NUMBERS = 256
+_LONGEST_SPREAD = 32  # Of the lists whose numbers are each an input.
 _DTYPES = {int: np.dtype(np.int64), float: np.dtype(np.float64), complex: np.dtype(np.complex128)}
 
 
@@ -52,6 +57,22 @@ class ScalarType(Leaf):
 
     def __str__(self) -> str:
         return "a NumPy scalar"
+
+
+@dataclasses.dataclass(frozen=True)
+class NumberList(Leaf):
+    """A long list of numbers of one type, which the graph takes as a vector."""
+
+    kind: type = float
+
+    def unflatten(self, leaves: Leaves) -> Any:
+        vector = next(leaves.tensors)
+        item = Number(vector.dtype) if self.kind in _DTYPES else Scalar(vector.dtype)
+        leaves.made.append([DynamicList(item, length_of(vector), [Rows(vector)])])
+        return leaves.made[-1]
+
+    def __str__(self) -> str:
+        return f"a long list of {self.kind.__name__}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,6 +123,12 @@ class NumpyArguments(Arguments):
             return TraceType()
         if random_generators.is_generator(value):
             return self.flatten(random_generators.as_given(value))
+        is_dynamic = self._label not in self._static and id(value) not in self.whole
+        if kind is list and is_dynamic and (vector := _as_vector(value)) is not None:
+            self.remember(value)
+            self.with_numbers[self._label], self.general[len(self.tensors)] = None, (None,)
+            self.tensors.append(EagerTensor(vector))
+            return NumberList(kind=type(value[0]))
         is_scalar = _is_scalar(value)
         if self._label in self._static or not (is_scalar or kind in _DTYPES):
             return super().special(value) if isinstance(value, Tensor) or id(value) in self.whole else None
@@ -130,6 +157,16 @@ class NumpyInputFinder(InputFinder):
             return super().special(value)
         self.tensors.append(EagerTensor(np.array(value)))
         return ScalarType()
+
+
+def _as_vector(items: list[Any]) -> np.ndarray | None:
+    """The items of a long list, if they are numbers of one type."""
+    if len(items) <= _LONGEST_SPREAD or len(set(map(type, items))) > 1:
+        return None
+    with contextlib.suppress(OverflowError):
+        if type(items[0]) in _DTYPES or _is_scalar(items[0]):
+            return np.array(items, _DTYPES.get(type(items[0])))
+    return None
 
 
 def _is_scalar(value: Any) -> bool:
