@@ -71,8 +71,8 @@ def triangular_solve(
     matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False, name: str | None = None
 ) -> Tensor:
     """The `x` for which `matrix @ x == rhs`, reading only the lower or the upper triangle of the matrix."""
-    system = _system("triangular_solve", matrix, rhs, adjoint)
-    return apply(ops.triangular_solve, *system, lower=bool(lower) != bool(adjoint))
+    a, b = _system("triangular_solve", matrix, rhs, adjoint)
+    return apply_stepwise(ops.triangular_solve, dimension(a, -1), a, b, lower=bool(lower) != bool(adjoint))
 
 
 def identity_like(x: Tensor) -> Tensor:

@@ -68,7 +68,8 @@ def _subtract_product(code: Lowering, target: LazyTensor, a: LazyTensor, b: Lazy
         if target.shape[-1] is ONE:
             total = code.reduce("add", (depth,), lambda k: scalar.fast(scalar.binary("mul", *factors(k[0]))), a.dtype)
         else:
-            code.emit(Dot(total := scalar.symbol(a.dtype), inner := scalar.symbol(name="i"), depth, *factors(inner)))
+            total, inner = scalar.symbol(a.dtype), scalar.symbol(name="i")
+            code.emit(Dot(total, inner, depth, *factors(inner)))
         code.store(target[at], target[at] - total)
 
 
@@ -76,7 +77,7 @@ def _substitute(code: Lowering, a: LazyTensor, x: LazyTensor, lower: bool = True
     """Overwrite a block of rows with the solution for a triangle. Groups of its columns are independent."""
     *batch, size, columns = x.shape
     with code.nest(batch) as at, groups(code, (columns,), 4 * VECTOR_BYTES // x.dtype.size) as group:  # noqa: SIM117
-        with code.loop(size, serial=True) as step, code.loop(group.count) as lane:
+        with code.loop(size, serial=True) as step, code.loop(group.size) as lane:
             row, (column,) = step if lower else size - 1 - step, group.item(lane)
 
             def known(k: Indices) -> Expression:

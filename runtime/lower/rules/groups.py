@@ -26,7 +26,7 @@ class Group(NamedTuple):
     first: Indices
     axis: int
     width: Expression  # A constant.
-    count: Expression  # Less than the width, in the last group.
+    size: Expression  # Less than the width, in the last group.
 
     def item(self, lane: Expression) -> Indices:
         return [index + lane if axis == self.axis else index for axis, index in enumerate(self.first)]

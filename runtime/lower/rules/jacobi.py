@@ -75,7 +75,7 @@ def _diagonalise(code: Lowering, x: LazyTensor, is_symmetric: bool, has_vectors:
         if rows is not columns:
             _triangulate(code, work, sides[:1])
         _converge(code, work, sides, is_symmetric)
-        with code.loop(columns, serial=True) as i, code.loop(group.count) as lane:
+        with code.loop(columns, serial=True) as i, code.loop(group.size) as lane:
 
             def key(k: Expression, lane: Expression = lane) -> Expression:
                 return work[k, k, lane] if is_symmetric else -abs(work[k, k, lane])
@@ -105,10 +105,10 @@ def _normalised(code: Lowering, x: LazyTensor, group: Group) -> tuple[Array, Arr
     """A group's matrices, each over a power of two that brings it near 1; and those. Zeros and NaN if not finite."""
     shape, dtype, limits = x.shape[-2:], x.dtype, np.finfo(x.dtype.dtype)
     work, scale = code.allocate(dtype, (*shape, group.width)), code.allocate(dtype, (group.width,))
-    if group.count is not group.width:
-        with code.if_(group.count < group.width), code.nest(work.shape) as at:
+    if group.size is not group.width:
+        with code.if_(group.size < group.width), code.nest(work.shape) as at:
             code.store(work[at], 0)
-    with code.nest(shape) as at, code.loop(group.count) as lane:
+    with code.nest(shape) as at, code.loop(group.size) as lane:
         code.store(work[[*at, lane]], x[[*group.item(lane), *at]])
     with code.loop(group.width) as lane:
         largest = code.reduce("max", shape, lambda at: abs(work[[*at, lane]]), dtype)
@@ -182,7 +182,8 @@ def _step(
     left = right if is_symmetric else _Rotation(*map(code.let, _Rotation(right.cosine, -right.sine)(*balance)))
     _rotate_rows(code, left, work, p, q, lane)
     _rotate(code, right, work.shape[1], lambda k: (work[k, p, lane], work[k, q, lane]))
-    for corner, value in zip(corners, (a + tangent * b, 0, 0, d - tangent * b)):
+    zero = scalar.constant(0, work.dtype)
+    for corner, value in zip(corners, (a + tangent * b, zero, zero, d - tangent * b)):
         code.store(corner, value)
     for side, rotation in zip(sides, (left, right)):
         _rotate_rows(code, rotation, side, p, q, lane)

@@ -167,7 +167,11 @@ class _Signals(NamedTuple):
     """Where a pass reads or writes a group of signals."""
 
     place: Callable[[Expression, Expression], Expression]  # Of a position in a lane's signal.
-    count: Expression
+    size: Expression  # Of the group.
+
+    @classmethod
+    def in_lanes(cls, array: Array) -> _Signals:
+        return cls(lambda j, lane: array[j, lane], array.shape[1])
 
 
 def _side_by_side(code: Lowering, x: LazyTensor, sign: int, scale: float, into: Buffer, in_rows: bool) -> LazyTensor:
@@ -178,17 +182,15 @@ def _side_by_side(code: Lowering, x: LazyTensor, sign: int, scale: float, into: 
     turns = _roots(code, np.arange(length), length, sign, x.dtype)
     with groups(code, batch, _lanes(x.dtype)) as group:
         arrays = [code.allocate(x.dtype, (length, group.width)) for _ in range(2)]
-        scratch = itertools.cycle(
-            [_Signals(lambda j, lane, array=array: array[j, lane], group.width) for array in arrays]
-        )
-        source = _Signals(lambda j, lane: x[[*group.item(lane), j]], group.count)
-        last = _Signals(lambda k, lane: result[layout([*group.item(lane), k])], group.count)
-        if group.count is not group.width:  # Stray bits in idle lanes might be denormal, and so slow.
-            with code.if_(group.count < group.width), code.nest(arrays[0].shape) as at:
+        scratch = itertools.cycle(map(_Signals.in_lanes, arrays))
+        source = _Signals(lambda j, lane: x[[*group.item(lane), j]], group.size)
+        last = _Signals(lambda k, lane: result[layout([*group.item(lane), k])], group.size)
+        if group.size is not group.width:  # Stray bits in idle lanes might be denormal, and so slow.
+            with code.if_(group.size < group.width), code.nest(arrays[0].shape) as at:
                 code.store(arrays[0][at], 0)
         if not _lies_in_columns(x) or x.cost > _CHEAP:
             given, source = source, next(scratch)
-            with code.loop(length) as j, code.loop(group.count) as lane:
+            with code.loop(length) as j, code.loop(group.size) as lane:
                 code.store(source.place(j, lane), given.place(j, lane))
         done = 1
         for radix in radices:
@@ -197,7 +199,7 @@ def _side_by_side(code: Lowering, x: LazyTensor, sign: int, scale: float, into: 
             _pass(code, source, target, radix, done, turns, sign, scale if is_last else 1)
             source, done = target, done * radix
         if in_rows:
-            with code.loop(group.count) as lane, code.loop(length) as k:
+            with code.loop(group.size) as lane, code.loop(length) as k:
                 code.store(last.place(k, lane), source.place(k, lane))
     return LazyTensor.of(x.shape, lambda at: result[layout(at)])
 
@@ -213,7 +215,7 @@ def _pass(
     scale: float,
 ) -> None:
     """Split each of `done` interleaved signals into `radix` shorter ones."""
-    rest, count = turns.shape[0].value // (done * radix), source.count if target.count.value else target.count
+    rest, count = turns.shape[0].value // (done * radix), source.size if target.size.value else target.size
     with code.loop(rest) as j, code.loop(done) as signal, code.loop(count) as lane:
         terms = [code.let(source.place((j + part * rest) * done + signal, lane)) for part in range(radix)]
         for part, value in enumerate(_butterfly(code, terms, sign)):

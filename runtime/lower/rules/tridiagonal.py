@@ -39,9 +39,9 @@ def tridiagonal_solve(
             for array, value in zip(carried, values):
                 code.store(array[lane], value)
 
-        with code.loop(group.count) as lane:
+        with code.loop(group.size) as lane:
             carry(lane, row(ZERO, lane)[1:])
-        with code.loop(size - 1, serial=True) as i, code.loop(group.count) as lane:
+        with code.loop(size - 1, serial=True) as i, code.loop(group.size) as lane:
             first, second, right = (code.let(array[lane]) for array in carried)
             pairs = list(zip([first, second, zero, right], row(i + 1, lane)))
             swaps = code.let(abs(pairs[0][1]) > abs(first))
@@ -57,9 +57,9 @@ def tridiagonal_solve(
             code.store(result[[*at, i, column]], solved)
             carry(lane, [solved, previous])
 
-        with code.loop(group.count) as lane:
+        with code.loop(group.size) as lane:
             deliver(size - 1, lane, code.let(carried[2][lane] / carried[0][lane]), zero)
-        with code.loop(size - 1, serial=True) as step, code.loop(group.count) as lane:
+        with code.loop(size - 1, serial=True) as step, code.loop(group.size) as lane:
             i, (first, second) = size - 2 - step, (code.let(array[lane]) for array in carried[:2])
             rest = less_product(side[i, lane], far[i, lane], second)
             deliver(i, lane, code.let(less_product(rest, near[i, lane], first)), first)
