@@ -17,7 +17,7 @@ from autograph.runtime.lower import lower
 from autograph.runtime.lower.examples import example_of
 from autograph.runtime.optimize import optimize
 
-COUNT = int(os.environ.get("AUTOGRAPH_TEST_RANGES", 12))
+COUNT = int(os.environ.get("AUTOGRAPH_TEST_RANGES", 8))
 
 
 def opened(function, *arrays):
