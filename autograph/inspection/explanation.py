@@ -135,7 +135,7 @@ def _notes(outcomes: Sequence[Outcome], names: set[str]) -> Iterator[Note]:
     def carried(verb: str, kind: str) -> str:
         labels = dict.fromkeys(label for each in outcomes if each.kind == kind for label in each.carried)
         # The rest are the flags that stand for jumps, and the state of our own operators.
-        own = [label for label in labels if re.split(r"[.\[]", label)[0] in names]
+        own = {label.removesuffix("._storage.value") for label in labels if re.split(r"[.\[]", label)[0] in names}
         return f", {verb} {', '.join(sorted(own))}" if own else ""
 
     if iterations := sorted({outcome.iterations for outcome in outcomes if outcome.kind == "unrolled"}):

@@ -111,7 +111,8 @@ for _name in _BINARY:
     setattr(OneOf, f"__i{_name}__", _forwarded(getattr(operator, f"__i{_name}__")))
 for _name in _CONVERSIONS:
     setattr(OneOf, f"__{_name}__", _refused(_name))
-OneOf.__divmod__, OneOf.__rdivmod__ = _forwarded(divmod), _forwarded(divmod, True)  # type: ignore[attr-defined]
+for _name in "divmod", "rdivmod":
+    setattr(OneOf, f"__{_name}__", _forwarded(divmod, reflected=_name != "divmod"))
 OneOf.__array_ufunc__ = None  # type: ignore[attr-defined]
 
 
