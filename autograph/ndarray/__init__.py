@@ -1,4 +1,4 @@
-"""NumPy's interface on the arrays and scalars of a `jit` trace.
+"""Private. NumPy's interface on the arrays and scalars of a `jit` trace.
 
 `autograph.numpy` computes on tensors, which never change. This package adds what NumPy has besides: views, writes,
 layouts and scalars. Read `values` and `calls` first. Importing it installs the operators and methods.

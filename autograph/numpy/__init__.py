@@ -1,4 +1,4 @@
-"""NumPy's functions on tensors, as compositions of our primitives. Importing this package fills `FUNCTIONS`."""
+"""Private. NumPy's functions on tensors, as compositions of our primitives. Importing it fills `FUNCTIONS`."""
 
 import importlib
 import pkgutil
