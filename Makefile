@@ -1,7 +1,7 @@
 # Each target installs what it needs into a virtual environment of its own. Choose a Python with PYTHON=python3.13.
 PYTHON ?= python3
 
-.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu sanitize-gpu install-distributed test-distributed lint bench bench-numpy bench-distributed bench-gpu clean
+.PHONY: demo examples quick-examples gpt2 reference test test-package test-interop test-cuda test-gpu sanitize-gpu install-distributed test-distributed lint bench bench-numpy bench-transforms bench-distributed bench-gpu clean
 
 demo: .venv/installed
 	.venv/bin/python examples/demo.py
@@ -74,6 +74,10 @@ bench: .venv-bench/installed
 
 bench-numpy: .venv-bench/installed
 	.venv-bench/bin/python benchmarks/numpy_run.py $(ARGS)
+
+bench-transforms: .venv-bench/installed
+	.venv-bench/bin/python benchmarks/transforms/run.py $(ARGS)
+	.venv-bench/bin/python benchmarks/transforms/memory.py
 
 bench-gpu: $(GPU_SETUP)
 	$(ON_GPU) benchmarks/gpu.py $(ARGS)
