@@ -221,6 +221,11 @@ def changed(**fields: Any) -> Iterator[None]:
         vars(state).update(saved)
 
 
+def blaming(location: Location | None) -> contextlib.AbstractContextManager[None]:
+    """Put new nodes down to a line, if it is known."""
+    return contextlib.nullcontext() if location is None else changed(location=location)
+
+
 def running(trace: Trace | None) -> contextlib.AbstractContextManager[None]:
     """Send ops to a trace's graph or, with None, run them at once. Open tapes see none of them."""
     fast_math = trace is not None and trace.fast_math

@@ -43,6 +43,19 @@ def test_a_formula_that_is_computed_late_keeps_its_own_line():
     assert slowest(tf.profile(f, tf.ones([500_000]), tf.constant(1))) == "y = tf.tanh(tf.sin(x))"
 
 
+def test_a_backward_loop_is_charged_to_its_forward_lines():
+    def loss(rate, u):
+        for _ in tf.range(50):
+            around = tf.roll(u, 1, 0) + tf.pad(u[:, 1:], [[0, 0], [0, 1]]) + u[0]
+            u += rate * around * tf.tanh(u)
+        return tf.reduce_sum(u)
+
+    report = tf.profile(tf.function(lambda *args: tf.grad(loss)(*args)), tf.constant(0.001), tf.ones([256, 256]))
+    (header,) = [line for line in report.lines if linecache.getline(*line).strip().startswith("for ")]
+    assert not re.search(r"\d\d kernels", report._notes[header][0].text)  # None runs in every iteration.
+    assert report.lines[header] < max(report.lines.values())
+
+
 def test_scalar_code_counts_to_its_innermost_loop():
     def f(x, many):
         for _ in tf.range(3):

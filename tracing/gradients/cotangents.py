@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from autograph.runtime import dtypes, ops, shapes
 from autograph.runtime.devices import placement_active
+from autograph.runtime.errors import Location
 from autograph.runtime.ops.indexing import resolve
 from autograph.tracing import arrays
-from autograph.tracing.context import is_tracing, state
+from autograph.tracing.context import blaming, is_tracing, state
 from autograph.tracing.dispatch import apply, static_value
 from autograph.tracing.gradients.steps import Rule, Step
 from autograph.tracing.tensor import EagerTensor, GraphTensor, Tensor, TensorLike
@@ -61,6 +62,7 @@ class Patch(NamedTuple):
     indices: Sequence[Tensor]
     attrs: dict[str, Any]
     sizes: Tensor | None = None  # If the elements were read from a reshaped tensor, its shape.
+    location: Location | None = None  # The line that read them. The patch is applied later, under another.
 
     @property
     def is_rows(self) -> bool:
@@ -78,9 +80,10 @@ class Patch(NamedTuple):
         return apply(ops.gather if self.update is ops.scatter else ops.strided_slice, x, *self.indices, **self.attrs)
 
     def written(self, x: Tensor, combine: str) -> Tensor:
-        seen = x if self.sizes is None else apply(ops.reshape, x, self.sizes)
-        updated = apply(self.update, seen, self.values, *self.indices, **self.attrs, combine=combine)
-        return updated if self.sizes is None else apply(ops.reshape, updated, arrays.shape(x))
+        with blaming(self.location):
+            seen = x if self.sizes is None else apply(ops.reshape, x, self.sizes)
+            updated = apply(self.update, seen, self.values, *self.indices, **self.attrs, combine=combine)
+            return updated if self.sizes is None else apply(ops.reshape, updated, arrays.shape(x))
 
     def flat_rows(self) -> tuple[Tensor, Tensor]:
         """The rows and a vector of their positions."""
@@ -116,7 +119,7 @@ class Cotangent:
             self.patches += term.patches
             live, whole, uses = both(live, term.live), term.whole, term.uses
         elif isinstance(term, Patch):
-            self.patches.append(term)
+            self.patches.append(term._replace(location=term.location or state.location))
             whole = None
         else:
             whole = term
@@ -161,13 +164,21 @@ class Cotangent:
         return (values[0], positions[0]) if len(values) == 1 else (arrays.concat(values), arrays.concat(positions))
 
     def dense(self) -> Tensor:
-        if self.patches and (joined := _tiled(self.patches, self.primal, gaps=self.whole is None)) is not None:
-            self.whole, self.patches = joined if self.whole is None else self.whole + joined, []
-        if self.whole is None:
-            self.whole = self._fitted(arrays.zeros(arrays.shape(self.primal), self.primal.dtype))
         if self.patches:
-            self.whole, self.patches = self._fitted(_patched(self.whole, self.patches)), []
+            with blaming(self.patches[-1].location):
+                if (joined := _tiled(self.patches, self.primal, gaps=self.whole is None)) is not None:
+                    self.whole = joined if self.whole is None else self.whole + joined
+                else:
+                    self.whole = self._fitted(
+                        _patched(self._zeros() if self.whole is None else self.whole, self.patches)
+                    )
+            self.patches = []
+        elif self.whole is None:
+            self.whole = self._zeros()
         return self.whole
+
+    def _zeros(self) -> Tensor:
+        return self._fitted(arrays.zeros(arrays.shape(self.primal), self.primal.dtype))
 
     def _fitted(self, x: Tensor) -> Tensor:
         """As much is known of a gradient's shape as of its tensor's, so that it can be a loop's state."""
@@ -188,7 +199,7 @@ def _patched(whole: Tensor, patches: list[Patch]) -> Tensor:
         return whole
     # One copy for all of them. A copy each would make the gradient of `for x in xs` quadratic.
     array = whole._array.copy()
-    for update, values, indices, attrs, _ in patches:
+    for update, values, indices, attrs, *_ in patches:
         update.change(array, values._array, *[index._array for index in indices], **attrs, combine="add")
     result = EagerTensor(array)
     rule = Rule(lambda step, upstream: [upstream, *[patch.read(upstream) for patch in patches]], linear=True)

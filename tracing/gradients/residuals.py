@@ -16,7 +16,7 @@ from autograph.runtime.ops.partial import static_value
 from autograph.runtime.shapes import Shape
 from autograph.runtime.transforms import drop_unused_nodes, substitute
 from autograph.tracing import arrays
-from autograph.tracing.context import recording, state
+from autograph.tracing.context import blaming, recording, state
 from autograph.tracing.dispatch import from_array, value_of
 from autograph.tracing.gradients.surgery import inserting
 from autograph.tracing.tensor import GraphTensor, Tensor
@@ -79,9 +79,13 @@ class Residuals:
         needed = [value for value in backward.captures() if self.answers_for(value)]
         repeated = self._repeatable(set(needed))
         found: dict[Value, Value] = {}
+        # To save a value is work for the sake of a line whose gradient needs it.
+        users = [*self.forward.walk(), *backward.walk()]
+        lines = {value: node.location for node in users for value in node.inputs if node.location}
         with inserting(backward, 0):
             for value in self._in_order(needed, repeated):
-                found[value] = value_of(arrays.ensure_shape(self._obtain(value, repeated, found), value.shape))
+                with blaming(lines.get(value)):
+                    found[value] = value_of(arrays.ensure_shape(self._obtain(value, repeated, found), value.shape))
         substitute(backward, found)
 
     def _measure_in_forward(self, backward: Graph) -> None:

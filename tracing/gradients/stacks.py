@@ -12,7 +12,7 @@ from autograph.runtime.shapes import Shape
 from autograph.runtime.transforms import induction
 from autograph.tracing import arithmetic, arrays, regions
 from autograph.tracing.context import copying, recording
-from autograph.tracing.dispatch import from_array, static_value, value_of
+from autograph.tracing.dispatch import apply, from_array, static_value, value_of
 from autograph.tracing.gradients.residuals import Residuals, add_result, dependents, known_integer, stand_in
 from autograph.tracing.gradients.surgery import inserting
 from autograph.tracing.rows import RaggedRows, Rows
@@ -147,9 +147,11 @@ class LoopResiduals(Residuals):
         ragged = not shapes.is_static(item._shape)
         planned = self._planned is not None and not ragged
         with self._before():
-            blank: Any = (RaggedRows if ragged else Rows).blank(
-                item.dtype, item._shape, self._planned if planned else 0
-            )
+            blank: Any = (RaggedRows if ragged else Rows).blank(item.dtype, item._shape, 0)
+            if planned:  # The loop writes every row, so they need no zeros first.
+                filling = arrays.zero(item.dtype)
+                filling = filling if item.dtype is dtypes.string else apply(ops.unspecified, filling)
+                blank = Rows(arrays.broadcast_to(filling, [self._planned, *item._shape]))
         parts = blank._decompose()[1]
         stack = blank._recompose([self._add_state(x, x._shape if planned else (None, *x._shape[1:])) for x in parts])
         with recording(self.forward), self._moving():
