@@ -110,13 +110,13 @@ def checked(graph: Graph) -> Graph:
 
 
 def _add_checks(graph: Graph, in_loop: bool, statuses: list[Value]) -> None:
-    """`statuses` are those of the `try` statements around. After a failure, their ops run on to no purpose."""
+    """`statuses` are those of the speculations that are open. If one is not 0, no op is at fault."""
     nodes, graph.nodes, statuses = graph.nodes, [], list(statuses)
     for node in nodes:
         graph.nodes.append(node)
-        if node.op is ops.call and node.attrs.get("name") == ops.UNLESS_FAILED:
+        if ops.bounds_speculation(node) and node.attrs["name"] == ops.SPECULATION_START:
             statuses += node.inputs
-        elif node.op is ops.call and node.attrs.get("name") == ops.UNLESS_FAILED_END and node.inputs[0] in statuses:
+        elif ops.bounds_speculation(node) and node.inputs[0] in statuses:
             statuses.remove(node.inputs[0])
         for inner in node.subgraphs:
             _add_checks(inner, in_loop or node.op is ops.loop, statuses)

@@ -63,7 +63,8 @@ def drop_unused_nodes(graph: Graph) -> None:
     """
     used, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
-        if not used.isdisjoint(node.outputs) or node.has_effects() or ops.is_mark(node):
+        is_note = ops.is_mark(node) or ops.bounds_speculation(node)
+        if is_note or not used.isdisjoint(node.outputs) or node.has_effects():
             used.update(node.inputs, node.captures())
             kept.append(node)
     graph.nodes[:] = reversed(kept)

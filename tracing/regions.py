@@ -52,6 +52,14 @@ def add_while(
     return outputs
 
 
+def note(name: str, *operands: Tensor) -> None:
+    """Add a Call that does nothing, and whose name tells a later stage something."""
+    body = Graph()
+    for x in operands:
+        body.add_input(x.dtype, x._shape)
+    apply(ops.call, *operands, body=body, name=name)
+
+
 def either(test: bool | Tensor, then: Callable[[], Tensor], otherwise: Callable[[], Tensor]) -> Tensor:
     """`then() if test else otherwise()`, for our own pure functions, whose results have one dtype."""
     if not isinstance(test, GraphTensor):

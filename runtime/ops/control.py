@@ -88,9 +88,14 @@ call = Call("PartitionedCall", "call")
 # The names of the Calls that recomputation adds. Two marks, which do nothing, enclose the nodes that a backward pass is
 # to run again. A barrier hands on its operand, and is never inlined, so that the optimiser cannot merge the two runs.
 BLOCK_START, BLOCK_END, BARRIER = "recompute_grad/start", "recompute_grad/end", "recompute_grad/barrier"
-# Those of two Calls that take the status of a `try`. While it is not 0, nothing uses the results of the nodes between.
-UNLESS_FAILED, UNLESS_FAILED_END = "try/start", "try/end"
+# Those of two Calls that take one scalar, such as the status of a `try`. Unless it is 0, the nodes between them run to
+# no purpose, and so a NaN that they make is no fault.
+SPECULATION_START, SPECULATION_END = "speculation/start", "speculation/end"
 
 
 def is_mark(node: Node) -> bool:
     return node.op is call and node.attrs.get("name") in (BLOCK_START, BLOCK_END)
+
+
+def bounds_speculation(node: Node) -> bool:
+    return node.op is call and node.attrs.get("name") in (SPECULATION_START, SPECULATION_END)

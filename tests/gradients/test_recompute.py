@@ -66,7 +66,32 @@ def with_a_custom_gradient_and_a_callee(wrap):
     return wrap(lambda x: tf.sin(cube(callee(tf.exp(x)))))
 
 
-PROGRAMS = [straight, nested_in_loops, closing_over_its_source, with_a_custom_gradient_and_a_callee]
+def with_a_gradient_inside(wrap):
+    @wrap
+    def block(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.sin(x[0] * x[1:]) * tf.gather(x, [2, 2])
+        return tf.tanh(tape.gradient(y, x))
+
+    return block
+
+
+def catching_a_failure(wrap):
+    @wrap
+    def block(u):
+        for step in tf.range(4):
+            try:
+                u = tf.sin(u) * u[step] + 1
+            except tf.errors.InvalidArgumentError:
+                u = tf.cos(u)
+        return u
+
+    return block
+
+
+PROGRAMS = [straight, nested_in_loops, closing_over_its_source]
+PROGRAMS += [with_a_custom_gradient_and_a_callee, with_a_gradient_inside, catching_a_failure]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

@@ -124,3 +124,11 @@ def test_what_follows_a_caught_failure_is_not_blamed(decorate):
             return -matrix
 
     np.testing.assert_array_equal(decorate(solve)(tf.ones([2, 2])), -np.ones([2, 2]))
+
+
+def test_a_gradient_that_this_run_does_not_need_is_not_blamed(decorate):
+    def choose(x):
+        root = tf.abs(x) ** 0.5
+        return root if x > 0 else 2 * x
+
+    assert decorate(slope)(choose, tf.constant(0.0)) == 2

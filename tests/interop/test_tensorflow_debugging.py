@@ -1,6 +1,7 @@
 """`recompute_grad` and `enable_check_numerics` against TensorFlow's."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow
 
@@ -40,3 +41,21 @@ def test_the_same_op_is_named(name, x, tf, is_compiled):
             (tf.function(function, autograph=False) if is_compiled else function)(tf.constant([1.0, x]))
     finally:
         tf.debugging.disable_check_numerics()
+
+
+def test_a_recomputed_gradient_can_be_exported(tmp_path):
+    tf, x = autograph, np.float32([0.5, 2.0])
+
+    @tf.recompute_grad
+    def block(x):
+        for _ in tf.range(3):
+            x = tf.sin(x)
+        return tf.exp(x)
+
+    module = tf.Module()
+    module.f = tf.function(lambda x: tf.grad(lambda x: tf.reduce_sum(block(x) ** 2))(x), [tf.TensorSpec([2], name="x")])
+    tf.saved_model.save(module, tmp_path / "model")
+    tf.onnx.export(module.f, tmp_path / "model.onnx")
+    np.testing.assert_allclose(tensorflow.saved_model.load(str(tmp_path / "model")).f(x), module.f(x), rtol=1e-5)
+    (found,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": x})
+    np.testing.assert_allclose(found, module.f(x), rtol=1e-5)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from autograph.runtime import ops
 from autograph.runtime.graph import Value
 from autograph.runtime.numerics import InGradient
-from autograph.tracing import context
+from autograph.tracing import context, regions
 from autograph.tracing.gradients import control
 from autograph.tracing.gradients.cotangents import Cotangent, Live, either
 from autograph.tracing.gradients.recomputation import Block, blocks_around, recomputing
@@ -94,13 +95,25 @@ class Backward:
         live = functools.reduce(either, [upstream.live for upstream in upstreams if upstream])
         if step.inside:
             step.upstream_uses = [each.uses.dense() if each and each.uses else None for each in upstreams]
-        terms = step.rule.function(step, *[upstream.dense() if upstream else None for upstream in upstreams])
+        with _speculating(True if step.rule.linear else live):
+            terms = step.rule.function(step, *[upstream.dense() if upstream else None for upstream in upstreams])
         if step.is_move and self.lists and any(key in self.lists for key in (key_of(step.output), *step.keys)):
             terms = _with_uses(step, upstreams[0], terms)
         for key, primal, term in zip(step.keys, step.inputs, terms):
             if live is not True and not step.rule.linear and term is not None and key in self.relevant:
                 term = _wrapped(term, primal).masked(live)
             self.add(key, primal, term, live)
+
+
+@contextlib.contextmanager
+def _speculating(live: Live) -> Iterator[None]:
+    """In the runs in which a gradient is not live, what a rule makes of it is masked, and may well be NaN."""
+    if isinstance(live, bool) or not context.is_tracing():
+        yield
+        return
+    regions.note(ops.SPECULATION_START, is_unused := ~live)
+    yield
+    regions.note(ops.SPECULATION_END, is_unused)
 
 
 def _stays_sparse(step: Step, upstream: Cotangent) -> bool:

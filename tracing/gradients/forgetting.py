@@ -13,14 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from autograph.runtime import ops
 from autograph.runtime.dtypes import DType
 from autograph.runtime.ops.primitive import Primitive
 from autograph.tracing import context
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply
 from autograph.tracing.gradients.recording import Recording, open_recordings
-from autograph.tracing.gradients.rules import rule_for
+from autograph.tracing.gradients.rules.registry import RULES, registered
 from autograph.tracing.gradients.steps import Step
 from autograph.tracing.tensor import EagerTensor, Tensor
 
@@ -94,11 +93,11 @@ def _forget(tapes: Sequence[tuple[Recording, list[Step]]]) -> None:
 def _stand_ins(steps: Sequence[Step]) -> tuple[dict[Any, Tensor], dict[Any, weakref.ref[Tensor]]]:
     """By the key of each result that can be computed again, its stand-in, and a weak reference to itself."""
     rerun, stand_ins, originals = _Rerun(), dict[Any, Any](), {}
+    rules = {*RULES.values(), *registered.values()}  # A step with any other is more than one op.
     for step in steps:
-        is_op = step.op is not ops.call and step.rule is rule_for(step.op, step.attrs)
         is_pure = not (step.op.has_effects or step.op.reads_state)
         # An accumulator knows a tensor by a weak reference, and so do we, if another tape's step has come first.
-        if is_op and is_pure and not any(map(weakref.getweakrefcount, step.outputs)):
+        if step.rule in rules and is_pure and not any(map(weakref.getweakrefcount, step.outputs)):
             operands = [stand_ins[id(x)]._position if id(x) in stand_ins else x for x in step.inputs]
             rerun.ops.append((step.op, operands, step.attrs))
             for x in step.outputs:

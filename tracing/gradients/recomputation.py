@@ -13,6 +13,7 @@ from typing import NamedTuple
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph, Node, Value
 from autograph.runtime.transforms import copy_node, substitute
+from autograph.tracing import regions
 from autograph.tracing.context import state
 from autograph.tracing.dispatch import apply, value_of
 from autograph.tracing.gradients.custom import CustomGradient
@@ -25,9 +26,9 @@ from autograph.tracing.tensor import GraphTensor
 @contextlib.contextmanager
 def marked() -> Iterator[None]:
     """Make a block of the nodes that are added in here."""
-    apply(ops.call, body=Graph(), name=ops.BLOCK_START)
+    regions.note(ops.BLOCK_START)
     yield
-    apply(ops.call, body=Graph(), name=ops.BLOCK_END)
+    regions.note(ops.BLOCK_END)
 
 
 def mark_whole(graph: Graph) -> None:
@@ -84,11 +85,11 @@ def recomputing(block: Block) -> Iterator[None]:
         outline.restore()
 
 
-def _needed(nodes: Sequence[Node], wanted: Sequence[Value], regions: Collection[Node]) -> list[Node]:
+def _needed(nodes: Sequence[Node], wanted: Sequence[Value], repeatable: Collection[Node]) -> list[Node]:
     """The nodes to run again. What reads state or has effects is not among them, so its results are saved."""
     used, needed = set(wanted), []
     for node in reversed(nodes):
-        if not used.isdisjoint(node.outputs) and (node in regions if node.op.regions else node.is_pure()):
+        if not used.isdisjoint(node.outputs) and (node in repeatable if node.op.regions else node.is_pure()):
             used.update(node.inputs, node.captures())
             needed.append(node)
     return needed[::-1]

@@ -14,7 +14,7 @@ from autograph.runtime.graph import Graph, Node, Type, Value
 from autograph.tracing import arrays, context
 from autograph.tracing.context import recording
 from autograph.tracing.dispatch import apply, value_of
-from autograph.tracing.regions import add_if, subgraph
+from autograph.tracing.regions import add_if, note, subgraph
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding import sites
 from autograph.tracing.unwinding.caught import Kind
@@ -160,10 +160,9 @@ class Predication:
 
 def _note_status(old: Value | None, new: Value | None) -> Value | None:
     """Say which status the next nodes run under, so that none is blamed for a NaN that follows from a failure."""
-    for name, status in [(ops.UNLESS_FAILED_END, old), (ops.UNLESS_FAILED, new)]:
+    for name, status in [(ops.SPECULATION_END, old), (ops.SPECULATION_START, new)]:
         if status is not None and old is not new:
-            (body := Graph()).add_input(*status.type)
-            apply(ops.call, GraphTensor(status), body=body, name=name)
+            note(name, GraphTensor(status))
     return new
 
 
