@@ -171,6 +171,7 @@ class _State(threading.local):
     loop_memory: LoopMemory | None = None  # What that loop learnt when it was last traced.
     gradient_depth = 0  # How many custom gradient functions are being traced, one inside another.
     differentiates = False  # Whether `grad` is at work, so that gradients go through Python's numbers too.
+    reads: list[Tensor] | None = None  # While it is a list, the tensors whose values Python takes are added to it.
     recomputes = False  # Whether eager code is inside a `recompute_grad`.
     handler_depth = 0  # How many ways to an `except` or a `finally` are being traced.
 

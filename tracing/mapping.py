@@ -12,6 +12,7 @@ from autograph.tracing.batching.plan import Plan
 from autograph.tracing.batching.rules import Batched
 from autograph.tracing.batching.transform import batch, flattened, items_of
 from autograph.tracing.context import current_trace, state
+from autograph.tracing.gradients.reach import reaches_only_some_items
 from autograph.tracing.gradients.tape import GradientTape
 from autograph.tracing.staging.joins import Region
 from autograph.tracing.tensor import Tensor
@@ -61,7 +62,7 @@ def map_items(
     if path.changes or uses_a_tape or awaits_a_loop or any(_is_per_call(node, plan) for node in graph.walk()):
         varies = [bool(path.changes) or plan.is_mapped(value) for value in graph.outputs]
         return Mapped(models[0], staged_loop(lambda item: flat(function(item)), tensors), varies)
-    results = batch(graph, count, [Batched(x, True) for x in tensors])
+    results = batch(graph, count, [Batched(x, True) for x in tensors], must_loop=reaches_only_some_items(graph, plan))
     return Mapped(models[0], [x.stacked(count) for x in results], [x.is_mapped for x in results])
 
 

@@ -89,6 +89,8 @@ class TensorLike:
             tensor._refuse(use)
         if state.trace is not None:
             state.trace.specialise(tensor)
+        if state.reads is not None and use not in ("str()", "repr()"):
+            state.reads.append(tensor)
         return tensor._array
 
     def _scalar(self, use: str) -> Any:

@@ -216,6 +216,62 @@ def test_sizes_may_be_unknown_and_there_may_be_no_items(function, width, monkeyp
         assert_same(mapped(ROWS[:count]), looped(function, ROWS)[:count])
 
 
+def root_on_one_side(x):
+    root = tf.sqrt(x[0])
+    return root * squared_norm(x) if x[0] > 0 else squared_norm(x)
+
+
+def root_in_a_loop_that_may_not_run(x):
+    root, total = tf.sqrt(x[0]), squared_norm(x)
+    for _ in tf.range(2 * tf.cast(x[0] > 0, tf.int32)):
+        total += root
+    return total
+
+
+def root_that_a_loop_overwrites(x):
+    y = tf.sqrt(x[0])
+    for _ in tf.range(tf.cast(x[0] < 0, tf.int32)):
+        y = squared_norm(x)
+    return y
+
+
+def root_from_a_list(x):
+    roots = tf.TensorArray(tf.float64, 2).write(0, tf.sqrt(x[0])).write(1, tf.sqrt(-x[0]))
+    return roots.read(tf.cast(x[0] < 0, tf.int32)) * squared_norm(x)
+
+
+def root_in_another_result(x):
+    root = tf.sqrt(x[0])
+    return (root if x[0] > 0 else squared_norm(x)), root
+
+
+def slope_of_a_root(x):
+    return tf.reduce_sum(gradient_of(root_on_one_side)(x))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(
+    "function",
+    [
+        root_on_one_side,
+        root_in_a_loop_that_may_not_run,
+        root_that_a_loop_overwrites,
+        root_from_a_list,
+        root_in_another_result,
+        slope_of_a_root,
+    ],
+)
+def test_a_value_that_an_item_leaves_unused_does_not_spoil_its_gradient(function, monkeypatch):
+    def total(rows):
+        return tf.reduce_sum(tf.nest.flatten(tf.vectorized_map(function, rows))[0])
+
+    monkeypatch.setenv("AUTOGRAPH_BACKEND", "interpreter")
+    expected = looped(gradient_of(lambda x: tf.nest.flatten(function(x))[0]), ROWS)
+    assert np.isfinite(expected).all() and ROWS[:, 0].min() < 0 < ROWS[:, 0].max()
+    assert_same(tf.function(gradient_of(total))(tf.constant(ROWS)), expected)
+    assert_same(gradient_of(tf.function(total))(tf.constant(ROWS)), expected)
+
+
 def test_a_users_gradient_of_a_shared_value_is_applied_for_each_item():
     def loss(w):
         return tf.reduce_sum(tf.vectorized_map(lambda x: tf.reduce_sum(clipped(w) * x), tf.constant(ROWS)))

@@ -191,6 +191,8 @@ def test_custom_gradients_are_transposed_or_refused(compiled):
         lambda g: g + tf.ensure_shape(tf.numpy_function(np.negative, [g], tf.float64), [3]),
         lambda g: V,
         *[lambda g: np.roll(g.numpy(), 1) - g.numpy()] * (not compiled),
+        *[lambda g: g + np.roll(g.numpy(), 1), lambda g: g / np.linalg.norm(g)] * (not compiled),
+        *[lambda g: g - float(tf.reduce_mean(g))] * (not compiled),
     ):
         with pytest.raises(Exception, match="use reverse mode"):
             tangent(gradient)

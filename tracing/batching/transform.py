@@ -41,7 +41,7 @@ def items_of(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [regions.placeholder(x.dtype, x._shape and x._shape[1:]) for x in tensors]
 
 
-def batch(body: Graph, count: Any, operands: Sequence[Batched]) -> list[Batched]:
+def batch(body: Graph, count: Any, operands: Sequence[Batched], must_loop: bool = False) -> list[Batched]:
     """A graph's results for each of `count` items: those of a loop, but that another item's error may come first."""
     body, operands = flattened(body), list(operands)
     if found := without_streams(body):
@@ -58,9 +58,9 @@ def batch(body: Graph, count: Any, operands: Sequence[Batched]) -> list[Batched]
     plan = Plan(body, [value for value, x in zip(body.inputs, operands) if x.is_mapped])
     whole = _Batch(plan, count, _bound(body.inputs, [x.tensor for x in operands]))
     if (isinstance(count, int) and count > 0) or not any(_needs_an_item(node, plan) for node in body.walk()):
-        return whole.run_all(body)
+        return whole.run_all(body, must_loop)
     with recording(some := regions.subgraph()):
-        results = whole.run_all(body)
+        results = whole.run_all(body, must_loop)
     with recording(none := regions.subgraph()):
         empty = [_for_no_items(value, x.is_mapped, count) for value, x in zip(body.outputs, results)]
     joined = regions.add_if(as_tensor(count > 0), some, [x.tensor for x in results], none, empty)
@@ -159,10 +159,10 @@ class _Batch:
         """The batch of some of the items."""
         return _Batch(self.plan, arrays.dimension(positions, 0), self.rows(wanted, positions))
 
-    def run_all(self, body: Graph) -> list[Batched]:
+    def run_all(self, body: Graph, must_loop: bool) -> list[Batched]:
         """Run the outermost graph: in a loop, in chunks that bound the memory, or at once."""
         results = list(dict.fromkeys(value for value in body.outputs if value not in body.inputs))
-        if self.plan.prefers_loop(body.nodes):
+        if must_loop or self.plan.prefers_loop(body.nodes):
             self.run(body, is_looped=lambda node: True)
         elif most := self._chunk_size(body):
 

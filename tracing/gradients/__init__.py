@@ -7,6 +7,7 @@ trace). A request for gradients (`queries`) picks the steps between sources and 
 `control` differentiates If and While, with `residuals` and `stacks` for the forward values that they need, and `calls`
 a compiled function that is called under an eager tape. `aliases`, `sources` and `lists` make a graph's
 gradients agree with eager mode's, where one tensor may have several names or an item may go unused.
+`reach` finds where a batch's gradient would not agree with a loop's.
 
 `recomputation` runs a block of a graph again where it would save its values, with `purity` to leave out its effects.
 `forgetting` does that eagerly.

@@ -11,8 +11,6 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from autograph.runtime import ops
 from autograph.runtime.graph import Graph
 from autograph.runtime.transforms import drop_unused_nodes
@@ -26,7 +24,6 @@ from autograph.tracing.gradients.recording import GraphRecording
 from autograph.tracing.gradients.rules import registered
 from autograph.tracing.gradients.steps import Key, Paths, Step, key_of
 from autograph.tracing.gradients.surgery import prepare
-from autograph.tracing.operands import as_tensor
 from autograph.tracing.tensor import Tensor
 
 Tangent = Tensor | None  # None is a zero that needs no arithmetic.
@@ -66,7 +63,7 @@ def tangents_of(step: Step, tangents: Sequence[Tangent], needed: Sequence[bool])
 
 def _transposed(step: Step, given: dict[int, Tensor], needed: Sequence[bool], is_users: bool) -> list[Tangent]:
     assert step.rule is not None
-    upstreams = [_any_point(x, is_users) if is_needed else None for x, is_needed in zip(step.outputs, needed)]
+    upstreams = [_any_point(x) if is_needed else None for x, is_needed in zip(step.outputs, needed)]
     sources = [upstream for upstream in upstreams if upstream is not None]
     asked = dataclasses.replace(step, wanted=[position in given for position in range(len(step.inputs))])
     with _recorded(sources) as recording:
@@ -93,20 +90,19 @@ def _dense(term: Any, primal: Tensor) -> Tensor:
     return total.dense()
 
 
-def _any_point(x: Tensor, is_users: bool) -> Tensor:
+def _any_point(x: Tensor) -> Tensor:
     """A linear map has the same transpose at any point, but rules have special cases for zeros."""
-    if is_users and not context.is_tracing():  # It may work on `.numpy()`, which shows only in a result that is not 0.
-        return as_tensor(np.random.default_rng(0).uniform(1, 2, x._array.shape).astype(x.dtype.dtype))
     ones = arrays.broadcast_to(arrays.cast(1, x.dtype), arrays.shape(x))
     return arrays.ensure_shape(ones, x._shape)
 
 
 class _Log(GraphRecording):
-    """A recording that also lists the ops which have no gradient."""
+    """A recording that also lists the ops which have no gradient, and the tensors whose values Python took."""
 
     def __init__(self) -> None:
         super().__init__(watches_variables=False)
         self.applied: list[Step] = []
+        self.reads: list[Tensor] = []
 
     def record(self, op: ops.Primitive, inputs: Sequence[Any], attrs: dict[str, Any], outputs: Sequence[Tensor]) -> Any:
         step = super().record(op, inputs, attrs, outputs)
@@ -120,7 +116,7 @@ def _recorded(sources: Sequence[Tensor]) -> Iterator[_Log]:
     for source in sources:
         log.watch(source)
     if graph is None:
-        with context.changed(tapes=(*state.tapes, log)):
+        with context.changed(tapes=(*state.tapes, log), reads=log.reads):
             yield log
         return
     start = len(graph.nodes)
@@ -145,13 +141,19 @@ def _require_linear(step: Step, log: _Log, varying: set[Key], used: set[Key]) ->
         positions = {position for position, x in enumerate(each.inputs) if key_of(x) in varying}
         is_idle = not each.outputs or (each.rule is not None and used.isdisjoint(map(key_of, each.outputs)))
         if positions and not is_idle and not _is_linear(each, positions):
-            error = tape_error(
-                f"A custom gradient applies {each.attrs.get('label', each.op.name)} to the gradient that it is given.",
-                "Forward mode transposes a gradient function, which must be made of linear ops for that.",
-                _FIX,
-                step.location,
-            )
-            raise NoTransposeError(*error.args) if isinstance(error, TapeError) else error
+            raise _no_transpose(step, f"applies {each.attrs.get('label', each.op.name)} to")
+    if not varying.isdisjoint(map(key_of, log.reads)):
+        raise _no_transpose(step, "hands NumPy or Python the value of")
+
+
+def _no_transpose(step: Step, action: str) -> BaseException:
+    error = tape_error(
+        f"A custom gradient {action} the gradient that it is given.",
+        "Forward mode transposes a gradient function, which must be made of linear ops for that.",
+        _FIX,
+        step.location,
+    )
+    return NoTransposeError(*error.args) if isinstance(error, TapeError) else error
 
 
 def _is_linear(step: Step, positions: set[int]) -> bool:
