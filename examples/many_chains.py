@@ -33,8 +33,9 @@ def chain(position, step, length):
             momentum += step * tf.grad(log_density)(proposal)
             proposal += step / 2 * momentum
         gain = energy - (tf.reduce_sum(momentum**2) / 2 - log_density(proposal))
-        if tf.math.log(tf.random.uniform([], dtype=tf.float64)) < gain:
-            position = proposal
+        is_accepted = tf.math.log(tf.random.uniform([], dtype=tf.float64)) < gain
+        position = tf.where(is_accepted, proposal, position)  # An `if` would make `vmap` a loop over the chains.
+        if is_accepted:
             accepted += 1
     return position, accepted / length
 

@@ -216,32 +216,37 @@ def test_sizes_may_be_unknown_and_there_may_be_no_items(function, width, monkeyp
         assert_same(mapped(ROWS[:count]), looped(function, ROWS)[:count])
 
 
+def bare_root(x):
+    """Unlike that of `tf.sqrt`, its gradient makes NaN of a zero where x is negative."""
+    return tf.exp(tf.math.log(x) / 2)
+
+
 def root_on_one_side(x):
-    root = tf.sqrt(x[0])
+    root = bare_root(x[0])
     return root * squared_norm(x) if x[0] > 0 else squared_norm(x)
 
 
 def root_in_a_loop_that_may_not_run(x):
-    root, total = tf.sqrt(x[0]), squared_norm(x)
+    root, total = bare_root(x[0]), squared_norm(x)
     for _ in tf.range(2 * tf.cast(x[0] > 0, tf.int32)):
         total += root
     return total
 
 
 def root_that_a_loop_overwrites(x):
-    y = tf.sqrt(x[0])
+    y = bare_root(x[0])
     for _ in tf.range(tf.cast(x[0] < 0, tf.int32)):
         y = squared_norm(x)
     return y
 
 
 def root_from_a_list(x):
-    roots = tf.TensorArray(tf.float64, 2).write(0, tf.sqrt(x[0])).write(1, tf.sqrt(-x[0]))
+    roots = tf.TensorArray(tf.float64, 2).write(0, bare_root(x[0])).write(1, bare_root(-x[0]))
     return roots.read(tf.cast(x[0] < 0, tf.int32)) * squared_norm(x)
 
 
 def root_in_another_result(x):
-    root = tf.sqrt(x[0])
+    root = bare_root(x[0])
     return (root if x[0] > 0 else squared_norm(x)), root
 
 

@@ -176,7 +176,7 @@ def test_bad_primals_and_tangents():
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_custom_gradients_are_transposed_or_refused(compiled):
-    matrix = tf.constant(np.arange(9.0).reshape(3, 3))
+    matrix, store = tf.constant(np.arange(9.0).reshape(3, 3)), tf.Variable(V)
 
     def tangent(gradient):
         function = tf.custom_gradient(lambda x: (tf.floor(x), gradient))
@@ -188,6 +188,7 @@ def test_custom_gradients_are_transposed_or_refused(compiled):
     for gradient in (
         lambda g: tf.clip_by_value(g, -0.5, 0.5),
         lambda g: g * g,
+        *[lambda g: g + store.assign(g)] * compiled,
         lambda g: g + tf.ensure_shape(tf.numpy_function(np.negative, [g], tf.float64), [3]),
         lambda g: V,
         *[lambda g: np.roll(g.numpy(), 1) - g.numpy()] * (not compiled),

@@ -137,9 +137,13 @@ def _drop_unused(start: int, results: Sequence[Tangent]) -> None:
 
 def _require_linear(step: Step, log: _Log, varying: set[Key], used: set[Key]) -> None:
     """Refuse a gradient function that clips its argument, say, or hands it to NumPy."""
-    for each in log.applied:
+    last_reads = {each.attrs["cell"]: at for at, each in enumerate(log.applied) if each.op is ops.read_variable}
+    for at, each in enumerate(log.applied):
         positions = {position for position, x in enumerate(each.inputs) if key_of(x) in varying}
-        is_idle = not each.outputs or (each.rule is not None and used.isdisjoint(map(key_of, each.outputs)))
+        if each.outputs:
+            is_idle = each.rule is not None and used.isdisjoint(map(key_of, each.outputs))
+        else:
+            is_idle = last_reads.get(each.attrs.get("cell"), at) <= at
         if positions and not is_idle and not _is_linear(each, positions):
             raise _no_transpose(step, f"applies {each.attrs.get('label', each.op.name)} to")
     if not varying.isdisjoint(map(key_of, log.reads)):
