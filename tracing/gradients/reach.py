@@ -43,7 +43,7 @@ def reaches_only_some_items(graph: Graph, plan: Plan) -> bool:
 
 
 def _is_nonlinear(node: Node | None) -> bool:
-    rule = node and rule_for(node.op, node.attrs)
+    rule = None if node is None else rule_for(node.op, node.attrs)
     return rule is not None and not rule.linear
 
 
