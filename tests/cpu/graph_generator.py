@@ -55,10 +55,10 @@ def wrapped(x, modulus):
 
 
 class Generator:
-    def __init__(self, random):
+    def __init__(self, random, kinds=DTYPES):
         self.random, self.numbers = random, np.random.default_rng(random.getrandbits(32))
         self.sizes = [random.choice(LARGE_SIZES if random.random() < 0.12 else SIZES) for _ in range(3)]
-        self.dtype, self.hidden = random.choice(DTYPES), random.choice([0, 0, 0.3, 0.8])
+        self.dtype, self.hidden = random.choice(kinds), random.choice([0, 0, 0.3, 0.8])
         self.trace, self.pool, self.depth = context.Trace(), [], 0
         self.arguments = [self.array() for _ in range(random.randint(1, 4))]
         self.initial = [self.array() for _ in range(random.choice([0, 0, 1, 2]))]

@@ -11,7 +11,7 @@ import pytest
 from onnx_runner import exported, session_for
 
 # isort: split
-from graph_generator import Generator
+from graph_generator import DTYPES, Generator
 from op_table import TABLE
 from sampling import EXHAUSTIVE, Draw
 from test_op_table import Call, assert_close, for_examples
@@ -67,7 +67,7 @@ def test_op_in_onnx_runtime(op, tmp_path):
 
 @pytest.mark.parametrize("seed", range(GRAPHS))
 def test_random_graph_in_onnx_runtime(seed, tmp_path):
-    case = Generator(random.Random(seed))
+    case = Generator(random.Random(seed), [kind for kind in DTYPES if np.dtype(kind).kind != "c"])  # It has none.
     graph = case.trace.graph
     inputs, outputs = (
         [f"{side}_{n}" for n in range(len(values))] for side, values in [("in", graph.inputs), ("out", graph.outputs)]

@@ -182,10 +182,12 @@ def test_tensorflow_refuses_to_guess_our_custom_gradients(tmp_path):
 
 def test_every_missing_op_is_named_at_once(tmp_path):
     tf, module = tensorflow, tensorflow.Module()
-    module.first = tf.function(lambda x: tf.cond(x > 0, lambda: tf.math.bessel_i0(x), lambda: x), [tf.TensorSpec([])])
+    module.first = tf.function(
+        lambda x: tf.cond(x > 0, lambda: tf.math.special.dawsn(x), lambda: x), [tf.TensorSpec([])]
+    )
     module.second = tf.function(lambda x: tf.strings.length(tf.strings.as_string(x)), [tf.TensorSpec([])])
     tf.saved_model.save(module, str(tmp_path))
-    with pytest.raises(ValueError, match="lacks: AsString, BesselI0, StringLength"):
+    with pytest.raises(ValueError, match="lacks: AsString, Dawsn, StringLength"):
         autograph.saved_model.load(tmp_path)
 
 

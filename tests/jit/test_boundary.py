@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import threading
 import tracemalloc
 
 import numpy as np
@@ -342,3 +343,19 @@ def named(n):
 def test_tracing_does_not_do_the_work_of_a_long_run(function, n, fallback):
     with pytest.warns(FallbackWarning):
         agrees(function, (n,))
+
+
+def test_an_idle_thread_changes_nothing(backend):
+    def accumulate(count):
+        total = np.zeros(6)
+        for i in range(count):
+            total[i] += TABLE[i]
+        return total
+
+    done = threading.Event()
+    (idle := threading.Thread(target=done.wait)).start()
+    try:
+        assert traces(agrees(accumulate, (2,), (5,), (6,))) == 1
+    finally:
+        done.set()
+        idle.join()

@@ -158,7 +158,9 @@ def test_the_gradient_of_a_stopped_loop_covers_the_iterations_that_ran(backend):
         return total, tape.gradient(total, x)
 
     one = tf.constant(1.0, tf.float64)
-    total_and_slope(one, tf.constant(3, tf.int64))
+    stop.assign(True)
+    total_and_slope(one, FOREVER)  # So large a count has a program of its own, which must be compiled by now.
+    stop.assign(False)
     with soon(lambda: stop.assign(True)):
         total, slope = total_and_slope(one, FOREVER)
     assert total == slope

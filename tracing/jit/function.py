@@ -28,7 +28,7 @@ from autograph.tracing.jit.entry import JitEntryWriter, is_arithmetic_quiet
 from autograph.tracing.jit.roots import Overlap
 from autograph.tracing.jit.tracer import LOOPS, JitTraced, JitTracer
 from autograph.tracing.jit.values import NumpyArguments
-from autograph.tracing.staging.joins import EndlessRecursion
+from autograph.tracing.staging.joins import is_endless
 from autograph.tracing.weak import is_a_limit
 
 if TYPE_CHECKING:
@@ -88,9 +88,9 @@ class JitCache(Cache):
     def _make(self, arguments: Arguments, purpose: Purpose) -> tuple[Match, Made | None]:
         try:
             return super()._make(arguments, purpose)
-        except (Overlap, EndlessRecursion):  # With constants, the trace would make every call, and slowly.
-            raise
         except STAGING_ERRORS as error:
+            if isinstance(error, Overlap) or is_endless(error):  # Given constants, a trace would make every call.
+                raise
             before = set(self.tracer.static)
             if (made := self._with_less_dynamic(arguments, purpose)) is None:
                 self.tracer.static = before

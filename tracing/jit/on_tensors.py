@@ -20,12 +20,12 @@ from autograph.tracing.function.trace_types import ARRAY, TraceType
 from autograph.tracing.function.tracer import Attempt, Purpose
 from autograph.tracing.jit import crossing
 from autograph.tracing.jit.function import JitCache
-from autograph.tracing.jit.roots import is_numeric
+from autograph.tracing.jit.roots import is_numeric, withdraw
 from autograph.tracing.jit.tracer import LOOPS, STATE, JitTracer
 from autograph.tracing.ndarrays.array import Storage, TracedArray
 from autograph.tracing.ndarrays.by_value import ArrayValue
 from autograph.tracing.operands import as_tensor
-from autograph.tracing.places import Contents, Place, Snapshot
+from autograph.tracing.places import Place, Snapshot
 from autograph.tracing.places.ownership import is_pure_class
 from autograph.tracing.staging.other_threads import OtherThreads
 from autograph.tracing.tensor import EagerTensor, GraphTensor
@@ -97,9 +97,7 @@ class _Attempt(Attempt):
 
     def _undo(self) -> None:
         super()._undo()
-        for place, value in self.real.items():
-            if isinstance(place, Contents) or not isinstance(place.read(), np.ndarray):
-                place.write(value)
+        withdraw(self.real)
 
 
 @dataclasses.dataclass(eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 
 from autograph.runtime import dtypes
 from autograph.runtime.graph import Value
+from autograph.tracing.context import current_trace
 from autograph.tracing.errors import UnstageableError, explain
 from autograph.tracing.jit import layouts
 from autograph.tracing.jit.layouts import Layout
@@ -115,6 +116,14 @@ def _overlapping(position: int, arrays: Mapping[int, np.ndarray]) -> list[int]:
     return sorted(found)
 
 
+def withdraw(real: Mapping[Place, Any]) -> None:
+    """Give places their real arrays back, but for those that another thread has set meanwhile."""
+    for place, value in real.items():
+        if isinstance(place, Contents) or not isinstance(place.read(), np.ndarray):
+            place.write(value)
+            current_trace().known_writes.add((id(place.holder), place.key))  # Or it would pass for that thread's.
+
+
 class StandIns:
     """The stand-ins of one trace. The arguments' arrays come first, and then those that Python's state holds."""
 
@@ -188,9 +197,7 @@ class StandIns:
         return self._traced.get(id(value), value)
 
     def withdraw(self) -> None:
-        for place, value in self._places.items():
-            if isinstance(place, Contents) or not isinstance(place.read(), np.ndarray):
-                place.write(value)
+        withdraw(self._places)
 
     def check(self) -> None:
         """At the end of the trace, see that the caller gets every write that was meant for its arrays."""

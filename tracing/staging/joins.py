@@ -38,8 +38,9 @@ def settle() -> None:
     aliases.verify()
 
 
-class EndlessRecursion(UnstageableError):
-    """A tensor decides when a recursion stops."""
+def is_endless(error: BaseException) -> bool:
+    """Whether a staging error says that a tensor decides when a recursion stops."""
+    return "_recursion" in vars(error)
 
 
 class Region:
@@ -75,7 +76,7 @@ class Region:
                     self.location,
                 )
             )
-        return EndlessRecursion(
+        error = UnstageableError(
             explain(
                 f"`{recursion.function}` calls itself, and a tensor decides when it stops.",
                 "Tracing follows both sides of a tensor condition, so it would never reach the end of the recursion.",
@@ -83,6 +84,8 @@ class Region:
                 self.location if self.location and self.location.function == recursion.function else recursion,
             )
         )
+        vars(error)["_recursion"] = recursion
+        return error
 
     def trace(self, graph: Graph, run: Callable[[], Any]) -> Path:
         """Trace one path into `graph`, and undo what it did to Python's state."""

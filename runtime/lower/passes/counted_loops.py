@@ -72,7 +72,9 @@ def recognise(loop: While, any_step: bool = False) -> CountedLoop | None:
         step = _step_of(counter, following[register])
         moved, limit = test.operands if step > 0 else test.operands[::-1]
         if (step == 1 or (step and any_step)) and following[register] is moved and limit.symbols <= loop.footprint.uses:
-            return CountedLoop(body, state, following, register, limit, step)
+            counted = CountedLoop(body, state, following, register, limit, step)
+            # The passes put arithmetic in place of the inductions' names.
+            return counted if in_shapes.isdisjoint(state[each] for each in counted.steps) else None
     return None
 
 
