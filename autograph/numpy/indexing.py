@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograph.numpy import sizes
+from autograph.numpy.errors import require
 from autograph.numpy.operands import assigned, cast, is_weak, literal, tensor
 from autograph.numpy.registry import implements
 from autograph.numpy.sizes import Size, rank
@@ -18,6 +19,7 @@ from autograph.tracing import arrays
 from autograph.tracing.dispatch import apply
 from autograph.tracing.indexing import Subscript, fit, true_positions
 from autograph.tracing.operands import has_dynamic_length, holds_tensors
+from autograph.tracing.regions import either
 from autograph.tracing.tensor import Tensor, TensorLike
 
 _WHOLE = Span()
@@ -48,7 +50,8 @@ def setitem(x: Tensor, index: Any, value: Any, combine: str = "set") -> Tensor:
         after = rank(x) - axis - rank(mask) if axis >= 0 else -axis - 1
         if combine == "set" and rank(updates) == 0:
             _require_fit(mask, x, rank(x) - after - rank(mask))
-            return apply(ops.select, mask[(..., *[None] * after)] if after else mask, updates, x)
+            spread = mask[(..., *[None] * after)] if after else mask
+            return either(sizes.count_of(mask) > 0, lambda: apply(ops.select, spread, updates, x), lambda: x)
     picks = _picks(x, items)
     updates = sizes.stretch(updates, picks.shape())
     result = apply(ops.scatter, picks.source, updates, *picks.positions, axis=picks.axis, combine=combine)
@@ -162,9 +165,11 @@ def _lone_mask(items: Sequence[Any]) -> int | None:
 
 
 def _require_fit(mask: Tensor, x: Tensor, axis: int) -> None:
+    """As in NumPy, an axis of the mask that is empty fits any."""
     for offset, size in enumerate(sizes.shape_of(mask), axis):
         message = f"boolean index did not match indexed array along axis {offset}; size of axis is {{}}, and not {{}}"
-        sizes.require_equal(sizes.size_of(x, offset), size, message, IndexError)
+        own = sizes.size_of(x, offset)
+        require((own == size) | (size == 0), IndexError, message, own, size)
 
 
 def _picks(x: Tensor, items: list[Any]) -> _Picks:

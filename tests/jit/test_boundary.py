@@ -359,3 +359,16 @@ def test_an_idle_thread_changes_nothing(backend):
     finally:
         done.set()
         idle.join()
+
+
+def test_an_empty_mask_fits_any_array(backend):
+    def clear(a, count):
+        mask = a[:count] > 2
+        a[mask] = 0
+        a[mask] += 1
+        a[a[:0] > 2] = 5
+        return a[mask]
+
+    compiled = agrees(clear, (LINE, 0), (LINE, 6), (LINE[:4], 0), (LINE[:4], 4))
+    with pytest.raises(IndexError):
+        compiled(LINE.copy(), 1)
