@@ -107,11 +107,13 @@ class Writer:
         return self.pick(
             lambda: f"{self.view(1)}[{self.index()}] {sign} {self.number()}",
             lambda: f"{self.view(1)}[{self.index()}] {sign} {self.number()}",
-            lambda: f"{self.view(1)}[{span}] {sign} {self.pick(self.number, lambda: f'{self.vector(1)}[{span}]')}",
+            lambda: (
+                f"{self.view(1)}[{span}] {sign} {self.pick(self.number, lambda: f'whole({self.vector(1)}[{span}])')}"
+            ),
             lambda: f"{self.view(1)}[{span}][{self.span()}] {sign} {self.number(1)}",
             lambda: f"{self.view(0)}[1:] {sign} {self.view(0)}[:-1]",
             lambda: f"{self.pick(*VECTORS)} {self.pick('+=', '-=')} {self.vector(1)}",
-            lambda: f"{self.matrix()}[{self.index()}, {span}] {sign} {self.vector(1)}[{span}]",
+            lambda: f"{self.matrix()}[{self.index()}, {span}] {sign} whole({self.vector(1)}[{span}])",
             lambda: f"{self.matrix()}[{span}, {self.span()}] {sign} {self.number(1)}",
             lambda: f"{self.pick(*MATRICES)} += {self.matrix()}",
             lambda: f"{self.view(1)}[{self.vector(1)} > {self.number(0)}] {sign} {self.number(1)}",
@@ -210,11 +212,11 @@ def described(value, memory):
     return value.dtype, value.shape, value.tolist(), where
 
 
-def history(source, seed, decorate):
+def history(source, seed, decorate, whole=lambda vector: vector):
     """What each call gives or raises, and leaves in the caller's memory."""
     name = f"<array program {seed}>"
     linecache.cache[name] = len(source), None, source.splitlines(True), name
-    module = {"np": np, "__name__": "generated", "box": types.SimpleNamespace()}
+    module = {"np": np, "__name__": "generated", "whole": whole, "box": types.SimpleNamespace()}
     exec(compile(source, name, "exec"), module)
     function, events = decorate(module["program"]), []
     for build in calls_for(seed):
@@ -229,7 +231,8 @@ def history(source, seed, decorate):
 
 def check(source, seed, backend):
     """What is wrong, if anything, and whether the function fell back."""
-    expected = history(source, seed, lambda function: function)
+    # NumPy means to read a source that overlaps its target first, but misses vectors whose strides differ.
+    expected = history(source, seed, lambda function: function, whole=np.copy)
     with mock.patch.dict(os.environ, AUTOGRAPH_BACKEND=backend), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:

@@ -195,3 +195,19 @@ def test_a_view_that_the_run_has_not_chosen_is_not_read(backend):
         return chosen[-n]
 
     agrees(row, *[(np.outer(A, B)[:size], n) for size in (3, 4) for n in (0, 1, 5)])
+
+
+def test_a_handler_sees_an_array_as_it_was_at_the_failure(backend):
+    def attempt(a, n):
+        x, y = a + 1, a + 2
+        try:
+            if n % 2:
+                x, y = y, x
+            a[n] = 0
+            x[:] = -1
+            y[:] = -2
+        except IndexError:
+            return x + 0
+        return x + y
+
+    agrees(attempt, *[(A, n) for n in (0, 1, 8, 9)])

@@ -24,7 +24,7 @@ from autograph.tracing.staging.dynamic_lists import DynamicList
 from autograph.tracing.staging.failures import Failure
 from autograph.tracing.staging.joins import AbstractState, Path, Region, settle
 from autograph.tracing.staging.orders import KeyOrder
-from autograph.tracing.staging.structures import flatten_node
+from autograph.tracing.staging.structures import Carried, flatten_node
 from autograph.tracing.tensor import GraphTensor, Tensor
 from autograph.tracing.unwinding.caught import Caught, Kind
 from autograph.tracing.unwinding.predication import STATUS, Landing, Predication, filler
@@ -202,7 +202,10 @@ class Attempt:
             error = next((each for each in older if type(each) is failure.kind), copy), *chain
         else:
             error = Caught(kind_of(node), handle()), None, None, False  # type: ignore[arg-type]
-        return Path(self.region, state.graph, {**group.sites[node], self.region.carried: error}, None)
+        # A view is read from its storage, which may have been written only after the site.
+        stored = {place: value for place, value in self.region.snapshot.places() if isinstance(place.holder, Carried)}
+        earlier = {place: value for place, value in stored.items() if place.read() is not value}
+        return Path(self.region, state.graph, {**earlier, **group.sites[node], self.region.carried: error}, None)
 
     def _save(self, group: _Group, node: Node, handle: Callable[[], Tensor]) -> list[Tensor]:
         path = self._path(group, node, handle)
