@@ -372,3 +372,14 @@ def test_an_empty_mask_fits_any_array(backend):
     compiled = agrees(clear, (LINE, 0), (LINE, 6), (LINE[:4], 0), (LINE[:4], 4))
     with pytest.raises(IndexError):
         compiled(LINE.copy(), 1)
+
+
+@pytest.mark.filterwarnings("ignore::autograph.errors.FallbackWarning")
+def test_a_returned_view_of_a_global_array_is_a_view(fallback):
+    def views(count):
+        found = []
+        while len(found) < count:
+            found.append(TABLE[::-1])
+        return found
+
+    assert np.shares_memory(autograph.jit(views)(1)[0], TABLE)

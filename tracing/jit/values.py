@@ -256,6 +256,11 @@ class NumpyOutputs(OutputFlattener):
                 require_origins(lists)
         return found
 
+    def other(self, value: Any) -> TraceType:
+        if isinstance(value, np.ndarray) and value.base is not None:  # Each call would get a copy, and not a view.
+            raise sharing.unreachable_write("returns or stores a view of")
+        return super().other(value)
+
     def _array(self, array: TracedArray) -> TraceType:
         storage = array._storage
         storage.memory.is_returned |= array._position is None
