@@ -80,6 +80,11 @@ def _part(array: TracedArray, items: list[Any]) -> TracedArray:
     return array._viewed(array._view.indexed(items, array._storage.size))
 
 
+def _require_indices(part: TracedArray, items: list[Any]) -> None:
+    if any(item is not None and type(item) is not slice for item in items):
+        part._as_tensor()  # Reading it checks them.
+
+
 @method_of(TracedArray)
 @settled
 def __getitem__(self: TracedArray, key: Any) -> Any:
@@ -90,8 +95,7 @@ def __getitem__(self: TracedArray, key: Any) -> Any:
     part = _part(self, items)
     if _picks_an_element(key, items):
         return NumpyScalar.of(part._as_tensor())
-    if any(item is not None and type(item) is not slice for item in items):
-        part._as_tensor()  # For its check of the indices.
+    _require_indices(part, items)
     vars(part)["_taken"] = self._view, key
     return part
 
@@ -113,6 +117,8 @@ def __setitem__(self: TracedArray, key: Any, value: Any) -> None:
     part = _part(self, items)
     if sizes.rank(updates) > part.ndim and (is_sequence or _picks_an_element(key, items)):
         raise ValueError("setting an array element with a sequence.")
+    if updates._shape and (updates._shape != part._shape or None in part._shape):
+        _require_indices(part, items)  # NumPy names a bad index before a bad shape.
     fill(part, updates)
 
 

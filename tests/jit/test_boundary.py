@@ -383,3 +383,12 @@ def test_a_returned_view_of_a_global_array_is_a_view(fallback):
         return found
 
     assert np.shares_memory(autograph.jit(views)(1)[0], TABLE)
+
+
+def test_a_bad_index_is_named_before_a_bad_shape(backend):
+    @autograph.jit
+    def put(m, i, count):
+        m[i] = m[0, :count]
+
+    with pytest.raises(IndexError):
+        put(np.zeros((3, 3)), 5, 2)
