@@ -165,6 +165,7 @@ BYTES = np.array([200, 100, 0], np.uint8)
     "function",
     [
         lambda i: (BYTES[i] if i else 0) - 1,
+        lambda i: (A.astype(np.int32)[i] if i else 2**31 - 1) + 1,
         lambda i: min(1000, BYTES[i]) if i else 1000,
         lambda i: (A.astype(np.float32)[i] if i else 0.1) * A[3],
         lambda i: ~(A[i] > 0 if i else False),

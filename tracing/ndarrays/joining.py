@@ -69,10 +69,8 @@ class Scalar(AbstractValue):
         return self if other == self or (is_wider and is_same_kind and not self.dtype.is_integer) else None
 
     def covers(self, constant: Any) -> bool:
-        if type(constant) not in (int, float) or not (self.dtype.is_floating or self.dtype is dtypes.int32):
+        if type(constant) not in (int, float) or not self.dtype.is_floating:
             return False
-        if self.dtype.is_integer:
-            return type(constant) is int and self.dtype.min <= constant <= self.dtype.max
         is_special = type(constant) is float and not np.isfinite(constant)
         return is_special or (
             abs(constant) <= float(self.dtype.max) and self.dtype.dtype.type(constant).item() == constant
