@@ -392,3 +392,9 @@ def test_a_bad_index_is_named_before_a_bad_shape(backend):
 
     with pytest.raises(IndexError):
         put(np.zeros((3, 3)), 5, 2)
+
+
+def test_a_power_of_pythons_floats_overflows_as_in_python(backend):
+    compiled = agrees(lambda x, y: x**y, (1.5, 2.0), (float("inf"), 2.0), (2.0, float("inf")))
+    with pytest.raises(OverflowError):
+        compiled(1e200, 2.0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import math
 import numbers
 import operator
 import sys
@@ -170,7 +171,11 @@ def _power(x: Any, y: Any) -> WeakScalar:
     ]:
         if holds is not True:
             check(holds | otherwise(), error)
-    return _apply(ops.power, x, y, max, float)
+    result = _apply(ops.power, x, y, max, float)
+    if state.numpy:
+        is_excused = (abs(x) == math.inf) | (abs(y) == math.inf)
+        check((abs(result) != math.inf) | is_excused, OverflowError(34, "Numerical result out of range"))
+    return result
 
 
 def _bitwise(logical: ops.Primitive, bitwise: ops.Primitive) -> Callable[[Any, Any], Any]:
